@@ -1,0 +1,27 @@
+//! C++ expressions and type names, from text to a syntax tree with spans.
+//!
+//! Text goes through three stages: the lexer, a classifier that settles what C++ leaves ambiguous,
+//! and an LALR(1) parser. The crate knows no program: it asks an [`Oracle`] about names.
+
+mod ast;
+mod classify;
+mod error;
+mod lexer;
+mod literal;
+mod parse;
+mod print;
+mod signature;
+mod token;
+mod words;
+
+lalrpop_util::lalrpop_mod!(
+    #[allow(clippy::all, unused_qualifications)]
+    cpp
+);
+
+pub use ast::*;
+pub use classify::{NameKind, NoScope, Oracle};
+pub use error::{MAX_DEPTH, MAX_LENGTH, MAX_NESTING, SyntaxError};
+pub use literal::{Encoding, FloatSuffix, IntegerSuffix, Literal};
+pub use parse::{normalise_name, parse_expression, parse_type};
+pub use signature::{Parameter, Signature, parse_signature};
