@@ -1,0 +1,112 @@
+//! A binary together with its separate debug file.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use crate::cfi::Cfi;
+use crate::symbols::{self, Symbols};
+use crate::{DebugInfo, DebugSearch, Elf, Symbol, UnwindRow, search};
+
+pub struct Image {
+    path: PathBuf,
+    elf: Elf,
+    search: Arc<DebugSearch>,
+    separate: OnceLock<Option<(PathBuf, Elf)>>,
+    symbols: OnceLock<Symbols>,
+    exported: OnceLock<Symbols>,
+    debug_info: OnceLock<Result<DebugInfo, String>>,
+    cfi: OnceLock<Cfi>,
+}
+
+/// Whether a file of this name is part of the C or C++ runtime.
+pub fn is_runtime_library(file_name: &str) -> bool {
+    let stem = file_name.split(['.', '-']).next().unwrap_or_default();
+    let known = ["libc", "libm", "libpthread", "libdl", "librt", "ld", "libstdc++", "libc++", "libc++abi", "libgcc_s", "libunwind", "linux"];
+    known.contains(&stem) && file_name.contains(".so")
+}
+
+impl Image {
+    /// `path` is only a name for an image that came from memory.
+    pub fn new(path: PathBuf, elf: Elf, search: Arc<DebugSearch>) -> Image {
+        let (separate, symbols, exported, debug_info, cfi) = Default::default();
+        Image { path, elf, search, separate, symbols, exported, debug_info, cfi }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn file_name(&self) -> std::borrow::Cow<'_, str> {
+        self.path.file_name().unwrap_or_default().to_string_lossy()
+    }
+
+    pub fn elf(&self) -> &Elf {
+        &self.elf
+    }
+
+    fn separate(&self) -> Option<&(PathBuf, Elf)> {
+        self.separate.get_or_init(|| if search::has_dwarf(&self.elf) { None } else { self.search.debug_file(&self.path, &self.elf) }).as_ref()
+    }
+
+    /// The file that holds the DWARF, if there is any. This does not read it.
+    pub fn debug_file(&self) -> Option<&Path> {
+        self.dwarf_source().map(|(path, _)| path)
+    }
+
+    fn dwarf_source(&self) -> Option<(&Path, &Elf)> {
+        let (path, elf) = self.separate().map_or((&self.path, &self.elf), |(path, elf)| (path, elf));
+        search::has_dwarf(elf).then_some((path, elf))
+    }
+
+    /// The DWARF, or why there is none.
+    pub fn debug_info(&self) -> Result<&DebugInfo, &str> {
+        let loaded = self.debug_info.get_or_init(|| {
+            let (path, elf) = self.dwarf_source().ok_or("it has no debug info")?;
+            DebugInfo::load(&self.path, path, elf, self.search.clone())
+        });
+        loaded.as_ref().map_err(String::as_str)
+    }
+
+    fn symbol_table(&self) -> &Symbols {
+        self.symbols.get_or_init(|| match self.separate() {
+            Some((_, separate)) => Symbols::read(&[&self.elf, separate]),
+            None => Symbols::read(&[&self.elf]),
+        })
+    }
+
+    /// In the order of their addresses.
+    pub fn symbols(&self) -> &[Symbol<'_>] {
+        self.symbol_table().all()
+    }
+
+    pub fn symbol_at(&self, address: u64) -> Option<Symbol<'_>> {
+        self.symbol_table().at(address)
+    }
+
+    pub fn symbol_named(&self, name: &str) -> Option<Symbol<'_>> {
+        self.symbol_table().named(name)
+    }
+
+    /// A symbol that other modules can bind to.
+    pub fn exported_symbol(&self, name: &str) -> Option<Symbol<'_>> {
+        self.exported.get_or_init(|| symbols::exported(&self.elf)).named(name)
+    }
+
+    /// Like [`Image::symbol_named`], but cheaper for a single name, and only in the binary itself.
+    pub fn scan_for_symbol<'a>(&'a self, name: &'a str) -> Option<Symbol<'a>> {
+        symbols::scan(&self.elf, name)
+    }
+
+    /// How to find the caller's registers at this address.
+    pub fn unwind_row(&self, address: u64) -> Option<UnwindRow> {
+        let cfi = self.cfi.get_or_init(|| Cfi::new(&self.elf));
+        cfi.row(address, || self.separate().map_or(&self.elf, |(_, elf)| elf))
+    }
+}
+
+impl fmt::Debug for Image {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.path.fmt(f)
+    }
+}

@@ -1,0 +1,114 @@
+//! Line tables: from an address to a source line, and back.
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use gimli::{AttributeValue, DwAt};
+
+use crate::unit::Unit;
+use crate::{DebugInfo, Die};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SourceLine {
+    pub file: PathBuf,
+    pub line: u32,
+}
+
+#[derive(Clone, Copy)]
+struct Row {
+    address: u64,
+    file: u32,
+    line: u32,
+    is_statement: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct LineTable {
+    /// Sorted by address.
+    sequences: Vec<(Range<u64>, Vec<Row>)>,
+}
+
+impl LineTable {
+    fn read(unit: &Unit) -> LineTable {
+        let mut table = LineTable::default();
+        let Some(program) = unit.raw.line_program.clone() else { return table };
+        let (mut all, mut rows) = (program.rows(), Vec::<Row>::new());
+        while let Ok(Some((_, row))) = all.next_row() {
+            if !row.end_sequence() {
+                let line = row.line().map_or(0, |line| line.get() as u32);
+                rows.push(Row { address: row.address(), file: row.file_index() as u32, line, is_statement: row.is_stmt() });
+            } else if let Some(first) = rows.first().filter(|first| first.address != 0) {
+                table.sequences.push((first.address..row.address(), std::mem::take(&mut rows)));
+            } else {
+                rows.clear();
+            }
+        }
+        table.sequences.sort_by_key(|(range, _)| range.start);
+        table
+    }
+
+    fn row_at(&self, address: u64) -> Option<Row> {
+        let (range, rows) = self.sequences[..self.sequences.partition_point(|(range, _)| range.start <= address)].last()?;
+        let before = &rows[..rows.partition_point(|row| row.address <= address)];
+        // Line 0 is code of no line: it goes with the line before.
+        let mut known = before.iter().rev().filter(|row| row.line != 0 && range.contains(&address));
+        let last = *known.clone().next()?;
+        Some(known.by_ref().take_while(|row| row.address == last.address).find(|row| row.is_statement).copied().unwrap_or(last))
+    }
+}
+
+impl DebugInfo {
+    fn file_path(&self, unit: &Unit, index: u64) -> Option<PathBuf> {
+        let unit = if unit.raw.line_program.is_some() && !is_split_code(unit) { unit } else { self.skeleton(unit.id)? };
+        let header = unit.raw.line_program.as_ref()?.header();
+        let dwarf = &self.file(unit.id.file)?.dwarf;
+        let text = |value| Some(PathBuf::from(&*dwarf.attr_string(&unit.raw, value).ok()?.to_string_lossy()));
+        let file = header.file(index)?;
+        let mut path = unit.raw.comp_dir.map(|folder| PathBuf::from(&*folder.to_string_lossy())).unwrap_or_default();
+        path.extend(file.directory(header).filter(|_| file.directory_index() != 0).and_then(text));
+        path.push(text(file.path_name())?);
+        Some(path.components().collect())
+    }
+
+    pub fn line_at(&self, address: u64) -> Option<SourceLine> {
+        let unit = self.main_unit_at(address)?;
+        let row = unit.lines.get_or_init(|| LineTable::read(unit)).row_at(address)?;
+        Some(SourceLine { file: self.file_path(unit, row.file.into())?, line: row.line })
+    }
+
+    /// The first line from `line` on that has code, in the file whose path ends with `file`, and its lowest address.
+    pub fn address_of_line(&self, file: &Path, line: u32) -> Option<(u32, u64)> {
+        let in_unit = |unit: &Unit| {
+            let count = unit.raw.line_program.as_ref()?.header().file_names().len() as u32;
+            let matching: Vec<u32> = (0..=count).filter(|index| self.file_path(unit, (*index).into()).is_some_and(|path| path.ends_with(file))).collect();
+            matching.first()?;
+            let rows = unit.lines.get_or_init(|| LineTable::read(unit)).sequences.iter().flat_map(|(_, rows)| rows);
+            rows.filter(|row| row.is_statement && row.line >= line && matching.contains(&row.file)).map(|row| (row.line, row.address)).min()
+        };
+        self.main_units().filter_map(in_unit).min()
+    }
+}
+
+/// A split unit of code numbers its files by its skeleton's table.
+fn is_split_code(unit: &Unit) -> bool {
+    unit.raw.dwo_id.is_some() && unit.id.file != 0
+}
+
+impl Die<'_> {
+    fn source_line(&self, file: DwAt, line: DwAt) -> Option<SourceLine> {
+        let file = self.inherited(|die| match die.value(file)? {
+            AttributeValue::FileIndex(index) => die.info.file_path(die.unit, index),
+            _ => None,
+        })?;
+        Some(SourceLine { file, line: self.inherited(|die| die.unsigned(line))? as u32 })
+    }
+
+    pub fn declared_at(&self) -> Option<SourceLine> {
+        self.source_line(gimli::DW_AT_decl_file, gimli::DW_AT_decl_line)
+    }
+
+    /// Where an inlined function was called.
+    pub fn called_at(&self) -> Option<SourceLine> {
+        self.source_line(gimli::DW_AT_call_file, gimli::DW_AT_call_line)
+    }
+}

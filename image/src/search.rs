@@ -1,0 +1,114 @@
+//! Finds the files that hold a binary's debug info.
+
+use std::ffi::{CStr, OsStr};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use crate::{BuildId, Bytes, Elf};
+
+/// Where to look for files that a core or a binary names.
+#[derive(Clone, Debug, Default)]
+pub struct DebugSearch {
+    pub sysroot: Option<PathBuf>,
+    pub debug_dirs: Vec<PathBuf>,
+}
+
+fn open(path: &Path) -> Option<Elf> {
+    Elf::parse(Bytes::map(path).ok()?).ok()
+}
+
+fn relative(path: &Path) -> &Path {
+    path.strip_prefix("/").unwrap_or(path)
+}
+
+/// A section that holds a file name and then other data.
+fn link(elf: &Elf, section: &str) -> Option<(PathBuf, Vec<u8>)> {
+    let data = elf.raw(elf.section(section)?)?;
+    let name = CStr::from_bytes_until_nul(&data).ok()?.to_bytes();
+    Some((OsStr::from_bytes(name).into(), data[name.len() + 1..].to_vec()))
+}
+
+impl DebugSearch {
+    /// Where a path of the program's machine is on this one.
+    pub fn rooted(&self, path: &Path) -> PathBuf {
+        self.sysroot.as_ref().map_or_else(|| path.to_path_buf(), |root| root.join(relative(path)))
+    }
+
+    fn roots(&self) -> impl Iterator<Item = PathBuf> {
+        let system = Path::new("/usr/lib/debug");
+        self.debug_dirs.iter().cloned().chain([self.rooted(system), system.to_path_buf()])
+    }
+
+    fn by_build_id(&self, id: &BuildId) -> Vec<PathBuf> {
+        let Some((head, tail)) = id.as_str().split_at_checked(2) else { return Vec::new() };
+        self.roots().map(|root| root.join(format!(".build-id/{head}/{tail}.debug"))).collect()
+    }
+
+    /// The first of the files that has this build id, or else the user's debuginfod's copy.
+    fn matching(&self, id: &BuildId, named: Vec<PathBuf>) -> Option<(PathBuf, Elf)> {
+        let candidates = self.by_build_id(id).into_iter().chain(named).chain(std::iter::once_with(|| debuginfod(id)).flatten());
+        candidates.filter_map(|path| Some((path.clone(), open(&path)?))).find(|(_, elf)| {
+            elf.build_id().as_ref() == Some(id) && (has_dwarf(elf) || elf.section(".debug_str").is_some())
+        })
+    }
+
+    /// The separate debug file of a stripped binary, by build id or debug link.
+    pub(crate) fn debug_file(&self, path: &Path, elf: &Elf) -> Option<(PathBuf, Elf)> {
+        let folder = path.parent().unwrap_or(Path::new(""));
+        let link = link(elf, ".gnu_debuglink");
+        let mut named = Vec::new();
+        if let Some((name, _)) = &link {
+            named.extend([folder.join(name), folder.join(".debug").join(name)]);
+            let original = self.sysroot.as_ref().and_then(|root| folder.strip_prefix(root).ok()).unwrap_or(relative(folder));
+            named.extend(self.roots().flat_map(|root| [root.join(original).join(name), root.join(name)]));
+        }
+        if let Some(id) = elf.build_id() {
+            let name = path.file_name().unwrap_or_default();
+            named.extend(self.debug_dirs.iter().flat_map(|dir| [dir.join(name).with_added_extension("debug"), dir.join(name)]));
+            return self.matching(&id, named);
+        }
+        let checksum = u32::from_le_bytes(*link?.1.last_chunk()?);
+        named.into_iter().filter_map(|path| Some((path.clone(), open(&path)?))).find(|(_, elf)| crc32fast::hash(&elf.bytes) == checksum)
+    }
+
+    /// The file into which dwz moved what several debug files share. `Err` names one that is missing.
+    pub(crate) fn shared_file(&self, path: &Path, elf: &Elf) -> Result<Option<Elf>, PathBuf> {
+        let Some((name, id)) = link(elf, ".gnu_debugaltlink") else { return Ok(None) };
+        let real = path.canonicalize().unwrap_or_else(|_| path.to_path_buf());
+        let mut named = vec![self.rooted(&name)];
+        // A package unpacked elsewhere keeps its layout, under some folder above the debug file.
+        named.extend(real.ancestors().skip(1).map(|folder| folder.join(relative(&name))));
+        let inside = name.strip_prefix("/usr/lib/debug").ok().or(name.file_name().map(Path::new));
+        named.extend(self.roots().filter_map(|root| Some(root.join(inside?))));
+        self.matching(&BuildId::from_binary(&id), named).map(|(_, elf)| Some(elf)).ok_or(name)
+    }
+
+    /// The files that may be a unit's `.dwo`.
+    pub(crate) fn split_files(&self, binary: &Path, compiled_in: &Path, name: &Path) -> impl Iterator<Item = Elf> {
+        let recorded = compiled_in.join(name);
+        let mut paths = vec![self.rooted(&recorded), recorded];
+        for folder in binary.parent().into_iter().chain(self.debug_dirs.iter().map(PathBuf::as_path)) {
+            paths.extend([folder.join(relative(name)), folder.join(name.file_name().unwrap_or_default())]);
+        }
+        paths.into_iter().filter_map(|path| open(&path))
+    }
+
+    /// The `.dwp` package of a binary's split units.
+    pub(crate) fn package(&self, binary: &Path) -> Option<Elf> {
+        let beside = binary.with_added_extension("dwp");
+        let elsewhere = self.debug_dirs.iter().filter_map(|dir| Some(dir.join(beside.file_name()?)));
+        std::iter::once(beside.clone()).chain(elsewhere).find_map(|path| open(&path))
+    }
+}
+
+pub(crate) fn has_dwarf(elf: &Elf) -> bool {
+    elf.section(".debug_info").or(elf.section(".zdebug_info")).is_some()
+}
+
+/// Asks the servers that the user has set up, if any.
+fn debuginfod(id: &BuildId) -> Option<PathBuf> {
+    std::env::var_os("DEBUGINFOD_URLS").filter(|urls| !urls.is_empty())?;
+    let found = Command::new("debuginfod-find").args(["debuginfo", id.as_str()]).stdin(Stdio::null()).output().ok()?;
+    found.status.success().then(|| OsStr::from_bytes(found.stdout.trim_ascii()).into())
+}

@@ -1,0 +1,114 @@
+//! ELF symbols, by address and by name.
+
+use std::sync::OnceLock;
+
+use object::LittleEndian as LE;
+use object::elf;
+use object::read::elf::SectionHeader;
+use rustc_hash::FxHashMap;
+
+use crate::elf::table_of;
+use crate::{Bytes, Elf};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SymbolKind {
+    Function,
+    Data,
+    /// The address is an offset in the module's thread-local block.
+    ThreadLocal,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Symbol<'a> {
+    /// Without a version suffix.
+    pub name: &'a str,
+    pub address: u64,
+    pub size: u64,
+    pub kind: SymbolKind,
+    pub global: bool,
+    /// In `.dynsym`, so that it takes part in binding across modules.
+    pub exported: bool,
+}
+
+/// The symbols that a file defines, in its full and its dynamic table.
+fn defined<'e>(elf: &'e Elf, keep: impl Fn(&[u8]) -> bool + Copy + 'e) -> impl Iterator<Item = Symbol<'static>> + 'e {
+    let table = |kind| elf.sections.iter().find(move |section| section.header.sh_type(LE) == kind);
+    [elf::SHT_SYMTAB, elf::SHT_DYNSYM].into_iter().filter_map(table).flat_map(move |table| {
+        let names = elf.sections.get(table.header.sh_link(LE) as usize).and_then(|names| elf.raw(names));
+        let names = names.map_or(&[][..], |names| names.unbound());
+        let entries = elf.raw(table).map_or(&[][..], |entries| entries.unbound());
+        table_of::<elf::Sym64<LE>>(entries).iter().filter_map(move |entry| {
+            let kind = match entry.st_type() {
+                _ if entry.st_shndx.get(LE) == elf::SHN_UNDEF => return None,
+                elf::STT_FUNC | elf::STT_GNU_IFUNC => SymbolKind::Function,
+                elf::STT_OBJECT => SymbolKind::Data,
+                elf::STT_TLS => SymbolKind::ThreadLocal,
+                _ => return None,
+            };
+            let rest = names.get(entry.st_name.get(LE) as usize..).filter(|rest| keep(rest))?;
+            let name = std::ffi::CStr::from_bytes_until_nul(rest).ok()?.to_str().ok()?;
+            Some(Symbol {
+                name: name.split_once('@').map_or(name, |(plain, _)| plain),
+                address: elf.symbol_address(entry),
+                size: entry.st_size.get(LE),
+                kind,
+                global: entry.st_bind() != elf::STB_LOCAL,
+                exported: table.header.sh_type(LE) == elf::SHT_DYNSYM,
+            })
+        })
+    })
+}
+
+/// Finds one symbol without building an index.
+pub(crate) fn scan<'a>(elf: &'a Elf, name: &'a str) -> Option<Symbol<'a>> {
+    defined(elf, |rest| rest.starts_with(name.as_bytes())).find(|symbol| symbol.name == name)
+}
+
+/// The symbols of the dynamic table alone.
+pub(crate) fn exported(elf: &Elf) -> Symbols {
+    Symbols::of(defined(elf, |_| true).filter(|symbol| symbol.exported).collect(), vec![elf.bytes.clone()])
+}
+
+pub(crate) struct Symbols {
+    /// By address. The names point into `_files`.
+    sorted: Vec<Symbol<'static>>,
+    by_name: OnceLock<FxHashMap<&'static str, u32>>,
+    _files: Vec<Bytes>,
+}
+
+impl Symbols {
+    pub fn read(files: &[&Elf]) -> Symbols {
+        let all = files.iter().flat_map(|elf| defined(elf, |_| true)).collect();
+        Symbols::of(all, files.iter().map(|elf| elf.bytes.clone()).collect())
+    }
+
+    fn of(mut sorted: Vec<Symbol<'static>>, files: Vec<Bytes>) -> Symbols {
+        // Among aliases the last one names the address: prefer a global, then the shortest.
+        sorted.sort_unstable_by_key(|symbol| (symbol.address, symbol.global, usize::MAX - symbol.name.len(), symbol.name));
+        Symbols { sorted, by_name: OnceLock::new(), _files: files }
+    }
+
+    pub fn all(&self) -> &[Symbol<'_>] {
+        &self.sorted
+    }
+
+    pub fn at(&self, address: u64) -> Option<Symbol<'_>> {
+        let before = &self.sorted[..self.sorted.partition_point(|symbol| symbol.address <= address)];
+        let holds = |symbol: &&Symbol<'_>| symbol.kind != SymbolKind::ThreadLocal && address - symbol.address < symbol.size.max(1);
+        before.iter().rev().take(16).find(holds).copied()
+    }
+
+    pub fn named(&self, name: &str) -> Option<Symbol<'_>> {
+        let by_name = self.by_name.get_or_init(|| {
+            let mut by_name = FxHashMap::with_capacity_and_hasher(self.sorted.len(), Default::default());
+            for (index, symbol) in self.sorted.iter().enumerate() {
+                let slot = by_name.entry(symbol.name).or_insert(index as u32);
+                if symbol.global {
+                    *slot = index as u32;
+                }
+            }
+            by_name
+        });
+        by_name.get(name).map(|index| self.sorted[*index as usize])
+    }
+}

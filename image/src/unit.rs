@@ -1,0 +1,89 @@
+//! One unit, with the tables that are built from it on demand.
+
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use gimli::DwTag;
+
+use crate::dwarf::Reader;
+use crate::index::UnitNames;
+use crate::lines::LineTable;
+use crate::{DebugInfo, Die, UnitId};
+
+/// An entry's place in the tree, which DWARF stores only implicitly.
+#[derive(Clone, Copy)]
+pub(crate) struct Node {
+    pub offset: u32,
+    pub parent: u32,
+    /// The index after the last descendant.
+    pub end: u32,
+    pub tag: DwTag,
+}
+
+pub(crate) const NO_PARENT: u32 = u32::MAX;
+
+pub(crate) struct Unit {
+    pub id: UnitId,
+    pub raw: gimli::Unit<Reader>,
+    tree: OnceLock<Vec<Node>>,
+    functions: OnceLock<Vec<(Range<u64>, u32)>>,
+    pub lines: OnceLock<LineTable>,
+    pub names: OnceLock<UnitNames>,
+}
+
+impl Unit {
+    pub fn new(id: UnitId, raw: gimli::Unit<Reader>) -> Unit {
+        let (tree, functions, lines, names) = Default::default();
+        Unit { id, raw, tree, functions, lines, names }
+    }
+
+    /// All entries in file order, up to the first damaged one.
+    pub fn tree(&self) -> &[Node] {
+        self.tree.get_or_init(|| {
+            let mut nodes: Vec<Node> = Vec::new();
+            let mut parent = NO_PARENT;
+            let Ok(mut entries) = self.raw.entries_raw(None) else { return nodes };
+            while let (Ok(offset), Ok(abbreviation)) = (u32::try_from(entries.next_offset().0), entries.read_abbreviation()) {
+                let next = nodes.len() as u32;
+                match abbreviation {
+                    Some(abbreviation) => {
+                        if entries.skip_attributes(abbreviation.attributes()).is_err() {
+                            break;
+                        }
+                        nodes.push(Node { offset, parent, end: next + 1, tag: abbreviation.tag() });
+                        if abbreviation.has_children() {
+                            parent = next;
+                        }
+                    }
+                    None => {
+                        let Some(closed) = nodes.get_mut(parent as usize) else { break };
+                        (closed.end, parent) = (next, closed.parent);
+                    }
+                }
+            }
+            let count = nodes.len() as u32;
+            while let Some(open) = nodes.get_mut(parent as usize) {
+                (open.end, parent) = (count, open.parent);
+            }
+            nodes
+        })
+    }
+
+    pub fn node_at(&self, offset: u32) -> Option<usize> {
+        self.tree().binary_search_by_key(&offset, |node| node.offset).ok()
+    }
+
+    /// The code ranges of the unit's functions, sorted, each with its entry's offset.
+    pub fn functions(&self, info: &DebugInfo) -> &[(Range<u64>, u32)] {
+        self.functions.get_or_init(|| {
+            let mut functions = Vec::new();
+            for node in self.tree().iter().filter(|node| node.tag == gimli::DW_TAG_subprogram) {
+                let ranges = Die::read(info, self, node.offset).map(|function| function.ranges()).unwrap_or_default();
+                // The linker moves a function that it drops to address 0.
+                functions.extend(ranges.into_iter().filter(|range| range.start != 0).map(|range| (range, node.offset)));
+            }
+            functions.sort_by_key(|(range, _)| range.start);
+            functions
+        })
+    }
+}
