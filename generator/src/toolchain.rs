@@ -1,0 +1,104 @@
+//! Runs compilers, the programs that they build, and gdb.
+
+use crate::{Error, Program, Stop};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::{env, fs};
+
+/// The language that the generator's expressions are defined in. Clang makes an error of `a < b < c` by default.
+const DIALECT: [&str; 6] = ["-std=c++20", "-O0", "-w", "-Wno-parentheses", "-fwrapv", "-ffp-contract=off"];
+
+/// A compiler that takes GCC's options.
+#[derive(Clone, Debug)]
+pub struct Compiler {
+    name: String,
+    program: PathBuf,
+    flags: Vec<String>,
+    environment: Vec<(&'static str, PathBuf)>,
+}
+
+impl Compiler {
+    /// `name` labels findings and folders.
+    pub fn new(name: &str, program: impl Into<PathBuf>) -> Self {
+        Self { name: name.into(), program: program.into(), flags: Vec::new(), environment: Vec::new() }
+    }
+
+    pub fn gcc() -> Self {
+        Self::new("gcc", "g++")
+    }
+
+    pub fn clang() -> Self {
+        Self::new("clang", "clang++-22")
+    }
+
+    pub fn clang_with_libcxx() -> Self {
+        Self::new("clang-libc++", "clang++-22").flag("-stdlib=libc++")
+    }
+
+    /// DPC++ and its OpenCL CPU device, from `$OFFSIGHT_TOOLCHAINS/dpcpp`.
+    pub fn dpcpp() -> Self {
+        let root = toolchains().join("dpcpp");
+        let compiler = Self::new("dpcpp", root.join("bin/icpx")).flag("-fsycl").flag("-fp-model=precise");
+        let compiler = compiler.flag(&format!("-Wl,-rpath,{}", root.join("lib").display()));
+        Self { environment: vec![("OCL_ICD_VENDORS", root.join("etc/OpenCL/vendors"))], ..compiler }
+    }
+
+    pub fn flag(mut self, flag: &str) -> Self {
+        self.flags.push(flag.into());
+        self
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn command(&self, program: &Path) -> Command {
+        let mut command = Command::new(program);
+        command.envs(self.environment.iter().cloned()).stdin(Stdio::null());
+        command
+    }
+
+    fn build(&self, source: &str, executable: &Path, debug: &str) -> Result<PathBuf, Error> {
+        let file = executable.with_extension("cpp");
+        fs::write(&file, source)?;
+        let mut command = self.command(&self.program);
+        output(command.arg(debug).args(&self.flags).args(DIALECT).arg(&file).arg("-o").arg(executable))?;
+        Ok(file)
+    }
+
+    /// Builds and runs `source`, and returns what it prints.
+    pub(crate) fn run(&self, source: &str, folder: &Path) -> Result<String, Error> {
+        let executable = folder.join("oracle");
+        self.build(source, &executable, "-g0")?;
+        output(&mut self.command(&executable))
+    }
+
+    /// Builds the program as it is, and has gdb write a core at its stop.
+    pub(crate) fn stop(&self, program: &Program, folder: &Path) -> Result<Stop, Error> {
+        let (executable, core, line) = (folder.join("program"), folder.join("core"), program.stop_line()?);
+        let source = self.build(program.source(), &executable, "-g")?;
+        let gdb = Some(toolchains().join("gdb18/bin/gdb")).filter(|gdb| gdb.exists()).unwrap_or("gdb".into());
+        let mut command = self.command(&gdb);
+        command.current_dir(folder).args(["-nx", "-q", "-batch", "-iex", "set breakpoint pending on"]);
+        command.args(["-ex", &format!("break program.cpp:{line}"), "-ex", "run", "-ex", "gcore core"]);
+        output(command.arg(&executable))?;
+        Ok(Stop { source, line, executable, core })
+    }
+}
+
+fn toolchains() -> PathBuf {
+    let default = || env::home_dir().unwrap_or_default().join(".cache/offsight-toolchains");
+    env::var_os("OFFSIGHT_TOOLCHAINS").map_or_else(default, PathBuf::from)
+}
+
+fn output(command: &mut Command) -> Result<String, Error> {
+    let program = command.get_program().display().to_string();
+    let output = command.output().map_err(|source| Error::Start { program: program.clone(), source })?;
+    if output.status.success() {
+        return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
+    }
+    let errors = String::from_utf8_lossy(&output.stderr);
+    let printable = |line: &str| line.chars().filter(|c| !c.is_control()).take(400).collect::<String>() + "\n";
+    let first_lines: String = errors.lines().take(30).map(printable).collect();
+    Err(Error::Failed { program, output: format!("{first_lines}({})", output.status) })
+}
