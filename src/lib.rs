@@ -1,1 +1,38 @@
+//! Evaluates C++ and SYCL expressions on a stopped program, also where the compiler left the code out.
+//!
+//! A [`Session`] opens a core, a live process or an executable, and answers at a place in it.
+//! Nothing ever runs inside the program.
+//!
+//! ```no_run
+//! use offsight::{Options, Session};
+//!
+//! let mut session = Session::open_core("core".as_ref(), None, &Options::default())?;
+//! session.select_function("main")?;
+//! match session.evaluate("index + 5") {
+//!     Ok(answer) => println!("{}", answer.value),
+//!     Err(refusal) => eprintln!("{}", refusal.render("index + 5", false)),
+//! }
+//! # Ok::<(), offsight::Error>(())
+//! ```
+#![warn(missing_docs)]
 
+mod diagnostic;
+mod error;
+mod evaluate;
+mod modules;
+mod options;
+mod place;
+mod request;
+mod session;
+mod snapshot;
+mod variables;
+
+pub use diagnostic::{Diagnostic, Severity};
+pub use error::Error;
+pub use evaluate::{Answer, Completion, Suggested, Via};
+pub use modules::ModuleInfo;
+pub use offsight_eval::escape;
+pub use options::Options;
+pub use place::{FrameInfo, Local, ThreadInfo};
+pub use session::Session;
+pub use snapshot::SnapshotInfo;

@@ -1,1 +1,27 @@
+//! Core dumps, snapshots, live processes and bare executables, each as a [`Stop`].
+//!
+//! A byte is taken from a file on disk only if the file matches the program and the program could not
+//! have changed the byte. Memory that nothing holds is an error with its cause, never zero.
 
+mod core_file;
+mod error;
+mod files;
+mod jit;
+mod linker;
+mod manifest;
+mod memory;
+mod notes;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod process;
+mod snapshot;
+mod stop;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod tracer;
+mod writer;
+
+pub use error::{OpenError, Warning};
+pub use snapshot::{Recorder, Written};
+pub use stop::Stop;
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,65 @@
+//! Output for programs.
+
+use std::io::{self, Write};
+
+use offsight::{Answer, Diagnostic, FrameInfo, Local, ThreadInfo};
+use serde_json::{Value, json};
+
+pub fn write_line(value: &Value) -> io::Result<()> {
+    let mut line = String::new();
+    for c in value.to_string().chars() {
+        // JSON lets DEL and the C1 controls through, and terminals act on them.
+        if c.is_control() { line += &format!("\\u{:04x}", u32::from(c)) } else { line.push(c) }
+    }
+    line.push('\n');
+    io::stdout().write_all(line.as_bytes())
+}
+
+fn diagnostic(diagnostic: &Diagnostic) -> Value {
+    let Diagnostic { code, message, span, suggestions, help, .. } = diagnostic;
+    json!({ "code": code, "message": message, "span": [span.start, span.end], "suggestions": suggestions, "help": help })
+}
+
+pub fn evaluation(expression: &str, outcome: &Result<Answer, Box<Diagnostic>>, micros: u64) -> Value {
+    let answer = match outcome {
+        Ok(answer) => answer,
+        Err(refusal) => return json!({ "expr": expression, "ok": false, "error": diagnostic(refusal) }),
+    };
+    let mut line = json!({ "expr": expression, "ok": true, "type": answer.type_name, "value": answer.value });
+    if let Some(scalar) = &answer.scalar {
+        line["scalar"] = json!(scalar);
+    }
+    line["via"] = json!(answer.via.name());
+    line["micros"] = json!(micros);
+    line["notes"] = answer.notes.iter().map(diagnostic).collect();
+    line
+}
+
+pub fn thread(thread: &ThreadInfo) -> Value {
+    json!({ "number": thread.number, "id": thread.id, "signal": thread.signal })
+}
+
+fn local(local: &Local) -> Value {
+    match &local.value {
+        Ok(value) => json!({ "name": local.name, "parameter": local.is_parameter, "ok": true, "value": value }),
+        Err(refusal) => {
+            json!({ "name": local.name, "parameter": local.is_parameter, "ok": false, "error": diagnostic(refusal) })
+        }
+    }
+}
+
+pub fn frame(frame: &FrameInfo, locals: Option<&[Local]>) -> Value {
+    let mut object = json!({
+        "number": frame.number,
+        "pc": frame.pc.map(|pc| format!("{pc:#x}")),
+        "function": frame.function,
+        "file": frame.file.as_ref().map(|file| file.to_string_lossy()),
+        "line": frame.line,
+        "module": frame.module,
+        "inlined": frame.is_inlined,
+    });
+    if let Some(locals) = locals {
+        object["locals"] = locals.iter().map(local).collect();
+    }
+    object
+}

@@ -1,0 +1,67 @@
+//! Opens what the command line names.
+
+use offsight::{Error, Options, Session};
+
+use crate::arguments::{Setting, Sources, Target};
+use crate::output;
+
+const MAX_WARNINGS: usize = 3;
+
+impl Target {
+    pub fn is_given(&self) -> bool {
+        self.core.is_some() || self.pid.is_some() || self.exe.is_some()
+    }
+
+    pub fn open_quietly(&self, sources: &Sources) -> Result<Session, Error> {
+        let mut options = Options::default();
+        options.sysroot.clone_from(&self.sysroot);
+        options.debug_dirs.clone_from(&self.debug_dir);
+        options.source_dirs.clone_from(&self.source_dir);
+        options.model_files = sources.models.iter().cloned().chain(Options::user_model_file()).collect();
+        options.no_models = sources.no_models;
+        let mut session = match (&self.core, self.pid, self.exe.as_deref()) {
+            (Some(core), _, executable) => Session::open_core(core, executable, &options),
+            (None, Some(pid), executable) => Session::attach(pid, executable, &options),
+            (None, None, Some(executable)) => Session::open_executable(executable, &options),
+            (None, None, None) => Err(Error::new("no program was given", "give --core F, --pid N or --exe F")),
+        }?;
+        if let Some((file, line)) = &self.at {
+            session.select_line(file, *line)?;
+        }
+        Ok(session)
+    }
+
+    pub fn open(&self, sources: &Sources) -> Result<Session, Error> {
+        let session = self.open_quietly(sources)?;
+        let warnings = session.warnings();
+        warnings.iter().take(MAX_WARNINGS).for_each(output::warning);
+        if warnings.len() > MAX_WARNINGS {
+            output::warning(&Error::new(
+                format!("{} more like these", warnings.len() - MAX_WARNINGS),
+                "`offsight doctor` lists them all",
+            ));
+        }
+        Ok(session)
+    }
+}
+
+impl Setting {
+    pub fn open(&self) -> Result<Session, Error> {
+        let mut session = self.target.open(&self.sources)?;
+        if let Some(thread) = self.place.thread {
+            session.select_thread(thread)?;
+        }
+        if let Some(frame) = &self.place.frame {
+            select_frame(&mut session, frame)?;
+        }
+        Ok(session)
+    }
+}
+
+/// `frame` is a number or a function's name.
+pub fn select_frame(session: &mut Session, frame: &str) -> Result<(), Error> {
+    match frame.parse() {
+        Ok(number) => session.select_frame(number),
+        Err(_) => session.select_function(frame),
+    }
+}

@@ -1,0 +1,103 @@
+//! `threads`.
+
+use std::collections::HashMap;
+use std::io::{self, Write};
+
+use offsight::{Error, FrameInfo, Local, Session, ThreadInfo};
+use serde_json::{Value, json};
+
+use crate::{Outcome, Status, json, output};
+
+/// Finding a frame by its number walks the stack, and runaway recursion leaves many thousands.
+const MAX_FRAMES_WITH_LOCALS: usize = 1024;
+const SIGNALS: [&str; 15] =
+    ["HUP", "INT", "QUIT", "ILL", "TRAP", "ABRT", "BUS", "FPE", "KILL", "USR1", "SEGV", "USR2", "PIPE", "ALRM", "TERM"];
+
+/// Threads that have the same stack, and the same locals if those were read.
+struct Group {
+    threads: Vec<ThreadInfo>,
+    frames: Vec<FrameInfo>,
+    locals: Vec<Vec<Local>>,
+}
+
+fn groups(session: &mut Session, with_locals: bool) -> Result<Vec<Group>, Error> {
+    let mut groups: Vec<Group> = Vec::new();
+    let mut by_stack: HashMap<Vec<FrameInfo>, Vec<usize>> = HashMap::new();
+    for thread in session.threads() {
+        let frames: Vec<FrameInfo> = session.frames(thread.number)?.collect();
+        let mut locals = Vec::new();
+        if with_locals {
+            session.select_thread(thread.number)?;
+            for number in 0..frames.len().min(MAX_FRAMES_WITH_LOCALS) {
+                session.select_frame(number)?;
+                locals.push(session.locals());
+            }
+        }
+        let alike = by_stack.entry(frames.clone()).or_default();
+        match alike.iter().find(|index| groups[**index].locals == locals) {
+            Some(index) => groups[*index].threads.push(thread),
+            None => {
+                alike.push(groups.len());
+                groups.push(Group { threads: vec![thread], frames, locals });
+            }
+        }
+    }
+    Ok(groups)
+}
+
+fn heading(threads: &[ThreadInfo]) -> String {
+    let list = |field: fn(&ThreadInfo) -> String| threads.iter().map(field).collect::<Vec<_>>().join(", ");
+    let plural = if threads.len() == 1 { "" } else { "s" };
+    let mut text = format!(
+        "thread{plural} {} (id{plural} {})",
+        list(|thread| thread.number.to_string()),
+        list(|thread| thread.id.to_string())
+    );
+    for (number, signal) in threads.iter().filter_map(|thread| Some((thread.number, thread.signal?))) {
+        let name = SIGNALS
+            .iter()
+            .zip(1..)
+            .find(|(_, known)| *known == signal)
+            .map_or_else(|| format!("signal {signal}"), |(name, _)| format!("SIG{name}"));
+        text += &if threads.len() == 1 {
+            format!(", stopped by {name}")
+        } else {
+            format!("; {name} stopped thread {number}")
+        };
+    }
+    text
+}
+
+fn print_group(group: &Group) -> io::Result<()> {
+    let mut out = io::stdout().lock();
+    writeln!(out, "{}", heading(&group.threads))?;
+    for frame in &group.frames {
+        writeln!(out, "  #{:<2} {frame}", frame.number)?;
+        group
+            .locals
+            .get(frame.number)
+            .into_iter()
+            .flatten()
+            .try_for_each(|local| writeln!(out, "        {}", output::local(local)))?;
+    }
+    Ok(())
+}
+
+/// This moves the session's place if it reads locals.
+pub fn run(session: &mut Session, as_json: bool, with_locals: bool) -> Outcome {
+    if session.threads().is_empty() {
+        return Err(Error::new("an executable alone has no threads", "give --core or --pid").into());
+    }
+    for (index, group) in groups(session, with_locals)?.iter().enumerate() {
+        if as_json {
+            let threads: Value = group.threads.iter().map(json::thread).collect();
+            let frames =
+                group.frames.iter().map(|frame| json::frame(frame, group.locals.get(frame.number).map(Vec::as_slice)));
+            json::write_line(&json!({ "threads": threads, "frames": frames.collect::<Value>() }))?;
+        } else {
+            write!(io::stdout(), "{}", if index == 0 { "" } else { "\n" })?;
+            print_group(group)?;
+        }
+    }
+    Ok(Status::Answered)
+}

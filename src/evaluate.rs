@@ -1,0 +1,235 @@
+//! From the text of an expression to its value, its suggestions or its plain C.
+
+use std::sync::Arc;
+
+use offsight_eval::{Evaluator, Format, Saved, describe, escape};
+use offsight_resolver::{self as resolver, Code, Input, Kind, Outcome, Plan, Query, Span};
+
+use crate::request::{self, Request};
+use crate::{Diagnostic, Session, Severity, variables};
+
+/// salsa frees old plans only when a revision starts.
+const PLANS_PER_REVISION: u32 = 4096;
+
+/// The costliest source that an answer needed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Via {
+    /// The language's own operators, members and casts.
+    Builtin,
+    /// What a library's specification says a type does.
+    Model,
+}
+
+impl Via {
+    /// `builtin` or `model`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Via::Builtin => "builtin",
+            Via::Model => "model",
+        }
+    }
+}
+
+/// The value of an expression.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Answer {
+    /// Its C++ type.
+    pub type_name: String,
+    /// The text for people, with control characters escaped. It describes the type if a type was asked for.
+    pub value: String,
+    /// For arithmetic, enum and pointer results: a decimal integer, or a `double` in digits that round-trip.
+    pub scalar: Option<String>,
+    /// Where the operations came from.
+    pub via: Via,
+    /// Code that the binary lacks, and other things to know.
+    pub notes: Vec<Diagnostic>,
+    /// The `N` of `$N`, under which the history keeps the value.
+    pub history: Option<usize>,
+}
+
+/// What [`Session::suggest`] found.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Suggested {
+    /// C++ for the end of a source file. It is empty if the binary lacks nothing.
+    pub code: String,
+    /// The expressions that could not be resolved, by their index.
+    pub refusals: Vec<(usize, Box<Diagnostic>)>,
+}
+
+/// The ways to finish a name.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Completion {
+    /// The offset from which a candidate replaces the text.
+    pub start: usize,
+    /// Whole names.
+    pub candidates: Vec<String>,
+}
+
+/// A plan with the values of its `$` variables.
+struct Bound {
+    plan: Arc<Plan>,
+    values: Vec<Saved>,
+}
+
+impl Session {
+    /// Evaluates an expression at the current place.
+    ///
+    /// `$name = …` keeps a value, and `$1`, `$` and `$$` name earlier results. A format such as `/x` may come
+    /// first. `whatis X` gives the type of an expression without evaluating it, and `ptype X` its layout.
+    pub fn evaluate(&mut self, text: &str) -> Result<Answer, Box<Diagnostic>> {
+        let (request, offset) = self.request(text)?;
+        let expression = &text[offset..];
+        let answered = self.bind(expression).and_then(|bound| match request {
+            Request::Value(format) if bound.plan.query != Query::Type => self.run(&bound, format, offset),
+            Request::Layout => Ok(self.type_answer(&bound.plan, describe(&self.db, bound.plan.ty))),
+            _ => Ok(self.type_answer(&bound.plan, escape(&bound.plan.ty.spell(&self.db)))),
+        });
+        answered.map_err(|refusal| self.refusal(refusal, text, offset))
+    }
+
+    /// The C++ to add to the program so that a plain debugger can evaluate these expressions.
+    pub fn suggest<S: AsRef<str>>(&mut self, expressions: &[S]) -> Suggested {
+        let (mut missing, mut refusals) = (Vec::new(), Vec::new());
+        for (index, text) in expressions.iter().enumerate() {
+            match self.resolve(text.as_ref()) {
+                Ok((plan, _)) => missing.extend(plan.missing.iter().cloned()),
+                Err(refusal) => refusals.push((index, refusal)),
+            }
+        }
+        Suggested { code: resolver::suggestion_block(missing.iter().map(|missing| &missing.suggestion)), refusals }
+    }
+
+    /// The same expression as plain C over members, for any debugger's watch window.
+    pub fn lower(&mut self, text: &str) -> Result<String, Box<Diagnostic>> {
+        let (plan, offset) = self.resolve(text)?;
+        resolver::lower(&self.db, &plan).map_err(|refusal| self.refusal(refusal, text, offset))
+    }
+
+    /// The names and members that can continue the text before a cursor.
+    pub fn complete(&self, before_cursor: &str) -> Completion {
+        let last = variables::names_in(before_cursor).last();
+        if let Some((start, prefix)) = last.filter(|(start, name)| start + 1 + name.len() == before_cursor.len()) {
+            let names = self.variables.named.keys().filter(|name| name.starts_with(prefix));
+            return Completion { start, candidates: names.map(|name| format!("${name}")).collect() };
+        }
+        let offset = request::split(before_cursor).map_or(0, |(_, offset)| offset);
+        let text = &before_cursor[offset..];
+        let (inputs, _) = self.inputs(text).unwrap_or_default();
+        let found = resolver::complete(&self.db, self.frame.scope(&self.db), text, &inputs);
+        Completion { start: offset + found.start, candidates: found.candidates }
+    }
+
+    fn request(&mut self, text: &str) -> Result<(Request, usize), Box<Diagnostic>> {
+        Ok(match request::split(text)? {
+            // The program may have a variable called `ptype`.
+            (Request::TypeName | Request::Layout, _) if self.bind(text).is_ok() => (Request::Value(None), 0),
+            split => split,
+        })
+    }
+
+    fn resolve(&mut self, text: &str) -> Result<(Arc<Plan>, usize), Box<Diagnostic>> {
+        let (_, offset) = self.request(text)?;
+        self.bind(&text[offset..])
+            .map(|bound| (bound.plan, offset))
+            .map_err(|refusal| self.refusal(refusal, text, offset))
+    }
+
+    fn inputs(&self, text: &str) -> Outcome<(Vec<Input>, Vec<Saved>)> {
+        let (mut inputs, mut values) = (Vec::<Input>::new(), Vec::new());
+        for (start, name) in variables::names_in(text) {
+            let value = match (self.variables.named.get(name), self.variables.in_history(name)) {
+                (None, None) => continue,
+                _ if inputs.iter().any(|input| input.name == name) => continue,
+                (Some(saved), _) => saved.clone(),
+                (_, Some((value, frame))) => {
+                    let saved = Evaluator::new(&self.db, &self.process, frame).save(value);
+                    saved.map_err(|refusal| refusal.at(Span::new(start, start + 1 + name.len())))?
+                }
+            };
+            inputs.push(Input { name: name.to_string(), ty: value.ty() });
+            values.push(value);
+        }
+        Ok((inputs, values))
+    }
+
+    fn bind(&mut self, text: &str) -> Outcome<Bound> {
+        if self.plans_in_revision >= PLANS_PER_REVISION {
+            self.db.start_revision();
+            self.plans_in_revision = 0;
+        }
+        let (inputs, values) = self.inputs(text)?;
+        let before = self.db.queries_run();
+        let plan = resolver::plan(&self.db, self.frame.scope(&self.db), text, &inputs);
+        self.plans_in_revision += u32::from(self.db.queries_run() != before);
+        Ok(Bound { plan: plan?, values })
+    }
+
+    fn type_answer(&self, plan: &Plan, value: String) -> Answer {
+        Answer {
+            type_name: plan.ty.spell(&self.db),
+            value,
+            scalar: None,
+            via: via(plan),
+            notes: Vec::new(),
+            history: None,
+        }
+    }
+
+    fn run(&mut self, Bound { plan, values }: &Bound, format: Option<Format>, offset: usize) -> Outcome<Answer> {
+        let evaluator = Evaluator::new(&self.db, &self.process, &self.frame);
+        let value = evaluator
+            .run(plan, &values.iter().collect::<Vec<_>>())
+            .map_err(|refusal| with_suggestions(refusal, plan))?;
+        let notes = plan.missing.iter().map(|missing| *missing.diagnostic()).chain(value.notes().iter().cloned());
+        let mut answer = Answer {
+            type_name: plan.ty.spell(&self.db),
+            value: evaluator.show(&value, format)?,
+            scalar: evaluator.scalar(&value),
+            via: via(plan),
+            notes: notes.map(|note| Diagnostic::adopt(note, Severity::Note, offset)).collect(),
+            history: None,
+        };
+        if let Query::Assign(name) = &plan.query {
+            self.variables.named.insert(name.clone(), evaluator.save(&value)?);
+        } else if plan.ty.kind != Kind::Void {
+            answer.history = Some(self.variables.remember(value, self.frame.clone()));
+        }
+        Ok(answer)
+    }
+
+    fn refusal(&self, mut refusal: Box<resolver::Diagnostic>, text: &str, offset: usize) -> Box<Diagnostic> {
+        let expression = &text[offset..];
+        if refusal.span == Span::default() {
+            refusal.span = Span::new(0, expression.len());
+        }
+        let is_dollar = expression.as_bytes().get(refusal.span.start as usize) == Some(&b'$');
+        if matches!(refusal.code, Code::UnknownName | Code::NotInScope | Code::IncompleteType) && !is_dollar {
+            self.blame_debug_info(&mut refusal);
+        }
+        Box::new(Diagnostic::adopt(*refusal, Severity::Error, offset))
+    }
+}
+
+fn via(plan: &Plan) -> Via {
+    match plan.via {
+        resolver::Via::Builtin => Via::Builtin,
+        resolver::Via::Model => Via::Model,
+    }
+}
+
+/// A run stops at the first function that has no code, but the user needs to add them all.
+fn with_suggestions(mut refusal: Box<resolver::Diagnostic>, plan: &Plan) -> Box<resolver::Diagnostic> {
+    if !refusal.suggestions.is_empty() && !plan.missing.is_empty() {
+        refusal.suggestions.clear();
+        for text in plan.missing.iter().map(|missing| missing.suggestion.text()) {
+            if !refusal.suggestions.contains(&text) {
+                refusal.suggestions.push(text);
+            }
+        }
+    }
+    refusal
+}

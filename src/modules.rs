@@ -1,0 +1,83 @@
+//! The program's binaries, and whether they have debug info.
+
+use std::path::PathBuf;
+
+use offsight_eval::Target;
+use offsight_image::Image;
+use offsight_resolver::{Code, Diagnostic, Module, Role};
+
+use crate::{Error, Session};
+
+/// An executable, a library or a JIT-compiled object.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ModuleInfo {
+    /// The file, or a name for what exists only in memory.
+    pub path: PathBuf,
+    /// It holds code for an accelerator, such as a SYCL kernel.
+    pub is_device: bool,
+    /// In hexadecimal.
+    pub build_id: Option<String>,
+    /// The file that holds its DWARF, or why none can be used.
+    pub debug_file: Result<PathBuf, Error>,
+}
+
+fn lack_of_debug_info(image: &Image) -> Option<Error> {
+    let name = image.file_name();
+    if image.debug_file().is_none() {
+        return Some(Error::new(
+            format!("`{name}` has no debug info"),
+            "build it with -g, or give its debug file's folder with --debug-dir",
+        ));
+    }
+    match image.debug_info() {
+        Err(why) => {
+            Some(Error::new(format!("the debug info of `{name}` cannot be read: {why}"), "copy or build it again"))
+        }
+        Ok(info) => info.missing_files().first().map(|file| {
+            let cause = format!(
+                "part of the debug info of `{name}` is in `{}`, which is missing or from another build",
+                file.display()
+            );
+            Error::new(cause, "put it beside the binary, or give its folder with --debug-dir")
+        }),
+    }
+}
+
+impl Session {
+    /// The executable, then the libraries, then device code. This loads the debug info of them all.
+    pub fn modules(&self) -> Vec<ModuleInfo> {
+        let describe = |image: &Image, is_device| ModuleInfo {
+            path: image.path().to_path_buf(),
+            is_device,
+            build_id: image.elf().build_id().map(|id| id.to_string()),
+            debug_file: lack_of_debug_info(image)
+                .map_or_else(|| Ok(image.debug_file().unwrap_or(image.path()).to_path_buf()), Err),
+        };
+        self.stop.modules().iter().map(|module| describe(&module.image, module.is_device)).collect()
+    }
+
+    /// Adds to a refusal of a name that debug info is missing, if it is.
+    pub(crate) fn blame_debug_info(&self, refusal: &mut Diagnostic) {
+        let lack = |module: &Module| lack_of_debug_info(module.image(&self.db));
+        let has_lines = self.frame.line().is_some();
+        let own = self.frame.module().filter(|module| module.role(&self.db) != Role::Runtime);
+        // A program without debug info may well be stopped in a library that has some.
+        let culprit = own.as_ref().and_then(lack).or_else(|| self.modules.first().and_then(lack));
+        if let Some(Error { cause, remedy, .. }) = culprit {
+            if refusal.code == Code::UnknownName && (!has_lines || own.is_none()) {
+                refusal.code = Code::NoDebugInfo;
+            }
+            refusal.help.push(format!("{cause}; {remedy}"));
+        } else if !has_lines && self.frame.thread().is_some() {
+            let number = self.frame.number();
+            refusal.help.push(format!(
+                "frame {number} has no debug info, so it has no locals; build its code with -g, or choose another frame"
+            ));
+        } else if !has_lines && refusal.code != Code::IncompleteType {
+            refusal
+                .help
+                .push("only global names are in scope; choose a place in a function with --at FILE:LINE".into());
+        }
+    }
+}

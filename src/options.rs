@@ -1,0 +1,66 @@
+//! Settings for opening a target.
+
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use offsight_image::DebugSearch;
+use offsight_resolver::Models;
+
+use crate::Error;
+
+/// Where to look for files, and which models to use.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// A copy of the root folder of the machine that the program ran on.
+    pub sysroot: Option<PathBuf>,
+    /// Folders with separate debug files.
+    pub debug_dirs: Vec<PathBuf>,
+    /// Folders with source files that are no longer where they were compiled.
+    pub source_dirs: Vec<PathBuf>,
+    /// Files of models. Earlier ones take precedence over later ones, and all over the built-in models.
+    pub model_files: Vec<PathBuf>,
+    /// Models supply no values, though they still lend their signatures to diagnostics.
+    pub no_models: bool,
+}
+
+impl Options {
+    /// `$XDG_CONFIG_HOME/offsight/models.toml`, if it exists. The command adds it to [`Options::model_files`].
+    pub fn user_model_file() -> Option<PathBuf> {
+        let folder = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+        let config = folder("XDG_CONFIG_HOME").or_else(|| Some(folder("HOME")?.join(".config")))?;
+        Some(config.join("offsight/models.toml")).filter(|path| path.exists())
+    }
+
+    pub(crate) fn search(&self) -> Result<DebugSearch, Error> {
+        match self.sysroot.iter().chain(&self.debug_dirs).chain(&self.source_dirs).find(|folder| !folder.is_dir()) {
+            Some(folder) => Err(Error::new(format!("there is no folder `{}`", folder.display()), "check the path")),
+            None => Ok(DebugSearch { sysroot: self.sysroot.clone(), debug_dirs: self.debug_dirs.clone() }),
+        }
+    }
+
+    pub(crate) fn models(&self) -> Result<Models, Error> {
+        let mut models = Models::default();
+        for path in &self.model_files {
+            let text = fs::read_to_string(path).map_err(|error| {
+                Error::new(format!("cannot read the models `{}`: {error}", path.display()), "give a TOML file in UTF-8")
+            })?;
+            let added = models.add(&path.to_string_lossy(), text.trim_start_matches('\u{feff}'));
+            added.map_err(|error| {
+                Error::new(error.to_string(), "correct the model; docs/models.md describes the format")
+            })?;
+        }
+        Ok(models)
+    }
+
+    /// Where a source file may be: under each source folder by ever shorter tails of its path, or where it was compiled.
+    pub(crate) fn source_candidates(&self, file: &Path) -> Vec<PathBuf> {
+        let parts: Vec<_> = file.strip_prefix("/").unwrap_or(file).components().take(64).collect();
+        let tails: Vec<PathBuf> = (0..parts.len()).map(|skipped| parts[skipped..].iter().collect()).collect();
+        let moved = self.source_dirs.iter().flat_map(|folder| tails.iter().map(|tail| folder.join(tail)));
+        moved
+            .chain(self.sysroot.iter().zip(&tails).map(|(root, whole)| root.join(whole)))
+            .chain([file.to_path_buf()])
+            .collect()
+    }
+}

@@ -1,0 +1,201 @@
+//! Threads, frames and their locals, and choosing among them.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use offsight_eval::{Evaluator, Frame, Target, escape};
+use offsight_image::Bytes;
+use offsight_resolver::plan_variable;
+
+use crate::{Diagnostic, Error, Session, Severity};
+
+const MAX_SOURCE_LINE: usize = 400;
+const LIST_STACKS: &str = "`offsight threads` lists the threads and their frames";
+
+/// A thread of the stopped program.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ThreadInfo {
+    /// From 1, in the core's order. The thread that stopped is the first.
+    pub number: usize,
+    /// The system's id.
+    pub id: u32,
+    /// The signal that stopped it.
+    pub signal: Option<u32>,
+}
+
+/// A frame of a stack. Its fields are unescaped, and its `Display` is safe for a terminal.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct FrameInfo {
+    /// From 0 for the innermost. Inlined frames count.
+    pub number: usize,
+    /// There is none without a process.
+    pub pc: Option<u64>,
+    /// The qualified name.
+    pub function: Option<String>,
+    /// The source file, as the compiler recorded it.
+    pub file: Option<PathBuf>,
+    /// The line in that file.
+    pub line: Option<u32>,
+    /// The file name of the binary.
+    pub module: Option<String>,
+    /// It was inlined into the next frame.
+    pub is_inlined: bool,
+}
+
+impl fmt::Display for FrameInfo {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut text = match (&self.function, self.pc) {
+            (Some(function), _) => function.clone(),
+            (None, Some(pc)) => format!("{pc:#x}"),
+            (None, None) => "the global scope".to_string(),
+        };
+        match (self.file.as_ref().zip(self.line), &self.module) {
+            (Some((file, line)), _) => text += &format!(" at {}:{line}", file.display()),
+            (None, Some(module)) => text += &format!(" in {module}"),
+            (None, None) => {}
+        }
+        write!(f, "{}{}", escape(&text), if self.is_inlined { " (inlined)" } else { "" })
+    }
+}
+
+/// A parameter or a local variable.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Local {
+    /// As the source has it.
+    pub name: String,
+    /// It is a parameter of the function.
+    pub is_parameter: bool,
+    /// The text for people, or why there is none.
+    pub value: Result<String, Box<Diagnostic>>,
+}
+
+impl Session {
+    /// An executable alone has none.
+    pub fn threads(&self) -> Vec<ThreadInfo> {
+        self.stop
+            .threads()
+            .iter()
+            .zip(1..)
+            .map(|(thread, number)| ThreadInfo { number, id: thread.id, signal: thread.signal })
+            .collect()
+    }
+
+    /// The number of the current thread.
+    pub fn thread(&self) -> Option<usize> {
+        self.frame.thread().map(|index| index + 1)
+    }
+
+    /// The current frame.
+    pub fn frame(&self) -> FrameInfo {
+        self.frame_info(&self.frame)
+    }
+
+    /// A thread's stack, innermost frame first, unwound as far as it is asked for.
+    pub fn frames(&self, thread: usize) -> Result<impl Iterator<Item = FrameInfo>, Error> {
+        Ok(self.process.frames(&self.db, self.thread_index(thread)?).map(|frame| self.frame_info(&frame)))
+    }
+
+    /// Moves to a thread's innermost frame that has source lines and is not in the C or C++ runtime.
+    pub fn select_thread(&mut self, number: usize) -> Result<(), Error> {
+        let frame = self.process.default_frame(&self.db, self.thread_index(number)?);
+        self.move_to(frame.ok_or_else(|| Error::new(format!("thread {number} has no frames"), LIST_STACKS)))
+    }
+
+    /// Moves to a frame of the current thread.
+    pub fn select_frame(&mut self, number: usize) -> Result<(), Error> {
+        let thread = self.current_thread()?;
+        let frame = self.process.frames(&self.db, thread).nth(number).ok_or_else(|| {
+            let last = self.process.frames(&self.db, thread).count().saturating_sub(1);
+            Error::new(format!("there is no frame {number}: thread {} has frames 0 to {last}", thread + 1), LIST_STACKS)
+        });
+        self.move_to(frame)
+    }
+
+    /// Moves to the current thread's innermost frame with this unqualified name, without template arguments.
+    pub fn select_function(&mut self, name: &str) -> Result<(), Error> {
+        let thread = self.current_thread()?;
+        let frame = self.process.frame_named(&self.db, thread, name).ok_or_else(|| {
+            let other =
+                (0..self.stop.threads().len()).find(|other| self.process.frame_named(&self.db, *other, name).is_some());
+            let remedy = match other {
+                Some(other) => format!("thread {0} has one, so choose that with --thread {0}", other + 1),
+                None => format!("give the name without its scope or template arguments; {LIST_STACKS}"),
+            };
+            Error::new(format!("thread {} has no frame in `{name}`", thread + 1), remedy)
+        });
+        self.move_to(frame)
+    }
+
+    /// Moves to the scope at a line of the file whose path ends with `file`. Its locals have types, but no values.
+    pub fn select_line(&mut self, file: &Path, line: u32) -> Result<(), Error> {
+        let frame = self.process.frame_at_line(&self.db, file, line).ok_or_else(|| {
+            let cause = format!("there is no code at or after {}:{line}", file.display());
+            Error::new(cause, "choose a line in a function, in a file that was built with -g")
+        });
+        self.move_to(frame)
+    }
+
+    /// The current frame's parameters and locals, outermost block first.
+    pub fn locals(&self) -> Vec<Local> {
+        let evaluator = Evaluator::new(&self.db, &self.process, &self.frame);
+        let read = |local: offsight_resolver::Local| {
+            let value =
+                plan_variable(&self.db, local.entry).and_then(|plan| evaluator.show(&evaluator.run(&plan, &[])?, None));
+            let value = value.map_err(|refusal| Box::new(Diagnostic::adopt(*refusal, Severity::Error, 0)));
+            Local { name: local.name, is_parameter: local.is_parameter, value }
+        };
+        self.frame.scope(&self.db).locals(&self.db).into_iter().map(read).collect()
+    }
+
+    /// The text of the current frame's line, escaped, if its source file can be found.
+    pub fn source_line(&self) -> Option<String> {
+        let at = self.frame.line()?;
+        let source = self.options.source_candidates(&at.file).iter().find_map(|path| Bytes::map(path).ok())?;
+        let line = source.split(|byte| *byte == b'\n').nth(at.line.checked_sub(1)? as usize)?.trim_ascii();
+        Some(escape(&String::from_utf8_lossy(&line[..line.len().min(MAX_SOURCE_LINE)]).replace('\t', " ")))
+    }
+
+    fn move_to(&mut self, frame: Result<Frame, Error>) -> Result<(), Error> {
+        self.frame = Arc::new(frame?);
+        Ok(())
+    }
+
+    fn current_thread(&self) -> Result<usize, Error> {
+        self.thread_index(self.thread().unwrap_or(1))
+    }
+
+    fn thread_index(&self, number: usize) -> Result<usize, Error> {
+        let threads = self.stop.threads();
+        let cause = match threads.len() {
+            0 => {
+                return Err(Error::new(
+                    "an executable alone has no threads or frames",
+                    "give --core or --pid, or choose a scope with --at FILE:LINE",
+                ));
+            }
+            count if (1..=count).contains(&number) => return Ok(number - 1),
+            1 => format!("there is no thread {number}: the program has only thread 1"),
+            count => format!("there is no thread {number}: the program has threads 1 to {count}"),
+        };
+        Err(match threads.iter().position(|thread| thread.id as usize == number) {
+            Some(index) => Error::new(cause, format!("{number} is the system's id of thread {}", index + 1)),
+            None => Error::new(cause, LIST_STACKS),
+        })
+    }
+
+    fn frame_info(&self, frame: &Frame) -> FrameInfo {
+        FrameInfo {
+            number: frame.number(),
+            pc: frame.pc(),
+            function: frame.function(&self.db),
+            file: frame.line().map(|at| at.file.clone()),
+            line: frame.line().map(|at| at.line),
+            module: frame.module_name(&self.db),
+            is_inlined: frame.is_inlined(),
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! Decides what a snapshot keeps.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use offsight_eval::{Evaluator, Frame, Limits, Process, Target};
+use offsight_resolver::Role;
+use offsight_targets::Recorder;
+
+use crate::{Error, Session};
+
+const MAX_FRAMES: usize = 256;
+
+/// What [`Session::snapshot`] wrote.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct SnapshotInfo {
+    /// In bytes.
+    pub file_size: u64,
+    /// How many bytes of the program's memory it holds.
+    pub memory_size: u64,
+    /// How many JIT-compiled objects it holds.
+    pub device_objects: usize,
+    /// The limits, in words.
+    pub limits: String,
+    /// The limits left out something that a variable can reach.
+    pub is_cut_short: bool,
+}
+
+impl Session {
+    /// Writes a small ELF core with every thread's stack, what the frames' variables can reach, and the kernels' code.
+    ///
+    /// It leaves out the arguments, the environment, the C and C++ runtime, and libraries without debug info.
+    /// A binary in the same folder as `path` is recorded by its file name alone.
+    pub fn snapshot(&self, path: &Path) -> Result<SnapshotInfo, Error> {
+        let refuse =
+            |why: &str, remedy| Error::new(format!("cannot write the snapshot `{}`: {why}", path.display()), remedy);
+        let thread_count = self.stop.threads().len();
+        if thread_count == 0 {
+            return Err(refuse("an executable alone has no memory to keep", "give --core or --pid"));
+        }
+        let mut inputs =
+            self.core.as_deref().into_iter().chain(self.stop.modules().iter().map(|module| module.image.path()));
+        if path
+            .canonicalize()
+            .is_ok_and(|output| inputs.any(|input| input.canonicalize().is_ok_and(|input| input == output)))
+        {
+            return Err(refuse("it is one of the files being read", "choose another name"));
+        }
+
+        let recorder = Arc::new(Recorder::new(self.stop.clone()));
+        let process = Process::new(recorder.clone(), self.modules.clone());
+        let limits = Limits::default();
+        let is_own = |frame: &Frame| {
+            frame.line().is_some() && frame.module().is_some_and(|module| module.role(&self.db) != Role::Runtime)
+        };
+        let mut is_cut_short = false;
+        for thread in 0..thread_count {
+            let mut frames = process.frames(&self.db, thread).filter(is_own);
+            for frame in frames.by_ref().take(MAX_FRAMES) {
+                is_cut_short |= Evaluator::new(&self.db, &process, &frame).read_reachable(&limits);
+            }
+            is_cut_short |= frames.next().is_some();
+        }
+        let stacks = (0..thread_count).map(|thread| process.stack_to_record(thread)).collect();
+        let facts = process.facts_to_record().into_iter().collect();
+        let written = recorder.write(path, stacks, facts);
+        let written = written
+            .map_err(|error| refuse(&error.to_string(), "choose a file in a writable folder with free space"))?;
+
+        let Limits { depth, window, elements, bytes, .. } = limits;
+        let limits = format!(
+            "{MAX_FRAMES} frames a thread, {} MiB a frame, {depth} pointers deep, {window} bytes after a plain pointer, {elements} elements a container",
+            bytes >> 20
+        );
+        let offsight_targets::Written { file_size, memory_size, device_objects, .. } = written;
+        Ok(SnapshotInfo { file_size, memory_size, device_objects, limits, is_cut_short })
+    }
+}

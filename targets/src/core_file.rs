@@ -1,0 +1,181 @@
+//! Opens an ELF core that the kernel, `gcore` or offsight wrote.
+
+use std::path::Path;
+
+use object::elf;
+use offsight_eval::{MemoryCause, Thread};
+use offsight_image::{Bytes, DebugSearch, Elf, ElfError, Segment};
+
+use crate::files::{self, Finder};
+use crate::linker::Loader;
+use crate::manifest::{self, Manifest, Source};
+use crate::memory::{Pieces, Ranges, extent};
+use crate::notes::{self, Auxv, Mapping};
+use crate::{OpenError, Stop, Warning};
+
+const COPY_AGAIN: &str = "copy it again, or raise `ulimit -c` and free disk space before the next run";
+/// Real cores have one. Many that overlap would multiply the threads.
+const MAX_NOTE_SEGMENTS: usize = 4;
+
+#[derive(Default)]
+struct Notes {
+    threads: Vec<Thread>,
+    auxv: Auxv,
+    mappings: Vec<Mapping>,
+    manifest: Option<Vec<u8>>,
+}
+
+/// As much of a segment as the file holds.
+fn present(core: &Elf, segment: &Segment) -> Bytes {
+    let available = (core.bytes.len() as u64).saturating_sub(segment.offset);
+    core.bytes.part(segment.offset, segment.file_size.min(available)).unwrap_or(Bytes::EMPTY)
+}
+
+fn read_notes(core: &Elf) -> Notes {
+    let mut found = Notes::default();
+    for segment in core.segments.iter().filter(|segment| segment.kind == elf::PT_NOTE).take(MAX_NOTE_SEGMENTS) {
+        for note in offsight_image::notes(&present(core, segment), segment.alignment) {
+            match (note.owner, note.kind) {
+                (b"CORE", elf::NT_PRSTATUS) => found.threads.extend(notes::read_status(note.data)),
+                (b"CORE", elf::NT_FPREGSET) => {
+                    if let Some(thread) = found.threads.last_mut() {
+                        notes::read_floating(&mut thread.registers, note.data);
+                    }
+                }
+                (b"CORE", elf::NT_AUXV) => found.auxv = Auxv(note.data.to_vec()),
+                (b"CORE", elf::NT_FILE) => found.mappings = notes::read_mappings(note.data).unwrap_or_default(),
+                (manifest::OWNER, manifest::KIND) => found.manifest = Some(note.data.to_vec()),
+                _ => {}
+            }
+        }
+    }
+    // Dumpers repeat the one signal for every thread.
+    found.threads.iter_mut().skip(1).for_each(|thread| thread.signal = None);
+    found
+}
+
+fn open(path: &Path) -> Result<Elf, OpenError> {
+    let refuse = |why: &dyn std::fmt::Display, remedy| OpenError::file("core", path, why, remedy);
+    let bytes = Bytes::map(path).map_err(|error| OpenError::io("core", path, &error))?;
+    let is_packed = [&b"\x28\xb5\x2f\xfd"[..], b"\x1f\x8b", b"\xfd7zXZ", b"\x04\x22\x4d\x18"]
+        .iter()
+        .any(|magic| bytes.starts_with(magic));
+    let core = Elf::parse(bytes.clone()).map_err(|error| match error {
+        ElfError::NotElf if bytes.is_empty() => refuse(&"it is empty", COPY_AGAIN),
+        ElfError::NotElf if is_packed => {
+            refuse(&"it is compressed", "unpack it first, or use `coredumpctl dump -o FILE`")
+        }
+        ElfError::NotElf => refuse(&error, "give a core that the kernel, `gcore` or `offsight snapshot` wrote"),
+        ElfError::Foreign => refuse(&error, "use a debugger for that machine"),
+        ElfError::Damaged(_) => refuse(&error, COPY_AGAIN),
+    })?;
+    if core.kind != elf::ET_CORE {
+        return Err(refuse(&"it is a binary, not a core", "pass it with --exe"));
+    }
+    if core.machine != elf::EM_X86_64 {
+        return Err(refuse(
+            &"it is from another processor, and only x86-64 is supported",
+            "use a debugger for that machine",
+        ));
+    }
+    Ok(core)
+}
+
+impl Stop {
+    /// Opens a core or a snapshot. Without `executable`, the one that it records is searched for.
+    pub fn core(path: &Path, executable: Option<&Path>, search: &DebugSearch) -> Result<Stop, OpenError> {
+        let core = open(path)?;
+        let size = core.bytes.len() as u64;
+        let stored = core.segments.iter().filter(|segment| segment.file_size > 0);
+        let expected = stored.map(|segment| segment.offset.saturating_add(segment.file_size)).max().unwrap_or(0);
+        let Notes { threads, auxv, mappings, manifest } = read_notes(&core);
+        let lacks_notes = |segment: &Segment| {
+            segment.kind == elf::PT_NOTE && (present(&core, segment).len() as u64) < segment.file_size
+        };
+        if core.segments.iter().any(lacks_notes) {
+            let why = format!("it is truncated: it has {size} of {expected} bytes, and its list of threads is cut off");
+            return Err(OpenError::file("core", path, why, COPY_AGAIN));
+        }
+        if threads.is_empty() {
+            return Err(OpenError::file(
+                "core",
+                path,
+                "it is damaged or not from Linux: it lists no thread",
+                COPY_AGAIN,
+            ));
+        }
+
+        let pieces = core.loads().map(|segment| (segment.address, present(&core, segment)));
+        let memory = Box::new(Pieces::new(pieces.collect(), MemoryCause::Unmapped));
+        let cut_off = |segment: &Segment| {
+            segment.address.saturating_add(present(&core, segment).len() as u64)
+                ..extent(segment.address, segment.file_size).end
+        };
+        let truncated: Ranges = core.loads().map(cut_off).collect();
+        let mut warnings = Vec::from_iter((size < expected).then_some(Warning::Truncated { size, expected }));
+        let finder = Finder::new(search, &[Some(path), executable]);
+
+        let mut stop = if let Some(manifest) = manifest {
+            let manifest = Manifest::read(&manifest)
+                .map_err(|why| OpenError::file("snapshot", path, why, "take the snapshot again"))?;
+            from_manifest(manifest, memory, threads, executable, &finder, &mut warnings)?
+        } else {
+            let mut loader =
+                Loader { memory: &*memory, auxv: &auxv, mappings: &mappings, finder: &finder, warnings: &mut warnings };
+            let modules = loader.modules(executable)?;
+            let mut stop = Stop::new(memory, modules, threads);
+            let dumped = core.loads().map(|segment| extent(segment.address, segment.memory_size));
+            stop.mapped = dumped.chain(mappings.into_iter().map(|mapping| mapping.range)).collect();
+            stop
+        };
+        (stop.auxv, stop.truncated, stop.warnings) = (auxv, truncated, warnings);
+        Ok(stop)
+    }
+}
+
+fn from_manifest(
+    manifest: Manifest,
+    memory: Box<Pieces>,
+    threads: Vec<Thread>,
+    executable: Option<&Path>,
+    finder: &Finder,
+    warnings: &mut Vec<Warning>,
+) -> Result<Stop, OpenError> {
+    let damaged = || OpenError::new("the snapshot's list of modules is damaged", "take the snapshot again");
+    let mut modules = Vec::new();
+    for (index, entry) in manifest.modules.into_iter().enumerate() {
+        let (path, binary, is_device) = match entry.source {
+            Source::DeviceObject(_) if index == 0 => return Err(damaged()),
+            Source::DeviceObject(bytes) => (entry.path, Elf::parse(bytes).map_err(|_| damaged())?, true),
+            Source::File { identity } => {
+                let check = |binary: &Elf| match files::identity(binary) {
+                    own if own == identity => Ok(()),
+                    own => Err(format!("it has {own}, and the program had {identity}")),
+                };
+                let found = match index {
+                    0 => Ok(finder.executable(executable, Some(&entry.path), check)?),
+                    _ => finder.find(&[&entry.path], check),
+                };
+                match found {
+                    Ok((path, binary, ())) => (path, binary, false),
+                    Err(failure) => {
+                        warnings.push(failure.warning(&entry.path));
+                        continue;
+                    }
+                }
+            }
+        };
+        modules.push(offsight_eval::LoadedModule {
+            is_device,
+            link_map: entry.link_map,
+            ..finder.module(path, binary, entry.bias)
+        });
+    }
+    if modules.is_empty() {
+        return Err(damaged());
+    }
+    let mut stop = Stop::new(memory, modules, threads);
+    (stop.mapped, stop.stacks, stop.facts) = (manifest.mapped, manifest.stacks, manifest.facts);
+    stop.absence = MemoryCause::NotInSnapshot;
+    Ok(stop)
+}

@@ -1,0 +1,189 @@
+//! Writes a small core of the memory that was read through a [`Recorder`].
+
+use std::collections::BTreeMap;
+use std::io::{self, BufWriter, Write};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use object::LittleEndian as LE;
+use object::elf::{self, FileHeader64};
+use object::read::elf::{FileHeader, ProgramHeader};
+use offsight_eval::{LoadedModule, MemoryError, RecordedFrame, Target, Thread};
+use offsight_image::is_runtime_library;
+
+use crate::manifest::{self, Manifest, ModuleEntry, Source};
+use crate::memory::{Ranges, extent};
+use crate::notes::{self, Auxv};
+use crate::writer::CoreWriter;
+use crate::{Stop, files};
+
+/// A gap of this many bytes is kept, since a second program header would cost as much.
+const MERGE_GAP: u64 = 56;
+
+/// A target that remembers what was read from it.
+pub struct Recorder {
+    stop: Arc<Stop>,
+    read: Mutex<Vec<Range<u64>>>,
+}
+
+/// What a snapshot holds.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Written {
+    pub file_size: u64,
+    pub memory_size: u64,
+    pub device_objects: usize,
+}
+
+impl Target for Recorder {
+    fn read(&self, address: u64, buffer: &mut [u8]) -> Result<(), MemoryError> {
+        let outcome = self.stop.read(address, buffer);
+        let end = outcome.map_or_else(|error| error.address, |()| extent(address, buffer.len() as u64).end);
+        let mut read = self.read.lock().unwrap_or_else(PoisonError::into_inner);
+        match read.last_mut() {
+            Some(last) if (last.start..=last.end).contains(&address) => last.end = last.end.max(end),
+            _ => read.push(address..end),
+        }
+        outcome
+    }
+
+    fn modules(&self) -> &[LoadedModule] {
+        self.stop.modules()
+    }
+
+    fn threads(&self) -> &[Thread] {
+        self.stop.threads()
+    }
+
+    fn recorded_stack(&self, thread: usize) -> Option<&[RecordedFrame]> {
+        self.stop.recorded_stack(thread)
+    }
+
+    fn recorded_fact(&self, name: &str) -> Option<u64> {
+        self.stop.recorded_fact(name)
+    }
+}
+
+/// The executable, and what else has debug info and is not the C or C++ runtime.
+fn is_kept(index: usize, module: &LoadedModule) -> bool {
+    index == 0 || (!is_runtime_library(&module.image.file_name()) && module.image.debug_file().is_some())
+}
+
+fn code_ranges(module: &LoadedModule) -> Vec<Range<u64>> {
+    let data: &[u8] = &module.image.elf().bytes;
+    let segments =
+        FileHeader64::<LE>::parse(data).and_then(|header| header.program_headers(LE, data)).unwrap_or_default();
+    let code = segments
+        .iter()
+        .filter(|segment| segment.p_type(LE) == elf::PT_LOAD && segment.p_flags(LE).0 & elf::PF_X.0 != 0);
+    code.map(|segment| extent(segment.p_vaddr(LE).wrapping_add(module.bias), segment.p_memsz(LE))).collect()
+}
+
+/// A file in the snapshot's own folder goes by its name alone, so that the two can move together.
+fn recorded_name(file: &Path, folder: &Path) -> PathBuf {
+    let real = file.canonicalize().unwrap_or_else(|_| file.to_path_buf());
+    let beside = [file, &real]
+        .into_iter()
+        .filter_map(Path::file_name)
+        .find(|name| folder.join(name).canonicalize().is_ok_and(|path| path == real));
+    beside.map_or_else(|| real.clone(), PathBuf::from)
+}
+
+impl Recorder {
+    pub fn new(stop: Arc<Stop>) -> Recorder {
+        Recorder { stop, read: Mutex::default() }
+    }
+
+    /// What stays out even though it was read.
+    fn withheld(&self) -> Ranges {
+        // The kernel puts its random bytes, then the arguments and the environment, at the top of the first stack.
+        let strings = self
+            .stop
+            .auxv
+            .get(Auxv::RANDOM)
+            .map(|start| start..self.stop.mapped.holding(start).map_or(start, |stack| stack.end));
+        let mut withheld = Vec::from_iter(strings);
+        for (index, module) in self.stop.modules().iter().enumerate().filter(|(_, module)| !module.is_device) {
+            if is_kept(index, module) {
+                let constants = files::constant_parts(module.image.elf()).into_iter();
+                withheld.extend(
+                    constants.map(|(address, bytes)| extent(address.wrapping_add(module.bias), bytes.len() as u64)),
+                );
+            } else {
+                withheld.extend(code_ranges(module));
+            }
+        }
+        withheld.into_iter().collect()
+    }
+
+    fn memory(&self) -> Vec<(u64, Vec<u8>)> {
+        let read: Ranges = self.read.lock().unwrap_or_else(PoisonError::into_inner).iter().cloned().collect();
+        let fetch = |range: Range<u64>| {
+            let mut bytes = vec![0; (range.end - range.start) as usize];
+            self.stop.read(range.start, &mut bytes).ok().map(|()| (range.start, bytes))
+        };
+        let gaps = read.iter().zip(read.iter().skip(1)).map(|(before, after)| before.end..after.start);
+        let bridges = gaps.filter(|gap| gap.end - gap.start <= MERGE_GAP && fetch(gap.clone()).is_some());
+        let merged: Ranges = read.iter().chain(bridges).collect();
+        merged.without(&self.withheld()).iter().filter_map(fetch).collect()
+    }
+
+    fn module_entries(&self, folder: &Path) -> Vec<ModuleEntry> {
+        let entry = |(_, module): (usize, &LoadedModule)| {
+            let (file, binary) = (module.image.path(), module.image.elf());
+            let (path, source) = match module.is_device {
+                true => (file.to_path_buf(), Source::DeviceObject(binary.bytes.clone())),
+                false => (recorded_name(file, folder), Source::File { identity: files::identity(binary) }),
+            };
+            ModuleEntry { path, bias: module.bias, link_map: module.link_map, source }
+        };
+        self.stop.modules().iter().enumerate().filter(|(index, module)| is_kept(*index, module)).map(entry).collect()
+    }
+
+    /// Writes the snapshot, with a stack for each thread. The file appears whole or not at all,
+    /// and only its owner can read it, as with any core.
+    pub fn write(
+        &self,
+        path: &Path,
+        stacks: Vec<Vec<RecordedFrame>>,
+        facts: BTreeMap<String, u64>,
+    ) -> io::Result<Written> {
+        let (Some(first), Some(executable)) = (self.stop.threads().first(), self.stop.modules().first()) else {
+            return Err(io::Error::other("an executable alone has no memory to keep"));
+        };
+        if path.metadata().is_ok_and(|existing| !existing.is_file()) {
+            return Err(io::Error::other("it exists, and is not a regular file"));
+        }
+        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        let manifest =
+            Manifest { modules: self.module_entries(folder), mapped: self.stop.mapped.clone(), stacks, facts };
+
+        let mut core = CoreWriter::default();
+        core.memory = self.memory();
+        core.note(b"CORE", elf::NT_PRPSINFO, &notes::write_process_info(first.id, &executable.image.file_name()))?;
+        for thread in self.stop.threads() {
+            core.note(b"CORE", elf::NT_PRSTATUS, &notes::write_status(thread))?;
+            if let Some(floating) = notes::write_floating(&thread.registers) {
+                core.note(b"CORE", elf::NT_FPREGSET, &floating)?;
+            }
+        }
+        core.note(b"CORE", elf::NT_AUXV, &self.stop.auxv.0)?;
+        core.note(manifest::OWNER, manifest::KIND, &manifest.write())?;
+
+        let draft = tempfile::NamedTempFile::new_in(folder)?;
+        let mut out = BufWriter::new(draft.as_file());
+        core.write(&mut out).and_then(|()| out.flush())?;
+        drop(out);
+        draft.as_file().sync_all()?;
+        Ok(Written {
+            file_size: draft.persist(path)?.metadata()?.len(),
+            memory_size: core.memory.iter().map(|(_, bytes)| bytes.len() as u64).sum(),
+            device_objects: manifest
+                .modules
+                .iter()
+                .filter(|module| matches!(module.source, Source::DeviceObject(_)))
+                .count(),
+        })
+    }
+}
