@@ -1,1 +1,44 @@
+//! Unwinds a stopped program, runs plans on it and shows their values.
+//!
+//! A [`Process`] wraps a [`Target`] and lists its [`Frame`]s. An [`Evaluator`] runs plans in one frame.
+//! Nothing here writes to the target: temporaries live in scratch memory of the evaluator's own.
 
+mod call_site;
+mod context;
+mod describe;
+mod dynamic;
+mod evaluator;
+mod frame;
+mod location;
+mod math;
+mod memory;
+#[cfg(test)]
+mod mock;
+mod native;
+mod process;
+mod reach;
+mod run;
+mod scratch;
+mod show;
+mod sycl;
+mod target;
+#[cfg(test)]
+mod tests;
+mod tls;
+mod unwind;
+mod variable;
+
+pub use describe::describe;
+pub use evaluator::{Evaluator, Saved, Value};
+pub use frame::Frame;
+pub use process::Process;
+pub use reach::Limits;
+pub use show::{Format, escape};
+pub use target::{LoadedModule, MemoryCause, MemoryError, RecordedFrame, Registers, Target, Thread};
+
+use offsight_resolver::{Code, Diagnostic, Span};
+
+/// A refusal whose place in the expression is filled in by the step that meets it.
+fn refusal(code: Code, message: impl Into<String>) -> Box<Diagnostic> {
+    Diagnostic::new(code, message, Span::default())
+}

@@ -1,0 +1,120 @@
+//! Runs plans in a frame, and keeps their results.
+
+use offsight_resolver::scalar::{self, Properties};
+use offsight_resolver::{Code, Db, Diagnostic, Kind, Outcome, Plan, Type};
+
+use crate::run::Runner;
+use crate::scratch::{Object, Scratch};
+use crate::show::Printer;
+use crate::{Format, Frame, Limits, Process, reach, refusal};
+
+#[derive(Clone, Copy)]
+pub struct Evaluator<'a> {
+    pub(crate) db: &'a dyn Db,
+    pub(crate) process: &'a Process,
+    pub(crate) frame: &'a Frame,
+}
+
+/// A plan's result. An object in the program's memory is read only when it is shown or saved.
+#[derive(Clone)]
+pub struct Value {
+    ty: Type,
+    /// A scalar's bits, or an object's address.
+    bits: u128,
+    scratch: Scratch,
+    notes: Vec<Diagnostic>,
+}
+
+/// A copy of a value, which outlives the stop that it was made at.
+#[derive(Clone)]
+pub struct Saved(Value);
+
+impl Value {
+    pub fn ty(&self) -> Type {
+        self.ty
+    }
+
+    /// What the result depends on that C++ or the debug info leaves open.
+    pub fn notes(&self) -> &[Diagnostic] {
+        &self.notes
+    }
+}
+
+impl Saved {
+    pub fn ty(&self) -> Type {
+        self.0.ty
+    }
+}
+
+impl<'a> Evaluator<'a> {
+    pub fn new(db: &'a dyn Db, process: &'a Process, frame: &'a Frame) -> Evaluator<'a> {
+        Evaluator { db, process, frame }
+    }
+
+    /// `inputs` are the values of the `$variables` that the plan was made with, in the same order.
+    pub fn run(&self, plan: &Plan, inputs: &[&Saved]) -> Outcome<Value> {
+        let mut runner = Runner::new(self, Scratch::default());
+        inputs.iter().for_each(|input| runner.scratch.adopt(&input.0.scratch));
+        let bits = runner.run(plan, inputs.iter().map(|input| input.0.bits))?;
+        let mut value = Value { ty: plan.ty, bits, scratch: runner.scratch, notes: runner.notes };
+        if let Some(alternative) = &plan.alternative {
+            let shown = |value: &Value| self.show(value, None).ok();
+            let other = self.run(alternative, inputs).ok().as_ref().and_then(shown);
+            if other != shown(&value) {
+                let outcome = other.map_or("there is no result".to_string(), |other| format!("the result is {other}"));
+                let message = format!(
+                    "this assumes an enum declared without `: unsigned`, which debug info does not record; with it, {outcome}"
+                );
+                value.notes.push(*refusal(Code::EnumPromotion, message));
+            }
+        }
+        Ok(value)
+    }
+
+    /// The value for people: escaped, and bounded in depth and length.
+    ///
+    /// A member that cannot be read says so in the text. A value of which nothing can be read is refused.
+    pub fn show(&self, value: &Value, format: Option<Format>) -> Outcome<String> {
+        Printer::new(Runner::new(self, value.scratch.clone()), format).print(value.ty, value.bits)
+    }
+
+    /// An arithmetic, enum or pointer value for programs: a decimal integer, or a `double` in digits that round-trip.
+    pub fn scalar(&self, value: &Value) -> Option<String> {
+        let ty = match value.ty.kind {
+            Kind::Pointer(_) if value.scratch.object_at(value.bits as u64).is_some() => None,
+            Kind::Arithmetic(_) | Kind::Enum(_) | Kind::Pointer(_) | Kind::Nullptr => value.ty.representation(self.db),
+            _ => None,
+        }?;
+        Some(match ty.is_float().then(|| scalar::to_f64(ty, value.bits)) {
+            Some(wide) if wide.is_nan() => "nan".to_string(),
+            Some(wide) => format!("{wide:?}"),
+            None => scalar::text(ty, value.bits),
+        })
+    }
+
+    /// Copies the object itself. What it points to in the program stays there.
+    pub fn save(&self, value: &Value) -> Outcome<Saved> {
+        let (ty, mut bits, mut scratch) = (value.ty, value.bits, value.scratch.clone());
+        let address = bits as u64;
+        if !ty.is_scalar() && !matches!(ty.kind, Kind::Function(_)) && scratch.object_at(address).is_none() {
+            let size = ty.size(self.db).ok_or_else(|| {
+                refusal(Code::IncompleteType, format!("a value of type `{}` cannot be kept", ty.spell(self.db)))
+            })?;
+            if ty.class().and_then(|class| class.layout(self.db)).is_some_and(|layout| layout.definition.is_none()) {
+                Runner::new(self, Scratch::default()).made_by_model(address, ty)?;
+            }
+            let mut copy = Object::zeroed(size)?;
+            scratch.copy(self.process.target(), address, size, &mut copy, 0)?;
+            bits = scratch.add(copy)?.into();
+        }
+        scratch.release(0, [bits as u64]);
+        Ok(Saved(Value { ty, bits, scratch, notes: Vec::new() }))
+    }
+
+    /// Reads all that the frame's variables and its unit's globals lead to, so that a recording target can note it.
+    ///
+    /// Use a process that has cached nothing yet. Returns whether the limits cut the reading short.
+    pub fn read_reachable(&self, limits: &Limits) -> bool {
+        reach::read_reachable(Runner::new(self, Scratch::default()), limits)
+    }
+}

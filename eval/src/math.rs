@@ -1,0 +1,135 @@
+//! The functions of `<math.h>`.
+//!
+//! Where Rust's standard library calls the system's, that is used, since it is most likely what the program linked.
+
+use offsight_resolver::scalar;
+use offsight_resolver::{Arithmetic, Code, Outcome};
+
+use crate::refusal;
+
+/// Their results need no rounding, so a wider type gives the same as `double` where its operands fit in one.
+const EXACT: [&str; 15] = [
+    "fabs",
+    "floor",
+    "ceil",
+    "trunc",
+    "round",
+    "rint",
+    "nearbyint",
+    "fmin",
+    "fmax",
+    "copysign",
+    "fmod",
+    "remainder",
+    "logb",
+    "signbit",
+    "isnan",
+];
+
+macro_rules! functions {
+    ($call:ident, $float:ty) => {
+        fn $call(name: &str, operands: &[$float]) -> Option<$float> {
+            type Library = libm::Libm<$float>;
+            Some(match (name, operands) {
+                ("sin", &[x]) => x.sin(),
+                ("cos", &[x]) => x.cos(),
+                ("tan", &[x]) => x.tan(),
+                ("asin", &[x]) => x.asin(),
+                ("acos", &[x]) => x.acos(),
+                ("atan", &[x]) => x.atan(),
+                ("sinh", &[x]) => x.sinh(),
+                ("cosh", &[x]) => x.cosh(),
+                ("tanh", &[x]) => x.tanh(),
+                ("asinh", &[x]) => Library::asinh(x),
+                ("acosh", &[x]) => Library::acosh(x),
+                ("atanh", &[x]) => Library::atanh(x),
+                ("exp", &[x]) => x.exp(),
+                ("exp2", &[x]) => x.exp2(),
+                ("exp10", &[x]) => <$float>::powf(10.0, x),
+                ("expm1", &[x]) => x.exp_m1(),
+                ("log", &[x]) => x.ln(),
+                ("log2", &[x]) => x.log2(),
+                ("log10", &[x]) => x.log10(),
+                ("log1p", &[x]) => x.ln_1p(),
+                ("logb", &[x]) if x == 0.0 || !x.is_finite() => x.abs().log2(),
+                ("logb", &[x]) => Library::ilogb(x) as $float,
+                ("ilogb", &[x]) => Library::ilogb(x) as $float,
+                ("sqrt", &[x]) => x.sqrt(),
+                ("cbrt", &[x]) => x.cbrt(),
+                ("erf", &[x]) => Library::erf(x),
+                ("erfc", &[x]) => Library::erfc(x),
+                ("tgamma", &[x]) => Library::tgamma(x),
+                ("lgamma", &[x]) => Library::lgamma(x),
+                ("fabs", &[x]) => x.abs(),
+                ("floor", &[x]) => x.floor(),
+                ("ceil", &[x]) => x.ceil(),
+                ("trunc", &[x]) => x.trunc(),
+                ("round", &[x]) => x.round(),
+                ("rint" | "nearbyint", &[x]) => x.round_ties_even(),
+                ("signbit", &[x]) => x.is_sign_negative().into(),
+                ("isnan", &[x]) => x.is_nan().into(),
+                ("atan2", &[y, x]) => y.atan2(x),
+                ("pow", &[x, y]) => x.powf(y),
+                ("hypot", &[x, y]) => x.hypot(y),
+                ("fmod", &[x, y]) => x % y,
+                ("remainder", &[x, y]) => Library::remainder(x, y),
+                ("fmin", &[x, y]) => x.min(y),
+                ("fmax", &[x, y]) => x.max(y),
+                ("fdim", &[x, y]) => Library::fdim(x, y),
+                ("copysign", &[x, y]) => x.copysign(y),
+                ("nextafter", &[x, y]) => Library::nextafter(x, y),
+                ("ldexp" | "scalbn", &[x, exponent]) => Library::ldexp(x, exponent as i32),
+                ("fma", &[x, y, z]) => x.mul_add(y, z),
+                _ => return None,
+            })
+        }
+    };
+}
+
+functions!(in_single, f32);
+functions!(in_double, f64);
+
+/// The operands and the result all have type `ty`.
+pub(crate) fn call(name: &str, ty: Arithmetic, operands: &[u128]) -> Outcome<u128> {
+    let widened: Vec<f64> = operands.iter().map(|bits| scalar::to_f64(ty, *bits)).collect();
+    let single = || in_single(name, &widened.iter().map(|value| *value as f32).collect::<Vec<_>>()).map(f64::from);
+    let fits_double = || operands.iter().zip(&widened).all(|(bits, value)| scalar::from_f64(ty, *value) == *bits);
+    let is_exact = |result: &f64| {
+        EXACT.contains(&name) || name == "sqrt" && *result == f64::from(*result as f32) && result * result == widened[0]
+    };
+    let result = match ty {
+        Arithmetic::Double => in_double(name, &widened),
+        Arithmetic::Float => single(),
+        Arithmetic::Half | Arithmetic::BFloat16 if name != "nextafter" => single(),
+        Arithmetic::LongDouble | Arithmetic::Float128 if fits_double() => in_double(name, &widened).filter(is_exact),
+        _ => None,
+    };
+    let unsupported = || {
+        refusal(Code::Unsupported, format!("offsight cannot compute `{name}` in `{}`", ty.text()))
+            .help("convert the operands to `double`")
+    };
+    Ok(scalar::from_f64(ty, result.ok_or_else(unsupported)?))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn computed(name: &str, ty: Arithmetic, operands: &[f64]) -> Option<f64> {
+        let operands: Vec<u128> = operands.iter().map(|value| scalar::from_f64(ty, *value)).collect();
+        call(name, ty, &operands).ok().map(|bits| scalar::to_f64(ty, bits))
+    }
+
+    #[test]
+    fn a_function_is_computed_in_its_operands_type() {
+        assert_eq!(computed("sqrt", Arithmetic::Float, &[2.0]), Some(std::f32::consts::SQRT_2.into()));
+        assert_eq!(computed("ldexp", Arithmetic::Double, &[1.5, 4.0]), Some(24.0));
+    }
+
+    #[test]
+    fn long_double_is_answered_only_where_double_is_exact() {
+        assert_eq!(computed("floor", Arithmetic::LongDouble, &[-2.5]), Some(-3.0));
+        assert_eq!(computed("sqrt", Arithmetic::LongDouble, &[6.25]), Some(2.5));
+        assert_eq!(computed("sqrt", Arithmetic::LongDouble, &[2.0]), None);
+    }
+}

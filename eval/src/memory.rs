@@ -1,0 +1,62 @@
+//! Reads the target's memory, and says why when it cannot.
+
+use offsight_resolver::{Code, Diagnostic, Outcome};
+
+use crate::{MemoryCause, MemoryError, Target, refusal};
+
+pub(crate) const PAGE: u64 = 4096;
+const UNMAPPED: &str = "the program has nothing mapped there";
+
+pub(crate) fn read(target: &dyn Target, address: u64, buffer: &mut [u8]) -> Outcome<()> {
+    if buffer.is_empty() {
+        return Ok(());
+    }
+    if address.checked_add(buffer.len() as u64).is_none() {
+        return Err(explain(MemoryError { address, cause: MemoryCause::Unmapped }));
+    }
+    target.read(address, buffer).map_err(explain)
+}
+
+/// An unsigned number of up to 16 bytes.
+pub(crate) fn number(target: &dyn Target, address: u64, size: u8) -> Outcome<u128> {
+    let mut bytes = [0; 16];
+    read(target, address, &mut bytes[..usize::from(size.min(16))])?;
+    Ok(u128::from_le_bytes(bytes))
+}
+
+pub(crate) fn word(target: &dyn Target, address: u64) -> Outcome<u64> {
+    Ok(number(target, address, 8)? as u64)
+}
+
+/// The word at this index of an array of words.
+pub(crate) fn word_at(target: &dyn Target, array: u64, index: u64) -> Outcome<u64> {
+    word(target, array.wrapping_add(index.wrapping_mul(8)))
+}
+
+pub(crate) fn no_process(what: &str) -> Box<Diagnostic> {
+    refusal(Code::NoProcess, format!("{what} needs a stopped program, and there is only an executable"))
+        .help("give a core with `--core`, or a process with `--pid`")
+}
+
+/// Whether a read failed because the address is bad, and not because the core is incomplete.
+pub(crate) fn is_unmapped(refusal: &Diagnostic) -> bool {
+    refusal.code == Code::NullDereference || refusal.code == Code::Unreadable && refusal.message.ends_with(UNMAPPED)
+}
+
+fn explain(MemoryError { address, cause }: MemoryError) -> Box<Diagnostic> {
+    let unreadable = |why: &str| refusal(Code::Unreadable, format!("cannot read memory at {address:#x}: {why}"));
+    match cause {
+        MemoryCause::NoProcess => no_process("reading memory"),
+        MemoryCause::Unmapped if address < PAGE => {
+            refusal(Code::NullDereference, format!("cannot read memory at {address:#x}: the pointer is null"))
+        }
+        MemoryCause::Unmapped => unreadable(UNMAPPED)
+            .help("the pointer may be dangling or not yet initialised"),
+        MemoryCause::NotDumped => unreadable("the core leaves it out")
+            .help("name the folder that holds the program's files with `--sysroot`, or dump more with /proc/PID/coredump_filter"),
+        MemoryCause::Truncated => unreadable("the core file is truncated")
+            .help("dump the core again with `ulimit -c unlimited` and enough disk space"),
+        MemoryCause::NotInSnapshot => refusal(Code::NotInSnapshot, format!("the memory at {address:#x} is not in this snapshot"))
+            .help("evaluate this on the core that the snapshot was made from"),
+    }
+}

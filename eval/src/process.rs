@@ -1,0 +1,68 @@
+//! A stopped program, with what was worked out about it so far.
+
+use std::ops::Range;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use offsight_image::Symbol;
+use offsight_resolver::{Module, Outcome};
+
+use crate::sycl::WorkItem;
+use crate::tls::Facts;
+use crate::unwind::Stack;
+use crate::{LoadedModule, Target};
+
+/// A [`Target`] together with the resolver's view of its modules. It caches stacks, so make a new one for each stop.
+pub struct Process {
+    target: Arc<dyn Target>,
+    modules: Vec<Module>,
+    /// Where each module is loaded, sorted, with the module's index.
+    extents: Vec<(Range<u64>, usize)>,
+    pub(crate) threads: Vec<ThreadState>,
+    pub(crate) facts: Facts,
+}
+
+#[derive(Default)]
+pub(crate) struct ThreadState {
+    pub stack: Mutex<Stack>,
+    pub work_item: OnceLock<Outcome<WorkItem>>,
+}
+
+impl Process {
+    /// `modules` stand for the target's modules, in the same order.
+    pub fn new(target: Arc<dyn Target>, modules: Vec<Module>) -> Process {
+        let mut extents = Vec::new();
+        for (index, loaded) in target.modules().iter().enumerate().take(modules.len()) {
+            let placed = |range: Range<u64>| range.start.wrapping_add(loaded.bias)..range.end.wrapping_add(loaded.bias);
+            extents.extend(loaded.image.elf().extents().into_iter().map(|range| (placed(range), index)));
+        }
+        extents.retain(|(range, _)| !range.is_empty());
+        extents.sort_unstable_by_key(|(range, _)| range.start);
+        let threads = target.threads().iter().map(|_| ThreadState::default()).collect();
+        Process { target, modules, extents, threads, facts: Facts::default() }
+    }
+
+    pub fn target(&self) -> &dyn Target {
+        &*self.target
+    }
+
+    pub(crate) fn modules(&self) -> impl Iterator<Item = (Module, &LoadedModule)> {
+        self.modules.iter().copied().zip(self.target.modules())
+    }
+
+    pub(crate) fn loaded(&self, module: Module) -> Option<&LoadedModule> {
+        self.modules().find(|(known, _)| *known == module).map(|(_, loaded)| loaded)
+    }
+
+    pub fn module_at(&self, address: u64) -> Option<(Module, &LoadedModule)> {
+        let (range, index) =
+            self.extents[..self.extents.partition_point(|(range, _)| range.start <= address)].last()?;
+        range.contains(&address).then(|| (self.modules[*index], &self.target.modules()[*index]))
+    }
+
+    /// The symbol that holds an address, and the offset into it.
+    pub fn symbol_at(&self, address: u64) -> Option<(Symbol<'_>, u64)> {
+        let (_, loaded) = self.module_at(address)?;
+        let address = address.wrapping_sub(loaded.bias);
+        loaded.image.symbol_at(address).map(|symbol| (symbol, address - symbol.address))
+    }
+}

@@ -1,0 +1,107 @@
+//! What a debugger, a core or a live process provides: memory, registers, modules and threads.
+
+use std::sync::Arc;
+
+use offsight_image::Image;
+
+/// A stopped program. Nothing here can change it.
+pub trait Target: Send + Sync {
+    /// Fills the whole buffer, or fails.
+    fn read(&self, address: u64, buffer: &mut [u8]) -> Result<(), MemoryError>;
+
+    /// The executable first, then libraries in the order in which the dynamic linker searches them, then device code.
+    fn modules(&self) -> &[LoadedModule];
+
+    /// The thread that stopped comes first.
+    fn threads(&self) -> &[Thread];
+
+    /// A stack that was unwound when the target was recorded, innermost frame first.
+    /// It stands in for unwinding through libraries that the recording leaves out.
+    fn recorded_stack(&self, _thread: usize) -> Option<&[RecordedFrame]> {
+        None
+    }
+
+    /// A number that was worked out from such libraries when the target was recorded.
+    fn recorded_fact(&self, _name: &str) -> Option<u64> {
+        None
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MemoryError {
+    /// The first byte that cannot be read.
+    pub address: u64,
+    pub cause: MemoryCause,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum MemoryCause {
+    /// The program has no memory there.
+    Unmapped,
+    /// The program had memory there, but neither the core nor a file that was found holds it.
+    NotDumped,
+    /// The core file ends before it.
+    Truncated,
+    NotInSnapshot,
+    /// There is only an executable.
+    NoProcess,
+}
+
+#[derive(Clone, Debug)]
+pub struct LoadedModule {
+    pub image: Arc<Image>,
+    /// What is added to the file's addresses.
+    pub bias: u64,
+    /// Code for an accelerator, such as a JIT-compiled SYCL kernel.
+    pub is_device: bool,
+    /// The address of the dynamic linker's `link_map` for it.
+    pub link_map: Option<u64>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Thread {
+    /// The system's id.
+    pub id: u32,
+    /// The signal that stopped it.
+    pub signal: Option<u32>,
+    pub registers: Registers,
+}
+
+#[derive(Clone, Debug)]
+pub struct RecordedFrame {
+    pub registers: Registers,
+    /// The pc is where a call returns to, not where the frame was interrupted.
+    pub is_after_call: bool,
+    /// The mangled name of the function, and the file name of its module.
+    pub symbol: Option<String>,
+    pub module: Option<String>,
+}
+
+/// The registers whose content is known, by DWARF number.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Registers(Vec<(u32, u128)>);
+
+impl Registers {
+    pub const SP: u32 = 7;
+    pub const PC: u32 = 16;
+    pub const FS_BASE: u32 = 58;
+
+    pub fn get(&self, number: u32) -> Option<u128> {
+        self.0.iter().find(|(known, _)| *known == number).map(|(_, content)| *content)
+    }
+
+    pub fn word(&self, number: u32) -> Option<u64> {
+        self.get(number).map(|content| content as u64)
+    }
+
+    /// `None` marks the content as lost.
+    pub fn set(&mut self, number: u32, content: Option<u128>) {
+        self.0.retain(|(known, _)| *known != number);
+        self.0.extend(content.map(|content| (number, content)));
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (u32, u128)> {
+        self.0.iter().copied()
+    }
+}
