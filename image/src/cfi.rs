@@ -69,7 +69,8 @@ fn entry_before(entries: &Entries, address: u64) -> Option<usize> {
 impl Cfi {
     pub fn new(elf: &Elf) -> Cfi {
         let address = |name| elf.section(name).map_or(0, |section| section.address());
-        let bases = BaseAddresses::default().set_eh_frame(address(".eh_frame")).set_eh_frame_hdr(address(".eh_frame_hdr"));
+        let bases =
+            BaseAddresses::default().set_eh_frame(address(".eh_frame")).set_eh_frame_hdr(address(".eh_frame_hdr"));
         Cfi {
             bases: bases.set_text(address(".text")).set_got(address(".got")),
             eh_frame: elf.contents(".eh_frame").unwrap_or(Bytes::EMPTY),
@@ -108,9 +109,13 @@ impl Cfi {
         let fde = section.fde_from_offset(&self.bases, offset.into(), S::cie_from_offset).ok()?;
         let mut context = Box::new(UnwindContext::new());
         let row = fde.unwind_info_for_address(section, &self.bases, &mut context, address).ok()?;
-        let decode = |at: &gimli::UnwindExpression<usize>| Some(expression::decode(at.get(section).ok()?.0, fde.cie().encoding(), None));
+        let decode = |at: &gimli::UnwindExpression<usize>| {
+            Some(expression::decode(at.get(section).ok()?.0, fde.cie().encoding(), None))
+        };
         let cfa = match row.cfa() {
-            gimli::CfaRule::RegisterAndOffset { register, offset } => CfaRule::Register { register: register.0.into(), offset: *offset },
+            gimli::CfaRule::RegisterAndOffset { register, offset } => {
+                CfaRule::Register { register: register.0.into(), offset: *offset }
+            }
             gimli::CfaRule::Expression(at) => CfaRule::Expression(decode(at)?),
         };
         let rule = |rule: &gimli::RegisterRule<usize>| {
@@ -124,7 +129,8 @@ impl Cfi {
                 _ => return None,
             })
         };
-        let registers = row.registers().map(|(register, how)| (register.0.into(), rule(how).unwrap_or(RegisterRule::Undefined)));
+        let registers =
+            row.registers().map(|(register, how)| (register.0.into(), rule(how).unwrap_or(RegisterRule::Undefined)));
         Some(UnwindRow { cfa, registers: registers.collect(), is_signal_frame: fde.is_signal_trampoline() })
     }
 }

@@ -22,7 +22,11 @@ fn with_options(mangled: &str, options: DemangleOptions) -> Option<String> {
 
 /// A symbol for people. One that is not mangled, or that the demangler cannot read, stays as it is.
 pub fn demangle(symbol: &str) -> String {
-    symbol.starts_with("_Z").then(|| with_options(symbol, DemangleOptions::new())).flatten().unwrap_or_else(|| symbol.to_string())
+    symbol
+        .starts_with("_Z")
+        .then(|| with_options(symbol, DemangleOptions::new()))
+        .flatten()
+        .unwrap_or_else(|| symbol.to_string())
 }
 
 /// Like [`demangle`], without parameters and result.
@@ -55,7 +59,10 @@ pub fn generic_signature(mangled: &str) -> Option<String> {
                 continue;
             }
             b'S' | b'A' => {
-                let id = bytes[at + 1..].iter().take_while(|byte| byte.is_ascii_digit() || byte.is_ascii_uppercase()).count();
+                let id = bytes[at + 1..]
+                    .iter()
+                    .take_while(|byte| byte.is_ascii_digit() || byte.is_ascii_uppercase())
+                    .count();
                 let is_array_of_parameter = bytes[at] == b'A' && id != digits(at + 1);
                 if bytes.get(at + 1 + id) == Some(&b'_') && !is_array_of_parameter {
                     length = id + 2;

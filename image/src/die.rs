@@ -149,7 +149,9 @@ impl<'a> Die<'a> {
     }
 
     pub fn linkage_name(&self) -> Option<&'a str> {
-        self.inherited(|die| die.string(gimli::DW_AT_linkage_name).or_else(|| die.string(gimli::DW_AT_MIPS_linkage_name)))
+        self.inherited(|die| {
+            die.string(gimli::DW_AT_linkage_name).or_else(|| die.string(gimli::DW_AT_MIPS_linkage_name))
+        })
     }
 
     pub fn is_declaration(&self) -> bool {
@@ -191,29 +193,38 @@ impl<'a> Die<'a> {
     pub fn descendants_with<F: Fn(DwTag) -> bool>(&self, wanted: F) -> impl Iterator<Item = Die<'a>> + use<'a, F> {
         let (info, unit) = (self.info, self.unit);
         let below = unit.node_at(self.id().offset).and_then(|at| unit.tree().get(at + 1..unit.tree()[at].end as usize));
-        below.unwrap_or_default().iter().filter(move |node| wanted(node.tag)).filter_map(move |node| Die::read(info, unit, node.offset))
+        below
+            .unwrap_or_default()
+            .iter()
+            .filter(move |node| wanted(node.tag))
+            .filter_map(move |node| Die::read(info, unit, node.offset))
     }
 
     /// The code that belongs to a unit, function or block.
     pub fn ranges(&self) -> Vec<Range<u64>> {
         if let Some(start) = self.address(gimli::DW_AT_low_pc).filter(|_| !self.has(gimli::DW_AT_ranges)) {
-            let end = self.address(gimli::DW_AT_high_pc).or_else(|| start.checked_add(self.unsigned(gimli::DW_AT_high_pc)?));
+            let end =
+                self.address(gimli::DW_AT_high_pc).or_else(|| start.checked_add(self.unsigned(gimli::DW_AT_high_pc)?));
             return end.map(|end| start..end).into_iter().collect();
         }
-        let list = self.value(gimli::DW_AT_ranges).and_then(|list| self.dwarf()?.attr_ranges(&self.unit.raw, list).ok()?);
+        let list =
+            self.value(gimli::DW_AT_ranges).and_then(|list| self.dwarf()?.attr_ranges(&self.unit.raw, list).ok()?);
         let Some(mut list) = list else { return Vec::new() };
         std::iter::from_fn(|| list.next().ok()?).map(|range| range.begin..range.end).collect()
     }
 
     /// An attribute that holds an expression or a location list.
     pub fn location(&self, name: DwAt) -> Option<Location> {
-        let decode = |expression: gimli::Expression<Reader>| expression::decode(expression.0, self.unit.raw.encoding(), Some(self));
+        let decode = |expression: gimli::Expression<Reader>| {
+            expression::decode(expression.0, self.unit.raw.encoding(), Some(self))
+        };
         let value = self.value(name)?;
         if let Some(expression) = value.exprloc_value() {
             return Some(Location::Everywhere(decode(expression)));
         }
         let mut list = self.dwarf()?.attr_locations(&self.unit.raw, value).ok()??;
-        let entries = std::iter::from_fn(|| list.next().ok()?).map(|entry| (entry.range.begin..entry.range.end, decode(entry.data)));
+        let entries = std::iter::from_fn(|| list.next().ok()?)
+            .map(|entry| (entry.range.begin..entry.range.end, decode(entry.data)));
         Some(Location::List(entries.collect()))
     }
 }

@@ -51,7 +51,10 @@ impl Sections {
         } else {
             std::thread::scope(|scope| {
                 let threads: Vec<_> = SECTIONS.iter().map(|id| scope.spawn(|| contents(id))).collect();
-                threads.into_iter().map(|thread| thread.join().unwrap_or_else(|_| Err("inflating failed".into()))).collect::<Result<_, _>>()
+                threads
+                    .into_iter()
+                    .map(|thread| thread.join().unwrap_or_else(|_| Err("inflating failed".into())))
+                    .collect::<Result<_, _>>()
             })
             .map(Sections)
         }
@@ -153,7 +156,8 @@ impl DebugInfo {
         let load = || {
             let sections = Sections::read(&self.search.package(&self.binary)?, true).ok()?;
             let index = gimli::DwarfPackage::load(|id| sections.reader(id), Reader::new(&[], LittleEndian)).ok()?;
-            let count = (index.tu_index.unit_count() as usize).min(sections.reader(SectionId::DebugTuIndex).ok()?.len());
+            let count =
+                (index.tu_index.unit_count() as usize).min(sections.reader(SectionId::DebugTuIndex).ok()?.len());
             Some(Package { index, type_units: (0..count).map(|_| OnceLock::new()).collect(), _sections: sections })
         };
         self.package.get_or_init(load).as_ref()
@@ -186,10 +190,17 @@ impl DebugInfo {
             None if file == SHARED => self.shared.as_ref(),
             None => Some(&self.main),
             Some(index) => match self.split.get(index as usize) {
-                Some(slot) => slot.get_or_init(|| self.load_split(self.unit(UnitId { file: MAIN, index })?).map(Box::new)).as_deref(),
+                Some(slot) => slot
+                    .get_or_init(|| self.load_split(self.unit(UnitId { file: MAIN, index })?).map(Box::new))
+                    .as_deref(),
                 None => {
                     let (package, row) = (self.package()?, index as usize - self.split.len());
-                    let load = || Some(DwarfFile::new(package.index.tu_sections(row as u32 + 1, &self.main.dwarf).ok()?, Vec::new()));
+                    let load = || {
+                        Some(DwarfFile::new(
+                            package.index.tu_sections(row as u32 + 1, &self.main.dwarf).ok()?,
+                            Vec::new(),
+                        ))
+                    };
                     package.type_units.get(row)?.get_or_init(load).as_ref()
                 }
             },
@@ -224,7 +235,8 @@ impl DebugInfo {
 
     /// Every unit that holds entries. This opens all split files.
     pub(crate) fn all_units(&self) -> Vec<UnitId> {
-        let mut all: Vec<UnitId> = (0..self.main.headers.len() as u32).flat_map(|index| self.contents_of(index)).collect();
+        let mut all: Vec<UnitId> =
+            (0..self.main.headers.len() as u32).flat_map(|index| self.contents_of(index)).collect();
         let shared = self.shared.as_ref().map_or(0, |shared| shared.headers.len() as u32);
         all.extend((0..shared).map(|index| UnitId { file: SHARED, index }));
         let packaged = self.package.get().and_then(Option::as_ref).map_or(0, |package| package.type_units.len() as u32);
@@ -273,7 +285,10 @@ impl DebugInfo {
         let mut listed = vec![false; headers.len()];
         let mut tables = self.main.dwarf.debug_aranges.headers();
         while let Ok(Some(table)) = tables.next() {
-            let Ok(index) = headers.binary_search_by_key(&table.debug_info_offset().0, |header| header.offset().0) else { continue };
+            let Ok(index) = headers.binary_search_by_key(&table.debug_info_offset().0, |header| header.offset().0)
+            else {
+                continue;
+            };
             let mut entries = table.entries();
             while let Ok(Some(entry)) = entries.next() {
                 listed[index] = true;

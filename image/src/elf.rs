@@ -128,12 +128,14 @@ impl Elf {
 
     pub fn build_id(&self) -> Option<BuildId> {
         let sections = self.sections.iter().filter(|section| section.header.sh_type(LE) == elf::SHT_NOTE);
-        let in_sections = sections.map(|Section { header, .. }| (header.sh_offset(LE), header.sh_size(LE), header.sh_addralign(LE)));
+        let in_sections =
+            sections.map(|Section { header, .. }| (header.sh_offset(LE), header.sh_size(LE), header.sh_addralign(LE)));
         let in_segments = self.segments.iter().filter(|segment| segment.kind == elf::PT_NOTE);
         in_sections.chain(in_segments.map(|segment| (segment.offset, segment.file_size, segment.alignment))).find_map(
             |(offset, size, alignment)| {
                 let data = self.bytes.part(offset, size)?;
-                let note = notes(&data, alignment).find(|note| note.owner == b"GNU" && note.kind == elf::NT_GNU_BUILD_ID)?;
+                let note =
+                    notes(&data, alignment).find(|note| note.owner == b"GNU" && note.kind == elf::NT_GNU_BUILD_ID)?;
                 Some(BuildId::from_binary(note.data))
             },
         )
@@ -180,16 +182,18 @@ impl Elf {
             return Ok(raw);
         };
         let mut plain = Vec::new();
-        if size > MAX_SECTION_SIZE.min(MAX_INFLATION * (packed.len() as u64 + 64)) || plain.try_reserve_exact(size as usize).is_err() {
+        if size > MAX_SECTION_SIZE.min(MAX_INFLATION * (packed.len() as u64 + 64))
+            || plain.try_reserve_exact(size as usize).is_err()
+        {
             return Err("claims to inflate to more than the limit");
         }
         let done = match method {
-            elf::ELFCOMPRESS_ZLIB => {
-                flate2::Decompress::new(true).decompress_vec(packed, &mut plain, flate2::FlushDecompress::Finish).is_ok()
-            }
-            elf::ELFCOMPRESS_ZSTD => {
-                zstd::Decoder::with_buffer(packed).and_then(|decoder| decoder.take(size).read_to_end(&mut plain)).is_ok()
-            }
+            elf::ELFCOMPRESS_ZLIB => flate2::Decompress::new(true)
+                .decompress_vec(packed, &mut plain, flate2::FlushDecompress::Finish)
+                .is_ok(),
+            elf::ELFCOMPRESS_ZSTD => zstd::Decoder::with_buffer(packed)
+                .and_then(|decoder| decoder.take(size).read_to_end(&mut plain))
+                .is_ok(),
             _ => return Err("is compressed by an unknown method"),
         };
         if done && plain.len() as u64 == size { Ok(plain.into()) } else { Err("does not inflate") }
@@ -197,10 +201,16 @@ impl Elf {
 
     /// Applies the relocations that occur in debug and unwind sections.
     fn relocate(&self, index: usize, data: Bytes) -> Bytes {
-        let applies = |section: &&Section| section.header.sh_type(LE) == elf::SHT_RELA && section.header.sh_info(LE) as usize == index;
+        let applies = |section: &&Section| {
+            section.header.sh_type(LE) == elf::SHT_RELA && section.header.sh_info(LE) as usize == index
+        };
         let Some(table) = self.sections.iter().find(applies) else { return data };
         let entries = self.raw(table).unwrap_or(Bytes::EMPTY);
-        let symbols = self.sections.get(table.header.sh_link(LE) as usize).and_then(|symbols| self.raw(symbols)).unwrap_or(Bytes::EMPTY);
+        let symbols = self
+            .sections
+            .get(table.header.sh_link(LE) as usize)
+            .and_then(|symbols| self.raw(symbols))
+            .unwrap_or(Bytes::EMPTY);
         let symbols = table_of::<elf::Sym64<LE>>(&symbols);
         let mut data = data.to_vec();
         for entry in table_of::<elf::Rela64<LE>>(&entries) {

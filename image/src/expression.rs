@@ -38,7 +38,10 @@ pub enum Op {
     PlusConstant(u64),
     Pick(u8),
     /// Goes on at the operation of this index; if conditional, only when the top is not zero.
-    Jump { to: usize, conditional: bool },
+    Jump {
+        to: usize,
+        conditional: bool,
+    },
     EntryValue(Expression),
     /// The value that the caller passed for this parameter, which was then removed.
     ParameterRef(DieId),
@@ -47,7 +50,10 @@ pub enum Op {
     StackValue,
     ImplicitValue(Vec<u8>),
     ImplicitPointer(DieId, i64),
-    Piece { bits: u64, offset: u64 },
+    Piece {
+        bits: u64,
+        offset: u64,
+    },
     /// Marks the value as not yet initialised.
     Uninitialised,
     Unsupported(gimli::DwOp),
@@ -64,7 +70,9 @@ impl Location {
     pub fn at(&self, address: u64) -> Option<&Expression> {
         match self {
             Location::Everywhere(expression) => Some(expression),
-            Location::List(list) => list.iter().find(|(range, _)| range.contains(&address)).map(|(_, expression)| expression),
+            Location::List(list) => {
+                list.iter().find(|(range, _)| range.contains(&address)).map(|(_, expression)| expression)
+            }
         }
     }
 }
@@ -88,7 +96,9 @@ fn decode_nested(bytes: Reader, encoding: gimli::Encoding, owner: Option<&Die<'_
         let op = wide_register(code, &mut rest).or_else(|| {
             let operation = Operation::parse(&mut rest, encoding).ok()?;
             match operation {
-                Operation::EntryValue { expression } if !nested => Some(Op::EntryValue(decode_nested(expression, encoding, owner, true))),
+                Operation::EntryValue { expression } if !nested => {
+                    Some(Op::EntryValue(decode_nested(expression, encoding, owner, true)))
+                }
                 Operation::Skip { target } | Operation::Bra { target } => {
                     let to = (bytes.len() - rest.len()).checked_add_signed(target.into())?;
                     Some(Op::Jump { to, conditional: code == gimli::DW_OP_bra })
@@ -151,7 +161,9 @@ fn translate(code: gimli::DwOp, operation: Operation<Reader>, owner: Option<&Die
             Op::Constant(u128::from_le_bytes(bits), base(base_type)?)
         }
         Register { register } => Op::Register(register.0.into()),
-        RegisterOffset { register, offset, base_type } => Op::RegisterOffset(register.0.into(), offset, base(base_type)?),
+        RegisterOffset { register, offset, base_type } => {
+            Op::RegisterOffset(register.0.into(), offset, base(base_type)?)
+        }
         FrameOffset { offset } => Op::FrameOffset(offset),
         CallFrameCFA => Op::CallFrameCfa,
         TLS => Op::ThreadLocal,
@@ -160,8 +172,8 @@ fn translate(code: gimli::DwOp, operation: Operation<Reader>, owner: Option<&Die
         Reinterpret { base_type } => Op::Reinterpret(base(base_type)?),
         PlusConstant { value } => Op::PlusConstant(value),
         Pick { index } => Op::Pick(index),
-        Drop | Swap | Rot | Abs | And | Div | Minus | Mod | Mul | Neg | Not | Or | Plus | Shl | Shr | Shra | Xor | Eq | Ge | Gt | Le
-        | Lt | Ne => Op::Stack(code),
+        Drop | Swap | Rot | Abs | And | Div | Minus | Mod | Mul | Neg | Not | Or | Plus | Shl | Shr | Shra | Xor
+        | Eq | Ge | Gt | Le | Lt | Ne => Op::Stack(code),
         StackValue => Op::StackValue,
         ImplicitValue { data } => Op::ImplicitValue(data.to_vec()),
         ImplicitPointer { value, byte_offset } => Op::ImplicitPointer(owner?.in_section(value)?.id(), byte_offset),

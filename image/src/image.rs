@@ -22,7 +22,20 @@ pub struct Image {
 /// Whether a file of this name is part of the C or C++ runtime.
 pub fn is_runtime_library(file_name: &str) -> bool {
     let stem = file_name.split(['.', '-']).next().unwrap_or_default();
-    let known = ["libc", "libm", "libpthread", "libdl", "librt", "ld", "libstdc++", "libc++", "libc++abi", "libgcc_s", "libunwind", "linux"];
+    let known = [
+        "libc",
+        "libm",
+        "libpthread",
+        "libdl",
+        "librt",
+        "ld",
+        "libstdc++",
+        "libc++",
+        "libc++abi",
+        "libgcc_s",
+        "libunwind",
+        "linux",
+    ];
     known.contains(&stem) && file_name.contains(".so")
 }
 
@@ -46,7 +59,11 @@ impl Image {
     }
 
     fn separate(&self) -> Option<&(PathBuf, Elf)> {
-        self.separate.get_or_init(|| if search::has_dwarf(&self.elf) { None } else { self.search.debug_file(&self.path, &self.elf) }).as_ref()
+        self.separate
+            .get_or_init(|| {
+                if search::has_dwarf(&self.elf) { None } else { self.search.debug_file(&self.path, &self.elf) }
+            })
+            .as_ref()
     }
 
     /// The file that holds the DWARF, if there is any. This does not read it.

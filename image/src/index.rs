@@ -73,15 +73,17 @@ impl Indexed<'_> {
 
 /// A name without its template arguments.
 pub fn base_name(name: &str) -> &str {
-    let symbol = name.strip_prefix("operator").filter(|rest| !rest.starts_with(|c: char| c.is_alphanumeric() || c == '_'));
+    let symbol =
+        name.strip_prefix("operator").filter(|rest| !rest.starts_with(|c: char| c.is_alphanumeric() || c == '_'));
     let skipped = match symbol {
         // A conversion function's type is part of its name.
         Some(symbol) if symbol.starts_with(' ') => return name,
         Some(symbol) => {
-            let longest = ["<=>", "<<=", "<=", "<<", "<"].into_iter().find(|prefix| match symbol.strip_prefix(prefix) {
-                Some(rest) => rest.is_empty() || rest.starts_with(['<', ' ']),
-                None => false,
-            });
+            let longest =
+                ["<=>", "<<=", "<=", "<<", "<"].into_iter().find(|prefix| match symbol.strip_prefix(prefix) {
+                    Some(rest) => rest.is_empty() || rest.starts_with(['<', ' ']),
+                    None => false,
+                });
             "operator".len() + longest.map_or(0, str::len)
         }
         None => 0,
@@ -146,15 +148,19 @@ fn scan(info: &DebugInfo, unit: &Unit, names: &mut UnitNames) -> Option<()> {
             let value = entries.read_attribute_inline(*specification).ok()?.raw_value();
             match (specification.name(), value) {
                 (gimli::DW_AT_name, _) => found.name = Some(value),
-                (gimli::DW_AT_specification | gimli::DW_AT_abstract_origin | gimli::DW_AT_import, _) => found.target = Some(value),
+                (gimli::DW_AT_specification | gimli::DW_AT_abstract_origin | gimli::DW_AT_import, _) => {
+                    found.target = Some(value)
+                }
                 (gimli::DW_AT_sibling, AttributeValue::UnitRef(sibling)) => found.sibling = Some(sibling),
                 (gimli::DW_AT_export_symbols, _) => found.is_inline = true,
                 (gimli::DW_AT_enum_class, _) => found.is_scoped = true,
                 _ => {}
             }
         }
-        let own_name = found.name.and_then(|name| str::from_utf8(dwarf.attr_string(&unit.raw, name).ok()?.slice()).ok());
-        let is_definition = found.target.is_some() && !matches!(tag, gimli::DW_TAG_imported_declaration | gimli::DW_TAG_imported_module);
+        let own_name =
+            found.name.and_then(|name| str::from_utf8(dwarf.attr_string(&unit.raw, name).ok()?.slice()).ok());
+        let is_definition = found.target.is_some()
+            && !matches!(tag, gimli::DW_TAG_imported_declaration | gimli::DW_TAG_imported_module);
         let name = match tag {
             gimli::DW_TAG_imported_module if own_name.is_none() => Some(DIRECTIVE),
             _ if is_indexed(tag) => own_name.or_else(|| info.follow(unit, found.target?)?.name()),
@@ -231,14 +237,18 @@ impl DebugInfo {
 
     /// Everything that a unit declares at namespace scope.
     pub fn declared_in(&self, unit: UnitId) -> impl Iterator<Item = (NamespacePath<'_>, Die<'_>)> {
-        let all = self.names_of(unit).into_iter().flat_map(move |names| names.entries.iter().map(move |entry| names.indexed(unit, entry)));
+        let all = self
+            .names_of(unit)
+            .into_iter()
+            .flat_map(move |names| names.entries.iter().map(move |entry| names.indexed(unit, entry)));
         all.filter_map(|indexed| Some((indexed.namespace?, self.die(indexed.id)?)))
     }
 }
 
 impl UnitNames {
     fn indexed(&self, unit: UnitId, entry: &Entry) -> Indexed<'_> {
-        let namespace = (entry.namespace != DEFINITION).then_some(NamespacePath { namespaces: &self.namespaces, at: entry.namespace });
+        let namespace = (entry.namespace != DEFINITION)
+            .then_some(NamespacePath { namespaces: &self.namespaces, at: entry.namespace });
         Indexed { id: DieId { unit, offset: entry.offset }, namespace, whole_hash: entry.whole_hash }
     }
 }

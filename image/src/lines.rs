@@ -36,7 +36,12 @@ impl LineTable {
         while let Ok(Some((_, row))) = all.next_row() {
             if !row.end_sequence() {
                 let line = row.line().map_or(0, |line| line.get() as u32);
-                rows.push(Row { address: row.address(), file: row.file_index() as u32, line, is_statement: row.is_stmt() });
+                rows.push(Row {
+                    address: row.address(),
+                    file: row.file_index() as u32,
+                    line,
+                    is_statement: row.is_stmt(),
+                });
             } else if let Some(first) = rows.first().filter(|first| first.address != 0) {
                 table.sequences.push((first.address..row.address(), std::mem::take(&mut rows)));
             } else {
@@ -48,12 +53,20 @@ impl LineTable {
     }
 
     fn row_at(&self, address: u64) -> Option<Row> {
-        let (range, rows) = self.sequences[..self.sequences.partition_point(|(range, _)| range.start <= address)].last()?;
+        let (range, rows) =
+            self.sequences[..self.sequences.partition_point(|(range, _)| range.start <= address)].last()?;
         let before = &rows[..rows.partition_point(|row| row.address <= address)];
         // Line 0 is code of no line: it goes with the line before.
         let mut known = before.iter().rev().filter(|row| row.line != 0 && range.contains(&address));
         let last = *known.clone().next()?;
-        Some(known.by_ref().take_while(|row| row.address == last.address).find(|row| row.is_statement).copied().unwrap_or(last))
+        Some(
+            known
+                .by_ref()
+                .take_while(|row| row.address == last.address)
+                .find(|row| row.is_statement)
+                .copied()
+                .unwrap_or(last),
+        )
     }
 }
 
@@ -80,10 +93,14 @@ impl DebugInfo {
     pub fn address_of_line(&self, file: &Path, line: u32) -> Option<(u32, u64)> {
         let in_unit = |unit: &Unit| {
             let count = unit.raw.line_program.as_ref()?.header().file_names().len() as u32;
-            let matching: Vec<u32> = (0..=count).filter(|index| self.file_path(unit, (*index).into()).is_some_and(|path| path.ends_with(file))).collect();
+            let matching: Vec<u32> = (0..=count)
+                .filter(|index| self.file_path(unit, (*index).into()).is_some_and(|path| path.ends_with(file)))
+                .collect();
             matching.first()?;
             let rows = unit.lines.get_or_init(|| LineTable::read(unit)).sequences.iter().flat_map(|(_, rows)| rows);
-            rows.filter(|row| row.is_statement && row.line >= line && matching.contains(&row.file)).map(|row| (row.line, row.address)).min()
+            rows.filter(|row| row.is_statement && row.line >= line && matching.contains(&row.file))
+                .map(|row| (row.line, row.address))
+                .min()
         };
         self.main_units().filter_map(in_unit).min()
     }

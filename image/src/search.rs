@@ -47,7 +47,8 @@ impl DebugSearch {
 
     /// The first of the files that has this build id, or else the user's debuginfod's copy.
     fn matching(&self, id: &BuildId, named: Vec<PathBuf>) -> Option<(PathBuf, Elf)> {
-        let candidates = self.by_build_id(id).into_iter().chain(named).chain(std::iter::once_with(|| debuginfod(id)).flatten());
+        let candidates =
+            self.by_build_id(id).into_iter().chain(named).chain(std::iter::once_with(|| debuginfod(id)).flatten());
         candidates.filter_map(|path| Some((path.clone(), open(&path)?))).find(|(_, elf)| {
             elf.build_id().as_ref() == Some(id) && (has_dwarf(elf) || elf.section(".debug_str").is_some())
         })
@@ -60,16 +61,22 @@ impl DebugSearch {
         let mut named = Vec::new();
         if let Some((name, _)) = &link {
             named.extend([folder.join(name), folder.join(".debug").join(name)]);
-            let original = self.sysroot.as_ref().and_then(|root| folder.strip_prefix(root).ok()).unwrap_or(relative(folder));
+            let original =
+                self.sysroot.as_ref().and_then(|root| folder.strip_prefix(root).ok()).unwrap_or(relative(folder));
             named.extend(self.roots().flat_map(|root| [root.join(original).join(name), root.join(name)]));
         }
         if let Some(id) = elf.build_id() {
             let name = path.file_name().unwrap_or_default();
-            named.extend(self.debug_dirs.iter().flat_map(|dir| [dir.join(name).with_added_extension("debug"), dir.join(name)]));
+            named.extend(
+                self.debug_dirs.iter().flat_map(|dir| [dir.join(name).with_added_extension("debug"), dir.join(name)]),
+            );
             return self.matching(&id, named);
         }
         let checksum = u32::from_le_bytes(*link?.1.last_chunk()?);
-        named.into_iter().filter_map(|path| Some((path.clone(), open(&path)?))).find(|(_, elf)| crc32fast::hash(&elf.bytes) == checksum)
+        named
+            .into_iter()
+            .filter_map(|path| Some((path.clone(), open(&path)?)))
+            .find(|(_, elf)| crc32fast::hash(&elf.bytes) == checksum)
     }
 
     /// The file into which dwz moved what several debug files share. `Err` names one that is missing.

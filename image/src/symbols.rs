@@ -84,7 +84,9 @@ impl Symbols {
 
     fn of(mut sorted: Vec<Symbol<'static>>, files: Vec<Bytes>) -> Symbols {
         // Among aliases the last one names the address: prefer a global, then the shortest.
-        sorted.sort_unstable_by_key(|symbol| (symbol.address, symbol.global, usize::MAX - symbol.name.len(), symbol.name));
+        sorted.sort_unstable_by_key(|symbol| {
+            (symbol.address, symbol.global, usize::MAX - symbol.name.len(), symbol.name)
+        });
         Symbols { sorted, by_name: OnceLock::new(), _files: files }
     }
 
@@ -94,7 +96,9 @@ impl Symbols {
 
     pub fn at(&self, address: u64) -> Option<Symbol<'_>> {
         let before = &self.sorted[..self.sorted.partition_point(|symbol| symbol.address <= address)];
-        let holds = |symbol: &&Symbol<'_>| symbol.kind != SymbolKind::ThreadLocal && address - symbol.address < symbol.size.max(1);
+        let holds = |symbol: &&Symbol<'_>| {
+            symbol.kind != SymbolKind::ThreadLocal && address - symbol.address < symbol.size.max(1)
+        };
         before.iter().rev().take(16).find(holds).copied()
     }
 

@@ -43,7 +43,9 @@ impl Unit {
             let mut nodes: Vec<Node> = Vec::new();
             let mut parent = NO_PARENT;
             let Ok(mut entries) = self.raw.entries_raw(None) else { return nodes };
-            while let (Ok(offset), Ok(abbreviation)) = (u32::try_from(entries.next_offset().0), entries.read_abbreviation()) {
+            while let (Ok(offset), Ok(abbreviation)) =
+                (u32::try_from(entries.next_offset().0), entries.read_abbreviation())
+            {
                 let next = nodes.len() as u32;
                 match abbreviation {
                     Some(abbreviation) => {

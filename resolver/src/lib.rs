@@ -1,1 +1,44 @@
+//! Resolves a C++ expression against debug info into a typed [`Plan`].
+//!
+//! The crate is a salsa database. It reads no target memory and knows no load address, so a plan
+//! holds for every stop that sees the same declarations.
+#![allow(non_upper_case_globals)]
 
+mod check;
+mod class;
+mod db;
+mod diagnostic;
+mod dwarf_types;
+mod function;
+mod lookup;
+mod lower;
+mod members;
+mod missing;
+mod models;
+mod names;
+mod plan;
+pub mod scalar;
+mod scope;
+mod spell;
+mod storage;
+mod suggest;
+mod templates;
+mod types;
+
+pub use check::{Completion, View, class_named, complete, plan, plan_variable, view};
+pub use class::{Base, BaseOffset, Class, Field, Layout};
+pub use db::{Database, Db, Entry, Module, Realm, Role};
+pub use diagnostic::{Code, Diagnostic, Outcome};
+pub use dwarf_types::{Enumeration, enumeration, type_of};
+pub use function::function_name;
+pub use lower::lower;
+pub use missing::Missing;
+pub use models::{ModelError, Models};
+pub use offsight_grammar::{Arithmetic, BinaryOp, Span};
+pub use plan::{
+    Bits, Category, Input, Native, Node, Plan, Query, Requirement, Retyping, Step, Store, Stored, UnaryStep, Via,
+};
+pub use scope::{Local, Scope};
+pub use storage::{Storage, Variable, variable};
+pub use suggest::{Suggestion, suggestion_block};
+pub use types::{Kind, Type};

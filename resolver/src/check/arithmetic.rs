@@ -1,0 +1,206 @@
+//! The built-in unary and binary operators.
+
+use std::sync::Arc;
+
+use offsight_grammar::{Arithmetic, BinaryOp, Span, UnaryOp};
+
+use super::Checker;
+use super::operand::{Detail, Lets, Operand};
+use super::standard::common_type;
+use crate::diagnostic::ill_formed;
+use crate::scalar::Properties;
+use crate::{Kind, Node, Outcome, Step, Type, plan};
+
+impl Checker<'_> {
+    /// The operand in the type that it is computed in. Half precision is computed as `float`.
+    fn widened(&mut self, operand: Operand, to: Arithmetic) -> Outcome<Node> {
+        match (&operand.detail, to.is_float() && to.size() == 2) {
+            (Detail::Unrounded(wide), true) => Ok(wide.clone()),
+            (_, true) => self
+                .standard_convert(operand, to.into())
+                .map(|half| plan::convert(to, Arithmetic::Float, half.step, half.span)),
+            (_, false) => Ok(self.standard_convert(operand, to.into())?.step),
+        }
+    }
+
+    fn computed(&self, ty: Arithmetic, span: Span, compute: impl FnOnce(Arithmetic) -> Node) -> Operand {
+        if ty.is_float() && ty.size() == 2 {
+            let wide = compute(Arithmetic::Float);
+            return Operand::prvalue(ty.into(), plan::convert(Arithmetic::Float, ty, wide.clone(), span), span)
+                .with(Detail::Unrounded(wide));
+        }
+        Operand::prvalue(ty.into(), compute(ty), span)
+    }
+
+    pub(super) fn builtin_unary(&mut self, op: UnaryOp, operand: Operand, span: Span) -> Outcome<Operand> {
+        if op == UnaryOp::Not {
+            let truth = self.condition(operand)?;
+            return Ok(Operand::prvalue(
+                Type::BOOL,
+                plan::binary(BinaryOp::Eq, Arithmetic::Bool, truth, plan::constant(0), span),
+                span,
+            ));
+        }
+        let operand = self.as_scalar(operand)?;
+        if op == UnaryOp::Deref {
+            return self.dereference(operand, span);
+        }
+        match (op, self.promoted_type(&operand)) {
+            (UnaryOp::Plus, Some(ty)) => self.standard_convert(operand, ty.into()),
+            (UnaryOp::Plus, None) if operand.ty.decayed(self.db).pointee(self.db).is_some() => self.rvalue(operand),
+            (UnaryOp::Minus, Some(ty)) => {
+                let value = self.widened(operand, ty)?;
+                Ok(self.computed(ty, span, |ty| plan::negate(ty, value, span)))
+            }
+            (UnaryOp::Complement, Some(ty)) if !ty.is_float() => {
+                let value = self.widened(operand, ty)?;
+                Ok(Operand::prvalue(
+                    ty.into(),
+                    plan::binary(BinaryOp::BitXor, ty, value, plan::constant(ty.wrap(u128::MAX)), span),
+                    span,
+                ))
+            }
+            _ => ill_formed(format!("`{}` does not apply to `{}`", op.text(), self.spell(operand.ty)), span),
+        }
+    }
+
+    pub(super) fn builtin_binary(
+        &mut self,
+        op: BinaryOp,
+        left: Operand,
+        right: Operand,
+        span: Span,
+    ) -> Outcome<Operand> {
+        use BinaryOp::*;
+        match op {
+            Comma => {
+                // An lvalue that is dropped is not read.
+                let first = left.step;
+                return Ok(Operand { declared: None, ..right.map(|second| Arc::new(Step::Then(first, second))) });
+            }
+            And | Or => {
+                let (left, right) = (self.condition(left)?, self.condition(right)?);
+                let step = if op == And {
+                    plan::choose(left, right, plan::constant(0))
+                } else {
+                    plan::choose(left, plan::constant(1), right)
+                };
+                return Ok(Operand::prvalue(Type::BOOL, step, span));
+            }
+            DotStar => return self.through_member_pointer(left, right, span),
+            ArrowStar => {
+                return self.dereference(left, span).and_then(|object| self.through_member_pointer(object, right, span));
+            }
+            _ => {}
+        }
+        let (left, right) = (self.as_scalar(left)?, self.as_scalar(right)?);
+        let types = (left.ty, right.ty);
+        let result = match (self.promoted_type(&left), self.promoted_type(&right)) {
+            _ if op == Spaceship => self.three_way(left, right, span)?,
+            (Some(a), Some(b)) => self.arithmetic(op, (left, a), (right, b), span)?,
+            _ if op.is_comparison() => self.compare_others(op, left, right, span)?,
+            (a, b) => self.pointer_arithmetic(op, (left, a), (right, b), span)?,
+        };
+        result.map_or_else(
+            || {
+                ill_formed(
+                    format!(
+                        "`{}` does not apply to `{}` and `{}`",
+                        op.text(),
+                        self.spell(types.0),
+                        self.spell(types.1)
+                    ),
+                    span,
+                )
+            },
+            Ok,
+        )
+    }
+
+    fn arithmetic(
+        &mut self,
+        op: BinaryOp,
+        (left, a): (Operand, Arithmetic),
+        (right, b): (Operand, Arithmetic),
+        span: Span,
+    ) -> Outcome<Option<Operand>> {
+        use BinaryOp::*;
+        if matches!(op, Rem | BitAnd | BitOr | BitXor | Shl | Shr) && (a.is_float() || b.is_float()) {
+            return Ok(None);
+        }
+        let (ty, right_type) = if matches!(op, Shl | Shr) { (a, b) } else { (common_type(a, b), common_type(a, b)) };
+        if op.is_comparison() {
+            let (left, right) = (self.standard_convert(left, ty.into())?, self.standard_convert(right, ty.into())?);
+            return Ok(Some(Operand::prvalue(Type::BOOL, plan::binary(op, ty, left.step, right.step, span), span)));
+        }
+        let (left, right) = (self.widened(left, ty)?, self.widened(right, right_type)?);
+        Ok(Some(self.computed(ty, span, |ty| plan::binary(op, ty, left, right, span))))
+    }
+
+    fn compare_others(&mut self, op: BinaryOp, left: Operand, right: Operand, span: Span) -> Outcome<Option<Operand>> {
+        let is_equality = matches!(op, BinaryOp::Eq | BinaryOp::Ne);
+        let (left, right) = (self.rvalue(left)?, self.rvalue(right)?);
+        let common = match (left.ty.kind, right.ty.kind) {
+            (Kind::Enum(_), Kind::Enum(_)) => left.ty.same_unqualified(self.db, right.ty).then_some(left.ty),
+            (Kind::Pointer(_), Kind::Pointer(_)) => self.composite_pointer(&left, &right),
+            _ => self.composite_pointer(&left, &right).filter(|_| is_equality),
+        };
+        let Some(common) = common else { return Ok(None) };
+        let (left, right) = (self.standard_convert(left, common)?, self.standard_convert(right, common)?);
+        Ok(Some(Operand::prvalue(
+            Type::BOOL,
+            plan::binary(op, self.representation(common), left.step, right.step, span),
+            span,
+        )))
+    }
+
+    fn pointer_arithmetic(
+        &mut self,
+        op: BinaryOp,
+        left: (Operand, Option<Arithmetic>),
+        right: (Operand, Option<Arithmetic>),
+        span: Span,
+    ) -> Outcome<Option<Operand>> {
+        let ((pointer, _), (other, integer)) =
+            if op == BinaryOp::Add && left.1.is_some() { (right, left) } else { (left, right) };
+        let (pointer, other) = (self.rvalue(pointer)?, self.rvalue(other)?);
+        let Some(element) = pointer.ty.pointee(self.db).filter(|_| matches!(op, BinaryOp::Add | BinaryOp::Sub)) else {
+            return Ok(None);
+        };
+        if integer.is_some_and(|ty| !ty.is_float()) {
+            let stride = self.size_of(element, span)?;
+            let index =
+                if op == BinaryOp::Add { other.step } else { plan::negate(Arithmetic::Int128, other.step, span) };
+            return Ok(Some(Operand::prvalue(pointer.ty, plan::element(pointer.step, index, stride), span)));
+        }
+        if op == BinaryOp::Add || !other.ty.pointee(self.db).is_some_and(|to| to.same_unqualified(self.db, element)) {
+            return Ok(None);
+        }
+        let stride = self.size_of(element, span)?;
+        let as_bytes = |pointer: Node| plan::retyped(pointer, plan::Retyping::Cast(Arithmetic::UnsignedLong.into()));
+        let bytes =
+            plan::binary(BinaryOp::Sub, Arithmetic::UnsignedLong, as_bytes(pointer.step), as_bytes(other.step), span);
+        let bytes = plan::convert(Arithmetic::UnsignedLong, Arithmetic::Long, bytes, span);
+        Ok(Some(Operand::prvalue(
+            Type::LONG,
+            plan::binary(BinaryOp::Div, Arithmetic::Long, bytes, plan::constant(stride.into()), span),
+            span,
+        )))
+    }
+
+    /// `<=>`, whose result is one of the standard library's ordering types.
+    fn three_way(&mut self, left: Operand, right: Operand, span: Span) -> Outcome<Option<Operand>> {
+        let is_bool = |operand: &Operand| operand.ty.arithmetic() == Some(Arithmetic::Bool);
+        let common = self.promoted_type(&left).zip(self.promoted_type(&right)).map(|(a, b)| common_type(a, b));
+        let narrows = common
+            .is_some_and(|common| !common.is_float() && (self.narrows(&left, common) || self.narrows(&right, common)));
+        if is_bool(&left) != is_bool(&right) || narrows {
+            return Ok(None);
+        }
+        let mut lets = Lets::default();
+        let (left, right) = (self.rvalue(left)?, self.rvalue(right)?);
+        let args = vec![self.share_operand(left, &mut lets), self.share_operand(right, &mut lets)];
+        self.builtin_binary(BinaryOp::Lt, args[0].clone(), args[1].clone(), span)?;
+        self.call_library_helper("_three_way", args, span).map(|ordering| Some(lets.around_operand(ordering)))
+    }
+}

@@ -1,0 +1,274 @@
+//! Calls: finding the candidates, and carrying out the one that was chosen.
+
+use std::sync::Arc;
+
+use offsight_grammar::{Expr, ExprKind, Name, Span};
+
+use super::entity::Entity;
+use super::find::{Found, Wanted};
+use super::operand::{Detail, Operand};
+use super::overload::{Call, Callee, Form, Target, Viable};
+use super::{Checker, Term, modelled};
+use crate::diagnostic::ill_formed;
+use crate::models::friend_key;
+use crate::names::{self, Namespace};
+use crate::templates::Argument;
+use crate::{Class, Code, Diagnostic, Kind, Missing, Node, Outcome, Step, Type, function};
+
+pub(super) fn callees(found: Found) -> Vec<Callee> {
+    let modelled = found.modelled.into_iter().filter(|modelled| modelled.item.is_function()).map(Callee::Modelled);
+    modelled.chain(found.entries.into_iter().map(Callee::Described)).collect()
+}
+
+impl Checker<'_> {
+    pub(super) fn arguments(&mut self, written: &[Expr]) -> Outcome<Vec<Operand>> {
+        let mut args = Vec::with_capacity(written.len());
+        for expr in written {
+            for term in self.expand(expr)? {
+                args.push(match term {
+                    Term::Value(value) => value,
+                    Term::Type(ty) => {
+                        return ill_formed(
+                            format!("`{}` is a type, and a value is needed here", self.spell(ty)),
+                            self.locate(expr.span),
+                        );
+                    }
+                });
+            }
+        }
+        Ok(args)
+    }
+
+    pub(super) fn call(&mut self, callee: &Expr, args: &[Expr], span: Span) -> Outcome<Term> {
+        let callable = match &callee.kind {
+            ExprKind::Dollar(name) if self.frame.is_some() => return self.intrinsic(name, args, span),
+            ExprKind::Name(name) if name.identifier() == Some("offsetof") && args.len() == 2 => {
+                return self.offset_of(&args[0], &args[1], span).map(Term::Value);
+            }
+            ExprKind::Name(name) => match self.entity(name, Wanted::Anything) {
+                Ok(Entity::Functions(found)) => return self.call_named(name, found, None, args, span).map(Term::Value),
+                Err(error) if error.code == Code::UnknownName && !name.is_qualified() => {
+                    return self.call_named(name, Found::default(), None, args, span).map(Term::Value);
+                }
+                Ok(Entity::Term(term)) => term,
+                _ => self.term(callee)?,
+            },
+            ExprKind::Member { object, arrow, member } => match self.member(object, *arrow, member, true, span)? {
+                (object, Entity::Functions(found)) => {
+                    return self.call_named(member, found, Some(object), args, span).map(Term::Value);
+                }
+                (object, entity) => Term::Value(self.member_operand(object, entity, member, span)?),
+            },
+            _ => self.term(callee)?,
+        };
+        match callable {
+            Term::Type(ty) => self.arguments(args).and_then(|args| self.construct(ty, args, false, span)),
+            Term::Value(value) => self
+                .arguments(args)
+                .and_then(|args| self.call_value(Operand { span: self.locate(callee.span), ..value }, args, span)),
+        }
+        .map(Term::Value)
+    }
+
+    fn offset_of(&mut self, ty: &Expr, member: &Expr, span: Span) -> Outcome<Operand> {
+        let (Term::Type(ty), ExprKind::Name(name)) = (self.term(ty)?, &member.kind) else {
+            return ill_formed("`offsetof` takes a class and the name of a member", span);
+        };
+        let found = self.find_name(name, Wanted::Anything, Some(ty))?;
+        if found.field.as_ref().is_none_or(|field| field.bits.is_some()) {
+            return Err(self.no_member(ty, name.last(), false));
+        }
+        let offset = self.field_of(Operand::lvalue(ty, crate::plan::constant(0), span), &found, span)?.step.constant();
+        offset.map_or_else(
+            || ill_formed("this member has no fixed offset", span),
+            |offset| Ok(Operand::constant(Type::SIZE, offset, span)),
+        )
+    }
+
+    fn call_named(
+        &mut self,
+        name: &Name,
+        found: Found,
+        object: Option<Operand>,
+        args: &[Expr],
+        span: Span,
+    ) -> Outcome<Operand> {
+        let last = name.last();
+        let explicit = last.args.as_ref().map(|args| self.template_arguments(args)).transpose()?;
+        let args = self.arguments(args)?;
+        let is_member = found.member_of.is_some();
+        let object = object.or_else(|| self.implicit_object(found.member_of.as_ref()?.0, span));
+        let mut all = callees(found);
+        if !is_member && !name.is_qualified() {
+            self.add_by_arguments(&last.identifier, &args, &mut all);
+        }
+        if all.is_empty() {
+            let found = self.find_in_namespace(Namespace::global(self.db), &last.identifier, Wanted::Anything);
+            all = callees(
+                Some(found)
+                    .filter(|found| !found.is_empty())
+                    .ok_or_else(|| self.unknown(name, self.locate(name.span())))?,
+            );
+        }
+        let form = if object.is_some() { Form::Method } else { Form::Function };
+        self.resolve(&Call { name: &last.identifier, explicit, object, args, form, span }, &all)
+    }
+
+    /// Calls a function that the standard library's models keep for the language itself.
+    pub(super) fn call_library_helper(&mut self, name: &str, args: Vec<Operand>, span: Span) -> Outcome<Operand> {
+        let helpers = modelled::in_namespace(self.db, Namespace::from_text(self.db, "std"), name)
+            .items
+            .iter()
+            .cloned()
+            .map(Callee::Modelled)
+            .collect::<Vec<_>>();
+        let frame = super::inline::Frame::of_namespace(Namespace::global(self.db), self.realm(), Vec::new(), span);
+        self.in_frame(frame, |checker| {
+            checker.resolve(&Call { name, explicit: None, object: None, args, form: Form::Function, span }, &helpers)
+        })
+    }
+
+    fn call_value(&mut self, callable: Operand, args: Vec<Operand>, span: Span) -> Outcome<Operand> {
+        if callable.ty.class().is_some() {
+            return self.member_operator("operator()", callable, args, span);
+        }
+        let Kind::Function(signature) = callable.ty.pointee(self.db).unwrap_or(callable.ty).kind else {
+            return ill_formed(format!("`{}` cannot be called", self.spell(callable.ty)), span);
+        };
+        let params = signature.params(self.db);
+        if args.len() < params.len() || args.len() > params.len() && !signature.variadic(self.db) {
+            return ill_formed(format!("this function takes {} arguments, not {}", params.len(), args.len()), span);
+        }
+        for (arg, param) in args.into_iter().zip(params) {
+            self.convert(arg, *param)?;
+        }
+        Ok(self.result(signature.result(self.db), self.needs_call("a function, through a pointer", span), span))
+    }
+
+    /// Argument-dependent lookup.
+    pub(super) fn add_by_arguments(&mut self, name: &str, args: &[Operand], into: &mut Vec<Callee>) {
+        let db = self.db;
+        let (mut classes, mut namespaces) = (Vec::<Class>::new(), Vec::new());
+        let mut pending: Vec<Type> = args.iter().rev().map(|arg| arg.ty).collect();
+        while let Some(ty) = pending.pop().filter(|_| classes.len() < 256) {
+            match ty.kind {
+                Kind::Pointer(to) | Kind::Array(to, _) | Kind::Reference(to) => pending.push(to.get(db)),
+                Kind::Enum(entry) => namespaces.push(names::parent(db, entry).namespace(db)),
+                Kind::Class(class) if !classes.contains(&class) => {
+                    classes.extend(
+                        class
+                            .subobjects(db)
+                            .iter()
+                            .map(|(class, _)| *class)
+                            .filter(|class| !classes.contains(class))
+                            .collect::<Vec<_>>(),
+                    );
+                    if self.frame.is_none() {
+                        pending.extend(
+                            modelled::arguments_of(db, class)
+                                .iter()
+                                .filter_map(|arg| if let Argument::Type(ty) = arg { Some(*ty) } else { None }),
+                        );
+                    }
+                }
+                _ => {}
+            }
+        }
+        for class in classes {
+            into.extend(self.modelled_members(class, &friend_key(name)).into_iter().map(Callee::Modelled));
+            namespaces.push(class.parent(db).namespace(db));
+        }
+        let mut seen = Vec::new();
+        for mut namespace in namespaces {
+            while namespace.path(db).last().is_some_and(|last| names::is_version_namespace(last)) {
+                namespace = namespace.parent(db).unwrap_or(namespace);
+            }
+            if !seen.contains(&namespace) {
+                seen.push(namespace);
+                into.extend(callees(self.find_functions(namespace, name)));
+            }
+        }
+    }
+
+    pub(super) fn needs_call(&self, what: &str, span: Span) -> Node {
+        let error = Diagnostic::new(
+            Code::NeedsCall,
+            format!("this calls {what}, and offsight cannot run the program's code"),
+            span,
+        );
+        Arc::new(Step::Refuse(error.help("write out what the function computes, or give it a model"), None))
+    }
+
+    /// Evaluates the operands first, so that the first fault in the order of evaluation is the one reported.
+    fn after_operands(&self, call: &Call<'_>, step: Node) -> Node {
+        let operands: Vec<&Operand> =
+            call.operands().filter(|operand| !matches!(operand.detail, Detail::Partial(_))).collect();
+        operands.into_iter().rfold(step, |rest, operand| Arc::new(Step::Then(operand.step.clone(), rest)))
+    }
+
+    fn refusal(&self, call: &Call<'_>, missing: Option<Arc<Missing>>, name: &str) -> Node {
+        let step = match missing {
+            Some(missing) => Arc::new(Step::Refuse(missing.diagnostic(), Some(missing))),
+            None => self.needs_call(&format!("`{name}`"), call.span),
+        };
+        self.after_operands(call, step)
+    }
+
+    pub(super) fn invoke(&mut self, call: &Call<'_>, chosen: Viable, callees: &[Callee]) -> Outcome<Operand> {
+        let (db, span) = (self.db, call.span);
+        self.met_function = true;
+        let (model, bindings) = match &chosen.target {
+            Target::Modelled(model, bindings) => (model, bindings),
+            Target::Described(entry) if function::function(db, *entry).is_deleted => {
+                return ill_formed(format!("`{}` is deleted", function::declarator(db, *entry)), span);
+            }
+            Target::Described(entry) => {
+                let is_constructor = matches!(call.form, Form::Constructor(_) | Form::Converting);
+                let ty = function::owner(db, *entry)
+                    .filter(|_| is_constructor)
+                    .map_or(function::function(db, *entry).result, Type::from);
+                let missing = self.missing(call, &chosen, &[], ty);
+                let step = self.refusal(call, missing, &function::declarator(db, *entry));
+                return Ok(self.result(ty, step, span));
+            }
+            // The result's type is only in the source.
+            Target::Uninstantiated(..) | Target::Builtin => {
+                return Err(self
+                    .missing(call, &chosen, &[], Type::VOID)
+                    .map_or_else(|| self.no_overload(call, callees), |missing| missing.diagnostic()));
+            }
+        };
+        let mut operands = Vec::new();
+        for (operand, conversion) in call.operands().zip(&chosen.conversions) {
+            operands.push(self.apply(operand.clone(), conversion.clone())?);
+        }
+        let has_object = call.object.is_some()
+            || matches!(call.form, Form::Operator)
+                && model.class.is_some()
+                && model.item.kind == crate::models::ItemKind::Function;
+        let object = has_object.then(|| operands.remove(0));
+        let result = self.inline(model, Some(bindings.clone()), object, operands, span)?;
+        if self.frame.is_some() {
+            return Ok(result);
+        }
+        let use_models = db.program().use_models(db);
+        let missing = if use_models && matches!(call.form, Form::Converting) {
+            None
+        } else {
+            self.missing(call, &chosen, callees, result.ty)
+        };
+        let partial = missing.clone().filter(|missing| missing.is_partial);
+        let result = match use_models {
+            true => result.map(|step| Arc::new(Step::Modelled(missing, step))),
+            false => {
+                let name = self.describe_target(call, &chosen);
+                let step = self.refusal(call, missing, name.trim_matches('`'));
+                result.map(|_| step)
+            }
+        };
+        Ok(match (partial, result.bits()) {
+            (Some(partial), _) => result.with(Detail::Partial(partial)),
+            (None, bits) => result.with(bits.map_or(Detail::None, Detail::Bits)),
+        })
+    }
+}

@@ -1,0 +1,274 @@
+//! Implicit conversion sequences: reference binding, conversions that classes define, and their order.
+
+use std::cmp::Ordering;
+
+use gimli::DW_TAG_subprogram;
+use offsight_grammar::{Arithmetic, Cv};
+
+use super::Checker;
+use super::operand::Operand;
+use super::overload::{Call, Callee, Form};
+use super::standard::Rank;
+use crate::diagnostic::ill_formed;
+use crate::models::CONVERSION;
+use crate::scalar::{self, Properties};
+use crate::{Category, Kind, Node, Outcome, Type, function, members};
+
+#[derive(Clone)]
+pub(super) struct Conversion {
+    pub rank: Rank,
+    /// May be a reference.
+    pub to: Type,
+    /// The result, where finding the conversion meant building it.
+    pub built: Option<Operand>,
+}
+
+impl Conversion {
+    pub fn new(rank: Rank, to: Type) -> Conversion {
+        Conversion { rank, to, built: None }
+    }
+
+    /// The argument is handed on as it is.
+    pub fn identity(argument: &Operand) -> Conversion {
+        Conversion { rank: Rank::Exact, to: Type::VOID, built: Some(argument.clone()) }
+    }
+}
+
+impl Checker<'_> {
+    /// With `by_user`, a constructor or a conversion function may take part.
+    pub(super) fn implicit(&mut self, from: &Operand, to: Type, by_user: bool) -> Option<Conversion> {
+        let db = self.db;
+        let target = to.without_reference(db);
+        let takes_temporaries = !matches!(to.kind, Kind::Reference(_)) || target.cv == Cv::CONST;
+        if let Some(items) = from.items() {
+            let built = self
+                .list_initialise(target.unqualified(), items.to_vec(), false, from.span)
+                .ok()
+                .filter(|_| takes_temporaries)?;
+            return Some(Conversion {
+                rank: if target.class().is_some() { Rank::User } else { Rank::Conversion(0) },
+                to,
+                built: Some(built),
+            });
+        }
+        if to.referent(db).is_some() {
+            let steps =
+                if from.ty.same_unqualified(db, target) { Some(0) } else { self.base_distance(from.ty, target) };
+            if let Some(steps) = steps {
+                let binds = match to.kind {
+                    Kind::Reference(_) => takes_temporaries || from.is_lvalue() && from.bits().is_none(),
+                    _ => !from.is_lvalue(),
+                };
+                let rank = if steps == 0 { Rank::Exact } else { Rank::Conversion(steps) };
+                return (binds && target.cv.contains(from.ty.cv)).then(|| Conversion::new(rank, to));
+            }
+        }
+        if let Some(rank) = self.standard_rank(from, target).filter(|_| takes_temporaries) {
+            return Some(Conversion::new(rank, to));
+        }
+        if !by_user {
+            return None;
+        }
+        let by_function =
+            from.ty.class().and_then(|_| self.by_conversion_function(from, target.unqualified(), false).ok()?);
+        let built = by_function.or_else(|| {
+            self.by_constructor(target.class()?, vec![from.clone()], Form::Converting, from.span).ok()?
+        })?;
+        (takes_temporaries || built.is_lvalue()).then_some(Conversion { rank: Rank::User, to, built: Some(built) })
+    }
+
+    /// Carries a conversion out. Nothing is ever written, so a scalar that a reference binds to stays a value.
+    pub(super) fn apply(&mut self, from: Operand, conversion: Conversion) -> Outcome<Operand> {
+        let target = conversion.to.without_reference(self.db);
+        match (conversion.built, conversion.to.referent(self.db)) {
+            (Some(built), _) => Ok(built),
+            (None, Some(_)) if from.ty.same_unqualified(self.db, target) => {
+                Ok(Operand { ty: from.ty.qualified(target.cv), ..from })
+            }
+            (None, Some(_)) => {
+                self.standard_convert(from, target).map(|bound| Operand { ty: bound.ty.qualified(target.cv), ..bound })
+            }
+            (None, None) if target.class().is_some() => {
+                self.standard_convert(from, target).and_then(|object| self.copy(object))
+            }
+            (None, None) => self.standard_convert(from, target),
+        }
+    }
+
+    pub(super) fn convert(&mut self, from: Operand, to: Type) -> Outcome<Operand> {
+        match self.implicit(&from, to, true) {
+            Some(conversion) => self.apply(from, conversion),
+            None => match from.items() {
+                Some(items) => self.list_initialise(to, items.to_vec(), false, from.span),
+                None => {
+                    ill_formed(format!("`{}` does not convert to `{}`", self.spell(from.ty), self.spell(to)), from.span)
+                }
+            },
+        }
+    }
+
+    /// The operand as a truth value, for which an explicit conversion will do.
+    pub(super) fn condition(&mut self, operand: Operand) -> Outcome<Node> {
+        let converted = match operand.ty.kind {
+            Kind::Class(class) => match self.by_conversion_function(&operand, Type::BOOL, true)? {
+                None if class.is_templated(self.db) => {
+                    return Err(self.no_operator("operator bool", &[operand.clone()], operand.span));
+                }
+                converted => converted,
+            },
+            Kind::Nullptr => Some(Operand::constant(Type::BOOL, 0, operand.span)),
+            _ => None,
+        };
+        converted.map_or_else(|| self.convert(operand, Type::BOOL), Ok).map(|truth| truth.step)
+    }
+
+    /// The conversion functions of a class and its bases, each with its result type and whether it is explicit.
+    fn conversion_functions(&mut self, from: &Operand) -> Vec<(Callee, Type, bool)> {
+        let db = self.db;
+        let mut all: Vec<(Callee, Type, bool)> = Vec::new();
+        for (class, _) in from.ty.class().map_or(&[][..], |class| class.subobjects(db)) {
+            let mut own = Vec::new();
+            let modelled = self.modelled_members(*class, CONVERSION);
+            for function in &modelled {
+                own.extend(
+                    self.modelled_conversion_type(function, from.span)
+                        .map(|ty| (Callee::Modelled(function.clone()), ty, function.item.is_explicit)),
+                );
+            }
+            let declared = (modelled.is_empty() && self.frame.is_none()).then(|| members::merged_members(db, *class));
+            for (_, entries) in declared.into_iter().flatten().filter(|(name, _)| {
+                name.starts_with("operator ")
+                    && !name.starts_with("operator new")
+                    && !name.starts_with("operator delete")
+            }) {
+                let functions = entries
+                    .iter()
+                    .filter(|entry| entry.die(db).tag() == DW_TAG_subprogram)
+                    .map(|entry| (*entry, function::function(db, *entry)));
+                let callable =
+                    functions.filter(|(_, function)| function.object.is_some_and(|cv| cv.contains(from.ty.cv)));
+                own.extend(
+                    callable.map(|(entry, function)| (Callee::Described(entry), function.result, function.is_explicit)),
+                );
+            }
+            for function in own {
+                if !all.iter().any(|(_, known, _)| {
+                    known.without_reference(db).same_unqualified(db, function.1.without_reference(db))
+                }) {
+                    all.push(function);
+                }
+            }
+        }
+        all
+    }
+
+    fn call_conversion(&mut self, from: &Operand, callee: Callee, ty: Type) -> Outcome<Operand> {
+        let name = format!("operator {}", ty.spell_for_source(self.db));
+        let call = Call {
+            name: &name,
+            explicit: None,
+            object: Some(from.clone()),
+            args: Vec::new(),
+            form: Form::Conversion(ty),
+            span: from.span,
+        };
+        let result = self.resolve(&call, &[callee])?;
+        if ty.referent(self.db).is_some() { Ok(result) } else { self.convert(result, ty) }
+    }
+
+    /// Converts a class object by its best conversion function.
+    pub(super) fn by_conversion_function(
+        &mut self,
+        from: &Operand,
+        to: Type,
+        explicit: bool,
+    ) -> Outcome<Option<Operand>> {
+        let mut ranked = Vec::new();
+        for (callee, ty, is_explicit) in self.conversion_functions(from) {
+            let rank = self.standard_rank(&self.result(ty, crate::plan::constant(1), from.span), to);
+            ranked.extend(
+                rank.filter(|rank| !is_explicit || explicit && *rank == Rank::Exact).map(|rank| (rank, callee, ty)),
+            );
+        }
+        ranked.sort_by_key(|(rank, ..)| *rank);
+        match &ranked[..] {
+            [] => Ok(None),
+            [(best, ..), (second, ..), ..] if best == second => ill_formed(
+                format!("`{}` converts to `{}` in more than one way", self.spell(from.ty), self.spell(to)),
+                from.span,
+            ),
+            [(_, callee, ty), ..] => self
+                .call_conversion(from, callee.clone(), *ty)
+                .and_then(|result| self.standard_convert(result, to))
+                .map(Some),
+        }
+    }
+
+    /// The scalar that a class operand of a built-in operator converts to, if there is exactly one.
+    pub(super) fn scalar_conversion(&mut self, operand: &Operand) -> Option<(Callee, Type)> {
+        let db = self.db;
+        let mut options = self
+            .conversion_functions(operand)
+            .into_iter()
+            .filter(|(_, ty, is_explicit)| !is_explicit && ty.without_reference(db).decayed(db).is_scalar());
+        options.next().filter(|_| options.next().is_none()).map(|(callee, ty, _)| (callee, ty))
+    }
+
+    pub(super) fn as_scalar(&mut self, operand: Operand) -> Outcome<Operand> {
+        match operand.ty.class().and_then(|_| self.scalar_conversion(&operand)) {
+            Some((callee, ty)) => self.call_conversion(&operand, callee, ty),
+            None => Ok(operand),
+        }
+    }
+
+    /// `Less` if `a` is the better conversion of `argument`.
+    pub(super) fn compare_conversions(&self, argument: &Operand, a: &Conversion, b: &Conversion) -> Ordering {
+        let db = self.db;
+        let is_move = |ty: Type| matches!(ty.kind, Kind::RvalueReference(_));
+        let referents = a.to.referent(db).zip(b.to.referent(db));
+        let by_binding = if referents.is_some() && argument.category != Category::Lvalue {
+            is_move(b.to).cmp(&is_move(a.to))
+        } else {
+            Ordering::Equal
+        };
+        let by_qualifiers = match referents.or_else(|| a.to.pointee(db).zip(b.to.pointee(db))) {
+            Some((x, y)) if x.same_unqualified(db, y) => y.cv.contains(x.cv).cmp(&x.cv.contains(y.cv)).reverse(),
+            _ => Ordering::Equal,
+        };
+        let are_related =
+            a.rank != Rank::User || a.to.without_reference(db).same_unqualified(db, b.to.without_reference(db));
+        a.rank.cmp(&b.rank).then(if are_related { by_binding.then(by_qualifiers) } else { Ordering::Equal })
+    }
+
+    /// Whether braces forbid the conversion because it may lose information.
+    pub(super) fn narrows(&mut self, from: &Operand, to: Arithmetic) -> bool {
+        let source = match from.ty.kind {
+            Kind::Arithmetic(source) => source,
+            Kind::Enum(_) => self.representation(from.ty),
+            _ => return to == Arithmetic::Bool && from.ty.class().is_none(),
+        };
+        let holds_all = match (source.is_float(), to.is_float()) {
+            (true, true) => to as u8 >= source as u8,
+            (true, false) => return true,
+            (false, true) => false,
+            _ if source == Arithmetic::Bool => true,
+            _ => {
+                to != Arithmetic::Bool
+                    && if source.is_signed() == to.is_signed() {
+                        to.size() >= source.size()
+                    } else {
+                        to.is_signed() && to.size() > source.size()
+                    }
+            }
+        };
+        let fits = |bits: u128| match scalar::convert(source, to, bits) {
+            Ok(converted) if source.is_float() => {
+                scalar::to_f64(to, converted).is_finite() || !scalar::to_f64(source, bits).is_finite()
+            }
+            Ok(converted) if to.is_float() => scalar::convert(to, source, converted) == Ok(bits),
+            converted => converted == Ok(bits),
+        };
+        // Debug info seldom says that a `const` local is a constant expression, so those get the benefit of the doubt.
+        !holds_all && !from.known().map_or(from.ty.cv.is_const && from.declared.is_some(), fits)
+    }
+}

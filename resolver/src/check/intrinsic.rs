@@ -1,0 +1,333 @@
+//! The `$` forms of the model language, for what a C++ expression cannot say. `docs/models.md` lists them.
+
+use std::sync::Arc;
+
+use offsight_grammar::{Arithmetic, BinaryOp, Expr, ExprKind, Literal, Span};
+
+use super::inline::Binding;
+use super::operand::{Lets, Operand};
+use super::{Checker, Term, modelled};
+use crate::diagnostic::ill_formed;
+use crate::scalar::Properties;
+use crate::templates::Argument;
+use crate::{Code, Diagnostic, Kind, Native, Node, Outcome, Step, Type};
+
+/// How many times `$each` and its kin may repeat an expression.
+const MAX_REPEATS: u64 = 4096;
+
+fn text_of(expr: &Expr) -> String {
+    match &expr.kind {
+        ExprKind::Literal(Literal::String(_, units)) => {
+            String::from_utf8_lossy(&units.iter().map(|unit| *unit as u8).collect::<Vec<u8>>()).into_owned()
+        }
+        _ => expr.to_string(),
+    }
+}
+
+fn binding_of(term: Term) -> Binding {
+    match term {
+        Term::Type(ty) => Binding::Argument(Argument::Type(ty)),
+        Term::Value(value) => Binding::Value(value),
+    }
+}
+
+impl Checker<'_> {
+    fn with_binding<T>(
+        &mut self,
+        name: &Expr,
+        binding: Binding,
+        work: impl FnOnce(&mut Self) -> Outcome<T>,
+    ) -> Outcome<T> {
+        let Some(name) = name.identifier() else {
+            return ill_formed(format!("expected a name to bind, found `{name}`"), self.locate(name.span));
+        };
+        self.bindings().push((name.to_string(), binding));
+        let result = work(self);
+        self.bindings().pop();
+        result
+    }
+
+    fn repeated<T>(
+        &mut self,
+        index: &Expr,
+        count: &Expr,
+        mut work: impl FnMut(&mut Self) -> Outcome<T>,
+    ) -> Outcome<Vec<T>> {
+        let (count, span) = (self.count(count)?, self.locate(index.span));
+        if count > MAX_REPEATS {
+            return Err(Diagnostic::new(
+                Code::Limit,
+                format!("a model would repeat an operation {count} times, and the limit is {MAX_REPEATS}"),
+                span,
+            ));
+        }
+        (0..count)
+            .map(|at| {
+                self.with_binding(index, Binding::Value(Operand::constant(Type::INT, at.into(), span)), &mut work)
+            })
+            .collect()
+    }
+
+    fn pack(&self, expr: &Expr) -> Option<Outcome<Vec<Term>>> {
+        match self.bound(expr.identifier()?)? {
+            Binding::Values(values) => Some(Ok(values.into_iter().map(Term::Value).collect())),
+            Binding::Arguments(args) => {
+                Some(args.into_iter().map(|arg| self.argument_term(arg, self.locate(expr.span))).collect())
+            }
+            _ => None,
+        }
+    }
+
+    /// One argument as written, which in a model may stand for several.
+    pub(super) fn expand(&mut self, expr: &Expr) -> Outcome<Vec<Term>> {
+        match &expr.kind {
+            ExprKind::Pack(inner) if let Some(terms) = self.pack(inner) => terms,
+            ExprKind::Call(callee, args)
+                if let (ExprKind::Dollar(name), [index, count, body], Some(_)) =
+                    (&callee.kind, &args[..], &self.frame)
+                    && name == "each" =>
+            {
+                Ok(self.repeated(index, count, |checker| checker.expand(body))?.concat())
+            }
+            _ => Ok(vec![self.term(expr)?]),
+        }
+    }
+
+    /// `pack[i]`, if `object` names a pack.
+    pub(super) fn pack_element(&mut self, object: &Expr, index: &[Expr]) -> Outcome<Option<Term>> {
+        let (Some(terms), [index]) = (self.pack(object), index) else { return Ok(None) };
+        let at = self.count(index)?;
+        terms?.into_iter().nth(at as usize).map_or_else(
+            || ill_formed(format!("`{object}` has no element {at}"), self.locate(object.span)),
+            |term| Ok(Some(term)),
+        )
+    }
+
+    /// A type, or a value's type.
+    fn type_operand(&mut self, expr: &Expr) -> Outcome<Type> {
+        Ok(match self.term(expr)? {
+            Term::Type(ty) => ty.without_reference(self.db),
+            Term::Value(value) => value.ty,
+        })
+    }
+
+    fn converted(&mut self, expr: &Expr, to: Type) -> Outcome<Node> {
+        self.value(expr).and_then(|value| self.convert(value, to)).map(|value| value.step)
+    }
+
+    fn read(&mut self, expr: &Expr) -> Outcome<Operand> {
+        self.value(expr).and_then(|value| self.rvalue(value))
+    }
+
+    pub(super) fn intrinsic(&mut self, name: &str, args: &[Expr], span: Span) -> Outcome<Term> {
+        let db = self.db;
+        let truth = |holds: bool| Ok(Term::Value(Operand::constant(Type::BOOL, holds.into(), span)));
+        match (name, args) {
+            ("if", [condition, then, rest @ ..]) if !rest.is_empty() => match (self.truth(condition)?, rest) {
+                (true, _) => self.term(then),
+                (false, [otherwise]) => self.term(otherwise),
+                (false, _) => self.intrinsic(name, rest, span),
+            },
+            ("let", [variable, value, rest @ ..]) if !rest.is_empty() => {
+                let mut lets = Lets::default();
+                let bound = match self.term(value)? {
+                    Term::Value(value) => Term::Value(self.share_operand(value, &mut lets)),
+                    ty => ty,
+                };
+                let body = self.with_binding(variable, binding_of(bound), |checker| {
+                    if let [body] = rest { checker.term(body) } else { checker.intrinsic(name, rest, span) }
+                })?;
+                Ok(if let Term::Value(body) = body { Term::Value(lets.around_operand(body)) } else { body })
+            }
+            ("type", [operand]) => self.type_operand(operand).map(|ty| Term::Type(ty.unqualified())),
+            ("argument", [operand, index]) => {
+                let (ty, index) = (self.type_operand(operand)?, self.count(index)?);
+                match ty.class().and_then(|class| modelled::arguments_of(db, class).get(index as usize)) {
+                    Some(argument) => self.argument_term(argument.clone(), span),
+                    None => ill_formed(format!("`{}` has no template argument {index}", self.spell(ty)), span),
+                }
+            }
+            ("same", [a, b]) => truth(self.type_operand(a)?.same_unqualified(db, self.type_operand(b)?)),
+            ("valid", [operand]) => truth(self.term(operand).is_ok()),
+            ("is", [operand, kind]) => {
+                let (ty, kinds) = (self.type_operand(operand)?, text_of(kind));
+                truth(kinds.split('|').any(|kind| self.has_kind(ty, kind.trim())))
+            }
+            ("error", [message]) => Err(Diagnostic::new(Code::Unsupported, text_of(message), span)),
+            _ => self.value_intrinsic(name, args, span).map(Term::Value),
+        }
+    }
+
+    /// `kind` is a category of types, or the qualified name of a class or template.
+    fn has_kind(&self, ty: Type, kind: &str) -> bool {
+        match kind {
+            "arithmetic" => ty.arithmetic().is_some(),
+            "integer" => ty.is_integral(),
+            "floating" => ty.arithmetic().is_some_and(Properties::is_float),
+            "signed" => ty.arithmetic().is_some_and(Properties::is_signed),
+            "pointer" => matches!(ty.kind, Kind::Pointer(_)),
+            "array" => matches!(ty.kind, Kind::Array(..)),
+            "enum" => matches!(ty.kind, Kind::Enum(_)),
+            "class" => ty.class().is_some(),
+            "const" => ty.cv.is_const,
+            _ => ty.class().is_some_and(|class| {
+                kind.strip_suffix(class.name(self.db)) == Some(&class.parent(self.db).qualifier(self.db))
+            }),
+        }
+    }
+
+    fn value_intrinsic(&mut self, name: &str, args: &[Expr], span: Span) -> Outcome<Operand> {
+        let db = self.db;
+        let native = |native, args, ty| Ok(Operand::prvalue(ty, Arc::new(Step::Native(native, args, span)), span));
+        let bytes = Type::VOID.qualified(offsight_grammar::Cv::CONST).pointer(db);
+        match (name, args) {
+            ("count", [pack]) if let Some(binding) = pack.identifier().and_then(|name| self.bound(name)) => {
+                let count = match binding {
+                    Binding::Values(values) => values.len(),
+                    Binding::Arguments(args) => args.len(),
+                    _ => 1,
+                };
+                Ok(Operand::constant(Type::INT, count as u128, span))
+            }
+            ("sum" | "product" | "all" | "any", [index, count, body]) => {
+                let (op, empty) = match name {
+                    "sum" => (BinaryOp::Add, Operand::constant(Type::INT, 0, span)),
+                    "product" => (BinaryOp::Mul, Operand::constant(Type::INT, 1, span)),
+                    "all" => (BinaryOp::And, Operand::constant(Type::BOOL, 1, span)),
+                    _ => (BinaryOp::Or, Operand::constant(Type::BOOL, 0, span)),
+                };
+                let mut terms = self.repeated(index, count, |checker| checker.read(body))?.into_iter();
+                let first = if empty.ty == Type::BOOL { None } else { terms.next() };
+                terms.try_fold(first.unwrap_or(empty), |so_far, next| self.binary(op, so_far, next, span))
+            }
+            ("fold", [index, count, state, first, next]) => {
+                let (mut value, mut lets) = (self.read(first)?, Lets::default());
+                self.repeated(index, count, |checker| {
+                    let shared = checker.share_operand(value.clone(), &mut lets);
+                    value = checker.with_binding(state, Binding::Value(shared), |checker| checker.read(next))?;
+                    Ok(())
+                })?;
+                Ok(lets.around_operand(value))
+            }
+            ("loop", [state @ .., condition, result]) if !state.is_empty() && state.len() % 3 == 0 => {
+                self.model_loop(state, condition, result, span)
+            }
+            ("index", [index, bound]) => {
+                let index =
+                    self.value(index).and_then(|index| self.as_scalar(index)).and_then(|index| self.rvalue(index))?;
+                // A negative index keeps its sign, for the message.
+                let index = if index.ty.is_integral() { index } else { self.convert(index, Type::SIZE)? };
+                let bound = self.converted(bound, Type::SIZE)?;
+                let checked = self.bounded(index.step, bound, span);
+                Ok(Operand::prvalue(
+                    Type::SIZE,
+                    crate::plan::convert(self.representation(index.ty), Arithmetic::UnsignedLong, checked, span),
+                    span,
+                ))
+            }
+            ("require", [condition, message, body]) => {
+                let body = self.value(body)?;
+                let step = self.require(condition, "", Some(&text_of(message)), body.step.clone())?;
+                Ok(body.map(|_| step))
+            }
+            ("sound", [condition, body]) => {
+                let (body, condition) =
+                    (self.value(body)?, self.value(condition).and_then(|value| self.condition(value))?);
+                let class = self
+                    .frame
+                    .as_ref()
+                    .and_then(|frame| frame.class)
+                    .map_or("object".into(), |class| format!("`{}`", self.spell(class.into())));
+                let message =
+                    format!("this {class} holds impossible values: it is uninitialised, destroyed or overwritten");
+                let requirement =
+                    Box::new(crate::Requirement { condition, code: Code::Corrupt, message, shown: Vec::new(), span });
+                Ok(body.map(|step| Arc::new(Step::Require(requirement, step))))
+            }
+            ("base", [object, index]) => {
+                let (object, index) = (self.value(object)?, self.count(index)?);
+                let Some(base) = object.ty.class().and_then(|class| class.bases(db).get(index as usize)) else {
+                    return ill_formed(format!("`{}` has no base {index}", self.spell(object.ty)), span);
+                };
+                let (ty, address) =
+                    (Type::from(base.class).qualified(object.ty.cv), self.follow(object.step, &[*base], span));
+                Ok(Operand::new(
+                    ty,
+                    object.category,
+                    crate::plan::retyped(address, crate::Retyping::Cast(ty.pointer(db))),
+                    span,
+                ))
+            }
+            ("as", [ty, object]) => {
+                let (ty, object) =
+                    (self.type_operand(ty)?, self.value(object).and_then(|object| self.materialise(object))?);
+                Ok(Operand::lvalue(ty, crate::plan::retyped(object.step, crate::Retyping::Cast(ty.pointer(db))), span))
+            }
+            ("math", [function, ty, rest @ ..]) => match self.type_operand(ty)?.arithmetic().filter(|ty| ty.is_float())
+            {
+                Some(ty) => native(
+                    Native::Math(text_of(function), ty),
+                    rest.iter().map(|arg| self.converted(arg, ty.into())).collect::<Outcome<_>>()?,
+                    ty.into(),
+                ),
+                None => ill_formed("`$math` needs a floating type", span),
+            },
+            ("compare" | "length" | "join", [text, rest @ ..]) => {
+                let text = self.read(text)?;
+                let Some(character) = text.ty.pointee(db).and_then(Type::arithmetic) else {
+                    return ill_formed(format!("`${name}` needs a pointer to characters"), span);
+                };
+                match (name, rest) {
+                    ("length", []) => native(Native::Length(character.size()), vec![text.step], Type::SIZE),
+                    ("compare", [other, count]) => native(
+                        Native::Compare(character),
+                        vec![text.step, self.converted(other, bytes)?, self.converted(count, Type::SIZE)?],
+                        Type::INT,
+                    ),
+                    ("join", [size, other, other_size]) => {
+                        let args = vec![
+                            text.step,
+                            self.converted(size, Type::SIZE)?,
+                            self.converted(other, bytes)?,
+                            self.converted(other_size, Type::SIZE)?,
+                        ];
+                        native(Native::Join, args, Type::from(character).pointer(db))
+                    }
+                    _ => ill_formed(format!("`${name}` takes another number of arguments"), span),
+                }
+            }
+            ("murmur", [data, size]) => native(
+                Native::MurmurHash,
+                vec![self.converted(data, bytes)?, self.converted(size, Type::SIZE)?],
+                Type::SIZE,
+            ),
+            ("work_item", [property, dimension]) => {
+                native(Native::WorkItem(text_of(property)), vec![self.converted(dimension, Type::SIZE)?], Type::SIZE)
+            }
+            _ => ill_formed(format!("there is no `${name}` that takes {} arguments", args.len()), span),
+        }
+    }
+
+    /// `$loop(name, first, next, …, condition, result)`.
+    fn model_loop(&mut self, state: &[Expr], condition: &Expr, result: &Expr, span: Span) -> Outcome<Operand> {
+        let known = self.bindings().len();
+        let mut build = || {
+            let mut started = Vec::new();
+            for [name, first, _] in state.as_chunks().0 {
+                let (first, slot) = (self.read(first)?, self.new_slot());
+                let variable = Operand::prvalue(first.ty, Arc::new(Step::Slot(slot)), span);
+                self.bindings().push((name.to_string(), Binding::Value(variable)));
+                started.push((slot, first));
+            }
+            let mut steps = Vec::new();
+            for ((slot, first), [.., next]) in started.into_iter().zip(state.as_chunks::<3>().0) {
+                steps.push((slot, first.step, self.converted(next, first.ty)?));
+            }
+            let condition = self.value(condition).and_then(|value| self.condition(value))?;
+            Ok(self.value(result)?.map(|result| Arc::new(Step::Loop { state: steps, condition, result, span })))
+        };
+        let result = build();
+        self.bindings().truncate(known);
+        result
+    }
+}

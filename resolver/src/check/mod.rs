@@ -1,0 +1,177 @@
+//! Checks an expression by the rules of C++, and builds its steps.
+//!
+//! Checking has no side effect beyond numbering slots, so a conversion or an overload can be tried and dropped.
+
+mod access;
+mod arithmetic;
+mod call;
+mod cast;
+mod complete;
+mod conditional;
+mod construct;
+mod deduce;
+mod display;
+mod entity;
+mod find;
+mod implicit;
+mod inline;
+mod intrinsic;
+mod literal;
+mod modelled;
+mod operand;
+mod operator;
+mod overload;
+mod query;
+mod report;
+mod standard;
+mod type_id;
+
+use offsight_grammar::{BinaryOp, Expr, ExprKind, Span, UnaryOp};
+
+pub use complete::{Completion, complete};
+pub use display::{View, view};
+use inline::Frame;
+pub(crate) use modelled::modelled_layout;
+use operand::Operand;
+pub use query::{class_named, plan, plan_variable};
+
+use crate::diagnostic::ill_formed;
+use crate::{Code, Db, Diagnostic, Input, Outcome, Realm, Scope, Type};
+
+/// How many subexpressions one plan may have, those of the models that it uses included.
+const MAX_TERMS: u32 = 2_000_000;
+
+/// What an expression's syntax may turn out to be.
+#[derive(Clone)]
+enum Term {
+    Type(Type),
+    Value(Operand),
+}
+
+struct Checker<'a> {
+    db: &'a dyn Db,
+    scope: Scope,
+    /// The user's text.
+    text: &'a str,
+    inputs: &'a [Input],
+    slots: u32,
+    terms: u32,
+    /// The model code that is being checked, if any.
+    frame: Option<Frame>,
+    trial: Option<modelled::Trial>,
+    /// Promote unscoped enums as if their underlying type was written out.
+    enums_are_fixed: bool,
+    met_unclear_enum: bool,
+    met_function: bool,
+    /// The offsets of members that took `<` for template arguments and turned out to be data.
+    data_members: Vec<u32>,
+}
+
+impl<'a> Checker<'a> {
+    fn new(db: &'a dyn Db, scope: Scope) -> Checker<'a> {
+        Checker {
+            db,
+            scope,
+            text: "",
+            inputs: &[],
+            slots: 0,
+            terms: 0,
+            frame: None,
+            trial: None,
+            enums_are_fixed: false,
+            met_unclear_enum: false,
+            met_function: false,
+            data_members: Vec::new(),
+        }
+    }
+
+    /// Model code works on the types of its object's program.
+    fn realm(&self) -> Realm {
+        self.frame.as_ref().map_or_else(|| self.scope.realm(self.db), |frame| frame.realm)
+    }
+
+    /// Where to report a fault. Inside a model, that is the user's call.
+    fn locate(&self, span: Span) -> Span {
+        self.frame.as_ref().map_or(span, |frame| frame.span)
+    }
+
+    fn spell(&self, ty: Type) -> String {
+        ty.spell(self.db)
+    }
+
+    fn value(&mut self, expr: &Expr) -> Outcome<Operand> {
+        match self.term(expr)? {
+            Term::Value(operand) => Ok(operand),
+            Term::Type(ty) => ill_formed(
+                format!("`{}` is a type, and a value is needed here", self.spell(ty)),
+                self.locate(expr.span),
+            ),
+        }
+    }
+
+    fn term(&mut self, expr: &Expr) -> Outcome<Term> {
+        self.terms += 1;
+        if self.terms > MAX_TERMS {
+            return Err(Diagnostic::new(
+                Code::Limit,
+                format!("the expression expands to more than {MAX_TERMS} terms"),
+                self.locate(expr.span),
+            ));
+        }
+        let span = self.locate(expr.span);
+        let mut term = stacker::maybe_grow(256 << 10, 4 << 20, || self.dispatch(expr, span))?;
+        if let Term::Value(operand) = &mut term {
+            operand.span = span;
+        }
+        Ok(term)
+    }
+
+    fn dispatch(&mut self, expr: &Expr, span: Span) -> Outcome<Term> {
+        let operand = match &expr.kind {
+            ExprKind::Name(name) => return self.name(name),
+            ExprKind::Type(ty) => return self.type_id(ty, span).map(Term::Type),
+            ExprKind::Paren(inner) => return self.term(inner),
+            ExprKind::Call(callee, args) => return self.call(callee, args, span),
+            ExprKind::Subscript(object, index) => return self.subscript(object, index, false, span),
+            ExprKind::Literal(literal) => self.literal(literal, span),
+            ExprKind::Dollar(name) => self.dollar(name, span),
+            ExprKind::This => self.this(span),
+            ExprKind::Unary(UnaryOp::AddressOf, operand) => self.address_of(operand, span),
+            ExprKind::Unary(
+                UnaryOp::PreIncrement | UnaryOp::PreDecrement | UnaryOp::PostIncrement | UnaryOp::PostDecrement,
+                _,
+            )
+            | ExprKind::Assign(..) => Err(write_refused(expr, span)),
+            ExprKind::Unary(op, operand) => self.value(operand).and_then(|operand| self.unary(*op, operand, span)),
+            ExprKind::Binary(BinaryOp::Repeat, first, count) => self.repeat(first, count, span),
+            ExprKind::Binary(op, left, right) => {
+                let (left, right) = (self.value(left)?, self.value(right)?);
+                self.binary(*op, left, right, span)
+            }
+            ExprKind::Conditional(condition, then, otherwise) => self.conditional(condition, then, otherwise, span),
+            ExprKind::Member { object, arrow, member } => self.member_value(object, *arrow, member, span),
+            ExprKind::Cast(kind, ty, operand) => {
+                let (to, operand) = (self.type_id(ty, span)?, self.value(operand)?);
+                self.cast(*kind, operand, to, span)
+            }
+            ExprKind::Construct { ty, braces, args } => self.construct_written(ty, args, *braces, span),
+            ExprKind::List(items) => self.arguments(items).map(|items| Operand::list(items, span)),
+            ExprKind::Sizeof(operand) => self.measure(operand, false, span),
+            ExprKind::Alignof(operand) => self.measure(operand, true, span),
+            ExprKind::Designated(..) => ill_formed("a designator needs a class type before its braces", span),
+            ExprKind::Pack(_) => ill_formed("`...` needs a parameter pack before it", span),
+        };
+        operand.map(Term::Value)
+    }
+}
+
+fn write_refused(expr: &Expr, span: Span) -> Box<Diagnostic> {
+    let refusal = Diagnostic::new(Code::Write, "this would write to the program, which offsight never does", span);
+    match &expr.kind {
+        ExprKind::Assign(_, target, _) | ExprKind::Unary(_, target) if matches!(target.kind, ExprKind::Dollar(_)) => {
+            Diagnostic::new(Code::Unsupported, "an assignment to a `$` variable must be the whole expression", span)
+        }
+        ExprKind::Assign(None, ..) => refusal.help("to compare, write `==`; to keep a value, write `$name = …`"),
+        _ => refusal,
+    }
+}

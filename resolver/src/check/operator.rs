@@ -1,0 +1,168 @@
+//! Operators on classes and enums, which may be overloaded.
+
+use offsight_grammar::{BinaryOp, Span, UnaryOp};
+
+use super::Checker;
+use super::call::callees;
+use super::find::Wanted;
+use super::implicit::Conversion;
+use super::operand::{Detail, Operand};
+use super::overload::{Call, Callee, Form, Target, Viable};
+use super::standard::Rank;
+use crate::{Kind, Outcome, Type};
+
+fn may_overload(operand: &Operand) -> bool {
+    matches!(operand.ty.kind, Kind::Class(_) | Kind::Enum(_))
+}
+
+enum Choice {
+    Function(Operand),
+    Builtin,
+    None,
+}
+
+impl Checker<'_> {
+    fn operator_candidates(&mut self, name: &str, operands: &[Operand], span: Span) -> Outcome<Vec<Callee>> {
+        let mut all = Vec::new();
+        if let Some(class) = operands[0].ty.class() {
+            all = callees(self.find_member(class, name, Wanted::Anything, span)?);
+        }
+        all.extend(callees(self.find_unqualified(name, Wanted::Anything, true, span)?));
+        self.add_by_arguments(name, operands, &mut all);
+        Ok(all)
+    }
+
+    /// The built-in operator as a candidate. It takes enums as they are, and classes through a conversion function.
+    fn builtin_candidate(&mut self, operands: &[Operand], is_comparison: bool) -> Option<Viable> {
+        let are_one_enum = is_comparison && matches!(operands, [a, b] if a.ty.same_unqualified(self.db, b.ty));
+        let mut conversions = Vec::new();
+        for operand in operands {
+            let rank = match operand.ty.kind {
+                Kind::Class(_) => self.scalar_conversion(operand).map(|_| Rank::User)?,
+                Kind::Enum(_) if are_one_enum => Rank::Exact,
+                Kind::Enum(entry) if crate::enumeration(self.db, entry).is_scoped => return None,
+                Kind::Enum(_) => Rank::Promotion,
+                _ if self.promoted_type(operand).is_some_and(|promoted| Some(promoted) != operand.ty.arithmetic()) => {
+                    Rank::Promotion
+                }
+                _ => Rank::Exact,
+            };
+            conversions.push(Conversion::new(rank, Type::VOID));
+        }
+        // It loses a tie, as an overload for an enum's own type takes its place.
+        Some(Viable { target: Target::Builtin, conversions, is_template: true })
+    }
+
+    fn choose_operator(
+        &mut self,
+        name: &str,
+        operands: &[Operand],
+        is_comparison: bool,
+        span: Span,
+    ) -> Outcome<Choice> {
+        let candidates = self.operator_candidates(name, operands, span)?;
+        let call = Call { name, explicit: None, object: None, args: operands.to_vec(), form: Form::Operator, span };
+        let mut viable = self.viable(&call, &candidates)?;
+        if viable.is_empty() && operands.iter().all(|operand| operand.ty.class().is_none()) {
+            return Ok(Choice::Builtin);
+        }
+        let has_model = viable.iter().any(|viable| matches!(viable.target, Target::Modelled(..)));
+        viable.extend(self.builtin_candidate(operands, is_comparison).filter(|_| !has_model));
+        Ok(match self.best(&call, viable)? {
+            Some(Viable { target: Target::Builtin, .. }) => Choice::Builtin,
+            Some(best) => Choice::Function(self.invoke(&call, best, &candidates)?),
+            None => Choice::None,
+        })
+    }
+
+    pub(super) fn overloaded_unary(&mut self, op: UnaryOp, operand: &Operand, span: Span) -> Outcome<Option<Operand>> {
+        // `&` is common, and seldom overloaded by anything but a member.
+        let is_declared = |checker: &Self| {
+            operand.ty.class().is_some_and(|class| {
+                class
+                    .subobjects(checker.db)
+                    .iter()
+                    .any(|(class, _)| crate::members::own_members(checker.db, *class).contains_key("operator&"))
+            })
+        };
+        if !may_overload(operand) || op == UnaryOp::AddressOf && !is_declared(self) {
+            return Ok(None);
+        }
+        match self.choose_operator(&format!("operator{}", op.text()), std::slice::from_ref(operand), false, span)? {
+            Choice::Function(result) => Ok(Some(result)),
+            Choice::None if operand.ty.class().is_some() && !matches!(op, UnaryOp::Not | UnaryOp::AddressOf) => {
+                Err(self.no_operator(&format!("operator{}", op.text()), std::slice::from_ref(operand), span))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    pub(super) fn unary(&mut self, op: UnaryOp, operand: Operand, span: Span) -> Outcome<Operand> {
+        self.overloaded_unary(op, &operand, span)?.map_or_else(|| self.builtin_unary(op, operand, span), Ok)
+    }
+
+    pub(super) fn binary(&mut self, op: BinaryOp, left: Operand, right: Operand, span: Span) -> Outcome<Operand> {
+        use BinaryOp::*;
+        if op == DotStar || !may_overload(&left) && !may_overload(&right) || op == Comma && self.frame.is_some() {
+            return self.builtin_binary(op, left, right, span);
+        }
+        let (name, operands) = (format!("operator{}", op.text()), [left, right]);
+        let choice = self.choose_operator(&name, &operands, op.is_comparison() || op == Spaceship, span)?;
+        let has_class = operands.iter().any(|operand| operand.ty.class().is_some());
+        match choice {
+            Choice::Function(result) => return Ok(result),
+            _ if has_class && let Some(result) = self.rewritten(op, &operands, span)? => return Ok(result),
+            Choice::None if has_class && !matches!(op, Comma | And | Or | ArrowStar) => {
+                return Err(self.no_operator(&name, &operands, span));
+            }
+            _ => {}
+        }
+        let [left, right] = operands;
+        self.builtin_binary(op, left, right, span)
+    }
+
+    /// C++20 also finds `==` reversed, `!=` as `==`, and the relations as `<=>`.
+    fn rewritten(&mut self, op: BinaryOp, [left, right]: &[Operand; 2], span: Span) -> Outcome<Option<Operand>> {
+        let name = match op {
+            BinaryOp::Eq | BinaryOp::Ne => "operator==",
+            _ if op.is_comparison() => "operator<=>",
+            _ => return Ok(None),
+        };
+        for (reversed, operands) in [(false, [left.clone(), right.clone()]), (true, [right.clone(), left.clone()])] {
+            let Choice::Function(result) = self.choose_operator(name, &operands, true, span)? else { continue };
+            let zero = Operand::constant(Type::INT, 0, span).with(Detail::Zero);
+            return match op {
+                BinaryOp::Eq => Ok(result),
+                BinaryOp::Ne => self.unary(UnaryOp::Not, result, span),
+                _ if reversed => self.binary(op, zero, result, span),
+                _ => self.binary(op, result, zero, span),
+            }
+            .map(Some);
+        }
+        Ok(None)
+    }
+
+    /// `[]`, `()` and `->`, which can only be members.
+    pub(super) fn member_operator(
+        &mut self,
+        name: &str,
+        object: Operand,
+        args: Vec<Operand>,
+        span: Span,
+    ) -> Outcome<Operand> {
+        let found = self.find_in_type(object.ty, name, Wanted::Anything, span)?;
+        if found.is_empty() {
+            return match &args[..] {
+                [index] if name == "operator[]" && self.scalar_conversion(&object).is_some() => {
+                    let pointer = self.as_scalar(object)?;
+                    self.builtin_subscript(pointer, index.clone(), false, span)
+                }
+                _ => Err(self.no_operator(name, &[vec![object], args].concat(), span)),
+            };
+        }
+        self.resolve(
+            &Call { name, explicit: None, object: Some(object), args, form: Form::Method, span },
+            &callees(found),
+        )
+    }
+}

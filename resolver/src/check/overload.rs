@@ -1,0 +1,268 @@
+//! Overload resolution, over the functions of the debug info and those of the models.
+
+use std::cmp::Ordering;
+
+use offsight_grammar::{Cv, Span};
+
+use super::Checker;
+use super::implicit::Conversion;
+use super::inline::Bindings;
+use super::modelled::Modelled;
+use super::operand::Operand;
+use super::standard::Rank;
+use crate::function::{self, Body};
+use crate::models::ItemKind;
+use crate::names;
+use crate::templates::{self, Argument};
+use crate::types::same_parameters;
+use crate::{Class, Code, Diagnostic, Entry, Outcome, Type};
+
+#[derive(Clone)]
+pub(super) enum Callee {
+    Described(Entry),
+    Modelled(Modelled),
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Form {
+    /// `f(x)`, with the qualifiers that were written before the name.
+    Function,
+    /// `object.f(x)`.
+    Method,
+    /// The first argument is the object of those candidates that are members.
+    Operator,
+    Constructor(Class),
+    /// A constructor that must not be explicit, and takes its argument without a user's conversion.
+    Converting,
+    Conversion(Type),
+}
+
+pub(super) struct Call<'a> {
+    pub name: &'a str,
+    pub explicit: Option<Vec<Argument>>,
+    pub object: Option<Operand>,
+    pub args: Vec<Operand>,
+    pub form: Form,
+    pub span: Span,
+}
+
+#[derive(Clone)]
+pub(super) enum Target {
+    Described(Entry),
+    /// Another instance of the template that this entry is an instance of.
+    Uninstantiated(Entry, Vec<Argument>),
+    Modelled(Modelled, Bindings),
+    Builtin,
+}
+
+#[derive(Clone)]
+pub(super) struct Viable {
+    pub target: Target,
+    /// One for the object, if the call has one, and one for each argument.
+    pub conversions: Vec<Conversion>,
+    pub is_template: bool,
+}
+
+impl Call<'_> {
+    /// The object, if any, then the arguments.
+    pub fn operands(&self) -> impl Iterator<Item = &Operand> {
+        self.object.iter().chain(&self.args)
+    }
+
+    /// The object and the arguments, as a member or another function sees them.
+    pub fn split(&self, is_member: bool) -> (Option<&Operand>, &[Operand]) {
+        match (self.form, self.args.split_first()) {
+            (Form::Operator, Some((first, rest))) if is_member => (Some(first), rest),
+            _ => (self.object.as_ref(), &self.args),
+        }
+    }
+}
+
+impl Checker<'_> {
+    /// One entry for each function: units and using-declarations repeat them.
+    pub(super) fn distinct_functions(&self, entries: &[Entry]) -> Vec<Entry> {
+        let db = self.db;
+        let mut distinct: Vec<Entry> = Vec::new();
+        let mut by_name: rustc_hash::FxHashMap<&Option<String>, Vec<usize>> = Default::default();
+        for &entry in entries.iter().filter(|entry| entry.die(db).tag() == gimli::DW_TAG_subprogram) {
+            let own = function::function(db, entry);
+            let is_same = |other: &usize| {
+                let (theirs, other) = (function::function(db, distinct[*other]), distinct[*other]);
+                (own.object, own.needs_rvalue) == (theirs.object, theirs.needs_rvalue)
+                    && same_parameters(db, &own.params, &theirs.params)
+                    && (function::owner(db, entry).is_some()
+                        || names::parent(db, entry) == names::parent(db, other)
+                        || entry.die(db).linkage_name() == other.die(db).linkage_name())
+            };
+            let namesakes = by_name.entry(names::own_name(db, entry)).or_default();
+            if !namesakes.iter().any(is_same) {
+                namesakes.push(distinct.len());
+                distinct.push(entry);
+            }
+        }
+        distinct
+    }
+
+    fn object_conversion(
+        &mut self,
+        object: &Operand,
+        class: Class,
+        cv: Cv,
+        needs_rvalue: Option<bool>,
+    ) -> Option<Conversion> {
+        let is_related = self.base_distance(object.ty, class.into()).is_some() && cv.contains(object.ty.cv);
+        let suits = needs_rvalue.is_none_or(|rvalue| rvalue != object.is_lvalue() || !rvalue && cv == Cv::CONST);
+        (is_related && suits).then(|| {
+            Conversion::new(Rank::Exact, Type::from(class).qualified(cv).reference(self.db, needs_rvalue == Some(true)))
+        })
+    }
+
+    fn described_viable(&mut self, call: &Call<'_>, entry: Entry) -> Option<Viable> {
+        let db = self.db;
+        let function = function::function(db, entry);
+        let is_constructor = matches!(call.form, Form::Constructor(_) | Form::Converting);
+        let is_member = function.object.is_some() && !is_constructor;
+        let (object, args) = call.split(is_member);
+        let is_converting = matches!(call.form, Form::Converting);
+        if args.len() < function.params.len()
+            || args.len() > function.params.len() && !function.variadic
+            || is_converting && function.is_explicit
+        {
+            return None;
+        }
+        let mut conversions = Vec::new();
+        match (object, function.object.filter(|_| is_member)) {
+            (Some(object), Some(cv)) => conversions.push(self.object_conversion(
+                object,
+                function::owner(db, entry)?,
+                cv,
+                function.needs_rvalue,
+            )?),
+            (Some(object), None) => conversions.push(Conversion::identity(object)),
+            (None, Some(_)) => return None,
+            (None, None) => {}
+        }
+        let (target, params) = match function.is_template {
+            true => self.deduce_described(call, entry, args)?,
+            false if call.explicit.is_some() => return None,
+            false => (Target::Described(entry), function.params.clone()),
+        };
+        for (index, arg) in args.iter().enumerate() {
+            conversions.push(match params.get(index) {
+                Some(param) => self.implicit(arg, *param, !is_converting)?,
+                None => Conversion { rank: Rank::Ellipsis, ..Conversion::identity(arg) },
+            });
+        }
+        Some(Viable { target, conversions, is_template: function.is_template })
+    }
+
+    fn modelled_viable(&mut self, call: &Call<'_>, function: &Modelled) -> Outcome<Option<Viable>> {
+        let is_constructor = matches!(call.form, Form::Constructor(_) | Form::Converting);
+        let is_member = function.class.is_some() && function.item.kind == ItemKind::Function && !is_constructor;
+        let (object, args) = call.split(is_member);
+        let is_converting = matches!(call.form, Form::Converting);
+        if is_member && object.is_none() || is_converting && function.item.is_explicit {
+            return Ok(None);
+        }
+        let Some((bindings, mut conversions)) = self.deduce_modelled(function, call, args, !is_converting)? else {
+            return Ok(None);
+        };
+        conversions.splice(0..0, object.map(Conversion::identity));
+        Ok(Some(Viable { target: Target::Modelled(function.clone(), bindings), conversions, is_template: true }))
+    }
+
+    /// Whether the function is the library's own, which the model stands for.
+    fn is_stood_for(&self, entry: Entry, model: &Modelled) -> bool {
+        let db = self.db;
+        let outermost = names::parent(db, entry).namespace(db).path(db).first();
+        match (function::owner(db, entry), outermost) {
+            (Some(owner), _) => model.class.is_some_and(|class| {
+                self.base_distance(owner.into(), class.into())
+                    .or(self.base_distance(class.into(), owner.into()))
+                    .is_some()
+            }),
+            (None, Some(outermost)) => {
+                Some(outermost) == model.namespace.path(db).first() || outermost.starts_with("__")
+            }
+            // A function of the C library, which has no mangled name.
+            (None, None) => {
+                entry.die(db).linkage_name().is_none()
+                    && !matches!(function::body(db, entry), Body::At(module, _) if module.role(db) != crate::Role::Runtime)
+            }
+        }
+    }
+
+    /// The viable candidates. Where a model applies, the functions that it stands for are left out.
+    pub(super) fn viable(&mut self, call: &Call<'_>, callees: &[Callee]) -> Outcome<Vec<Viable>> {
+        let (mut viable, mut described) = (Vec::new(), Vec::new());
+        for callee in callees {
+            match callee {
+                Callee::Modelled(function) => viable.extend(self.modelled_viable(call, function)?),
+                Callee::Described(entry) => described.push(*entry),
+            }
+        }
+        let models: Vec<Modelled> = viable
+            .iter()
+            .filter_map(
+                |viable| if let Target::Modelled(model, _) = &viable.target { Some(model.clone()) } else { None },
+            )
+            .collect();
+        described.retain(|entry| !models.iter().any(|model| self.is_stood_for(*entry, model)));
+        for entry in self.distinct_functions(&described) {
+            viable.extend(self.described_viable(call, entry));
+        }
+        // Each instance in the debug info proposes the instance that the call needs.
+        let exists = |name: &str, args: &[Argument], all: &[Viable]| {
+            all.iter().any(|other| matches!(other.target, Target::Described(entry) if function::function(self.db, entry).name == name && templates::is_instance_for(self.db, entry, args)))
+        };
+        let mut kept: Vec<Viable> = Vec::new();
+        for candidate in &viable {
+            let is_repeat = match &candidate.target {
+                Target::Uninstantiated(entry, args) => {
+                    exists(&function::function(self.db, *entry).name, args, &viable)
+                        || kept.iter().any(|known| matches!(&known.target, Target::Uninstantiated(_, theirs) if templates::same_arguments(self.db, args, theirs)))
+                }
+                _ => false,
+            };
+            kept.extend((!is_repeat).then(|| candidate.clone()));
+        }
+        Ok(kept)
+    }
+
+    fn is_better(&self, call: &Call<'_>, a: &Viable, b: &Viable) -> bool {
+        let orders = || {
+            call.operands()
+                .zip(a.conversions.iter().zip(&b.conversions))
+                .map(|(operand, (a, b))| self.compare_conversions(operand, a, b))
+        };
+        orders().all(Ordering::is_le) && (orders().any(Ordering::is_lt) || !a.is_template && b.is_template)
+    }
+
+    /// The best of the viable candidates. Among a model's that are equally good, the first one written wins.
+    pub(super) fn best(&self, call: &Call<'_>, viable: Vec<Viable>) -> Outcome<Option<Viable>> {
+        let mut unbeaten =
+            viable.iter().filter(|candidate| !viable.iter().any(|other| self.is_better(call, other, candidate)));
+        let Some(first) = unbeaten.next() else { return Ok(None) };
+        let is_modelled = |viable: &Viable| matches!(viable.target, Target::Modelled(..));
+        match unbeaten.find(|other| !is_modelled(first) || !is_modelled(other)) {
+            None => Ok(Some(first.clone())),
+            Some(other) => {
+                let message = format!(
+                    "the call is ambiguous: it may mean {} or {}",
+                    self.describe_target(call, first),
+                    self.describe_target(call, other)
+                );
+                Err(Diagnostic::new(Code::Ambiguous, message, call.span)
+                    .help("cast the arguments to the parameters' types"))
+            }
+        }
+    }
+
+    pub(super) fn resolve(&mut self, call: &Call<'_>, callees: &[Callee]) -> Outcome<Operand> {
+        let viable = self.viable(call, callees)?;
+        match self.best(call, viable)? {
+            Some(best) => self.invoke(call, best, callees),
+            None => Err(self.no_overload(call, callees)),
+        }
+    }
+}

@@ -1,0 +1,185 @@
+//! The entry points: from text or a variable to a finished plan.
+
+use std::sync::Arc;
+
+use offsight_grammar::{
+    BinaryOp, Expr, ExprKind, IntegerSuffix, Literal, Name, NameKind, Oracle, Span, UnaryOp, parse_expression,
+    parse_type,
+};
+
+use super::operand::Operand;
+use super::{Checker, Term};
+use crate::{
+    Category, Class, Code, Db, Diagnostic, Entry, Input, Kind, Missing, Node, Outcome, Plan, Query, Realm, Scope, Step,
+    Type, Via, plan as steps,
+};
+
+/// How many members' `<` may turn out to be comparisons; each costs another parse.
+const MAX_REPARSES: usize = 64;
+
+#[salsa::interned]
+struct Request<'db> {
+    #[returns(copy)]
+    scope: Scope,
+    text: String,
+    inputs: Vec<Input>,
+}
+
+/// The plan for an expression, or for a type's name. `inputs` are the `$variables` that the text names.
+pub fn plan(db: &dyn Db, scope: Scope, text: &str, inputs: &[Input]) -> Outcome<Arc<Plan>> {
+    planned(db, Request::new(db, scope, text, inputs))
+}
+
+#[salsa::tracked(returns(clone), lru = 4096)]
+fn planned<'db>(db: &'db dyn Db, request: Request<'db>) -> Outcome<Arc<Plan>> {
+    let checker = |enums_are_fixed| Checker {
+        text: request.text(db),
+        inputs: request.inputs(db),
+        enums_are_fixed,
+        ..Checker::new(db, request.scope(db))
+    };
+    let mut first = checker(false);
+    let mut plan = first.query()?;
+    if first.met_unclear_enum {
+        plan.alternative = checker(true).query().ok().filter(|other| other.root != plan.root).map(Box::new);
+    }
+    Ok(Arc::new(plan))
+}
+
+/// The plan that reads one variable, even if another hides its name.
+#[salsa::tracked(returns(clone))]
+pub fn plan_variable(db: &dyn Db, entry: Entry) -> Outcome<Arc<Plan>> {
+    let mut checker = Checker::new(db, Scope::of_entry(db, entry));
+    let operand = checker.variable(entry, Span::default());
+    checker.finish(operand).map(Arc::new)
+}
+
+/// The class that a demangled name, such as a vtable's, stands for.
+pub fn class_named(db: &dyn Db, realm: Realm, name: &str) -> Option<Class> {
+    named_class(db, realm, name.to_string())
+}
+
+#[salsa::tracked(returns(copy))]
+fn named_class(db: &dyn Db, realm: Realm, name: String) -> Option<Class> {
+    let ty = parse_type(&name, &mut offsight_grammar::NoScope).ok()?;
+    Checker::new(db, Scope::global(db, realm))
+        .type_id(&ty, Span::default())
+        .ok()?
+        .class()
+        .filter(|class| class.entry(db).is_some())
+}
+
+impl Oracle for Checker<'_> {
+    fn kind(&mut self, name: &Name) -> NameKind {
+        self.name_kind(name)
+    }
+
+    fn is_data_member(&mut self, offset: u32) -> bool {
+        self.data_members.contains(&offset)
+    }
+}
+
+/// Splits `$name = …`, `$name += …` and `++$name` into the name and its new value.
+fn assignment(expr: &Expr) -> Option<(&str, Expr)> {
+    let one = || {
+        Expr::new(
+            ExprKind::Literal(Literal::Integer {
+                value: 1,
+                decimal: true,
+                unsigned: false,
+                suffix: IntegerSuffix::None,
+            }),
+            expr.span,
+        )
+    };
+    let (op, target, value) = match &expr.kind {
+        ExprKind::Assign(op, target, value) => (*op, target, (**value).clone()),
+        ExprKind::Unary(UnaryOp::PreIncrement, target) => (Some(BinaryOp::Add), target, one()),
+        ExprKind::Unary(UnaryOp::PreDecrement, target) => (Some(BinaryOp::Sub), target, one()),
+        _ => return None,
+    };
+    let ExprKind::Dollar(name) = &target.kind else { return None };
+    Some((
+        name,
+        op.map_or_else(
+            || value.clone(),
+            |op| Expr::new(ExprKind::Binary(op, target.clone(), Box::new(value.clone())), expr.span),
+        ),
+    ))
+}
+
+impl Checker<'_> {
+    fn query(&mut self) -> Outcome<Plan> {
+        loop {
+            let known = self.data_members.len();
+            self.slots = self.inputs.len() as u32;
+            let text = self.text;
+            let outcome = parse_expression(text, self).map_err(Box::from).and_then(|expr| self.whole(&expr));
+            if outcome.is_ok() || self.data_members.len() == known || known >= MAX_REPARSES {
+                return outcome;
+            }
+        }
+    }
+
+    fn whole(&mut self, expr: &Expr) -> Outcome<Plan> {
+        if let Some((name, value)) = assignment(expr) {
+            if !name.starts_with(|c: char| c.is_alphabetic() || c == '_') || self.register(name, expr.span).is_some() {
+                return Err(Diagnostic::new(
+                    Code::Write,
+                    format!("`${name}` cannot be changed; choose another name"),
+                    expr.span,
+                ));
+            }
+            let value = self.value(&value)?;
+            return Ok(Plan { query: Query::Assign(name.to_string()), ..self.finish(value)? });
+        }
+        match self.term(expr)? {
+            Term::Value(operand) => self.finish(operand),
+            Term::Type(ty) => {
+                Ok(Plan { query: Query::Type, ty, ..self.finish(Operand::constant(Type::VOID, 0, expr.span))? })
+            }
+        }
+    }
+
+    pub(super) fn finish(&mut self, operand: Operand) -> Outcome<Plan> {
+        let category = operand.category;
+        let is_read = operand.ty.is_scalar() || operand.items().is_some();
+        let operand = if is_read { Operand { ty: operand.ty, ..self.rvalue(operand)? } } else { operand };
+        let root = if operand.ty.kind == Kind::Void {
+            Arc::new(Step::Then(operand.step, steps::constant(0)))
+        } else {
+            operand.step
+        };
+        let (mut via, mut missing) = (Via::Builtin, Vec::new());
+        if self.met_function {
+            survey(&root, &mut via, &mut missing);
+            let whole: Vec<Span> = missing.iter().map(|missing| missing.span).collect();
+            missing.retain(|own| {
+                !own.is_partial || !whole.iter().any(|span| span.start == own.span.start && span.end > own.span.end)
+            });
+        }
+        let category = if operand.ty.kind == Kind::Void { Category::Prvalue } else { category };
+        Ok(Plan {
+            query: Query::Value,
+            ty: operand.ty,
+            root,
+            category,
+            slots: self.slots,
+            via,
+            missing,
+            alternative: None,
+        })
+    }
+}
+
+fn survey(step: &Node, via: &mut Via, found: &mut Vec<Arc<Missing>>) {
+    stacker::maybe_grow(64 << 10, 1 << 20, || step.children().into_iter().for_each(|child| survey(child, via, found)));
+    if let Step::Modelled(..) = **step {
+        *via = Via::Model;
+    }
+    if let Step::Modelled(Some(missing), _) | Step::Refuse(_, Some(missing)) = &**step
+        && !found.iter().any(|known| known.name == missing.name && known.suggestion == missing.suggestion)
+    {
+        found.push(missing.clone());
+    }
+}

@@ -1,0 +1,157 @@
+//! Written types and template arguments.
+
+use offsight_grammar::{Expr, ExprKind, Name, Span, TypeId};
+
+use super::entity::Entity;
+use super::find::{Found, Wanted};
+use super::inline::Binding;
+use super::{Checker, Term};
+use crate::diagnostic::ill_formed;
+use crate::templates::Argument;
+use crate::types::{Inner, Signature};
+use crate::{Category, Kind, Outcome, Type};
+
+impl Checker<'_> {
+    pub(super) fn type_id(&mut self, written: &TypeId, span: Span) -> Outcome<Type> {
+        let db = self.db;
+        let mut inner = |inner: &TypeId| stacker::maybe_grow(256 << 10, 4 << 20, || self.type_id(inner, span));
+        let ty = match written {
+            TypeId::Void => Type::VOID,
+            TypeId::Auto => return ill_formed("`auto` cannot stand here", span),
+            TypeId::Arithmetic(arithmetic) => (*arithmetic).into(),
+            TypeId::Named { name, elaborated } => {
+                self.named_type(name, if *elaborated { Wanted::Scopes } else { Wanted::Anything })?
+            }
+            TypeId::Qualified(cv, to) => inner(to)?.qualified(*cv),
+            TypeId::Reference(to) | TypeId::RvalueReference(to) => match inner(to)? {
+                to if to.kind == Kind::Void => return ill_formed("there is no reference to `void`", span),
+                to => to.reference(db, matches!(written, TypeId::RvalueReference(_))),
+            },
+            TypeId::Pointer(to) => match inner(to)? {
+                to if to.referent(db).is_some() => return ill_formed("there is no pointer to a reference", span),
+                to => to.pointer(db),
+            },
+            TypeId::MemberPointer(class, to) => {
+                let to = Inner::new(db, inner(to)?);
+                match self.named_type(class, Wanted::Scopes)?.class() {
+                    Some(class) => Type::new(Kind::MemberPointer(class, to)),
+                    None => return ill_formed(format!("`{class}` is not a class"), span),
+                }
+            }
+            TypeId::Array(element, bound) => {
+                let element = inner(element)?;
+                if matches!(element.kind, Kind::Void | Kind::Function(_)) || element.referent(db).is_some() {
+                    return ill_formed(format!("there is no array of `{}`", self.spell(element)), span);
+                }
+                element.array(db, bound.as_ref().map(|bound| self.count(bound)).transpose()?)
+            }
+            TypeId::Function { result, params, variadic, cv } => {
+                let result = inner(result)?;
+                let params = params.iter().map(|param| Ok(inner(param)?.decayed(db))).collect::<Outcome<Vec<_>>>()?;
+                Type::new(Kind::Function(Signature::new(db, result, params, *variadic, *cv)))
+            }
+        };
+        Ok(ty)
+    }
+
+    fn named_type(&mut self, name: &Name, wanted: Wanted) -> Outcome<Type> {
+        match self.entity(name, wanted)? {
+            Entity::Term(Term::Type(ty)) => Ok(ty),
+            _ => ill_formed(format!("`{name}` is not a type"), self.locate(name.span())),
+        }
+    }
+
+    /// A constant that is not negative.
+    pub(super) fn count(&mut self, expr: &Expr) -> Outcome<u64> {
+        let value = self.value(expr)?;
+        match value
+            .known()
+            .filter(|_| value.ty.is_integral() || matches!(value.ty.kind, Kind::Enum(_)))
+            .map(u64::try_from)
+        {
+            Some(Ok(count)) => Ok(count),
+            _ => ill_formed("this must be a constant integer that is not negative", value.span),
+        }
+    }
+
+    pub(super) fn template_arguments(&mut self, written: &[Expr]) -> Outcome<Vec<Argument>> {
+        let mut args = Vec::new();
+        for expr in written {
+            // An argument that is known only by name can still be handed on.
+            if let Some(Binding::Argument(argument)) = expr.identifier().and_then(|name| self.bound(name)) {
+                args.push(argument);
+                continue;
+            }
+            for term in self.expand(expr)? {
+                args.push(match term {
+                    Term::Type(ty) => Argument::Type(ty),
+                    Term::Value(value) => match value.known() {
+                        Some(bits) => Argument::Value(bits, value.ty.unqualified()),
+                        None => return ill_formed("a template argument must be a type or a constant", value.span),
+                    },
+                });
+            }
+        }
+        Ok(args)
+    }
+
+    /// The instance of a class or alias template that `name` asks for.
+    pub(super) fn instance(&mut self, found: &Found, name: &Name, span: Span) -> Outcome<Type> {
+        let (db, last) = (self.db, name.last());
+        let mut written = last.clone();
+        if found.modelled_class_in.is_some() {
+            written.args.get_or_insert_default();
+        }
+        let (mut args, mut matching) = self.instances(&found.entries, &written, span)?;
+        if let Some(namespace) = found.modelled_class_in.filter(|_| matching.is_empty()) {
+            let given = args.len();
+            self.add_default_arguments(namespace, &last.identifier, &mut args, span)?;
+            if args.len() > given {
+                matching = found
+                    .entries
+                    .iter()
+                    .copied()
+                    .filter(|entry| crate::templates::is_instance_for(db, *entry, &args))
+                    .collect();
+            }
+            if matching.is_empty() {
+                return self
+                    .modelled_class(namespace, &last.identifier, args)
+                    .ok_or_else(|| self.never_instantiated(name, span));
+            }
+        }
+        let best = matching.iter().find(|entry| !entry.die(db).is_declaration()).or(matching.first());
+        best.map(|entry| self.type_named_by(*entry)).ok_or_else(|| self.never_instantiated(name, span))
+    }
+
+    /// The operand of `sizeof` or `decltype`, in which a data member needs no object.
+    pub(super) fn unevaluated(&mut self, expr: &Expr) -> Outcome<Term> {
+        if let ExprKind::Name(name) = &expr.without_parens().kind
+            && let Entity::Field(Found { field: Some(field), inside: None, .. }) =
+                self.entity(name, Wanted::Anything)?
+        {
+            let fallback =
+                self.field_at(crate::plan::constant(0), Default::default(), Category::Lvalue, &field, expr.span);
+            return Ok(self.term(expr).unwrap_or(Term::Value(fallback)));
+        }
+        self.term(expr)
+    }
+
+    pub(super) fn decltype(&mut self, expr: &Expr) -> Outcome<Type> {
+        let value = match self.unevaluated(expr)? {
+            Term::Value(value) => value,
+            Term::Type(ty) if self.frame.is_some() => return Ok(ty),
+            Term::Type(_) => return ill_formed("`decltype` takes a value, not a type", self.locate(expr.span)),
+        };
+        Ok(
+            match (
+                value.declared.filter(|_| matches!(expr.kind, ExprKind::Name(_) | ExprKind::Member { .. })),
+                value.category,
+            ) {
+                (Some(declared), _) => declared,
+                (None, Category::Prvalue) => value.ty,
+                (None, category) => value.ty.reference(self.db, category == Category::Xvalue),
+            },
+        )
+    }
+}

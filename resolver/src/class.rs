@@ -1,0 +1,298 @@
+//! Classes: their identity, layout and bases.
+
+use gimli::constants::*;
+use offsight_image::{Die, Location, Op, base_name};
+
+use crate::names::{self, Namespace, Parent};
+use crate::scalar::Properties;
+use crate::templates::{Argument, same_arguments};
+use crate::types::MAX_TYPE_DEPTH;
+use crate::{Bits, Db, Entry, Kind, Module, Realm, Type, check, lookup, type_of};
+
+/// No real class has this many base subobjects.
+const MAX_SUBOBJECTS: usize = 4096;
+
+#[salsa::interned(unsafe(no_lifetime), revisions = usize::MAX, debug)]
+pub struct Class {
+    pub(crate) origin: Origin,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Origin {
+    Described(Entry),
+    /// A type that only a model knows.
+    Modelled {
+        realm: Realm,
+        namespace: Namespace,
+        name: String,
+        args: Vec<Argument>,
+    },
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Layout {
+    pub size: u64,
+    pub is_union: bool,
+    pub fields: Vec<Field>,
+    pub bases: Vec<Base>,
+    /// `None` for a model's own storage, which says nothing of objects in the program's memory.
+    pub definition: Option<Entry>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Field {
+    /// `None` for an anonymous struct or union.
+    pub name: Option<String>,
+    pub ty: Type,
+    pub offset: u64,
+    pub bits: Option<Bits>,
+    pub is_vtable_pointer: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Base {
+    pub class: Class,
+    pub offset: BaseOffset,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum BaseOffset {
+    Fixed(u64),
+    /// The offset is in the vtable, this many bytes before where the object points.
+    Virtual(u64),
+}
+
+impl Class {
+    pub fn entry(self, db: &dyn Db) -> Option<Entry> {
+        match self.origin(db) {
+            Origin::Described(entry) => Some(*entry),
+            Origin::Modelled { .. } => None,
+        }
+    }
+
+    /// Without qualifiers or template arguments; empty if it has none.
+    pub fn name(self, db: &dyn Db) -> &str {
+        match self.origin(db) {
+            Origin::Described(entry) => short_name(db, *entry),
+            Origin::Modelled { name, .. } => name,
+        }
+    }
+
+    pub fn realm(self, db: &dyn Db) -> Realm {
+        match self.origin(db) {
+            Origin::Described(entry) => entry.realm(db),
+            Origin::Modelled { realm, .. } => *realm,
+        }
+    }
+
+    pub(crate) fn parent(self, db: &dyn Db) -> Parent {
+        match self.origin(db) {
+            Origin::Described(entry) => names::parent(db, *entry),
+            Origin::Modelled { namespace, .. } => Parent::Namespace(*namespace),
+        }
+    }
+
+    pub fn same(self, db: &dyn Db, other: Class) -> bool {
+        self == other
+            || self.name(db) == other.name(db)
+                && match (self.origin(db), other.origin(db)) {
+                    (Origin::Described(a), Origin::Described(b)) => names::identity(db, *a) == names::identity(db, *b),
+                    (
+                        Origin::Modelled { namespace: x, args: a, .. },
+                        Origin::Modelled { namespace: y, args: b, .. },
+                    ) => x == y && same_arguments(db, a, b),
+                    _ => false,
+                }
+    }
+
+    /// Whether it is a template's instance, or is nested in one.
+    pub(crate) fn is_templated(self, db: &dyn Db) -> bool {
+        Parent::Class(self).outwards(db).any(|scope| match scope {
+            Parent::Class(class) => {
+                class.entry(db).is_none_or(|entry| entry.die(db).name().is_some_and(|name| name.ends_with('>')))
+            }
+            _ => false,
+        })
+    }
+
+    pub(crate) fn is_closure(self, db: &dyn Db) -> bool {
+        let name = self.name(db);
+        (name.is_empty() || name.starts_with("_ZTS") || name.starts_with("<lambda"))
+            && !matches!(self.parent(db), Parent::Class(_))
+    }
+
+    /// `None` if no module defines the class and no model gives it storage.
+    pub fn layout(self, db: &dyn Db) -> Option<&Layout> {
+        described_layout(db, self).as_ref().or_else(|| check::modelled_layout(db, self).as_ref())
+    }
+
+    pub(crate) fn bases(self, db: &dyn Db) -> &[Base] {
+        described_layout(db, self).as_ref().map_or(&[], |layout| &layout.bases)
+    }
+
+    /// The class itself and each of its base subobjects, with the path to it. A virtual base comes once.
+    pub fn subobjects(self, db: &dyn Db) -> &[(Class, Vec<Base>)] {
+        subobjects(db, self)
+    }
+
+    /// The paths to each subobject of this type.
+    pub(crate) fn paths_to(self, db: &dyn Db, base: Class) -> Vec<&[Base]> {
+        self.subobjects(db).iter().filter(|(class, _)| class.same(db, base)).map(|(_, path)| &path[..]).collect()
+    }
+
+    pub(crate) fn derives_from(self, db: &dyn Db, base: Class) -> bool {
+        self.subobjects(db)[1..].iter().any(|(class, _)| class.same(db, base))
+    }
+
+    /// Whether an object starts with a pointer to a vtable.
+    pub fn has_vtable(self, db: &dyn Db) -> bool {
+        self.subobjects(db).iter().any(|(class, path)| {
+            path.last().is_some_and(|base| matches!(base.offset, BaseOffset::Virtual(_)))
+                || described_layout(db, *class)
+                    .as_ref()
+                    .is_some_and(|layout| layout.fields.iter().any(|field| field.is_vtable_pointer))
+        })
+    }
+
+    pub(crate) fn is_polymorphic(self, db: &dyn Db) -> bool {
+        let definitions =
+            self.subobjects(db).iter().filter_map(|(class, _)| described_layout(db, *class).as_ref()?.definition);
+        definitions.into_iter().any(|entry| {
+            entry.die(db).children_with(|tag| tag == DW_TAG_subprogram).any(|method| method.has(DW_AT_virtuality))
+        })
+    }
+}
+
+#[salsa::tracked]
+fn short_name(db: &dyn Db, entry: Entry) -> String {
+    base_name(entry.die(db).name().unwrap_or_default()).to_string()
+}
+
+#[salsa::tracked]
+fn subobjects(db: &dyn Db, class: Class) -> Vec<(Class, Vec<Base>)> {
+    let is_virtual = |path: &[Base]| path.last().is_some_and(|base| matches!(base.offset, BaseOffset::Virtual(_)));
+    let mut all = vec![(class, Vec::<Base>::new())];
+    let mut next = 0;
+    while let Some((derived, path)) = all.get(next).cloned().filter(|(_, path)| path.len() < MAX_TYPE_DEPTH as usize) {
+        for base in derived.bases(db).iter().take(MAX_SUBOBJECTS.saturating_sub(all.len())) {
+            let path = [&path[..], &[*base]].concat();
+            if !(is_virtual(&path) && all.iter().any(|(seen, path)| is_virtual(path) && seen.same(db, base.class))) {
+                all.push((base.class, path));
+            }
+        }
+        next += 1;
+    }
+    all
+}
+
+#[salsa::tracked]
+pub(crate) fn described_layout(db: &dyn Db, class: Class) -> Option<Layout> {
+    let own = class.entry(db)?;
+    let definition = if own.die(db).is_declaration() { *lookup::descriptions(db, own).first()? } else { own };
+    let (die, module) = (definition.die(db), definition.module(db));
+    let size = die.unsigned(DW_AT_byte_size)?;
+    let mut layout =
+        Layout { size, is_union: die.tag() == DW_TAG_union_type, definition: Some(definition), ..Layout::default() };
+    for child in die.children_with(|tag| matches!(tag, DW_TAG_member | DW_TAG_inheritance)) {
+        if child.tag() == DW_TAG_inheritance {
+            layout.bases.push(Base { class: type_of(db, module, &child).class()?, offset: member_offset(&child)? });
+        } else if !child.is_declaration() && !child.flag(DW_AT_external) {
+            layout.fields.push(field(db, module, &child)?);
+        }
+    }
+    Some(layout)
+}
+
+fn member_offset(die: &Die<'_>) -> Option<BaseOffset> {
+    if !die.has(DW_AT_data_member_location) {
+        return Some(BaseOffset::Fixed(0));
+    }
+    if let Some(offset) = die.unsigned(DW_AT_data_member_location) {
+        return Some(BaseOffset::Fixed(offset));
+    }
+    let Location::Everywhere(ops) = die.location(DW_AT_data_member_location)? else { return None };
+    match ops[..] {
+        [Op::PlusConstant(offset)] => Some(BaseOffset::Fixed(offset)),
+        [
+            Op::Pick(0),
+            Op::Deref(..),
+            Op::Constant(slot, _),
+            Op::Stack(DW_OP_minus),
+            Op::Deref(..),
+            Op::Stack(DW_OP_plus),
+        ] => Some(BaseOffset::Virtual(slot as u64)),
+        _ => None,
+    }
+}
+
+fn field(db: &dyn Db, module: Module, die: &Die<'_>) -> Option<Field> {
+    let ty = type_of(db, module, die);
+    let BaseOffset::Fixed(mut offset) = member_offset(die)? else { return None };
+    let mut bits = None;
+    if let Some(width) = die.unsigned(DW_AT_bit_size) {
+        let first = match die.constant(DW_AT_bit_offset) {
+            // The older form counts from the top of a storage unit, and is negative in packed structs.
+            Some(from_top) => {
+                let unit =
+                    die.unsigned(DW_AT_byte_size).or_else(|| ty.representation(db).map(|bits| bits.size().into()))?;
+                offset.wrapping_add(unit).wrapping_mul(8).wrapping_sub(from_top.bits() as u64).wrapping_sub(width)
+            }
+            None => offset.wrapping_mul(8).wrapping_add(die.unsigned(DW_AT_data_bit_offset).unwrap_or(0)),
+        };
+        offset = first / 8;
+        bits = Some(Bits { shift: (first % 8) as u8, width: width.clamp(1, 128) as u8 });
+    }
+    let name = die.name().filter(|name| !name.is_empty());
+    let is_vtable_pointer = name.is_some_and(|name| name.starts_with("_vptr")) && die.is_artificial();
+    Some(Field { name: name.map(String::from), ty, offset, bits, is_vtable_pointer })
+}
+
+impl Type {
+    /// `None` where debug info does not determine it, as for a packed struct.
+    pub fn alignment(self, db: &dyn Db) -> Option<u64> {
+        match self.kind {
+            Kind::Class(class) => class_alignment(db, class),
+            Kind::Array(inner, _) => inner.get(db).alignment(db),
+            Kind::MemberPointer(..) => Some(8),
+            Kind::Opaque(_) => None,
+            _ => self.size(db),
+        }
+    }
+}
+
+fn no_alignment(_: &dyn Db, _: salsa::Id, _: Class) -> Option<u64> {
+    None
+}
+
+#[salsa::tracked(returns(copy), cycle_result = no_alignment)]
+fn class_alignment(db: &dyn Db, class: Class) -> Option<u64> {
+    let layout = described_layout(db, class).as_ref()?;
+    let die = layout.definition?.die(db);
+    if let Some(stated) = die.unsigned(DW_AT_alignment) {
+        return Some(stated);
+    }
+    if class.realm(db) != Realm::Host {
+        // Device debug info drops `alignas`.
+        return None;
+    }
+    let mut most = die
+        .children_with(|tag| tag == DW_TAG_member)
+        .filter_map(|member| member.unsigned(DW_AT_alignment))
+        .max()
+        .unwrap_or(1);
+    for field in &layout.fields {
+        let natural = stacker::maybe_grow(64 << 10, 1 << 20, || field.ty.alignment(db))?.max(1);
+        if field.bits.is_none() && field.offset % natural != 0 {
+            return None;
+        }
+        most = most.max(natural);
+    }
+    for base in &layout.bases {
+        most = most.max(class_alignment(db, base.class)?).max(if let BaseOffset::Virtual(_) = base.offset {
+            8
+        } else {
+            1
+        });
+    }
+    (layout.size % most.max(1) == 0).then_some(most)
+}

@@ -1,0 +1,159 @@
+//! The database and its inputs.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use offsight_image::{DebugInfo, Die, DieId, Image};
+use salsa::Setter;
+
+use crate::Models;
+
+#[salsa::db]
+pub trait Db: salsa::Database {
+    fn program(&self) -> Program;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// The executable, or a library of the program's own.
+    Host,
+    /// libc and its like, which are searched last.
+    Runtime,
+    /// Code for an accelerator: a program of its own, with its own layouts.
+    Device,
+}
+
+#[salsa::input(debug)]
+pub struct Module {
+    pub image: Arc<Image>,
+    #[returns(copy)]
+    pub role: Role,
+}
+
+#[salsa::input]
+pub struct Program {
+    /// In the order in which the dynamic linker searches them.
+    pub modules: Vec<Module>,
+    pub models: Arc<Models>,
+    /// When false, models lend their signatures but supply no values.
+    #[returns(copy)]
+    pub use_models: bool,
+}
+
+/// The modules that make one C++ program: the host's, or a single device image.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Realm {
+    Host,
+    Device(Module),
+}
+
+/// A debugging information entry of some module.
+#[salsa::interned(unsafe(no_lifetime), revisions = usize::MAX, debug)]
+pub struct Entry {
+    #[returns(copy)]
+    pub module: Module,
+    #[returns(copy)]
+    pub id: DieId,
+}
+
+impl Module {
+    pub fn debug_info(self, db: &dyn Db) -> Option<&DebugInfo> {
+        self.image(db).debug_info().ok()
+    }
+
+    pub fn realm(self, db: &dyn Db) -> Realm {
+        if self.role(db) == Role::Device { Realm::Device(self) } else { Realm::Host }
+    }
+}
+
+impl Realm {
+    pub(crate) fn modules(self, db: &dyn Db) -> &[Module] {
+        realm_modules(db, self, ())
+    }
+}
+
+/// Loading a device image changes no realm but its own, and this query shields the others.
+#[salsa::tracked]
+fn realm_modules(db: &dyn Db, realm: Realm, _key: ()) -> Vec<Module> {
+    match realm {
+        Realm::Device(module) => vec![module],
+        Realm::Host => {
+            db.program().modules(db).iter().copied().filter(|module| module.role(db) != Role::Device).collect()
+        }
+    }
+}
+
+impl Entry {
+    pub fn of(db: &dyn Db, module: Module, die: &Die<'_>) -> Entry {
+        Entry::new(db, module, die.id())
+    }
+
+    /// # Panics
+    /// Never, since entries are made only from what was read before.
+    pub fn die(self, db: &dyn Db) -> Die<'_> {
+        self.module(db)
+            .debug_info(db)
+            .and_then(|info| info.die(self.id(db)))
+            .expect("an entry that was read once reads again")
+    }
+
+    /// Another entry of the same module.
+    pub fn sibling(self, db: &dyn Db, die: &Die<'_>) -> Entry {
+        Entry::of(db, self.module(db), die)
+    }
+
+    pub fn realm(self, db: &dyn Db) -> Realm {
+        self.module(db).realm(db)
+    }
+}
+
+#[salsa::db]
+#[derive(Clone)]
+pub struct Database {
+    storage: salsa::Storage<Self>,
+    program: Option<Program>,
+    executed: Arc<AtomicU64>,
+}
+
+#[salsa::db]
+impl salsa::Database for Database {}
+
+#[salsa::db]
+impl Db for Database {
+    fn program(&self) -> Program {
+        self.program.expect("set by the constructor")
+    }
+}
+
+impl Database {
+    pub fn new(models: Arc<Models>, use_models: bool) -> Database {
+        let executed = Arc::new(AtomicU64::new(0));
+        let counter = executed.clone();
+        let count = move |event: salsa::Event| {
+            if let salsa::EventKind::WillExecute { .. } = event.kind {
+                counter.fetch_add(1, Ordering::Relaxed);
+            }
+        };
+        let mut db = Database { storage: salsa::Storage::new(Some(Box::new(count))), program: None, executed };
+        db.program = Some(Program::new(&db, Vec::new(), models, use_models));
+        db
+    }
+
+    pub fn add_module(&mut self, image: Arc<Image>, role: Role) -> Module {
+        Module::builder(image, role).durability(salsa::Durability::HIGH).new(self)
+    }
+
+    pub fn set_modules(&mut self, modules: Vec<Module>) {
+        self.program().set_modules(self).to(modules);
+    }
+
+    /// Lets salsa free the plans that were used least recently.
+    pub fn start_revision(&mut self) {
+        salsa::Database::synthetic_write(self, salsa::Durability::LOW);
+    }
+
+    /// How many queries have run, as opposed to being answered from memory.
+    pub fn queries_run(&self) -> u64 {
+        self.executed.load(Ordering::Relaxed)
+    }
+}

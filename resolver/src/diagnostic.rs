@@ -1,0 +1,112 @@
+//! Refusals and notes.
+
+use offsight_grammar::{Span, SyntaxError};
+
+pub type Outcome<T> = Result<T, Box<Diagnostic>>;
+
+macro_rules! codes {
+    ($($name:ident $text:literal,)*) => {
+        /// The kind of a diagnostic. `docs/diagnostics.md` describes each.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Code { $($name,)* }
+
+        impl Code {
+            pub const ALL: &[Code] = &[$(Code::$name,)*];
+
+            pub fn text(self) -> &'static str {
+                match self { $(Code::$name => $text,)* }
+            }
+        }
+    };
+}
+
+codes! {
+    Syntax "syntax",
+    Limit "limit",
+    UnknownName "unknown-name",
+    NoMember "no-member",
+    NotInScope "not-in-scope",
+    Ambiguous "ambiguous",
+    IllFormed "ill-formed",
+    IncompleteType "incomplete-type",
+    NoDebugInfo "no-debug-info",
+    Unsupported "unsupported",
+    NeverInstantiated "never-instantiated",
+    InlinedEverywhere "inlined-everywhere",
+    RemovedByLinker "removed-by-linker",
+    NeedsCall "needs-call",
+    NeedsLength "needs-length",
+    UnknownLayout "unknown-layout",
+    BadModel "bad-model",
+    Write "write",
+    DivisionByZero "division-by-zero",
+    OutOfRange "out-of-range",
+    NullDereference "null-dereference",
+    Undefined "undefined",
+    Corrupt "corrupt-object",
+    OptimisedOut "optimised-out",
+    Unreadable "unreadable-memory",
+    NotInSnapshot "not-in-snapshot",
+    NoProcess "no-process",
+    UnknownWorkItem "unknown-work-item",
+    SignedOverflow "signed-overflow",
+    EnumPromotion "enum-promotion",
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Diagnostic {
+    pub code: Code,
+    pub message: String,
+    pub span: Span,
+    /// What to do about it.
+    pub help: Vec<String>,
+    /// C++ to add to the program.
+    pub suggestions: Vec<String>,
+}
+
+impl Diagnostic {
+    pub fn new(code: Code, message: impl Into<String>, span: Span) -> Box<Diagnostic> {
+        Box::new(Diagnostic { code, message: message.into(), span, help: Vec::new(), suggestions: Vec::new() })
+    }
+
+    pub fn help(mut self: Box<Self>, help: impl Into<String>) -> Box<Diagnostic> {
+        self.help.push(help.into());
+        self
+    }
+
+    pub fn at(mut self: Box<Self>, span: Span) -> Box<Diagnostic> {
+        self.span = span;
+        self
+    }
+
+    pub(crate) fn did_you_mean(mut self: Box<Self>, near: Option<String>) -> Box<Diagnostic> {
+        if let Some(near) = near {
+            self.message += &format!("; did you mean `{near}`?");
+        }
+        self
+    }
+}
+
+impl From<SyntaxError> for Box<Diagnostic> {
+    fn from(error: SyntaxError) -> Box<Diagnostic> {
+        Diagnostic::new(if error.over_limit { Code::Limit } else { Code::Syntax }, error.message, error.span)
+    }
+}
+
+pub(crate) fn ill_formed<T>(message: impl Into<String>, span: Span) -> Outcome<T> {
+    Err(Diagnostic::new(Code::IllFormed, message, span))
+}
+
+/// The candidate that `name` is most likely a misspelling of.
+pub(crate) fn nearest<S: AsRef<str>>(name: &str, candidates: impl IntoIterator<Item = S>) -> Option<String> {
+    let most = (name.len() / 3).clamp(1, 3);
+    let distance = |candidate: &str| match candidate.eq_ignore_ascii_case(name) {
+        true => 0,
+        false if candidate.len().abs_diff(name.len()) > most || name.len() < 3 => usize::MAX,
+        false => strsim::osa_distance(name, candidate),
+    };
+    let others = candidates.into_iter().filter(|candidate| candidate.as_ref() != name);
+    let (distance, best) =
+        others.map(|candidate| (distance(candidate.as_ref()), candidate)).min_by_key(|(distance, _)| *distance)?;
+    (distance <= most).then(|| best.as_ref().to_string())
+}

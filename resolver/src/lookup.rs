@@ -1,0 +1,167 @@
+//! Lookup in namespaces, across units and modules.
+
+use gimli::constants::*;
+use offsight_image::{Die, UnitId, base_name};
+use rustc_hash::FxHashSet;
+
+use crate::dwarf_types::{is_class_tag, through_signature};
+use crate::names::{self, Namespace, Parent};
+use crate::{Db, Entry, Module, Realm, Role};
+
+/// A unit of some module.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Home {
+    pub module: Module,
+    pub unit: UnitId,
+}
+
+#[salsa::interned(unsafe(no_lifetime), revisions = usize::MAX, debug)]
+pub(crate) struct Search {
+    #[returns(copy)]
+    module: Module,
+    /// `None` for all units.
+    #[returns(copy)]
+    unit: Option<UnitId>,
+    #[returns(copy)]
+    namespace: Namespace,
+    name: String,
+}
+
+/// The declarations of a name, with any template arguments. Repeats of one type or function are dropped.
+#[salsa::tracked]
+fn search(db: &dyn Db, search: Search) -> Vec<Entry> {
+    let (module, name) = (search.module(db), search.name(db));
+    let Some(info) = module.debug_info(db) else { return Vec::new() };
+    let indexed: Vec<_> = match search.unit(db) {
+        Some(unit) => info.find_in(unit, name).collect(),
+        None => info.find(name).collect(),
+    };
+    let namespace = search.namespace(db);
+    let mut seen = FxHashSet::default();
+    let mut found = Vec::new();
+    for indexed in indexed {
+        let Some(path) = indexed.namespace.filter(|path| namespace.holds(db, *path)) else { continue };
+        let Some(die) = info.die(indexed.id) else { continue };
+        let Some(whole) = declared_name(&die).filter(|whole| base_name(whole) == name) else { continue };
+        let is_per_unit = path.clone().any(|(name, _)| name.is_none())
+            || matches!(die.tag(), DW_TAG_variable | DW_TAG_imported_declaration)
+            || die.tag() == DW_TAG_subprogram && !die.is_external();
+        let key = (path.collect::<Vec<_>>(), whole, die.tag(), die.linkage_name(), die.is_declaration());
+        if is_per_unit || seen.insert(key) {
+            found.push(Entry::of(db, module, &die));
+        }
+    }
+    found
+}
+
+/// The name that an entry declares; a using-declaration takes its target's.
+pub(crate) fn declared_name<'a>(die: &Die<'a>) -> Option<&'a str> {
+    die.name()
+        .or_else(|| through_signature(die.reference(DW_AT_import).or_else(|| die.reference(DW_AT_signature))?).name())
+}
+
+pub(crate) fn in_unit<'a>(db: &'a dyn Db, home: Home, namespace: Namespace, name: &str) -> &'a [Entry] {
+    search(db, Search::new(db, home.module, Some(home.unit), namespace, name))
+}
+
+/// The C library has debug info on many machines, and indexing it takes longer than most programs'.
+/// So the runtime is searched only for its own namespaces, or when nothing else has the name.
+pub(crate) fn in_realm(db: &dyn Db, realm: Realm, namespace: Namespace, name: &str, runtime_too: bool) -> Vec<Entry> {
+    let modules = searched(db, realm, namespace, runtime_too);
+    modules.flat_map(|module| search(db, Search::new(db, module, None, namespace, name))).copied().collect()
+}
+
+fn searched(db: &dyn Db, realm: Realm, namespace: Namespace, runtime_too: bool) -> impl Iterator<Item = Module> {
+    let is_standard = namespace.path(db).first().is_some_and(|top| top == "std" || top.starts_with("__"));
+    realm.modules(db).iter().copied().filter(move |module| {
+        let is_wanted = module.role(db) != Role::Runtime
+            || runtime_too
+            || is_standard && module.image(db).file_name().contains("++");
+        is_wanted && module.debug_info(db).is_some()
+    })
+}
+
+/// The entries that define the same class or enum as `entry`, each of which may hold other members.
+#[salsa::tracked]
+pub(crate) fn descriptions(db: &dyn Db, entry: Entry) -> Vec<Entry> {
+    let die = entry.die(db);
+    let Some(name) = die.name() else { return Vec::new() };
+    let is_same = |other: &Entry| names::identity(db, *other) == names::identity(db, entry);
+    let is_type = |tag| if die.tag() == DW_TAG_enumeration_type { tag == die.tag() } else { is_class_tag(tag) };
+    let mut found = Vec::new();
+    let mut consider = |module: Module, other: Die<'_>| {
+        if is_type(other.tag()) && declared_name(&other).is_some_and(|other| base_name(other) == base_name(name)) {
+            // A stub of a type unit's class lists the members that its own unit defines.
+            let (stub, whole) = (Entry::of(db, module, &other), through_signature(other));
+            let defined = Entry::of(db, module, &whole);
+            if !whole.is_declaration() && is_same(&defined) {
+                found.extend([defined, stub]);
+            }
+        }
+    };
+    match names::parent(db, entry) {
+        Parent::Block(_) => {}
+        Parent::Class(outer) => {
+            // Checking the depth keeps a cycle of parents from becoming a cycle of queries.
+            let is_rooted = Parent::Class(outer).outwards(db).any(|scope| matches!(scope, Parent::Namespace(_)));
+            for holder in outer.entry(db).filter(|_| is_rooted).map_or(&[][..], |outer| descriptions(db, outer)) {
+                holder.die(db).children_with(is_type).for_each(|child| consider(holder.module(db), child));
+            }
+            definitions(db, entry.realm(db), name)
+                .into_iter()
+                .for_each(|other| consider(other.module(db), other.die(db)));
+        }
+        Parent::Namespace(namespace) => {
+            for module in searched(db, entry.realm(db), namespace, entry.module(db).role(db) == Role::Runtime) {
+                let Some(info) = module.debug_info(db) else { continue };
+                let same_compiler = module == entry.module(db);
+                let candidates = info.find(base_name(name)).filter(|indexed| !same_compiler || indexed.may_be(name));
+                candidates.filter_map(|indexed| info.die(indexed.id)).for_each(|other| consider(module, other));
+            }
+        }
+    }
+    let mut seen = FxHashSet::default();
+    found.retain(|entry| seen.insert(*entry));
+    found
+}
+
+/// The entries at namespace scope that have this whole name and complete some declaration.
+pub(crate) fn definitions(db: &dyn Db, realm: Realm, name: &str) -> Vec<Entry> {
+    let mut found = Vec::new();
+    for module in searched(db, realm, Namespace::global(db), false) {
+        let Some(info) = module.debug_info(db) else { continue };
+        let candidates =
+            info.find(base_name(name)).filter(|indexed| indexed.namespace.is_none() && indexed.may_be(name));
+        found.extend(candidates.filter_map(|indexed| info.die(indexed.id)).map(|die| Entry::of(db, module, &die)));
+    }
+    found
+}
+
+/// The namespace that a using-directive or a namespace alias names.
+pub(crate) fn imported_namespace(db: &dyn Db, die: &Die<'_>) -> Option<Namespace> {
+    let target = std::iter::successors(Some(die.clone()), |die| die.reference(DW_AT_import)).take(16).last()?;
+    (target.tag() == DW_TAG_namespace).then(|| Namespace::opened_by(db, &target))
+}
+
+/// A unit's using-directives at namespace scope: where each stands, and what it names.
+#[salsa::tracked]
+pub(crate) fn directives(db: &dyn Db, module: Module, unit: UnitId) -> Vec<(Namespace, Namespace)> {
+    let Some(info) = module.debug_info(db) else { return Vec::new() };
+    let directive = |indexed: offsight_image::Indexed<'_>| {
+        let (at, die) = (Namespace::from_path(db, indexed.namespace?), info.die(indexed.id)?);
+        let target = die.reference(DW_AT_import).filter(|_| die.tag() == DW_TAG_imported_module)?;
+        // Lookup sees through these anyway.
+        let is_implied = target.name().is_none() || target.flag(DW_AT_export_symbols);
+        Some((at, imported_namespace(db, &die).filter(|_| !is_implied)?))
+    };
+    info.directives_in(unit).filter_map(directive).collect()
+}
+
+/// The names that a unit declares in a namespace, for completion and "did you mean".
+pub(crate) fn names_in(db: &dyn Db, home: Home, namespace: Namespace) -> impl Iterator<Item = &str> {
+    let declared = home.module.debug_info(db).into_iter().flat_map(move |info| info.declared_in(home.unit));
+    declared
+        .filter(move |(path, _)| namespace.holds(db, *path))
+        .filter_map(|(_, die)| declared_name(&die))
+        .map(base_name)
+}

@@ -1,0 +1,100 @@
+//! The names that a class or a block declares.
+
+use gimli::constants::*;
+use offsight_image::{Die, base_name};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::class::described_layout;
+use crate::dwarf_types::through_signature;
+use crate::lookup::{self, declared_name};
+use crate::{Class, Db, Entry, Field, Module};
+
+/// By name without template arguments.
+pub(crate) type Declarations = FxHashMap<String, Vec<Entry>>;
+
+/// Adds what `die` declares in the scope that it stands in.
+pub(crate) fn declare(db: &dyn Db, module: Module, die: &Die<'_>, into: &mut Declarations) {
+    if let Some(name) = declared_name(die) {
+        into.entry(base_name(name).to_string()).or_default().push(Entry::of(db, module, die));
+    }
+    let defined = through_signature(die.clone());
+    if defined.tag() == DW_TAG_enumeration_type && !defined.flag(DW_AT_enum_class) {
+        defined
+            .children_with(|tag| tag == DW_TAG_enumerator)
+            .for_each(|enumerator| declare(db, module, &enumerator, into));
+    }
+}
+
+fn declare_members(
+    db: &dyn Db,
+    holder: Entry,
+    seen: &mut FxHashSet<(String, Option<String>, Option<u64>)>,
+    into: &mut Declarations,
+) {
+    let is_member = |tag| !crate::templates::is_parameter_tag(tag) && tag != DW_TAG_inheritance;
+    for child in holder.die(db).children_with(is_member) {
+        let is_field = child.tag() == DW_TAG_member && !child.is_declaration() && !child.flag(DW_AT_external);
+        let line = child.unsigned(DW_AT_decl_line).filter(|_| child.linkage_name().is_none());
+        let key = (declared_name(&child).unwrap_or_default().to_string(), child.linkage_name().map(String::from), line);
+        // Overloads on one line, as from a macro, differ in nothing else that is cheap to read.
+        let is_new = seen.insert(key.clone())
+            || key.0.is_empty()
+            || into.get(base_name(&key.0)).is_some_and(|all| all[0].id(db).unit == holder.id(db).unit);
+        if !is_field && is_new {
+            declare(db, holder.module(db), &child, into);
+        }
+    }
+}
+
+/// The members other than fields, as one unit describes them.
+#[salsa::tracked]
+pub(crate) fn own_members(db: &dyn Db, class: Class) -> Declarations {
+    let mut members = Declarations::default();
+    let definition = described_layout(db, class).as_ref().and_then(|layout| layout.definition);
+    if let Some(holder) = definition.or(class.entry(db)) {
+        declare_members(db, holder, &mut FxHashSet::default(), &mut members);
+    }
+    members
+}
+
+/// The members other than fields, from every unit: each describes only those that it uses.
+#[salsa::tracked]
+pub(crate) fn merged_members(db: &dyn Db, class: Class) -> Declarations {
+    let Some(own) = class.entry(db) else { return Declarations::default() };
+    let (mut members, mut seen) = Default::default();
+    for holder in
+        std::iter::once(own).chain(lookup::descriptions(db, own).iter().copied().filter(|other| *other != own))
+    {
+        declare_members(db, holder, &mut seen, &mut members);
+    }
+    members
+}
+
+/// A field by name, also inside anonymous structs and unions, with its offset from the class's start.
+pub(crate) fn find_field(db: &dyn Db, fields: &[Field], name: &str, depth: u32) -> Option<Field> {
+    fields.iter().find_map(|field| match &field.name {
+        Some(own) => (own == name).then(|| field.clone()),
+        None if depth < 8 => {
+            let inner = find_field(db, &described_layout(db, field.ty.class()?).as_ref()?.fields, name, depth + 1)?;
+            Some(Field {
+                offset: field.offset.wrapping_add(inner.offset),
+                ty: inner.ty.qualified(field.ty.cv),
+                ..inner
+            })
+        }
+        None => None,
+    })
+}
+
+/// The names of the fields, also those inside anonymous structs and unions.
+pub(crate) fn field_names<'a>(db: &'a dyn Db, class: Class, depth: u32, into: &mut Vec<&'a str>) {
+    for field in
+        described_layout(db, class).iter().flat_map(|layout| &layout.fields).filter(|field| !field.is_vtable_pointer)
+    {
+        match (&field.name, field.ty.class()) {
+            (Some(name), _) => into.push(name),
+            (None, Some(inner)) if depth < 8 && into.len() < 1 << 16 => field_names(db, inner, depth + 1, into),
+            (None, _) => {}
+        }
+    }
+}

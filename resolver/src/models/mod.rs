@@ -1,0 +1,84 @@
+//! Models: what a library's specification says its types do, written as data.
+
+mod file;
+mod item;
+
+use std::sync::{Arc, OnceLock};
+
+pub use file::ModelError;
+pub(crate) use file::{Display, Pattern, Section};
+pub(crate) use item::{CONSTRUCTOR, CONVERSION, Code, Item, ItemKind, Items, friend_key};
+
+/// The built-in files, each with the outermost namespaces that it speaks of. `""` is the global one.
+const BUILT_IN: &[(&str, &[&str], &str)] = &include!("../../models/index.rs");
+
+/// The user's models and the built-in ones. A built-in file is read when its library is first met.
+pub struct Models {
+    user: Vec<Arc<Section>>,
+    built_in: Vec<OnceLock<Vec<Arc<Section>>>>,
+}
+
+impl Default for Models {
+    fn default() -> Models {
+        Models { user: Vec::new(), built_in: BUILT_IN.iter().map(|_| OnceLock::new()).collect() }
+    }
+}
+
+impl Models {
+    /// Adds a file's models, which take precedence over those added later and over the built-in ones.
+    pub fn add(&mut self, file_name: &str, text: &str) -> Result<(), ModelError> {
+        let sections = file::read(file_name, text)?;
+        sections.iter().try_for_each(|section| section.validate())?;
+        self.user.extend(sections);
+        Ok(())
+    }
+
+    /// The sections that may speak of something in this outermost namespace.
+    pub(crate) fn sections<'a>(&'a self, outermost: &'a str) -> impl Iterator<Item = &'a Arc<Section>> {
+        let files =
+            BUILT_IN.iter().zip(&self.built_in).filter(move |((_, namespaces, _), _)| namespaces.contains(&outermost));
+        let built_in = files.flat_map(|((name, _, text), slot)| {
+            slot.get_or_init(|| file::read(name, text).expect("a test reads every built-in model"))
+        });
+        self.user.iter().chain(built_in)
+    }
+
+    /// Whether some model speaks of this namespace, or of one inside it.
+    pub(crate) fn knows_namespace(&self, path: &str) -> bool {
+        let outermost = path.split("::").next().unwrap_or_default();
+        let is_within =
+            |inner: &str| inner.strip_prefix(path).is_some_and(|rest| rest.is_empty() || rest.starts_with("::"));
+        self.sections(outermost).any(|section| section.namespaces().any(is_within))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_built_in_model_parses_and_is_indexed_under_its_namespaces() {
+        for (name, namespaces, text) in BUILT_IN {
+            for section in file::read(name, text).unwrap_or_else(|error| panic!("{error}")) {
+                section.validate().unwrap_or_else(|error| panic!("{error}"));
+                for namespace in section.namespaces() {
+                    assert!(namespaces.contains(&namespace.split("::").next().unwrap()), "{name}: {namespace}");
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn a_mistake_is_reported_with_its_file_and_line() {
+        let error = |text: &str| Models::default().add("mine.toml", text).unwrap_err().to_string();
+        assert_eq!(
+            error("[\"Grid<T>\"]\n\n\"size()\" = \"rows *\""),
+            "mine.toml:3: expected an expression, but the text ends, in `rows *`"
+        );
+        assert!(error("[\"Grid<T>\"]\n\"size()\" = { iss = \"1\" }").starts_with("mine.toml:2: unknown key `iss`"));
+        assert!(
+            error("[\"Grid<T>\"]\nshap = []").starts_with("mine.toml:2: unknown key `shap`; did you mean `shape`?")
+        );
+        assert!(error("\n[\"Grid<T>\"").starts_with("mine.toml:2: "));
+    }
+}

@@ -1,0 +1,306 @@
+//! A plan: what is left of an expression once every name, type and overload is settled.
+//!
+//! Each step yields one scalar. For an object, that is its address: temporaries, and variables that
+//! live in registers, get one in scratch memory of the evaluator's own.
+
+use std::sync::Arc;
+
+use offsight_grammar::{Arithmetic, BinaryOp, Span};
+
+use crate::scalar::{self, Properties};
+use crate::{Class, Code, Diagnostic, Missing, Module, Type, Variable};
+
+pub type Node = Arc<Step>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Category {
+    Lvalue,
+    Xvalue,
+    Prvalue,
+}
+
+/// The costliest source that an answer needed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Via {
+    Builtin,
+    Model,
+}
+
+/// A bit-field's place, from the lowest bit of the byte at its address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Bits {
+    pub shift: u8,
+    pub width: u8,
+}
+
+/// A `$variable`. Inputs fill a plan's first slots, with a scalar's bits or an object's address.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Input {
+    pub name: String,
+    pub ty: Type,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Query {
+    Value,
+    /// `$name = …`: the value is to be kept under this name.
+    Assign(String),
+    /// The text named a type, and there is nothing to run.
+    Type,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Plan {
+    pub query: Query,
+    pub ty: Type,
+    /// Yields the bits of a scalar, or the address of anything else.
+    pub root: Node,
+    pub category: Category,
+    pub slots: u32,
+    pub via: Via,
+    /// The functions that the expression needs and the binary lacks.
+    pub missing: Vec<Arc<Missing>>,
+    /// The plan if unscoped enums had `: unsigned` written out, which DWARF does not record.
+    pub alternative: Option<Box<Plan>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum UnaryStep {
+    Negate(Arithmetic),
+    Convert { from: Arithmetic, to: Arithmetic },
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Step {
+    Constant(u128),
+    /// The address of a copy of these bytes.
+    Data(Vec<u8>),
+    Variable(Arc<Variable>, Span),
+    /// An address in a module's file, where it was loaded.
+    Address(Module, u64),
+    /// A register's content, by DWARF number.
+    Register(u32, Span),
+    Slot(u32),
+    Let {
+        slot: u32,
+        value: Node,
+        body: Node,
+    },
+    Load {
+        address: Node,
+        ty: Arithmetic,
+        bits: Option<Bits>,
+        span: Span,
+    },
+    /// A member's or a base's address. The name is its path in C, for [`Step`]s that are printed.
+    Member {
+        object: Node,
+        offset: u64,
+        name: Option<Arc<str>>,
+    },
+    /// `base + index * stride`, wrapping.
+    Element {
+        base: Node,
+        index: Node,
+        stride: u64,
+    },
+    Unary(UnaryStep, Node, Span),
+    Binary(BinaryOp, Arithmetic, Node, Node, Span),
+    If(Node, Node, Node),
+    /// Runs the first for its faults alone.
+    Then(Node, Node),
+    /// The address of a new zeroed object, with these parts set.
+    Object {
+        size: u64,
+        stores: Vec<Store>,
+    },
+    /// Yields the pointer, and refuses a null one.
+    NonNull(Node, Span),
+    /// Yields an address that the program can see, and refuses one in scratch memory.
+    InProgram(Node, Span),
+    /// Yields an address in scratch memory, and refuses any other: the type's real layout is unknown.
+    InScratch(Node, Class, Span),
+    /// Yields the index, if it is from 0 to below the bound.
+    Bounds {
+        index: Node,
+        bound: Node,
+        span: Span,
+    },
+    /// Yields the body if the requirement holds.
+    Require(Box<Requirement>, Node),
+    /// While the condition holds, gives the slots their next values, all at once. Then yields the result.
+    Loop {
+        state: Vec<(u32, Node, Node)>,
+        condition: Node,
+        result: Node,
+        span: Span,
+    },
+    /// Yields the subobject of the given class, or the whole object, or null.
+    DynamicCast {
+        object: Node,
+        from: Class,
+        to: Option<Class>,
+        span: Span,
+    },
+    Native(Native, Vec<Node>, Span),
+    /// Yields its operand. It records what C would have to write, or would do unasked.
+    Retyped(Node, Retyping),
+    /// A model supplied this in place of a function.
+    Modelled(Option<Arc<Missing>>, Node),
+    /// A well-formed operation that cannot be carried out.
+    Refuse(Box<Diagnostic>, Option<Arc<Missing>>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Retyping {
+    /// The address becomes a pointer of this type.
+    Cast(Type),
+    /// An array's address becomes its first element's.
+    Decay,
+    /// The content of a reference becomes the address of what it refers to.
+    Reference,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Store {
+    pub offset: u64,
+    pub what: Stored,
+    pub value: Node,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Stored {
+    Scalar(Arithmetic, Option<Bits>),
+    /// This many bytes from the address that the value yields.
+    Copy(u64),
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Requirement {
+    pub condition: Node,
+    pub code: Code,
+    pub message: String,
+    /// The operands to name if the condition fails.
+    pub shown: Vec<(String, Arithmetic, Node)>,
+    pub span: Span,
+}
+
+/// What models need and an expression cannot say.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Native {
+    /// A function of the C library's `<math.h>`, by its name for `double`.
+    Math(String, Arithmetic),
+    /// `(a, b, count)`: the sign of the first difference between two runs of this character type.
+    Compare(Arithmetic),
+    /// `(text)`: how many characters of this size come before the first zero.
+    Length(u8),
+    /// `(a, a_size, b, b_size)`: the address of both runs of bytes, joined and followed by zeros.
+    Join,
+    /// `(data, size)`: libstdc++'s `_Hash_bytes`.
+    MurmurHash,
+    /// `(dimension)`: a property of the stopped SYCL work-item, by its name.
+    WorkItem(String),
+}
+
+impl Step {
+    pub fn constant(&self) -> Option<u128> {
+        match self {
+            Step::Constant(bits) => Some(*bits),
+            _ => None,
+        }
+    }
+
+    pub fn children(&self) -> Vec<&Node> {
+        match self {
+            Step::Constant(_)
+            | Step::Data(_)
+            | Step::Variable(..)
+            | Step::Address(..)
+            | Step::Register(..)
+            | Step::Slot(_)
+            | Step::Refuse(..) => Vec::new(),
+            Step::Load { address: a, .. }
+            | Step::Member { object: a, .. }
+            | Step::Unary(_, a, _)
+            | Step::NonNull(a, _)
+            | Step::InProgram(a, _)
+            | Step::InScratch(a, ..)
+            | Step::DynamicCast { object: a, .. }
+            | Step::Retyped(a, _)
+            | Step::Modelled(_, a) => vec![a],
+            Step::Let { value: a, body: b, .. }
+            | Step::Element { base: a, index: b, .. }
+            | Step::Binary(_, _, a, b, _)
+            | Step::Then(a, b)
+            | Step::Bounds { index: a, bound: b, .. } => vec![a, b],
+            Step::If(a, b, c) => vec![a, b, c],
+            Step::Object { stores, .. } => stores.iter().map(|store| &store.value).collect(),
+            Step::Require(requirement, body) => vec![&requirement.condition, body],
+            Step::Loop { state, condition, result, .. } => {
+                state.iter().flat_map(|(_, first, next)| [first, next]).chain([condition, result]).collect()
+            }
+            Step::Native(_, args, _) => args.iter().collect(),
+        }
+    }
+}
+
+// The builders fold what is constant and has no fault, so that template arguments can be computed.
+
+pub(crate) fn constant(bits: u128) -> Node {
+    Arc::new(Step::Constant(bits))
+}
+
+pub(crate) fn binary(op: BinaryOp, ty: Arithmetic, a: Node, b: Node, span: Span) -> Node {
+    match a.constant().zip(b.constant()).map(|(a, b)| scalar::binary(op, ty, a, b)) {
+        Some(Ok(bits)) => constant(bits),
+        _ => Arc::new(Step::Binary(op, ty, a, b, span)),
+    }
+}
+
+pub(crate) fn convert(from: Arithmetic, to: Arithmetic, value: Node, span: Span) -> Node {
+    match value.constant().map(|bits| scalar::convert(from, to, bits)) {
+        _ if from == to => value,
+        Some(Ok(bits)) => constant(bits),
+        _ => Arc::new(Step::Unary(UnaryStep::Convert { from, to }, value, span)),
+    }
+}
+
+pub(crate) fn negate(ty: Arithmetic, value: Node, span: Span) -> Node {
+    match value.constant().map(|bits| scalar::negate(ty, bits)) {
+        Some(Ok(bits)) => constant(bits),
+        _ => Arc::new(Step::Unary(UnaryStep::Negate(ty), value, span)),
+    }
+}
+
+pub(crate) fn choose(condition: Node, then: Node, otherwise: Node) -> Node {
+    match condition.constant() {
+        Some(0) => otherwise,
+        Some(_) => then,
+        None => Arc::new(Step::If(condition, then, otherwise)),
+    }
+}
+
+pub(crate) fn member(object: Node, offset: u64, name: Option<&str>) -> Node {
+    match object.constant() {
+        Some(address) => constant((address as u64).wrapping_add(offset).into()),
+        None if offset == 0 && name.is_none() => object,
+        None => Arc::new(Step::Member { object, offset, name: name.map(Arc::from) }),
+    }
+}
+
+pub(crate) fn element(base: Node, index: Node, stride: u64) -> Node {
+    match base.constant().zip(index.constant()) {
+        Some((base, index)) => {
+            constant(Arithmetic::UnsignedLong.wrap(base.wrapping_add(index.wrapping_mul(stride.into()))))
+        }
+        None => Arc::new(Step::Element { base, index, stride }),
+    }
+}
+
+pub(crate) fn load_word(address: Node, span: Span) -> Node {
+    Arc::new(Step::Load { address, ty: Arithmetic::UnsignedLong, bits: None, span })
+}
+
+pub(crate) fn retyped(node: Node, how: Retyping) -> Node {
+    if node.constant().is_some() { node } else { Arc::new(Step::Retyped(node, how)) }
+}

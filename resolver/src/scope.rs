@@ -1,0 +1,156 @@
+//! Lexical scopes: the blocks around a stop, and what they declare.
+
+use gimli::constants::*;
+use offsight_image::Die;
+use rustc_hash::FxHashSet;
+
+use crate::lookup::{self, Home};
+use crate::members::{self, Declarations};
+use crate::names::{self, Namespace, Parent};
+use crate::{Class, Db, Entry, Module, Realm, type_of};
+
+/// Everything that decides what a name means. The pc is not part of it.
+#[salsa::interned(unsafe(no_lifetime), revisions = usize::MAX, debug)]
+pub struct Scope {
+    #[returns(copy)]
+    pub realm: Realm,
+    #[returns(copy)]
+    pub(crate) home: Option<Home>,
+    /// The function, then its blocks inwards.
+    pub(crate) blocks: Vec<Entry>,
+    /// The line of the last local that is declared by the stop.
+    #[returns(copy)]
+    pub(crate) declared_by: u32,
+}
+
+/// A parameter or local variable that is in scope.
+#[derive(Clone, Debug)]
+pub struct Local {
+    pub name: String,
+    pub entry: Entry,
+    pub is_parameter: bool,
+}
+
+/// A block's own entries, and those that only its abstract origin has: the ones that were optimised away, and statics.
+fn contents<'a>(block: &Die<'a>) -> Vec<Die<'a>> {
+    let mut all = Vec::new();
+    let mut covered = FxHashSet::default();
+    for holder in std::iter::successors(Some(block.clone()), |die| die.reference(DW_AT_abstract_origin)).take(4) {
+        for child in holder.children_with(|tag| {
+            !matches!(tag, DW_TAG_inlined_subroutine | DW_TAG_call_site | DW_TAG_GNU_call_site | DW_TAG_label)
+        }) {
+            covered.extend(child.reference(DW_AT_abstract_origin).map(|origin| origin.id()));
+            match child.tag() {
+                _ if covered.contains(&child.id()) => {}
+                DW_TAG_lexical_block => {}
+                DW_TAG_GNU_formal_parameter_pack => all.extend(child.children()),
+                _ => all.push(child),
+            }
+        }
+    }
+    all
+}
+
+/// The line from which a local's name is in scope; 0 if it always is.
+pub(crate) fn visible_from(die: &Die<'_>) -> u32 {
+    match die.tag() == DW_TAG_formal_parameter || die.is_artificial() {
+        true => 0,
+        false => die.inherited(|die| die.unsigned(DW_AT_decl_line)).unwrap_or(0) as u32,
+    }
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct Block {
+    pub names: Declarations,
+    pub directives: Vec<(u32, Namespace)>,
+    /// Anonymous unions, whose members are names of the block.
+    pub unions: Vec<Entry>,
+    pub variables: Vec<Entry>,
+    lines: Vec<u32>,
+}
+
+#[salsa::tracked]
+pub(crate) fn block(db: &dyn Db, entry: Entry) -> Block {
+    let (module, mut block) = (entry.module(db), Block::default());
+    for child in contents(&entry.die(db)) {
+        block.lines.push(visible_from(&child));
+        match (child.tag(), child.name()) {
+            (DW_TAG_imported_module, None) => block
+                .directives
+                .extend(lookup::imported_namespace(db, &child).map(|named| (visible_from(&child), named))),
+            (DW_TAG_variable, None) => block.unions.push(Entry::of(db, module, &child)),
+            (DW_TAG_subprogram, _) if !child.is_declaration() => {}
+            (tag, _) => {
+                if matches!(tag, DW_TAG_variable | DW_TAG_formal_parameter) && !child.is_declaration() {
+                    block.variables.push(Entry::of(db, module, &child));
+                }
+                members::declare(db, module, &child, &mut block.names);
+            }
+        }
+    }
+    block
+}
+
+impl Scope {
+    /// The scope inside `blocks`, which are a function or an inlined call and then its nested blocks, at `line`.
+    pub fn inside(db: &dyn Db, module: Module, blocks: &[Die<'_>], line: Option<u32>) -> Scope {
+        let entries: Vec<Entry> = blocks.iter().map(|die| Entry::of(db, module, die)).collect();
+        let lines = entries.iter().flat_map(|entry| &block(db, *entry).lines).copied();
+        let declared_by = lines.filter(|declared| line.is_none_or(|line| *declared <= line)).max().unwrap_or(0);
+        // With LTO the code is in a unit of its own, and only its origin is in the source's.
+        let is_source_unit = |die: &Die<'_>| {
+            module
+                .debug_info(db)
+                .and_then(|info| info.root(die.id().unit))
+                .is_some_and(|root| root.tag() == DW_TAG_compile_unit)
+        };
+        let origins = blocks.first().into_iter().flat_map(Die::with_origins);
+        let home = origins.filter(is_source_unit).last().map(|die| Home { module, unit: die.id().unit });
+        Scope::new(db, module.realm(db), home, entries, declared_by)
+    }
+
+    /// Outside any function.
+    pub fn global(db: &dyn Db, realm: Realm) -> Scope {
+        Scope::new(db, realm, None, Vec::new(), 0)
+    }
+
+    pub(crate) fn of_entry(db: &dyn Db, entry: Entry) -> Scope {
+        Scope::new(db, entry.realm(db), Some(Home { module: entry.module(db), unit: entry.id(db).unit }), Vec::new(), 0)
+    }
+
+    /// Outermost first. Hidden ones are listed too.
+    pub fn locals(self, db: &dyn Db) -> Vec<Local> {
+        let variables = self.blocks(db).iter().flat_map(|entry| &block(db, *entry).variables);
+        let local = |entry: &Entry| {
+            let die = entry.die(db);
+            let name = die.name().filter(|_| visible_from(&die) <= self.declared_by(db))?;
+            Some(Local { name: name.to_string(), entry: *entry, is_parameter: die.tag() == DW_TAG_formal_parameter })
+        };
+        variables.filter_map(local).collect()
+    }
+
+    /// The scopes around the function, innermost first.
+    pub(crate) fn enclosing(self, db: &dyn Db) -> &[Parent] {
+        enclosing(db, self)
+    }
+
+    /// The function's object parameter and its class. In a lambda, that is the closure.
+    pub(crate) fn object(self, db: &dyn Db) -> Option<(Entry, Class)> {
+        object_parameter(db, *self.blocks(db).first()?)
+    }
+}
+
+#[salsa::tracked]
+fn enclosing(db: &dyn Db, scope: Scope) -> Vec<Parent> {
+    let innermost = scope.blocks(db).first().map(|function| names::parent(db, *function));
+    innermost.unwrap_or_else(|| Parent::Namespace(Namespace::global(db))).outwards(db).collect()
+}
+
+#[salsa::tracked(returns(copy))]
+fn object_parameter(db: &dyn Db, function: Entry) -> Option<(Entry, Class)> {
+    block(db, function).variables.iter().find_map(|entry| {
+        let die = entry.die(db);
+        let is_object = die.tag() == DW_TAG_formal_parameter && matches!(die.name(), Some("this" | "__closure"));
+        Some((*entry, is_object.then(|| type_of(db, entry.module(db), &die))?.pointee(db)?.class()?))
+    })
+}
