@@ -141,7 +141,7 @@ fn varied(mut failures: Vec<(Verdict, Finding)>, limit: usize) -> Vec<(Verdict, 
 /// Shrinks all failures together, since a round costs one build however many candidates it holds.
 fn shrink(
     mut shrinking: Vec<(Verdict, Finding)>,
-    compare: &mut dyn FnMut(&[Expression]) -> Result<Vec<Outcome>, Error>,
+    mut compare: impl FnMut(&[Expression]) -> Result<Vec<Outcome>, Error>,
 ) -> Result<Vec<Finding>, Error> {
     let mut shrunk = Vec::new();
     for _ in 0..SHRINK_ROUNDS {

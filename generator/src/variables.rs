@@ -179,10 +179,12 @@ impl Forms {
         self.enums.push(name.into());
         let kind = if scoped { Kind::Scoped } else { Kind::Integer };
         self.add(kind, "@", place);
-        self.add(Kind::Integer, "static_cast<`int;long;unsigned char;bool`>(@)", place);
+        self.add(Kind::Integer, "(bool)@", place);
+        // Without the sum, g++ 12 rejects `!(float)(int)e` for a scoped enum.
+        self.add(Kind::Integer, "static_cast<`int;long;unsigned char`>(@) + 1", place);
         if scoped {
             self.add(kind, &format!("static_cast<{name}>($a)"), place);
-            self.add(Kind::Integer, &format!("(long)({name})$a"), place);
+            self.add(Kind::Integer, &format!("(long)({name})$a + 1"), place);
         }
         if !enumerators.is_empty() {
             let any = format!("`{}`", enumerators.join(";"));
