@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use object::elf;
-use offsight_eval::{MemoryCause, Thread};
-use offsight_image::{Bytes, DebugSearch, Elf, ElfError, Segment};
+use offsight_eval::{LoadedModule, MemoryCause, Thread};
+use offsight_image::{Bytes, DebugSearch, Elf, ElfError, Image, Segment};
 
 use crate::files::{self, Finder};
 use crate::linker::Loader;
@@ -81,6 +81,13 @@ fn open(path: &Path) -> Result<Elf, OpenError> {
     Ok(core)
 }
 
+/// The kernel leaves a program's code out of its core, so only a build id can rule out a rebuild.
+fn doubt(executable: &Image, core: &Path) -> Option<Warning> {
+    let modified = |path: &Path| path.metadata().and_then(|file| file.modified()).ok();
+    let is_doubtful = executable.elf().build_id().is_none() && modified(executable.path())? > modified(core)?;
+    is_doubtful.then(|| Warning::NewerExecutable(executable.path().to_path_buf()))
+}
+
 impl Stop {
     /// Opens a core or a snapshot. Without `executable`, the one that it records is searched for.
     pub fn core(path: &Path, executable: Option<&Path>, search: &DebugSearch) -> Result<Stop, OpenError> {
@@ -123,6 +130,7 @@ impl Stop {
             let mut loader =
                 Loader { memory: &*memory, auxv: &auxv, mappings: &mappings, finder: &finder, warnings: &mut warnings };
             let modules = loader.modules(executable)?;
+            warnings.extend(doubt(&modules[0].image, path));
             let mut stop = Stop::new(memory, modules, threads);
             let dumped = core.loads().map(|segment| extent(segment.address, segment.memory_size));
             stop.mapped = dumped.chain(mappings.into_iter().map(|mapping| mapping.range)).collect();
@@ -165,11 +173,7 @@ fn from_manifest(
                 }
             }
         };
-        modules.push(offsight_eval::LoadedModule {
-            is_device,
-            link_map: entry.link_map,
-            ..finder.module(path, binary, entry.bias)
-        });
+        modules.push(LoadedModule { is_device, link_map: entry.link_map, ..finder.module(path, binary, entry.bias) });
     }
     if modules.is_empty() {
         return Err(damaged());

@@ -40,6 +40,7 @@ pub enum Warning {
     MissingLibrary(PathBuf),
     MismatchedLibrary { path: PathBuf, why: String },
     UnverifiedExecutable(PathBuf),
+    NewerExecutable(PathBuf),
     JitList,
 }
 
@@ -51,6 +52,7 @@ impl Warning {
                 "put the library that the program loaded beside the core, or under --sysroot DIR"
             }
             Warning::UnverifiedExecutable(_) => "set bit 4 of /proc/PID/coredump_filter before the next dump",
+            Warning::NewerExecutable(_) => "make sure that it is the build that ran, and link with -Wl,--build-id",
             Warning::JitList => "dump the program again, with all of its anonymous memory",
         }
     }
@@ -68,6 +70,13 @@ impl fmt::Display for Warning {
             }
             Warning::UnverifiedExecutable(path) => {
                 write!(f, "the core holds no ELF header, so `{}` was matched by its layout alone", path.display())
+            }
+            Warning::NewerExecutable(path) => {
+                write!(
+                    f,
+                    "`{}` is newer than the core, and has no build id to show that it is the same",
+                    path.display()
+                )
             }
             Warning::JitList => write!(f, "some JIT-compiled code cannot be read, so kernels may have no debug info"),
         }

@@ -12,6 +12,8 @@ use crate::memory::{Memory, words};
 
 pub(crate) const PAGE: u64 = 4096;
 const HEADER_SIZE: usize = 64;
+/// Bounds the work on a file whose segments all overlap.
+const MAX_SEGMENTS: usize = 64;
 
 /// Opens an executable or a shared library.
 pub(crate) fn open_binary(path: &Path) -> Result<Elf, OpenError> {
@@ -73,7 +75,7 @@ pub(crate) fn identity(binary: &Elf) -> String {
         return format!("build id {id}");
     }
     let mut checksum = crc32fast::Hasher::new();
-    for segment in binary.loads().take(64) {
+    for segment in binary.loads().take(MAX_SEGMENTS) {
         let bytes = binary.bytes.part(segment.offset, segment.file_size).unwrap_or(Bytes::EMPTY);
         checksum.update(bytes.get(if segment.offset == 0 { HEADER_SIZE } else { 0 }..).unwrap_or_default());
     }
@@ -101,6 +103,27 @@ pub(crate) fn compare(binary: &Elf, memory: &dyn Memory, header: u64) -> Result<
             }
         }
     }
+}
+
+/// Compares the code and constants that the memory happens to hold with the file's.
+/// Two builds without a build id often have the same headers.
+pub(crate) fn compare_contents(binary: &Elf, memory: &dyn Memory, bias: u64) -> Result<(), String> {
+    const BREAKPOINT: u8 = 0xcc;
+    let mut loaded = [0; PAGE as usize];
+    for (start, bytes) in constant_parts(binary).into_iter().take(MAX_SEGMENTS) {
+        let skipped = if start == header_address(binary) { HEADER_SIZE.min(bytes.len()) } else { 0 };
+        let mut address = start.wrapping_add(bias).wrapping_add(skipped as u64);
+        for own in bytes[skipped..].chunks(loaded.len()) {
+            let loaded = &mut loaded[..own.len()];
+            let differs =
+                |loaded: &[u8]| loaded != own && loaded.iter().zip(own).any(|(a, b)| a != b && *a != BREAKPOINT);
+            if memory.read(address, loaded).is_ok() && differs(loaded) {
+                return Err("its code or constants differ from those that the program had".into());
+            }
+            address = address.wrapping_add(PAGE);
+        }
+    }
+    Ok(())
 }
 
 /// Where files that a target names may be on this machine.

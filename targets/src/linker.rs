@@ -85,7 +85,13 @@ impl<'a> Loader<'a> {
             let fits = binary.entry.wrapping_add(bias) == entry
                 && (bias == 0 || binary.kind == elf::ET_DYN)
                 && count.is_none_or(|count| count == binary.segments.len() as u64);
-            if fits { Ok((bias, verified)) } else { Err("its entry point or its segments differ".to_string()) }
+            if !fits {
+                return Err("its entry point or its segments differ".to_string());
+            }
+            if binary.build_id().is_none() {
+                files::compare_contents(binary, self.memory, bias)?;
+            }
+            Ok((bias, verified))
         };
         let (path, binary, (bias, verified)) = self.finder.executable(named, recorded, check)?;
         self.warnings.extend((!verified).then(|| Warning::UnverifiedExecutable(path.clone())));

@@ -9,8 +9,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use object::LittleEndian as LE;
 use object::elf::{self, FileHeader64};
 use object::read::elf::{FileHeader, ProgramHeader};
-use offsight_eval::{LoadedModule, MemoryError, RecordedFrame, Target, Thread};
-use offsight_image::is_runtime_library;
+use offsight_eval::{LoadedModule, MemoryError, RecordedFrame, Registers, Target, Thread};
+use offsight_image::{SymbolKind, is_runtime_library};
 
 use crate::manifest::{self, Manifest, ModuleEntry, Source};
 use crate::memory::{Ranges, extent};
@@ -20,6 +20,7 @@ use crate::{Stop, files};
 
 /// A gap of this many bytes is kept, since a second program header would cost as much.
 const MERGE_GAP: u64 = 56;
+const SAMPLED_FUNCTIONS: usize = 64;
 
 /// A target that remembers what was read from it.
 pub struct Recorder {
@@ -65,9 +66,27 @@ impl Target for Recorder {
     }
 }
 
-/// The executable, and what else has debug info and is not the C or C++ runtime.
-fn is_kept(index: usize, module: &LoadedModule) -> bool {
-    index == 0 || (!is_runtime_library(&module.image.file_name()) && module.image.debug_file().is_some())
+/// Whether a library was built with debug info. Vendors' libraries often have a little, from code that was linked in.
+fn is_described(module: &LoadedModule, stacks: &[Vec<RecordedFrame>]) -> bool {
+    let Ok(info) = module.image.debug_info() else { return false };
+    let has_line = |address: &u64| info.line_at(*address).is_some();
+    let pcs = stacks.iter().flatten().filter_map(|frame| frame.registers.word(Registers::PC));
+    if pcs.map(|pc| pc.wrapping_sub(module.bias)).any(|address| has_line(&address)) {
+        return true;
+    }
+    let exported =
+        module.image.symbols().iter().filter(|symbol| symbol.exported && symbol.kind == SymbolKind::Function);
+    let functions: Vec<u64> = exported.map(|symbol| symbol.address).collect();
+    let sample: Vec<u64> = functions.iter().copied().step_by(functions.len() / SAMPLED_FUNCTIONS + 1).collect();
+    2 * sample.iter().copied().filter(has_line).count() >= sample.len()
+}
+
+/// For a module other than the executable, which is always kept.
+fn is_kept(module: &LoadedModule, stacks: &[Vec<RecordedFrame>]) -> bool {
+    match module.is_device {
+        true => module.image.debug_file().is_some(),
+        false => !is_runtime_library(&module.image.file_name()) && is_described(module, stacks),
+    }
 }
 
 fn code_ranges(module: &LoadedModule) -> Vec<Range<u64>> {
@@ -96,7 +115,7 @@ impl Recorder {
     }
 
     /// What stays out even though it was read.
-    fn withheld(&self) -> Ranges {
+    fn withheld(&self, kept: &[bool]) -> Ranges {
         // The kernel puts its random bytes, then the arguments and the environment, at the top of the first stack.
         let strings = self
             .stop
@@ -104,8 +123,8 @@ impl Recorder {
             .get(Auxv::RANDOM)
             .map(|start| start..self.stop.mapped.holding(start).map_or(start, |stack| stack.end));
         let mut withheld = Vec::from_iter(strings);
-        for (index, module) in self.stop.modules().iter().enumerate().filter(|(_, module)| !module.is_device) {
-            if is_kept(index, module) {
+        for (module, is_kept) in self.stop.modules().iter().zip(kept).filter(|(module, _)| !module.is_device) {
+            if *is_kept {
                 let constants = files::constant_parts(module.image.elf()).into_iter();
                 withheld.extend(
                     constants.map(|(address, bytes)| extent(address.wrapping_add(module.bias), bytes.len() as u64)),
@@ -117,7 +136,7 @@ impl Recorder {
         withheld.into_iter().collect()
     }
 
-    fn memory(&self) -> Vec<(u64, Vec<u8>)> {
+    fn memory(&self, kept: &[bool]) -> Vec<(u64, Vec<u8>)> {
         let read: Ranges = self.read.lock().unwrap_or_else(PoisonError::into_inner).iter().cloned().collect();
         let fetch = |range: Range<u64>| {
             let mut bytes = vec![0; (range.end - range.start) as usize];
@@ -126,11 +145,11 @@ impl Recorder {
         let gaps = read.iter().zip(read.iter().skip(1)).map(|(before, after)| before.end..after.start);
         let bridges = gaps.filter(|gap| gap.end - gap.start <= MERGE_GAP && fetch(gap.clone()).is_some());
         let merged: Ranges = read.iter().chain(bridges).collect();
-        merged.without(&self.withheld()).iter().filter_map(fetch).collect()
+        merged.without(&self.withheld(kept)).iter().filter_map(fetch).collect()
     }
 
-    fn module_entries(&self, folder: &Path) -> Vec<ModuleEntry> {
-        let entry = |(_, module): (usize, &LoadedModule)| {
+    fn module_entries(&self, kept: &[bool], folder: &Path) -> Vec<ModuleEntry> {
+        let entry = |(module, _): (&LoadedModule, &bool)| {
             let (file, binary) = (module.image.path(), module.image.elf());
             let (path, source) = match module.is_device {
                 true => (file.to_path_buf(), Source::DeviceObject(binary.bytes.clone())),
@@ -138,7 +157,7 @@ impl Recorder {
             };
             ModuleEntry { path, bias: module.bias, link_map: module.link_map, source }
         };
-        self.stop.modules().iter().enumerate().filter(|(index, module)| is_kept(*index, module)).map(entry).collect()
+        self.stop.modules().iter().zip(kept).filter(|(_, is_kept)| **is_kept).map(entry).collect()
     }
 
     /// Writes the snapshot, with a stack for each thread. The file appears whole or not at all,
@@ -156,11 +175,13 @@ impl Recorder {
             return Err(io::Error::other("it exists, and is not a regular file"));
         }
         let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        let others = self.stop.modules()[1..].iter().map(|module| is_kept(module, &stacks));
+        let kept: Vec<bool> = [true].into_iter().chain(others).collect();
         let manifest =
-            Manifest { modules: self.module_entries(folder), mapped: self.stop.mapped.clone(), stacks, facts };
+            Manifest { modules: self.module_entries(&kept, folder), mapped: self.stop.mapped.clone(), stacks, facts };
 
         let mut core = CoreWriter::default();
-        core.memory = self.memory();
+        core.memory = self.memory(&kept);
         core.note(b"CORE", elf::NT_PRPSINFO, &notes::write_process_info(first.id, &executable.image.file_name()))?;
         for thread in self.stop.threads() {
             core.note(b"CORE", elf::NT_PRSTATUS, &notes::write_status(thread))?;

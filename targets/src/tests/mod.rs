@@ -98,13 +98,19 @@ fn another_build_of_the_executable_is_refused_and_of_a_library_is_skipped() {
 }
 
 #[test]
-fn without_a_build_id_the_headers_decide() {
+fn without_a_build_id_the_dumped_bytes_decide() {
     let mut sample = Sample::new();
     let mut file = binary(APP, true);
     put(&mut file, 0x200, &[0, 0, 0]);
     sample.poke(APP + 0x200, &[0, 0, 0]);
     fs::write(&sample.recorded[0], &file).unwrap();
     assert_eq!(sample.open().unwrap().warnings(), []);
+    let mut code = file[CODE as usize..DATA as usize].to_vec();
+    code[0] = 0xcc;
+    sample.memory.push((APP + CODE, code));
+    assert_eq!(read(&sample.open().unwrap(), APP + CODE), Ok([0xcc]), "a breakpoint is no mismatch");
+    sample.poke(APP + CODE, &[1]);
+    assert_refused(sample.open(), "code or constants differ");
     file[0x300] = 1;
     fs::write(&sample.recorded[0], &file).unwrap();
     assert_refused(sample.open(), "headers differ");
