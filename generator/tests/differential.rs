@@ -54,7 +54,8 @@ impl Evaluator for AlwaysSeven {
 #[ignore = "needs g++ and gdb"]
 fn a_wrong_evaluator_is_caught_and_its_failure_shrunk() {
     let generator = Generator::new().forms(Kind::Integer, ["seven"]);
-    let program = Program::new("int main() {\n int seven = 7;\n /*STOP*/ return 0;\n}\n", generator);
+    let program =
+        Program::new("#include <compare>\nint main() {\n int seven = 7;\n /*STOP*/ return 0;\n}\n", generator);
     let mut expressions = program.generator().sample(1, 200);
     expressions.retain(|expression| expression.text() == "seven" || expression.text().len() > 40);
     let folder = tempfile::tempdir().unwrap();
