@@ -1,7 +1,7 @@
 //! A type's definition and layout, as text.
 
 use offsight_resolver::scalar;
-use offsight_resolver::{BaseOffset, Db, Entry, Field, Kind, Layout, Type, enumeration};
+use offsight_resolver::{Base, BaseOffset, Db, Entry, Field, Kind, Layout, Type, enumeration};
 
 use crate::escape;
 
@@ -64,6 +64,11 @@ fn amount(bits: u128) -> String {
     format!("{count} {unit}{}", if count == 1 { "" } else { "s" })
 }
 
+fn involves_virtual_base(db: &dyn Db, base: &Base) -> bool {
+    let inherited = base.class.subobjects(db).iter().flat_map(|(_, path)| path);
+    inherited.chain([base]).any(|base| matches!(base.offset, BaseOffset::Virtual(_)))
+}
+
 fn members(db: &dyn Db, layout: &Layout, start: u64, depth: usize, lines: &mut Vec<String>) {
     let indent = "    ".repeat(depth);
     let row = |declaration: String, place: String| format!("{:<44}  // {place}", format!("{indent}{declaration}"));
@@ -72,6 +77,8 @@ fn members(db: &dyn Db, layout: &Layout, start: u64, depth: usize, lines: &mut V
     let mut is_end_known = true;
     for base in &layout.bases {
         let (name, size) = (Type::from(base.class).spell(db), Type::from(base.class).size(db));
+        // A class's size includes its virtual bases, which lie elsewhere here.
+        let size = size.filter(|_| !involves_virtual_base(db, base));
         match (base.offset, size) {
             (BaseOffset::Fixed(offset), Some(size)) => {
                 lines.push(row(
@@ -87,10 +94,6 @@ fn members(db: &dyn Db, layout: &Layout, start: u64, depth: usize, lines: &mut V
             (BaseOffset::Virtual(_), _) => lines.push(row(format!("<{name}>"), "virtual base".to_string())),
         }
     }
-    let has_virtual_base = |class: &offsight_resolver::Base| {
-        let paths = class.class.subobjects(db).iter().flat_map(|(_, path)| path);
-        paths.chain([class]).any(|base| matches!(base.offset, BaseOffset::Virtual(_)))
-    };
     for field in &layout.fields {
         if lines.len() > MAX_LINES {
             return;
@@ -120,7 +123,7 @@ fn members(db: &dyn Db, layout: &Layout, start: u64, depth: usize, lines: &mut V
         }
     }
     let size = u128::from(layout.size) * 8;
-    if is_end_known && end > 0 && size > end && !layout.bases.iter().any(has_virtual_base) {
+    if is_end_known && end > 0 && size > end && !layout.bases.iter().any(|base| involves_virtual_base(db, base)) {
         lines.push(row(String::new(), format!("padding of {}", amount(size - end))));
     }
 }

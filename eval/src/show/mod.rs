@@ -116,6 +116,11 @@ impl<'a> Printer<'a> {
     }
 
     fn opaque(&mut self, ty: Type, address: u64) -> Outcome<()> {
+        let name = ty.unqualified().spell_for_source(self.runner.db);
+        let parts = [Arithmetic::Float, Arithmetic::Double, Arithmetic::LongDouble];
+        if let Some(part) = parts.into_iter().find(|part| name.strip_prefix("complex ") == Some(part.text())) {
+            return self.array(part.into(), Some(2), address);
+        }
         let unsupported = || {
             refusal(Code::Unsupported, format!("offsight cannot show a value of type `{}`", ty.spell(self.runner.db)))
         };

@@ -3,7 +3,7 @@
 //! A function with a barrier runs a whole group in one frame. Its locals live in a save area with one record for
 //! each work-item, and the stack slot that locates a local is updated only when the code uses it.
 
-use offsight_image::Op;
+use offsight_image::{Op, base_name};
 use offsight_resolver::Outcome;
 
 use super::work_item::{GLOBAL_ID, stated_id};
@@ -77,8 +77,10 @@ pub(crate) fn correct(context: &Context<'_>, name: &str, ops: &[Op], address: u6
     {
         return Ok(Correction::At(address));
     }
+    // Every work-item has its own copy of the kernel's closure, at the same place in its record.
     if !is_indirect
         && name == "this"
+        && call.scopes().next().is_some_and(|function| function.name().map(base_name) == Some("operator()"))
         && let Some(own) = area.rebase(memory::word(process.target(), address)?)
     {
         return Ok(Correction::Holds(own));

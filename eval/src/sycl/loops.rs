@@ -31,6 +31,8 @@ fn slot(instruction: &Instruction, operand: u32, registers: &Registers) -> Optio
         }
         Register::RSP => Registers::SP,
         Register::RBP => FRAME_POINTER,
+        // A function with a variable-sized frame addresses its slots from rbx.
+        Register::RBX => 3,
         _ => return None,
     };
     Some(registers.word(base)?.wrapping_add(instruction.memory_displacement64()))
