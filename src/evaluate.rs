@@ -165,7 +165,11 @@ impl Session {
         let before = self.db.queries_run();
         let plan = resolver::plan(&self.db, self.frame.scope(&self.db), text, &inputs);
         self.plans_in_revision += u32::from(self.db.queries_run() != before);
-        Ok(Bound { plan: plan?, values })
+        let plan = plan.map_err(|refusal| match refusal.code {
+            Code::Limit if refusal.help.is_empty() => refusal.help("split it up, and keep each part with `$name = …`"),
+            _ => refusal,
+        })?;
+        Ok(Bound { plan, values })
     }
 
     fn type_answer(&self, plan: &Plan, value: String) -> Answer {
@@ -232,4 +236,60 @@ fn with_suggestions(mut refusal: Box<resolver::Diagnostic>, plan: &Plan) -> Box<
         }
     }
     refusal
+}
+
+#[cfg(all(test, target_os = "linux", target_arch = "x86_64"))]
+mod tests {
+    use crate::{Options, Session};
+
+    /// Any executable will do for expressions that name nothing in it.
+    fn session() -> Session {
+        Session::open_executable(&std::env::current_exe().unwrap(), &Options::default()).unwrap()
+    }
+
+    fn values(session: &mut Session, texts: &[&str]) -> Vec<String> {
+        let value =
+            |text: &&str| session.evaluate(text).map_or_else(|refusal| refusal.code.into(), |answer| answer.value);
+        texts.iter().map(value).collect()
+    }
+
+    #[test]
+    fn the_history_numbers_values_but_not_refusals_or_types() {
+        let texts = ["10", "1 / 0", "whatis 1L", "20", "$$ + $", "$1 + $$1", "$9"];
+        assert_eq!(
+            values(&mut session(), &texts),
+            ["10", "division-by-zero", "long", "20", "30", "30", "unknown-name"]
+        );
+    }
+
+    #[test]
+    fn a_variable_takes_the_type_of_its_latest_value() {
+        let mut session = session();
+        let texts = ["$n = 3", "$n / 2", "$n = 3.0", "$n / 2", "whatis $n = 1", "$n = 1 / 0", "whatis $n"];
+        assert_eq!(values(&mut session, &texts), ["3", "1", "3", "1.5", "int", "division-by-zero", "double"]);
+        assert_eq!(session.complete("1 + $").candidates, ["$n"]);
+    }
+
+    #[test]
+    fn a_format_changes_the_text_alone_and_spans_count_it() {
+        let mut session = session();
+        let answer = session.evaluate("/x 255").unwrap();
+        assert_eq!((answer.value.as_str(), answer.scalar.as_deref()), ("0xff", Some("255")));
+        assert_eq!(session.evaluate("/x 1 + $7").unwrap_err().span, 7..9);
+        assert_eq!(session.evaluate("/xx 1").unwrap_err().span, 0..3);
+    }
+
+    #[test]
+    fn a_repeated_expression_runs_no_query_and_values_outlive_revisions() {
+        let mut session = session();
+        session.evaluate("$kept = 6 * 7").unwrap();
+        session.evaluate("$kept + 1").unwrap();
+        let before = session.queries_run();
+        assert_eq!(values(&mut session, &["$kept + 1"]), ["43"]);
+        assert_eq!(session.queries_run(), before);
+        for number in 1..=super::PLANS_PER_REVISION + 10 {
+            assert_eq!(session.evaluate(&number.to_string()).unwrap().history, Some(number as usize + 2));
+        }
+        assert_eq!(values(&mut session, &["$kept", "$4000", "$1"]), ["42", "3998", "unknown-name"]);
+    }
 }

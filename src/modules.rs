@@ -67,8 +67,13 @@ impl Session {
         if let Some(Error { cause, remedy, .. }) = culprit {
             if refusal.code == Code::UnknownName && (!has_lines || own.is_none()) {
                 refusal.code = Code::NoDebugInfo;
+                refusal.message = format!("this name cannot be looked up, because {cause}");
+                refusal.help = vec![remedy];
+            } else {
+                refusal.help.insert(0, format!("{cause}; {remedy}"));
             }
-            refusal.help.push(format!("{cause}; {remedy}"));
+        } else if let Some(warning) = self.warnings().first().filter(|_| !has_lines) {
+            refusal.help = vec![format!("this frame's locals are unknown, perhaps because {warning}")];
         } else if !has_lines && self.frame.thread().is_some() {
             let number = self.frame.number();
             refusal.help.push(format!(
