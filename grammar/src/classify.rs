@@ -309,7 +309,9 @@ impl<'a> Classifier<'a, '_> {
             _ => true,
         };
         if shape.has_group {
-            return true;
+            // `a * (*(b))[0]` has the form of a type too.
+            return specifier_is(|kind| kind != NameKind::Value)
+                && shape.parameter_lists.iter().all(|list| self.holds_only_types(*list));
         }
         if let Some(&list) = shape.parameter_lists.first() {
             // `a * (b)` and `int(b)` are values, unless template arguments are expected and nothing in them is a value.

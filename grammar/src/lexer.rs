@@ -54,7 +54,7 @@ fn token_at(text: &str, start: usize) -> Result<(Option<Token<'_>>, usize), Synt
         return Ok((Some(Token::Literal(&rest[..length])), length));
     }
     if let Some(name) = rest.strip_prefix('$') {
-        let length = if name.starts_with('$') { 1 + word_length(&name[1..]) } else { word_length(name) };
+        let length = name.strip_prefix('$').map_or_else(|| word_length(name), |rest| 1 + word_length(rest));
         return Ok((Some(Token::Dollar(&name[..length])), length + 1));
     }
     match word_length(rest) {

@@ -45,6 +45,8 @@ fn parentheses_are_a_cast_only_around_a_type() {
     assert!(matches!(parse("(point) - 1").kind, ExprKind::Binary(..)));
     assert!(matches!(parse("(T)(U)(x)").kind, ExprKind::Cast(..)));
     assert!(matches!(parse("(a * (b))").kind, ExprKind::Paren(..)));
+    assert!(matches!(parse("a * (*(b))[0]").kind, ExprKind::Binary(..)));
+    assert!(matches!(parse("tmpl(*(b + 0))").kind, ExprKind::Call(..)));
     assert!(matches!(parse("(int(x))").kind, ExprKind::Paren(..)));
     assert!(matches!(parse("(int)::x").kind, ExprKind::Cast(..)));
     assert!(matches!(parse("sizeof(int) * 2").kind, ExprKind::Binary(BinaryOp::Mul, ..)));

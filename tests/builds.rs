@@ -1,0 +1,174 @@
+//! The ways in which real programs are built, and their debug info is kept.
+
+mod common;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use common::suite::Suite;
+use common::{refusal, tools, value};
+use offsight::{Options, Session};
+
+macro_rules! with_flags {
+    ($($name:ident $flags:expr;)*) => {
+        $(#[test]
+        #[ignore = "needs g++, clang and gdb"]
+        fn $name() {
+            Suite::read("cpp_language").check(&$flags);
+            Suite::read("cpp_optimised").check(&$flags);
+        })*
+    };
+}
+
+with_flags! {
+    dwarf_4 ["-gdwarf-4"];
+    split_dwarf ["-gsplit-dwarf"];
+    split_dwarf_4 ["-gsplit-dwarf", "-gdwarf-4"];
+    compressed_sections ["-gz"];
+    type_units ["-fdebug-types-section"];
+    type_units_in_dwarf_4 ["-fdebug-types-section", "-gdwarf-4"];
+    no_pie ["-no-pie"];
+    statically_linked ["-static"];
+}
+
+/// Builds the language suite, changes where its debug info is, and checks every case.
+fn check_after(compiler: &str, flags: &[&str], rearrange: impl Fn(&Path, &mut Options)) {
+    let (suite, folder, mut options) = (Suite::read("cpp_language"), tempfile::tempdir().unwrap(), Options::default());
+    let executable = suite.build(compiler, flags, folder.path());
+    let cores: Vec<_> = suite.stops().into_iter().map(|stop| (stop, tools::dump(&executable, &suite.source, stop))).collect();
+    rearrange(&executable, &mut options);
+    for (stop, core) in cores {
+        let failures = suite.failures(stop, &mut Session::open_core(&core, None, &options).unwrap());
+        assert!(failures.is_empty(), "{}", failures.join("\n"));
+    }
+}
+
+fn move_debug_info(executable: &Path, to: &Path) {
+    std::fs::create_dir_all(to.parent().unwrap()).unwrap();
+    tools::run(Command::new("objcopy").arg("--only-keep-debug").args([executable, to]));
+    tools::run(Command::new("strip").arg(executable));
+}
+
+fn build_id(executable: &Path) -> String {
+    let notes = tools::run(Command::new("readelf").arg("-n").arg(executable));
+    notes.split("Build ID: ").nth(1).unwrap().split_whitespace().next().unwrap().to_string()
+}
+
+#[test]
+#[ignore = "needs g++, binutils and gdb"]
+fn a_debug_file_by_its_link() {
+    check_after("gcc", &["-Wl,--build-id=none"], |executable, _| {
+        let debug = executable.with_file_name(".debug/symbols");
+        move_debug_info(executable, &debug);
+        tools::run(Command::new("objcopy").arg("--add-gnu-debuglink").arg(debug).arg(executable));
+    });
+}
+
+#[test]
+#[ignore = "needs g++, binutils and gdb"]
+fn a_debug_file_by_build_id_in_a_debug_dir() {
+    check_after("gcc", &[], |executable, options| {
+        let (id, root) = (build_id(executable), executable.with_file_name("symbols"));
+        move_debug_info(executable, &root.join(format!(".build-id/{}/{}.debug", &id[..2], &id[2..])));
+        options.debug_dirs.push(root);
+    });
+}
+
+#[test]
+#[ignore = "needs g++, binutils, debuginfod-find and gdb"]
+fn a_debug_file_from_debuginfod() {
+    let (suite, folder) = (Suite::read("tour"), tempfile::tempdir().unwrap());
+    let executable = suite.build("gcc", &[], folder.path());
+    let core = tools::dump(&executable, &suite.source, "main");
+    move_debug_info(&executable, &folder.path().join(format!("server/buildid/{}/debuginfo", build_id(&executable))));
+    let mut command = common::offsight();
+    command.env("DEBUGINFOD_URLS", format!("file://{}/server", folder.path().display())).env("DEBUGINFOD_CACHE_PATH", folder.path().join("cache"));
+    assert!(tools::run(command.args(["eval", "length * 7", "--core"]).arg(core)).contains("= 21"));
+}
+
+#[test]
+#[ignore = "needs clang, llvm-dwp and gdb"]
+fn a_dwp_package() {
+    check_after("clang", &["-gsplit-dwarf", "-fdebug-types-section"], |executable, _| {
+        tools::run(Command::new("llvm-dwp-22").arg("-e").arg(executable).arg("-o").arg(executable.with_extension("dwp")));
+        let files = std::fs::read_dir(executable.parent().unwrap()).unwrap().map(|file| file.unwrap().path());
+        files.filter(|path| path.extension().is_some_and(|extension| extension == "dwo")).for_each(|path| std::fs::remove_file(path).unwrap());
+    });
+}
+
+#[test]
+#[ignore = "needs g++, dwz and gdb"]
+fn debug_info_shared_by_dwz() {
+    check_after("gcc", &[], |executable, _| {
+        let twin = executable.with_extension("twin");
+        std::fs::copy(executable, &twin).unwrap();
+        tools::run(Command::new("dwz").arg("-m").arg(executable.with_file_name("shared.debug")).args([executable, &twin]));
+    });
+}
+
+#[test]
+#[ignore = "needs g++ and gdb"]
+fn a_core_from_another_machine() {
+    check_after("gcc", &[], |executable, options| {
+        let root = executable.with_file_name("sysroot");
+        for file in [executable, &Path::new("/lib/x86_64-linux-gnu/libc.so.6").canonicalize().unwrap()] {
+            let copy = root.join(file.strip_prefix("/").unwrap());
+            std::fs::create_dir_all(copy.parent().unwrap()).unwrap();
+            std::fs::copy(file, copy).unwrap();
+        }
+        std::fs::remove_file(executable).unwrap();
+        options.sysroot = Some(root);
+    });
+}
+
+fn write(folder: &Path, name: &str, text: &str) -> PathBuf {
+    std::fs::write(folder.join(name), text).unwrap();
+    folder.join(name)
+}
+
+const LIBRARY: &str = "
+namespace store { struct Hidden { int secret = 42; }; Hidden instance; Hidden *get() { return &instance; }
+int stock = 1; thread_local int ticket = 2; int take() { return ++ticket; } }
+static int own = 30; int peek() { return own++; }";
+
+const PROGRAM: &str = r#"#include "stop.h"
+namespace store { struct Hidden; Hidden *get(); extern int stock; int take(); }
+static int own = 3; int peek();
+int main(int argc, char **) {
+    static int calls = 0;
+    store::Hidden *hidden = store::get();
+    store::stock += 10, calls += argc, own += argc, store::take(), peek();
+    int sized[argc + 2]; sized[0] = 5, sized[1] = 6, sized[2] = 7;
+    STOP(main);
+    return !hidden + calls + own + sized[0];
+}"#;
+
+#[test]
+#[ignore = "needs g++, clang, lld and gdb"]
+fn names_and_types_come_from_other_units_and_libraries() {
+    let ways: [(&str, &[&str]); 4] = [("gcc", &["library"]), ("clang", &["library"]), ("gcc", &["library.cpp", "-flto"]), ("clang", &["library.cpp", "-flto", "-fuse-ld=lld"])];
+    for (compiler, flags) in ways {
+        let folder = tempfile::tempdir().unwrap();
+        let (library, program) = (write(folder.path(), "library.cpp", LIBRARY), write(folder.path(), "program.cpp", PROGRAM));
+        let built = tools::build(compiler, &library, &["-shared", "-fPIC"], folder.path()).display().to_string();
+        let flags: Vec<&str> = flags.iter().map(|flag| if *flag == "library" { &built } else { *flag }).collect();
+        let executable = tools::build(compiler, &program, &flags, folder.path());
+        let mut session = Session::open_core(&tools::dump(&executable, &program, "main"), None, &Options::default()).unwrap();
+        for (expression, expected) in [("hidden->secret", "42"), ("store::stock", "11"), ("store::ticket", "3"), ("own", "4"), ("calls", "1"), ("sized[2]", "7"), ("sized", "{5, 6, 7}")] {
+            assert_eq!(value(&mut session, expression), expected, "{expression} with {compiler} {flags:?}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs g++ and gdb"]
+fn a_build_without_debug_info_says_so() {
+    let (folder, source) = (tempfile::tempdir().unwrap(), common::fixture("suites/tour.cpp"));
+    let executable = tools::build("gcc", &source, &[], folder.path());
+    let core = tools::dump(&executable, &source, "main");
+    tools::run(Command::new("strip").arg("-g").arg(&executable));
+    let mut session = Session::open_core(&core, None, &Options::default()).unwrap();
+    let error = refusal(&mut session, "length");
+    assert!(error.code == "no-debug-info" && error.render("length", false).contains("-g"), "{error:?}");
+    assert_eq!(value(&mut session, "(int)counter"), "5");
+}

@@ -1,0 +1,62 @@
+//! Expressions whose right values come from the compiler: on the recorded stops, and on fresh builds.
+
+mod common;
+
+use common::suite::Suite;
+use common::tools;
+
+fn check_recorded(name: &str) {
+    let suite = Suite::read(name);
+    let at_stop = |stop: &str| suite.failures(stop, &mut common::open(&format!("{name}/{stop}")));
+    let failures: Vec<String> = suite.stops().into_iter().flat_map(at_stop).collect();
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
+}
+
+/// Compiles the cases into the program, to show that the file holds the compiler's values.
+fn check_against_the_compiler(suite: &Suite) {
+    let folder = tempfile::tempdir().unwrap();
+    let cases: Vec<_> = suite.cases.iter().filter(|case| case.has_value()).collect();
+    let mut header = String::new();
+    for stop in std::fs::read_to_string(&suite.source).unwrap().split("STOP(").skip(1).filter_map(|rest| rest.split(')').next()) {
+        header += &format!("\n#define ORACLE_CASES_{stop}");
+        let own = cases.iter().enumerate().filter(|(_, case)| case.stop == stop);
+        header.extend(own.map(|(index, case)| format!(" oracle_report({index}, ({}));", case.expression)));
+    }
+    std::fs::write(folder.path().join("oracle_cases.h"), header + "\n").unwrap();
+    let oracle = suite.build(&suite.compilers[0], &["-g0", "-DORACLE", "-fno-access-control", "-I."], folder.path());
+    let output = common::printed(&tools::with_opencl(oracle).output().unwrap());
+    for (index, case) in cases.iter().enumerate() {
+        let actual = output.lines().find_map(|line| line.strip_prefix(&format!("ORACLE {index} "))).unwrap_or("nothing");
+        assert!(suite.agrees(&case.expected, actual), "the compiler gives {} => {actual}", case.expression);
+    }
+}
+
+macro_rules! recorded {
+    ($($name:ident)*) => {
+        mod recorded {
+            $(#[test] fn $name() { super::check_recorded(stringify!($name)); })*
+        }
+    };
+}
+
+macro_rules! built {
+    ($($name:ident)*) => {
+        mod built {
+            $(#[test]
+            #[ignore = "needs the suite's compilers and gdb"]
+            fn $name() {
+                let suite = super::Suite::read(stringify!($name));
+                suite.check(&[]);
+                super::check_against_the_compiler(&suite);
+            })*
+        }
+    };
+}
+
+recorded!(cpp_language cpp_optimised cpp_refusals std_containers sycl_first sycl_reduce tour);
+
+built!(
+    cpp_language cpp_optimised cpp_refusals tour
+    std_containers
+    sycl_first sycl_functor sycl_reduce sycl_stencil
+);
