@@ -156,7 +156,24 @@ impl Session {
         Ok((inputs, values))
     }
 
+    /// An array's length is part of its type, so one after `@` is evaluated first and then written as a number.
     fn bind(&mut self, text: &str) -> Outcome<Bound> {
+        let mut text = std::borrow::Cow::Borrowed(text);
+        loop {
+            let span = match self.bind_as_written(&text) {
+                Err(refusal) if refusal.code == Code::NeedsLength => refusal.span,
+                outcome => return outcome,
+            };
+            let Bound { plan, values } = self.bind(&text[span.range()]).map_err(|refusal| refusal.at(span))?;
+            let evaluator = Evaluator::new(&self.db, &self.process, &self.frame);
+            let length =
+                evaluator.run(&plan, &values.iter().collect::<Vec<_>>()).map_err(|refusal| refusal.at(span))?;
+            let number = format!("{:1$}", evaluator.scalar(&length).unwrap_or_default(), span.range().len());
+            text.to_mut().replace_range(span.range(), &number);
+        }
+    }
+
+    fn bind_as_written(&mut self, text: &str) -> Outcome<Bound> {
         if self.plans_in_revision >= PLANS_PER_REVISION {
             self.db.start_revision();
             self.plans_in_revision = 0;
@@ -207,7 +224,8 @@ impl Session {
 
     fn refusal(&self, mut refusal: Box<resolver::Diagnostic>, text: &str, offset: usize) -> Box<Diagnostic> {
         let expression = &text[offset..];
-        if refusal.span == Span::default() {
+        // A length that was written out after `@` may have moved what follows it.
+        if refusal.span == Span::default() || expression.get(refusal.span.range()).is_none() {
             refusal.span = Span::new(0, expression.len());
         }
         let is_dollar = expression.as_bytes().get(refusal.span.start as usize) == Some(&b'$');

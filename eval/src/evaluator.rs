@@ -6,7 +6,7 @@ use offsight_resolver::{Code, Db, Diagnostic, Kind, Outcome, Plan, Type};
 use crate::run::Runner;
 use crate::scratch::{Object, Scratch};
 use crate::show::Printer;
-use crate::{Format, Frame, Limits, Process, reach, refusal};
+use crate::{Format, Frame, Limits, Process, Target, reach, refusal};
 
 #[derive(Clone, Copy)]
 pub struct Evaluator<'a> {
@@ -27,7 +27,11 @@ pub struct Value {
 
 /// A copy of a value, which outlives the stop that it was made at.
 #[derive(Clone)]
-pub struct Saved(Value);
+pub struct Saved {
+    value: Value,
+    /// Where in the program the object was copied from.
+    origin: Option<u64>,
+}
 
 impl Value {
     pub fn ty(&self) -> Type {
@@ -42,7 +46,14 @@ impl Value {
 
 impl Saved {
     pub fn ty(&self) -> Type {
-        self.0.ty
+        self.value.ty
+    }
+
+    /// The original stands in for the copy while the two are equal, since a list or tree points into itself.
+    fn as_input(&self, target: &dyn Target) -> u128 {
+        let copy = self.value.scratch.object_at(self.value.bits as u64);
+        let unchanged = self.origin.filter(|origin| copy.is_some_and(|copy| copy.equals(target, *origin)));
+        unchanged.map_or(self.value.bits, u128::from)
     }
 }
 
@@ -54,9 +65,13 @@ impl<'a> Evaluator<'a> {
     /// `inputs` are the values of the `$variables` that the plan was made with, in the same order.
     pub fn run(&self, plan: &Plan, inputs: &[&Saved]) -> Outcome<Value> {
         let mut runner = Runner::new(self, Scratch::default());
-        inputs.iter().for_each(|input| runner.scratch.adopt(&input.0.scratch));
-        let bits = runner.run(plan, inputs.iter().map(|input| input.0.bits))?;
-        let mut value = Value { ty: plan.ty, bits, scratch: runner.scratch, notes: runner.notes };
+        inputs.iter().for_each(|input| runner.scratch.adopt(&input.value.scratch));
+        let bits = runner.run(plan, inputs.iter().map(|input| input.as_input(self.process.target())))?;
+        let ty = match plan.length.as_ref().zip(plan.ty.elements(self.db)) {
+            Some((length, (element, _))) => element.array(self.db, Some(runner.step(length)? as u64)),
+            None => plan.ty,
+        };
+        let mut value = Value { ty, bits, scratch: runner.scratch, notes: runner.notes };
         if let Some(alternative) = &plan.alternative {
             let shown = |value: &Value| self.show(value, None).ok();
             let other = self.run(alternative, inputs).ok().as_ref().and_then(shown);
@@ -95,7 +110,7 @@ impl<'a> Evaluator<'a> {
     /// Copies the object itself. What it points to in the program stays there.
     pub fn save(&self, value: &Value) -> Outcome<Saved> {
         let (ty, mut bits, mut scratch) = (value.ty, value.bits, value.scratch.clone());
-        let address = bits as u64;
+        let (address, mut origin) = (bits as u64, None);
         if !ty.is_scalar() && !matches!(ty.kind, Kind::Function(_)) && scratch.object_at(address).is_none() {
             let size = ty.size(self.db).ok_or_else(|| {
                 refusal(Code::IncompleteType, format!("a value of type `{}` cannot be kept", ty.spell(self.db)))
@@ -105,10 +120,10 @@ impl<'a> Evaluator<'a> {
             }
             let mut copy = Object::zeroed(size)?;
             scratch.copy(self.process.target(), address, size, &mut copy, 0)?;
-            bits = scratch.add(copy)?.into();
+            (bits, origin) = (scratch.add(copy)?.into(), Some(address));
         }
         scratch.release(0, [bits as u64]);
-        Ok(Saved(Value { ty, bits, scratch, notes: Vec::new() }))
+        Ok(Saved { value: Value { ty, bits, scratch, notes: Vec::new() }, origin })
     }
 
     /// Reads all that the frame's variables and its unit's globals lead to, so that a recording target can note it.

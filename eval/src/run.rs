@@ -73,7 +73,7 @@ impl<'a> Runner<'a> {
             .ok_or_else(|| refusal(Code::Unsupported, "the plan needs an input that it was not given"))
     }
 
-    fn step(&mut self, step: &Step) -> Outcome<u128> {
+    pub fn step(&mut self, step: &Step) -> Outcome<u128> {
         match step {
             Step::Constant(bits) => Ok(*bits),
             Step::Slot(slot) => self.slot(*slot).copied(),

@@ -77,6 +77,12 @@ impl Object {
         }
     }
 
+    /// Whether the target holds the same bytes at this address.
+    pub fn equals(&self, target: &dyn Target, address: u64) -> bool {
+        let mut held = vec![0; self.bytes.len()];
+        memory::read(target, address, &mut held).is_ok() && held == self.bytes
+    }
+
     /// Why none of these bytes is known, if that is so.
     pub fn wholly_missing(&self, address: u64, size: u64) -> Option<&Diagnostic> {
         let start = (address & MAX_OBJECT_SIZE) * 8;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use offsight_resolver::{
-    Arithmetic, BinaryOp, Category, Code, Database, Input, Node, Outcome, Plan, Query, Span, Step, Type, Via, plan,
+    Arithmetic, BinaryOp, Code, Database, Input, Node, Outcome, Plan, Query, Span, Step, Type, Via, plan,
 };
 
 use crate::mock::Mock;
@@ -73,6 +73,17 @@ fn a_saved_pointer_keeps_its_temporary_and_claims_no_address() {
 }
 
 #[test]
+fn a_saved_object_is_the_original_until_that_changes() {
+    let mut stop = Stop::new(Mock::with_words(0x5000, &[0x5000, 7]));
+    let saved =
+        stop.with(|evaluator| evaluator.save(&evaluator.run(&stop.plan("*(void *(*)[2])0x5000", &[]), &[])?)).unwrap();
+    let inputs = [Input { name: "node".into(), ty: saved.ty() }];
+    assert_eq!(stop.run(&stop.plan("$node[0] == $node", &inputs), &[&saved]).unwrap(), "true");
+    stop.process = Process::new(Arc::new(Mock::with_words(0x5000, &[0, 0])), Vec::new());
+    assert_eq!(stop.run(&stop.plan("(long)$node[1]", &inputs), &[&saved]).unwrap(), "7");
+}
+
+#[test]
 fn a_loop_over_cyclic_links_stops_at_once() {
     let (span, cursor) = (Span::default(), || Node::new(Step::Slot(0)));
     let next = Step::Load { address: cursor(), ty: Arithmetic::UnsignedLong, bits: None, span };
@@ -85,7 +96,7 @@ fn a_loop_over_cyclic_links_stops_at_once() {
         query: Query::Value,
         ty: Type::SIZE,
         root,
-        category: Category::Prvalue,
+        length: None,
         slots: 1,
         via: Via::Builtin,
         missing: Vec::new(),

@@ -266,8 +266,11 @@ fn no_alignment(_: &dyn Db, _: salsa::Id, _: Class) -> Option<u64> {
 
 #[salsa::tracked(returns(copy), cycle_result = no_alignment)]
 fn class_alignment(db: &dyn Db, class: Class) -> Option<u64> {
-    let layout = described_layout(db, class).as_ref()?;
-    let die = layout.definition?.die(db);
+    let layout = class.layout(db)?;
+    let Some(definition) = layout.definition else {
+        return layout.fields.iter().try_fold(1, |most, field| Some(field.ty.alignment(db)?.max(most)));
+    };
+    let die = definition.die(db);
     if let Some(stated) = die.unsigned(DW_AT_alignment) {
         return Some(stated);
     }

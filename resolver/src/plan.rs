@@ -55,7 +55,8 @@ pub struct Plan {
     pub ty: Type,
     /// Yields the bits of a scalar, or the address of anything else.
     pub root: Node,
-    pub category: Category,
+    /// For an array whose length is known only at run time, yields that length.
+    pub length: Option<Node>,
     pub slots: u32,
     pub via: Via,
     /// The functions that the expression needs and the binary lacks.

@@ -53,7 +53,9 @@ fn contents<'a>(block: &Die<'a>) -> Vec<Die<'a>> {
 
 /// The line from which a local's name is in scope; 0 if it always is.
 pub(crate) fn visible_from(die: &Die<'_>) -> u32 {
-    match die.tag() == DW_TAG_formal_parameter || die.is_artificial() {
+    // g++, which alone writes columns, gives a `using` the line of its function's end.
+    let is_misplaced = die.has(DW_AT_import) && die.has(DW_AT_decl_column);
+    match die.tag() == DW_TAG_formal_parameter || die.is_artificial() || is_misplaced {
         true => 0,
         false => die.inherited(|die| die.unsigned(DW_AT_decl_line)).unwrap_or(0) as u32,
     }
@@ -143,7 +145,21 @@ impl Scope {
 #[salsa::tracked]
 fn enclosing(db: &dyn Db, scope: Scope) -> Vec<Parent> {
     let innermost = scope.blocks(db).first().map(|function| names::parent(db, *function));
-    innermost.unwrap_or_else(|| Parent::Namespace(Namespace::global(db))).outwards(db).collect()
+    let global = Parent::Namespace(Namespace::global(db));
+    let mut all: Vec<Parent> = innermost.unwrap_or(global).outwards(db).collect();
+    if let [Parent::Class(closure), outer] = all[..]
+        && let Some(namespace) = kernel_namespace(db, closure).filter(|_| outer == global)
+    {
+        all.splice(1.., Parent::Namespace(namespace).outwards(db));
+    }
+    all
+}
+
+/// DPC++ puts a kernel's closure in the global namespace, and only its mangled name says where it was written.
+fn kernel_namespace(db: &dyn Db, closure: Class) -> Option<Namespace> {
+    let text = offsight_image::demangle_type(closure.name(db).strip_prefix("_ZTS")?)?.replace(names::UNNAMED_NAMESPACE, "@");
+    let function = text.split(['(', '<']).next()?.rsplit(' ').next()?;
+    Some(Namespace::from_text(db, &function.rsplit_once("::")?.0.replace('@', names::UNNAMED_NAMESPACE)))
 }
 
 #[salsa::tracked(returns(copy))]

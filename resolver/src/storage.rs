@@ -209,3 +209,21 @@ pub(crate) fn constant_value(db: &dyn Db, entry: Entry) -> Option<u128> {
     let value = die.inherited(|die| die.constant(DW_AT_const_value)).filter(|_| ty.is_scalar() && ty.cv.is_const);
     Some(ty.representation(db)?.wrap(value?.bits()))
 }
+
+/// For a variable-length array, a variable that holds its length, and whether that holds the last index instead.
+pub(crate) fn length_of(db: &dyn Db, entry: Entry) -> Option<(Arc<Variable>, bool)> {
+    let ty = entry.die(db).inherited(|die| die.reference(DW_AT_type));
+    let mut chain = std::iter::successors(ty, |ty| ty.reference(DW_AT_type)).take(16);
+    let range = chain.find(|ty| ty.tag() == DW_TAG_array_type)?.children().next()?;
+    let attribute = [DW_AT_count, DW_AT_upper_bound].into_iter().find(|attribute| range.has(*attribute))?;
+    let storage = match range.reference(attribute) {
+        Some(holder) => stated(db, &holder, Type::SIZE).unwrap_or(Storage::Gone),
+        None => {
+            let ops = range.location(attribute)?.at(0)?.iter().cloned().chain([Op::StackValue]).collect();
+            Storage::Located(Location::Everywhere(ops))
+        }
+    };
+    let name = format!("the length of {}", entry.die(db).name()?);
+    let holder = Variable { qualified_name: name.clone(), name, ty: Type::SIZE, module: entry.module(db), storage };
+    Some((Arc::new(holder), attribute == DW_AT_upper_bound))
+}

@@ -217,10 +217,9 @@ impl Checker<'_> {
         let mut position = self.rvalue(index)?.step;
         let (element, category, base) = match sequence.ty.elements(db) {
             Some((element, bound)) => {
-                if let Some(bound) =
-                    bound.filter(|bound| *bound > 0).map(|bound| u128::from(bound) + u128::from(for_address))
-                {
-                    position = self.bounded(position, plan::constant(bound), span);
+                let fixed = bound.filter(|bound| *bound > 0).map(|bound| plan::constant(bound.into()));
+                if let Some(bound) = fixed.or(sequence.length()) {
+                    position = self.bounded(position, plan::element(bound, plan::constant(for_address.into()), 1), span);
                 }
                 (
                     element,

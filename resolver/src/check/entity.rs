@@ -269,6 +269,14 @@ impl Checker<'_> {
         let variable = variable(self.db, entry);
         let operand =
             self.object_at(variable.ty, Step::Variable(variable.clone(), span).into(), Category::Lvalue, span);
+        if let crate::Kind::Array(_, None) = variable.ty.kind
+            && let Some((holder, is_last_index)) = crate::storage::length_of(self.db, entry)
+        {
+            let size = offsight_grammar::Arithmetic::UnsignedLong;
+            let stored = plan::load_word(Step::Variable(holder, span).into(), span);
+            let extra = plan::constant(is_last_index.into());
+            return operand.with(Detail::Length(plan::binary(offsight_grammar::BinaryOp::Add, size, stored, extra, span)));
+        }
         let known = variable
             .constant(self.db)
             .or_else(|| variable.ty.cv.is_const.then(|| crate::storage::constant_value(self.db, entry))?);

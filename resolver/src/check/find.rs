@@ -216,6 +216,8 @@ impl Checker<'_> {
         if found.modelled.is_empty() || self.frame.is_none() && found.modelled[0].item.is_function() {
             let declared = if merged { members::merged_members(db, class) } else { members::own_members(db, class) };
             found.entries = self.sift(declared.get(name).into_iter().flatten().copied(), wanted);
+            // `using Base::field` leaves the field to be found in the base, which knows its offset.
+            found.entries.retain(|entry| entry.die(db).tag() != DW_TAG_member || entry.die(db).is_declaration());
         }
         found
     }

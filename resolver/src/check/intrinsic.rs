@@ -148,6 +148,7 @@ impl Checker<'_> {
                 }
             }
             ("same", [a, b]) => truth(self.type_operand(a)?.same_unqualified(db, self.type_operand(b)?)),
+            ("on_device", []) => truth(self.realm() != crate::Realm::Host),
             ("valid", [operand]) => truth(self.term(operand).is_ok()),
             ("is", [operand, kind]) => {
                 let (ty, kinds) = (self.type_operand(operand)?, text_of(kind));
@@ -170,6 +171,11 @@ impl Checker<'_> {
             "enum" => matches!(ty.kind, Kind::Enum(_)),
             "class" => ty.class().is_some(),
             "const" => ty.cv.is_const,
+            "modelled" => ty.class().is_some_and(|class| class.entry(self.db).is_none()),
+            // An inline namespace tells which library a class is from, even if the class is only declared.
+            _ if let Some(inline) = kind.strip_prefix("in ") => ty.class().is_some_and(|class| {
+                class.parent(self.db).namespace(self.db).path(self.db).iter().any(|name| name == inline)
+            }),
             _ => ty.class().is_some_and(|class| {
                 kind.strip_suffix(class.name(self.db)) == Some(&class.parent(self.db).qualifier(self.db))
             }),

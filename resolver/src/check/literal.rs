@@ -153,7 +153,13 @@ impl Checker<'_> {
             Term::Value(value) if value.bits().is_some() && value.category != Category::Prvalue => {
                 return ill_formed("a bit-field has no size in bytes", span);
             }
-            Term::Value(value) => value.ty,
+            Term::Value(value) => match value.length().zip(value.ty.elements(self.db)) {
+                Some((length, (element, _))) if !alignment => {
+                    let size = plan::element(plan::constant(0), length, self.size_of(element, span)?);
+                    return Ok(Operand::prvalue(Type::SIZE, size, span));
+                }
+                _ => value.ty,
+            },
         };
         let mut result = self.size_of(ty, span)?;
         if alignment {

@@ -187,6 +187,7 @@ pub(crate) fn modelled_layout(db: &dyn Db, class: Class) -> Option<Layout> {
     for (name, code) in storage {
         let frame = Frame::of_class(db, class, &applied.bindings, Span::default());
         let Ok(Term::Type(ty)) = checker.in_model(frame, code, Checker::term) else { return None };
+        layout.size = layout.size.checked_next_multiple_of(ty.alignment(db).unwrap_or(1))?;
         layout.fields.push(Field {
             name: Some(name.clone()),
             ty,
@@ -196,6 +197,8 @@ pub(crate) fn modelled_layout(db: &dyn Db, class: Class) -> Option<Layout> {
         });
         layout.size = layout.size.checked_add(ty.size(db)?)?;
     }
+    let alignment = layout.fields.iter().filter_map(|field| field.ty.alignment(db)).max();
+    layout.size = layout.size.checked_next_multiple_of(alignment.unwrap_or(1))?;
     Some(layout)
 }
 

@@ -35,6 +35,8 @@ pub(super) enum Detail {
     List(Arc<[Operand]>),
     /// A half-precision result before rounding. Compilers keep `float` precision within an expression.
     Unrounded(Node),
+    /// A variable-length array, with the step that yields its length.
+    Length(Node),
     /// A proxy, with the operation that made it.
     Partial(Arc<Missing>),
 }
@@ -75,6 +77,10 @@ impl Operand {
 
     pub fn bits(&self) -> Option<Bits> {
         if let Detail::Bits(bits) = self.detail { Some(bits) } else { None }
+    }
+
+    pub fn length(&self) -> Option<Node> {
+        if let Detail::Length(length) = &self.detail { Some(length.clone()) } else { None }
     }
 
     pub fn is_lvalue(&self) -> bool {

@@ -10,7 +10,7 @@ use offsight_grammar::{
 use super::operand::Operand;
 use super::{Checker, Term};
 use crate::{
-    Category, Class, Code, Db, Diagnostic, Entry, Input, Kind, Missing, Node, Outcome, Plan, Query, Realm, Scope, Step,
+    Class, Code, Db, Diagnostic, Entry, Input, Kind, Missing, Node, Outcome, Plan, Query, Realm, Scope, Step,
     Type, Via, plan as steps,
 };
 
@@ -142,7 +142,7 @@ impl Checker<'_> {
     }
 
     pub(super) fn finish(&mut self, operand: Operand) -> Outcome<Plan> {
-        let category = operand.category;
+        let length = operand.length();
         let is_read = operand.ty.is_scalar() || operand.items().is_some();
         let operand = if is_read { Operand { ty: operand.ty, ..self.rvalue(operand)? } } else { operand };
         let root = if operand.ty.kind == Kind::Void {
@@ -158,12 +158,11 @@ impl Checker<'_> {
                 !own.is_partial || !whole.iter().any(|span| span.start == own.span.start && span.end > own.span.end)
             });
         }
-        let category = if operand.ty.kind == Kind::Void { Category::Prvalue } else { category };
         Ok(Plan {
             query: Query::Value,
             ty: operand.ty,
             root,
-            category,
+            length,
             slots: self.slots,
             via,
             missing,

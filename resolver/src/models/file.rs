@@ -13,7 +13,9 @@ use crate::diagnostic::nearest;
 
 const SECTION_KEYS: [&str; 10] =
     ["when", "defaults", "storage", "layout", "proxy", "shape", "element", "show", "text", "walk"];
-const ITEM_KEYS: [&str; 5] = ["is", "for", "when", "requires", "otherwise"];
+const ITEM_KEYS: [&str; 6] = ["is", "for", "words", "when", "requires", "otherwise"];
+/// How many functions `words` may make of one line.
+const MAX_WORDS: usize = 4096;
 const WALK_KEYS: [&str; 5] = ["count", "first", "next", "item", "key"];
 
 /// A mistake in a model file.
@@ -139,6 +141,21 @@ fn synonyms(key: &str) -> Vec<String> {
     std::iter::once(format!("{first}{parameters}"))
         .chain(others.split(" | ").map(|name| format!("{keyword}{name}{parameters}")))
         .collect()
+}
+
+/// Every word of one to `longest` letters, as choices: `x=0 y=1` gives `x=0`, `y=1`, `xx=0,0`, `xy=0,1` and so on.
+fn words(letters: &[String], longest: usize) -> Option<Vec<String>> {
+    let letters: Vec<(&str, &str)> = letters.iter().map(|letter| letter.split_once('=')).collect::<Option<_>>()?;
+    let mut words: Vec<_> = letters.iter().map(|(name, value)| (name.to_string(), value.to_string(), 1)).collect();
+    let mut next = 0;
+    while let Some((word, values, length)) = words.get(next).filter(|(.., length)| *length < longest).cloned() {
+        words.extend(letters.iter().map(|(name, value)| (format!("{word}{name}"), format!("{values},{value}"), length + 1)));
+        if words.len() > MAX_WORDS {
+            return None;
+        }
+        next += 1;
+    }
+    Some(words.into_iter().map(|(word, values, _)| format!("{word}={values}")).collect())
 }
 
 impl Reader {
@@ -269,8 +286,13 @@ impl Reader {
             None => self.string(value)?,
         };
         let (when, requires, otherwise) = (part("when")?, part("requires")?, part("otherwise")?);
-        let choices = part("for")?.unwrap_or("@").split_whitespace();
-        for (key, choice) in choices.flat_map(|choice| synonyms(key).into_iter().map(move |key| (key, choice))) {
+        let mut choices: Vec<String> = part("for")?.unwrap_or("@").split_whitespace().map(String::from).collect();
+        if let Some(longest) = table.and_then(|table| table.get("words")) {
+            let expected = format!("`words` takes a length, needs letters such as `for = \"x=0 y=1\"`, and may make {MAX_WORDS} names");
+            let length = longest.get_ref().as_integer().and_then(|length| length.as_str().parse().ok());
+            choices = length.and_then(|length| words(&choices, length)).ok_or_else(|| self.error(longest.span(), expected))?;
+        }
+        for (key, choice) in choices.iter().map(String::as_str).flat_map(|choice| synonyms(key).into_iter().map(move |key| (key, choice))) {
             // `name=value` puts the name in the key and the value in the code.
             let (in_key, in_code) = choice
                 .split_once('=')

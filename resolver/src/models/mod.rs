@@ -72,8 +72,8 @@ mod tests {
     fn a_mistake_is_reported_with_its_file_and_line() {
         let error = |text: &str| Models::default().add("mine.toml", text).unwrap_err().to_string();
         assert_eq!(
-            error("[\"Grid<T>\"]\n\n\"size()\" = \"rows *\""),
-            "mine.toml:3: expected an expression, but the text ends, in `rows *`"
+            error("[\"Grid<T>\"]\n\n\"size()\" = \"rows +\""),
+            "mine.toml:3: expected an expression, but the text ends, in `rows +`"
         );
         assert!(error("[\"Grid<T>\"]\n\"size()\" = { iss = \"1\" }").starts_with("mine.toml:2: unknown key `iss`"));
         assert!(
