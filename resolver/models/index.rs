@@ -1,5 +1,17 @@
 [
     ("language.toml", &["", "std"], include_str!("language.toml")),
+    ("std/sequence.toml", &["std"], include_str!("std/sequence.toml")),
+    ("std/iterator.toml", &["std", "__gnu_cxx"], include_str!("std/iterator.toml")),
+    ("std/string.toml", &["", "std"], include_str!("std/string.toml")),
+    ("std/associative.toml", &["std"], include_str!("std/associative.toml")),
+    ("std/utility.toml", &["std"], include_str!("std/utility.toml")),
+    ("std/memory.toml", &["std"], include_str!("std/memory.toml")),
+    ("std/numeric.toml", &["std"], include_str!("std/numeric.toml")),
+    ("std/math.toml", &["", "std"], include_str!("std/math.toml")),
     ("sycl/index.toml", &["sycl"], include_str!("sycl/index.toml")),
     ("sycl/accessor.toml", &["sycl"], include_str!("sycl/accessor.toml")),
+    ("sycl/vec.toml", &["sycl"], include_str!("sycl/vec.toml")),
+    ("sycl/math.toml", &["sycl"], include_str!("sycl/math.toml")),
+    ("kokkos.toml", &["Kokkos"], include_str!("kokkos.toml")),
+    ("eigen.toml", &["Eigen"], include_str!("eigen.toml")),
 ]
