@@ -61,6 +61,7 @@ impl Session {
     pub(crate) fn blame_debug_info(&self, refusal: &mut Diagnostic) {
         let lack = |module: &Module| lack_of_debug_info(module.image(&self.db));
         let has_lines = self.frame.line().is_some();
+        let is_in_no_module = self.frame.thread().is_some() && self.frame.module_name(&self.db).is_none();
         let own = self.frame.module().filter(|module| module.role(&self.db) != Role::Runtime);
         // A program without debug info may well be stopped in a library that has some.
         let culprit = own.as_ref().and_then(lack).or_else(|| self.modules.first().and_then(lack));
@@ -72,7 +73,7 @@ impl Session {
             } else {
                 refusal.help.insert(0, format!("{cause}; {remedy}"));
             }
-        } else if let Some(warning) = self.warnings().first().filter(|_| !has_lines) {
+        } else if let Some(warning) = self.warnings().first().filter(|_| is_in_no_module) {
             refusal.help = vec![format!("this frame's locals are unknown, perhaps because {warning}")];
         } else if !has_lines && self.frame.thread().is_some() {
             let number = self.frame.number();
