@@ -149,7 +149,9 @@ fn words(letters: &[String], longest: usize) -> Option<Vec<String>> {
     let mut words: Vec<_> = letters.iter().map(|(name, value)| (name.to_string(), value.to_string(), 1)).collect();
     let mut next = 0;
     while let Some((word, values, length)) = words.get(next).filter(|(.., length)| *length < longest).cloned() {
-        words.extend(letters.iter().map(|(name, value)| (format!("{word}{name}"), format!("{values},{value}"), length + 1)));
+        words.extend(
+            letters.iter().map(|(name, value)| (format!("{word}{name}"), format!("{values},{value}"), length + 1)),
+        );
         if words.len() > MAX_WORDS {
             return None;
         }
@@ -288,11 +290,19 @@ impl Reader {
         let (when, requires, otherwise) = (part("when")?, part("requires")?, part("otherwise")?);
         let mut choices: Vec<String> = part("for")?.unwrap_or("@").split_whitespace().map(String::from).collect();
         if let Some(longest) = table.and_then(|table| table.get("words")) {
-            let expected = format!("`words` takes a length, needs letters such as `for = \"x=0 y=1\"`, and may make {MAX_WORDS} names");
+            let expected = format!(
+                "`words` takes a length, needs letters such as `for = \"x=0 y=1\"`, and may make {MAX_WORDS} names"
+            );
             let length = longest.get_ref().as_integer().and_then(|length| length.as_str().parse().ok());
-            choices = length.and_then(|length| words(&choices, length)).ok_or_else(|| self.error(longest.span(), expected))?;
+            choices = length
+                .and_then(|length| words(&choices, length))
+                .ok_or_else(|| self.error(longest.span(), expected))?;
         }
-        for (key, choice) in choices.iter().map(String::as_str).flat_map(|choice| synonyms(key).into_iter().map(move |key| (key, choice))) {
+        for (key, choice) in choices
+            .iter()
+            .map(String::as_str)
+            .flat_map(|choice| synonyms(key).into_iter().map(move |key| (key, choice)))
+        {
             // `name=value` puts the name in the key and the value in the code.
             let (in_key, in_code) = choice
                 .split_once('=')
@@ -311,5 +321,17 @@ impl Reader {
             into.entry(item.key()).or_default().push(Arc::new(item));
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn words_join_their_letters_names_and_list_their_values() {
+        let letters = ["x=0".to_string(), "y=1".to_string()];
+        assert_eq!(words(&letters, 2).unwrap(), ["x=0", "y=1", "xx=0,0", "xy=0,1", "yx=1,0", "yy=1,1"]);
+        assert_eq!(words(&letters, 64), None);
     }
 }
