@@ -2,7 +2,7 @@
     ("language.toml", &["", "std"], include_str!("language.toml")),
     ("std/sequence.toml", &["std"], include_str!("std/sequence.toml")),
     ("std/iterator.toml", &["std", "__gnu_cxx"], include_str!("std/iterator.toml")),
-    ("std/string.toml", &["", "std"], include_str!("std/string.toml")),
+    ("std/string.toml", &["std"], include_str!("std/string.toml")),
     ("std/associative.toml", &["std"], include_str!("std/associative.toml")),
     ("std/utility.toml", &["std"], include_str!("std/utility.toml")),
     ("std/memory.toml", &["std"], include_str!("std/memory.toml")),
