@@ -283,8 +283,15 @@ fn class_alignment(db: &dyn Db, class: Class) -> Option<u64> {
         .filter_map(|member| member.unsigned(DW_AT_alignment))
         .max()
         .unwrap_or(1);
-    for field in &layout.fields {
-        let natural = stacker::maybe_grow(64 << 10, 1 << 20, || field.ty.alignment(db))?.max(1);
+    // A field of unknown alignment needs no more than the room that it has.
+    let mut unknown = 0;
+    for (index, field) in layout.fields.iter().enumerate() {
+        let Some(natural) = stacker::maybe_grow(64 << 10, 1 << 20, || field.ty.alignment(db)) else {
+            let end = layout.fields.get(index + 1).map_or(layout.size, |next| next.offset);
+            unknown = end.checked_sub(field.offset).filter(|room| *room > 0)?.max(unknown);
+            continue;
+        };
+        let natural = natural.max(1);
         if field.bits.is_none() && field.offset % natural != 0 {
             return None;
         }
@@ -297,5 +304,5 @@ fn class_alignment(db: &dyn Db, class: Class) -> Option<u64> {
             1
         });
     }
-    (layout.size % most.max(1) == 0).then_some(most)
+    (unknown <= most && layout.size % most.max(1) == 0).then_some(most)
 }

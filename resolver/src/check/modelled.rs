@@ -186,16 +186,14 @@ pub(crate) fn modelled_layout(db: &dyn Db, class: Class) -> Option<Layout> {
     let (mut checker, mut layout) = (checker_for(db, class), Layout::default());
     for (name, code) in storage {
         let frame = Frame::of_class(db, class, &applied.bindings, Span::default());
-        let Ok(Term::Type(ty)) = checker.in_model(frame, code, Checker::term) else { return None };
-        layout.size = layout.size.checked_next_multiple_of(ty.alignment(db).unwrap_or(1))?;
-        layout.fields.push(Field {
-            name: Some(name.clone()),
-            ty,
-            offset: layout.size,
-            bits: None,
-            is_vtable_pointer: false,
-        });
-        layout.size = layout.size.checked_add(ty.size(db)?)?;
+        // The field `[]` stands for `[0]`, `[1]` and so on, one for each type that its code expands to.
+        for (index, term) in checker.in_model(frame, code, Checker::expand).ok()?.into_iter().enumerate() {
+            let Term::Type(ty) = term else { return None };
+            let name = Some(if name == "[]" { format!("[{index}]") } else { name.clone() });
+            let offset = layout.size.checked_next_multiple_of(ty.alignment(db).unwrap_or(1))?;
+            layout.fields.push(Field { name, ty, offset, bits: None, is_vtable_pointer: false });
+            layout.size = offset.checked_add(ty.size(db)?)?;
+        }
     }
     let alignment = layout.fields.iter().filter_map(|field| field.ty.alignment(db)).max();
     layout.size = layout.size.checked_next_multiple_of(alignment.unwrap_or(1))?;
