@@ -93,20 +93,28 @@ impl Session {
 
     /// The C++ to add to the program so that a plain debugger can evaluate these expressions.
     pub fn suggest<S: AsRef<str>>(&mut self, expressions: &[S]) -> Suggested {
-        let (mut missing, mut refusals) = (Vec::new(), Vec::new());
+        let (mut suggestions, mut refusals) = (Vec::new(), Vec::new());
         for (index, text) in expressions.iter().enumerate() {
-            match self.resolve(text.as_ref()) {
-                Ok((plan, _)) => missing.extend(plan.missing.iter().cloned()),
+            match self.suggestions_for(text.as_ref()) {
+                Ok(found) => suggestions.extend(found),
                 Err(refusal) => refusals.push((index, refusal)),
             }
         }
-        Suggested { code: resolver::suggestion_block(missing.iter().map(|missing| &missing.suggestion)), refusals }
+        Suggested { code: resolver::suggestion_block(&suggestions), refusals }
+    }
+
+    fn suggestions_for(&mut self, text: &str) -> Result<Vec<resolver::Suggestion>, Box<Diagnostic>> {
+        let (_, offset) = self.request(text)?;
+        let expression = text[offset..].trim_start();
+        self.inputs(expression)
+            .and_then(|(inputs, _)| resolver::suggest(&self.db, self.frame.scope(&self.db), expression, &inputs))
+            .map_err(|refusal| self.refusal(refusal, text, text.len() - expression.len()))
     }
 
     /// The same expression as plain C over members, for any debugger's watch window.
     pub fn lower(&mut self, text: &str) -> Result<String, Box<Diagnostic>> {
         let (plan, offset) = self.resolve(text)?;
-        resolver::lower(&self.db, &plan).map_err(|refusal| self.refusal(refusal, text, offset))
+        resolver::lower(&self.db, self.frame.scope(&self.db), &plan).map_err(|refusal| self.refusal(refusal, text, offset))
     }
 
     /// The names and members that can continue the text before a cursor.
@@ -247,9 +255,9 @@ fn via(plan: &Plan) -> Via {
 fn with_suggestions(mut refusal: Box<resolver::Diagnostic>, plan: &Plan) -> Box<resolver::Diagnostic> {
     if !refusal.suggestions.is_empty() && !plan.missing.is_empty() {
         refusal.suggestions.clear();
-        for text in plan.missing.iter().map(|missing| missing.suggestion.text()) {
-            if !refusal.suggestions.contains(&text) {
-                refusal.suggestions.push(text);
+        for missing in &plan.missing {
+            if !refusal.suggestions.contains(&missing.suggestion) {
+                refusal.suggestions.push(missing.suggestion.clone());
             }
         }
     }

@@ -61,7 +61,7 @@ pub struct Diagnostic {
     /// What to do about it.
     pub help: Vec<String>,
     /// C++ to add to the program.
-    pub suggestions: Vec<String>,
+    pub suggestions: Vec<crate::Suggestion>,
 }
 
 impl Diagnostic {

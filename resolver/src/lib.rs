@@ -40,5 +40,5 @@ pub use plan::{
 };
 pub use scope::{Local, Scope};
 pub use storage::{Storage, Variable, variable};
-pub use suggest::{Suggestion, suggestion_block};
+pub use suggest::{Suggestion, suggest, suggestion_block};
 pub use types::{Kind, Type};

@@ -43,7 +43,7 @@ impl Missing {
             ),
         };
         let mut diagnostic = Diagnostic::new(self.code, message, self.span);
-        diagnostic.suggestions.push(self.suggestion.text());
+        diagnostic.suggestions.push(self.suggestion.clone());
         diagnostic
     }
 }

@@ -3,36 +3,77 @@
 //! An explicit instantiation of the whole class seldom helps: it often fails to compile, and it emits
 //! neither member templates, nor friends, nor the members of bases.
 
-use std::fmt::Write;
+mod whole;
 
+use crate::Type;
 use crate::spell::declaration;
+pub use whole::suggest;
 
 const KEEP: &str = "[[gnu::used, gnu::retain]]";
+/// An explicit instantiation takes attributes in this spelling alone.
+const KEEP_INSTANCE: &str = "__attribute__((used, retain))";
 
-/// An operation over parameters `a`, `b` and so on.
-#[derive(Clone, Debug, PartialEq)]
+/// A function that carries out an operation, or a whole expression.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Wrapper {
     /// A word for the wrapper's name.
     pub verb: String,
-    /// Each parameter's type, and the text that the user wrote for it.
-    pub params: Vec<(String, String)>,
+    pub params: Vec<Parameter>,
+    /// Declarations that the body needs.
+    pub prelude: String,
     pub body: String,
+    pub returns: Returns,
+    /// Whether all its types have names at the end of the source file.
+    pub is_nameable: bool,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Parameter {
+    pub ty: String,
+    pub name: String,
+    /// What to pass for it at the stop.
+    pub argument: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Returns {
+    Scalar,
+    Object,
+    Unknown,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Remedy {
-    /// An explicit instantiation, without `template` and `;`.
-    Instantiate(String),
+    Instantiate {
+        /// Without `template` and `;`.
+        declaration: String,
+        /// What to type, if the debugger needs another spelling than the user's.
+        call: Option<String>,
+    },
     /// Debuggers find neither hidden friends nor operator templates, but do find a plain overload.
     Overload(String),
     Wrap,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Suggestion {
     pub(crate) remedy: Remedy,
     pub(crate) wrapper: Wrapper,
     pub(crate) in_kernel: bool,
+    /// Whether a debugger can pass the operands. It has no temporaries and no braced lists.
+    pub(crate) has_plain_operands: bool,
+    /// Nothing declares the function, so it may not exist.
+    pub(crate) is_guess: bool,
+}
+
+impl From<Type> for Returns {
+    fn from(ty: Type) -> Returns {
+        match ty.class() {
+            Some(_) => Returns::Object,
+            None if ty.is_scalar() => Returns::Scalar,
+            None => Returns::Unknown,
+        }
+    }
 }
 
 pub(crate) fn parameter_name(index: usize) -> String {
@@ -50,7 +91,7 @@ fn comment(text: &str) -> String {
 
 /// Whether the text is a type or declaration that can stand at the end of a source file.
 /// A name from debug info could otherwise carry code of its own into the user's source.
-fn is_nameable(text: &str) -> bool {
+pub(crate) fn is_plain_text(text: &str) -> bool {
     let is_plain = |c: char| c.is_alphanumeric() || " _:<>,*&()[]+-/%^|~!=.'".contains(c);
     text.chars().all(is_plain) && !["//", "/*", "(lambda", "<lambda", "(unnamed"].iter().any(|part| text.contains(part))
 }
@@ -60,104 +101,140 @@ impl Wrapper {
         format!("offsight_{}", self.verb)
     }
 
-    fn head(&self, name: &str) -> String {
-        let params: Vec<String> = self
-            .params
-            .iter()
-            .enumerate()
-            .map(|(index, (ty, _))| declaration(ty.clone(), &parameter_name(index)))
-            .collect();
-        format!("{name}({})", params.join(", "))
+    fn listed(&self, part: impl Fn(&Parameter) -> String) -> String {
+        self.params.iter().map(part).collect::<Vec<_>>().join(", ")
     }
 
-    /// Returns by value, so that a proxy or a reference into a temporary does not dangle.
+    fn parameters(&self) -> String {
+        self.listed(|param| declaration(param.ty.clone(), &param.name))
+    }
+
+    /// A scalar is returned by value, so that a reference into a temporary does not dangle. An object may have no copy.
     fn definition(&self) -> String {
-        format!("auto {} {{ return {}; }}", self.head(&self.name()), self.body)
+        let result = if self.returns == Returns::Object { "decltype(auto)" } else { "auto" };
+        format!("{result} {}({}) {{ {}return {}; }}", self.name(), self.parameters(), self.prelude, self.body)
     }
 
-    fn call_as_written(&self) -> String {
-        format!("{}({})", self.name(), self.params.iter().map(|(_, text)| text.as_str()).collect::<Vec<_>>().join(", "))
+    /// The CPU device returns even a small object in memory, and a debugger expects that of a large one alone.
+    fn padded_definition(&self) -> String {
+        format!(
+            "auto {}({}) {{\n    {}auto offsight_value = {};\n    \
+             struct Padded {{ decltype(offsight_value) value; long padding[3]; }};\n    \
+             return Padded{{offsight_value, {{}}}};\n}}",
+            self.name(),
+            self.parameters(),
+            self.prelude,
+            self.body
+        )
+    }
+
+    fn call(&self) -> String {
+        format!("{}({})", self.name(), self.listed(|param| param.argument.clone()))
     }
 }
 
 impl Suggestion {
+    fn is_padded(&self) -> bool {
+        self.in_kernel && self.wrapper.returns != Returns::Scalar
+    }
+
     fn definitions(&self) -> String {
         let wrapper = &self.wrapper;
-        match &self.remedy {
-            Remedy::Instantiate(declaration) if !self.in_kernel && is_nameable(declaration) => {
-                format!("template {declaration};")
-            }
-            _ if !wrapper.params.iter().all(|(ty, _)| is_nameable(ty)) || !is_nameable(&wrapper.body) => {
-                comment("Its types have no name outside their function: use the expression once, near the stop.")
-            }
-            _ if self.in_kernel => wrapper.definition(),
-            Remedy::Overload(operator) => {
-                let arguments: Vec<String> = (0..wrapper.params.len()).map(parameter_name).collect();
-                let overload = format!(
-                    "auto {} {{ return {}({}); }}",
-                    wrapper.head(operator),
-                    wrapper.name(),
-                    arguments.join(", ")
+        let code = match &self.remedy {
+            _ if !wrapper.is_nameable => {
+                return comment(
+                    "Its types have no name outside their function: use the expression once, near the stop.",
                 );
-                format!("static {}\n{KEEP} {overload}", wrapper.definition())
             }
-            _ => format!("{KEEP} {}", wrapper.definition()),
+            _ if self.is_padded() => wrapper.padded_definition(),
+            _ if self.in_kernel => wrapper.definition(),
+            Remedy::Instantiate { declaration, .. } => format!("template {KEEP_INSTANCE} {declaration};"),
+            Remedy::Overload(operator) => format!(
+                "static {}\n{KEEP} decltype(auto) {operator}({}) {{ return {}({}); }}",
+                wrapper.definition(),
+                wrapper.parameters(),
+                wrapper.name(),
+                wrapper.listed(|param| param.name.clone())
+            ),
+            Remedy::Wrap => format!("{KEEP} {}", wrapper.definition()),
+        };
+        match self.is_guess {
+            true => comment("The debug info cannot show that this exists. If not, it will not compile.") + "\n" + &code,
+            false => code,
         }
     }
 
-    fn instructions(&self) -> Vec<String> {
-        let call = self.wrapper.call_as_written();
-        let mut lines = Vec::new();
-        if self.in_kernel {
-            lines.push(
-                "Device code keeps only what a kernel calls. Put the function above the kernel, and in the kernel:"
-                    .into(),
-            );
-            lines.push(format!("    if (volatile bool never = false; never) {call};"));
-        }
-        if self.in_kernel || self.remedy == Remedy::Wrap {
-            lines.push(format!("Then type: {call}"));
-        }
-        lines
+    /// The line that keeps the function in device code.
+    fn kernel_lines(&self) -> Vec<String> {
+        let keep = format!("    if (volatile bool never = false; never) {};", self.wrapper.call());
+        let lines = [
+            "Device code keeps only what a kernel calls. In the kernel, before the stop, add:",
+            "    #ifndef NDEBUG",
+            &keep,
+            "    #endif",
+        ];
+        lines.into_iter().filter(|_| self.in_kernel && self.wrapper.is_nameable).map(comment).collect()
+    }
+
+    fn what_to_type(&self) -> Option<String> {
+        let call = match &self.remedy {
+            _ if !self.wrapper.is_nameable => return None,
+            _ if !self.has_plain_operands => {
+                return Some(comment(
+                    "A debugger cannot pass these operands: `offsight suggest` wraps the whole expression.",
+                ));
+            }
+            _ if self.is_padded() => self.wrapper.call() + ".value",
+            Remedy::Instantiate { call, .. } => call.clone()?,
+            Remedy::Overload(_) => return None,
+            Remedy::Wrap => self.wrapper.call(),
+        };
+        Some(comment(&format!("Then type: {call}")))
     }
 
     /// The C++ to add, with comments that say how to use it.
     pub fn text(&self) -> String {
-        std::iter::once(self.definitions())
-            .chain(self.instructions().iter().map(|line| comment(line)))
-            .collect::<Vec<_>>()
-            .join("\n")
+        let place = self.in_kernel.then(|| comment(ABOVE_THE_KERNEL));
+        let lines = place.into_iter().chain([self.definitions()]).chain(self.kernel_lines()).chain(self.what_to_type());
+        lines.collect::<Vec<_>>().join("\n")
     }
 }
 
-/// One block for the end of a source file, without repeats. Empty if there is nothing to add.
+const ABOVE_THE_KERNEL: &str = "Add this above the function or class that holds the kernel.";
+
+/// One block for a source file, without repeats. Empty if there is nothing to add.
 pub fn suggestion_block<'a>(suggestions: impl IntoIterator<Item = &'a Suggestion>) -> String {
-    let mut distinct: Vec<(Suggestion, Vec<String>)> = Vec::new();
+    let mut distinct: Vec<(&Suggestion, Suggestion, Vec<String>)> = Vec::new();
     for suggestion in suggestions {
-        let mut suggestion = suggestion.clone();
-        let (verb, mut number) = (suggestion.wrapper.verb.clone(), 1);
-        let clashes = |ours: &Wrapper, theirs: &Wrapper| {
-            ours.head(&ours.name()) == theirs.head(&theirs.name()) && ours.body != theirs.body
+        let is_repeat = |first: &Suggestion| match (&first.remedy, &suggestion.remedy) {
+            (Remedy::Overload(a), Remedy::Overload(b)) => {
+                a == b && first.wrapper.parameters() == suggestion.wrapper.parameters()
+            }
+            _ => first.definitions() == suggestion.definitions(),
         };
-        while distinct.iter().any(|(other, _)| clashes(&suggestion.wrapper, &other.wrapper)) {
+        let index = distinct.iter().position(|(first, ..)| is_repeat(first)).unwrap_or(distinct.len());
+        // Each wrapper has a name of its own, since debuggers choose among overloads badly.
+        let (mut named, mut number) = (suggestion.clone(), 1);
+        while distinct[..index].iter().any(|(_, other, _)| other.wrapper.verb == named.wrapper.verb) {
             number += 1;
-            suggestion.wrapper.verb = format!("{verb}{number}");
+            named.wrapper.verb = format!("{}_{number}", suggestion.wrapper.verb);
         }
-        let instructions = suggestion.instructions();
-        match distinct.iter_mut().find(|(other, _)| other.definitions() == suggestion.definitions()) {
-            Some((_, known)) => known.extend(instructions.last().filter(|line| !known.contains(line)).cloned()),
-            None => distinct.push((suggestion, instructions)),
+        let typed = named.what_to_type();
+        match distinct.get_mut(index) {
+            Some((.., lines)) => lines.extend(typed.filter(|line| !lines.contains(line))),
+            None => distinct.push((suggestion, named, typed.into_iter().collect())),
         }
     }
-    if distinct.is_empty() {
-        return String::new();
+    let Some((first, ..)) = distinct.first() else { return String::new() };
+    let place = if first.in_kernel { ABOVE_THE_KERNEL } else { "Add this at the end of the source file." };
+    let mut lines = vec!["#ifndef NDEBUG".to_string(), comment(&format!("For the debugger. {place}"))];
+    if distinct.iter().any(|(first, ..)| first.definitions().contains("std::declval")) {
+        lines.push("#include <utility>".into());
     }
     // Overloads come last, so that no wrapper's body finds them in place of the library's operator.
-    distinct.sort_by_key(|(suggestion, _)| matches!(suggestion.remedy, Remedy::Overload(_)));
-    let mut block = "#ifndef NDEBUG\n// For the debugger. Add this at the end of the source file.\n".to_string();
-    for (suggestion, instructions) in distinct {
-        let _ = writeln!(block, "{}", suggestion.definitions());
-        block.extend(instructions.iter().map(|line| comment(line) + "\n"));
+    distinct.sort_by_key(|(first, ..)| matches!(first.remedy, Remedy::Overload(_)));
+    for (_, named, typed) in distinct {
+        lines.extend([named.definitions()].into_iter().chain(named.kernel_lines()).chain(typed));
     }
-    block + "#endif\n"
+    lines.join("\n") + "\n#endif\n"
 }

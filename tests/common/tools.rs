@@ -60,3 +60,15 @@ pub fn dump(executable: &Path, source: &Path, stop: &str) -> PathBuf {
     gdb_at(executable, source, stop, &[&format!("gcore {}", core.display())]);
     core
 }
+
+/// As [`gdb_at`], under unmodified lldb. A command that fails does not stop the others.
+pub fn lldb_at(executable: &Path, source: &Path, stop: &str, commands: &[&str]) -> String {
+    let script = executable.with_extension("lldb");
+    // Otherwise a line on the host would also match the nearest line of each kernel.
+    let breakpoint = format!("breakpoint set --move-to-nearest-code false -y {}", location(source, stop));
+    std::fs::write(&script, format!("{breakpoint}\nrun\n{}\nkill\n", commands.join("\n"))).unwrap();
+    let mut lldb = with_opencl("lldb-22");
+    lldb.args(["-x", "-b", "-O", "settings set plugin.jit-loader.gdb.enable on"]);
+    lldb.args(["-O", "settings set target.disable-aslr false"]).arg(executable);
+    run(lldb.arg("-o").arg(format!("command source -e false -c false '{}'", script.display())))
+}

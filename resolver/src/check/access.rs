@@ -130,7 +130,10 @@ impl Checker<'_> {
         };
         let found = self.find_name(member, Wanted::Anything, Some(object.ty))?;
         if found.is_empty() && !member.is_qualified() {
-            return Err(self.no_member(class.into(), member.last(), is_called));
+            return match is_called {
+                true => Ok((object, Entity::Functions(found))),
+                false => Err(self.no_member(class.into(), member.last(), false)),
+            };
         }
         Ok((object, self.interpret(found, member, Wanted::Anything)?))
     }

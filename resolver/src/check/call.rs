@@ -54,6 +54,9 @@ impl Checker<'_> {
                 _ => self.term(callee)?,
             },
             ExprKind::Member { object, arrow, member } => match self.member(object, *arrow, member, true, span)? {
+                (object, Entity::Functions(found)) if found.is_empty() => {
+                    return Err(self.no_method(object, member.last(), args, span));
+                }
                 (object, Entity::Functions(found)) => {
                     return self.call_named(member, found, Some(object), args, span).map(Term::Value);
                 }

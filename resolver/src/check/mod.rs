@@ -22,6 +22,7 @@ mod operand;
 mod operator;
 mod overload;
 mod query;
+mod remedy;
 mod report;
 mod standard;
 mod type_id;
@@ -34,6 +35,7 @@ use inline::Frame;
 pub(crate) use modelled::modelled_layout;
 use operand::Operand;
 pub use query::{class_named, plan, plan_variable};
+pub(crate) use remedy::is_nameable;
 
 use crate::diagnostic::ill_formed;
 use crate::{Code, Db, Diagnostic, Input, Outcome, Realm, Scope, Type};

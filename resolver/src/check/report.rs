@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use offsight_grammar::{Cv, Segment, Span};
+use offsight_grammar::{Expr, Segment, Span};
 
 use super::operand::{Detail, Operand};
 use super::overload::{Call, Callee, Form, Target, Viable};
@@ -11,91 +11,17 @@ use crate::diagnostic::nearest;
 use crate::function::{self, Body};
 use crate::models::ItemKind;
 use crate::names::{self, Parent};
-use crate::spell::declaration;
-use crate::suggest::{Remedy, Suggestion, Wrapper, parameter_name};
+use crate::suggest::{Remedy, Suggestion};
 use crate::templates::Argument;
-use crate::{Code, Diagnostic, Kind, Missing, Realm, Type};
+use crate::{Code, Diagnostic, Kind, Missing, Type};
 
 const UNUSED_LEAVE_NO_TRACE: &str =
     "member templates, hidden friends and operator templates that the program never uses leave no trace in debug info";
 
-fn verb(name: &str) -> String {
-    let symbol = name.strip_prefix("operator").unwrap_or(name);
-    let known = [
-        ("[]", "at"),
-        ("()", "call"),
-        ("->", "arrow"),
-        ("+", "plus"),
-        ("-", "minus"),
-        ("*", "star"),
-        ("/", "divide"),
-        ("%", "modulo"),
-        ("==", "equal"),
-        ("!=", "differ"),
-        ("<", "less"),
-        ("Self", "make"),
-    ];
-    match known.iter().find(|(own, _)| *own == symbol) {
-        Some((_, word)) => word.to_string(),
-        None if symbol.starts_with(' ') => "convert".into(),
-        None if name.chars().all(|c| c.is_alphanumeric() || c == '_') => name.to_string(),
-        None => "operator".into(),
-    }
-}
-
 impl Checker<'_> {
-    fn template_suffix(&self, args: Option<&[Argument]>) -> String {
+    pub(super) fn template_suffix(&self, args: Option<&[Argument]>) -> String {
         args.map(|args| format!("<{}>", args.iter().map(|arg| arg.spell(self.db)).collect::<Vec<_>>().join(", ")))
             .unwrap_or_default()
-    }
-
-    /// The type under which a wrapper takes the operand.
-    fn passed_as(&self, operand: &Operand, as_const: bool) -> String {
-        let ty = operand.ty;
-        match ty.kind {
-            Kind::Class(_) if as_const || !operand.is_lvalue() => ty.qualified(Cv::CONST).reference(self.db, false),
-            Kind::Class(_) => ty.reference(self.db, false),
-            _ => ty.decayed(self.db),
-        }
-        .spell_for_source(self.db)
-    }
-
-    fn wrapper(&self, call: &Call<'_>, chosen: Option<&Viable>, qualifier: &str, result: Type) -> Wrapper {
-        let (mut params, mut names) = (Vec::new(), Vec::new());
-        for (index, operand) in call.operands().enumerate() {
-            if let (Detail::Partial(first), 0) = (&operand.detail, index) {
-                params.clone_from(&first.suggestion.wrapper.params);
-                names.push(first.suggestion.wrapper.body.clone());
-                continue;
-            }
-            let typed = chosen
-                .and_then(|chosen| chosen.conversions.get(index)?.built.as_ref())
-                .filter(|_| operand.items().is_some());
-            let ty = self.passed_as(typed.unwrap_or(operand), matches!(call.form, Form::Operator));
-            let is_written = operand.span != call.span;
-            names.push(parameter_name(params.len()));
-            params
-                .push((ty, self.text.get(operand.span.range()).filter(|_| is_written).unwrap_or("*this").to_string()));
-        }
-        let name = format!("{}{}", call.name, self.template_suffix(call.explicit.as_deref()));
-        let symbol = call.name.trim_start_matches("operator");
-        let body = match (call.form, &names[..]) {
-            (Form::Operator, [only]) => format!("{symbol}{only}"),
-            (Form::Operator, _) => names.join(&format!(" {symbol} ")),
-            (Form::Method, [object, rest @ ..]) if symbol == "[]" => format!("{object}[{}]", rest.join(", ")),
-            (Form::Method, [object, rest @ ..]) if symbol == "()" => format!("{object}({})", rest.join(", ")),
-            (Form::Method, [object, rest @ ..]) => format!("{object}.{name}({})", rest.join(", ")),
-            (Form::Conversion(ty), _) => format!("static_cast<{}>({})", ty.spell_for_source(self.db), names.join(", ")),
-            (Form::Constructor(_) | Form::Converting, _) => {
-                format!("{}({})", result.spell_for_source(self.db), names.join(", "))
-            }
-            _ => format!("{qualifier}{name}({})", names.join(", ")),
-        };
-        Wrapper { verb: verb(call.name), params, body }
-    }
-
-    fn suggestion(&self, remedy: Remedy, wrapper: Wrapper) -> Suggestion {
-        Suggestion { remedy, wrapper, in_kernel: self.scope.realm(self.db) != Realm::Host }
     }
 
     /// The scope and the full name of a candidate.
@@ -159,8 +85,7 @@ impl Checker<'_> {
         });
         let actual = declared.as_ref().unwrap_or(chosen);
         let (qualifier, mut name) = self.full_name(call, actual);
-        let is_operator = matches!(call.form, Form::Operator);
-        let by_wrapper = if is_operator { Remedy::Overload(call.name.to_string()) } else { Remedy::Wrap };
+        let by_wrapper = self.overload_or_wrapper(call);
         let (mut code, mut noun, mut remedy) = match &actual.target {
             Target::Described(entry) => {
                 let (own, owner, body) =
@@ -168,20 +93,18 @@ impl Checker<'_> {
                 let is_templated = own.is_template || owner.is_some_and(|class| class.is_templated(db));
                 let noun = [["function", "function template"], ["method", "template method"]]
                     [usize::from(owner.is_some())][usize::from(is_templated)];
-                let is_ordinary = matches!(call.form, Form::Method | Form::Function | Form::Operator)
-                    && !own.is_template
-                    && !matches!(own.result.kind, Kind::Opaque(_));
-                let remedy = match body == Body::Absent && is_templated && is_ordinary {
-                    true => Remedy::Instantiate(declaration(own.result.spell_for_source(db), &name)),
-                    false if owner.is_some() => Remedy::Wrap,
+                let remedy = match body == Body::Absent && is_templated && !own.is_template {
+                    true => self.instantiation(call, *entry, &name),
+                    // An overload would clash with a function that is no template.
+                    false if owner.is_some() || !own.is_template => Remedy::Wrap,
                     false => by_wrapper,
                 };
                 (body.missing_code(), noun, remedy)
             }
-            Target::Uninstantiated(entry, _) => (
+            Target::Uninstantiated(entry, args) => (
                 Some(Code::NeverInstantiated),
                 if function::owner(db, *entry).is_some() { "template method" } else { "function template" },
-                by_wrapper,
+                self.other_instantiation(call, actual, *entry, args).unwrap_or(by_wrapper),
             ),
             // The C library's functions are no templates.
             Target::Modelled(model, _) if model.class.is_none() && model.namespace.path(db).is_empty() => return None,
@@ -197,10 +120,8 @@ impl Checker<'_> {
             (code, noun, remedy) = (Some(first.code), first.noun, Remedy::Wrap);
             name.clone_from(&first.name);
         }
-        let suggestion = self.suggestion(
-            if is_partial { Remedy::Wrap } else { remedy },
-            self.wrapper(call, Some(chosen), &qualifier, result),
-        );
+        let remedy = if is_partial { Remedy::Wrap } else { remedy };
+        let suggestion = self.suggestion(remedy, call, Some(chosen), &qualifier, result);
         Some(Arc::new(Missing { code: code?, name, noun, span: call.span, suggestion, is_partial }))
     }
 
@@ -214,24 +135,38 @@ impl Checker<'_> {
             return self.incomplete(ty, span);
         }
         let near = nearest(name, self.member_names(ty));
-        if near.is_none() && is_called && self.is_templated(ty) {
-            let mut error = Diagnostic::new(
-                Code::NeverInstantiated,
-                format!("`{owner}::{name}` was never instantiated, or does not exist"),
-                span,
-            )
-            .help(UNUSED_LEAVE_NO_TRACE);
-            let written = self.text.get(member.span.range()).unwrap_or(name);
-            let wrapper = Wrapper {
-                verb: verb(name),
-                params: vec![(ty.reference(self.db, false).spell_for_source(self.db), "OBJECT".into())],
-                body: format!("a.{written}()"),
-            };
-            error.suggestions.push(self.suggestion(Remedy::Wrap, wrapper).text());
-            return error;
+        if near.is_none() && is_called && (self.is_templated(ty) || member.args.is_some()) {
+            let message = format!("`{owner}::{name}` was never instantiated, or does not exist");
+            return Diagnostic::new(Code::NeverInstantiated, message, span).help(UNUSED_LEAVE_NO_TRACE);
         }
         let error = Diagnostic::new(Code::NoMember, format!("`{owner}` has no member `{name}`"), span);
         if near.is_none() && is_called { error.help(UNUSED_LEAVE_NO_TRACE) } else { error.did_you_mean(near) }
+    }
+
+    /// A call of a member that nothing declares.
+    pub(super) fn no_method(
+        &mut self,
+        object: Operand,
+        member: &Segment,
+        args: &[Expr],
+        span: Span,
+    ) -> Box<Diagnostic> {
+        let mut error = self.no_member(object.ty.unqualified(), member, true);
+        if error.code != Code::NeverInstantiated || self.frame.is_some() {
+            return error;
+        }
+        let explicit = member.args.as_ref().map(|args| self.template_arguments(args)).transpose();
+        let (explicit, args) = match explicit.and_then(|explicit| Ok((explicit, self.arguments(args)?))) {
+            Ok(operands) => operands,
+            Err(error) => return error,
+        };
+        let call = Call { name: &member.identifier, explicit, object: Some(object), args, form: Form::Method, span };
+        error.suggestions.push(self.guess(&call, Type::VOID));
+        error.at(span)
+    }
+
+    fn guess(&self, call: &Call<'_>, result: Type) -> Suggestion {
+        Suggestion { is_guess: true, ..self.suggestion(self.overload_or_wrapper(call), call, None, "", result) }
     }
 
     fn listed(&self, operands: &[Operand]) -> String {
@@ -262,11 +197,7 @@ impl Checker<'_> {
             call.span,
         )
         .help(UNUSED_LEAVE_NO_TRACE);
-        let remedy =
-            if matches!(call.form, Form::Operator) { Remedy::Overload(call.name.to_string()) } else { Remedy::Wrap };
-        error
-            .suggestions
-            .push(self.suggestion(remedy, self.wrapper(call, None, "", receiver.unwrap_or(Type::VOID))).text());
+        error.suggestions.push(self.guess(call, receiver.unwrap_or(Type::VOID)));
         error
     }
 
@@ -313,8 +244,7 @@ impl Checker<'_> {
         }
         error.help.extend((!known.is_empty()).then(|| format!("the candidates include `{}`", known.join("`, `"))));
         let takes_more = |entry: &crate::Entry| {
-            entry.die(db).tag() == gimli::DW_TAG_subprogram
-                && function::function(db, *entry).params.len() > call.args.len()
+            entry.tag(db) == gimli::DW_TAG_subprogram && function::function(db, *entry).params.len() > call.args.len()
         };
         if entries.iter().any(takes_more) {
             error.help("debug info does not record default arguments: write them out")

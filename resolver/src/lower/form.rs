@@ -1,0 +1,157 @@
+//! C text, and what a step stands for before it is known how it will be used.
+
+use std::rc::Rc;
+
+use offsight_grammar::{Arithmetic, BinaryOp};
+
+use crate::scalar::{self, Properties};
+use crate::{Code, Db, Diagnostic, Outcome, Span, Stored, Type};
+
+/// Slots are written out at each use, so the text can grow much faster than the plan.
+const MAX_LENGTH: usize = 1 << 16;
+pub(super) const POSTFIX: u8 = 18;
+pub(super) const PREFIX: u8 = 16;
+const CONDITIONAL: u8 = 2;
+
+pub(super) fn no_form<T>(why: &str) -> Outcome<T> {
+    Err(Diagnostic::new(Code::Unsupported, format!("this has no form in plain C: {why}"), Span::default())
+        .help("`offsight suggest` gives code that makes a plain debugger evaluate it"))
+}
+
+#[derive(Clone)]
+pub(super) struct Text {
+    pub code: String,
+    /// That of its outermost operator.
+    pub precedence: u8,
+    /// The type that a debugger gives it, which need not be the one that the plan means.
+    pub ty: Type,
+}
+
+impl Text {
+    pub fn new(code: String, precedence: u8, ty: impl Into<Type>) -> Outcome<Text> {
+        if code.len() > MAX_LENGTH {
+            no_form("it would be too long")
+        } else {
+            Ok(Text { code, precedence, ty: ty.into() })
+        }
+    }
+
+    pub fn at(&self, precedence: u8) -> String {
+        if self.precedence >= precedence { self.code.clone() } else { format!("({})", self.code) }
+    }
+
+    pub fn cast(self, db: &dyn Db, to: Type) -> Outcome<Text> {
+        if self.ty.same_unqualified(db, to) {
+            return Ok(self);
+        }
+        Text::new(format!("({}){}", to.spell_exactly(db), self.at(PREFIX)), PREFIX, to)
+    }
+
+    pub fn joined(&self, op: BinaryOp, right: &Text, ty: impl Into<Type>) -> Outcome<Text> {
+        let precedence = op.precedence();
+        Text::new(format!("{} {} {}", self.at(precedence), op.text(), right.at(precedence + 1)), precedence, ty)
+    }
+}
+
+#[derive(Clone)]
+pub(super) enum Form {
+    Number(u128),
+    Value(Text),
+    /// The address of this lvalue.
+    Place(Text),
+    /// The address of this array's first element.
+    First(Text),
+    /// An address and a number of bytes after it, where there is no safe name for what is there.
+    Offset(Rc<Form>, u64),
+    /// An address in a temporary: what was stored in it by offset, and the offset of this part.
+    Temporary(Rc<Vec<(u64, Stored, Form)>>, u64),
+    /// `condition ? a : b`. What is done to it is done to each arm.
+    Choice(Text, Rc<Form>, Rc<Form>),
+    /// A fault only if it is used.
+    Unspeakable(&'static str),
+}
+
+fn literal(bits: u128, ty: Arithmetic) -> Outcome<Text> {
+    let digits = scalar::text(ty, bits);
+    let wide = if ty.is_float() { scalar::to_f64(ty, bits) } else { 0.0 };
+    let code = match ty {
+        Arithmetic::Bool => u8::from(bits != 0).to_string(),
+        _ if ty.is_float() && (!wide.is_finite() || ty.size() == 2 || scalar::from_f64(ty, wide) != bits) => {
+            return no_form("it has a constant that debuggers cannot read");
+        }
+        Arithmetic::Double => format!("{wide:?}"),
+        Arithmetic::Float => format!("{:?}f", wide as f32),
+        _ if ty.is_float() => format!("({}){wide:?}", ty.text()),
+        _ if ty.size() > 8 => return no_form("debuggers have no 128-bit constants"),
+        // The digits of the lowest value do not fit its type.
+        Arithmetic::Int if bits as i32 == i32::MIN => format!("({} - 1)", i32::MIN + 1),
+        Arithmetic::Long | Arithmetic::LongLong if bits as i64 == i64::MIN => format!("({}L - 1)", i64::MIN + 1),
+        Arithmetic::UnsignedInt => digits + "U",
+        Arithmetic::UnsignedLong | Arithmetic::UnsignedLongLong => digits + "UL",
+        _ if ty.size() == 8 => digits + "L",
+        _ => digits,
+    };
+    let precedence = if code.starts_with(['-', '(']) { PREFIX } else { POSTFIX };
+    Text::new(code, precedence, ty)
+}
+
+impl Form {
+    /// The text of a scalar. `ty` is for the constants in it, which have none of their own.
+    pub fn text(&self, db: &dyn Db, ty: Arithmetic) -> Outcome<Text> {
+        match self {
+            Form::Number(bits) => literal(*bits, ty),
+            Form::Value(text) => Ok(text.clone()),
+            Form::Place(place) => Text::new(format!("&{}", place.at(PREFIX + 1)), PREFIX, place.ty.pointer(db)),
+            Form::First(array) => Form::Place(first_element(db, array)?).text(db, ty),
+            Form::Offset(address, 0) => address.bytes(db),
+            Form::Offset(address, offset) => {
+                let (bytes, offset) = (address.bytes(db)?, *offset as i64);
+                let op = if offset < 0 { BinaryOp::Sub } else { BinaryOp::Add };
+                bytes.joined(op, &Text::new(offset.unsigned_abs().to_string(), POSTFIX, Type::LONG)?, bytes.ty)
+            }
+            Form::Choice(condition, a, b) => choice(db, condition, a, b, ty),
+            Form::Temporary(..) => no_form("it needs the address of a temporary"),
+            Form::Unspeakable(why) => no_form(why),
+        }
+    }
+
+    /// The address as a `char *`, which no debugger adjusts in a cast.
+    pub fn bytes(&self, db: &dyn Db) -> Outcome<Text> {
+        self.text(db, Arithmetic::UnsignedLong)?.cast(db, Type::from(Arithmetic::Char).pointer(db))
+    }
+
+    /// The text as a number, also if it is a pointer's or an enum's.
+    pub fn number(&self, db: &dyn Db, ty: Arithmetic) -> Outcome<Text> {
+        let text = self.text(db, ty)?;
+        if text.ty.arithmetic().is_some() { Ok(text) } else { text.cast(db, ty.into()) }
+    }
+
+    /// The lvalue at this address, if a debugger knows its type.
+    pub fn place(&self, db: &dyn Db) -> Outcome<Option<Text>> {
+        match self {
+            Form::Place(place) => Ok(Some(place.clone())),
+            Form::First(array) => first_element(db, array).map(Some),
+            Form::Value(pointer) => {
+                pointer.ty.pointee(db).map(|to| Text::new(format!("*{}", pointer.at(PREFIX)), PREFIX, to)).transpose()
+            }
+            _ => Ok(None),
+        }
+    }
+}
+
+fn first_element(db: &dyn Db, array: &Text) -> Outcome<Text> {
+    Text::new(format!("{}[0]", array.at(POSTFIX)), POSTFIX, array.ty.elements(db).map_or(Type::VOID, |(of, _)| of))
+}
+
+fn choice(db: &dyn Db, condition: &Text, a: &Form, b: &Form, ty: Arithmetic) -> Outcome<Text> {
+    let (mut then, mut otherwise) = (a.text(db, ty)?, b.text(db, ty)?);
+    match (a, b) {
+        (_, Form::Number(0)) if ty == Arithmetic::Bool => return condition.joined(BinaryOp::And, &then, ty),
+        (Form::Number(1), _) if ty == Arithmetic::Bool => return condition.joined(BinaryOp::Or, &otherwise, ty),
+        _ if then.ty.same_unqualified(db, otherwise.ty) => {}
+        _ => (then, otherwise) = (a.number(db, ty)?, b.number(db, ty)?),
+    }
+    let code =
+        format!("{} ? {} : {}", condition.at(CONDITIONAL + 1), then.at(CONDITIONAL + 1), otherwise.at(CONDITIONAL));
+    Text::new(code, CONDITIONAL, then.ty)
+}

@@ -1,0 +1,143 @@
+//! `lower` gives plain C that other debuggers evaluate to the compiler's value.
+
+mod common;
+
+use common::suite::{Case, Suite};
+use common::tools;
+use offsight::{Options, Session};
+
+#[track_caller]
+fn lowered(stop: &str, expression: &str) -> String {
+    common::open(stop).lower(expression).unwrap_or_else(|refusal| panic!("{}", refusal.render(expression, false)))
+}
+
+#[test]
+fn an_accessor_becomes_a_subscript_with_the_objects_own_bounds() {
+    assert_eq!(
+        lowered("sycl_first/kernel", "anAccessor[5][3][4]"),
+        "anAccessor.MData[(5UL * anAccessor.impl.MemRange.common_array[1] + 3UL) \
+         * anAccessor.impl.MemRange.common_array[2] + 4UL]"
+    );
+}
+
+#[test]
+fn temporaries_dissolve() {
+    assert_eq!(lowered("sycl_first/kernel", "(index + 5)[0]"), "index.common_array[0] + 5UL");
+    assert_eq!(lowered("sycl_first/host", "sycl::range<2>(3, 4).size()"), "12UL");
+}
+
+#[test]
+fn the_language_is_written_out() {
+    for (expression, c) in [
+        ("late", "::late"),
+        ("ring.next->value", "ring.next->value"),
+        ("circle.id", "circle.id"),
+        ("length ? 1.5 : 2", "length != 0 ? 1.5 : 2.0"),
+        ("length > 1 && most < 0", "length > 1 && most < 0"),
+        ("*(cursor - 1u + length)", "(&cursor[-1])[length]"),
+        ("((Circle *)shape)->radius", "((Circle *)(char *)shape)->radius"),
+    ] {
+        assert!(lowered("tour/main", expression).contains(c), "{expression}: {}", lowered("tour/main", expression));
+    }
+}
+
+#[test]
+fn what_c_cannot_say_is_refused_with_the_reason() {
+    for (stop, expression, reason) in [
+        ("sycl_first/kernel", "index + 5", "temporary object"),
+        ("tour/main", "dynamic_cast<Circle *>(shape)", "dynamic type"),
+        ("tour/main", "&Link::value", "pointers to members"),
+        ("tour/main", "(__int128)most * most > 0", "128 bits"),
+        ("tour/main", "box.unused()", "never instantiated"),
+    ] {
+        let message = common::open(stop).lower(expression).unwrap_err().message;
+        assert!(message.contains(reason), "{expression}: {message}");
+    }
+}
+
+/// The case's C as a number of a type that holds its value, after the case's position, which marks the answer.
+fn question(index: usize, case: &Case, c: &str) -> [String; 2] {
+    let ty = match (case.expected.parse::<i64>(), case.expected.parse::<u64>()) {
+        (Ok(_), _) => "long",
+        (_, Ok(_)) => "unsigned long",
+        _ => "double",
+    };
+    [format!("{}", MARK + index), format!("({ty})({c})")]
+}
+
+const MARK: usize = 987_650_000;
+
+/// What follows the case's mark among the values that a debugger printed.
+fn answer(output: &str, index: usize) -> Option<&str> {
+    let values = output.lines().filter(|line| line.starts_with(['$', '(']) && !line.starts_with("(lldb)"));
+    let mut values = values.filter_map(|line| Some(line.rsplit_once(" = ")?.1));
+    values.find(|value| *value == (MARK + index).to_string())?;
+    values.next()
+}
+
+/// Variables that a debugger cannot read even by their bare names.
+fn is_debuggers_fault(compiler: &str, debugger: &str, c: &str) -> bool {
+    let names: &[&str] = match (compiler, debugger) {
+        // It fails to parse these types.
+        ("gcc", "lldb") => &["label._M_payload", "links._M_t", "block._M_t"],
+        // It prints an inline static member's initial value.
+        ("clang", "gdb") => &["Limits::created"],
+        _ => &[],
+    };
+    names.iter().any(|name| c.contains(name))
+}
+
+/// Every case that has a form in C must have its value in both debuggers, and `at_least` of them must have one.
+fn check(name: &str, at_least: usize) {
+    let suite = Suite::read(name);
+    let mut failures = Vec::new();
+    for compiler in &suite.compilers {
+        let folder = tempfile::tempdir().unwrap();
+        let (executable, mut count) = (suite.build(compiler, &[], folder.path()), 0);
+        for stop in suite.stops() {
+            let core = tools::dump(&executable, &suite.source, stop);
+            let mut session = Session::open_core(&core, Some(&executable), &Options::default()).unwrap();
+            let cases = suite.cases.iter().filter(|case| case.stop == stop && case.has_value());
+            let cases: Vec<_> = cases.filter_map(|case| Some((case, session.lower(&case.expression).ok()?))).collect();
+            count += cases.len();
+            let questions = cases.iter().enumerate().flat_map(|(index, (case, c))| question(index, case, c));
+            let questions: Vec<String> = questions.chain([(MARK - 1).to_string()]).collect();
+            let debuggers: [(_, _, fn(&_, &_, &_, &[&str]) -> _); 2] =
+                [("gdb", "print", tools::gdb_at), ("lldb", "expression --", tools::lldb_at)];
+            for (debugger, verb, run) in debuggers {
+                let commands: Vec<String> = questions.iter().map(|question| format!("{verb} {question}")).collect();
+                let output =
+                    run(&executable, &suite.source, stop, &commands.iter().map(String::as_str).collect::<Vec<_>>());
+                for (index, (case, c)) in cases.iter().enumerate() {
+                    let got = answer(&output, index).unwrap_or("nothing");
+                    if !suite.agrees(&case.expected, got) && !is_debuggers_fault(compiler, debugger, c) {
+                        let Case { expression, expected, .. } = case;
+                        failures.push(format!("{compiler}, {debugger}: {expression} => {expected}; `{c}` is {got}"));
+                    }
+                }
+            }
+            std::fs::remove_file(core).unwrap();
+        }
+        assert!(count >= at_least, "with {compiler}, only {count} cases have a form in C");
+    }
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
+}
+
+#[test]
+#[ignore = "needs g++, clang, gdb and lldb"]
+fn debuggers_agree_on_the_language() {
+    check("cpp_language", 190);
+}
+
+#[test]
+#[ignore = "needs g++, clang, gdb and lldb"]
+fn debuggers_agree_on_containers() {
+    check("std_containers", 70);
+}
+
+#[test]
+#[ignore = "needs DPC++, gdb and lldb"]
+fn debuggers_agree_on_ids_and_accessors() {
+    check("sycl_first", 16);
+    check("sycl_stencil", 50);
+}
