@@ -172,3 +172,14 @@ fn a_build_without_debug_info_says_so() {
     assert!(error.code == "no-debug-info" && error.render("length", false).contains("-g"), "{error:?}");
     assert_eq!(value(&mut session, "(int)counter"), "5");
 }
+
+#[test]
+#[ignore = "needs g++ 12, clang and gdb"]
+fn half_precision_rounds_when_the_programs_compiler_does() {
+    let (folder, source) = (tempfile::tempdir().unwrap(), common::fixture("suites/cpp_corners.cpp"));
+    for (compiler, expected) in [("gcc", "2048"), ("clang", "2050")] {
+        let executable = tools::build(compiler, &source, &[], folder.path());
+        let mut session = Session::open_core(&tools::dump(&executable, &source, "run"), None, &Options::default()).unwrap();
+        assert_eq!(value(&mut session, "(int)(big + (_Float16)1 + (_Float16)1)"), expected);
+    }
+}

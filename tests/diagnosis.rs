@@ -86,6 +86,12 @@ fn what_has_no_value_says_why() {
 }
 
 #[test]
+fn a_local_that_a_lambda_did_not_capture_is_not_taken_for_a_global() {
+    assert_eq!(refusal(&mut open("tour/lambda"), "outer").code, "not-in-scope");
+    assert_eq!(refusal(&mut open("sycl_first/kernel"), "data").code, "not-in-scope");
+}
+
+#[test]
 fn a_modelled_subscript_names_its_index_and_bound() {
     let error = refusal(&mut open("sycl_first/kernel"), "anAccessor[5][6][4]");
     assert_eq!((error.code, error.message.as_str()), ("out-of-range", "index 6 is out of range: the bound is 6"));

@@ -16,6 +16,15 @@ fn values_read_as_people_write_them() {
     assert!(!value(&mut main, "alarm").contains(['\x1b', '\n']));
     assert!(value(&mut main, "ring").len() < 100 && value(&mut main, "zeros").len() < 40);
     assert_eq!(value(&mut open("sycl_first/kernel"), "index"), "{32}");
+    let mut containers = open("std_containers/main");
+    for (expression, shown) in [
+        ("rows", "{{1.5, 2.5}, {3.5, 4.5, 5.5}}"),
+        ("ages", r#"{["ash"] = 40, ["birch"] = 15, ["cedar"] = 300}"#),
+        ("choice", "{[1] = 2.5}"),
+        ("brief + \"s\"", r#""kernels""#),
+    ] {
+        assert_eq!(value(&mut containers, expression), shown);
+    }
 }
 
 #[test]

@@ -56,7 +56,8 @@ macro_rules! built {
 recorded!(cpp_language cpp_optimised cpp_refusals std_containers sycl_first sycl_reduce tour);
 
 built!(
-    cpp_language cpp_optimised cpp_refusals tour
-    std_containers
-    sycl_first sycl_functor sycl_reduce sycl_stencil
+    cpp_corners cpp_language cpp_optimised cpp_refusals tour
+    lib_arrays sycl_vectors
+    std_containers std_more
+    sycl_first sycl_functor sycl_reduce sycl_stencil sycl_tiled sycl_usm sycl_corners
 );

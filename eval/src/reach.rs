@@ -242,6 +242,11 @@ impl Walker<'_> {
     fn view(&mut self, view: &View, object: u128, depth: u32) -> Outcome<()> {
         match view {
             View::As(plan) => self.result(plan, &[object], depth)?,
+            View::Choice { index, options } => {
+                if let Some(option) = usize::try_from(self.runner.run(index, [object])?).ok().and_then(|at| options.get(at)) {
+                    self.result(option, &[object], depth)?;
+                }
+            }
             View::Text { data, length } => {
                 let size =
                     data.ty.pointee(self.runner.db).and_then(|character| character.size(self.runner.db)).unwrap_or(1);

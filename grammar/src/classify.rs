@@ -309,9 +309,10 @@ impl<'a> Classifier<'a, '_> {
             _ => true,
         };
         if shape.has_group {
-            // `a * (*(b))[0]` has the form of a type too.
-            return specifier_is(|kind| kind != NameKind::Value)
-                && shape.parameter_lists.iter().all(|list| self.holds_only_types(*list));
+            // `(*)` can only be a declarator, but `a * (*(b))[0]` is also a product.
+            return !shape.group_has_parameters
+                || specifier_is(|kind| kind != NameKind::Value)
+                    && shape.parameter_lists.iter().all(|list| self.holds_only_types(*list));
         }
         if let Some(&list) = shape.parameter_lists.first() {
             // `a * (b)` and `int(b)` are values, unless template arguments are expected and nothing in them is a value.
@@ -421,7 +422,7 @@ impl<'a> Classifier<'a, '_> {
         if self.token(at, end) == Some(Token::OpenParen) && self.out[at].partner < end {
             let mut inner = Shape::default();
             if self.declarator_shape(at + 1, self.out[at].partner, &mut inner) && inner.has_pointer {
-                shape.has_group = true;
+                (shape.has_group, shape.group_has_parameters) = (true, !inner.parameter_lists.is_empty());
                 shape.parameter_lists.append(&mut inner.parameter_lists);
                 at = self.skip(at);
             }
@@ -447,6 +448,7 @@ struct Shape {
     has_pointer: bool,
     /// A declarator in parentheses, as in `int (*)[3]`.
     has_group: bool,
+    group_has_parameters: bool,
     has_bound: bool,
     parameter_lists: Vec<usize>,
 }

@@ -158,6 +158,13 @@ impl<'a> Die<'a> {
         self.flag(gimli::DW_AT_declaration)
     }
 
+    /// Whether it is a variable that nothing outside its block could refer to, as far as its own attributes show.
+    pub fn is_plain_local(&self) -> bool {
+        use gimli::*;
+        let shared = [DW_AT_linkage_name, DW_AT_specification, DW_AT_external, DW_AT_const_expr];
+        self.tag() == DW_TAG_variable && !self.entry.has_children && !shared.into_iter().any(|name| self.has(name))
+    }
+
     pub fn is_artificial(&self) -> bool {
         self.inherited(|die| die.flag(gimli::DW_AT_artificial).then_some(())).is_some()
     }

@@ -78,7 +78,12 @@ impl DebugInfo {
         let text = |value| Some(PathBuf::from(&*dwarf.attr_string(&unit.raw, value).ok()?.to_string_lossy()));
         let file = header.file(index)?;
         let mut path = unit.raw.comp_dir.map(|folder| PathBuf::from(&*folder.to_string_lossy())).unwrap_or_default();
-        path.extend(file.directory(header).filter(|_| file.directory_index() != 0).and_then(text));
+        let folder = file.directory(header).filter(|_| file.directory_index() != 0).and_then(text);
+        // A build that maps its root to `.` does so in the working folder and in each source's folder alike.
+        if path.starts_with(".") && path != Path::new(".") && folder.as_ref().is_some_and(|folder| folder.starts_with(".")) {
+            path.clear();
+        }
+        path.extend(folder);
         path.push(text(file.path_name())?);
         Some(path.components().collect())
     }

@@ -54,6 +54,12 @@ pub struct Entry {
     pub module: Module,
     #[returns(copy)]
     pub id: DieId,
+    /// These two are asked for at every lookup, and reading the entry again would cost more than the rest of it.
+    #[returns(copy)]
+    pub(crate) tag: gimli::DwTag,
+    /// Whether it may be an instance of a template.
+    #[returns(copy)]
+    pub(crate) may_be_instance: bool,
 }
 
 impl Module {
@@ -85,7 +91,8 @@ fn realm_modules(db: &dyn Db, realm: Realm, _key: ()) -> Vec<Module> {
 
 impl Entry {
     pub fn of(db: &dyn Db, module: Module, die: &Die<'_>) -> Entry {
-        Entry::new(db, module, die.id())
+        let is_plain_variable = die.tag() == gimli::DW_TAG_formal_parameter || die.is_plain_local();
+        Entry::new(db, module, die.id(), die.tag(), !is_plain_variable)
     }
 
     /// # Panics

@@ -102,7 +102,7 @@ pub(crate) fn generic_parameters(db: &dyn Db, entry: Entry) -> Option<Vec<TypeId
 pub fn function_name(db: &dyn Db, entry: Entry) -> String {
     let name = entry.spell(db);
     let outer = names::parent(db, entry).outwards(db).find_map(|scope| match scope {
-        Parent::Block(block) if block.die(db).tag() == DW_TAG_subprogram => Some(block),
+        Parent::Block(block) if block.tag(db) == DW_TAG_subprogram => Some(block),
         _ => None,
     });
     match (owner(db, entry), outer) {
@@ -183,7 +183,7 @@ pub(crate) fn body(db: &dyn Db, entry: Entry) -> Body {
             (a, b) => a == b,
         };
         if same_scope
-            && other.die(db).tag() == DW_TAG_subprogram
+            && other.tag(db) == DW_TAG_subprogram
             && function(db, other).object == own.object
             && same_parameters(db, &function(db, other).params, &own.params)
         {

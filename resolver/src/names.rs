@@ -94,28 +94,21 @@ impl Namespace {
 }
 
 pub(crate) fn parent_of(db: &dyn Db, module: Module, die: &Die<'_>) -> Parent {
-    let mut outer = die.declaration().parent();
-    while let Some(die) = outer {
-        match die.tag() {
-            DW_TAG_namespace => return Parent::Namespace(Namespace::opened_by(db, &die)),
-            tag if is_class_tag(tag) => {
-                return Parent::Class(Class::new(
-                    db,
-                    Origin::Described(Entry::of(db, module, &through_signature(die))),
-                ));
-            }
-            DW_TAG_subprogram | DW_TAG_lexical_block | DW_TAG_inlined_subroutine => {
-                return Parent::Block(Entry::of(db, module, &die));
-            }
-            _ => {
-                outer = die
-                    .declaration()
-                    .parent()
-                    .filter(|parent| parent.id() != die.id() && die.tag() == DW_TAG_enumeration_type)
-            }
+    // An enumerator belongs to the scope of its enum.
+    let outer = die.declaration().parent().and_then(|outer| match outer.tag() {
+        DW_TAG_enumeration_type => outer.declaration().parent(),
+        _ => Some(outer),
+    });
+    match outer.map(|outer| (outer.tag(), outer)) {
+        Some((DW_TAG_namespace, outer)) => Parent::Namespace(Namespace::opened_by(db, &outer)),
+        Some((tag, outer)) if is_class_tag(tag) => {
+            Parent::Class(Class::new(db, Origin::Described(Entry::of(db, module, &through_signature(outer)))))
         }
+        Some((DW_TAG_subprogram | DW_TAG_lexical_block | DW_TAG_inlined_subroutine, outer)) => {
+            Parent::Block(Entry::of(db, module, &outer))
+        }
+        _ => Parent::Namespace(Namespace::global(db)),
     }
-    Parent::Namespace(Namespace::global(db))
 }
 
 #[salsa::tracked(returns(copy))]
@@ -148,7 +141,21 @@ impl Parent {
 /// The entry's unqualified name, with its template arguments spelled the same for every compiler.
 #[salsa::tracked]
 pub(crate) fn own_name(db: &dyn Db, entry: Entry) -> Option<String> {
-    entry.die(db).name().map(normalise_name)
+    let die = entry.die(db);
+    let name = die.name()?;
+    // An instance of a variable template has its arguments only in its mangled name.
+    let mangled = (die.tag() == DW_TAG_variable && name == base_name(name)).then(|| variable_symbol(db, entry, &die));
+    let mangled = mangled.flatten().filter(|mangled| mangled.ends_with('E'));
+    let demangled = mangled.map(offsight_image::demangle).filter(|text| text.ends_with('>'));
+    Some(normalise_name(demangled.as_ref().and_then(|text| Some(&text[text.find(&format!("{name}<"))?..])).unwrap_or(name)))
+}
+
+/// g++ gives a `constexpr` variable no mangled name, but the symbol at its address has one.
+fn variable_symbol<'a>(db: &'a dyn Db, entry: Entry, die: &Die<'a>) -> Option<&'a str> {
+    die.linkage_name().or_else(|| match die.location(DW_AT_location).filter(|_| die.flag(DW_AT_const_expr))?.at(0)?[..] {
+        [offsight_image::Op::Address(address)] => Some(entry.module(db).image(db).symbol_at(address)?.name),
+        _ => None,
+    })
 }
 
 /// Text that is equal for two entries exactly when they declare the same type or variable.

@@ -2,8 +2,9 @@
 
 use gimli::constants::*;
 use offsight_image::Die;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::dwarf_types::is_class_tag;
 use crate::lookup::{self, Home};
 use crate::members::{self, Declarations};
 use crate::names::{self, Namespace, Parent};
@@ -68,14 +69,15 @@ pub(crate) struct Block {
     /// Anonymous unions, whose members are names of the block.
     pub unions: Vec<Entry>,
     pub variables: Vec<Entry>,
-    lines: Vec<u32>,
+    /// The line from which each entry is in scope.
+    pub lines: FxHashMap<Entry, u32>,
 }
 
 #[salsa::tracked]
 pub(crate) fn block(db: &dyn Db, entry: Entry) -> Block {
     let (module, mut block) = (entry.module(db), Block::default());
     for child in contents(&entry.die(db)) {
-        block.lines.push(visible_from(&child));
+        block.lines.insert(Entry::of(db, module, &child), visible_from(&child));
         match (child.tag(), child.name()) {
             (DW_TAG_imported_module, None) => block
                 .directives
@@ -97,7 +99,11 @@ impl Scope {
     /// The scope inside `blocks`, which are a function or an inlined call and then its nested blocks, at `line`.
     pub fn inside(db: &dyn Db, module: Module, blocks: &[Die<'_>], line: Option<u32>) -> Scope {
         let entries: Vec<Entry> = blocks.iter().map(|die| Entry::of(db, module, die)).collect();
-        let lines = entries.iter().flat_map(|entry| &block(db, *entry).lines).copied();
+        let lines = entries.iter().flat_map(|entry| block(db, *entry).lines.values()).copied();
+        // The locals of an enclosing function count up to the line of the lambda or local class.
+        let class = blocks.first().and_then(|function| function.declaration().parent()).filter(|outer| is_class_tag(outer.tag()));
+        let enclosing = class.filter(|class| matches!(names::parent_of(db, module, class), Parent::Block(_)) || module.realm(db) != Realm::Host);
+        let lines = lines.chain(enclosing.map(|class| visible_from(&class)));
         let declared_by = lines.filter(|declared| line.is_none_or(|line| *declared <= line)).max().unwrap_or(0);
         // With LTO the code is in a unit of its own, and only its origin is in the source's.
         let is_source_unit = |die: &Die<'_>| {
@@ -147,15 +153,30 @@ fn enclosing(db: &dyn Db, scope: Scope) -> Vec<Parent> {
     let innermost = scope.blocks(db).first().map(|function| names::parent(db, *function));
     let global = Parent::Namespace(Namespace::global(db));
     let mut all: Vec<Parent> = innermost.unwrap_or(global).outwards(db).collect();
+    // DPC++ puts a kernel's closure in the global namespace, wherever it was written.
     if let [Parent::Class(closure), outer] = all[..]
-        && let Some(namespace) = kernel_namespace(db, closure).filter(|_| outer == global)
+        && outer == global
+        && closure.is_closure(db)
+        && scope.realm(db) != Realm::Host
     {
-        all.splice(1.., Parent::Namespace(namespace).outwards(db));
+        let namespace = || kernel_namespace(db, closure).map(Parent::Namespace);
+        let written_in = scope.blocks(db).first().and_then(|kernel| host_copy_scope(db, *kernel)).or_else(namespace);
+        // The host's classes have other layouts.
+        all.splice(1.., written_in.unwrap_or(global).outwards(db).filter(|outer| !matches!(outer, Parent::Class(_))));
     }
     all
 }
 
-/// DPC++ puts a kernel's closure in the global namespace, and only its mangled name says where it was written.
+/// The scope around the closure of the host's copy of a kernel.
+fn host_copy_scope(db: &dyn Db, kernel: Entry) -> Option<Parent> {
+    let symbol = kernel.die(db).linkage_name()?;
+    Realm::Host.modules(db).first().and_then(|module| {
+        let address = module.image(db).symbol_named(symbol)?.address;
+        names::parent_of(db, *module, module.debug_info(db)?.scopes_at(address).first()?).outer(db)
+    })
+}
+
+/// Where the optimiser left no host copy, the closure's mangled name still gives the namespace.
 fn kernel_namespace(db: &dyn Db, closure: Class) -> Option<Namespace> {
     let text = offsight_image::demangle_type(closure.name(db).strip_prefix("_ZTS")?)?.replace(names::UNNAMED_NAMESPACE, "@");
     let function = text.split(['(', '<']).next()?.rsplit(' ').next()?;

@@ -1,5 +1,7 @@
 //! Types and names as text.
 
+use std::cell::Cell;
+
 use offsight_grammar::{Arithmetic, Expr, ExprKind, IntegerSuffix, Literal, Name, Span, TypeId};
 use offsight_image::{base_name, demangle_type};
 
@@ -12,6 +14,7 @@ use crate::{Class, Db, Entry, Kind, Type, enumeration};
 
 /// Template arguments below this depth are spelled as the compiler wrote them.
 const MAX_ARGUMENT_DEPTH: u32 = 8;
+const FUEL: u32 = 256;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Style {
@@ -28,6 +31,8 @@ struct Speller<'a> {
     db: &'a dyn Db,
     style: Style,
     depth: u32,
+    /// How many more names may be spelled part by part. Arguments can share parts, so depth alone is no bound.
+    fuel: &'a Cell<u32>,
 }
 
 impl Type {
@@ -35,17 +40,17 @@ impl Type {
     pub fn spell(self, db: &dyn Db) -> String {
         match (self.kind, self.alias) {
             (Kind::Arithmetic(arithmetic), None) if self == self.unqualified() => arithmetic.text().to_string(),
-            _ => Speller { db, style: Style::Readable, depth: 0 }.syntax(self).to_string(),
+            _ => Speller { db, style: Style::Readable, depth: 0, fuel: &Cell::new(FUEL) }.syntax(self).to_string(),
         }
     }
 
     /// For generated C++, and to say what a typedef stands for.
     pub fn spell_for_source(self, db: &dyn Db) -> String {
-        Speller { db, style: Style::Source, depth: 0 }.syntax(self).to_string()
+        Speller { db, style: Style::Source, depth: 0, fuel: &Cell::new(FUEL) }.syntax(self).to_string()
     }
 
     pub(crate) fn spell_exactly(self, db: &dyn Db) -> String {
-        Speller { db, style: Style::Exact, depth: 0 }.syntax(self).to_string()
+        Speller { db, style: Style::Exact, depth: 0, fuel: &Cell::new(FUEL) }.syntax(self).to_string()
     }
 
     /// A declaration of `name` with this type, such as `int (*name)[3]`.
@@ -68,21 +73,21 @@ pub(crate) fn declaration(ty: String, name: &str) -> String {
 
 impl Argument {
     pub(crate) fn spell(&self, db: &dyn Db) -> String {
-        Speller { db, style: Style::Source, depth: 0 }.argument(self)
+        Speller { db, style: Style::Source, depth: 0, fuel: &Cell::new(FUEL) }.argument(self)
     }
 }
 
 impl Entry {
     /// The qualified name of a variable, function or type.
     pub fn spell(self, db: &dyn Db) -> String {
-        Speller { db, style: Style::Source, depth: 0 }.entry(self)
+        Speller { db, style: Style::Source, depth: 0, fuel: &Cell::new(FUEL) }.entry(self)
     }
 }
 
 impl Parent {
     /// The qualifier for a name in this scope, with its `::`.
     pub(crate) fn qualifier(self, db: &dyn Db) -> String {
-        Speller { db, style: Style::Source, depth: 0 }.qualifier(self)
+        Speller { db, style: Style::Source, depth: 0, fuel: &Cell::new(FUEL) }.qualifier(self)
     }
 }
 
@@ -203,7 +208,7 @@ impl Speller<'_> {
         if let Some(mangled) = name.strip_prefix("_ZTS") {
             return demangle_type(mangled).map_or_else(|| name.clone(), |text| without_versions(&text));
         }
-        let bound = (name.ends_with('>') && self.depth < MAX_ARGUMENT_DEPTH)
+        let bound = (name.ends_with('>') && self.depth < MAX_ARGUMENT_DEPTH && self.fuel.replace(self.fuel.get().saturating_sub(1)) > 0)
             .then(|| templates::complete_parameters(db, entry))
             .flatten();
         match bound.filter(|bound| {
@@ -228,7 +233,7 @@ impl Speller<'_> {
 
 #[salsa::tracked]
 fn class_text(db: &dyn Db, entry: Entry) -> String {
-    Speller { db, style: Style::Source, depth: 1 }.entry(entry)
+    Speller { db, style: Style::Source, depth: 1, fuel: &Cell::new(FUEL) }.entry(entry)
 }
 
 #[salsa::tracked(returns(copy))]

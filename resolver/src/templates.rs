@@ -63,6 +63,20 @@ pub(crate) fn argument_of(db: &dyn Db, module: Module, die: &Die<'_>) -> Argumen
     }
 }
 
+/// Whether the entry is an instance of a template.
+pub(crate) fn is_instance(db: &dyn Db, entry: Entry) -> bool {
+    if !entry.may_be_instance(db) {
+        return false;
+    }
+    let die = entry.die(db);
+    let name = match die.tag() == DW_TAG_variable && (die.linkage_name().is_some() || die.flag(DW_AT_const_expr)) {
+        true => names::own_name(db, entry).as_deref(),
+        false => die.name(),
+    };
+    name.is_some_and(|name| offsight_image::base_name(name) != name)
+        || die.tag() == DW_TAG_variable && die.children_with(is_parameter_tag).next().is_some()
+}
+
 /// The template parameter entries of a class or function.
 #[salsa::tracked]
 pub(crate) fn bound_parameters(db: &dyn Db, entry: Entry) -> Vec<Bound> {
@@ -94,7 +108,7 @@ pub(crate) fn spelled_arguments(db: &dyn Db, entry: Entry) -> Option<Vec<Expr>> 
 
 /// The parameter entries, if there is one for each argument. g++ omits those that have no name.
 pub(crate) fn complete_parameters(db: &dyn Db, entry: Entry) -> Option<&[Bound]> {
-    let defined = match is_class_tag(entry.die(db).tag()) && bound_parameters(db, entry).is_empty() {
+    let defined = match is_class_tag(entry.tag(db)) && bound_parameters(db, entry).is_empty() {
         true => described_layout(db, described_type(db, entry).class()?).as_ref()?.definition?,
         false => entry,
     };

@@ -37,6 +37,19 @@ impl Printer<'_> {
                 self.depth -= 1;
                 outcome
             }
+            View::Choice { index, options } => {
+                let index = self.runner.run(index, [object])?;
+                let Some(option) = usize::try_from(index).ok().and_then(|index| options.get(index)) else {
+                    self.out += "{}";
+                    return Ok(());
+                };
+                self.out += &format!("{{[{index}] = ");
+                self.depth += 1;
+                self.part(|printer| printer.result(option, &[object]));
+                self.depth -= 1;
+                self.out.push('}');
+                Ok(())
+            }
             View::Text { data, length } => {
                 let character =
                     data.ty.pointee(self.runner.db).and_then(|ty| ty.arithmetic()).filter(|ty| ty.size() <= 4);

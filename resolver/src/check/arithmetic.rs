@@ -15,12 +15,20 @@ impl Checker<'_> {
     /// The operand in the type that it is computed in. Half precision is computed as `float`.
     fn widened(&mut self, operand: Operand, to: Arithmetic) -> Outcome<Node> {
         match (&operand.detail, to.is_float() && to.size() == 2) {
-            (Detail::Unrounded(wide), true) => Ok(wide.clone()),
+            (Detail::Unrounded(wide), true) if self.keeps_excess_precision() => Ok(wide.clone()),
             (_, true) => self
                 .standard_convert(operand, to.into())
                 .map(|half| plan::convert(to, Arithmetic::Float, half.step, half.span)),
             (_, false) => Ok(self.standard_convert(operand, to.into())?.step),
         }
+    }
+
+    /// Devices, and g++ before 13, round a half-precision result after each operation.
+    fn keeps_excess_precision(&self) -> bool {
+        let root = self.scope.home(self.db).and_then(|home| home.module.debug_info(self.db)?.root(home.unit));
+        let gnu = root.and_then(|root| root.string(gimli::DW_AT_producer)?.strip_prefix("GNU C++"));
+        let version = gnu.and_then(|rest| rest.split(' ').nth(1)?.split('.').next()?.parse::<u32>().ok());
+        self.realm() == crate::Realm::Host && self.frame.is_none() && version.is_none_or(|major| major >= 13)
     }
 
     fn computed(&self, ty: Arithmetic, span: Span, compute: impl FnOnce(Arithmetic) -> Node) -> Operand {

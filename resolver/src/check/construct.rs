@@ -102,7 +102,7 @@ impl Checker<'_> {
             if merged { members::merged_members(self.db, class) } else { members::own_members(self.db, class) };
         let all = declared.get(class.name(self.db)).into_iter().flatten().copied();
         all.filter(|entry| {
-            entry.die(self.db).tag() == DW_TAG_subprogram && !function::function(self.db, *entry).is_implicit
+            entry.tag(self.db) == DW_TAG_subprogram && !function::function(self.db, *entry).is_implicit
         })
         .collect()
     }

@@ -14,6 +14,8 @@ use crate::{Class, Db, Outcome, Plan, Scope, Step, Type};
 pub enum View {
     /// The object is shown as this other value.
     As(Plan),
+    /// `index` says which of the options the object holds. Any other index means none.
+    Choice { index: Plan, options: Vec<Plan> },
     /// `data` yields a pointer to characters, and `length` their count.
     Text { data: Plan, length: Plan },
     /// `element` takes one index for each extent, in slots 1 and up. With no extent there is one element.
@@ -62,6 +64,9 @@ impl Viewer<'_> {
         let slot = |ty, slot| Operand::prvalue(ty, Step::Slot(slot).into(), Span::default());
         Ok(match display {
             Display::As(code) => View::As(self.plan(code, 1, false)?),
+            Display::Choice { index, options } => {
+                View::Choice { index: self.plan(index, 1, true)?, options: self.plans(options, 1, false)? }
+            }
             Display::Text { data, length } => {
                 View::Text { data: self.plan(data, 1, false)?, length: self.plan(length, 1, true)? }
             }

@@ -2,7 +2,7 @@
 
 use gimli::constants::*;
 use offsight_grammar::{Name, NameKind, Segment, Span};
-use offsight_image::{Location, base_name};
+use offsight_image::Location;
 
 use super::find::{Found, Implied, Wanted};
 use super::inline::Binding;
@@ -25,7 +25,7 @@ pub(super) enum Entity {
 impl Checker<'_> {
     pub(super) fn name_kind(&mut self, name: &Name) -> NameKind {
         let found = self.find_name(name, Wanted::Anything, None);
-        let is_template = |entry: &Entry| entry.die(self.db).name().is_some_and(|name| base_name(name) != name);
+        let is_template = |entry: &Entry| templates::is_instance(self.db, *entry);
         match found {
             _ if name.last().decltype_operand().is_some() => NameKind::Type,
             Ok(found) if name.last().args.is_some() || !found.entries.iter().any(is_template) => {
@@ -136,7 +136,7 @@ impl Checker<'_> {
         if let Some(operand) = last.decltype_operand() {
             return self.decltype(operand).map(|ty| Entity::Term(Term::Type(ty)));
         }
-        let tag = |entry: &Entry| entry.die(db).tag();
+        let tag = |entry: &Entry| entry.tag(db);
         let is_value = |entry: &Entry| {
             matches!(
                 tag(entry),
@@ -149,7 +149,7 @@ impl Checker<'_> {
         };
         let modelled_term = found.modelled.iter().any(|item| !item.item.is_function());
         let is_template =
-            found.entries.iter().any(|entry| entry.die(db).name().is_some_and(|name| base_name(name) != name));
+            found.entries.iter().any(|entry| templates::is_instance(db, *entry));
         if last.args.is_some() && (found.field.is_some() || !is_template && found.entries.iter().any(is_value)) {
             self.data_members.push(last.span.start);
             return ill_formed(format!("`{}` is not a template", last.identifier), span);
@@ -247,12 +247,15 @@ impl Checker<'_> {
             }
         }
         let Some(&entry) = entries.first() else { return Err(self.never_instantiated(name, span)) };
+        if matches!(entry.tag(db), DW_TAG_variable | DW_TAG_member | DW_TAG_formal_parameter) {
+            return Ok(Term::Value(self.variable(entry, span)));
+        }
         let die = entry.die(db);
         match die.tag() {
             DW_TAG_template_value_parameter => {
                 self.argument_term(templates::argument_of(db, entry.module(db), &die), span)
             }
-            DW_TAG_enumerator => {
+            _ => {
                 let ty = die.parent().map_or(Type::INT, |parent| self.type_named_by(entry.sibling(db, &parent)));
                 let bits = die
                     .constant(DW_AT_const_value)
@@ -261,7 +264,6 @@ impl Checker<'_> {
                     Diagnostic::new(Code::OptimisedOut, format!("`{name}` has no value in the debug info"), span)
                 })
             }
-            _ => Ok(Term::Value(self.variable(entry, span))),
         }
     }
 
@@ -349,7 +351,7 @@ impl Checker<'_> {
                 .rev()
                 .find_map(|block| scope::block(db, *block).names.get(identifier)?.first().copied());
             if let Some(entry) =
-                later.filter(|entry| wanted == Wanted::Anything && entry.die(db).tag() == DW_TAG_variable)
+                later.filter(|entry| wanted == Wanted::Anything && entry.tag(db) == DW_TAG_variable)
             {
                 // Optimised code runs lines out of order, and then its location list says when the value holds.
                 if let Storage::Located(Location::List(_)) | Storage::Constant(_) = variable(db, entry).storage {
@@ -395,6 +397,9 @@ impl Checker<'_> {
             ),
             _ => ("in this scope".to_string(), self.visible_names()),
         };
+        if ["typeid", "noexcept", "new", "delete", "throw"].contains(&last.identifier.as_str()) {
+            return Diagnostic::new(Code::Unsupported, format!("`{}` is not supported", last.identifier), span);
+        }
         let near = nearest(&last.identifier, &candidates);
         let error = Diagnostic::new(
             Code::UnknownName,

@@ -2,7 +2,6 @@
 
 use gimli::constants::*;
 use offsight_grammar::Span;
-use offsight_image::base_name;
 
 use super::Checker;
 use super::modelled::{self, Modelled};
@@ -77,10 +76,16 @@ impl Checker<'_> {
     fn sift(&self, entries: impl IntoIterator<Item = Entry>, wanted: Wanted) -> Vec<Entry> {
         let mut kept = Vec::new();
         for entry in entries {
-            let own = entry.die(self.db);
-            let target = std::iter::successors(Some(own), |die| die.reference(DW_AT_import)).take(16).last();
-            let Some(die) = target.filter(|die| wanted == Wanted::Anything || names_scope(die.tag())) else { continue };
-            let entry = if die.id() == entry.id(self.db) { entry } else { entry.sibling(self.db, &die) };
+            let entry = match entry.tag(self.db) {
+                DW_TAG_imported_declaration | DW_TAG_imported_module => {
+                    let chain = std::iter::successors(Some(entry.die(self.db)), |die| die.reference(DW_AT_import));
+                    chain.take(16).last().map_or(entry, |target| entry.sibling(self.db, &target))
+                }
+                _ => entry,
+            };
+            if wanted == Wanted::Scopes && !names_scope(entry.tag(self.db)) {
+                continue;
+            }
             if kept.len() > 64 || !kept.contains(&entry) {
                 kept.push(entry);
             }
@@ -90,10 +95,7 @@ impl Checker<'_> {
 
     /// Whether the entries settle a name, so that other units need not be read.
     fn is_settled(&self, entries: &[Entry]) -> bool {
-        let is_single = |entry: &Entry| {
-            let die = entry.die(self.db);
-            die.tag() != DW_TAG_subprogram && die.name().is_none_or(|name| base_name(name) == name)
-        };
+        let is_single = |entry: &Entry| entry.tag(self.db) != DW_TAG_subprogram && !templates::is_instance(self.db, *entry);
         !entries.is_empty() && entries.iter().all(is_single)
     }
 
@@ -122,7 +124,10 @@ impl Checker<'_> {
             self.sift(lookup::in_unit(db, home, namespace, name).iter().copied(), wanted)
         });
         if !self.is_settled(&entries) {
-            let others = self.sift(lookup::in_realm(db, realm, namespace, name, runtime_too), wanted);
+            let mut others = self.sift(lookup::in_realm(db, realm, namespace, name, runtime_too), wanted);
+            // The C library's private names would answer for misspellings.
+            let is_public = |entry: &Entry| name.ends_with("_t") || name == "FILE" || entry.die(db).is_external();
+            others.retain(|entry| !runtime_too || wanted == Wanted::Scopes || is_public(entry));
             let own = entries.len();
             entries.extend(others.into_iter().filter(|other| !entries[..own].contains(other)).collect::<Vec<_>>());
         }
@@ -139,12 +144,12 @@ impl Checker<'_> {
     fn add_host_constants(&self, namespace: Namespace, name: &str, wanted: Wanted, entries: &mut Vec<Entry>) {
         let db = self.db;
         let has_no_value = |entry: &Entry| {
-            entry.die(db).tag() == DW_TAG_variable
+            entry.tag(db) == DW_TAG_variable
                 && matches!(variable(db, *entry).storage, Storage::Gone | Storage::Undefined)
         };
         if entries.iter().all(has_no_value) {
             let mut host = self.sift(lookup::in_realm(db, Realm::Host, namespace, name, false), wanted);
-            host.retain(|entry| match entry.die(db).tag() {
+            host.retain(|entry| match entry.tag(db) {
                 DW_TAG_namespace | DW_TAG_enumeration_type | DW_TAG_enumerator => true,
                 DW_TAG_variable => crate::storage::constant_value(db, *entry).is_some(),
                 _ => false,
@@ -217,7 +222,7 @@ impl Checker<'_> {
             let declared = if merged { members::merged_members(db, class) } else { members::own_members(db, class) };
             found.entries = self.sift(declared.get(name).into_iter().flatten().copied(), wanted);
             // `using Base::field` leaves the field to be found in the base, which knows its offset.
-            found.entries.retain(|entry| entry.die(db).tag() != DW_TAG_member || entry.die(db).is_declaration());
+            found.entries.retain(|entry| entry.tag(db) != DW_TAG_member || entry.die(db).is_declaration());
         }
         found
     }
@@ -300,13 +305,13 @@ impl Checker<'_> {
             .get(name)
             .into_iter()
             .flatten()
-            .map(|entry| (scope::visible_from(&entry.die(db)), *entry))
+            .map(|entry| (block.lines.get(entry).copied().unwrap_or(0), *entry))
             .collect();
         visible.retain(|(line, _)| *line <= declared_by);
         let last = visible.iter().map(|(line, _)| *line).max();
         let entries = visible
             .into_iter()
-            .filter(|(line, entry)| Some(*line) == last || entry.die(db).tag() != DW_TAG_variable)
+            .filter(|(line, entry)| Some(*line) == last || entry.tag(db) != DW_TAG_variable)
             .map(|(_, entry)| entry);
         let mut found = Found { entries: self.sift(entries, wanted), ..Found::default() };
         for union in block.unions.iter().filter(|_| wanted == Wanted::Anything) {
@@ -407,11 +412,20 @@ impl Checker<'_> {
     /// A local of the function around a lambda is in another frame, which may be long gone.
     fn refuse_uncaptured(&self, found: Found, name: &str, span: Span) -> Outcome<Found> {
         let is_automatic = |entry: &Entry| {
-            matches!(entry.die(self.db).tag(), DW_TAG_variable | DW_TAG_formal_parameter)
+            matches!(entry.tag(self.db), DW_TAG_variable | DW_TAG_formal_parameter)
                 && variable(self.db, *entry).is_automatic()
                 && crate::storage::constant_value(self.db, *entry).is_none()
         };
-        if found.entries.iter().chain(&found.inside).any(is_automatic) {
+        // Of the host's declarations, a kernel shares only what has no layout.
+        let is_foreign = |entry: &Entry| {
+            entry.realm(self.db) != self.realm()
+                && match entry.tag(self.db) {
+                    DW_TAG_variable | DW_TAG_formal_parameter => crate::storage::constant_value(self.db, *entry).is_none(),
+                    tag if names_scope(tag) && tag != DW_TAG_namespace => self.type_named_by(*entry).class().is_some(),
+                    _ => false,
+                }
+        };
+        if found.entries.iter().chain(&found.inside).any(|entry| is_automatic(entry) || is_foreign(entry)) {
             let error = Diagnostic::new(
                 Code::NotInScope,
                 format!("`{name}` is a local of the enclosing function, and was not captured"),
@@ -424,7 +438,7 @@ impl Checker<'_> {
 
     /// The type that a class, enum or typedef entry names.
     pub(super) fn type_named_by(&self, entry: Entry) -> Type {
-        match entry.die(self.db).tag() {
+        match entry.tag(self.db) {
             DW_TAG_template_type_parameter => crate::type_of(self.db, entry.module(self.db), &entry.die(self.db)),
             _ => described_type(self.db, entry),
         }

@@ -143,7 +143,7 @@ impl Checker<'_> {
             }) {
                 let functions = entries
                     .iter()
-                    .filter(|entry| entry.die(db).tag() == DW_TAG_subprogram)
+                    .filter(|entry| entry.tag(db) == DW_TAG_subprogram)
                     .map(|entry| (*entry, function::function(db, *entry)));
                 let callable =
                     functions.filter(|(_, function)| function.object.is_some_and(|cv| cv.contains(from.ty.cv)));

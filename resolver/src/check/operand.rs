@@ -33,7 +33,7 @@ pub(super) enum Detail {
     Known(u128),
     /// `{…}`, which has no type.
     List(Arc<[Operand]>),
-    /// A half-precision result before rounding. Compilers keep `float` precision within an expression.
+    /// A half-precision result before rounding. Most compilers keep `float` precision within an expression.
     Unrounded(Node),
     /// A variable-length array, with the step that yields its length.
     Length(Node),
@@ -229,6 +229,9 @@ impl Checker<'_> {
         let name = self.spell(ty);
         match ty.kind {
             Kind::Void | Kind::Function(_) => Diagnostic::new(Code::IllFormed, format!("`{name}` has no size"), span),
+            Kind::Array(element, Some(_)) if element.get(self.db).size(self.db).is_some() && ty.size(self.db).is_none() => {
+                Diagnostic::new(Code::IllFormed, format!("`{name}` is too large"), span)
+            }
             Kind::Array(_, None) => Diagnostic::new(Code::IncompleteType, format!("the debug info does not give the length of `{name}`"), span),
             _ => Diagnostic::new(Code::IncompleteType, format!("the debug info does not define `{name}`"), span)
                 .help("rebuild with `-fstandalone-debug` (clang, icpx) or `-femit-class-debug-always` (g++), or install its library's debug info"),

@@ -84,7 +84,7 @@ impl Checker<'_> {
         let db = self.db;
         let mut distinct: Vec<Entry> = Vec::new();
         let mut by_name: rustc_hash::FxHashMap<&Option<String>, Vec<usize>> = Default::default();
-        for &entry in entries.iter().filter(|entry| entry.die(db).tag() == gimli::DW_TAG_subprogram) {
+        for &entry in entries.iter().filter(|entry| entry.tag(db) == gimli::DW_TAG_subprogram) {
             let own = function::function(db, entry);
             let is_same = |other: &usize| {
                 let (theirs, other) = (function::function(db, distinct[*other]), distinct[*other]);

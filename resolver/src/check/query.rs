@@ -3,12 +3,15 @@
 use std::sync::Arc;
 
 use offsight_grammar::{
-    BinaryOp, Expr, ExprKind, IntegerSuffix, Literal, Name, NameKind, Oracle, Span, UnaryOp, parse_expression,
+    BinaryOp, Expr, ExprKind, IntegerSuffix, Literal, Name, NameKind, NoScope, Oracle, Span, UnaryOp, parse_expression,
     parse_type,
 };
 
+use super::find::Wanted;
 use super::operand::Operand;
 use super::{Checker, Term};
+use crate::dwarf_types::is_class_tag;
+use crate::function::{self, Body};
 use crate::{
     Class, Code, Db, Diagnostic, Entry, Input, Kind, Missing, Node, Outcome, Plan, Query, Realm, Scope, Step,
     Type, Via, plan as steps,
@@ -61,12 +64,27 @@ pub fn class_named(db: &dyn Db, realm: Realm, name: &str) -> Option<Class> {
 
 #[salsa::tracked(returns(copy))]
 fn named_class(db: &dyn Db, realm: Realm, name: String) -> Option<Class> {
-    let ty = parse_type(&name, &mut offsight_grammar::NoScope).ok()?;
-    Checker::new(db, Scope::global(db, realm))
-        .type_id(&ty, Span::default())
-        .ok()?
-        .class()
-        .filter(|class| class.entry(db).is_some())
+    let mut checker = Checker::new(db, Scope::global(db, realm));
+    let written = parse_type(&name, &mut NoScope).ok();
+    let found = written.and_then(|ty| checker.type_id(&ty, Span::default()).ok()).or_else(|| local_class(&mut checker, &name));
+    found?.class().filter(|class| class.entry(db).is_some())
+}
+
+/// The class in a name such as `run(int)::Local`, if only one of that function's overloads has one.
+fn local_class(checker: &mut Checker<'_>, name: &str) -> Option<Type> {
+    let (db, (function, own)) = (checker.db, name.rsplit_once("::")?);
+    let function = function.split('(').next()?;
+    let ExprKind::Name(function) = parse_expression(function, &mut NoScope).ok()?.kind else { return None };
+    let found = checker.find_name(&function, Wanted::Anything, None).ok()?;
+    let mut classes = Vec::new();
+    for entry in checker.distinct_functions(&found.entries) {
+        let Body::At(module, address) = function::body(db, entry) else { continue };
+        let scopes = module.debug_info(db)?.scopes_at(address);
+        let inside = scopes.first()?.with_origins().flat_map(|holder| holder.descendants_with(is_class_tag));
+        let named = inside.filter(|die| die.string(gimli::DW_AT_name) == Some(own));
+        classes.extend(named.map(|die| checker.type_named_by(Entry::of(db, module, &die))));
+    }
+    classes.pop().filter(|_| classes.is_empty())
 }
 
 impl Oracle for Checker<'_> {

@@ -11,8 +11,8 @@ use toml::de::{DeTable, DeValue};
 use super::{Code, Item, ItemKind, Items};
 use crate::diagnostic::nearest;
 
-const SECTION_KEYS: [&str; 10] =
-    ["when", "defaults", "storage", "layout", "proxy", "shape", "element", "show", "text", "walk"];
+const SECTION_KEYS: [&str; 11] =
+    ["when", "defaults", "storage", "layout", "proxy", "shape", "element", "show", "text", "walk", "choice"];
 const ITEM_KEYS: [&str; 6] = ["is", "for", "words", "when", "requires", "otherwise"];
 /// How many functions `words` may make of one line.
 const MAX_WORDS: usize = 4096;
@@ -57,6 +57,7 @@ impl Pattern {
 #[derive(Debug)]
 pub(crate) enum Display {
     As(Code),
+    Choice { index: Code, options: Code },
     Text { data: Code, length: Code },
     Grid { shape: Vec<Code>, element: Option<Code> },
     Walk { count: Code, first: Code, next: Code, item: Code, key: Option<Code> },
@@ -95,6 +96,7 @@ impl Section {
         codes.extend(self.defaults.iter().chain(self.storage.iter().flatten()).map(|(_, code)| code));
         match &self.display {
             Some(Display::As(code)) => codes.push(code),
+            Some(Display::Choice { index, options }) => codes.extend([index, options]),
             Some(Display::Text { data, length }) => codes.extend([data, length]),
             Some(Display::Grid { shape, element }) => codes.extend(shape.iter().chain(element)),
             Some(Display::Walk { count, first, next, item, key }) => {
@@ -249,6 +251,11 @@ impl Reader {
                         .try_into()
                         .map_err(|_| self.error(value.span(), "expected [data, length]".into()))?;
                     section.display = Some(Display::Text { data, length });
+                }
+                "choice" => {
+                    let parts = self.codes(value)?.try_into();
+                    let [index, options] = parts.map_err(|_| self.error(value.span(), "expected [index, options]".into()))?;
+                    section.display = Some(Display::Choice { index, options });
                 }
                 "walk" => section.display = Some(self.walk(value)?),
                 "layout" => {

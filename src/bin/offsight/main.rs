@@ -58,6 +58,10 @@ fn run(command: Command) -> Outcome {
     }
 }
 
+/// Resolving makes many small allocations, and a first answer spends much of its time in page faults.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     let error = match run(arguments::parse()) {
         Ok(status) => return ExitCode::from(status as u8),
