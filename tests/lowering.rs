@@ -2,6 +2,8 @@
 
 mod common;
 
+use std::path::Path;
+
 use common::suite::{Case, Suite};
 use common::tools;
 use offsight::{Options, Session};
@@ -67,6 +69,8 @@ fn question(index: usize, case: &Case, c: &str) -> [String; 2] {
 
 const MARK: usize = 987_650_000;
 
+type Debugger = fn(&Path, &Path, &str, &[&str]) -> String;
+
 /// What follows the case's mark among the values that a debugger printed.
 fn answer(output: &str, index: usize) -> Option<&str> {
     let values = output.lines().filter(|line| line.starts_with(['$', '(']) && !line.starts_with("(lldb)"));
@@ -102,7 +106,7 @@ fn check(name: &str, at_least: usize) {
             count += cases.len();
             let questions = cases.iter().enumerate().flat_map(|(index, (case, c))| question(index, case, c));
             let questions: Vec<String> = questions.chain([(MARK - 1).to_string()]).collect();
-            let debuggers: [(_, _, fn(&_, &_, &_, &[&str]) -> _); 2] =
+            let debuggers: [(_, _, Debugger); 2] =
                 [("gdb", "print", tools::gdb_at), ("lldb", "expression --", tools::lldb_at)];
             for (debugger, verb, run) in debuggers {
                 let commands: Vec<String> = questions.iter().map(|question| format!("{verb} {question}")).collect();
