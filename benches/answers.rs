@@ -28,7 +28,13 @@ end
 ";
 
 fn offsight_times(core: &Path, expressions: &Path) -> Vec<f64> {
-    let output = common::offsight().args(["eval", "--json", "--core"]).arg(core).arg("--file").arg(expressions).output().unwrap();
+    let output = common::offsight()
+        .args(["eval", "--json", "--core"])
+        .arg(core)
+        .arg("--file")
+        .arg(expressions)
+        .output()
+        .unwrap();
     let answers = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<serde_json::Value>();
     answers.filter_map(|answer| answer.unwrap()["micros"].as_f64()).collect()
 }
@@ -54,7 +60,8 @@ fn main() {
         let (executable, expressions) = (suite.build(compiler, &[], folder.path()), folder.path().join("expressions"));
         for stop in suite.stops() {
             let cases = suite.cases.iter().filter(|case| case.stop == stop);
-            std::fs::write(&expressions, cases.map(|case| format!("{}\n", case.expression)).collect::<String>()).unwrap();
+            std::fs::write(&expressions, cases.map(|case| format!("{}\n", case.expression)).collect::<String>())
+                .unwrap();
             let core = tools::dump(&executable, &suite.source, stop);
             ours.extend(offsight_times(&core, &expressions));
             theirs.extend(gdb_times(&executable, &core, &expressions));

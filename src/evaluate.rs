@@ -114,7 +114,8 @@ impl Session {
     /// The same expression as plain C over members, for any debugger's watch window.
     pub fn lower(&mut self, text: &str) -> Result<String, Box<Diagnostic>> {
         let (plan, offset) = self.resolve(text)?;
-        resolver::lower(&self.db, self.frame.scope(&self.db), &plan).map_err(|refusal| self.refusal(refusal, text, offset))
+        resolver::lower(&self.db, self.frame.scope(&self.db), &plan)
+            .map_err(|refusal| self.refusal(refusal, text, offset))
     }
 
     /// The names and members that can continue the text before a cursor.

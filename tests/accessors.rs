@@ -14,8 +14,10 @@ const FIRST: u64 = 999;
 /// Overwrites 64-bit words in an ELF core's memory.
 fn poke(core: &mut [u8], address: u64, words: &[u64]) {
     let word = |at: usize| u64::from_le_bytes(core[at..at + 8].try_into().unwrap());
-    let mut headers = (0..usize::from(u16::from_le_bytes([core[56], core[57]]))).map(|index| word(32) as usize + index * 56);
-    let header = headers.find(|at| core[*at] == 1 && (word(at + 16)..word(at + 16) + word(at + 32)).contains(&address)).unwrap();
+    let mut headers =
+        (0..usize::from(u16::from_le_bytes([core[56], core[57]]))).map(|index| word(32) as usize + index * 56);
+    let header =
+        headers.find(|at| core[*at] == 1 && (word(at + 16)..word(at + 16) + word(at + 32)).contains(&address)).unwrap();
     let start = (word(header + 8) + address - word(header + 16)) as usize;
     let bytes: Vec<u8> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
     core[start..start + bytes.len()].copy_from_slice(&bytes);

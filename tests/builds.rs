@@ -35,7 +35,8 @@ with_flags! {
 fn check_after(compiler: &str, flags: &[&str], rearrange: impl Fn(&Path, &mut Options)) {
     let (suite, folder, mut options) = (Suite::read("cpp_language"), tempfile::tempdir().unwrap(), Options::default());
     let executable = suite.build(compiler, flags, folder.path());
-    let cores: Vec<_> = suite.stops().into_iter().map(|stop| (stop, tools::dump(&executable, &suite.source, stop))).collect();
+    let cores: Vec<_> =
+        suite.stops().into_iter().map(|stop| (stop, tools::dump(&executable, &suite.source, stop))).collect();
     rearrange(&executable, &mut options);
     for (stop, core) in cores {
         let failures = suite.failures(stop, &mut Session::open_core(&core, None, &options).unwrap());
@@ -82,7 +83,9 @@ fn a_debug_file_from_debuginfod() {
     let core = tools::dump(&executable, &suite.source, "main");
     move_debug_info(&executable, &folder.path().join(format!("server/buildid/{}/debuginfo", build_id(&executable))));
     let mut command = common::offsight();
-    command.env("DEBUGINFOD_URLS", format!("file://{}/server", folder.path().display())).env("DEBUGINFOD_CACHE_PATH", folder.path().join("cache"));
+    command
+        .env("DEBUGINFOD_URLS", format!("file://{}/server", folder.path().display()))
+        .env("DEBUGINFOD_CACHE_PATH", folder.path().join("cache"));
     assert!(tools::run(command.args(["eval", "length * 7", "--core"]).arg(core)).contains("= 21"));
 }
 
@@ -90,9 +93,13 @@ fn a_debug_file_from_debuginfod() {
 #[ignore = "needs clang, llvm-dwp and gdb"]
 fn a_dwp_package() {
     check_after("clang", &["-gsplit-dwarf", "-fdebug-types-section"], |executable, _| {
-        tools::run(Command::new("llvm-dwp-22").arg("-e").arg(executable).arg("-o").arg(executable.with_extension("dwp")));
+        tools::run(
+            Command::new("llvm-dwp-22").arg("-e").arg(executable).arg("-o").arg(executable.with_extension("dwp")),
+        );
         let files = std::fs::read_dir(executable.parent().unwrap()).unwrap().map(|file| file.unwrap().path());
-        files.filter(|path| path.extension().is_some_and(|extension| extension == "dwo")).for_each(|path| std::fs::remove_file(path).unwrap());
+        files
+            .filter(|path| path.extension().is_some_and(|extension| extension == "dwo"))
+            .for_each(|path| std::fs::remove_file(path).unwrap());
     });
 }
 
@@ -102,7 +109,9 @@ fn debug_info_shared_by_dwz() {
     check_after("gcc", &[], |executable, _| {
         let twin = executable.with_extension("twin");
         std::fs::copy(executable, &twin).unwrap();
-        tools::run(Command::new("dwz").arg("-m").arg(executable.with_file_name("shared.debug")).args([executable, &twin]));
+        tools::run(
+            Command::new("dwz").arg("-m").arg(executable.with_file_name("shared.debug")).args([executable, &twin]),
+        );
     });
 }
 
@@ -146,15 +155,30 @@ int main(int argc, char **) {
 #[test]
 #[ignore = "needs g++, clang, lld and gdb"]
 fn names_and_types_come_from_other_units_and_libraries() {
-    let ways: [(&str, &[&str]); 4] = [("gcc", &["library"]), ("clang", &["library"]), ("gcc", &["library.cpp", "-flto"]), ("clang", &["library.cpp", "-flto", "-fuse-ld=lld"])];
+    let ways: [(&str, &[&str]); 4] = [
+        ("gcc", &["library"]),
+        ("clang", &["library"]),
+        ("gcc", &["library.cpp", "-flto"]),
+        ("clang", &["library.cpp", "-flto", "-fuse-ld=lld"]),
+    ];
     for (compiler, flags) in ways {
         let folder = tempfile::tempdir().unwrap();
-        let (library, program) = (write(folder.path(), "library.cpp", LIBRARY), write(folder.path(), "program.cpp", PROGRAM));
+        let (library, program) =
+            (write(folder.path(), "library.cpp", LIBRARY), write(folder.path(), "program.cpp", PROGRAM));
         let built = tools::build(compiler, &library, &["-shared", "-fPIC"], folder.path()).display().to_string();
         let flags: Vec<&str> = flags.iter().map(|flag| if *flag == "library" { &built } else { *flag }).collect();
         let executable = tools::build(compiler, &program, &flags, folder.path());
-        let mut session = Session::open_core(&tools::dump(&executable, &program, "main"), None, &Options::default()).unwrap();
-        for (expression, expected) in [("hidden->secret", "42"), ("store::stock", "11"), ("store::ticket", "3"), ("own", "4"), ("calls", "1"), ("sized[2]", "7"), ("sized", "{5, 6, 7}")] {
+        let mut session =
+            Session::open_core(&tools::dump(&executable, &program, "main"), None, &Options::default()).unwrap();
+        for (expression, expected) in [
+            ("hidden->secret", "42"),
+            ("store::stock", "11"),
+            ("store::ticket", "3"),
+            ("own", "4"),
+            ("calls", "1"),
+            ("sized[2]", "7"),
+            ("sized", "{5, 6, 7}"),
+        ] {
             assert_eq!(value(&mut session, expression), expected, "{expression} with {compiler} {flags:?}");
         }
     }
@@ -179,7 +203,8 @@ fn half_precision_rounds_when_the_programs_compiler_does() {
     let (folder, source) = (tempfile::tempdir().unwrap(), common::fixture("suites/cpp_corners.cpp"));
     for (compiler, expected) in [("gcc", "2048"), ("clang", "2050")] {
         let executable = tools::build(compiler, &source, &[], folder.path());
-        let mut session = Session::open_core(&tools::dump(&executable, &source, "run"), None, &Options::default()).unwrap();
+        let mut session =
+            Session::open_core(&tools::dump(&executable, &source, "run"), None, &Options::default()).unwrap();
         assert_eq!(value(&mut session, "(int)(big + (_Float16)1 + (_Float16)1)"), expected);
     }
 }

@@ -37,7 +37,11 @@ fn without_models_the_note_becomes_the_error() {
 fn each_reason_for_missing_code_has_its_own_code() {
     let mut main = open("tour/main");
     for (expression, code, text) in [
-        ("box.unused()", "never-instantiated", "`Box<int>::unused() const` is a template method that was never instantiated"),
+        (
+            "box.unused()",
+            "never-instantiated",
+            "`Box<int>::unused() const` is a template method that was never instantiated",
+        ),
         ("box.as<long>()", "never-instantiated", "was never instantiated, or does not exist"),
         ("larger(1.5, 2.5)", "never-instantiated", "`larger<double>(double, double)`"),
         ("box.doubled()", "inlined-everywhere", "Box<int>::doubled() const"),
@@ -54,7 +58,11 @@ fn each_reason_for_missing_code_has_its_own_code() {
 #[test]
 fn a_misspelling_gets_the_nearest_name() {
     let mut kernel = open("sycl_first/kernel");
-    for (expression, code, near) in [("idnex", "unknown-name", "index"), ("anAcessor", "unknown-name", "anAccessor"), ("anAccessor.get_rnage()", "no-member", "get_range")] {
+    for (expression, code, near) in [
+        ("idnex", "unknown-name", "index"),
+        ("anAcessor", "unknown-name", "anAccessor"),
+        ("anAccessor.get_rnage()", "no-member", "get_range"),
+    ] {
         let error = refusal(&mut kernel, expression);
         assert!(error.code == code && error.message.ends_with(&format!("did you mean `{near}`?")), "{error:?}");
     }
@@ -106,7 +114,10 @@ fn a_value_that_rests_on_a_policy_has_a_note() {
         ("access + 6", "11", &[]),
     ] {
         let answer = main.evaluate(expression).unwrap();
-        assert_eq!((answer.value.as_str(), answer.notes.iter().map(|note| note.code).collect::<Vec<_>>()), (expected, notes.to_vec()));
+        assert_eq!(
+            (answer.value.as_str(), answer.notes.iter().map(|note| note.code).collect::<Vec<_>>()),
+            (expected, notes.to_vec())
+        );
     }
 }
 

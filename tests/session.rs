@@ -67,7 +67,8 @@ fn names_and_members_complete() {
 
 #[test]
 fn an_executable_alone_has_types_and_constants() {
-    let mut session = Session::open_executable(&fixture("stops/cpp_language/cpp_language"), &Options::default()).unwrap();
+    let mut session =
+        Session::open_executable(&fixture("stops/cpp_language/cpp_language"), &Options::default()).unwrap();
     assert_eq!(value(&mut session, "sizeof(Drive) + Limits::most + Blue"), "118");
     assert_eq!(refusal(&mut session, "depth").code, "no-process");
 }

@@ -17,7 +17,9 @@ fn check_against_the_compiler(suite: &Suite) {
     let folder = tempfile::tempdir().unwrap();
     let cases: Vec<_> = suite.cases.iter().filter(|case| case.has_value()).collect();
     let mut header = String::new();
-    for stop in std::fs::read_to_string(&suite.source).unwrap().split("STOP(").skip(1).filter_map(|rest| rest.split(')').next()) {
+    for stop in
+        std::fs::read_to_string(&suite.source).unwrap().split("STOP(").skip(1).filter_map(|rest| rest.split(')').next())
+    {
         header += &format!("\n#define ORACLE_CASES_{stop}");
         let own = cases.iter().enumerate().filter(|(_, case)| case.stop == stop);
         header.extend(own.map(|(index, case)| format!(" oracle_report({index}, ({}));", case.expression)));
@@ -26,7 +28,8 @@ fn check_against_the_compiler(suite: &Suite) {
     let oracle = suite.build(&suite.compilers[0], &["-g0", "-DORACLE", "-fno-access-control", "-I."], folder.path());
     let output = common::printed(&tools::with_opencl(oracle).output().unwrap());
     for (index, case) in cases.iter().enumerate() {
-        let actual = output.lines().find_map(|line| line.strip_prefix(&format!("ORACLE {index} "))).unwrap_or("nothing");
+        let actual =
+            output.lines().find_map(|line| line.strip_prefix(&format!("ORACLE {index} "))).unwrap_or("nothing");
         assert!(suite.agrees(&case.expected, actual), "the compiler gives {} => {actual}", case.expression);
     }
 }

@@ -243,7 +243,9 @@ impl Walker<'_> {
         match view {
             View::As(plan) => self.result(plan, &[object], depth)?,
             View::Choice { index, options } => {
-                if let Some(option) = usize::try_from(self.runner.run(index, [object])?).ok().and_then(|at| options.get(at)) {
+                if let Some(option) =
+                    usize::try_from(self.runner.run(index, [object])?).ok().and_then(|at| options.get(at))
+                {
                     self.result(option, &[object], depth)?;
                 }
             }

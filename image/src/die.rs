@@ -18,6 +18,13 @@ pub struct UnitId {
     pub(crate) index: u32,
 }
 
+impl UnitId {
+    /// Whether it is in a `.dwo` or `.dwp` file.
+    pub fn is_split(self) -> bool {
+        self.file >= crate::dwarf::FIRST_SPLIT
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct DieId {
     pub unit: UnitId,

@@ -17,7 +17,7 @@ pub(crate) type Reader = gimli::EndianSlice<'static, LittleEndian>;
 const MAIN: u32 = 0;
 const SHARED: u32 = 1;
 /// From here, one file for each unit of the main file, then one for each type unit of the package.
-const FIRST_SPLIT: u32 = 2;
+pub(crate) const FIRST_SPLIT: u32 = 2;
 
 const SECTIONS: [SectionId; 15] = [
     SectionId::DebugInfo,

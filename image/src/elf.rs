@@ -115,6 +115,11 @@ impl Elf {
         self.segments.iter().filter(|segment| segment.kind == elf::PT_LOAD)
     }
 
+    /// The template of each thread's block of thread-locals.
+    pub fn thread_locals(&self) -> Option<&Segment> {
+        self.segments.iter().find(|segment| segment.kind == elf::PT_TLS)
+    }
+
     /// The address ranges that the file occupies once loaded.
     pub fn extents(&self) -> Vec<std::ops::Range<u64>> {
         let range = |start: u64, size| start..start.saturating_add(size);

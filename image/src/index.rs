@@ -120,6 +120,7 @@ fn is_indexed(tag: DwTag) -> bool {
 struct Attributes {
     name: Option<AttributeValue<Reader>>,
     target: Option<AttributeValue<Reader>>,
+    signature: Option<AttributeValue<Reader>>,
     sibling: Option<gimli::UnitOffset>,
     is_inline: bool,
     is_scoped: bool,
@@ -152,6 +153,7 @@ fn scan(info: &DebugInfo, unit: &Unit, names: &mut UnitNames) -> Option<()> {
                     found.target = Some(value)
                 }
                 (gimli::DW_AT_sibling, AttributeValue::UnitRef(sibling)) => found.sibling = Some(sibling),
+                (gimli::DW_AT_signature, _) => found.signature = Some(value),
                 (gimli::DW_AT_export_symbols, _) => found.is_inline = true,
                 (gimli::DW_AT_enum_class, _) => found.is_scoped = true,
                 _ => {}
@@ -163,7 +165,7 @@ fn scan(info: &DebugInfo, unit: &Unit, names: &mut UnitNames) -> Option<()> {
             && !matches!(tag, gimli::DW_TAG_imported_declaration | gimli::DW_TAG_imported_module);
         let name = match tag {
             gimli::DW_TAG_imported_module if own_name.is_none() => Some(DIRECTIVE),
-            _ if is_indexed(tag) => own_name.or_else(|| info.follow(unit, found.target?)?.name()),
+            _ if is_indexed(tag) => own_name.or_else(|| info.follow(unit, found.target.or(found.signature)?)?.name()),
             _ => None,
         };
         if let Some(name) = name {
@@ -177,7 +179,11 @@ fn scan(info: &DebugInfo, unit: &Unit, names: &mut UnitNames) -> Option<()> {
             open.push(names.namespaces.len() as u32);
             names.namespaces.push(Namespace { name: own_name, parent: enclosing, is_inline: found.is_inline });
         } else if tag == gimli::DW_TAG_enumeration_type && !found.is_scoped {
-            open.push(if is_definition { DEFINITION } else { enclosing });
+            // In a type unit, g++ defines an enum outside the namespace that declares it.
+            let is_target = |entry: &&Entry| matches!(found.target, Some(AttributeValue::UnitRef(to)) if to.0 == entry.offset as usize);
+            let declared =
+                names.entries.iter().rev().take(64).find(is_target).map_or(DEFINITION, |entry| entry.namespace);
+            open.push(if is_definition { declared } else { enclosing });
         } else if let Some(sibling) = found.sibling.filter(|sibling| *sibling > entries.next_offset()) {
             entries = unit.raw.entries_raw(Some(sibling)).ok()?;
         } else {

@@ -80,7 +80,10 @@ impl DebugInfo {
         let mut path = unit.raw.comp_dir.map(|folder| PathBuf::from(&*folder.to_string_lossy())).unwrap_or_default();
         let folder = file.directory(header).filter(|_| file.directory_index() != 0).and_then(text);
         // A build that maps its root to `.` does so in the working folder and in each source's folder alike.
-        if path.starts_with(".") && path != Path::new(".") && folder.as_ref().is_some_and(|folder| folder.starts_with(".")) {
+        if path.starts_with(".")
+            && path != Path::new(".")
+            && folder.as_ref().is_some_and(|folder| folder.starts_with("."))
+        {
             path.clear();
         }
         path.extend(folder);
@@ -113,7 +116,7 @@ impl DebugInfo {
 
 /// A split unit of code numbers its files by its skeleton's table.
 fn is_split_code(unit: &Unit) -> bool {
-    unit.raw.dwo_id.is_some() && unit.id.file != 0
+    unit.raw.dwo_id.is_some() && unit.id.is_split()
 }
 
 impl Die<'_> {

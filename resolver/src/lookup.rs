@@ -41,7 +41,7 @@ fn search(db: &dyn Db, search: Search) -> Vec<Entry> {
     let mut found = Vec::new();
     for indexed in indexed {
         let Some(path) = indexed.namespace.filter(|path| namespace.holds(db, *path)) else { continue };
-        let Some(die) = info.die(indexed.id) else { continue };
+        let Some(die) = info.die(indexed.id).map(through_signature) else { continue };
         let Some(whole) = declared_name(&die).filter(|whole| base_name(whole) == name) else { continue };
         let is_per_unit = path.clone().any(|(name, _)| name.is_none())
             || matches!(die.tag(), DW_TAG_variable | DW_TAG_imported_declaration)

@@ -14,10 +14,10 @@ pub(crate) type Declarations = FxHashMap<String, Vec<Entry>>;
 
 /// Adds what `die` declares in the scope that it stands in.
 pub(crate) fn declare(db: &dyn Db, module: Module, die: &Die<'_>, into: &mut Declarations) {
-    if let Some(name) = declared_name(die) {
-        into.entry(base_name(name).to_string()).or_default().push(Entry::of(db, module, die));
-    }
     let defined = through_signature(die.clone());
+    if let Some(name) = declared_name(&defined) {
+        into.entry(base_name(name).to_string()).or_default().push(Entry::of(db, module, &defined));
+    }
     if defined.tag() == DW_TAG_enumeration_type && !defined.flag(DW_AT_enum_class) {
         defined
             .children_with(|tag| tag == DW_TAG_enumerator)

@@ -147,12 +147,15 @@ pub(crate) fn own_name(db: &dyn Db, entry: Entry) -> Option<String> {
     let mangled = (die.tag() == DW_TAG_variable && name == base_name(name)).then(|| variable_symbol(db, entry, &die));
     let mangled = mangled.flatten().filter(|mangled| mangled.ends_with('E'));
     let demangled = mangled.map(offsight_image::demangle).filter(|text| text.ends_with('>'));
-    Some(normalise_name(demangled.as_ref().and_then(|text| Some(&text[text.find(&format!("{name}<"))?..])).unwrap_or(name)))
+    Some(normalise_name(
+        demangled.as_ref().and_then(|text| Some(&text[text.find(&format!("{name}<"))?..])).unwrap_or(name),
+    ))
 }
 
 /// g++ gives a `constexpr` variable no mangled name, but the symbol at its address has one.
 fn variable_symbol<'a>(db: &'a dyn Db, entry: Entry, die: &Die<'a>) -> Option<&'a str> {
-    die.linkage_name().or_else(|| match die.location(DW_AT_location).filter(|_| die.flag(DW_AT_const_expr))?.at(0)?[..] {
+    die.linkage_name().or_else(|| match die.location(DW_AT_location).filter(|_| die.flag(DW_AT_const_expr))?.at(0)?[..]
+    {
         [offsight_image::Op::Address(address)] => Some(entry.module(db).image(db).symbol_at(address)?.name),
         _ => None,
     })

@@ -101,8 +101,13 @@ impl Scope {
         let entries: Vec<Entry> = blocks.iter().map(|die| Entry::of(db, module, die)).collect();
         let lines = entries.iter().flat_map(|entry| block(db, *entry).lines.values()).copied();
         // The locals of an enclosing function count up to the line of the lambda or local class.
-        let class = blocks.first().and_then(|function| function.declaration().parent()).filter(|outer| is_class_tag(outer.tag()));
-        let enclosing = class.filter(|class| matches!(names::parent_of(db, module, class), Parent::Block(_)) || module.realm(db) != Realm::Host);
+        let class = blocks
+            .first()
+            .and_then(|function| function.declaration().parent())
+            .filter(|outer| is_class_tag(outer.tag()));
+        let enclosing = class.filter(|class| {
+            matches!(names::parent_of(db, module, class), Parent::Block(_)) || module.realm(db) != Realm::Host
+        });
         let lines = lines.chain(enclosing.map(|class| visible_from(&class)));
         let declared_by = lines.filter(|declared| line.is_none_or(|line| *declared <= line)).max().unwrap_or(0);
         // With LTO the code is in a unit of its own, and only its origin is in the source's.
@@ -153,6 +158,13 @@ fn enclosing(db: &dyn Db, scope: Scope) -> Vec<Parent> {
     let innermost = scope.blocks(db).first().map(|function| names::parent(db, *function));
     let global = Parent::Namespace(Namespace::global(db));
     let mut all: Vec<Parent> = innermost.unwrap_or(global).outwards(db).collect();
+    // A type unit does not record the function that a local class is in, but its stub does.
+    if let Some(function) = scope.blocks(db).first()
+        && let Some(stub) = function.die(db).declaration().parent().filter(|class| class.has(DW_AT_signature))
+        && let block @ Parent::Block(_) = names::parent_of(db, function.module(db), &stub)
+    {
+        all.splice(1.., block.outwards(db));
+    }
     // DPC++ puts a kernel's closure in the global namespace, wherever it was written.
     if let [Parent::Class(closure), outer] = all[..]
         && outer == global
@@ -178,7 +190,8 @@ fn host_copy_scope(db: &dyn Db, kernel: Entry) -> Option<Parent> {
 
 /// Where the optimiser left no host copy, the closure's mangled name still gives the namespace.
 fn kernel_namespace(db: &dyn Db, closure: Class) -> Option<Namespace> {
-    let text = offsight_image::demangle_type(closure.name(db).strip_prefix("_ZTS")?)?.replace(names::UNNAMED_NAMESPACE, "@");
+    let text =
+        offsight_image::demangle_type(closure.name(db).strip_prefix("_ZTS")?)?.replace(names::UNNAMED_NAMESPACE, "@");
     let function = text.split(['(', '<']).next()?.rsplit(' ').next()?;
     Some(Namespace::from_text(db, &function.rsplit_once("::")?.0.replace('@', names::UNNAMED_NAMESPACE)))
 }

@@ -208,7 +208,9 @@ impl Speller<'_> {
         if let Some(mangled) = name.strip_prefix("_ZTS") {
             return demangle_type(mangled).map_or_else(|| name.clone(), |text| without_versions(&text));
         }
-        let bound = (name.ends_with('>') && self.depth < MAX_ARGUMENT_DEPTH && self.fuel.replace(self.fuel.get().saturating_sub(1)) > 0)
+        let bound = (name.ends_with('>')
+            && self.depth < MAX_ARGUMENT_DEPTH
+            && self.fuel.replace(self.fuel.get().saturating_sub(1)) > 0)
             .then(|| templates::complete_parameters(db, entry))
             .flatten();
         match bound.filter(|bound| {

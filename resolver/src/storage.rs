@@ -50,11 +50,20 @@ impl Variable {
     }
 }
 
-fn stated(db: &dyn Db, die: &Die<'_>, ty: Type) -> Option<Storage> {
+fn stated(db: &dyn Db, module: Module, die: &Die<'_>, ty: Type) -> Option<Storage> {
     // The linker moves a variable that it drops to address 0.
     let is_dropped = |location: &Location| matches!(location, Location::Everywhere(ops) if matches!(ops[..], [] | [Op::Address(0 | u64::MAX)]));
     if let Some(location) = die.inherited(|die| die.location(DW_AT_location)).filter(|location| !is_dropped(location)) {
-        return Some(Storage::Located(location));
+        return match location.at(0).map(|ops| &ops[..]) {
+            Some(&[Op::Constant(offset, _), Op::ThreadLocal]) if die.id().unit.is_split() => {
+                split_thread_local(db, module, offset as u64)
+            }
+            _ => Some(Storage::Located(location)),
+        };
+    }
+    // clang records the initial value of a static member that can change.
+    if die.is_declaration() && !ty.cv.is_const {
+        return None;
     }
     let size = usize::try_from(ty.size(db)?).ok().filter(|size| *size <= 1 << 24)?;
     let mut bytes = match die.inherited(|die| die.constant(DW_AT_const_value))? {
@@ -63,6 +72,16 @@ fn stated(db: &dyn Db, die: &Die<'_>, ty: Type) -> Option<Storage> {
     };
     bytes.resize(size, 0);
     Some(Storage::Constant(bytes))
+}
+
+/// In split DWARF, g++ gives a thread-local's address in the file where its offset in the block belongs.
+fn split_thread_local(db: &dyn Db, module: Module, stated: u64) -> Option<Storage> {
+    let block = module.image(db).elf().thread_locals()?;
+    let mut readings = [Some(stated), stated.checked_sub(block.address)]
+        .into_iter()
+        .flatten()
+        .filter(|offset| *offset < block.memory_size);
+    readings.next().filter(|_| readings.next().is_none()).map(|offset| at_symbol(offset, SymbolKind::ThreadLocal))
 }
 
 fn at_symbol(address: u64, kind: SymbolKind) -> Storage {
@@ -129,7 +148,7 @@ pub fn variable(db: &dyn Db, entry: Entry) -> Arc<Variable> {
         module,
         storage: Storage::Gone,
     };
-    let own = stated(db, &die, found.ty);
+    let own = stated(db, module, &die, found.ty);
     let is_local = !die.is_declaration() && matches!(names::parent(db, entry), Parent::Block(_));
     let is_located = matches!(own, Some(Storage::Located(_)));
     found.storage = own.unwrap_or(if die.is_declaration() { Storage::Undefined } else { Storage::Gone });
@@ -152,7 +171,7 @@ fn define(db: &dyn Db, entry: Entry, found: &mut Variable) {
     for other in definitions(db, entry, &found.name) {
         let ty = type_of(db, other.module(db), &other.die(db));
         let ty = if matches!(found.ty.kind, Kind::Array(_, None)) { ty } else { found.ty };
-        match stated(db, &other.die(db), ty) {
+        match stated(db, other.module(db), &other.die(db), ty) {
             Some(storage @ Storage::Located(_)) => {
                 (found.ty, found.module, found.storage) = (ty, other.module(db), storage);
                 return;
@@ -219,7 +238,7 @@ pub(crate) fn length_of(db: &dyn Db, entry: Entry) -> Option<(Arc<Variable>, boo
     let range = chain.find(|ty| ty.tag() == DW_TAG_array_type)?.children().next()?;
     let attribute = [DW_AT_count, DW_AT_upper_bound].into_iter().find(|attribute| range.has(*attribute))?;
     let storage = match range.reference(attribute) {
-        Some(holder) => stated(db, &holder, Type::SIZE).unwrap_or(Storage::Gone),
+        Some(holder) => stated(db, entry.module(db), &holder, Type::SIZE).unwrap_or(Storage::Gone),
         None => {
             let ops = range.location(attribute)?.at(0)?.iter().cloned().chain([Op::StackValue]).collect();
             Storage::Located(Location::Everywhere(ops))

@@ -30,13 +30,18 @@ impl Suite {
     pub fn read(name: &str) -> Suite {
         let source = fixture(&format!("suites/{name}.cpp"));
         let text = std::fs::read_to_string(source.with_extension("cases")).unwrap();
-        let mut suite = Suite { name: name.into(), source, compilers: Vec::new(), flags: Vec::new(), cases: Vec::new() };
+        let mut suite =
+            Suite { name: name.into(), source, compilers: Vec::new(), flags: Vec::new(), cases: Vec::new() };
         let words = |text: &str| text.split_whitespace().map(String::from).collect();
         let mut stop = None;
         for line in text.lines().filter(|line| !line.is_empty() && !line.starts_with('#')) {
             match (&stop, line.rsplit_once(" => "), line.split_once(':')) {
                 (Some(stop), Some((expression, expected)), _) => {
-                    suite.cases.push(Case { stop: String::clone(stop), expression: expression.into(), expected: expected.into() });
+                    suite.cases.push(Case {
+                        stop: String::clone(stop),
+                        expression: expression.into(),
+                        expected: expected.into(),
+                    });
                 }
                 _ if line.starts_with('[') => stop = Some(line.trim_matches(['[', ']']).to_string()),
                 (None, _, Some(("compilers", names))) => suite.compilers = words(names),
@@ -58,7 +63,9 @@ impl Suite {
         let tolerance = if self.compilers == ["dpcpp"] { 2e-6 } else { 1e-12 };
         match (expected.parse::<i128>(), actual.parse::<i128>(), expected.parse::<f64>(), actual.parse::<f64>()) {
             (Ok(a), Ok(b), ..) => a == b,
-            (.., Ok(a), Ok(b)) => a == b || (a - b).abs() <= tolerance * a.abs() && a.is_finite() || a.is_nan() && b.is_nan(),
+            (.., Ok(a), Ok(b)) => {
+                a == b || (a - b).abs() <= tolerance * a.abs() && a.is_finite() || a.is_nan() && b.is_nan()
+            }
             _ => false,
         }
     }
@@ -67,7 +74,9 @@ impl Suite {
     pub fn failures(&self, stop: &str, session: &mut Session) -> Vec<String> {
         let failure = |case: &Case| {
             let got = match session.evaluate(&case.expression) {
-                Ok(answer) if answer.scalar.as_ref().is_some_and(|scalar| self.agrees(&case.expected, scalar)) => return None,
+                Ok(answer) if answer.scalar.as_ref().is_some_and(|scalar| self.agrees(&case.expected, scalar)) => {
+                    return None;
+                }
                 Err(_) if !case.has_value() => return None,
                 Ok(answer) => answer.value,
                 Err(refusal) => refusal.message,

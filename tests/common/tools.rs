@@ -31,7 +31,10 @@ pub fn build(compiler: &str, source: &Path, flags: &[&str], folder: &Path) -> Pa
         "gcc" => ("g++".into(), vec!["-std=c++20".to_string()]),
         "clang" => ("clang++-22".into(), vec!["-std=c++20".into()]),
         "clang-libc++" => ("clang++-22".into(), vec!["-std=c++20".into(), "-stdlib=libc++".into()]),
-        "dpcpp" => (toolchain("dpcpp/bin/icpx"), vec!["-fsycl".into(), format!("-Wl,-rpath,{}", toolchain("dpcpp/lib").display())]),
+        "dpcpp" => (
+            toolchain("dpcpp/bin/icpx"),
+            vec!["-fsycl".into(), format!("-Wl,-rpath,{}", toolchain("dpcpp/lib").display())],
+        ),
         other => panic!("no compiler is called `{other}`"),
     };
     let executable = folder.join(source.file_stem().unwrap());
@@ -43,14 +46,28 @@ pub fn build(compiler: &str, source: &Path, flags: &[&str], folder: &Path) -> Pa
 
 /// `FILE:LINE` of `STOP(stop)`.
 pub fn location(source: &Path, stop: &str) -> String {
-    let line = std::fs::read_to_string(source).unwrap().lines().position(|line| line.contains(&format!("STOP({stop})"))).unwrap();
+    let line = std::fs::read_to_string(source)
+        .unwrap()
+        .lines()
+        .position(|line| line.contains(&format!("STOP({stop})")))
+        .unwrap();
     format!("{}:{}", source.file_name().unwrap().display(), line + 1)
 }
 
 /// Runs the program to the stop under unmodified gdb, gives it the commands, and returns what it printed.
 pub fn gdb_at(executable: &Path, source: &Path, stop: &str, commands: &[&str]) -> String {
     let mut gdb = with_opencl(toolchain("gdb18/bin/gdb"));
-    gdb.args(["-nx", "-q", "-batch", "-iex", "set breakpoint pending on", "-ex", &format!("tbreak {}", location(source, stop)), "-ex", "run"]);
+    gdb.args([
+        "-nx",
+        "-q",
+        "-batch",
+        "-iex",
+        "set breakpoint pending on",
+        "-ex",
+        &format!("tbreak {}", location(source, stop)),
+        "-ex",
+        "run",
+    ]);
     run(gdb.args(commands.iter().flat_map(|command| ["-ex", command])).arg(executable))
 }
 

@@ -161,7 +161,8 @@ pub(crate) fn property(process: &Process, call: &Call, name: &str, dimension: u1
         let value = usize::try_from(dimension).ok().and_then(|at| values.get(at).copied());
         value.ok_or_else(|| refusal(Code::OutOfRange, "the kernel has no such dimension"))
     };
-    let no_sub_group = || unknown("the kernel was compiled without sub-groups, so their size is not known");
+    let no_sub_group =
+        || unknown("the kernel has no sub-group collective, so its code does not show the sub-groups' size");
     match name {
         "global_id" => pick(item.global_id),
         "local_id" => pick(item.local_id),

@@ -27,7 +27,7 @@ impl Checker<'_> {
     /// The object as the class that declares the found member.
     pub(super) fn holder(&mut self, object: Operand, found: &Found) -> Outcome<Operand> {
         let Some((naming, path)) = &found.member_of else { return Ok(object) };
-        let object = self.to_base(object, *naming)?;
+        let object = self.upcast(object, *naming)?;
         let Some(base) = path.last() else { return Ok(object) };
         let (ty, span) = (Type::from(base.class).qualified(object.ty.cv), object.span);
         Ok(Operand::new(ty, object.category, self.follow(object.step, path, span), span))
@@ -222,7 +222,8 @@ impl Checker<'_> {
             Some((element, bound)) => {
                 let fixed = bound.filter(|bound| *bound > 0).map(|bound| plan::constant(bound.into()));
                 if let Some(bound) = fixed.or(sequence.length()) {
-                    position = self.bounded(position, plan::element(bound, plan::constant(for_address.into()), 1), span);
+                    position =
+                        self.bounded(position, plan::element(bound, plan::constant(for_address.into()), 1), span);
                 }
                 (
                     element,
@@ -312,7 +313,7 @@ impl Checker<'_> {
         let (Kind::MemberPointer(class, to), Some(_)) = (pointer.ty.kind, object.ty.class()) else {
             return ill_formed("this needs a class object on the left, and a pointer to a member on the right", span);
         };
-        let (object, to, mut lets) = (self.to_base(object, class)?, to.get(self.db), Lets::default());
+        let (object, to, mut lets) = (self.upcast(object, class)?, to.get(self.db), Lets::default());
         if let Kind::Function(_) = to.kind {
             return Ok(Operand::prvalue(to, self.needs_call("a member function, through a pointer", span), span));
         }

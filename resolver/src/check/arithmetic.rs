@@ -97,7 +97,9 @@ impl Checker<'_> {
             }
             DotStar => return self.through_member_pointer(left, right, span),
             ArrowStar => {
-                return self.dereference(left, span).and_then(|object| self.through_member_pointer(object, right, span));
+                return self
+                    .dereference(left, span)
+                    .and_then(|object| self.through_member_pointer(object, right, span));
             }
             _ => {}
         }

@@ -56,8 +56,8 @@ impl Checker<'_> {
         {
             let mut as_common = |operand: Operand| -> Outcome<Operand> {
                 let operand = match common.class() {
-                    Some(class) if !are_objects => self.to_base(operand, class).and_then(|base| self.copy(base))?,
-                    Some(class) => self.to_base(operand, class)?,
+                    Some(class) if !are_objects => self.upcast(operand, class).and_then(|base| self.copy(base))?,
+                    Some(class) => self.upcast(operand, class)?,
                     None => operand,
                 };
                 Ok(Operand { ty: common, ..operand })

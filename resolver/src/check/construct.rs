@@ -101,10 +101,8 @@ impl Checker<'_> {
         let declared =
             if merged { members::merged_members(self.db, class) } else { members::own_members(self.db, class) };
         let all = declared.get(class.name(self.db)).into_iter().flatten().copied();
-        all.filter(|entry| {
-            entry.tag(self.db) == DW_TAG_subprogram && !function::function(self.db, *entry).is_implicit
-        })
-        .collect()
+        all.filter(|entry| entry.tag(self.db) == DW_TAG_subprogram && !function::function(self.db, *entry).is_implicit)
+            .collect()
     }
 
     /// `None` if no constructor takes the arguments.
@@ -138,7 +136,7 @@ impl Checker<'_> {
     fn construct_class(&mut self, class: Class, mut args: Vec<Operand>, form: Form, span: Span) -> Outcome<Operand> {
         let ty = Type::from(class);
         if matches!(&args[..], [only] if self.base_distance(only.ty, ty).is_some()) {
-            return self.to_base(args.remove(0), class).and_then(|object| self.copy(object));
+            return self.upcast(args.remove(0), class).and_then(|object| self.copy(object));
         }
         if let Some(made) = self.by_constructor(class, args.clone(), form, span)? {
             return Ok(made);

@@ -148,8 +148,7 @@ impl Checker<'_> {
             )
         };
         let modelled_term = found.modelled.iter().any(|item| !item.item.is_function());
-        let is_template =
-            found.entries.iter().any(|entry| templates::is_instance(db, *entry));
+        let is_template = found.entries.iter().any(|entry| templates::is_instance(db, *entry));
         if last.args.is_some() && (found.field.is_some() || !is_template && found.entries.iter().any(is_value)) {
             self.data_members.push(last.span.start);
             return ill_formed(format!("`{}` is not a template", last.identifier), span);
@@ -277,7 +276,13 @@ impl Checker<'_> {
             let size = offsight_grammar::Arithmetic::UnsignedLong;
             let stored = plan::load_word(Step::Variable(holder, span).into(), span);
             let extra = plan::constant(is_last_index.into());
-            return operand.with(Detail::Length(plan::binary(offsight_grammar::BinaryOp::Add, size, stored, extra, span)));
+            return operand.with(Detail::Length(plan::binary(
+                offsight_grammar::BinaryOp::Add,
+                size,
+                stored,
+                extra,
+                span,
+            )));
         }
         let known = variable
             .constant(self.db)
@@ -350,9 +355,7 @@ impl Checker<'_> {
                 .iter()
                 .rev()
                 .find_map(|block| scope::block(db, *block).names.get(identifier)?.first().copied());
-            if let Some(entry) =
-                later.filter(|entry| wanted == Wanted::Anything && entry.tag(db) == DW_TAG_variable)
-            {
+            if let Some(entry) = later.filter(|entry| wanted == Wanted::Anything && entry.tag(db) == DW_TAG_variable) {
                 // Optimised code runs lines out of order, and then its location list says when the value holds.
                 if let Storage::Located(Location::List(_)) | Storage::Constant(_) = variable(db, entry).storage {
                     return Ok(Entity::Term(Term::Value(self.variable(entry, span))));

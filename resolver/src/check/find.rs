@@ -95,7 +95,8 @@ impl Checker<'_> {
 
     /// Whether the entries settle a name, so that other units need not be read.
     fn is_settled(&self, entries: &[Entry]) -> bool {
-        let is_single = |entry: &Entry| entry.tag(self.db) != DW_TAG_subprogram && !templates::is_instance(self.db, *entry);
+        let is_single =
+            |entry: &Entry| entry.tag(self.db) != DW_TAG_subprogram && !templates::is_instance(self.db, *entry);
         !entries.is_empty() && entries.iter().all(is_single)
     }
 
@@ -221,6 +222,12 @@ impl Checker<'_> {
         if found.modelled.is_empty() || self.frame.is_none() && found.modelled[0].item.is_function() {
             let declared = if merged { members::merged_members(db, class) } else { members::own_members(db, class) };
             found.entries = self.sift(declared.get(name).into_iter().flatten().copied(), wanted);
+            if merged && found.entries.is_empty() && found.modelled.is_empty() {
+                // A type unit of g++'s lists neither the nested types nor their enumerators.
+                let is_nested = |entry: &Entry| matches!(crate::names::parent(db, *entry), Parent::Class(outer) if outer.same(db, class));
+                found.entries =
+                    self.sift(lookup::definitions(db, class.realm(db), name).into_iter().filter(is_nested), wanted);
+            }
             // `using Base::field` leaves the field to be found in the base, which knows its offset.
             found.entries.retain(|entry| entry.tag(db) != DW_TAG_member || entry.die(db).is_declaration());
         }
@@ -420,7 +427,9 @@ impl Checker<'_> {
         let is_foreign = |entry: &Entry| {
             entry.realm(self.db) != self.realm()
                 && match entry.tag(self.db) {
-                    DW_TAG_variable | DW_TAG_formal_parameter => crate::storage::constant_value(self.db, *entry).is_none(),
+                    DW_TAG_variable | DW_TAG_formal_parameter => {
+                        crate::storage::constant_value(self.db, *entry).is_none()
+                    }
                     tag if names_scope(tag) && tag != DW_TAG_namespace => self.type_named_by(*entry).class().is_some(),
                     _ => false,
                 }

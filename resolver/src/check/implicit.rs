@@ -112,7 +112,7 @@ impl Checker<'_> {
         let converted = match operand.ty.kind {
             Kind::Class(class) => match self.by_conversion_function(&operand, Type::BOOL, true)? {
                 None if class.is_templated(self.db) => {
-                    return Err(self.no_operator("operator bool", &[operand.clone()], operand.span));
+                    return Err(self.no_operator("operator bool", std::slice::from_ref(&operand), operand.span));
                 }
                 converted => converted,
             },

@@ -236,7 +236,7 @@ impl Checker<'_> {
         if let (Some(object), Some(class), ItemKind::Function | ItemKind::Field) =
             (object, function.class, function.item.kind)
         {
-            let object = self.to_base(object, class)?;
+            let object = self.upcast(object, class)?;
             frame.this = Some(Operand::lvalue(object.ty, self.share(object.step, &mut lets), span));
         }
         let args: Vec<Operand> = args.into_iter().map(|arg| self.share_operand(arg, &mut lets)).collect();

@@ -13,8 +13,8 @@ use super::{Checker, Term};
 use crate::dwarf_types::is_class_tag;
 use crate::function::{self, Body};
 use crate::{
-    Class, Code, Db, Diagnostic, Entry, Input, Kind, Missing, Node, Outcome, Plan, Query, Realm, Scope, Step,
-    Type, Via, plan as steps,
+    Class, Code, Db, Diagnostic, Entry, Input, Kind, Missing, Node, Outcome, Plan, Query, Realm, Scope, Step, Type,
+    Via, plan as steps,
 };
 
 /// How many members' `<` may turn out to be comparisons; each costs another parse.
@@ -66,7 +66,8 @@ pub fn class_named(db: &dyn Db, realm: Realm, name: &str) -> Option<Class> {
 fn named_class(db: &dyn Db, realm: Realm, name: String) -> Option<Class> {
     let mut checker = Checker::new(db, Scope::global(db, realm));
     let written = parse_type(&name, &mut NoScope).ok();
-    let found = written.and_then(|ty| checker.type_id(&ty, Span::default()).ok()).or_else(|| local_class(&mut checker, &name));
+    let found =
+        written.and_then(|ty| checker.type_id(&ty, Span::default()).ok()).or_else(|| local_class(&mut checker, &name));
     found?.class().filter(|class| class.entry(db).is_some())
 }
 

@@ -172,7 +172,7 @@ impl Checker<'_> {
     pub(super) fn standard_convert(&mut self, from: Operand, to: Type) -> Outcome<Operand> {
         let (db, span, is_null) = (self.db, from.span, from.is_null_constant());
         if let Some(class) = to.class() {
-            return self.to_base(from, class);
+            return self.upcast(from, class);
         }
         let from = self.rvalue(from)?;
         let step = match (from.ty.kind, to.kind) {
@@ -268,7 +268,7 @@ impl Checker<'_> {
         object
     }
 
-    pub(super) fn to_base(&mut self, object: Operand, base: Class) -> Outcome<Operand> {
+    pub(super) fn upcast(&mut self, object: Operand, base: Class) -> Outcome<Operand> {
         let Some(derived) = object.ty.class().filter(|derived| !derived.same(self.db, base)) else { return Ok(object) };
         let path = self.unique_path(derived, base, object.span)?;
         let step = self.follow(object.step, &path, object.span);

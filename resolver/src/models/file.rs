@@ -55,6 +55,7 @@ impl Pattern {
 
 /// How a value is shown.
 #[derive(Debug)]
+#[allow(clippy::large_enum_variant)]
 pub(crate) enum Display {
     As(Code),
     Choice { index: Code, options: Code },
@@ -254,7 +255,8 @@ impl Reader {
                 }
                 "choice" => {
                     let parts = self.codes(value)?.try_into();
-                    let [index, options] = parts.map_err(|_| self.error(value.span(), "expected [index, options]".into()))?;
+                    let [index, options] =
+                        parts.map_err(|_| self.error(value.span(), "expected [index, options]".into()))?;
                     section.display = Some(Display::Choice { index, options });
                 }
                 "walk" => section.display = Some(self.walk(value)?),
