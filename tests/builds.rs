@@ -208,3 +208,18 @@ fn half_precision_rounds_when_the_programs_compiler_does() {
         assert_eq!(value(&mut session, "(int)(big + (_Float16)1 + (_Float16)1)"), expected);
     }
 }
+
+#[test]
+#[ignore = "needs g++, clang and gdb"]
+fn a_parameter_has_no_value_before_the_prologue_stores_it() {
+    let (folder, source) = (tempfile::tempdir().unwrap(), common::fixture("suites/tour.cpp"));
+    for compiler in ["gcc", "clang"] {
+        let (executable, core) = (tools::build(compiler, &source, &[], folder.path()), folder.path().join("core"));
+        let commands = ["break *descend", "run", &format!("gcore {}", core.display())];
+        tools::gdb_at(&executable, &source, "main", &commands);
+        let mut session = Session::open_core(&core, None, &Options::default()).unwrap();
+        assert!(refusal(&mut session, "depth").message.contains("just being entered"));
+        session.select_function("main").unwrap();
+        assert_eq!(value(&mut session, "length"), "3");
+    }
+}

@@ -64,13 +64,7 @@ impl Process {
             .help("this needs the glibc that the program ran with; name its folder with `--sysroot`")
         };
         if target.modules().first().is_some_and(|executable| std::sync::Arc::ptr_eq(&executable.image, &loaded.image)) {
-            let segment = loaded
-                .image
-                .elf()
-                .segments
-                .iter()
-                .find(|segment| segment.kind == object::elf::PT_TLS)
-                .ok_or_else(unknown)?;
+            let segment = loaded.image.elf().thread_locals().ok_or_else(unknown)?;
             let padding = segment.address.wrapping_add(segment.memory_size).wrapping_neg() % segment.alignment.max(1);
             return Ok(thread_pointer.wrapping_sub(segment.memory_size).wrapping_sub(padding));
         }

@@ -27,6 +27,7 @@ pub(crate) struct Call {
     row: OnceLock<Option<UnwindRow>>,
     scopes: OnceLock<Vec<DieId>>,
     pub frame_base: OnceLock<Outcome<u64>>,
+    is_outside_body: OnceLock<bool>,
     pub loops: OnceLock<Outcome<Option<WorkItemLoops>>>,
 }
 
@@ -43,8 +44,8 @@ pub(crate) fn state(registers: Registers, is_after_call: bool) -> RecordedFrame 
 
 impl Call {
     pub fn new(process: &Process, position: Option<(usize, usize)>, state: RecordedFrame) -> Call {
-        let (row, scopes, frame_base, loops) = Default::default();
-        let mut call = Call { position, state, module: None, row, scopes, frame_base, loops };
+        let (row, scopes, frame_base, is_outside_body, loops) = Default::default();
+        let mut call = Call { position, state, module: None, row, scopes, frame_base, is_outside_body, loops };
         call.module = call
             .address()
             .and_then(|address| process.module_at(address))
@@ -67,6 +68,15 @@ impl Call {
 
     pub fn file_address(&self) -> Option<u64> {
         Some(self.address()?.wrapping_sub(self.loaded()?.bias))
+    }
+
+    /// Whether the function has not yet set its frame up, or has begun to take it down.
+    pub fn is_outside_body(&self) -> bool {
+        let look_up = || {
+            let (info, address) = (self.debug_info()?, self.file_address()?);
+            info.is_outside_body(self.scopes().next()?.ranges().first()?.clone(), address)
+        };
+        *self.is_outside_body.get_or_init(|| !self.state.is_after_call && !self.is_device() && look_up() == Some(true))
     }
 
     pub fn is_device(&self) -> bool {

@@ -44,6 +44,16 @@ impl Runner<'_> {
             Storage::Located(_) if context.module.is_none() => {
                 return Err(refusal(Code::NoProcess, format!("the module that holds `{name}` is not loaded")));
             }
+            // A single location holds only in the function's body. Before that, the slot has an earlier call's bytes.
+            Storage::Located(Location::Everywhere(ops))
+                if matches!(ops.first(), Some(Op::FrameOffset(_))) && context.call.is_outside_body() =>
+            {
+                let message = "the function is just being entered or left, so its frame is not in place";
+                let cause = refusal(Code::Undefined, message).help("look at the arguments in the caller's frame");
+                let size = variable.ty.size(self.db).unwrap_or(0);
+                let missing = Piece { place: Place::Missing(Some(cause)), bits: None, offset: 0 };
+                return self.assemble(variable, size, [missing], &context, pointers);
+            }
             Storage::Located(Location::Everywhere(ops)) => ops,
             Storage::Located(list) => {
                 let address = context.call.address().map(|address| address.wrapping_sub(context.bias()));

@@ -20,6 +20,8 @@ struct Row {
     file: u32,
     line: u32,
     is_statement: bool,
+    ends_prologue: bool,
+    begins_epilogue: bool,
 }
 
 #[derive(Default)]
@@ -41,6 +43,8 @@ impl LineTable {
                     file: row.file_index() as u32,
                     line,
                     is_statement: row.is_stmt(),
+                    ends_prologue: row.prologue_end(),
+                    begins_epilogue: row.epilogue_begin(),
                 });
             } else if let Some(first) = rows.first().filter(|first| first.address != 0) {
                 table.sequences.push((first.address..row.address(), std::mem::take(&mut rows)));
@@ -52,21 +56,18 @@ impl LineTable {
         table
     }
 
+    fn sequence_before(&self, address: u64) -> Option<&(Range<u64>, Vec<Row>)> {
+        self.sequences[..self.sequences.partition_point(|(range, _)| range.start <= address)].last()
+    }
+
     fn row_at(&self, address: u64) -> Option<Row> {
-        let (range, rows) =
-            self.sequences[..self.sequences.partition_point(|(range, _)| range.start <= address)].last()?;
+        let (range, rows) = self.sequence_before(address)?;
         let before = &rows[..rows.partition_point(|row| row.address <= address)];
         // Line 0 is code of no line: it goes with the line before.
         let mut known = before.iter().rev().filter(|row| row.line != 0 && range.contains(&address));
-        let last = *known.clone().next()?;
-        Some(
-            known
-                .by_ref()
-                .take_while(|row| row.address == last.address)
-                .find(|row| row.is_statement)
-                .copied()
-                .unwrap_or(last),
-        )
+        // Of the rows at one address, the last owns the instructions. A stop right there is at the statement that starts.
+        let statement = known.clone().take_while(|row| row.address == address).find(|row| row.is_statement);
+        statement.or_else(|| known.next()).copied()
     }
 }
 
@@ -95,6 +96,18 @@ impl DebugInfo {
         let unit = self.main_unit_at(address)?;
         let row = unit.lines.get_or_init(|| LineTable::read(unit)).row_at(address)?;
         Some(SourceLine { file: self.file_path(unit, row.file.into())?, line: row.line })
+    }
+
+    /// Whether the address is in the prologue or an epilogue of the function whose code starts with `function`.
+    pub fn is_outside_body(&self, function: Range<u64>, address: u64) -> Option<bool> {
+        let unit = self.main_unit_at(address).filter(|_| function.contains(&address))?;
+        let (_, rows) = unit.lines.get_or_init(|| LineTable::read(unit)).sequence_before(address)?;
+        let at = |address| rows.partition_point(|row| row.address < address);
+        let rows = rows.get(at(function.start)..at(function.end))?;
+        // g++ marks neither end: its second row starts the body.
+        let body = rows.iter().find(|row| row.ends_prologue).or(rows.get(1))?;
+        let current = rows.iter().rfind(|row| row.address <= address)?;
+        Some(address < body.address || current.begins_epilogue && address > current.address)
     }
 
     /// The first line from `line` on that has code, in the file whose path ends with `file`, and its lowest address.
@@ -135,5 +148,26 @@ impl Die<'_> {
     /// Where an inlined function was called.
     pub fn called_at(&self) -> Option<SourceLine> {
         self.source_line(gimli::DW_AT_call_file, gimli::DW_AT_call_line)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_statement_names_its_own_address_and_the_last_row_those_after_it() {
+        let row = |address, line, is_statement| Row {
+            address,
+            file: 1,
+            line,
+            is_statement,
+            ends_prologue: false,
+            begins_epilogue: false,
+        };
+        let table =
+            LineTable { sequences: vec![(16..48, vec![row(16, 115, true), row(16, 117, false), row(32, 0, true)])] };
+        let lines = [15, 16, 20, 40, 48].map(|address| table.row_at(address).map(|row| row.line));
+        assert_eq!(lines, [None, Some(115), Some(117), Some(117), None]);
     }
 }

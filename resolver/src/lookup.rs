@@ -1,7 +1,7 @@
 //! Lookup in namespaces, across units and modules.
 
 use gimli::constants::*;
-use offsight_image::{Die, UnitId, base_name};
+use offsight_image::{Die, NamespacePath, UnitId, base_name};
 use rustc_hash::FxHashSet;
 
 use crate::dwarf_types::{is_class_tag, through_signature};
@@ -40,7 +40,10 @@ fn search(db: &dyn Db, search: Search) -> Vec<Entry> {
     let mut seen = FxHashSet::default();
     let mut found = Vec::new();
     for indexed in indexed {
-        let Some(path) = indexed.namespace.filter(|path| namespace.holds(db, *path)) else { continue };
+        let is_member = |path: &NamespacePath<'_>| {
+            namespace.holds(db, *path) || search.unit(db).is_none() && is_inline_within(db, module, *path, namespace)
+        };
+        let Some(path) = indexed.namespace.filter(is_member) else { continue };
         let Some(die) = info.die(indexed.id).map(through_signature) else { continue };
         let Some(whole) = declared_name(&die).filter(|whole| base_name(whole) == name) else { continue };
         let is_per_unit = path.clone().any(|(name, _)| name.is_none())
@@ -52,6 +55,22 @@ fn search(db: &dyn Db, search: Search) -> Vec<Entry> {
         }
     }
     found
+}
+
+/// Whether `path` is `outer` plus inline namespaces. dwz's partial units do not mark those, but the units that import them do.
+fn is_inline_within(db: &dyn Db, module: Module, path: NamespacePath<'_>, outer: Namespace) -> bool {
+    let inner = Namespace::from_path(db, path);
+    inner.path(db).starts_with(outer.path(db))
+        && std::iter::successors(Some(inner), |inner| inner.parent(db))
+            .take_while(|inner| *inner != outer)
+            .all(|inner| is_inline(db, module, inner))
+}
+
+#[salsa::tracked(returns(copy))]
+fn is_inline(db: &dyn Db, module: Module, namespace: Namespace) -> bool {
+    let (Some(info), Some(name)) = (module.debug_info(db), namespace.path(db).last()) else { return false };
+    let mut openings = info.find(name).filter_map(|indexed| info.die(indexed.id));
+    openings.any(|die| die.flag(DW_AT_export_symbols) && Namespace::opened_by(db, &die) == namespace)
 }
 
 /// The name that an entry declares; a using-declaration takes its target's.
