@@ -172,6 +172,12 @@ impl Checker<'_> {
             "class" => ty.class().is_some(),
             "const" => ty.cv.is_const,
             "modelled" => ty.class().is_some_and(|class| class.entry(self.db).is_none()),
+            // Both standard libraries keep their headers in a folder of this name.
+            "outside the standard library" => {
+                let definition = ty.class().and_then(|class| class.layout(self.db)?.definition);
+                let place = definition.and_then(|entry| entry.die(self.db).declared_at());
+                place.is_some_and(|place| !place.file.iter().any(|part| part == "c++"))
+            }
             // An inline namespace tells which library a class is from, even if the class is only declared.
             _ if let Some(inline) = kind.strip_prefix("in ") => ty.class().is_some_and(|class| {
                 class.parent(self.db).namespace(self.db).path(self.db).iter().any(|name| name == inline)
