@@ -2,14 +2,12 @@
 
 use std::sync::Arc;
 
-use offsight_eval::{Evaluator, Format, Saved, describe, escape};
-use offsight_resolver::{self as resolver, Code, Input, Kind, Outcome, Plan, Query, Span};
+use offsight_eval::{Evaluator, Format, describe, escape};
+use offsight_resolver::{self as resolver, Code, Kind, Outcome, Plan, Query, Span};
 
+use crate::bind::Bound;
 use crate::request::{self, Request};
 use crate::{Diagnostic, Session, Severity, variables};
-
-/// salsa frees old plans only when a revision starts.
-const PLANS_PER_REVISION: u32 = 4096;
 
 /// The costliest source that an answer needed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,14 +17,20 @@ pub enum Via {
     Builtin,
     /// What a library's specification says a type does.
     Model,
+    /// A function of the program, run on a private copy of its memory.
+    Call,
+    /// Code that the binary lacks, instantiated by the program's compiler.
+    Compiled,
 }
 
 impl Via {
-    /// `builtin` or `model`.
+    /// `builtin`, `model`, `call` or `compiled`.
     pub fn name(self) -> &'static str {
         match self {
             Via::Builtin => "builtin",
             Via::Model => "model",
+            Via::Call => "call",
+            Via::Compiled => "compiled",
         }
     }
 }
@@ -67,12 +71,6 @@ pub struct Completion {
     pub start: usize,
     /// Whole names.
     pub candidates: Vec<String>,
-}
-
-/// A plan with the values of its `$` variables.
-struct Bound {
-    plan: Arc<Plan>,
-    values: Vec<Saved>,
 }
 
 impl Session {
@@ -147,57 +145,6 @@ impl Session {
             .map_err(|refusal| self.refusal(refusal, text, offset))
     }
 
-    fn inputs(&self, text: &str) -> Outcome<(Vec<Input>, Vec<Saved>)> {
-        let (mut inputs, mut values) = (Vec::<Input>::new(), Vec::new());
-        for (start, name) in variables::names_in(text) {
-            let value = match (self.variables.named.get(name), self.variables.in_history(name)) {
-                (None, None) => continue,
-                _ if inputs.iter().any(|input| input.name == name) => continue,
-                (Some(saved), _) => saved.clone(),
-                (_, Some((value, frame))) => {
-                    let saved = Evaluator::new(&self.db, &self.process, frame).save(value);
-                    saved.map_err(|refusal| refusal.at(Span::new(start, start + 1 + name.len())))?
-                }
-            };
-            inputs.push(Input { name: name.to_string(), ty: value.ty() });
-            values.push(value);
-        }
-        Ok((inputs, values))
-    }
-
-    /// An array's length is part of its type, so one after `@` is evaluated first and then written as a number.
-    fn bind(&mut self, text: &str) -> Outcome<Bound> {
-        let mut text = std::borrow::Cow::Borrowed(text);
-        loop {
-            let span = match self.bind_as_written(&text) {
-                Err(refusal) if refusal.code == Code::NeedsLength => refusal.span,
-                outcome => return outcome,
-            };
-            let Bound { plan, values } = self.bind(&text[span.range()]).map_err(|refusal| refusal.at(span))?;
-            let evaluator = Evaluator::new(&self.db, &self.process, &self.frame);
-            let length =
-                evaluator.run(&plan, &values.iter().collect::<Vec<_>>()).map_err(|refusal| refusal.at(span))?;
-            let number = format!("{:1$}", evaluator.scalar(&length).unwrap_or_default(), span.range().len());
-            text.to_mut().replace_range(span.range(), &number);
-        }
-    }
-
-    fn bind_as_written(&mut self, text: &str) -> Outcome<Bound> {
-        if self.plans_in_revision >= PLANS_PER_REVISION {
-            self.db.start_revision();
-            self.plans_in_revision = 0;
-        }
-        let (inputs, values) = self.inputs(text)?;
-        let before = self.db.queries_run();
-        let plan = resolver::plan(&self.db, self.frame.scope(&self.db), text, &inputs);
-        self.plans_in_revision += u32::from(self.db.queries_run() != before);
-        let plan = plan.map_err(|refusal| match refusal.code {
-            Code::Limit if refusal.help.is_empty() => refusal.help("split it up, and keep each part with `$name = …`"),
-            _ => refusal,
-        })?;
-        Ok(Bound { plan, values })
-    }
-
     fn type_answer(&self, plan: &Plan, value: String) -> Answer {
         Answer {
             type_name: plan.ty.spell(&self.db),
@@ -231,7 +178,7 @@ impl Session {
         Ok(answer)
     }
 
-    fn refusal(&self, mut refusal: Box<resolver::Diagnostic>, text: &str, offset: usize) -> Box<Diagnostic> {
+    pub(crate) fn refusal(&self, mut refusal: Box<resolver::Diagnostic>, text: &str, offset: usize) -> Box<Diagnostic> {
         let expression = &text[offset..];
         // A length that was written out after `@` may have moved what follows it.
         if refusal.span == Span::default() || expression.get(refusal.span.range()).is_none() {
@@ -249,6 +196,8 @@ fn via(plan: &Plan) -> Via {
     match plan.via {
         resolver::Via::Builtin => Via::Builtin,
         resolver::Via::Model => Via::Model,
+        resolver::Via::Call => Via::Call,
+        resolver::Via::Compiled => Via::Compiled,
     }
 }
 
@@ -314,7 +263,7 @@ mod tests {
         let before = session.queries_run();
         assert_eq!(values(&mut session, &["$kept + 1"]), ["43"]);
         assert_eq!(session.queries_run(), before);
-        for number in 1..=super::PLANS_PER_REVISION + 10 {
+        for number in 1..=crate::bind::PLANS_PER_REVISION + 10 {
             assert_eq!(session.evaluate(&number.to_string()).unwrap().history, Some(number as usize + 2));
         }
         assert_eq!(values(&mut session, &["$kept", "$4000", "$1"]), ["42", "3998", "unknown-name"]);

@@ -16,23 +16,40 @@
 //! ```
 #![warn(missing_docs)]
 
+mod at_line;
+mod bind;
+mod calls;
 mod diagnostic;
 mod error;
 mod evaluate;
+mod gpu;
+mod hang;
+mod instantiate;
 mod modules;
 mod options;
 mod place;
 mod request;
+mod resolve;
+mod scan;
 mod session;
 mod snapshot;
+mod symbolize;
 mod variables;
+mod whois;
 
 pub use diagnostic::{Diagnostic, Severity};
 pub use error::Error;
 pub use evaluate::{Answer, Completion, Suggested, Via};
+pub use gpu::*;
+pub use hang::*;
 pub use modules::ModuleInfo;
 pub use offsight_eval::escape;
+pub use offsight_image::Progress;
 pub use options::Options;
 pub use place::{FrameInfo, Local, ThreadInfo};
+pub use resolve::*;
+pub use scan::*;
 pub use session::Session;
 pub use snapshot::SnapshotInfo;
+pub use symbolize::*;
+pub use whois::*;

@@ -2,7 +2,6 @@
 
 use std::path::PathBuf;
 
-use offsight_eval::Target;
 use offsight_image::Image;
 use offsight_resolver::{Code, Diagnostic, Module, Role};
 
@@ -54,7 +53,7 @@ impl Session {
             debug_file: lack_of_debug_info(image)
                 .map_or_else(|| Ok(image.debug_file().unwrap_or(image.path()).to_path_buf()), Err),
         };
-        self.stop.modules().iter().map(|module| describe(&module.image, module.is_device)).collect()
+        self.opened.target.modules().iter().map(|module| describe(&module.image, module.is_device)).collect()
     }
 
     /// Adds to a refusal of a name that debug info is missing, if it is.

@@ -1,9 +1,10 @@
 //! Settings for opening a target.
 
+use std::panic::RefUnwindSafe;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use offsight_image::DebugSearch;
+use offsight_image::{DebugSearch, Monitor, Progress};
 use offsight_resolver::Models;
 
 use crate::Error;
@@ -22,20 +23,47 @@ pub struct Options {
     pub model_files: Vec<PathBuf>,
     /// Models supply no values, though they still lend their signatures to diagnostics.
     pub no_models: bool,
+    /// None of the program's functions is run.
+    pub no_calls: bool,
+    /// No missing code is compiled.
+    pub no_compile: bool,
+    /// The program's C++ compiler. Without it, one is looked for on `PATH`.
+    pub cxx: Option<PathBuf>,
+    /// Where indexes and compiled code are kept, in place of `$XDG_CACHE_HOME/offsight`.
+    pub cache_dir: Option<PathBuf>,
+    pub(crate) monitor: Monitor,
+}
+
+/// A folder of the XDG Base Directory specification, which has relative paths ignored.
+fn base_directory(variable: &str, under_home: &str) -> Option<PathBuf> {
+    let folder = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+    folder(variable).or_else(|| Some(folder("HOME")?.join(under_home)))
 }
 
 impl Options {
     /// `$XDG_CONFIG_HOME/offsight/models.toml`, if it exists. The command adds it to [`Options::model_files`].
     pub fn user_model_file() -> Option<PathBuf> {
-        let folder = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
-        let config = folder("XDG_CONFIG_HOME").or_else(|| Some(folder("HOME")?.join(".config")))?;
-        Some(config.join("offsight/models.toml")).filter(|path| path.exists())
+        Some(base_directory("XDG_CONFIG_HOME", ".config")?.join("offsight/models.toml")).filter(|path| path.exists())
+    }
+
+    /// Has long work, such as indexing or compiling, report to `listener`. Any thread may call it.
+    pub fn on_progress(&mut self, listener: impl Fn(Progress<'_>) + Send + Sync + RefUnwindSafe + 'static) {
+        self.monitor = Monitor::new(listener);
+    }
+
+    pub(crate) fn cache(&self) -> Option<PathBuf> {
+        self.cache_dir.clone().or_else(|| Some(base_directory("XDG_CACHE_HOME", ".cache")?.join("offsight")))
     }
 
     pub(crate) fn search(&self) -> Result<DebugSearch, Error> {
         match self.sysroot.iter().chain(&self.debug_dirs).chain(&self.source_dirs).find(|folder| !folder.is_dir()) {
             Some(folder) => Err(Error::new(format!("there is no folder `{}`", folder.display()), "check the path")),
-            None => Ok(DebugSearch { sysroot: self.sysroot.clone(), debug_dirs: self.debug_dirs.clone() }),
+            None => Ok(DebugSearch {
+                sysroot: self.sysroot.clone(),
+                debug_dirs: self.debug_dirs.clone(),
+                cache_dir: self.cache(),
+                monitor: self.monitor.clone(),
+            }),
         }
     }
 

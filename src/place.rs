@@ -1,10 +1,10 @@
 //! Threads, frames and their locals, and choosing among them.
 
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use offsight_eval::{Evaluator, Frame, Target, escape};
+use offsight_eval::{Evaluator, Frame, escape};
 use offsight_image::Bytes;
 use offsight_resolver::plan_variable;
 
@@ -76,7 +76,8 @@ pub struct Local {
 impl Session {
     /// An executable alone has none.
     pub fn threads(&self) -> Vec<ThreadInfo> {
-        self.stop
+        self.opened
+            .target
             .threads()
             .iter()
             .zip(1..)
@@ -119,22 +120,13 @@ impl Session {
     pub fn select_function(&mut self, name: &str) -> Result<(), Error> {
         let thread = self.current_thread()?;
         let frame = self.process.frame_named(&self.db, thread, name).ok_or_else(|| {
-            let other =
-                (0..self.stop.threads().len()).find(|other| self.process.frame_named(&self.db, *other, name).is_some());
+            let other = (0..self.opened.target.threads().len())
+                .find(|other| self.process.frame_named(&self.db, *other, name).is_some());
             let remedy = match other {
                 Some(other) => format!("thread {0} has one, so choose that with --thread {0}", other + 1),
                 None => format!("give the name without its scope or template arguments; {LIST_STACKS}"),
             };
             Error::new(format!("thread {} has no frame in `{name}`", thread + 1), remedy)
-        });
-        self.move_to(frame)
-    }
-
-    /// Moves to the scope at a line of the file whose path ends with `file`. Its locals have types, but no values.
-    pub fn select_line(&mut self, file: &Path, line: u32) -> Result<(), Error> {
-        let frame = self.process.frame_at_line(&self.db, file, line).ok_or_else(|| {
-            let cause = format!("there is no code at or after {}:{line}", file.display());
-            Error::new(cause, "choose a line in a function, in a file that was built with -g")
         });
         self.move_to(frame)
     }
@@ -159,7 +151,7 @@ impl Session {
         Some(escape(&String::from_utf8_lossy(&line[..line.len().min(MAX_SOURCE_LINE)]).replace('\t', " ")))
     }
 
-    fn move_to(&mut self, frame: Result<Frame, Error>) -> Result<(), Error> {
+    pub(crate) fn move_to(&mut self, frame: Result<Frame, Error>) -> Result<(), Error> {
         self.frame = Arc::new(frame?);
         Ok(())
     }
@@ -169,7 +161,7 @@ impl Session {
     }
 
     fn thread_index(&self, number: usize) -> Result<usize, Error> {
-        let threads = self.stop.threads();
+        let threads = self.opened.target.threads();
         let cause = match threads.len() {
             0 => {
                 return Err(Error::new(
@@ -187,7 +179,7 @@ impl Session {
         })
     }
 
-    fn frame_info(&self, frame: &Frame) -> FrameInfo {
+    pub(crate) fn frame_info(&self, frame: &Frame) -> FrameInfo {
         FrameInfo {
             number: frame.number(),
             pc: frame.pc(),

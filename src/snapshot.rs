@@ -35,12 +35,15 @@ impl Session {
     pub fn snapshot(&self, path: &Path) -> Result<SnapshotInfo, Error> {
         let refuse =
             |why: &str, remedy| Error::new(format!("cannot write the snapshot `{}`: {why}", path.display()), remedy);
-        let thread_count = self.stop.threads().len();
+        let stop = self.opened.stop.as_ref().ok_or_else(|| {
+            Error::new("a snapshot can be made only of a host program's core or process", "give --core F or --pid N")
+        })?;
+        let thread_count = stop.threads().len();
         if thread_count == 0 {
             return Err(refuse("an executable alone has no memory to keep", "give --core or --pid"));
         }
         let mut inputs =
-            self.core.as_deref().into_iter().chain(self.stop.modules().iter().map(|module| module.image.path()));
+            self.core.as_deref().into_iter().chain(stop.modules().iter().map(|module| module.image.path()));
         if path
             .canonicalize()
             .is_ok_and(|output| inputs.any(|input| input.canonicalize().is_ok_and(|input| input == output)))
@@ -48,7 +51,7 @@ impl Session {
             return Err(refuse("it is one of the files being read", "choose another name"));
         }
 
-        let recorder = Arc::new(Recorder::new(self.stop.clone()));
+        let recorder = Arc::new(Recorder::new(stop.clone()));
         let process = Process::new(recorder.clone(), self.modules.clone());
         let limits = Limits::default();
         let is_own = |frame: &Frame| {

@@ -3,12 +3,15 @@
 //! A [`Process`] wraps a [`Target`] and lists its [`Frame`]s. An [`Evaluator`] runs plans in one frame.
 //! Nothing here writes to the target: temporaries live in scratch memory of the evaluator's own.
 
+mod bulk;
+mod call;
 mod call_site;
 mod context;
 mod describe;
 mod dynamic;
 mod evaluator;
 mod frame;
+mod gpu;
 mod location;
 mod math;
 mod memory;
@@ -28,9 +31,12 @@ mod tls;
 mod unwind;
 mod variable;
 
+pub use bulk::*;
+pub use call::*;
 pub use describe::describe;
 pub use evaluator::{Evaluator, Saved, Value};
 pub use frame::Frame;
+pub use gpu::*;
 pub use process::Process;
 pub use reach::Limits;
 pub use show::{Format, escape};

@@ -3,13 +3,13 @@
 use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use offsight_image::Symbol;
-use offsight_resolver::{Module, Outcome};
+use offsight_image::{Monitor, Symbol};
+use offsight_resolver::{Code, Module, Outcome};
 
 use crate::sycl::WorkItem;
 use crate::tls::Facts;
 use crate::unwind::Stack;
-use crate::{LoadedModule, Target};
+use crate::{Calls, LoadedModule, Target, refusal};
 
 /// A [`Target`] together with the resolver's view of its modules. It caches stacks, so make a new one for each stop.
 pub struct Process {
@@ -19,6 +19,8 @@ pub struct Process {
     extents: Vec<(Range<u64>, usize)>,
     pub(crate) threads: Vec<ThreadState>,
     pub(crate) facts: Facts,
+    pub calls: Calls,
+    pub monitor: Monitor,
 }
 
 #[derive(Default)]
@@ -38,7 +40,20 @@ impl Process {
         extents.retain(|(range, _)| !range.is_empty());
         extents.sort_unstable_by_key(|(range, _)| range.start);
         let threads = target.threads().iter().map(|_| ThreadState::default()).collect();
-        Process { target, modules, extents, threads, facts: Facts::default() }
+        Process {
+            target,
+            modules,
+            extents,
+            threads,
+            facts: Facts::default(),
+            calls: Calls::default(),
+            monitor: Monitor::default(),
+        }
+    }
+
+    /// Refuses once the work is cancelled.
+    pub fn proceed(&self) -> Outcome<()> {
+        if self.monitor.is_cancelled() { Err(refusal(Code::Cancelled, "the evaluation was cancelled")) } else { Ok(()) }
     }
 
     pub fn target(&self) -> &dyn Target {

@@ -277,6 +277,7 @@ impl<'a> Runner<'a> {
         let (mut cycle, mut kept) = (CycleFinder::default(), self.scratch.count());
         while self.step(condition)? != 0 {
             self.iterations += 1;
+            self.process.proceed()?;
             if cycle.has_seen(&values) {
                 return corrupt("its links form a cycle");
             } else if self.iterations > MAX_ITERATIONS {

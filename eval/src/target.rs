@@ -15,6 +15,11 @@ pub trait Target: Send + Sync {
     /// The thread that stopped comes first.
     fn threads(&self) -> &[Thread];
 
+    /// A thread's registers, by its index. A target for which they are costly fetches them here.
+    fn registers(&self, thread: usize) -> Option<Registers> {
+        self.threads().get(thread).map(|thread| thread.registers.clone())
+    }
+
     /// A stack that was unwound when the target was recorded, innermost frame first.
     /// It stands in for unwinding through libraries that the recording leaves out.
     fn recorded_stack(&self, _thread: usize) -> Option<&[RecordedFrame]> {

@@ -188,9 +188,7 @@ impl Process {
             ) {
                 (Some(recorded), _) => recorded.get(stack.calls.len()).cloned(),
                 (None, Some(callee)) => callee.unwind(self),
-                (None, None) => {
-                    self.target().threads().get(thread).map(|thread| state(thread.registers.clone(), false))
-                }
+                (None, None) => self.target().registers(thread).map(|registers| state(registers, false)),
             };
             match next.filter(|_| stack.calls.len() < MAX_CALLS && stack.signals < MAX_SIGNALS) {
                 Some(next) => {

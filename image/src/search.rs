@@ -5,13 +5,16 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use crate::{BuildId, Bytes, Elf};
+use crate::{BuildId, Bytes, Elf, Monitor};
 
 /// Where to look for files that a core or a binary names.
 #[derive(Clone, Debug, Default)]
 pub struct DebugSearch {
     pub sysroot: Option<PathBuf>,
     pub debug_dirs: Vec<PathBuf>,
+    /// Where indexes are kept between runs.
+    pub cache_dir: Option<PathBuf>,
+    pub monitor: Monitor,
 }
 
 fn open(path: &Path) -> Option<Elf> {

@@ -4,6 +4,7 @@
 //! holds for every stop that sees the same declarations.
 #![allow(non_upper_case_globals)]
 
+mod abi;
 mod check;
 mod class;
 mod db;
@@ -23,8 +24,10 @@ mod spell;
 mod storage;
 mod suggest;
 mod templates;
+mod thunk;
 mod types;
 
+pub use abi::*;
 pub use check::{Completion, View, class_named, complete, plan, plan_variable, view};
 pub use class::{Base, BaseOffset, Class, Field, Layout};
 pub use db::{Database, Db, Entry, Module, Realm, Role};
@@ -41,4 +44,5 @@ pub use plan::{
 pub use scope::{Local, Scope};
 pub use storage::{Storage, Variable, variable};
 pub use suggest::{Suggestion, suggest, suggestion_block};
+pub use thunk::*;
 pub use types::{Kind, Type};

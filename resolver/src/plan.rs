@@ -24,6 +24,8 @@ pub enum Category {
 pub enum Via {
     Builtin,
     Model,
+    Call,
+    Compiled,
 }
 
 /// A bit-field's place, from the lowest bit of the byte at its address.

@@ -4,6 +4,7 @@
 //! have changed the byte. Memory that nothing holds is an error with its cause, never zero.
 
 mod core_file;
+mod cuda;
 mod error;
 mod files;
 mod jit;
@@ -19,6 +20,7 @@ mod stop;
 mod tracer;
 mod writer;
 
+pub use cuda::*;
 pub use error::{OpenError, Warning};
 pub use snapshot::{Recorder, Written};
 pub use stop::Stop;

@@ -5,6 +5,9 @@ use std::path::PathBuf;
 
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
+use crate::place::Place;
+use crate::{plugin, resolve, scan, symbolize, whois};
+
 const EXAMPLES: &str = "\
 Examples:
   offsight eval --core core 'index + 5' 'acc[5][3][4]'
@@ -77,6 +80,19 @@ pub enum Command {
         #[command(flatten)]
         setting: Setting,
     },
+    Where(scan::Where),
+    Table(scan::Table),
+    Whois(whois::Arguments),
+    Resolve(resolve::Arguments),
+    Symbolize(symbolize::Arguments),
+    Plugin(plugin::Arguments),
+    /// Answer editors and debuggers in JSON-RPC, on standard input and output
+    #[command(after_help = "Example, as an editor's language server:\n  offsight serve")]
+    Serve {
+        /// Accepted because many editors pass it; there is no other transport
+        #[arg(long)]
+        stdio: bool,
+    },
     /// List the threads' stacks, with equal ones grouped
     #[command(after_help = "Example:\n  offsight threads --core core --locals")]
     Threads {
@@ -123,7 +139,7 @@ pub struct Setting {
     pub sources: Sources,
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 #[command(next_help_heading = "Target")]
 pub struct Target {
     /// A core dump or a snapshot
@@ -149,18 +165,7 @@ pub struct Target {
     pub source_dir: Vec<PathBuf>,
 }
 
-#[derive(Args)]
-#[command(next_help_heading = "Place")]
-pub struct Place {
-    /// The thread, from 1 [default: the one that stopped]
-    #[arg(long, value_name = "N")]
-    pub thread: Option<usize>,
-    /// The frame, by its number from 0 or its function's unqualified name [default: the innermost of the program's own]
-    #[arg(long, value_name = "N|FUNCTION")]
-    pub frame: Option<String>,
-}
-
-#[derive(Args)]
+#[derive(Args, Default)]
 #[command(next_help_heading = "Sources of values")]
 pub struct Sources {
     /// Your own models, before those in $XDG_CONFIG_HOME/offsight/models.toml; repeatable
@@ -169,13 +174,13 @@ pub struct Sources {
     /// Take no values from models, and report the code that is missing as an error
     #[arg(long)]
     pub no_models: bool,
-    /// Run none of the program's functions (this version never does)
+    /// Run none of the program's functions
     #[arg(long)]
     pub no_calls: bool,
-    /// Compile no missing code (this version never does)
+    /// Compile no missing code
     #[arg(long)]
     pub no_compile: bool,
-    /// The program's C++ compiler, which `doctor` checks
+    /// The program's C++ compiler [default: its kind, from PATH]
     #[arg(long, value_name = "PATH")]
     pub cxx: Option<PathBuf>,
 }

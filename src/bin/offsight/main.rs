@@ -7,10 +7,18 @@ mod expressions;
 mod json;
 mod lines;
 mod output;
+mod place;
+mod plugin;
+mod progress;
 mod repl;
+mod resolve;
+mod scan;
+mod serve;
 mod snapshot;
+mod symbolize;
 mod target;
 mod threads;
+mod whois;
 
 use std::io;
 use std::process::ExitCode;
@@ -52,6 +60,13 @@ fn run(command: Command) -> Outcome {
         Command::Repl { setting } => repl::run(setting.open()?),
         Command::Suggest { setting, file, expressions } => expressions::suggest(&setting, file.as_deref(), expressions),
         Command::Lower { setting, expression } => expressions::lower(&setting, expression),
+        Command::Where(arguments) => arguments.run(),
+        Command::Table(arguments) => arguments.run(),
+        Command::Whois(arguments) => arguments.run(),
+        Command::Resolve(arguments) => arguments.run(),
+        Command::Symbolize(arguments) => arguments.run(),
+        Command::Plugin(arguments) => arguments.run(),
+        Command::Serve { .. } => serve::run(),
         Command::Threads { target, sources, json, locals } => threads::run(&mut target.open(&sources)?, json, locals),
         Command::Snapshot { target, sources, output } => snapshot::run(&target.open(&sources)?, &output),
         Command::Doctor { target, sources } => doctor::run(&target, &sources),

@@ -6,7 +6,7 @@ use std::path::Path;
 use offsight::{Error, Session};
 
 use crate::lines::{self, Line};
-use crate::{Failure, Outcome, Status, editor, expressions, output, target, threads};
+use crate::{Failure, Outcome, Status, editor, expressions, output, place, threads};
 
 /// Each command's name, its operand and what it does.
 pub const COMMANDS: &[(&str, &str, &str)] = &[
@@ -105,7 +105,7 @@ fn dispatch(session: &mut Session, text: &str) -> Outcome {
             print_place(session)?;
         }
         ("frame", ..) if operand.starts_with(|c: char| c.is_alphanumeric() || c == '_' || c == '~') => {
-            target::select_frame(session, operand)?;
+            place::select_frame(session, operand)?;
             print_place(session)?;
         }
         _ => return evaluate(session, text),

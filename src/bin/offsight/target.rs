@@ -3,7 +3,7 @@
 use offsight::{Error, Options, Session};
 
 use crate::arguments::{Setting, Sources, Target};
-use crate::output;
+use crate::{output, progress};
 
 const MAX_WARNINGS: usize = 3;
 
@@ -12,13 +12,22 @@ impl Target {
         self.core.is_some() || self.pid.is_some() || self.exe.is_some()
     }
 
-    pub fn open_quietly(&self, sources: &Sources) -> Result<Session, Error> {
+    pub fn options(&self, sources: &Sources) -> Options {
         let mut options = Options::default();
         options.sysroot.clone_from(&self.sysroot);
         options.debug_dirs.clone_from(&self.debug_dir);
         options.source_dirs.clone_from(&self.source_dir);
         options.model_files = sources.models.iter().cloned().chain(Options::user_model_file()).collect();
         options.no_models = sources.no_models;
+        options.no_calls = sources.no_calls;
+        options.no_compile = sources.no_compile;
+        options.cxx.clone_from(&sources.cxx);
+        progress::show_on_terminal(&mut options);
+        options
+    }
+
+    pub fn open_quietly(&self, sources: &Sources) -> Result<Session, Error> {
+        let options = self.options(sources);
         let mut session = match (&self.core, self.pid, self.exe.as_deref()) {
             (Some(core), _, executable) => Session::open_core(core, executable, &options),
             (None, Some(pid), executable) => Session::attach(pid, executable, &options),
@@ -48,20 +57,7 @@ impl Target {
 impl Setting {
     pub fn open(&self) -> Result<Session, Error> {
         let mut session = self.target.open(&self.sources)?;
-        if let Some(thread) = self.place.thread {
-            session.select_thread(thread)?;
-        }
-        if let Some(frame) = &self.place.frame {
-            select_frame(&mut session, frame)?;
-        }
+        self.place.select(&mut session)?;
         Ok(session)
-    }
-}
-
-/// `frame` is a number or a function's name.
-pub fn select_frame(session: &mut Session, frame: &str) -> Result<(), Error> {
-    match frame.parse() {
-        Ok(number) => session.select_frame(number),
-        Err(_) => session.select_function(frame),
     }
 }

@@ -1,0 +1,1 @@
+//! Runs one plan at many places.

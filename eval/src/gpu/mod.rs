@@ -1,0 +1,1 @@
+//! Lanes, frames and address spaces of a GPU.

@@ -1,0 +1,1 @@
+//! Compiles the code that a binary lacks, with the program's own compiler.

@@ -1,0 +1,1 @@
+//! Device code inside host binaries.

@@ -1,0 +1,1 @@
+//! How a function's arguments and result are passed.

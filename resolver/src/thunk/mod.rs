@@ -1,0 +1,1 @@
+//! What a compiler must be given to compile an expression.

@@ -1,0 +1,70 @@
+//! From the text of an expression to a plan that is ready to run.
+
+use std::sync::Arc;
+
+use offsight_eval::{Evaluator, Saved};
+use offsight_resolver::{self as resolver, Code, Input, Outcome, Plan, Span};
+
+use crate::{Session, variables};
+
+/// salsa frees old plans only when a revision starts.
+pub(crate) const PLANS_PER_REVISION: u32 = 4096;
+
+/// A plan with the values of its `$` variables.
+pub(crate) struct Bound {
+    pub plan: Arc<Plan>,
+    pub values: Vec<Saved>,
+}
+
+impl Session {
+    pub(crate) fn inputs(&self, text: &str) -> Outcome<(Vec<Input>, Vec<Saved>)> {
+        let (mut inputs, mut values) = (Vec::<Input>::new(), Vec::new());
+        for (start, name) in variables::names_in(text) {
+            let value = match (self.variables.named.get(name), self.variables.in_history(name)) {
+                (None, None) => continue,
+                _ if inputs.iter().any(|input| input.name == name) => continue,
+                (Some(saved), _) => saved.clone(),
+                (_, Some((value, frame))) => {
+                    let saved = Evaluator::new(&self.db, &self.process, frame).save(value);
+                    saved.map_err(|refusal| refusal.at(Span::new(start, start + 1 + name.len())))?
+                }
+            };
+            inputs.push(Input { name: name.to_string(), ty: value.ty() });
+            values.push(value);
+        }
+        Ok((inputs, values))
+    }
+
+    /// An array's length is part of its type, so one after `@` is evaluated first and then written as a number.
+    pub(crate) fn bind(&mut self, text: &str) -> Outcome<Bound> {
+        let mut text = std::borrow::Cow::Borrowed(text);
+        loop {
+            let span = match self.bind_as_written(&text) {
+                Err(refusal) if refusal.code == Code::NeedsLength => refusal.span,
+                outcome => return outcome,
+            };
+            let Bound { plan, values } = self.bind(&text[span.range()]).map_err(|refusal| refusal.at(span))?;
+            let evaluator = Evaluator::new(&self.db, &self.process, &self.frame);
+            let length =
+                evaluator.run(&plan, &values.iter().collect::<Vec<_>>()).map_err(|refusal| refusal.at(span))?;
+            let number = format!("{:1$}", evaluator.scalar(&length).unwrap_or_default(), span.range().len());
+            text.to_mut().replace_range(span.range(), &number);
+        }
+    }
+
+    fn bind_as_written(&mut self, text: &str) -> Outcome<Bound> {
+        if self.plans_in_revision >= PLANS_PER_REVISION {
+            self.db.start_revision();
+            self.plans_in_revision = 0;
+        }
+        let (inputs, values) = self.inputs(text)?;
+        let before = self.db.queries_run();
+        let plan = resolver::plan(&self.db, self.frame.scope(&self.db), text, &inputs);
+        self.plans_in_revision += u32::from(self.db.queries_run() != before);
+        let plan = plan.map_err(|refusal| match refusal.code {
+            Code::Limit if refusal.help.is_empty() => refusal.help("split it up, and keep each part with `$name = …`"),
+            _ => refusal,
+        })?;
+        Ok(Bound { plan, values })
+    }
+}

@@ -1,0 +1,1 @@
+//! Says who waits for whom.

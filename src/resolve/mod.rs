@@ -1,0 +1,1 @@
+//! From names and lines to places in host and device code.

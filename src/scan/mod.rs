@@ -1,0 +1,1 @@
+//! Asks one question at many places.

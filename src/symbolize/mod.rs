@@ -1,0 +1,1 @@
+//! From addresses to functions and lines.
