@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use offsight::{Answer, Diagnostic, FrameInfo, Local, ThreadInfo};
+use offsight::{Answer, Diagnostic, Error, FrameInfo, Local, ThreadInfo};
 use serde_json::{Value, json};
 
 pub fn write_line(value: &Value) -> io::Result<()> {
@@ -15,7 +15,7 @@ pub fn write_line(value: &Value) -> io::Result<()> {
     io::stdout().write_all(line.as_bytes())
 }
 
-fn diagnostic(diagnostic: &Diagnostic) -> Value {
+pub fn diagnostic(diagnostic: &Diagnostic) -> Value {
     let Diagnostic { code, message, span, suggestions, help, .. } = diagnostic;
     json!({ "code": code, "message": message, "span": [span.start, span.end], "suggestions": suggestions, "help": help })
 }
@@ -62,4 +62,8 @@ pub fn frame(frame: &FrameInfo, locals: Option<&[Local]>) -> Value {
         object["locals"] = locals.iter().map(local).collect();
     }
     object
+}
+
+pub fn problem(error: &Error) -> Value {
+    json!({ "cause": error.cause, "remedy": error.remedy })
 }
