@@ -236,6 +236,20 @@ impl DebugInfo {
         self.units().iter().flat_map(move |unit| self.find_in(*unit, name))
     }
 
+    /// The definitions of functions with this name and any template arguments, in any scope.
+    /// They include abstract entries, and the copies that the linker dropped.
+    pub fn functions_named(&self, name: &str) -> Vec<Die<'_>> {
+        let is_wanted = |die: &Die<'_>| {
+            die.tag() == gimli::DW_TAG_subprogram && !die.is_declaration() && die.name().map(base_name) == Some(name)
+        };
+        self.find(name).filter_map(|indexed| self.die(indexed.id)).filter(is_wanted).collect()
+    }
+
+    /// The main file's units whose line table may list a file with the same last component.
+    pub(crate) fn units_naming(&self, _file: &std::path::Path) -> Vec<&Unit> {
+        self.main_units().collect()
+    }
+
     /// A unit's using-directives at namespace scope.
     pub fn directives_in(&self, unit: UnitId) -> impl Iterator<Item = Indexed<'_>> {
         self.find_in(unit, DIRECTIVE)

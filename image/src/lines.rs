@@ -72,7 +72,7 @@ impl LineTable {
 }
 
 impl DebugInfo {
-    fn file_path(&self, unit: &Unit, index: u64) -> Option<PathBuf> {
+    pub(crate) fn file_path(&self, unit: &Unit, index: u64) -> Option<PathBuf> {
         let unit = if unit.raw.line_program.is_some() && !is_split_code(unit) { unit } else { self.skeleton(unit.id)? };
         let header = unit.raw.line_program.as_ref()?.header();
         let dwarf = &self.file(unit.id.file)?.dwarf;
@@ -123,7 +123,7 @@ impl DebugInfo {
                 .map(|row| (row.line, row.address))
                 .min()
         };
-        self.main_units().filter_map(in_unit).min()
+        self.units_naming(file).into_iter().filter_map(in_unit).min()
     }
 }
 
