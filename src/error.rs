@@ -19,6 +19,10 @@ impl Error {
         Error { cause: escape(cause.as_ref()), remedy: escape(remedy.as_ref()) }
     }
 
+    pub(crate) fn warning(warning: &offsight_targets::Warning) -> Error {
+        Error::new(warning.to_string(), warning.remedy())
+    }
+
     pub(crate) fn opening(error: offsight_targets::OpenError) -> Error {
         Error::new(error.cause, error.remedy)
     }

@@ -2,12 +2,15 @@
 
 use std::sync::Arc;
 
-use offsight_eval::{Evaluator, Format, describe, escape};
+use offsight_eval::{Evaluator, Format, Saved, Value, describe, escape};
 use offsight_resolver::{self as resolver, Code, Kind, Outcome, Plan, Query, Span};
 
 use crate::bind::Bound;
 use crate::request::{self, Request};
 use crate::{Diagnostic, Session, Severity, variables};
+
+/// A larger object leaves the history when the program runs, so that the history stays small.
+const MAX_HISTORY_COPY: u64 = 16 << 10;
 
 /// The costliest source that an answer needed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -82,7 +85,7 @@ impl Session {
         let (request, offset) = self.request(text)?;
         let expression = &text[offset..];
         let answered = self.bind(expression).and_then(|bound| match request {
-            Request::Value(format) if bound.plan.query != Query::Type => self.run(&bound, format, offset),
+            Request::Value(format) if bound.plan.query != Query::Type => self.run_bound(&bound, format, offset),
             Request::Layout => Ok(self.type_answer(&bound.plan, describe(&self.db, bound.plan.ty))),
             _ => Ok(self.type_answer(&bound.plan, escape(&bound.plan.ty.spell(&self.db)))),
         });
@@ -130,7 +133,8 @@ impl Session {
         Completion { start: offset + found.start, candidates: found.candidates }
     }
 
-    fn request(&mut self, text: &str) -> Result<(Request, usize), Box<Diagnostic>> {
+    pub(crate) fn request(&mut self, text: &str) -> Result<(Request, usize), Box<Diagnostic>> {
+        self.process.proceed().map_err(|refusal| self.refusal(refusal, text, 0))?;
         Ok(match request::split(text)? {
             // The program may have a variable called `ptype`.
             (Request::TypeName | Request::Layout, _) if self.bind(text).is_ok() => (Request::Value(None), 0),
@@ -156,26 +160,41 @@ impl Session {
         }
     }
 
-    fn run(&mut self, Bound { plan, values }: &Bound, format: Option<Format>, offset: usize) -> Outcome<Answer> {
+    fn run_bound(&mut self, Bound { plan, values }: &Bound, format: Option<Format>, offset: usize) -> Outcome<Answer> {
         let evaluator = Evaluator::new(&self.db, &self.process, &self.frame);
         let value = evaluator
             .run(plan, &values.iter().collect::<Vec<_>>())
             .map_err(|refusal| with_suggestions(refusal, plan))?;
-        let notes = plan.missing.iter().map(|missing| *missing.diagnostic()).chain(value.notes().iter().cloned());
-        let mut answer = Answer {
-            type_name: plan.ty.spell(&self.db),
-            value: evaluator.show(&value, format)?,
-            scalar: evaluator.scalar(&value),
-            via: via(plan),
-            notes: notes.map(|note| Diagnostic::adopt(note, Severity::Note, offset)).collect(),
-            history: None,
-        };
+        let mut answer = self.value_answer(&evaluator, plan, &value, format, offset)?;
         if let Query::Assign(name) = &plan.query {
             self.variables.named.insert(name.clone(), evaluator.save(&value)?);
         } else if plan.ty.kind != Kind::Void {
+            // Only a host's core or process is the same at every place, and for the whole session.
+            let is_small = || value.ty().size(&self.db).is_some_and(|size| size <= MAX_HISTORY_COPY);
+            let copy = (self.opened.stop.is_none() && is_small()).then(|| evaluator.save(&value).ok()).flatten();
+            let value = copy.map_or(value, Saved::into_value);
             answer.history = Some(self.variables.remember(value, self.frame.clone()));
         }
         Ok(answer)
+    }
+
+    pub(crate) fn value_answer(
+        &self,
+        evaluator: &Evaluator<'_>,
+        plan: &Plan,
+        value: &Value,
+        format: Option<Format>,
+        offset: usize,
+    ) -> Outcome<Answer> {
+        let notes = plan.missing.iter().map(|missing| *missing.diagnostic()).chain(value.notes().iter().cloned());
+        Ok(Answer {
+            type_name: plan.ty.spell(&self.db),
+            value: evaluator.show(value, format)?,
+            scalar: evaluator.scalar(value),
+            via: via(plan),
+            notes: notes.map(|note| Diagnostic::adopt(note, Severity::Note, offset)).collect(),
+            history: None,
+        })
     }
 
     pub(crate) fn refusal(&self, mut refusal: Box<resolver::Diagnostic>, text: &str, offset: usize) -> Box<Diagnostic> {
@@ -202,7 +221,7 @@ fn via(plan: &Plan) -> Via {
 }
 
 /// A run stops at the first function that has no code, but the user needs to add them all.
-fn with_suggestions(mut refusal: Box<resolver::Diagnostic>, plan: &Plan) -> Box<resolver::Diagnostic> {
+pub(crate) fn with_suggestions(mut refusal: Box<resolver::Diagnostic>, plan: &Plan) -> Box<resolver::Diagnostic> {
     if !refusal.suggestions.is_empty() && !plan.missing.is_empty() {
         refusal.suggestions.clear();
         for missing in &plan.missing {

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use offsight_eval::{Frame, LoadedModule, Process, Target};
 use offsight_image::{DebugSearch, is_runtime_library};
@@ -9,6 +10,7 @@ use offsight_resolver::{Database, Module, Role};
 use offsight_targets::{OpenError, Stop};
 
 use crate::instantiate::Instantiations;
+use crate::target::Hosted;
 use crate::variables::Variables;
 use crate::{Error, Options, calls, gpu};
 
@@ -19,6 +21,8 @@ use crate::{Error, Options, calls, gpu};
 pub struct Session {
     pub(crate) db: Database,
     pub(crate) opened: Opened,
+    /// The same target, if a debugger serves it.
+    pub(crate) hosted: Option<Arc<Hosted>>,
     /// One for each of the target's modules.
     pub(crate) modules: Vec<Module>,
     pub(crate) process: Arc<Process>,
@@ -27,7 +31,30 @@ pub struct Session {
     pub(crate) instantiations: Instantiations,
     pub(crate) options: Options,
     pub(crate) core: Option<PathBuf>,
+    pub(crate) stamps: Stamps,
     pub(crate) plans_in_revision: u32,
+}
+
+/// A place in a stop, as [`Session::place`] saves it.
+#[derive(Clone)]
+pub struct Place {
+    opened: Opened,
+    modules: Vec<Module>,
+    process: Arc<Process>,
+    frame: Arc<Frame>,
+    stop: u64,
+}
+
+/// Numbers that change with the stop and with the list of modules. No two sessions share one.
+#[derive(Clone, Copy)]
+pub(crate) struct Stamps {
+    pub stop: u64,
+    pub modules: u64,
+}
+
+pub(crate) fn new_stamp() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(0);
+    NEXT.fetch_add(1, Ordering::Relaxed)
 }
 
 /// A target, and what was found missing when it was opened.
@@ -42,7 +69,7 @@ pub(crate) struct Opened {
 impl Opened {
     pub fn from_stop(stop: Result<Stop, OpenError>) -> Result<Opened, Error> {
         let stop = Arc::new(stop.map_err(Error::opening)?);
-        let warnings = stop.warnings().iter().map(|warning| Error::new(warning.to_string(), warning.remedy()));
+        let warnings = stop.warnings().iter().map(Error::warning);
         Ok(Opened { target: stop.clone(), warnings: warnings.collect(), stop: Some(stop) })
     }
 }
@@ -59,23 +86,26 @@ fn role(module: &LoadedModule) -> Role {
 
 /// The resolver's modules for a target's. Those in `known` are kept, and with them all that was resolved in them.
 fn register_modules(db: &mut Database, known: &[Module], target: &dyn Target) -> Vec<Module> {
+    let is_unchanged = |(module, loaded): (&Module, &LoadedModule)| Arc::ptr_eq(module.image(db), &loaded.image);
+    if known.len() == target.modules().len() && known.iter().zip(target.modules()).all(is_unchanged) {
+        return known.to_vec();
+    }
     let module = |loaded: &LoadedModule| {
         let same = known.iter().find(|module| Arc::ptr_eq(module.image(db), &loaded.image)).copied();
         same.unwrap_or_else(|| db.add_module(loaded.image.clone(), role(loaded)))
     };
-    let modules: Vec<Module> = target.modules().iter().map(module).collect();
-    if modules != known {
-        db.set_modules(modules.clone());
-    }
-    modules
+    target.modules().iter().map(module).collect()
 }
 
-fn stop_at(db: &Database, opened: &Opened, modules: &[Module], options: &Options) -> (Arc<Process>, Arc<Frame>) {
+fn connect(opened: &Opened, modules: &[Module], options: &Options) -> Arc<Process> {
     let mut process = Process::new(opened.target.clone(), modules.to_vec());
     process.monitor = options.monitor.clone();
     calls::connect(&mut process, opened, options);
-    let frame = process.default_frame(db, 0).unwrap_or_else(|| process.global_frame(db));
-    (Arc::new(process), Arc::new(frame))
+    Arc::new(process)
+}
+
+fn first_frame(db: &Database, process: &Process) -> Arc<Frame> {
+    Arc::new(process.default_frame(db, 0).unwrap_or_else(|| process.global_frame(db)))
 }
 
 impl Session {
@@ -105,16 +135,80 @@ impl Session {
         let mut db = Database::new(Arc::new(options.models()?), !options.no_models);
         let opened = open(&options.search()?)?;
         let modules = register_modules(&mut db, &[], &*opened.target);
-        let (process, frame) = stop_at(&db, &opened, &modules, &options);
-        let (variables, instantiations, core, plans_in_revision) = Default::default();
-        Ok(Session { db, opened, modules, process, frame, variables, instantiations, options, core, plans_in_revision })
+        db.set_modules(modules.clone());
+        let process = connect(&opened, &modules, &options);
+        let frame = first_frame(&db, &process);
+        let (hosted, variables, instantiations, core, plans_in_revision) = Default::default();
+        let stamps = Stamps { stop: new_stamp(), modules: new_stamp() };
+        Ok(Session {
+            db,
+            opened,
+            hosted,
+            stamps,
+            modules,
+            process,
+            frame,
+            variables,
+            instantiations,
+            options,
+            core,
+            plans_in_revision,
+        })
     }
 
     /// Goes on with a later stop of the same program, or with more of its modules.
     pub(crate) fn replace_target(&mut self, opened: Opened) {
-        self.modules = register_modules(&mut self.db, &self.modules, &*opened.target);
-        (self.process, self.frame) = stop_at(&self.db, &opened, &self.modules, &self.options);
-        self.opened = opened;
+        let modules = register_modules(&mut self.db, &self.modules, &*opened.target);
+        let process = connect(&opened, &modules, &self.options);
+        self.enter(opened, modules, process);
+        self.frame = first_frame(&self.db, &self.process);
+    }
+
+    fn enter(&mut self, opened: Opened, modules: Vec<Module>, process: Arc<Process>) {
+        if modules != self.modules {
+            self.db.set_modules(modules.clone());
+            self.stamps.modules = new_stamp();
+        }
+        self.variables.forget_uncopied();
+        (self.opened, self.modules, self.process) = (opened, modules, process);
+    }
+
+    /// The current thread and frame, lane or line, to come back to.
+    pub fn place(&self) -> Place {
+        let (opened, modules) = (self.opened.clone(), self.modules.clone());
+        Place { opened, modules, process: self.process.clone(), frame: self.frame.clone(), stop: self.stamps.stop }
+    }
+
+    /// Comes back to a place of this stop.
+    pub fn go_to(&mut self, place: &Place) -> Result<(), Error> {
+        if place.stop != self.stamps.stop {
+            return Err(Error::new("the place is from an earlier stop, or from another session", "choose it again"));
+        }
+        if !Arc::ptr_eq(&place.process, &self.process) {
+            self.enter(place.opened.clone(), place.modules.clone(), place.process.clone());
+        }
+        self.frame = place.frame.clone();
+        Ok(())
+    }
+
+    /// The file of the program's executable. A GPU's dump has none.
+    pub fn executable(&self) -> Option<&Path> {
+        self.opened.target.modules().first().map(|module| module.image.path()).filter(|path| path.is_file())
+    }
+
+    /// Lets later expressions start a compiler, or not. This overrides [`Options::no_compile`].
+    pub fn allow_compiling(&mut self, is_allowed: bool) {
+        self.options.no_compile = !is_allowed;
+    }
+
+    /// The current frame's source file on this machine, if it can be found.
+    pub fn source_path(&self) -> Option<PathBuf> {
+        self.find_source(&self.frame.line()?.file)
+    }
+
+    /// Where a source file is on this machine, given its path as the compiler recorded it.
+    pub fn find_source(&self, recorded: &Path) -> Option<PathBuf> {
+        self.options.source_candidates(recorded).into_iter().find(|path| path.is_file())
     }
 
     /// What is missing from the target, such as libraries or the end of a truncated core.

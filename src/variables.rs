@@ -8,11 +8,13 @@ use offsight_eval::{Frame, Saved, Value};
 /// Older values are forgotten, so that a long batch runs in bounded memory.
 const HISTORY_LENGTH: usize = 4096;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Variables {
     pub named: BTreeMap<String, Saved>,
-    /// The program never changes, so an object is copied only when an expression names it.
-    history: VecDeque<(Value, Arc<Frame>)>,
+    /// An object that is not a copy is copied when an expression names it. `None` if it was lost before that.
+    history: VecDeque<Option<(Value, Arc<Frame>)>>,
+    /// The numbers of the values that are not copies.
+    uncopied: VecDeque<usize>,
     count: usize,
 }
 
@@ -22,9 +24,24 @@ impl Variables {
         if self.history.len() == HISTORY_LENGTH {
             self.history.pop_front();
         }
-        self.history.push_back((value, frame));
         self.count += 1;
+        if !value.is_self_contained() {
+            if self.uncopied.len() == HISTORY_LENGTH {
+                self.uncopied.pop_front();
+            }
+            self.uncopied.push_back(self.count);
+        }
+        self.history.push_back(Some((value, frame)));
         self.count
+    }
+
+    /// The memory that these values would be read from is about to change.
+    pub fn forget_uncopied(&mut self) {
+        for number in self.uncopied.drain(..) {
+            if let Some(entry) = self.history.iter_mut().nth_back(self.count - number) {
+                *entry = None;
+            }
+        }
     }
 
     /// `name` is without its first `$`.
@@ -35,7 +52,7 @@ impl Variables {
             None if name.is_empty() => 0,
             None => self.count.checked_sub(name.parse().ok()?)?,
         };
-        self.history.iter().nth_back(steps_back)
+        self.history.iter().nth_back(steps_back)?.as_ref()
     }
 }
 

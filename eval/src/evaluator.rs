@@ -1,7 +1,7 @@
 //! Runs plans in a frame, and keeps their results.
 
 use offsight_resolver::scalar::{self, Properties};
-use offsight_resolver::{Code, Db, Diagnostic, Kind, Outcome, Plan, Type};
+use offsight_resolver::{Arithmetic, Code, Db, Diagnostic, Kind, Outcome, Plan, Type};
 
 use crate::run::Runner;
 use crate::scratch::{Object, Scratch};
@@ -18,22 +18,37 @@ pub struct Evaluator<'a> {
 /// A plan's result. An object in the program's memory is read only when it is shown or saved.
 #[derive(Clone)]
 pub struct Value {
-    ty: Type,
+    pub(crate) ty: Type,
     /// A scalar's bits, or an object's address.
-    bits: u128,
-    scratch: Scratch,
-    notes: Vec<Diagnostic>,
+    pub(crate) bits: u128,
+    pub(crate) scratch: Scratch,
+    pub(crate) notes: Vec<Diagnostic>,
+    /// Where in the program the object was copied from.
+    origin: Option<u64>,
+    /// It is listed as a base of an object, and so is not shown as that whole object.
+    pub(crate) is_base: bool,
 }
 
 /// A copy of a value, which outlives the stop that it was made at.
 #[derive(Clone)]
 pub struct Saved {
-    value: Value,
-    /// Where in the program the object was copied from.
-    origin: Option<u64>,
+    pub(crate) value: Value,
 }
 
 impl Value {
+    pub(crate) fn new(ty: Type, bits: u128, scratch: Scratch) -> Value {
+        Value { ty, bits, scratch, notes: Vec::new(), origin: None, is_base: false }
+    }
+
+    pub(crate) fn into_base(self) -> Value {
+        Value { is_base: true, ..self }
+    }
+
+    /// Whether its own bytes are known without the program's memory.
+    pub fn is_self_contained(&self) -> bool {
+        self.ty.is_scalar() || self.scratch.object_at(self.bits as u64).is_some()
+    }
+
     pub fn ty(&self) -> Type {
         self.ty
     }
@@ -45,14 +60,18 @@ impl Value {
 }
 
 impl Saved {
+    pub fn into_value(self) -> Value {
+        self.value
+    }
+
     pub fn ty(&self) -> Type {
         self.value.ty
     }
 
     /// The original stands in for the copy while the two are equal, since a list or tree points into itself.
-    fn as_input(&self, target: &dyn Target) -> u128 {
+    pub(crate) fn as_input(&self, target: &dyn Target) -> u128 {
         let copy = self.value.scratch.object_at(self.value.bits as u64);
-        let unchanged = self.origin.filter(|origin| copy.is_some_and(|copy| copy.equals(target, *origin)));
+        let unchanged = self.value.origin.filter(|origin| copy.is_some_and(|copy| copy.equals(target, *origin)));
         unchanged.map_or(self.value.bits, u128::from)
     }
 }
@@ -64,6 +83,7 @@ impl<'a> Evaluator<'a> {
 
     /// `inputs` are the values of the `$variables` that the plan was made with, in the same order.
     pub fn run(&self, plan: &Plan, inputs: &[&Saved]) -> Outcome<Value> {
+        self.process.proceed()?;
         let mut runner = Runner::new(self, Scratch::default());
         inputs.iter().for_each(|input| runner.scratch.adopt(&input.value.scratch));
         let bits = runner.run(plan, inputs.iter().map(|input| input.as_input(self.process.target())))?;
@@ -71,7 +91,7 @@ impl<'a> Evaluator<'a> {
             Some((length, (element, _))) => element.array(self.db, Some(runner.step(length)? as u64)),
             None => plan.ty,
         };
-        let mut value = Value { ty, bits, scratch: runner.scratch, notes: runner.notes };
+        let mut value = Value { notes: runner.notes, ..Value::new(ty, bits, runner.scratch) };
         if let Some(alternative) = &plan.alternative {
             let shown = |value: &Value| self.show(value, None).ok();
             let other = self.run(alternative, inputs).ok().as_ref().and_then(shown);
@@ -90,7 +110,12 @@ impl<'a> Evaluator<'a> {
     ///
     /// A member that cannot be read says so in the text. A value of which nothing can be read is refused.
     pub fn show(&self, value: &Value, format: Option<Format>) -> Outcome<String> {
-        Printer::new(Runner::new(self, value.scratch.clone()), format).print(value.ty, value.bits)
+        let printer = Printer::new(Runner::new(self, value.scratch.clone()), format);
+        if value.is_base {
+            printer.print_as_declared(value.ty, value.bits)
+        } else {
+            printer.print(value.ty, value.bits)
+        }
     }
 
     /// An arithmetic, enum or pointer value for programs: a decimal integer, or a `double` in digits that round-trip.
@@ -107,10 +132,42 @@ impl<'a> Evaluator<'a> {
         })
     }
 
+    pub fn is_true(&self, value: &Value) -> Outcome<bool> {
+        let ty = value.ty.representation(self.db).filter(|_| !matches!(value.ty.kind, Kind::MemberPointer(..)));
+        let truth = ty.and_then(|ty| scalar::convert(ty, Arithmetic::Bool, value.bits).ok());
+        truth.map(|bits| bits != 0).ok_or_else(|| {
+            refusal(Code::IllFormed, format!("a value of type `{}` is not a condition", value.ty.spell(self.db)))
+        })
+    }
+
+    /// Where an object lies in the program.
+    pub fn address(&self, value: &Value) -> Option<u64> {
+        (!value.is_self_contained() && value.ty.kind != Kind::Void).then_some(value.bits as u64)
+    }
+
+    /// The value as the program would store it.
+    pub fn bytes(&self, value: &Value) -> Outcome<Vec<u8>> {
+        let (db, ty) = (self.db, value.ty);
+        let unknown = || refusal(Code::UnknownLayout, format!("the layout of `{}` is not known", ty.spell(db)));
+        let is_described = ty.class().is_none_or(|class| class.layout(db).is_some_and(|own| own.definition.is_some()));
+        let size = ty.size(db).filter(|_| is_described).ok_or_else(unknown)?;
+        let mut bytes = vec![0; Object::zeroed(size).map(|_| size as usize)?];
+        if ty.is_scalar() {
+            bytes.iter_mut().zip(value.bits.to_le_bytes()).for_each(|(byte, own)| *byte = own);
+        } else {
+            value.scratch.read(self.process.target(), value.bits as u64, &mut bytes)?;
+        }
+        let is_private = |word: &[u8; 8]| value.scratch.object_at(u64::from_le_bytes(*word)).is_some();
+        if bytes.as_chunks().0.iter().any(is_private) {
+            return Err(refusal(Code::Unsupported, "the value points to a temporary, which has no address"));
+        }
+        Ok(bytes)
+    }
+
     /// Copies the object itself. What it points to in the program stays there.
     pub fn save(&self, value: &Value) -> Outcome<Saved> {
         let (ty, mut bits, mut scratch) = (value.ty, value.bits, value.scratch.clone());
-        let (address, mut origin) = (bits as u64, None);
+        let (address, mut origin) = (bits as u64, value.origin);
         if !ty.is_scalar() && !matches!(ty.kind, Kind::Function(_)) && scratch.object_at(address).is_none() {
             let size = ty.size(self.db).ok_or_else(|| {
                 refusal(Code::IncompleteType, format!("a value of type `{}` cannot be kept", ty.spell(self.db)))
@@ -123,7 +180,7 @@ impl<'a> Evaluator<'a> {
             (bits, origin) = (scratch.add(copy)?.into(), Some(address));
         }
         scratch.release(0, [bits as u64]);
-        Ok(Saved { value: Value { ty, bits, scratch, notes: Vec::new() }, origin })
+        Ok(Saved { value: Value { origin, ..Value::new(ty, bits, scratch) } })
     }
 
     /// Reads all that the frame's variables and its unit's globals lead to, so that a recording target can note it.

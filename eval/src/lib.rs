@@ -6,6 +6,7 @@
 mod bulk;
 mod call;
 mod call_site;
+mod children;
 mod context;
 mod describe;
 mod dynamic;

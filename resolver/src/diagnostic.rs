@@ -50,6 +50,7 @@ codes! {
     NoProcess "no-process",
     UnknownWorkItem "unknown-work-item",
     Cancelled "cancelled",
+    Stale "stale",
     NoSandbox "no-sandbox",
     CallFault "call-fault",
     CallLimit "call-limit",

@@ -5,6 +5,7 @@
 
 mod core_file;
 mod cuda;
+mod debugger;
 mod error;
 mod files;
 mod jit;
@@ -21,6 +22,7 @@ mod tracer;
 mod writer;
 
 pub use cuda::*;
+pub use debugger::{Placement, hosted_modules, read_through};
 pub use error::{OpenError, Warning};
 pub use snapshot::{Recorder, Written};
 pub use stop::Stop;

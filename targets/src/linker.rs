@@ -14,6 +14,7 @@ use crate::{OpenError, Warning, jit};
 
 const MAX_LIBRARIES: usize = 8192;
 const MAX_PATH: usize = 4096;
+const VDSO: &str = "linux-vdso.so.1";
 const MAX_VDSO_SIZE: u64 = 1 << 20;
 
 /// An entry of the dynamic linker's list.
@@ -35,10 +36,16 @@ pub(crate) struct Loader<'a> {
 impl Loader<'_> {
     /// In the order that [`offsight_eval::Target::modules`] promises.
     pub fn modules(&mut self, named: Option<&Path>) -> Result<Vec<LoadedModule>, OpenError> {
-        let mut modules = vec![self.executable(named)?];
+        let executable = self.executable(named)?;
+        Ok(self.with_libraries(executable, Vec::new()))
+    }
+
+    /// `given` are libraries that were already found, which take the place of those in the dynamic linker's list.
+    pub fn with_libraries(&mut self, executable: LoadedModule, mut given: Vec<LoadedModule>) -> Vec<LoadedModule> {
+        let mut modules = vec![executable];
         let own_dynamic =
             files::dynamic_address(modules[0].image.elf()).map(|address| address.wrapping_add(modules[0].bias));
-        let vdso = self.auxv.get(Auxv::VDSO);
+        let mut vdso = self.auxv.get(Auxv::VDSO);
         let mut seen: HashSet<&Path> =
             self.auxv.get(Auxv::ENTRY).and_then(|entry| self.file_at(entry)).into_iter().collect();
         for link in links(self.memory, &modules[0]) {
@@ -46,10 +53,15 @@ impl Loader<'_> {
             seen.extend(mapped);
             if Some(link.dynamic) == own_dynamic {
                 modules[0].link_map = Some(link.address);
-            } else if mapped.is_some() || (Some(link.bias) != vdso && link.name.is_absolute()) {
+            } else if let Some(index) = given.iter().position(|library| library.bias == link.bias) {
+                modules.push(LoadedModule { link_map: Some(link.address), ..given.remove(index) });
+            } else if mapped.is_some() || (Some(link.bias) != vdso && link.name.parent() > Some(Path::new(""))) {
                 modules.extend(self.linked(&link, mapped));
+            } else if link.name == Path::new(VDSO) {
+                vdso.get_or_insert(link.bias);
             }
         }
+        modules.append(&mut given);
         // The list is missing from a truncated core, and leaves out other `dlmopen` namespaces.
         let files = self.mappings.chunk_by(|a, b| a.path == b.path).filter(|run| run.len() > 1 && run[0].is_file_start);
         for run in files.filter(|run| !seen.contains(run[0].path.as_path())).take(MAX_LIBRARIES) {
@@ -59,7 +71,7 @@ impl Loader<'_> {
         let (objects, is_whole) = jit::objects(self.memory, &modules, self.finder);
         modules.extend(objects);
         self.warnings.extend((!is_whole).then_some(Warning::JitList));
-        Ok(modules)
+        modules
     }
 }
 
@@ -117,7 +129,7 @@ impl<'a> Loader<'a> {
         self.library(&first.path, found)
     }
 
-    fn library(&mut self, name: &Path, found: Result<(PathBuf, Elf, u64), NotFound>) -> Option<LoadedModule> {
+    pub fn library(&mut self, name: &Path, found: Result<(PathBuf, Elf, u64), NotFound>) -> Option<LoadedModule> {
         match found {
             Ok((path, binary, bias)) => return Some(self.finder.module(path, binary, bias)),
             Err(failure) => self.warnings.push(failure.warning(name)),
@@ -132,7 +144,7 @@ impl<'a> Loader<'a> {
         let size = sections_offset.checked_add(section_count * 64).filter(|size| *size <= MAX_VDSO_SIZE)?;
         let binary = Elf::parse(self.memory.bytes(address, size)?).ok()?;
         let bias = address.wrapping_sub(files::header_address(&binary));
-        Some(self.finder.module("linux-vdso.so.1".into(), binary, bias))
+        Some(self.finder.module(VDSO.into(), binary, bias))
     }
 }
 

@@ -45,6 +45,11 @@ impl<'a> Printer<'a> {
         Ok(self.out)
     }
 
+    /// As [`Printer::print`], without looking for the object that this one is a base of.
+    pub fn print_as_declared(mut self, ty: Type, bits: u128) -> Outcome<String> {
+        self.value(ty, bits).map(|()| self.out)
+    }
+
     fn is_full(&self) -> bool {
         self.out.len() >= MAX_LENGTH || self.values >= MAX_VALUES
     }

@@ -1,0 +1,1 @@
+//! What a frame's function declares.

@@ -1,0 +1,1 @@
+//! What the debuggers' plug-ins need.
