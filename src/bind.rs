@@ -35,8 +35,13 @@ impl Session {
         Ok((inputs, values))
     }
 
-    /// An array's length is part of its type, so one after `@` is evaluated first and then written as a number.
+    /// A plan for the expression's value. Code that the binary lacks is compiled, if the options allow.
     pub(crate) fn bind(&mut self, text: &str) -> Outcome<Bound> {
+        self.bind_without_compiling(text)
+    }
+
+    /// An array's length is part of its type, so one after `@` is evaluated first and then written as a number.
+    pub(crate) fn bind_without_compiling(&mut self, text: &str) -> Outcome<Bound> {
         let mut text = std::borrow::Cow::Borrowed(text);
         loop {
             let span = match self.bind_as_written(&text) {
