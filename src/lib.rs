@@ -30,7 +30,8 @@ mod instantiate;
 mod modules;
 mod options;
 mod place;
-mod plugin;
+#[doc(hidden)]
+pub mod plugin;
 mod prepared;
 mod registers;
 mod request;
@@ -56,7 +57,6 @@ pub use offsight_eval::escape;
 pub use offsight_image::Progress;
 pub use options::Options;
 pub use place::{FrameInfo, Local, ThreadInfo};
-pub use plugin::*;
 pub use prepared::Expression;
 pub use registers::Registers;
 pub use resolve::*;
