@@ -139,6 +139,8 @@ impl Lowerer<'_> {
                 Form::Unspeakable("the work-item's ids are in the runtime, not in a variable")
             }
             Step::Native(..) => Form::Unspeakable("it needs a library function"),
+            #[allow(unreachable_patterns)]
+            _ => Form::Unspeakable("it calls a function"),
         })
     }
 
