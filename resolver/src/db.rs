@@ -84,7 +84,10 @@ fn realm_modules(db: &dyn Db, realm: Realm, _key: ()) -> Vec<Module> {
     match realm {
         Realm::Device(module) => vec![module],
         Realm::Host => {
-            db.program().modules(db).iter().copied().filter(|module| module.role(db) != Role::Device).collect()
+            let all = db.program().modules(db);
+            let host: Vec<Module> = all.iter().copied().filter(|module| module.role(db) != Role::Device).collect();
+            // A GPU's dump has no host, and outside any lane all its images are in scope.
+            if host.is_empty() { all.clone() } else { host }
         }
     }
 }
