@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use offsight_eval::{Evaluator, Saved};
-use offsight_resolver::{Code, Query, Scope};
+use offsight_resolver::{Code, Kind, Query, Scope};
 
 use crate::bind::Bound;
 use crate::evaluate::with_suggestions;
@@ -42,7 +42,7 @@ impl Session {
     pub fn prepare_condition(&mut self, text: &str) -> Result<Expression, Box<Diagnostic>> {
         let expression = self.prepare(text)?;
         let source = expression.resolved.lock().unwrap_or_else(PoisonError::into_inner).source.clone();
-        if source.plan.ty.is_scalar() {
+        if source.plan.ty.is_scalar() && !matches!(source.plan.ty.kind, Kind::MemberPointer(..)) {
             return Ok(expression);
         }
         let converted = self.prepare(&format!("static_cast<bool>({})", &text[source.span.clone()]));
