@@ -137,14 +137,16 @@ impl Session {
         self.process.proceed().map_err(|refusal| self.refusal(refusal, text, 0))?;
         Ok(match request::split(text)? {
             // The program may have a variable called `ptype`.
-            (Request::TypeName | Request::Layout, _) if self.bind(text).is_ok() => (Request::Value(None), 0),
+            (Request::TypeName | Request::Layout, _) if self.bind_without_compiling(text).is_ok() => {
+                (Request::Value(None), 0)
+            }
             split => split,
         })
     }
 
     fn resolve(&mut self, text: &str) -> Result<(Arc<Plan>, usize), Box<Diagnostic>> {
         let (_, offset) = self.request(text)?;
-        self.bind(&text[offset..])
+        self.bind_without_compiling(&text[offset..])
             .map(|bound| (bound.plan, offset))
             .map_err(|refusal| self.refusal(refusal, text, offset))
     }

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use offsight_eval::{Evaluator, Saved};
-use offsight_resolver::{Code, Kind, Query, Scope};
+use offsight_resolver::{Code, Kind, Query, Scope, Via};
 
 use crate::bind::Bound;
 use crate::evaluate::with_suggestions;
@@ -74,8 +74,8 @@ impl Session {
         let (Request::Value(format), false) = (request, plan.query == Query::Type) else {
             return Err(Diagnostic::new(Code::IllFormed.text(), "this is a type, which has no value", 0..text.len()));
         };
-        // The length after an `@` is part of the plan.
-        let is_fixed = values.is_empty() && !text.contains('@');
+        // The length after an `@` is part of the plan, and compiled code is placed anew at each stop.
+        let is_fixed = values.is_empty() && !text.contains('@') && plan.via != Via::Compiled;
         let holds_in = is_fixed.then(|| (self.stamps.modules, self.frame.scope(&self.db)));
         Ok((Resolved { source: Arc::new(Source { plan, format, span: offset..text.len() }), holds_in }, values))
     }

@@ -7,7 +7,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::path::Path;
 use std::process::{Output, Stdio};
 
-use common::{offsight, printed};
+use common::{offsight_alone, printed};
 use serde_json::{Value, json};
 
 const KERNEL: &str = "fixtures/stops/sycl_first/kernel.core";
@@ -17,7 +17,7 @@ const EXECUTABLE: &str = "fixtures/stops/sycl_first/sycl_first";
 fn run_with_input(arguments: &[&str], input: &str) -> Output {
     let mut file = tempfile::NamedTempFile::new().unwrap();
     file.write_all(input.as_bytes()).unwrap();
-    offsight().args(arguments).stdin(file.reopen().unwrap()).output().unwrap()
+    offsight_alone().args(arguments).stdin(file.reopen().unwrap()).output().unwrap()
 }
 
 fn run(arguments: &[&str]) -> Output {
@@ -84,7 +84,7 @@ fn the_form_of_an_expression_file_makes_no_difference() {
 
 #[test]
 fn a_closed_pipe_is_quiet() {
-    let mut command = offsight();
+    let mut command = offsight_alone();
     command.args(["eval", "--core", KERNEL, "--json", "--file", "-"]);
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     let mut input = child.stdin.take().unwrap();
@@ -176,7 +176,11 @@ fn models_come_from_the_option_and_from_the_users_file() {
     fs::write(&file, "[\"sycl::id<D>\"]\n\"twice()\" = \"2 * common_array[0]\"\n").unwrap();
     let arguments = ["eval", "--core", KERNEL, "index.twice()"];
     assert_says(&run(&[&arguments[..], &["--models", text(&file)]].concat()), 0, &["= 64"]);
-    assert_says(&offsight().args(arguments).env("XDG_CONFIG_HOME", folder.path()).output().unwrap(), 0, &["= 64"]);
+    assert_says(
+        &offsight_alone().args(arguments).env("XDG_CONFIG_HOME", folder.path()).output().unwrap(),
+        0,
+        &["= 64"],
+    );
     fs::write(&file, "[\"sycl::id<D>\"]\n\"twice()\" = \"2 *\"\n").unwrap();
     assert_says(&run(&[&arguments[..], &["--models", text(&file)]].concat()), 2, &["models.toml:2: "]);
 }

@@ -24,6 +24,8 @@ pub fn open(stop: &str) -> Session {
 
 pub fn open_with(stop: &str, configure: impl FnOnce(&mut Options)) -> Session {
     let mut options = Options::default();
+    options.no_compile = true;
+    options.cache_dir = Some(Path::new(env!("CARGO_TARGET_TMPDIR")).join("XDG_CACHE_HOME/offsight"));
     configure(&mut options);
     Session::open_core(&recorded(stop), None, &options).unwrap()
 }
@@ -47,6 +49,13 @@ pub fn offsight() -> Command {
     let private = Path::new(env!("CARGO_TARGET_TMPDIR"));
     command.current_dir(env!("CARGO_MANIFEST_DIR")).env_remove("DEBUGINFOD_URLS");
     command.envs(["XDG_CONFIG_HOME", "XDG_CACHE_HOME", "XDG_STATE_HOME"].map(|name| (name, private.join(name))));
+    command
+}
+
+/// The command on a machine that has no compiler.
+pub fn offsight_alone() -> Command {
+    let mut command = offsight();
+    command.env("PATH", "");
     command
 }
 
