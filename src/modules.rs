@@ -21,7 +21,7 @@ pub struct ModuleInfo {
     pub debug_file: Result<PathBuf, Error>,
 }
 
-fn lack_of_debug_info(image: &Image) -> Option<Error> {
+pub(crate) fn lack_of_debug_info(image: &Image) -> Option<Error> {
     let name = image.file_name();
     if image.debug_file().is_none() {
         return Some(Error::new(
