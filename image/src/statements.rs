@@ -1,1 +1,217 @@
-//! The statements of a source line.
+//! Places to break: the statements of a source line, the start of a function's body, and inlined copies.
+
+use std::ops::Range;
+use std::path::{Component, Path, PathBuf};
+
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
+
+use crate::unit::Unit;
+use crate::{DebugInfo, Die, SourceLine, UnitId, base_name};
+
+/// A place that the compiler recommends for a breakpoint.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Statement {
+    pub at: SourceLine,
+    /// From 1, or 0 if unknown.
+    pub column: u32,
+    /// From the place to where another statement or line starts. It is empty if that is at the same address.
+    pub code: Range<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FunctionStart {
+    pub at: SourceLine,
+    /// The first statement after the prologue.
+    pub body: Statement,
+}
+
+#[derive(Clone, Copy)]
+struct Row {
+    address: u64,
+    /// The next row's address.
+    end: u64,
+    file: u64,
+    line: u32,
+    column: u32,
+    is_statement: bool,
+    ends_prologue: bool,
+}
+
+/// Whether a path that a compiler recorded is the file that a user means. Either may lack leading folders.
+pub fn names_file(recorded: &Path, wanted: &Path) -> bool {
+    if recorded.file_name() != wanted.file_name() {
+        return false;
+    }
+    let (recorded, wanted) = (tidy(recorded), tidy(wanted));
+    recorded.ends_with(&wanted) || recorded.is_relative() && wanted.is_absolute() && wanted.ends_with(&recorded)
+}
+
+fn tidy(path: &Path) -> PathBuf {
+    let mut tidy = PathBuf::new();
+    for component in path.components() {
+        match component {
+            Component::CurDir => {}
+            Component::ParentDir => _ = tidy.pop(),
+            other => tidy.push(other),
+        }
+    }
+    tidy
+}
+
+/// Visits the rows of each sequence, less those of code that the linker dropped.
+fn for_each_sequence(unit: &Unit, mut visit: impl FnMut(&[Row])) {
+    let Some(program) = unit.raw.line_program.clone() else { return };
+    let (mut all, mut rows) = (program.rows(), Vec::<Row>::new());
+    while let Ok(Some((_, row))) = all.next_row() {
+        if let Some(last) = rows.last_mut() {
+            last.end = row.address().max(last.address);
+        }
+        if row.end_sequence() {
+            if rows.first().is_some_and(|first| first.address != 0) {
+                visit(&rows);
+            }
+            rows.clear();
+            continue;
+        }
+        rows.push(Row {
+            address: row.address(),
+            end: row.address(),
+            file: row.file_index(),
+            line: row.line().map_or(0, |line| line.get() as u32),
+            column: match row.column() {
+                gimli::ColumnType::Column(column) => column.get() as u32,
+                gimli::ColumnType::LeftEdge => 0,
+            },
+            is_statement: row.is_stmt(),
+            ends_prologue: row.prologue_end(),
+        });
+    }
+}
+
+/// The code of the statement that the first row starts, and how many rows it takes.
+fn statement_code(rows: &[Row]) -> (Range<u64>, usize) {
+    let first = rows[0];
+    let goes_on = |row: &&Row| {
+        let is_same_line = (row.file, row.line) == (first.file, first.line);
+        row.line == 0 || is_same_line && (!row.is_statement || row.address == first.address)
+    };
+    let count = 1 + rows[1..].iter().take_while(goes_on).count();
+    (first.address..rows[count - 1].end, count)
+}
+
+/// The rows of a function's line and of its body's first statement.
+fn prologue(rows: &[Row]) -> Option<(usize, usize)> {
+    let first = rows.iter().position(|row| row.line != 0)?;
+    let has_line = |index: &usize| rows[*index].line != 0;
+    // g++ and nvcc do not mark the prologue's end: their second row starts the body.
+    let body = rows.iter().position(|row| row.ends_prologue).unwrap_or(first + 1);
+    Some((first, (body..rows.len()).find(has_line).unwrap_or(first)))
+}
+
+impl DebugInfo {
+    /// The statements of the first line from `line` on that has any in a file, in the order of their addresses.
+    pub fn statements(&self, file: &Path, line: u32) -> Vec<Statement> {
+        let units = self.units_naming(file);
+        let mut all: Vec<Statement> =
+            units.into_par_iter().with_min_len(4).flat_map_iter(|unit| self.statements_in(unit, file, line)).collect();
+        let first = all.iter().map(|statement| statement.at.line).min();
+        all.retain(|statement| Some(statement.at.line) == first);
+        all.sort_by_key(|statement| statement.code.start);
+        // Units that share an inline function each describe the copy that the linker kept.
+        all.dedup_by_key(|statement| statement.code.start);
+        all
+    }
+
+    fn statements_in(&self, unit: &Unit, file: &Path, line: u32) -> Vec<Statement> {
+        let count = unit.raw.line_program.as_ref().map_or(0, |program| program.header().file_names().len() as u64);
+        let paths = (0..=count).filter_map(|index| Some((index, self.file_path(unit, index)?)));
+        let paths: FxHashMap<u64, PathBuf> = paths.filter(|(_, path)| names_file(path, file)).collect();
+        let (mut found, mut best) = (Vec::new(), u32::MAX);
+        if paths.is_empty() {
+            return found;
+        }
+        for_each_sequence(unit, |mut rows| {
+            while let Some(row) = rows.first() {
+                let is_wanted = row.is_statement && (line.max(1)..=best).contains(&row.line);
+                let mut taken = 1;
+                if let Some(path) = is_wanted.then(|| paths.get(&row.file)).flatten() {
+                    if row.line < best {
+                        (found, best) = (Vec::new(), row.line);
+                    }
+                    let code;
+                    (code, taken) = statement_code(rows);
+                    let at = SourceLine { file: path.clone(), line: row.line };
+                    found.push(Statement { at, column: row.column, code });
+                }
+                rows = &rows[taken..];
+            }
+        });
+        found
+    }
+
+    /// For the code of each function, its first line and where its body starts. Each line table is read once.
+    pub fn function_starts(&self, functions: &[Range<u64>]) -> Vec<Option<FunctionStart>> {
+        let mut by_unit = FxHashMap::<UnitId, (&Unit, Vec<usize>)>::default();
+        for (index, code) in functions.iter().enumerate() {
+            if let Some(unit) = self.main_unit_at(code.start) {
+                by_unit.entry(unit.id).or_insert((unit, Vec::new())).1.push(index);
+            }
+        }
+        let mut starts = vec![None; functions.len()];
+        for (unit, mut wanted) in by_unit.into_values() {
+            wanted.sort_unstable_by_key(|index| functions[*index].start);
+            for_each_sequence(unit, |rows| {
+                let from = |address| wanted.partition_point(|index| functions[*index].start < address);
+                let within = wanted.get(from(rows[0].address)..from(rows[rows.len() - 1].end)).unwrap_or_default();
+                for index in within.iter().copied() {
+                    let at = |address| rows.partition_point(|row| row.address < address);
+                    let own = rows.get(at(functions[index].start)..at(functions[index].end)).unwrap_or_default();
+                    starts[index] = starts[index].take().or_else(|| self.function_start(unit, own));
+                }
+            });
+        }
+        starts
+    }
+
+    fn function_start(&self, unit: &Unit, rows: &[Row]) -> Option<FunctionStart> {
+        let (first, body) = prologue(rows)?;
+        let line = |row: Row| Some(SourceLine { file: self.file_path(unit, row.file)?, line: row.line });
+        let (code, _) = statement_code(&rows[body..]);
+        let body = Statement { at: line(rows[body])?, column: rows[body].column, code };
+        Some(FunctionStart { at: line(rows[first])?, body })
+    }
+
+    /// The inlined calls of functions with this name, which has no scope or template arguments.
+    /// `everywhere` reads all units, and so also finds functions that the index does not list.
+    pub fn inlined_copies(&self, name: &str, everywhere: bool) -> Vec<Die<'_>> {
+        let mut units = if everywhere {
+            self.all_units()
+        } else {
+            let inlined = self.functions_named(name).into_iter().filter(|die| die.has(gimli::DW_AT_inline));
+            inlined.map(|die| die.id().unit).collect()
+        };
+        units.dedup();
+        let copies = |unit| {
+            let calls = self.root(unit).into_iter();
+            let calls = calls.flat_map(|root| root.descendants_with(|tag| tag == gimli::DW_TAG_inlined_subroutine));
+            calls.filter(|call| call.name().map(base_name) == Some(name))
+        };
+        units.into_iter().flat_map(copies).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_goes_by_whole_trailing_components() {
+        let names = |recorded: &str, wanted: &str| names_file(recorded.as_ref(), wanted.as_ref());
+        assert!(names("/src/build/../gpu/blur.cu", "src/gpu/blur.cu"));
+        assert!(names("/src/blur.cu", "./blur.cu"));
+        assert!(names("./gpu/blur.cu", "/home/me/gpu/blur.cu"));
+        assert!(!names("/src/unblur.cu", "blur.cu"));
+        assert!(!names("/src/cpu/blur.cu", "gpu/blur.cu"));
+    }
+}

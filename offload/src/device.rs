@@ -1,0 +1,102 @@
+//! One device image.
+
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+
+use object::LittleEndian as LE;
+use offsight_image::{Bytes, DebugSearch, Elf, Image};
+use rustc_hash::FxHashSet;
+
+use crate::layout::{contents, sections};
+use crate::{Outline, architecture, kernels_of, place, ptx, section_offset, spirv};
+
+const BITCODE_MAGIC: &[u8] = b"BC\xC0\xDE";
+
+pub struct DeviceImage {
+    /// The file, and for an embedded image its number and target, as in `app[2:gfx90a]`.
+    pub name: PathBuf,
+    /// Such as `gfx90a`, `sm_90`, `intelgt`, `spirv64`, or `compute_90` for PTX.
+    pub arch: String,
+    pub kernels: FxHashSet<String>,
+    /// `None` unless it is an ELF file.
+    elf: Option<Bytes>,
+    search: Arc<DebugSearch>,
+    image: OnceLock<Option<Loaded>>,
+    outline: OnceLock<Option<Outline>>,
+}
+
+struct Loaded {
+    image: Arc<Image>,
+    /// Its addresses were made up, since each of its sections starts at 0.
+    is_placed: bool,
+}
+
+impl DeviceImage {
+    /// `target` is what the container says that the image is for.
+    pub(crate) fn read(name: PathBuf, target: &str, data: Bytes, search: Arc<DebugSearch>) -> Result<Self, String> {
+        let (arch, outline) = if data.starts_with(&spirv::MAGIC) {
+            spirv::read(&data).map(|(arch, outline)| (arch.to_string(), outline))?
+        } else if data.starts_with(b"\x7fELF") {
+            if !Elf::parse(data.clone()).map_err(|error| error.to_string())?.whole {
+                return Err("it is truncated or damaged: its section headers cannot be read".into());
+            }
+            let claimed = target.split(':').next().filter(|name| name.starts_with("gfx"));
+            let arch = architecture(&data).or(claimed.map(String::from)).ok_or("its processor is unknown")?;
+            let (kernels, image, outline) = (kernels_of(&data), OnceLock::new(), OnceLock::new());
+            return Ok(DeviceImage { name, arch, kernels, elf: Some(data), search, image, outline });
+        } else if target.starts_with("compute_") {
+            (target.to_string(), ptx::outline(&data))
+        } else if data.starts_with(BITCODE_MAGIC) {
+            return Err("it is LLVM bitcode, which becomes device code when it is linked".into());
+        } else {
+            return Err("its format is unknown".into());
+        };
+        let kernels = outline.routines.iter().filter(|it| it.is_kernel).map(|it| it.symbol.to_string()).collect();
+        Ok(DeviceImage {
+            name,
+            arch,
+            kernels,
+            elf: None,
+            search,
+            image: OnceLock::new(),
+            outline: Some(outline).into(),
+        })
+    }
+
+    /// The file as its container holds it, unless it is SPIR-V or PTX.
+    pub fn elf(&self) -> Option<&Bytes> {
+        self.elf.as_ref()
+    }
+
+    fn loaded(&self) -> Option<&Loaded> {
+        let load = || {
+            let data = self.elf.as_ref()?;
+            let placed = place(data);
+            let is_placed = placed.is_some();
+            let elf = Elf::parse(placed.unwrap_or_else(|| data.clone())).ok()?;
+            Some(Loaded { image: Arc::new(Image::new(self.name.clone(), elf, self.search.clone())), is_placed })
+        };
+        self.image.get_or_init(load).as_ref()
+    }
+
+    /// Its symbols, lines and types. SPIR-V and PTX have an [`Outline`] instead.
+    pub fn image(&self) -> Option<&Arc<Image>> {
+        self.loaded().map(|loaded| &loaded.image)
+    }
+
+    /// Takes an address of code in [`DeviceImage::image`] back to what the file and the vendor's tools show.
+    pub fn file_address(&self, address: u64) -> u64 {
+        let placed = self.loaded().filter(|loaded| loaded.is_placed);
+        placed.and_then(|loaded| section_offset(&loaded.image.elf().bytes, address)).unwrap_or(address)
+    }
+
+    /// Of SPIR-V, of PTX, or of the SPIR-V that a zebin was compiled from.
+    pub fn outline(&self) -> Option<&Outline> {
+        let read = || {
+            let data = self.elf.as_ref()?;
+            let source = contents(data, sections(data)?.section_by_name(LE, b".spv")?.1)?;
+            spirv::read(&source).ok().map(|(_, outline)| outline)
+        };
+        self.outline.get_or_init(read).as_ref()
+    }
+}
