@@ -182,6 +182,11 @@ impl DebugInfo {
         Some(FunctionStart { at: line(rows[first])?, body })
     }
 
+    /// The main source file of each unit.
+    pub fn source_files(&self) -> Vec<PathBuf> {
+        self.main_units().filter_map(|unit| Some(PathBuf::from(&*unit.raw.name?.to_string_lossy()))).collect()
+    }
+
     /// The inlined calls of functions with this name, which has no scope or template arguments.
     /// `everywhere` reads all units, and so also finds functions that the index does not list.
     pub fn inlined_copies(&self, name: &str, everywhere: bool) -> Vec<Die<'_>> {

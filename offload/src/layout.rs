@@ -25,6 +25,12 @@ fn has(section: &SectionHeader64<LE>, flag: elf::SectionFlags) -> bool {
     section.sh_flags(LE).0 & flag.0 != 0
 }
 
+/// Whether an ELF file has a line table of its own.
+pub fn has_lines(data: &[u8]) -> bool {
+    let size = |table: SectionTable<'_, Header>| Some(table.section_by_name(LE, b".debug_line")?.1.sh_size(LE));
+    sections(data).and_then(size).is_some_and(|size| size != 0)
+}
+
 /// A relocatable copy in which each section has an address of its own. `None` if the code has addresses already.
 pub fn place(data: &[u8]) -> Option<Bytes> {
     let (header, table) = (Header::parse(data).ok()?, sections(data)?);

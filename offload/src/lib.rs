@@ -21,7 +21,7 @@ mod target;
 
 pub use device::DeviceImage;
 pub use kernels::{is_openmp_kernel, kernels_of};
-pub use layout::{place, section_offset};
+pub use layout::{has_lines, place, section_offset};
 pub use outline::{Outline, Routine};
 pub use part::{Part, Skipped, archive_members, device_images, is_device_file, parts};
 pub use target::{Instruction, architecture, instruction_at};
