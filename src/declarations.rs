@@ -1,1 +1,63 @@
 //! What a frame's function declares.
+
+use gimli::constants::*;
+use offsight_image::Die;
+
+use crate::Session;
+
+/// Where the current frame's function and its variables stand in the source. No value is read for it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Declarations {
+    /// The line of the function's definition.
+    pub function_line: Option<u32>,
+    /// The variables that are in scope, in the order of [`Session::locals`].
+    pub in_scope: Vec<Declaration>,
+    /// Those of the function's other blocks, and those that are declared after the stop.
+    pub elsewhere: Vec<Declaration>,
+}
+
+/// A parameter or a local variable.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Declaration {
+    /// As the source has it.
+    pub name: String,
+    /// From 1. What the compiler made up, such as `this`, has none.
+    pub line: Option<u32>,
+}
+
+fn line(die: &Die<'_>) -> Option<u32> {
+    die.inherited(|die| die.unsigned(DW_AT_decl_line))?.try_into().ok().filter(|line| *line > 0)
+}
+
+fn declaration(die: &Die<'_>) -> Option<Declaration> {
+    Some(Declaration { name: die.name()?.to_string(), line: line(die).filter(|_| !die.is_artificial()) })
+}
+
+impl Session {
+    /// Lets an editor tell which variable a name in the source means.
+    pub fn declarations(&self) -> Declarations {
+        let locals = self.frame.scope(&self.db).locals(&self.db);
+        let mut around = std::iter::successors(locals.first().map(|local| local.entry.die(&self.db)), Die::parent);
+        let Some(function) = around.find(|die| matches!(die.tag(), DW_TAG_subprogram | DW_TAG_inlined_subroutine))
+        else {
+            return Declarations::default();
+        };
+        let in_scope: Vec<_> = locals.iter().filter_map(|local| declaration(&local.entry.die(&self.db))).collect();
+        let mut elsewhere = Vec::new();
+        // What was optimised away is only in the abstract origin.
+        let mut blocks: Vec<_> = function.with_origins().collect();
+        while let Some(block) = blocks.pop() {
+            for child in block.children_with(|tag| matches!(tag, DW_TAG_lexical_block | DW_TAG_variable)) {
+                match child.tag() {
+                    DW_TAG_lexical_block => blocks.push(child),
+                    _ => elsewhere.extend(declaration(&child).filter(|other| !in_scope.contains(other))),
+                }
+            }
+        }
+        elsewhere.sort_by(|a, b| (a.line, &a.name).cmp(&(b.line, &b.name)));
+        elsewhere.dedup();
+        Declarations { function_line: line(&function), in_scope, elsewhere }
+    }
+}

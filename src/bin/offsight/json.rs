@@ -20,15 +20,29 @@ pub fn diagnostic(diagnostic: &Diagnostic) -> Value {
     json!({ "code": code, "message": message, "span": [span.start, span.end], "suggestions": suggestions, "help": help })
 }
 
-pub fn evaluation(expression: &str, outcome: &Result<Answer, Box<Diagnostic>>, micros: u64) -> Value {
-    let answer = match outcome {
-        Ok(answer) => answer,
-        Err(refusal) => return json!({ "expr": expression, "ok": false, "error": diagnostic(refusal) }),
-    };
-    let mut line = json!({ "expr": expression, "ok": true, "type": answer.type_name, "value": answer.value });
-    if let Some(scalar) = &answer.scalar {
-        line["scalar"] = json!(scalar);
+pub fn refusal(expression: &str, refusal: &Diagnostic) -> Value {
+    json!({ "expr": expression, "ok": false, "error": diagnostic(refusal) })
+}
+
+/// Adds a value and its type to an object, or why there is none.
+pub fn outcome(mut object: Value, outcome: &Result<Answer, Box<Diagnostic>>) -> Value {
+    object["ok"] = json!(outcome.is_ok());
+    match outcome {
+        Ok(answer) => {
+            object["type"] = json!(answer.type_name);
+            object["value"] = json!(answer.value);
+            if let Some(scalar) = &answer.scalar {
+                object["scalar"] = json!(scalar);
+            }
+        }
+        Err(refusal) => object["error"] = diagnostic(refusal),
     }
+    object
+}
+
+pub fn evaluation(expression: &str, answer: &Result<Answer, Box<Diagnostic>>, micros: u64) -> Value {
+    let mut line = outcome(json!({ "expr": expression }), answer);
+    let Ok(answer) = answer else { return line };
     line["via"] = json!(answer.via.name());
     line["micros"] = json!(micros);
     line["notes"] = answer.notes.iter().map(diagnostic).collect();

@@ -10,6 +10,7 @@ use std::thread;
 use std::time::Duration;
 
 use lsp_server::{ErrorCode, Message, Notification, Request, RequestId, Response};
+use lsp_types::MessageType;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -109,11 +110,20 @@ impl Client {
     }
 
     pub fn respond(&self, id: RequestId, reply: Reply) {
+        // A late cancellation must not reach the work that follows the response.
+        if let Some(running) = lock(&self.0.state).running.as_mut().filter(|it| it.id.as_ref() == Some(&id)) {
+            (running.id, running.is_cancelled) = (None, false);
+        }
         self.send(Response { id, response_result: reply.map_err(|fault| fault.0) }.into());
     }
 
     pub fn notify(&self, method: &str, params: Value) {
         self.send(Notification { method: method.into(), params }.into());
+    }
+
+    /// Puts a message before the user.
+    pub fn show(&self, kind: MessageType, message: &str) {
+        self.notify("window/showMessage", json!({ "type": kind, "message": offsight::escape(message) }));
     }
 
     /// Asks the client, and waits for its answer or for the end of the connection.

@@ -15,11 +15,26 @@ pub struct Place {
     pub target: Option<u32>,
     thread: Option<usize>,
     frame: Option<Frame>,
+    /// `FILE:LINE`, for an executable alone.
+    at: Option<String>,
+}
+
+fn select_line(session: &mut Session, at: &str) -> Result<(), Error> {
+    if !session.threads().is_empty() {
+        return Err(Error::new("`at` is for an executable alone", "choose a `thread` and a `frame`"));
+    }
+    match at.rsplit_once(':').and_then(|(file, line)| Some((file, line.parse().ok()?))) {
+        Some((file, line)) if !file.is_empty() => session.select_line(file.as_ref(), line),
+        _ => Err(Error::new("`at` names no line", "write a file and a line, such as main.cpp:12")),
+    }
 }
 
 impl Place {
-    /// Moves the session there, or leaves it where it was.
+    /// After an error, the session may have gone a part of the way.
     pub fn select(&self, session: &mut Session) -> Result<(), Error> {
+        if let Some(at) = &self.at {
+            select_line(session, at)?;
+        }
         if let Some(thread) = self.thread {
             session.select_thread(thread)?;
         }
@@ -32,15 +47,19 @@ impl Place {
 
     /// Does some work there, and goes back.
     pub fn visit<T>(&self, session: &mut Session, work: impl FnOnce(&mut Session) -> T) -> Result<T, Error> {
-        if self.thread.is_none() && self.frame.is_none() {
+        if let Place { thread: None, frame: None, at: None, .. } = self {
             return Ok(work(session));
         }
-        let home = session.thread().map(|thread| (thread, session.frame().number));
+        let home = session.place();
         let outcome = self.select(session).map(|()| work(session));
-        if let Some((thread, frame)) = home {
-            session.select_thread(thread)?;
-            session.select_frame(frame)?;
+        session.go_to(&home).and(outcome)
+    }
+
+    /// Becomes the place that is reached by selecting this one and then `next`.
+    pub fn follow_with(&mut self, next: Place) {
+        match next {
+            Place { thread: None, at: None, frame, .. } => self.frame = frame.or(self.frame.take()),
+            next => *self = next,
         }
-        outcome
     }
 }

@@ -1,6 +1,6 @@
 //! What a client says to open, in the terms of the command line.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use offsight::{Error, Options, Session};
 use serde::Deserialize;
@@ -19,13 +19,18 @@ pub struct Settings {
     models: Vec<PathBuf>,
     no_models: bool,
     no_calls: bool,
-    no_compile: bool,
+    pub no_compile: bool,
     cxx: Option<PathBuf>,
 }
 
 impl Settings {
     pub fn names_a_program(&self) -> bool {
         self.core.is_some() || self.pid.is_some() || self.exe.is_some()
+    }
+
+    /// The files whose change is a reason to open the program again.
+    pub fn files(&self) -> impl Iterator<Item = &Path> {
+        self.core.iter().chain(&self.exe).chain(&self.models).map(PathBuf::as_path)
     }
 
     fn target(&self) -> Target {

@@ -1,0 +1,12 @@
+//! Values in the source of a stopped frame.
+//!
+//! Debug info says which variables a frame has, but not which one a name at a column means. So the source's own scopes
+//! are read, and a value is shown only where the two agree.
+
+mod names;
+mod outline;
+mod stopped;
+mod tokens;
+mod values;
+
+pub use values::{frame_action, hints, hover};

@@ -1,0 +1,85 @@
+//! The requests about targets, threads and frames.
+
+use offsight::Session;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::fault::Reply;
+use super::{Place, Server, Settings};
+use crate::json;
+
+const MAX_PAGE: u64 = 10_000;
+
+/// A part of a long list.
+#[derive(Deserialize)]
+#[serde(default)]
+pub struct Page {
+    start: u64,
+    count: u64,
+}
+
+impl Default for Page {
+    fn default() -> Page {
+        Page { start: 0, count: 100 }
+    }
+}
+
+impl Page {
+    pub fn range(&self) -> std::ops::Range<u64> {
+        self.start..self.start.saturating_add(self.count.min(MAX_PAGE))
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Open {
+    #[serde(flatten)]
+    pub settings: Settings,
+    #[serde(flatten)]
+    pub place: Place,
+}
+
+#[derive(Deserialize)]
+pub struct Frames {
+    #[serde(flatten)]
+    page: Page,
+    #[serde(flatten)]
+    place: Place,
+}
+
+fn current(session: &Session) -> Value {
+    json!({ "thread": session.thread(), "frame": json::frame(&session.frame(), None) })
+}
+
+pub fn open(server: &mut Server, Open { settings, mut place }: Open) -> Reply {
+    let id = server.targets.open(settings)?;
+    place.target = Some(id);
+    let mut opened = select(server, place).or_else(|fault| server.targets.close(Some(id)).and(Err(fault)))?;
+    opened["target"] = json!(id);
+    opened["warnings"] = server.targets.session(Some(id))?.warnings().iter().map(json::problem).collect();
+    Ok(opened)
+}
+
+pub fn select(server: &mut Server, place: Place) -> Reply {
+    let session = server.targets.session(place.target)?;
+    let home = session.place();
+    place.select(session).or_else(|error| session.go_to(&home).and(Err(error)))?;
+    let selected = current(session);
+    server.targets.moved(place).map(|()| selected)
+}
+
+pub fn threads(server: &mut Server, place: Place) -> Reply {
+    server.at(&place, |session| Ok(json!({ "threads": session.threads().iter().map(json::thread).collect::<Value>() })))
+}
+
+pub fn frames(server: &mut Server, Frames { page, place }: Frames) -> Reply {
+    server.at(&place, |session| {
+        let range = page.range();
+        let mut rest = session.frames(session.thread().unwrap_or(1))?.skip(range.start as usize);
+        let frames: Value = rest.by_ref().take(range.count()).map(|frame| json::frame(&frame, None)).collect();
+        Ok(json!({ "frames": frames, "more": rest.next().is_some() }))
+    })
+}
+
+pub fn locals(server: &mut Server, place: Place) -> Reply {
+    server.at(&place, |session| Ok(json::frame(&session.frame(), Some(&session.locals()))))
+}
