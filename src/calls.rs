@@ -1,8 +1,13 @@
 //! Gives a stop its sandbox.
 
-use offsight_eval::Process;
+use offsight_eval::{Calls, Process};
 
 use crate::Options;
 use crate::session::Opened;
 
-pub(crate) fn connect(_process: &mut Process, _opened: &Opened, _options: &Options) {}
+/// The scratch process starts at the first call.
+pub(crate) fn connect(process: &mut Process, _opened: &Opened, options: &Options) {
+    if !options.no_calls {
+        process.calls = Calls::in_sandbox(offsight_sandbox::start);
+    }
+}

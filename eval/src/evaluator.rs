@@ -85,12 +85,23 @@ impl<'a> Evaluator<'a> {
     pub fn run(&self, plan: &Plan, inputs: &[&Saved]) -> Outcome<Value> {
         self.process.proceed()?;
         let mut runner = Runner::new(self, Scratch::default());
-        inputs.iter().for_each(|input| runner.scratch.adopt(&input.value.scratch));
+        for input in inputs {
+            if runner.scratch.conflicts_with(&input.value.scratch) {
+                let message = "two of these `$` values share an object, which a call changed for only one of them";
+                return Err(refusal(Code::Unsupported, message).help("use them in separate expressions"));
+            }
+            runner.scratch.adopt(&input.value.scratch);
+            runner.notes.extend(input.value.notes.iter().cloned());
+        }
         let bits = runner.run(plan, inputs.iter().map(|input| input.as_input(self.process.target())))?;
         let ty = match plan.length.as_ref().zip(plan.ty.elements(self.db)) {
             Some((length, (element, _))) => element.array(self.db, Some(runner.step(length)? as u64)),
             None => plan.ty,
         };
+        if runner.calls.first_call.is_some() && matches!(ty.kind, Kind::Void | Kind::Arithmetic(_) | Kind::Enum(_)) {
+            // The history need not keep what the calls allocated.
+            runner.scratch = Scratch::default();
+        }
         let mut value = Value { notes: runner.notes, ..Value::new(ty, bits, runner.scratch) };
         if let Some(alternative) = &plan.alternative {
             let shown = |value: &Value| self.show(value, None).ok();
@@ -180,7 +191,18 @@ impl<'a> Evaluator<'a> {
             (bits, origin) = (scratch.add(copy)?.into(), Some(address));
         }
         scratch.release(0, [bits as u64]);
-        Ok(Saved { value: Value { origin, ..Value::new(ty, bits, scratch) } })
+        let mut notes = Vec::new();
+        if scratch.has_writes() {
+            let mut kept = scratch.without_writes();
+            kept.release(0, [bits as u64]);
+            if kept.points_to_writes(&scratch, self.process.target()) {
+                let message =
+                    "a `$` value here points to memory of the program's that its call wrote, and those writes are gone";
+                notes.push(*refusal(Code::Assumed, message).help("make the call in this expression"));
+            }
+            scratch = kept;
+        }
+        Ok(Saved { value: Value { origin, notes, ..Value::new(ty, bits, scratch) } })
     }
 
     /// Reads all that the frame's variables and its unit's globals lead to, so that a recording target can note it.

@@ -11,7 +11,7 @@ use offsight_resolver::{
 use crate::context::Context;
 use crate::location::Environment;
 use crate::scratch::{Object, Scratch};
-use crate::{Evaluator, Frame, Process, refusal};
+use crate::{CallState, Evaluator, Frame, Process, refusal};
 
 /// For all the loops of one run together.
 const MAX_ITERATIONS: u32 = 1 << 24;
@@ -26,7 +26,8 @@ pub(crate) struct Runner<'a> {
     /// The variables that were copied to scratch memory, and where.
     pub copies: Vec<(Arc<Variable>, u64)>,
     pub notes: Vec<Diagnostic>,
-    slots: Vec<u128>,
+    pub slots: Vec<u128>,
+    pub calls: CallState,
     iterations: u32,
 }
 
@@ -39,7 +40,8 @@ fn value_bits(ty: Arithmetic, bits: Option<Bits>) -> Bits {
 impl<'a> Runner<'a> {
     pub fn new(evaluator: &Evaluator<'a>, scratch: Scratch) -> Runner<'a> {
         let Evaluator { db, process, frame } = *evaluator;
-        Runner { db, process, frame, scratch, copies: Vec::new(), notes: Vec::new(), slots: Vec::new(), iterations: 0 }
+        let (copies, notes, slots, calls) = Default::default();
+        Runner { db, process, frame, scratch, copies, notes, slots, calls, iterations: 0 }
     }
 
     pub fn run(&mut self, plan: &Plan, inputs: impl IntoIterator<Item = u128>) -> Outcome<u128> {
@@ -130,6 +132,7 @@ impl<'a> Runner<'a> {
             }
             Step::Binary(op, ty, a, b, span) => {
                 let (a, b) = (self.step(a)?, self.step(b)?);
+                let (a, b) = (self.forwarded(*ty, a), self.forwarded(*ty, b));
                 scalar::binary(*op, *ty, a, b)
                     .or_else(|fault| self.fault(fault, *ty, || (b as i128).to_string(), *span))?
             }
@@ -176,9 +179,33 @@ impl<'a> Runner<'a> {
                 }
                 self.native(native, &values[..operands.len().min(4)]).map_err(|error| error.at(*span))?
             }
+            Step::Call(invocation) => self.call(invocation)?,
+            Step::Placed(code) => self.place(code)?.into(),
             Step::Retyped(operand, _) | Step::Modelled(_, operand) => self.step(operand)?,
+            Step::Remarked { body, notes, help } => self.remarked(body, notes, help)?,
             Step::Refuse(diagnostic, _) => return Err(diagnostic.clone()),
         })
+    }
+
+    fn remarked(&mut self, body: &Step, notes: &[Diagnostic], help: &[String]) -> Outcome<u128> {
+        use Code::*;
+        let value = self.step(body).map_err(|error| match error.code {
+            NeverInstantiated | InlinedEverywhere | RemovedByLinker | IncompleteType | Unsupported | UnknownLayout
+            | NeedsGpu => help.iter().fold(error, Diagnostic::help),
+            _ => error,
+        })?;
+        self.notes.extend_from_slice(notes);
+        Ok(value)
+    }
+
+    /// A pointer from before a call must compare equal to the one that the callee was given.
+    fn forwarded(&self, ty: Arithmetic, bits: u128) -> u128 {
+        let moved = self.scratch.forward(bits as u64);
+        if moved != bits as u64 && matches!(ty, Arithmetic::Long | Arithmetic::UnsignedLong) {
+            moved.into()
+        } else {
+            bits
+        }
     }
 
     fn fault(&mut self, fault: Fault, ty: Arithmetic, operand: impl FnOnce() -> String, span: Span) -> Outcome<u128> {

@@ -3,6 +3,9 @@
 //! Each object has an address range to itself, where x86-64 allows no memory. So saved values from
 //! different runs can meet in one expression, and a stray offset never reads a neighbour.
 
+mod shared;
+
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -10,13 +13,17 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use offsight_resolver::{Bits, Code, Diagnostic, Outcome};
 
 use crate::memory::{self, PAGE};
-use crate::{Target, refusal};
+use crate::{Page, Target, refusal};
 
 const TAG: u64 = 0xa7 << 56;
 const OFFSET_BITS: u32 = 24;
 pub(crate) const MAX_OBJECT_SIZE: u64 = (1 << OFFSET_BITS) - 1;
 const MAX_OBJECTS: usize = 1 << 14;
 const MAX_BYTES: usize = 64 << 20;
+
+fn is_tagged(address: u64) -> bool {
+    address >> 56 == TAG >> 56
+}
 
 /// Bits whose value is not known, and why.
 #[derive(Clone)]
@@ -28,8 +35,10 @@ struct Hole {
 #[derive(Clone)]
 pub(crate) struct Object {
     address: u64,
-    bytes: Vec<u8>,
+    bytes: Arc<Vec<u8>>,
     holes: Vec<Hole>,
+    /// Where its content has been since a call could reach it.
+    moved_to: Option<u64>,
     /// The variable that this stands in for. `None` for a temporary.
     pub variable: Option<String>,
 }
@@ -46,7 +55,7 @@ impl Object {
     }
 
     pub fn of(bytes: Vec<u8>) -> Object {
-        Object { address: 0, bytes, holes: Vec::new(), variable: None }
+        Object { address: 0, bytes: Arc::new(bytes), holes: Vec::new(), moved_to: None, variable: None }
     }
 
     pub fn bit_count(&self) -> u64 {
@@ -57,15 +66,16 @@ impl Object {
     pub fn set_bits(&mut self, to: u64, source: &[u8], from: u64, count: u64) {
         let count = count.min(self.bit_count().saturating_sub(to));
         let byte = |bit: u64| source.get((bit / 8) as usize).copied().unwrap_or(0);
+        let bytes = Arc::make_mut(&mut self.bytes);
         if (to | from | count).is_multiple_of(8) {
             for at in (0..count).step_by(8) {
-                self.bytes[((to + at) / 8) as usize] = byte(from.saturating_add(at));
+                bytes[((to + at) / 8) as usize] = byte(from.saturating_add(at));
             }
             return;
         }
         for at in 0..count {
             let (from, to) = (from.saturating_add(at), to + at);
-            let slot = &mut self.bytes[(to / 8) as usize];
+            let slot = &mut bytes[(to / 8) as usize];
             *slot = *slot & !(1 << (to % 8)) | (byte(from) >> (from % 8) & 1) << (to % 8);
         }
     }
@@ -80,12 +90,17 @@ impl Object {
     /// Whether the target holds the same bytes at this address.
     pub fn equals(&self, target: &dyn Target, address: u64) -> bool {
         let mut held = vec![0; self.bytes.len()];
-        memory::read(target, address, &mut held).is_ok() && held == self.bytes
+        memory::read(target, address, &mut held).is_ok() && held == *self.bytes
+    }
+
+    /// Why some of its bits are not known, if that is so.
+    pub fn gap(&self) -> Option<&Diagnostic> {
+        self.holes.first().map(|hole| &*hole.cause)
     }
 
     /// Why none of these bytes is known, if that is so.
     pub fn wholly_missing(&self, address: u64, size: u64) -> Option<&Diagnostic> {
-        let start = (address & MAX_OBJECT_SIZE) * 8;
+        let start = (address - self.address) * 8;
         let holding = |bit: u64| self.holes.iter().find(|hole| hole.bits.contains(&bit));
         let first = holding(start)?;
         let mut end = first.bits.end;
@@ -96,7 +111,7 @@ impl Object {
     }
 
     fn bytes_at(&self, address: u64, size: usize) -> Outcome<&[u8]> {
-        let rest = self.bytes.get((address & MAX_OBJECT_SIZE) as usize..);
+        let rest = self.bytes.get((address - self.address) as usize..);
         rest.and_then(|rest| rest.get(..size)).ok_or_else(|| {
             let what = self.variable.as_ref().map_or("a temporary".to_string(), |name| format!("`{name}`"));
             refusal(Code::OutOfRange, format!("this reads outside the {} bytes of {what}", self.bytes.len()))
@@ -113,7 +128,11 @@ impl Object {
 pub(crate) struct Scratch {
     /// Oldest first.
     objects: Vec<Arc<Object>>,
+    /// The size of those that are not blocks.
     bytes: usize,
+    has_blocks: bool,
+    /// The target's pages that calls have written.
+    written: BTreeMap<u64, Arc<Page>>,
 }
 
 impl Scratch {
@@ -139,17 +158,23 @@ impl Scratch {
 
     /// Makes another run's objects readable at their addresses.
     pub fn adopt(&mut self, other: &Scratch) {
+        self.has_blocks |= other.has_blocks;
         for object in &other.objects {
-            if self.object_at(object.address).is_none() {
-                self.bytes += object.bytes.len();
-                self.objects.push(object.clone());
+            match self.index_of(object.address) {
+                Some(known) if object.moved_to.is_some() => self.objects[known] = object.clone(),
+                Some(_) => {}
+                None => {
+                    self.bytes += if object.is_block() { 0 } else { object.bytes.len() };
+                    self.objects.push(object.clone());
+                }
             }
         }
     }
 
     fn index_of(&self, address: u64) -> Option<usize> {
-        if address >> 56 != TAG >> 56 {
-            return None;
+        if !is_tagged(address) {
+            let holds = |block: &Arc<Object>| address.wrapping_sub(block.address) < block.bytes.len() as u64;
+            return self.has_blocks.then(|| self.objects.iter().rposition(holds)).flatten();
         }
         self.objects.iter().rposition(|object| object.address == address & !MAX_OBJECT_SIZE)
     }
@@ -169,15 +194,22 @@ impl Scratch {
         }
         let mut is_kept: Vec<bool> = (0..self.objects.len()).map(|index| index < count).collect();
         let mut pending: Vec<usize> = roots.into_iter().filter_map(|root| self.index_of(root)).collect();
+        if self.objects[count..].iter().any(|object| object.is_block()) {
+            // A call may have stored a pointer to its block anywhere.
+            let written =
+                self.written.values().flat_map(|page| page.as_chunks().0).map(|word| u64::from_le_bytes(*word));
+            let older = self.objects[..count].iter().flat_map(|object| object.words());
+            pending.extend(written.chain(older).filter_map(|word| self.index_of(word)));
+        }
         while let Some(index) = pending.pop() {
             if !std::mem::replace(&mut is_kept[index], true) {
-                let words = self.objects[index].bytes.array_windows().map(|word| u64::from_le_bytes(*word));
-                pending.extend(words.filter_map(|word| self.index_of(word)));
+                let reached = self.objects[index].words().filter_map(|word| self.index_of(word));
+                pending.extend(reached.filter(|index| !is_kept[*index]));
             }
         }
         let mut is_kept = is_kept.into_iter();
         self.objects.retain(|_| is_kept.next() == Some(true));
-        self.bytes = self.objects.iter().map(|object| object.bytes.len()).sum();
+        self.bytes = self.objects.iter().filter(|object| !object.is_block()).map(|object| object.bytes.len()).sum();
     }
 
     pub fn read(&self, target: &dyn Target, address: u64, buffer: &mut [u8]) -> Outcome<()> {
@@ -186,6 +218,7 @@ impl Scratch {
 
     /// Fills the buffer, of which only the bits `needed` have to be known.
     fn read_needing(&self, target: &dyn Target, address: u64, needed: Range<u64>, buffer: &mut [u8]) -> Outcome<()> {
+        let address = self.forward(address);
         let Some(object) = self.object_at(address) else {
             if address < PAGE && !buffer.is_empty() {
                 return Err(refusal(
@@ -193,10 +226,10 @@ impl Scratch {
                     format!("this reads through a null pointer, at {address:#x}"),
                 ));
             }
-            return memory::read(target, address, buffer);
+            return memory::read(target, address, buffer).map(|()| self.overlay(address, buffer));
         };
         buffer.copy_from_slice(object.bytes_at(address, buffer.len())?);
-        let start = (address & MAX_OBJECT_SIZE) * 8;
+        let start = (address - object.address) * 8;
         match object.holes_in(start + needed.start..start + needed.end).next() {
             Some(hole) => Err(Box::new((*hole.cause).clone())),
             None => Ok(()),
@@ -217,11 +250,13 @@ impl Scratch {
 
     /// Copies bytes into an object. What is missing in the source stays missing in the copy.
     pub fn copy(&self, target: &dyn Target, address: u64, size: u64, into: &mut Object, offset: u64) -> Outcome<()> {
-        let place = into.bytes.get_mut(offset as usize..).and_then(|rest| rest.get_mut(..size as usize));
+        let address = self.forward(address);
+        let place =
+            Arc::make_mut(&mut into.bytes).get_mut(offset as usize..).and_then(|rest| rest.get_mut(..size as usize));
         let place = place.ok_or_else(|| refusal(Code::Corrupt, "the debug info places a member outside its object"))?;
         let Some(source) = self.object_at(address) else { return self.read(target, address, place) };
         place.copy_from_slice(source.bytes_at(address, place.len())?);
-        let start = (address & MAX_OBJECT_SIZE) * 8;
+        let start = (address - source.address) * 8;
         let moved = |bit: u64| bit.clamp(start, start + size * 8) - start + offset * 8;
         for hole in source.holes_in(start..start + size * 8) {
             into.mark_missing(moved(hole.bits.start)..moved(hole.bits.end), hole.cause.clone());

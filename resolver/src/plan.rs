@@ -8,7 +8,7 @@ use std::sync::Arc;
 use offsight_grammar::{Arithmetic, BinaryOp, Span};
 
 use crate::scalar::{self, Properties};
-use crate::{Class, Code, Diagnostic, Missing, Module, Type, Variable};
+use crate::{Class, Code, Diagnostic, Invocation, Missing, Module, Placed, Type, Variable};
 
 pub type Node = Arc<Step>;
 
@@ -146,10 +146,20 @@ pub enum Step {
         span: Span,
     },
     Native(Native, Vec<Node>, Span),
+    /// Runs machine code in the sandbox. What it writes is seen by the rest of the run, and by nothing else.
+    Call(Box<Invocation>),
+    /// Makes code that is not the program's visible to the rest of the run, and yields its address.
+    Placed(Arc<Placed>),
     /// Yields its operand. It records what C would have to write, or would do unasked.
     Retyped(Node, Retyping),
     /// A model supplied this in place of a function.
     Modelled(Option<Arc<Missing>>, Node),
+    /// Yields its body. A value gets the notes, and a refusal for lack of code gets the help.
+    Remarked {
+        body: Node,
+        notes: Vec<Diagnostic>,
+        help: Vec<String>,
+    },
     /// A well-formed operation that cannot be carried out.
     Refuse(Box<Diagnostic>, Option<Arc<Missing>>),
 }
@@ -213,6 +223,16 @@ impl Step {
         }
     }
 
+    /// The source that this step needs, whatever its children do.
+    pub fn via(&self) -> Via {
+        match self {
+            Step::Modelled(..) => Via::Model,
+            Step::Call(_) => Via::Call,
+            Step::Placed(_) => Via::Compiled,
+            _ => Via::Builtin,
+        }
+    }
+
     pub fn children(&self) -> Vec<&Node> {
         match self {
             Step::Constant(_)
@@ -221,6 +241,7 @@ impl Step {
             | Step::Address(..)
             | Step::Register(..)
             | Step::Slot(_)
+            | Step::Placed(_)
             | Step::Refuse(..) => Vec::new(),
             Step::Load { address: a, .. }
             | Step::Member { object: a, .. }
@@ -230,6 +251,7 @@ impl Step {
             | Step::InScratch(a, ..)
             | Step::DynamicCast { object: a, .. }
             | Step::Retyped(a, _)
+            | Step::Remarked { body: a, .. }
             | Step::Modelled(_, a) => vec![a],
             Step::Let { value: a, body: b, .. }
             | Step::Element { base: a, index: b, .. }
@@ -243,6 +265,9 @@ impl Step {
                 state.iter().flat_map(|(_, first, next)| [first, next]).chain([condition, result]).collect()
             }
             Step::Native(_, args, _) => args.iter().collect(),
+            Step::Call(call) => {
+                [&call.function].into_iter().chain(call.arguments.iter().map(|passed| &passed.value)).collect()
+            }
         }
     }
 }

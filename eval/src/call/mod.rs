@@ -1,5 +1,136 @@
 //! Calls of the program's functions.
 
-/// What a stop keeps for calls.
+mod sandbox;
+mod step;
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Mutex, PoisonError};
+
+use offsight_image::SymbolKind;
+use offsight_resolver::{Code, Outcome};
+pub use sandbox::{Block, Changes, MachineCall, MachineResult, PAGE_SIZE, Page, Sandbox};
+pub(crate) use step::CallState;
+
+use crate::memory::{self, PAGE};
+use crate::{Frame, MemoryCause, Process, Registers, refusal};
+
+/// Addresses that no program, allocator or sanitiser is known to use. The sandbox takes those just below.
+const UNUSED: u64 = 0x4f00_0000_0000;
+const GIB: u64 = 1 << 30;
+/// The largest object that can be placed.
+const MAX_PLACED: u64 = 64 << 20;
+
+type Start = fn() -> Outcome<Box<dyn Sandbox>>;
+
+/// What a stop keeps for calls. By default there are none.
 #[derive(Default)]
-pub struct Calls {}
+pub struct Calls {
+    start: Option<Start>,
+    sandbox: Mutex<Option<Box<dyn Sandbox>>>,
+}
+
+impl Calls {
+    /// `start` runs at the first call, and again if its sandbox is lost.
+    pub fn in_sandbox(start: Start) -> Calls {
+        Calls { start: Some(start), sandbox: Mutex::default() }
+    }
+}
+
+impl Process {
+    /// Lends the sandbox to one thread at a time.
+    fn with_sandbox<T>(&self, name: &str, work: impl FnOnce(&mut dyn Sandbox) -> Outcome<T>) -> Outcome<T> {
+        let Some(start) = self.calls.start else {
+            return Err(refusal(Code::NeedsCall, format!("this calls {name}, and calls are turned off"))
+                .help("leave out `--no-calls`, write out what the function computes, or give it a model"));
+        };
+        let mut kept = self.calls.sandbox.lock().unwrap_or_else(PoisonError::into_inner);
+        self.proceed()?;
+        // It is taken out meanwhile, so that a panic drops it.
+        let mut sandbox = match kept.take() {
+            Some(sandbox) => sandbox,
+            None if self.lack_at(0) == Some(MemoryCause::NoProcess) => return Err(memory::no_process("a call")),
+            None => start()?,
+        };
+        let outcome = work(&mut *sandbox);
+        let is_lost = outcome
+            .as_ref()
+            .is_err_and(|error| matches!(error.code, Code::NoSandbox | Code::CallLimit | Code::Cancelled));
+        *kept = (!is_lost).then_some(sandbox);
+        outcome
+    }
+
+    fn lack_at(&self, address: u64) -> Option<MemoryCause> {
+        self.target().read(address, &mut [0]).err().map(|error| error.cause)
+    }
+
+    /// Whether the program has nothing mapped at an address.
+    pub fn is_unmapped(&self, address: u64) -> bool {
+        self.lack_at(address) == Some(MemoryCause::Unmapped)
+    }
+
+    /// Reads the target's memory as it is, and says why when it cannot.
+    pub fn read_unchanged(&self, address: u64, buffer: &mut [u8]) -> Outcome<()> {
+        memory::read(self.target(), address, buffer)
+    }
+
+    /// Room for code that is not the program's, within 2 GiB of `near`. Each result differs from the recent ones.
+    pub fn free_address(&self, near: Option<u64>, size: u64) -> Outcome<u64> {
+        static TAKEN: AtomicU64 = AtomicU64::new(0);
+        let full = || refusal(Code::Limit, format!("there is no room for {size} bytes of code beside the program's"));
+        let size = Some(size).filter(|size| *size <= MAX_PLACED).ok_or_else(full)?.next_multiple_of(PAGE) + PAGE;
+        let offset = TAKEN.fetch_add(size, Ordering::Relaxed);
+        let candidates = match near {
+            None => vec![Some(UNUSED + offset % (512 * GIB))],
+            Some(near) => {
+                let first = (near - near % PAGE).saturating_add(offset % (GIB / 4));
+                let distances = (2..=5).rev().map(|quarters| quarters * GIB / 4);
+                distances
+                    .clone()
+                    .map(|by| first.checked_sub(by))
+                    .chain(distances.map(|by| first.checked_add(by)))
+                    .collect()
+            }
+        };
+        let is_free = |start: &u64| {
+            (1 << 20..(1 << 47) - GIB).contains(start)
+                && (*start..start + size).step_by(PAGE_SIZE).all(|page| self.is_unmapped(page))
+        };
+        candidates.into_iter().flatten().find(is_free).ok_or_else(full)
+    }
+
+    /// The function that a symbol names, as the dynamic linker would find it.
+    pub fn function_address(&self, frame: &Frame, symbol: &str) -> Outcome<Option<u64>> {
+        let modules = self.target().modules().iter().filter(|module| !module.is_device);
+        let found = modules.enumerate().find_map(|(index, module)| {
+            let found =
+                if index == 0 { module.image.symbol_named(symbol) } else { module.image.exported_symbol(symbol) };
+            found
+                .filter(|found| found.kind == SymbolKind::Function)
+                .map(|found| (found.address.wrapping_add(module.bias), found.size == u64::MAX))
+        });
+        let Some((function, true)) = found else { return Ok(found.map(|(address, _)| address)) };
+        let name = format!("the function that chooses `{symbol}`");
+        self.with_sandbox(&name, |sandbox| {
+            let blocks = vec![Block { address: sandbox.next_block(self)?, bytes: Default::default() }];
+            let call = MachineCall { function, ..self.call_in(frame, &name) };
+            Ok(Some(sandbox.call(self, &call, &mut Changes { blocks, ..Changes::default() })?.integers[0]))
+        })
+    }
+
+    /// A call with the state of a frame's thread.
+    fn call_in<'a>(&self, frame: &Frame, name: &'a str) -> MachineCall<'a> {
+        const MXCSR: u32 = 64;
+        const X87_CONTROL: u32 = 65;
+        let registers = self
+            .target()
+            .registers(frame.thread().unwrap_or(0))
+            .filter(|_| !self.target().modules().iter().all(|module| module.is_device));
+        let word = |number| registers.as_ref()?.word(number);
+        MachineCall {
+            name,
+            thread_pointer: word(Registers::FS_BASE),
+            float_controls: (word(MXCSR).map(|bits| bits as u32), word(X87_CONTROL).map(|bits| bits as u16)),
+            ..MachineCall::default()
+        }
+    }
+}

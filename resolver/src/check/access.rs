@@ -314,10 +314,16 @@ impl Checker<'_> {
             return ill_formed("this needs a class object on the left, and a pointer to a member on the right", span);
         };
         let (object, to, mut lets) = (self.upcast(object, class)?, to.get(self.db), Lets::default());
-        if let Kind::Function(_) = to.kind {
-            return Ok(Operand::prvalue(to, self.needs_call("a member function, through a pointer", span), span));
-        }
         let pointer = self.rvalue(pointer)?;
+        if let Kind::Function(signature) = to.kind {
+            if !signature.cv(self.db).contains(object.ty.cv) {
+                return ill_formed("the object is `const`, and the member function is not", span);
+            }
+            let uncalled =
+                Diagnostic::new(Code::IllFormed, "a member function that is bound to an object must be called", span);
+            let bound = Detail::Bound { object: object.step, member: pointer.step };
+            return Ok(Operand::prvalue(to, Arc::new(Step::Refuse(uncalled, None)), span).with(bound));
+        }
         let offset = self.share(pointer.step, &mut lets);
         let null = Diagnostic::new(Code::NullDereference, "the pointer to a member is null", span);
         let index =

@@ -13,7 +13,7 @@ use crate::diagnostic::ill_formed;
 use crate::models::friend_key;
 use crate::names::{self, Namespace};
 use crate::templates::Argument;
-use crate::{Class, Code, Diagnostic, Kind, Missing, Node, Outcome, Step, Type, function};
+use crate::{Class, Code, Diagnostic, Entry, Kind, Missing, Node, Outcome, Step, Type, function};
 
 pub(super) fn callees(found: Found) -> Vec<Callee> {
     let modelled = found.modelled.into_iter().filter(|modelled| modelled.item.is_function()).map(Callee::Modelled);
@@ -114,7 +114,10 @@ impl Checker<'_> {
             );
         }
         let form = if object.is_some() { Form::Method } else { Form::Function };
-        self.resolve(&Call { name: &last.identifier, explicit, object, args, form, span }, &all)
+        let outer = std::mem::replace(&mut self.qualified_call, name.is_qualified().then_some(span));
+        let result = self.resolve(&Call { name: &last.identifier, explicit, object, args, form, span }, &all);
+        self.qualified_call = outer;
+        result
     }
 
     /// Calls a function that the standard library's models keep for the language itself.
@@ -142,10 +145,7 @@ impl Checker<'_> {
         if args.len() < params.len() || args.len() > params.len() && !signature.variadic(self.db) {
             return ill_formed(format!("this function takes {} arguments, not {}", params.len(), args.len()), span);
         }
-        for (arg, param) in args.into_iter().zip(params) {
-            self.convert(arg, *param)?;
-        }
-        Ok(self.result(signature.result(self.db), self.needs_call("a function, through a pointer", span), span))
+        self.call_indirectly(callable, signature, args, span)
     }
 
     /// Argument-dependent lookup.
@@ -193,15 +193,6 @@ impl Checker<'_> {
         }
     }
 
-    pub(super) fn needs_call(&self, what: &str, span: Span) -> Node {
-        let error = Diagnostic::new(
-            Code::NeedsCall,
-            format!("this calls {what}, and offsight cannot run the program's code"),
-            span,
-        );
-        Arc::new(Step::Refuse(error.help("write out what the function computes, or give it a model"), None))
-    }
-
     /// Evaluates the operands first, so that the first fault in the order of evaluation is the one reported.
     fn after_operands(&self, call: &Call<'_>, step: Node) -> Node {
         let operands: Vec<&Operand> =
@@ -209,12 +200,16 @@ impl Checker<'_> {
         operands.into_iter().rfold(step, |rest, operand| Arc::new(Step::Then(operand.step.clone(), rest)))
     }
 
-    fn refusal(&self, call: &Call<'_>, missing: Option<Arc<Missing>>, name: &str) -> Node {
-        let step = match missing {
-            Some(missing) => Arc::new(Step::Refuse(missing.diagnostic(), Some(missing))),
-            None => self.needs_call(&format!("`{name}`"), call.span),
-        };
-        self.after_operands(call, step)
+    fn refusal(&self, call: &Call<'_>, missing: Arc<Missing>) -> Node {
+        self.after_operands(call, Arc::new(Step::Refuse(missing.diagnostic(), Some(missing))))
+    }
+
+    /// The function that a model stands for, if the debug info declares it.
+    fn declared_choice(&mut self, call: &Call<'_>, callees: &[Callee]) -> Option<(Entry, Viable)> {
+        let described: Vec<Callee> =
+            callees.iter().filter(|callee| matches!(callee, Callee::Described(_))).cloned().collect();
+        let best = self.viable(call, &described).and_then(|viable| self.best(call, viable)).ok()??;
+        if let Target::Described(entry) = best.target { Some((entry, best)) } else { None }
     }
 
     pub(super) fn invoke(&mut self, call: &Call<'_>, chosen: Viable, callees: &[Callee]) -> Outcome<Operand> {
@@ -226,13 +221,12 @@ impl Checker<'_> {
                 return ill_formed(format!("`{}` is deleted", function::declarator(db, *entry)), span);
             }
             Target::Described(entry) => {
-                let is_constructor = matches!(call.form, Form::Constructor(_) | Form::Converting);
-                let ty = function::owner(db, *entry)
-                    .filter(|_| is_constructor)
-                    .map_or(function::function(db, *entry).result, Type::from);
-                let missing = self.missing(call, &chosen, &[], ty);
-                let step = self.refusal(call, missing, &function::declarator(db, *entry));
-                return Ok(self.result(ty, step, span));
+                let ty = self.result_type(call, *entry);
+                let is_virtual = self.virtual_slot(call, *entry).is_some();
+                return match (!is_virtual).then(|| self.missing(call, &chosen, &[], ty)).flatten() {
+                    Some(missing) => Ok(self.result(ty, self.refusal(call, missing), span)),
+                    None => self.call_described(call, &chosen, *entry),
+                };
             }
             // The result's type is only in the source.
             Target::Uninstantiated(..) | Target::Builtin => {
@@ -261,12 +255,16 @@ impl Checker<'_> {
             self.missing(call, &chosen, callees, result.ty)
         };
         let partial = missing.clone().filter(|missing| missing.is_partial);
-        let result = match use_models {
-            true => result.map(|step| Arc::new(Step::Modelled(missing, step))),
-            false => {
-                let name = self.describe_target(call, &chosen);
-                let step = self.refusal(call, missing, name.trim_matches('`'));
-                result.map(|_| step)
+        let result = match missing {
+            _ if use_models => result.map(|step| Arc::new(Step::Modelled(missing, step))),
+            Some(missing) => result.map(|_| self.refusal(call, missing)),
+            None if let Some((entry, declared)) = self.declared_choice(call, callees) => {
+                return self.call_described(call, &declared, entry);
+            }
+            None => {
+                let message = format!("the debug info does not declare {}", self.describe_target(call, &chosen));
+                let error = Diagnostic::new(Code::NeedsCall, message, span).help("leave out `--no-models`");
+                result.map(|_| self.after_operands(call, Arc::new(Step::Refuse(error, None))))
             }
         };
         Ok(match (partial, result.bits()) {

@@ -9,7 +9,7 @@ use super::entity::Entity;
 use super::find::Wanted;
 use super::operand::{Detail, Operand};
 use super::overload::{Call, Callee, Form};
-use super::{Checker, Term, modelled};
+use super::{Checker, Term};
 use crate::diagnostic::ill_formed;
 use crate::models::CONSTRUCTOR;
 use crate::{
@@ -136,7 +136,7 @@ impl Checker<'_> {
     fn construct_class(&mut self, class: Class, mut args: Vec<Operand>, form: Form, span: Span) -> Outcome<Operand> {
         let ty = Type::from(class);
         if matches!(&args[..], [only] if self.base_distance(only.ty, ty).is_some()) {
-            return self.upcast(args.remove(0), class).and_then(|object| self.copy(object));
+            return self.sliced(args.remove(0), class).and_then(|object| self.copy(object));
         }
         if let Some(made) = self.by_constructor(class, args.clone(), form, span)? {
             return Ok(made);
@@ -164,41 +164,6 @@ impl Checker<'_> {
             }
             None => ty.elements(self.db).is_some(),
         }
-    }
-
-    /// A copy of a class object. Nothing is ever written, so the object can stand for its own copy,
-    /// unless a copy constructor of the program's would make the copy differ.
-    pub(super) fn copy(&mut self, object: Operand) -> Outcome<Operand> {
-        let is_elided = object.category == crate::Category::Prvalue || self.frame.is_some();
-        let step = match self.with_copy_constructor(object.ty, 0).filter(|_| !is_elided) {
-            Some(class) => {
-                self.needs_call(&format!("the copy constructor of `{}`", self.spell(class.into())), object.span)
-            }
-            None => object.step,
-        };
-        Ok(Operand::prvalue(object.ty.unqualified(), step, object.span))
-    }
-
-    fn with_copy_constructor(&self, ty: Type, depth: u32) -> Option<Class> {
-        let db = self.db;
-        if let Some((element, _)) = ty.elements(db) {
-            return self.with_copy_constructor(element, depth);
-        }
-        let class = ty.class().filter(|class| modelled::sections_of(db, *class).is_empty())?;
-        let copies = |entry: &Entry| {
-            function::function(db, *entry)
-                .params
-                .first()
-                .and_then(|param| param.referent(db))
-                .is_some_and(|param| param.same_unqualified(db, ty))
-        };
-        if depth > 6 || self.declared_constructors(class, false).iter().any(copies) {
-            return Some(class);
-        }
-        let layout = class.layout(db)?;
-        let mut parts =
-            layout.bases.iter().map(|base| base.class.into()).chain(layout.fields.iter().map(|field| field.ty));
-        parts.find_map(|part| self.with_copy_constructor(part, depth + 1))
     }
 
     fn object(&self, ty: Type, stores: Vec<Store>, span: Span) -> Outcome<Operand> {

@@ -77,7 +77,7 @@ impl Checker<'_> {
         (takes_temporaries || built.is_lvalue()).then_some(Conversion { rank: Rank::User, to, built: Some(built) })
     }
 
-    /// Carries a conversion out. Nothing is ever written, so a scalar that a reference binds to stays a value.
+    /// Carries a conversion out. A scalar that a reference binds to stays a value, until a call needs its address.
     pub(super) fn apply(&mut self, from: Operand, conversion: Conversion) -> Outcome<Operand> {
         let target = conversion.to.without_reference(self.db);
         match (conversion.built, conversion.to.referent(self.db)) {
@@ -88,8 +88,8 @@ impl Checker<'_> {
             (None, Some(_)) => {
                 self.standard_convert(from, target).map(|bound| Operand { ty: bound.ty.qualified(target.cv), ..bound })
             }
-            (None, None) if target.class().is_some() => {
-                self.standard_convert(from, target).and_then(|object| self.copy(object))
+            (None, None) if let Some(class) = target.class() => {
+                self.sliced(from, class).and_then(|object| self.copy(object))
             }
             (None, None) => self.standard_convert(from, target),
         }

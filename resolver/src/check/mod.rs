@@ -9,6 +9,7 @@ mod cast;
 mod complete;
 mod conditional;
 mod construct;
+mod copy;
 mod deduce;
 mod display;
 mod entity;
@@ -16,6 +17,7 @@ mod find;
 mod implicit;
 mod inline;
 mod intrinsic;
+mod invoke;
 mod literal;
 mod modelled;
 mod operand;
@@ -65,6 +67,8 @@ struct Checker<'a> {
     enums_are_fixed: bool,
     met_unclear_enum: bool,
     met_function: bool,
+    /// The call being resolved, if it names its function with a qualifier and so is not virtual.
+    qualified_call: Option<Span>,
     /// The offsets of members that took `<` for template arguments and turned out to be data.
     data_members: Vec<u32>,
 }
@@ -83,6 +87,7 @@ impl<'a> Checker<'a> {
             enums_are_fixed: false,
             met_unclear_enum: false,
             met_function: false,
+            qualified_call: None,
             data_members: Vec::new(),
         }
     }

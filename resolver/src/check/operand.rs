@@ -39,6 +39,11 @@ pub(super) enum Detail {
     Length(Node),
     /// A proxy, with the operation that made it.
     Partial(Arc<Missing>),
+    /// `object.*member` for a member function: the object's address, and the pointer's bits.
+    Bound {
+        object: Node,
+        member: Node,
+    },
 }
 
 impl Operand {

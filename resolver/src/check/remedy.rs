@@ -67,7 +67,7 @@ fn is_plain(operand: &Operand) -> bool {
     for _ in 0..MAX_PARTS {
         match pending.pop().map(|step| &**step) {
             None => return operand.items().is_none() && (operand.ty.class().is_none() || operand.is_lvalue()),
-            Some(Step::Modelled(..) | Step::Refuse(..)) => return false,
+            Some(Step::Modelled(..) | Step::Call(_) | Step::Refuse(..)) => return false,
             Some(step) => pending.extend(step.children()),
         }
     }

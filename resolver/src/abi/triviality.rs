@@ -1,0 +1,98 @@
+//! Which classes the Itanium C++ ABI calls non-trivial for the purposes of calls, and which can be copied as bytes.
+
+use gimli::constants::*;
+
+use super::Unpassable;
+use super::classify::real_layout;
+use crate::{Class, Db, Entry, Kind, Type, function};
+
+/// How many bases and members are examined.
+const MAX_PARTS: usize = 1 << 14;
+
+/// What a class declares itself, whatever its bases and members do.
+#[derive(Clone, Copy, Default, PartialEq)]
+struct SpecialMembers {
+    provides_copy: bool,
+    provides_destructor: bool,
+    cannot_be_copied: bool,
+}
+
+#[salsa::tracked(returns(copy))]
+fn special_members(db: &dyn Db, class: Class, definition: Entry) -> SpecialMembers {
+    let (mut found, mut declared, mut deleted, mut assigns_by_move) = (SpecialMembers::default(), 0, 0, false);
+    for method in definition.die(db).children_with(|tag| tag == DW_TAG_subprogram) {
+        let name = method.name().unwrap_or_default();
+        let is_provided = !method.is_artificial()
+            && !method.flag(DW_AT_deleted)
+            && method.unsigned(DW_AT_defaulted) != Some(DW_DEFAULTED_in_class.0.into());
+        if name.starts_with('~') {
+            found.provides_destructor |= is_provided;
+        } else if name == class.name(db) || name == "operator=" {
+            let function = function::function(db, Entry::of(db, definition.module(db), &method));
+            let is_own = |param: &Type| param.referent(db).is_some_and(|to| to.same_unqualified(db, class.into()));
+            match &function.params[..] {
+                [param] if is_own(param) && !function.is_template && name == "operator=" => {
+                    assigns_by_move |= matches!(param.kind, Kind::RvalueReference(_)) && !method.is_artificial();
+                }
+                [param] if is_own(param) && !function.is_template => {
+                    found.provides_copy |= is_provided;
+                    declared += 1;
+                    deleted += u32::from(function.is_deleted);
+                }
+                _ => {}
+            }
+        }
+    }
+    SpecialMembers { cannot_be_copied: declared == deleted && (declared > 0 || assigns_by_move), ..found }
+}
+
+/// Whether `decide` says yes of the class or of any base or member. `Some(false)` passes over a class's parts.
+fn any_part(db: &dyn Db, class: Class, decide: impl Fn(Class, Entry) -> Option<bool>) -> Result<bool, Unpassable> {
+    let (mut pending, mut seen, mut unknown) = (vec![class], rustc_hash::FxHashSet::default(), None);
+    while let Some(part) = pending.pop() {
+        if seen.len() > MAX_PARTS {
+            return Err(Unpassable::Unsupported(class.into(), "it has too many parts"));
+        } else if !seen.insert(part) {
+            continue;
+        }
+        let layout = match real_layout(db, part) {
+            Ok(layout) => layout,
+            Err(lack) => {
+                unknown = Some(lack);
+                continue;
+            }
+        };
+        let verdict = layout.definition.map_or(Some(part.name(db) == "basic_string"), |entry| decide(part, entry));
+        match verdict {
+            Some(true) => return Ok(true),
+            Some(false) => continue,
+            None => pending.extend(layout.bases.iter().map(|base| base.class)),
+        }
+        for field in &layout.fields {
+            let innermost = std::iter::successors(Some(field.ty), |ty| Some(ty.elements(db)?.0)).last();
+            pending.extend(innermost.and_then(Type::class));
+        }
+    }
+    unknown.map_or(Ok(false), Err)
+}
+
+/// Whether an object must keep its address, so that a call passes and returns it by a hidden pointer.
+pub(crate) fn is_passed_by_address(db: &dyn Db, class: Class) -> Result<bool, Unpassable> {
+    any_part(db, class, |part, definition| {
+        // clang says so itself. For g++ it follows from the members.
+        if let Some(stated) = definition.die(db).unsigned(DW_AT_calling_convention) {
+            return Some(stated == DW_CC_pass_by_reference.0.into());
+        }
+        let own = special_members(db, part, definition);
+        (own != SpecialMembers::default() || part.has_vtable(db)).then_some(true)
+    })
+}
+
+/// Whether a copy has the same bytes. One with a vtable need not: the original may be part of a larger object.
+pub(crate) fn copies_bitwise(db: &dyn Db, class: Class) -> bool {
+    let differs = any_part(db, class, |part, definition| {
+        let own = special_members(db, part, definition);
+        (own.provides_copy || own.cannot_be_copied || part == class && part.has_vtable(db)).then_some(true)
+    });
+    matches!(differs, Ok(false))
+}

@@ -1,0 +1,194 @@
+//! Turns a call of the program's own code into a step that runs it.
+
+use std::sync::Arc;
+
+use offsight_grammar::{Arithmetic, BinaryOp, Span};
+
+use super::Checker;
+use super::implicit::Conversion;
+use super::operand::{Detail, Lets, Operand};
+use super::overload::{Call, Form, Viable};
+use crate::abi::{self, Arranger, Convention, Unpassable};
+use crate::diagnostic::ill_formed;
+use crate::scalar::Properties;
+use crate::types::Signature;
+use crate::{Code, Diagnostic, Entry, Kind, Node, Outcome, Retyping, Step, Type, function, plan};
+
+/// An argument after conversion: the parameter's type, and the step that yields what is passed.
+type Prepared = (Type, Node);
+
+/// `&x` of a variable in a register is no address of the program's, but a callee can be given one.
+fn without_address_check(step: &Node) -> Node {
+    match &**step {
+        Step::InProgram(address, _) => address.clone(),
+        Step::Retyped(inner, how @ Retyping::Cast(_)) => plan::retyped(without_address_check(inner), *how),
+        _ => step.clone(),
+    }
+}
+
+impl Checker<'_> {
+    fn unpassable(&self, cause: Unpassable, span: Span) -> Node {
+        let error = match cause {
+            Unpassable::Incomplete(ty) => self.incomplete(ty, span),
+            Unpassable::Unsupported(ty, why) => {
+                Diagnostic::new(Code::Unsupported, format!("a call cannot pass `{}`: {why}", self.spell(ty)), span)
+            }
+        };
+        Arc::new(Step::Refuse(error, None))
+    }
+
+    fn prepare(&mut self, from: Operand, conversion: Conversion) -> Outcome<Prepared> {
+        let (db, param) = (self.db, conversion.to);
+        let step = match (param.referent(db), param.class()) {
+            (Some(target), _) => {
+                let mut bound = self.apply(from, conversion)?;
+                if let Some(class) = target.class() {
+                    bound = if target.cv.is_const { bound } else { self.unshared(bound)? };
+                    bound = self.upcast(bound, class)?;
+                }
+                self.materialise(bound)?.step
+            }
+            (_, Some(class)) => self.parameter_object(conversion.built.unwrap_or(from), class)?,
+            _ if matches!(param.kind, Kind::Vector(..) | Kind::Opaque(_)) && from.ty.same_unqualified(db, param) => {
+                from.step
+            }
+            _ => {
+                let value = self.apply(from, conversion).and_then(|value| self.rvalue(value))?;
+                if param.pointee(db).is_some() { without_address_check(&value.step) } else { value.step }
+            }
+        };
+        Ok((param, step))
+    }
+
+    /// An argument for `...`, after the default promotions.
+    fn prepare_variadic(&mut self, from: Operand) -> Outcome<Prepared> {
+        let ty = match self.promoted_type(&from) {
+            _ if from.ty.kind == Kind::Void => return ill_formed("this has no value to pass", from.span),
+            Some(Arithmetic::Float) => Arithmetic::Double.into(),
+            Some(promoted) => promoted.into(),
+            None => from.ty.decayed(self.db),
+        };
+        self.prepare(from, Conversion::new(super::standard::Rank::Ellipsis, ty))
+    }
+
+    fn arrange(
+        &mut self,
+        arranger: Result<Arranger, Unpassable>,
+        name: String,
+        function: Node,
+        arguments: Vec<Prepared>,
+        span: Span,
+    ) -> Node {
+        self.met_function = true;
+        let arranged = arranger.and_then(|mut arranger| {
+            arguments.into_iter().try_for_each(|(ty, value)| arranger.argument(self.db, ty, value))?;
+            Ok(Arc::new(Step::Call(Box::new(arranger.finish(name, function, span)))))
+        });
+        arranged.unwrap_or_else(|cause| self.unpassable(cause, span))
+    }
+
+    /// The slot in the vtable that a call goes through. A qualified name calls the function itself.
+    pub(super) fn virtual_slot(&self, call: &Call<'_>, entry: Entry) -> Option<u64> {
+        let is_qualified = matches!(call.form, Form::Method) && self.qualified_call == Some(call.span);
+        function::function(self.db, entry).vtable_index.filter(|_| !is_qualified)
+    }
+
+    /// What a call of the function yields. Only its definition knows a deduced type.
+    pub(super) fn result_type(&self, call: &Call<'_>, entry: Entry) -> Type {
+        let db = self.db;
+        let declared = function::function(db, entry).result;
+        let is_deduced = std::iter::successors(Some(declared), |ty| ty.referent(db).or(ty.pointee(db)))
+            .any(|ty| matches!(ty.kind, Kind::Opaque(opaque) if opaque.name(db).contains("auto")));
+        match function::owner(db, entry) {
+            Some(class) if matches!(call.form, Form::Constructor(_) | Form::Converting) => class.into(),
+            _ if is_deduced => abi::definition(db, entry).map_or(declared, |code| function::function(db, code).result),
+            _ => declared,
+        }
+    }
+
+    /// Calls a function that is virtual or has code.
+    pub(super) fn call_described(&mut self, call: &Call<'_>, chosen: &Viable, entry: Entry) -> Outcome<Operand> {
+        let (db, span, ty) = (self.db, call.span, self.result_type(call, entry));
+        let own = function::function(db, entry);
+        let constructed = ty.class().filter(|_| matches!(call.form, Form::Constructor(_) | Form::Converting));
+        let is_member = own.object.is_some() && constructed.is_none();
+        let objects = usize::from(call.split(is_member).0.is_some());
+        let (mut lets, mut arguments) = (Lets::default(), Vec::new());
+        for (index, (operand, conversion)) in call.operands().cloned().zip(&chosen.conversions).enumerate() {
+            match index.checked_sub(objects).map(|index| own.params.get(index)) {
+                // The object of a static member is evaluated, and no more.
+                None if !is_member => drop(self.share(operand.step, &mut lets)),
+                None => {
+                    let (this, address) = self.prepare(operand, conversion.clone())?;
+                    arguments.push((this, self.share(address, &mut lets)));
+                }
+                Some(Some(param)) => {
+                    arguments.push(self.prepare(operand, Conversion { to: *param, ..conversion.clone() })?)
+                }
+                Some(None) => arguments.push(self.prepare_variadic(operand)?),
+            }
+        }
+        let function = match self.virtual_slot(call, entry).zip(arguments.first()) {
+            Some((slot, (_, this))) => {
+                let vtable = plan::load_word(this.clone(), span);
+                plan::load_word(plan::member(vtable, slot.wrapping_mul(8), None), span)
+            }
+            None => match abi::entrance(db, entry, span) {
+                Ok(address) => address,
+                Err(refusal) => return Ok(self.result(ty, Arc::new(Step::Refuse(refusal, None)), span)),
+            },
+        };
+        let convention = Convention::of(entry.realm(db));
+        let arranger = match constructed {
+            Some(class) => Arranger::constructing(db, convention, class),
+            None => Arranger::returning(db, convention, ty),
+        };
+        let step = self.arrange(arranger, format!("`{}`", function::declarator(db, entry)), function, arguments, span);
+        Ok(self.result(ty, lets.around(step), span))
+    }
+
+    /// Calls a function by its address, or a member function that `.*` has bound to an object.
+    pub(super) fn call_indirectly(
+        &mut self,
+        callable: Operand,
+        signature: Signature,
+        args: Vec<Operand>,
+        span: Span,
+    ) -> Outcome<Operand> {
+        let (db, mut lets, mut arguments) = (self.db, Lets::default(), Vec::new());
+        let function = match callable.detail.clone() {
+            Detail::Bound { object, member } => {
+                let (this, function) = self.dispatch_member(object, member, &mut lets, span);
+                arguments.push((Type::VOID.pointer(db), this));
+                function
+            }
+            _ => self.rvalue(callable)?.step,
+        };
+        for (index, arg) in args.into_iter().enumerate() {
+            arguments.push(match signature.params(db).get(index) {
+                Some(param) => match self.implicit(&arg, *param, true) {
+                    Some(conversion) => self.prepare(arg, conversion)?,
+                    None => return self.convert(arg, *param),
+                },
+                None => self.prepare_variadic(arg)?,
+            });
+        }
+        let arranger = Arranger::returning(db, Convention::of(self.realm()), signature.result(db));
+        let function = Arc::new(Step::NonNull(function, span));
+        let step = self.arrange(arranger, "the function behind the pointer".into(), function, arguments, span);
+        Ok(self.result(signature.result(db), lets.around(step), span))
+    }
+
+    /// A pointer to a member function holds the code's address, or one more than its offset in the vtable.
+    /// After that comes what to add to `this`. Returns `this` and the code's address.
+    fn dispatch_member(&mut self, object: Node, member: Node, lets: &mut Lets, span: Span) -> (Node, Node) {
+        let (wide, word) = (Arithmetic::UnsignedInt128, Arithmetic::UnsignedLong);
+        let (object, member) = (self.share(object, lets), self.share(member, lets));
+        let high = plan::binary(BinaryOp::Shr, wide, member.clone(), plan::constant((word.size() * 8).into()), span);
+        let this = self.share(plan::element(object, plan::convert(wide, word, high, span), 1), lets);
+        let low = plan::convert(wide, word, member, span);
+        let slot = plan::member(plan::element(plan::load_word(this.clone(), span), low.clone(), 1), u64::MAX, None);
+        let is_virtual = plan::binary(BinaryOp::BitAnd, word, low.clone(), plan::constant(1), span);
+        (this, plan::choose(is_virtual, plan::load_word(slot, span), low))
+    }
+}

@@ -1,0 +1,199 @@
+//! Runs one call to its end, and serves the faults and traps on the way.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::Signal;
+use offsight_eval::{MachineCall, MachineResult, Page, Process};
+use offsight_resolver::{Code, Outcome};
+
+use super::hooks::Hook;
+use super::layout::{MIB, NO_THREAD, PAGE, STACK, STACK_SIZE, TOP, page_of};
+use super::machine::Machine;
+use super::tracee::{State, Stop};
+use super::{pages, stub};
+
+/// The processor time of one call. Waiting for the target's memory does not count, so there is a second limit.
+const MAX_PROCESSOR_TIME: Duration = Duration::from_secs(2);
+const MAX_TIME: Duration = Duration::from_secs(30);
+const MAX_RESIDENT: u64 = 1024 * MIB;
+const MAX_WRITTEN: u64 = 128 * MIB;
+const STACK_GROWTH: u64 = 4 * PAGE;
+/// A fault that the kernel gives no address for.
+pub const SI_KERNEL: i32 = 0x80;
+
+const DEFAULT_MXCSR: u32 = 0x1f80;
+const DEFAULT_X87_CONTROL: u16 = 0x37f;
+/// MXCSR's bits that every processor has, without those that record exceptions.
+const MXCSR_CONTROLS: u32 = 0xffc0;
+
+pub struct Execution<'a> {
+    pub machine: &'a mut Machine,
+    pub process: &'a Process,
+    pub call: &'a MachineCall<'a>,
+    pub written: &'a mut BTreeMap<u64, Arc<Page>>,
+    pub stack: Range<u64>,
+    /// How far down the stack is mapped.
+    stack_floor: u64,
+    /// Where the call's allocations start.
+    pub heap: u64,
+    pub state: State,
+    /// The call has failed, and the program's runtime is being asked why.
+    pub is_explaining: bool,
+    started: (Instant, Duration),
+}
+
+fn wide(words: &[u32]) -> u128 {
+    words.iter().take(4).rfold(0, |bits, word| bits << 32 | u128::from(*word))
+}
+
+impl<'a> Execution<'a> {
+    pub fn new(
+        machine: &'a mut Machine,
+        process: &'a Process,
+        call: &'a MachineCall<'a>,
+        written: &'a mut BTreeMap<u64, Arc<Page>>,
+        stack: u64,
+        heap: u64,
+    ) -> Execution<'a> {
+        let (state, started) = (machine.blank, (Instant::now(), machine.tracee.processor_time()));
+        let stack_floor = if stack == STACK.start { stack } else { stack + STACK_SIZE };
+        let stack = stack..stack + STACK_SIZE;
+        Execution { machine, process, call, written, stack, stack_floor, heap, state, is_explaining: false, started }
+    }
+
+    pub fn used_stack(&self) -> Range<u64> {
+        self.stack_floor..self.stack.end
+    }
+
+    pub fn run(&mut self) -> Outcome<MachineResult> {
+        let (call, floats) = (self.call, &mut self.state.floats);
+        floats.mxcsr = call.float_controls.0.map_or(DEFAULT_MXCSR, |own| own & MXCSR_CONTROLS);
+        floats.cwd = call.float_controls.1.unwrap_or(DEFAULT_X87_CONTROL);
+        for (index, word) in floats.xmm_space.iter_mut().take(call.vectors.len() * 4).enumerate() {
+            *word = (call.vectors[index / 4] >> (index % 4 * 32)) as u32;
+        }
+        self.state.registers.fs_base = call.thread_pointer.filter(|base| (1..TOP).contains(base)).unwrap_or(NO_THREAD);
+        self.state.registers.rax = call.vector_count.into();
+        self.enter(call.function, call.integers, &call.stack, self.stack.end - 64)?;
+        let State { registers, floats } = &self.state;
+        Ok(MachineResult {
+            integers: [registers.rax, registers.rdx],
+            vectors: [0, 4].map(|at| wide(&floats.xmm_space[at..])),
+            x87: [0, 4].map(|at| wide(&floats.st_space[at..]) & u128::MAX >> 48),
+        })
+    }
+
+    /// Runs a function until it returns, with its stack below `top`.
+    pub fn enter(&mut self, function: u64, integers: [u64; 6], on_stack: &[u8], top: u64) -> Outcome<()> {
+        let arguments = page_of(top.saturating_sub(on_stack.len() as u64)).max(self.stack.start + PAGE);
+        self.grow_stack(arguments - 8)?;
+        self.machine.tracee.write(&[(arguments - 8, &stub::RETURN.to_le_bytes()), (arguments, on_stack)])?;
+        let r = &mut self.state.registers;
+        [r.rdi, r.rsi, r.rdx, r.rcx, r.r8, r.r9] = integers;
+        (r.rip, r.rsp) = (function, arguments - 8);
+        while !self.advance()? {}
+        Ok(())
+    }
+
+    fn is_late(&self) -> bool {
+        let elapsed = self.started.0.elapsed();
+        elapsed > MAX_TIME
+            || elapsed > MAX_PROCESSOR_TIME
+                && self.machine.tracee.processor_time().saturating_sub(self.started.1) > MAX_PROCESSOR_TIME
+    }
+
+    /// Runs to the next stop, or for one instruction.
+    pub fn resume(&mut self, is_single: bool) -> Outcome<Stop> {
+        self.process.proceed()?;
+        if self.is_late() {
+            return Err(self
+                .failure(Code::CallLimit, "did not return in time")
+                .help("a call may take 2 s of processor time, and 30 s in all"));
+        }
+        let is_overdue = || self.process.monitor.is_cancelled() || self.is_late();
+        let stop;
+        (stop, self.state) = self.machine.tracee.resume(self.state, is_single, is_overdue)?;
+        Ok(stop)
+    }
+
+    /// Returns whether the function has returned.
+    fn advance(&mut self) -> Outcome<bool> {
+        match self.resume(false)? {
+            Stop::Interrupted => {}
+            Stop::SystemCall => self.system_call()?,
+            Stop::Fault(Signal::SIGTRAP, ..) if self.state.registers.rip == stub::RETURN + 1 => return Ok(true),
+            Stop::Fault(Signal::SIGTRAP, ..) => self.trap()?,
+            Stop::Fault(Signal::SIGSEGV, reason, address) if reason != SI_KERNEL => self.page_fault(address)?,
+            Stop::Fault(signal, reason, _) => return Err(self.signalled(signal, reason)),
+        }
+        Ok(false)
+    }
+
+    fn trap(&mut self) -> Outcome<()> {
+        let address = self.state.registers.rip.wrapping_sub(1);
+        self.state.registers.rip = address;
+        match self.machine.pages.hooks.at(address) {
+            Some(Hook::Jump(to)) => self.state.registers.rip = to,
+            Some(hook) => return Err(self.ended(hook)),
+            None if address == stub::OUT_OF_MEMORY => return Err(self.out_of_memory()),
+            None => return Err(self.failure(Code::CallFault, "reached a breakpoint instruction")),
+        }
+        Ok(())
+    }
+
+    fn grow_stack(&mut self, address: u64) -> Outcome<()> {
+        if address < self.stack_floor {
+            let floor = address - address % STACK_GROWTH;
+            self.machine.pages.map_for_block(&self.machine.tracee, floor..self.stack_floor)?;
+            self.stack_floor = floor;
+        }
+        Ok(())
+    }
+
+    pub fn page_fault(&mut self, address: u64) -> Outcome<()> {
+        let (page, process) = (page_of(address), self.process);
+        let Machine { tracee, pages, .. } = &mut *self.machine;
+        if (self.stack.start..self.stack_floor).contains(&address) {
+            self.grow_stack(address)
+        } else if pages.resident_bytes() > MAX_RESIDENT {
+            Err(self.failure(Code::CallLimit, "read more than 1 GiB of the program's memory"))
+        } else if pages.writable_bytes() > MAX_WRITTEN {
+            Err(self.failure(Code::CallLimit, "wrote more than 128 MiB of the program's memory"))
+        } else if pages.is_resident(page) && !pages.is_writable(page) && !pages::is_constant(process, page) {
+            pages.allow_writes(tracee, process, page)
+        } else if pages.is_resident(page) {
+            Err(self.failure(Code::CallFault, format!("wrote to the constant memory at {address:#x}")))
+        } else if pages.fetch(tracee, process, page)? {
+            Ok(())
+        } else if self.state.registers.rip == stub::REALLOC_COPY && process.is_unmapped(address) {
+            self.state.registers.rcx = 0;
+            Ok(())
+        } else {
+            Err(self.lacks_memory(address))
+        }
+    }
+
+    /// Memory as the function sees it.
+    pub fn read(&self, address: u64, buffer: &mut [u8]) -> Option<()> {
+        let in_copy = self.machine.tracee.read(&mut [(address, buffer)]).ok();
+        in_copy.or_else(|| self.process.read_unchanged(address, buffer).ok())
+    }
+
+    pub fn word(&self, address: u64) -> Option<u64> {
+        let mut bytes = [0; 8];
+        self.read(address, &mut bytes).map(|()| u64::from_le_bytes(bytes))
+    }
+
+    /// The start of a text that ends with a zero, or after `length` bytes.
+    pub fn text(&self, address: u64, length: u64) -> String {
+        const MAX_TEXT: u64 = 1000;
+        let byte = |offset: u64| {
+            let mut byte = [0];
+            self.read(address.wrapping_add(offset), &mut byte).and(Some(byte[0]).filter(|byte| *byte != 0))
+        };
+        String::from_utf8_lossy(&(0..length.min(MAX_TEXT)).map_while(byte).collect::<Vec<u8>>()).into_owned()
+    }
+}

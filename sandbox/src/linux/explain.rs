@@ -1,0 +1,130 @@
+//! Says why a call failed, and where.
+
+use nix::sys::signal::Signal;
+use offsight_eval::PAGE_SIZE;
+use offsight_image::{demangle, is_runtime_library};
+use offsight_resolver::{Code, Diagnostic};
+
+use super::execution::Execution;
+use super::hooks::Hook;
+use super::layout::{CODE, MIB, NO_THREAD, PAGE, page_of};
+use crate::refusal;
+
+/// An address this close to zero is a member or an element of a null pointer.
+const NEAR_NULL: u64 = 16 * PAGE;
+const FPE_INTDIV: i32 = 1;
+
+impl Execution<'_> {
+    /// The function that holds an address, with its line.
+    fn place(&self, address: u64) -> Option<String> {
+        let mut placed = self.call.placed.iter().flat_map(|code| &code.functions);
+        if let Some((_, name)) = placed.find(|(range, _)| range.contains(&address)) {
+            return Some(format!("`{}`", demangle(name)));
+        } else if page_of(address) == CODE {
+            return Some("the sandbox's allocator".into());
+        }
+        let (_, module) = self.process.module_at(address)?;
+        let (image, file) = (&module.image, module.image.file_name());
+        let function = self.process.symbol_at(address).map(|(symbol, _)| demangle(symbol.name));
+        let info = (!is_runtime_library(&file)).then(|| image.debug_info().ok()).flatten();
+        let line = info.and_then(|info| info.line_at(address.wrapping_sub(module.bias)));
+        let line = line.and_then(|line| Some(format!(" at {}:{}", line.file.file_name()?.display(), line.line)));
+        Some(format!("`{}`{}", function.as_deref().unwrap_or(&file), line.unwrap_or_default()))
+    }
+
+    fn failure_at(&self, code: Code, what: impl std::fmt::Display, address: Option<u64>) -> Box<Diagnostic> {
+        let place = address.and_then(|address| self.place(address)).map(|place| format!(", in {place}"));
+        refusal(code, format!("{} {what}{}", self.call.name, place.unwrap_or_default()))
+    }
+
+    /// `what` continues a sentence about the function that was called.
+    pub fn failure(&self, code: Code, what: impl std::fmt::Display) -> Box<Diagnostic> {
+        self.failure_at(code, what, Some(self.state.registers.rip))
+    }
+
+    /// The call instruction, when a function has just been entered.
+    fn caller(&self) -> Option<u64> {
+        self.word(self.state.registers.rsp)
+            .map(|after| after.wrapping_sub(1))
+            .filter(|address| page_of(*address) != CODE)
+    }
+
+    pub fn out_of_memory(&self) -> Box<Diagnostic> {
+        self.failure_at(Code::CallLimit, "allocated more than 256 MiB", None)
+    }
+
+    pub fn signalled(&self, signal: Signal, reason: i32) -> Box<Diagnostic> {
+        let fault = |what: &str| self.failure(Code::CallFault, what);
+        let mut instruction = [0; 2];
+        match signal {
+            Signal::SIGFPE if reason == FPE_INTDIV => fault("divided by zero, or overflowed a division"),
+            Signal::SIGFPE => fault("raised a floating-point exception that the program has enabled"),
+            Signal::SIGILL
+                if self.read(self.state.registers.rip, &mut instruction).is_some() && instruction == [0x0f, 0x0b] =>
+            {
+                fault("reached a trap instruction")
+            }
+            Signal::SIGILL => fault("reached an instruction that this processor lacks")
+                .help("evaluate it on a processor like the one that the program ran on"),
+            Signal::SIGSYS => self.failure_at(Code::SystemCall, "made a system call through the vsyscall page", None),
+            Signal::SIGSEGV | Signal::SIGBUS => {
+                fault("used an invalid or misaligned address").help("a pointer may be corrupt or not yet initialised")
+            }
+            _ => fault(&format!("raised {signal}")),
+        }
+    }
+
+    pub fn lacks_memory(&self, address: u64) -> Box<Diagnostic> {
+        let registers = &self.state.registers;
+        let is_jump = address == registers.rip;
+        let fault = |what: String| {
+            self.failure_at(Code::CallFault, what, if is_jump { self.caller() } else { Some(registers.rip) })
+        };
+        if (self.stack.start - 512 * MIB..self.stack.start).contains(&address)
+            && registers.rsp < self.stack.start + PAGE
+        {
+            return self.failure(Code::CallLimit, "overflowed its stack of 8 MiB").help("it may recurse without end");
+        } else if address.abs_diff(NO_THREAD) < 128 * MIB {
+            return fault("used thread-local storage, and no thread's is known".into());
+        } else if address < NEAR_NULL && self.process.is_unmapped(address) {
+            return fault(if is_jump {
+                "called a null pointer".into()
+            } else {
+                format!("dereferenced a null pointer, at {address:#x}")
+            });
+        } else if self.process.is_unmapped(address) {
+            let verb = if is_jump { "jumped to" } else { "used" };
+            return fault(format!("{verb} the address {address:#x}, where the program has nothing mapped"))
+                .help("a pointer may be dangling, or the function may need the kernel's clock");
+        }
+        let lack = self.process.read_unchanged(address, &mut [0]);
+        match lack.and_then(|()| self.process.read_unchanged(page_of(address), &mut [0; PAGE_SIZE])) {
+            Ok(()) => fault(format!("used the address {address:#x}, which the sandbox cannot map")),
+            Err(mut cause) => {
+                cause.message =
+                    self.failure(cause.code, "needs memory that the target lacks").message + ": " + &cause.message;
+                cause
+            }
+        }
+    }
+
+    fn assertion(&self, text: u64, file: u64, line: u64) -> Box<Diagnostic> {
+        let (text, file) = (self.text(text, u64::MAX), self.text(file, u64::MAX));
+        self.failure_at(Code::CallFault, format!("failed the assertion `{text}` at {file}:{}", line as u32), None)
+    }
+
+    /// The function has entered one that would end the program.
+    pub fn ended(&mut self, hook: Hook) -> Box<Diagnostic> {
+        let (r, caller) = (self.state.registers, self.caller());
+        match hook {
+            Hook::Assert => self.assertion(r.rdi, r.rsi, r.rdx),
+            Hook::LibraryAssert => self.assertion(r.rcx, r.rdi, r.rsi),
+            Hook::End(what) => self.failure_at(Code::CallFault, what, caller),
+            Hook::Terminate | Hook::Jump(_) => match self.current_exception() {
+                Some((name, Some(what))) => self.failure_at(Code::Exception, format!("threw `{name}`: {what}"), None),
+                Some((name, None)) => self.failure_at(Code::Exception, format!("threw `{name}`"), None),
+                None => self.failure_at(Code::CallFault, "called `std::terminate`", caller),
+            },
+        }
+    }
+}

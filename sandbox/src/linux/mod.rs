@@ -1,0 +1,15 @@
+//! The sandbox on x86-64 Linux.
+
+mod confine;
+mod exception;
+mod execution;
+mod explain;
+mod hooks;
+mod layout;
+mod machine;
+mod pages;
+mod stub;
+mod system_call;
+mod tracee;
+
+pub use machine::Machine;

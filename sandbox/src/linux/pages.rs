@@ -1,0 +1,216 @@
+//! The scratch process's copy of the target's memory.
+//!
+//! Pages arrive read-only. A first write faults and makes its page writable, so only those pages need to be
+//! compared after a call, and put back before the next.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use offsight_eval::{Block, LoadedModule, PAGE_SIZE, Page, Process};
+use offsight_resolver::Outcome;
+use rustc_hash::FxHashSet;
+
+use super::hooks::Hooks;
+use super::layout::{CODE, MIB, PAGE, STACK, TOP, page_of};
+use super::tracee::Tracee;
+use crate::no_sandbox;
+
+/// How much is fetched around a fault, and ahead of a scan.
+const NEARBY: u64 = 64 << 10;
+const AHEAD: u64 = MIB;
+
+type Written = BTreeMap<u64, Arc<Page>>;
+
+struct Writable {
+    original: Arc<Page>,
+    /// `None` from the start of a call until its writes are collected.
+    held: Option<Arc<Page>>,
+}
+
+#[derive(Default)]
+pub struct Pages {
+    pub hooks: Hooks,
+    resident: FxHashSet<u64>,
+    writable: BTreeMap<u64, Writable>,
+    /// The pages that are mapped for blocks outside the heap.
+    for_blocks: FxHashSet<u64>,
+}
+
+fn pages_in(range: Range<u64>) -> impl Iterator<Item = u64> {
+    range.step_by(PAGE_SIZE)
+}
+
+fn module_of(process: &Process, page: u64) -> Option<&LoadedModule> {
+    // A segment need not start or end with its page.
+    (page..page + PAGE)
+        .step_by(256)
+        .chain([page + PAGE - 1])
+        .find_map(|address| process.module_at(address))
+        .map(|(_, loaded)| loaded)
+}
+
+/// Whether the page holds a module's code or constants, and nothing else.
+pub fn is_constant(process: &Process, page: u64) -> bool {
+    module_of(process, page).is_some_and(|module| {
+        let start = page.wrapping_sub(module.bias);
+        let mut here = module.image.elf().loads().filter(|segment| {
+            segment.address < start.saturating_add(PAGE) && start < segment.address.saturating_add(segment.memory_size)
+        });
+        here.next().is_some_and(|first| !first.writable) && here.all(|segment| !segment.writable)
+    })
+}
+
+/// A core leaves a file's pages to the file, which vouches only for its segments. The rest belongs to no object.
+fn read_page(process: &Process, page: u64, into: &mut [u8]) -> bool {
+    if process.target().read(page, into).is_ok() {
+        return true;
+    }
+    let Some(module) = module_of(process, page).filter(|module| !module.is_device) else { return false };
+    into.fill(0);
+    module.image.elf().loads().all(|segment| {
+        let start = segment.address.wrapping_add(module.bias);
+        let (from, to) = (start.max(page), start.saturating_add(segment.memory_size).min(page + PAGE));
+        from >= to || process.target().read(from, &mut into[(from - page) as usize..(to - page) as usize]).is_ok()
+    })
+}
+
+impl Pages {
+    /// Forgets all pages, as the scratch process has.
+    pub fn clear(&mut self) {
+        *self = Pages { hooks: std::mem::take(&mut self.hooks), ..Pages::default() };
+    }
+
+    pub fn resident_bytes(&self) -> u64 {
+        (self.resident.len() + self.for_blocks.len()) as u64 * PAGE
+    }
+
+    pub fn writable_bytes(&self) -> u64 {
+        self.writable.len() as u64 * PAGE
+    }
+
+    pub fn is_resident(&self, page: u64) -> bool {
+        self.resident.contains(&page)
+    }
+
+    pub fn is_writable(&self, page: u64) -> bool {
+        self.writable.contains_key(&page)
+    }
+
+    /// Whether the target's memory may be copied to this page.
+    pub fn is_vacant(&self, page: u64) -> bool {
+        (PAGE..TOP).contains(&page)
+            && !(CODE..STACK.end).contains(&page)
+            && !self.is_resident(page)
+            && !self.for_blocks.contains(&page)
+    }
+
+    /// Copies a page and its neighbours from the target. Returns false if the target lacks some of the page.
+    pub fn fetch(&mut self, tracee: &Tracee, process: &Process, page: u64) -> Outcome<bool> {
+        let mut alone = [0; PAGE_SIZE];
+        if !self.is_vacant(page) || !read_page(process, page, &mut alone) {
+            return Ok(false);
+        }
+        let first = page - page % NEARBY;
+        let is_scan = pages_in(page.saturating_sub(2 * NEARBY)..page).all(|before| self.is_resident(before));
+        let window = first..first + if is_scan { AHEAD } else { NEARBY };
+        let mut copy = vec![0; (window.end - first) as usize];
+        let is_whole = process.target().read(first, &mut copy).is_ok();
+        let mut is_added = |other: u64| {
+            self.is_vacant(other)
+                && (is_whole || read_page(process, other, &mut copy[(other - first) as usize..][..PAGE_SIZE]))
+        };
+        let (mut start, mut end) = (page, page + PAGE);
+        while start > first && is_added(start - PAGE) {
+            start -= PAGE;
+        }
+        while end < window.end && is_added(end) {
+            end += PAGE;
+        }
+        copy[(page - first) as usize..][..PAGE_SIZE].copy_from_slice(&alone);
+        let copy = &mut copy[(start - first) as usize..(end - first) as usize];
+        for module in
+            pages_in(start..end).filter_map(|page| process.module_at(page).or(process.module_at(page + PAGE - 1)))
+        {
+            let is_executable = process.target().modules().first().is_some_and(|first| std::ptr::eq(first, module.1));
+            self.hooks.search(module.1, is_executable);
+        }
+        self.hooks.apply(start..end, copy);
+        tracee.map(start..end)?;
+        tracee.write(&[(start, copy)])?;
+        tracee.set_writable(start..end, false)?;
+        self.resident.extend(pages_in(start..end));
+        Ok(true)
+    }
+
+    /// Lets a resident page be written. A run of writes takes the following pages along.
+    pub fn allow_writes(&mut self, tracee: &Tracee, process: &Process, page: u64) -> Outcome<()> {
+        let run = (1..=AHEAD / PAGE).take_while(|back| self.is_writable(page.wrapping_sub(back * PAGE))).count().max(1);
+        let is_wanted =
+            |other: &u64| self.is_resident(*other) && !self.is_writable(*other) && !is_constant(process, *other);
+        let end = pages_in(page + PAGE..page + run as u64 * PAGE).take_while(is_wanted).last().unwrap_or(page) + PAGE;
+        let mut bytes = vec![0; (end - page) as usize];
+        tracee.read(&mut [(page, &mut bytes)])?;
+        tracee.set_writable(page..end, true)?;
+        for (page, bytes) in pages_in(page..end).zip(bytes.as_chunks().0) {
+            self.writable.insert(page, Writable { original: Arc::new(*bytes), held: None });
+        }
+        Ok(())
+    }
+
+    /// Makes the copy differ from the target in these pages, and in no others.
+    pub fn prepare(&mut self, tracee: &Tracee, process: &Process, written: &Written) -> Outcome<()> {
+        for &page in written.keys() {
+            if !self.is_writable(page) && (self.is_resident(page) || self.fetch(tracee, process, page)?) {
+                self.allow_writes(tracee, process, page)?;
+            }
+        }
+        let mut stale = Vec::new();
+        for (page, Writable { original, held }) in &mut self.writable {
+            let wanted = written.get(page).unwrap_or(original);
+            if !held.take().is_some_and(|held| Arc::ptr_eq(&held, wanted)) {
+                stale.push((*page, &wanted[..]));
+            }
+        }
+        tracee.write(&stale)
+    }
+
+    /// Notes the pages that now differ from the target's.
+    pub fn collect(&mut self, tracee: &Tracee, written: &mut Written) -> Outcome<()> {
+        let mut copies = vec![[0; PAGE_SIZE]; self.writable.len()];
+        tracee.read(
+            &mut self.writable.keys().zip(&mut copies).map(|(page, copy)| (*page, &mut copy[..])).collect::<Vec<_>>(),
+        )?;
+        for ((page, Writable { original, held }), copy) in self.writable.iter_mut().zip(&copies) {
+            *held = Some(if *copy == **original {
+                written.remove(page);
+                original.clone()
+            } else {
+                written.entry(*page).insert_entry(Arc::new(*copy)).get().clone()
+            });
+        }
+        Ok(())
+    }
+
+    /// Maps the pages of a block that is outside the heap.
+    pub fn make_room(&mut self, tracee: &Tracee, block: &Block) -> Outcome<()> {
+        let end = (block.address + block.bytes.len() as u64).next_multiple_of(PAGE);
+        let needed: Vec<u64> =
+            pages_in(page_of(block.address)..end).filter(|page| !self.for_blocks.contains(page)).collect();
+        if needed.iter().any(|page| !self.is_vacant(*page)) {
+            return Err(no_sandbox(format!(
+                "the program now uses the address {:#x}, where a kept value lies",
+                block.address
+            )));
+        }
+        for run in needed.chunk_by(|a, b| a + PAGE == *b) {
+            self.map_for_block(tracee, run[0]..run[0] + run.len() as u64 * PAGE)?;
+        }
+        Ok(())
+    }
+
+    pub fn map_for_block(&mut self, tracee: &Tracee, range: Range<u64>) -> Outcome<()> {
+        self.for_blocks.extend(pages_in(range.clone()));
+        tracee.map(range)
+    }
+}

@@ -1,0 +1,268 @@
+//! The scratch process, and the thread that traces it.
+//!
+//! ptrace ties a tracee to one thread, while a session may move between threads. So a thread of its own does
+//! the tracing. When that thread ends, in whatever way, the kernel kills the process.
+
+use std::fs::File;
+use std::io::{IoSlice, IoSliceMut, Write};
+use std::ops::Range;
+use std::os::fd::AsRawFd;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use libc::{user_fpregs_struct as Floats, user_regs_struct as Registers};
+use nix::errno::Errno;
+use nix::sys::memfd::{MFdFlags, memfd_create};
+use nix::sys::ptrace::{self, Options, regset::NT_PRFPREG};
+use nix::sys::signal::{self, Signal};
+use nix::sys::uio::{self, RemoteIoVec};
+use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
+use nix::unistd::Pid;
+use offsight_resolver::{Diagnostic, Outcome};
+
+use super::stub;
+use crate::no_sandbox;
+
+/// How often a running function is checked for cancellation and its time limit.
+const WATCH: Duration = Duration::from_millis(20);
+/// The most pieces that one system call can copy.
+const MAX_PIECES: usize = 1024;
+
+type Job = Box<dyn FnOnce(Pid) + Send>;
+
+#[derive(Clone, Copy)]
+pub struct State {
+    pub registers: Registers,
+    pub floats: Floats,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Stop {
+    /// It was about to make a system call, which the kernel will skip.
+    SystemCall,
+    /// The processor raised this signal, with the kernel's reason and address.
+    Fault(Signal, i32, u64),
+    /// A signal came from outside. It is never delivered.
+    Interrupted,
+}
+
+pub struct Tracee {
+    pid: Pid,
+    jobs: Option<mpsc::Sender<Job>>,
+    tracer: Option<JoinHandle<()>>,
+}
+
+fn lost(error: Errno) -> Box<Diagnostic> {
+    match error {
+        Errno::ESRCH => {
+            no_sandbox("the scratch process was killed").help("try again; the system may be short of memory")
+        }
+        _ => no_sandbox(format!("the scratch process cannot be controlled: {}", error.desc())),
+    }
+}
+
+fn spawn() -> std::io::Result<Child> {
+    let executable = MFdFlags::from_bits_retain(libc::MFD_EXEC);
+    // Older kernels do not know the flag.
+    let create = |flags| memfd_create(c"offsight-sandbox", MFdFlags::MFD_CLOEXEC | flags);
+    let mut file = File::from(create(executable).or_else(|_| create(MFdFlags::empty()))?);
+    file.write_all(&stub::executable())?;
+    let mut command = Command::new(format!("/proc/self/fd/{}", file.as_raw_fd()));
+    // Its own process group keeps it from the terminal's signals.
+    command.arg0("offsight-sandbox").env_clear().process_group(0);
+    command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()
+}
+
+/// Never reaps, so that the id stays the scratch process's until the tracer ends.
+fn wait(pid: Pid) -> nix::Result<Stop> {
+    let flags = WaitPidFlag::WSTOPPED | WaitPidFlag::WEXITED | WaitPidFlag::WNOWAIT | WaitPidFlag::__WALL;
+    loop {
+        return match waitid(Id::Pid(pid), flags) {
+            Err(Errno::EINTR) => continue,
+            Ok(WaitStatus::PtraceSyscall(_)) => Ok(Stop::SystemCall),
+            Ok(WaitStatus::PtraceEvent(_, signal, 0)) => {
+                let info = ptrace::getsiginfo(pid)?;
+                let is_raised =
+                    info.si_code > 0 && !matches!(signal, Signal::SIGSTOP | Signal::SIGCONT | Signal::SIGHUP);
+                Ok(if is_raised {
+                    Stop::Fault(signal, info.si_code, stub::fault_address(&info))
+                } else {
+                    Stop::Interrupted
+                })
+            }
+            Ok(WaitStatus::PtraceEvent(..)) | Err(Errno::EINVAL) => Ok(Stop::Interrupted),
+            Ok(_) | Err(_) => Err(Errno::ESRCH),
+        };
+    }
+}
+
+fn seize(pid: Pid) -> nix::Result<State> {
+    ptrace::seize(pid, Options::PTRACE_O_EXITKILL | Options::PTRACE_O_TRACESYSGOOD)?;
+    ptrace::interrupt(pid)?;
+    wait(pid)?;
+    state_of(pid)
+}
+
+fn state_of(pid: Pid) -> nix::Result<State> {
+    Ok(State { registers: ptrace::getregs(pid)?, floats: ptrace::getregset::<NT_PRFPREG>(pid)? })
+}
+
+/// Has the stub make a system call. This overwrites the general registers.
+fn inject(pid: Pid, number: i64, [rdi, rsi, rdx, r10, r8, r9]: [u64; 6]) -> nix::Result<nix::Result<()>> {
+    const CODE_SEGMENT: u64 = 0x33;
+    const STACK_SEGMENT: u64 = 0x2b;
+    let own = Registers {
+        rax: number as u64,
+        rdi,
+        rsi,
+        rdx,
+        r10,
+        r8,
+        r9,
+        rip: stub::SYSTEM_CALL,
+        orig_rax: u64::MAX,
+        ..ptrace::getregs(pid)?
+    };
+    ptrace::setregs(pid, Registers { cs: CODE_SEGMENT, ss: STACK_SEGMENT, eflags: 0, ..own })?;
+    loop {
+        ptrace::cont(pid, None)?;
+        match wait(pid)? {
+            Stop::Interrupted => {}
+            Stop::Fault(Signal::SIGTRAP, ..) => break,
+            _ => return Err(Errno::EFAULT),
+        }
+    }
+    let result = ptrace::getregs(pid)?.rax as i64;
+    Ok(if (-4095..0).contains(&result) { Err(Errno::from_raw(-result as i32)) } else { Ok(()) })
+}
+
+impl Tracee {
+    /// Returns the state in which the process first stopped.
+    pub fn start() -> Outcome<(Tracee, State)> {
+        let ((jobs, pending), (report, reported)) = (mpsc::channel::<Job>(), mpsc::channel());
+        let trace = move || {
+            let mut child = match spawn() {
+                Ok(child) => child,
+                Err(error) => {
+                    return drop(report.send(Err(no_sandbox(format!("a scratch process cannot be started: {error}")))));
+                }
+            };
+            let pid = Pid::from_raw(child.id() as i32);
+            let seized = seize(pid).map(|state| (pid, state)).map_err(|error| {
+                no_sandbox(format!("ptrace is denied ({})", error.desc())).help(
+                    "a container needs `--cap-add SYS_PTRACE`, kernel.yama.ptrace_scope must be below 2, and no debugger may follow offsight's children",
+                )
+            });
+            let is_seized = seized.is_ok();
+            if report.send(seized).is_ok() && is_seized {
+                pending.into_iter().for_each(|job| job(pid));
+            }
+            let _ = child.kill();
+            while matches!(
+                nix::sys::wait::waitpid(pid, Some(WaitPidFlag::__WALL)),
+                Err(Errno::EINTR)
+                    | Ok(WaitStatus::Stopped(..) | WaitStatus::PtraceEvent(..) | WaitStatus::PtraceSyscall(_))
+            ) {}
+        };
+        let tracer = thread::Builder::new().name("offsight-sandbox".into()).spawn(trace).map_err(no_sandbox)?;
+        let (pid, state) = reported.recv().map_err(no_sandbox)??;
+        Ok((Tracee { pid, jobs: Some(jobs), tracer: Some(tracer) }, state))
+    }
+
+    fn submit<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(Pid) -> nix::Result<T> + Send + 'static,
+    ) -> Receiver<nix::Result<T>> {
+        let (answer, answered) = mpsc::sync_channel(1);
+        let _ = self.jobs.as_ref().map(|jobs| jobs.send(Box::new(move |pid| drop(answer.send(job(pid))))));
+        answered
+    }
+
+    /// The outer error is that the process is lost, and the inner one is the system call's own.
+    pub fn try_system_call(&self, number: i64, arguments: [u64; 6]) -> Outcome<nix::Result<()>> {
+        self.submit(move |pid| inject(pid, number, arguments)).recv().unwrap_or(Err(Errno::ESRCH)).map_err(lost)
+    }
+
+    fn change_memory(&self, number: i64, range: Range<u64>, protection: i32, flags: i32) -> Outcome<()> {
+        let arguments = [range.start, range.end - range.start, protection as u64, flags as u64, u64::MAX, 0];
+        self.try_system_call(number, arguments)?.map_err(|error| {
+            no_sandbox(format!("the scratch process cannot have memory at {:#x}: {}", range.start, error.desc()))
+        })
+    }
+
+    /// Maps zeros that can be read, written and run.
+    pub fn map(&self, range: Range<u64>) -> Outcome<()> {
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED | libc::MAP_NORESERVE;
+        self.change_memory(libc::SYS_mmap, range, libc::PROT_READ | libc::PROT_WRITE | libc::PROT_EXEC, flags)
+    }
+
+    pub fn set_writable(&self, range: Range<u64>, is_writable: bool) -> Outcome<()> {
+        let write = if is_writable { libc::PROT_WRITE } else { 0 };
+        self.change_memory(libc::SYS_mprotect, range, libc::PROT_READ | libc::PROT_EXEC | write, 0)
+    }
+
+    pub fn unmap(&self, range: Range<u64>) -> Outcome<()> {
+        self.change_memory(libc::SYS_munmap, range, 0, 0)
+    }
+
+    /// Runs from this state to the next stop, or for one instruction. Once `is_overdue`, it is interrupted.
+    pub fn resume(&self, state: State, is_single: bool, is_overdue: impl Fn() -> bool) -> Outcome<(Stop, State)> {
+        let stopped = self.submit(move |pid| {
+            ptrace::setregs(pid, Registers { orig_rax: u64::MAX, ..state.registers })?;
+            ptrace::setregset::<NT_PRFPREG>(pid, state.floats)?;
+            if is_single { ptrace::sysemu_step(pid, None) } else { ptrace::sysemu(pid, None) }?;
+            Ok((wait(pid)?, state_of(pid)?))
+        });
+        loop {
+            match stopped.recv_timeout(WATCH) {
+                Ok(outcome) => return outcome.map_err(lost),
+                Err(RecvTimeoutError::Timeout) if is_overdue() => {
+                    signal::kill(self.pid, Signal::SIGSTOP).map_err(lost)?
+                }
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => return Err(lost(Errno::ESRCH)),
+            }
+        }
+    }
+
+    pub fn processor_time(&self) -> Duration {
+        stub::processor_time(self.pid).unwrap_or_default()
+    }
+
+    pub fn write(&self, pieces: &[(u64, &[u8])]) -> Outcome<()> {
+        for pieces in pieces.chunks(MAX_PIECES) {
+            let remote: Vec<_> =
+                pieces.iter().map(|(at, bytes)| RemoteIoVec { base: *at as usize, len: bytes.len() }).collect();
+            let local: Vec<_> = pieces.iter().map(|(_, bytes)| IoSlice::new(bytes)).collect();
+            all_copied(uio::process_vm_writev(self.pid, &local, &remote), &remote)?;
+        }
+        Ok(())
+    }
+
+    pub fn read(&self, pieces: &mut [(u64, &mut [u8])]) -> Outcome<()> {
+        for pieces in pieces.chunks_mut(MAX_PIECES) {
+            let remote: Vec<_> =
+                pieces.iter().map(|(at, bytes)| RemoteIoVec { base: *at as usize, len: bytes.len() }).collect();
+            let mut local: Vec<_> = pieces.iter_mut().map(|(_, bytes)| IoSliceMut::new(bytes)).collect();
+            all_copied(uio::process_vm_readv(self.pid, &mut local, &remote), &remote)?;
+        }
+        Ok(())
+    }
+}
+
+fn all_copied(count: nix::Result<usize>, pieces: &[RemoteIoVec]) -> Outcome<()> {
+    let is_whole = count.map_err(lost)? == pieces.iter().map(|piece| piece.len).sum();
+    if is_whole { Ok(()) } else { Err(lost(Errno::EFAULT)) }
+}
+
+impl Drop for Tracee {
+    fn drop(&mut self) {
+        // The tracer may be waiting for a function that never returns.
+        let _ = signal::kill(self.pid, Signal::SIGKILL);
+        self.jobs = None;
+        let _ = self.tracer.take().map(JoinHandle::join);
+    }
+}
