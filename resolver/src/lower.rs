@@ -1,9 +1,12 @@
 //! Prints a plan as a plain C expression over members, for another debugger's watch window or breakpoint condition.
 //!
-//! Checks are left out, since C cannot refuse. Temporaries are dissolved into the values that were stored in them.
+//! Checks are left out, since C cannot refuse; only a breakpoint's condition keeps them. Temporaries are dissolved
+//! into the values that were stored in them.
 
 mod address;
+mod exchange;
 mod form;
+mod guard;
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -25,6 +28,8 @@ struct Lowerer<'a> {
     scope: Scope,
     slots: FxHashMap<u32, Form>,
     choices: u32,
+    /// `None` if checks are left out.
+    guards: Option<guard::Guards>,
 }
 
 /// `scope` is the one that the plan was made in.
@@ -32,7 +37,7 @@ pub fn lower(db: &dyn Db, scope: Scope, plan: &Plan) -> Outcome<String> {
     if plan.query != Query::Value || plan.ty.kind == Kind::Void {
         return no_form("it is not a value");
     }
-    let form = Lowerer { db, scope, slots: FxHashMap::default(), choices: 0 }.form(&plan.root)?;
+    let form = Lowerer::new(db, scope).form(&plan.root)?;
     let text = match (plan.ty.kind, plan.ty.representation(db).filter(|_| plan.ty.is_scalar())) {
         (Kind::MemberPointer(..), _) => return no_form("C has no pointers to members"),
         (Kind::Pointer(_), _) => address::pointer(db, &form, plan.ty),
@@ -52,9 +57,16 @@ fn is_check(step: &Step) -> bool {
     matches!(step, Step::Refuse(refusal, None) if matches!(refusal.code, Code::NullDereference | Code::OutOfRange))
 }
 
-impl Lowerer<'_> {
+impl<'a> Lowerer<'a> {
+    fn new(db: &'a dyn Db, scope: Scope) -> Lowerer<'a> {
+        Lowerer { db, scope, slots: FxHashMap::default(), choices: 0, guards: None }
+    }
+
     fn form(&mut self, step: &Node) -> Outcome<Form> {
-        stacker::maybe_grow(256 << 10, 1 << 20, || self.translate(step))
+        stacker::maybe_grow(256 << 10, 1 << 20, || match self.guards {
+            Some(_) => self.translate_checked(step),
+            None => self.translate(step),
+        })
     }
 
     fn choice(&mut self, condition: Text, a: Form, b: Form) -> Outcome<Form> {
@@ -110,7 +122,7 @@ impl Lowerer<'_> {
             Step::If(condition, then, otherwise) => match self.form(condition)? {
                 Form::Number(truth) => self.form(if truth != 0 { then } else { otherwise })?,
                 condition => {
-                    let (a, b) = (self.form(then)?, self.form(otherwise)?);
+                    let (a, b) = (self.arm(&condition, true, then)?, self.arm(&condition, false, otherwise)?);
                     self.choice(condition.text(db, Arithmetic::Bool)?, a, b)?
                 }
             },

@@ -54,6 +54,29 @@ fn advance([load, add, store]: &[Instruction; 3], registers: &Registers) -> Opti
     Some((cursor, add.immediate(1))).filter(|(_, stride)| stride.cast_signed() > 0)
 }
 
+impl Process {
+    /// Whether debug info may locate a local of the function at this address in another work-item's record.
+    pub fn may_misplace_locals(&self, address: u64) -> bool {
+        !matches!(self.code_with_barrier(address), Ok(None))
+    }
+
+    /// The start and the code of the function at this address, if it has a barrier.
+    fn code_with_barrier(&self, address: u64) -> Outcome<Option<(u64, Vec<u8>)>> {
+        let module = self.module_at(address);
+        let Some(save_area) = module.and_then(|(_, loaded)| Process::emulation_control(loaded, "__pSpecialBuf")) else {
+            return Ok(None);
+        };
+        let found = self.symbol_at(address).map(|(symbol, offset)| (address.wrapping_sub(offset), symbol.size));
+        let (start, size) = found
+            .filter(|(_, size)| *size <= MAX_FUNCTION_SIZE)
+            .ok_or_else(|| unknown("the function's code cannot be searched for barriers"))?;
+        let mut bytes = vec![0; size as usize];
+        memory::read(self.target(), start, &mut bytes)?;
+        let uses_save_area = bytes.array_windows().any(|word| *word == save_area.to_le_bytes());
+        Ok(uses_save_area.then_some((start, bytes)))
+    }
+}
+
 impl WorkItemLoops {
     /// `None` if the call's function has no barrier.
     pub(super) fn of<'a>(process: &Process, call: &'a Call) -> Outcome<Option<&'a WorkItemLoops>> {
@@ -61,21 +84,8 @@ impl WorkItemLoops {
     }
 
     fn read(process: &Process, call: &Call) -> Outcome<Option<WorkItemLoops>> {
-        let Some(save_area) = call.loaded().and_then(|module| Process::emulation_control(module, "__pSpecialBuf"))
-        else {
-            return Ok(None);
-        };
-        let found = call.address().and_then(|address| {
-            process.symbol_at(address).map(|(symbol, offset)| (address.wrapping_sub(offset), symbol.size))
-        });
-        let (start, size) = found
-            .filter(|(_, size)| *size <= MAX_FUNCTION_SIZE)
-            .ok_or_else(|| unknown("the function's code cannot be searched for barriers"))?;
-        let mut bytes = vec![0; size as usize];
-        memory::read(process.target(), start, &mut bytes)?;
-        if !bytes.array_windows().any(|word| *word == save_area.to_le_bytes()) {
-            return Ok(None);
-        }
+        let Some(address) = call.address() else { return Ok(None) };
+        let Some((start, bytes)) = process.code_with_barrier(address)? else { return Ok(None) };
         let loops = WorkItemLoops::find(&bytes, start, &call.state.registers);
         loops.map(Some).ok_or_else(|| {
             unknown("the function has a barrier, and its code does not show which work-item's copy this is")

@@ -40,6 +40,11 @@ impl Text {
         if self.precedence >= precedence { self.code.clone() } else { format!("({})", self.code) }
     }
 
+    /// Whether it names or dereferences an object, and computes nothing.
+    pub fn is_lvalue(&self) -> bool {
+        self.precedence == POSTFIX || self.precedence == PREFIX && self.code.starts_with('*')
+    }
+
     pub fn cast(self, db: &dyn Db, to: Type) -> Outcome<Text> {
         if self.ty.same_unqualified(db, to) {
             return Ok(self);

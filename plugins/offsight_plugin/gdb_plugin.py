@@ -1,0 +1,22 @@
+"""Puts the plug-in's parts into gdb."""
+
+from __future__ import annotations
+
+import gdb
+
+from .gdb_breakpoints import Breakpoints, Stops
+from .gdb_commands import Command, Evaluate, ExpressionCommand, print_value
+from .gdb_program import GdbProgram
+from .gdb_xmethods import install_xmethods
+from .manuals import OBREAK, OPRINT, OSETTINGS, OSUGGEST
+
+
+def install() -> None:
+    program = GdbProgram()
+    install_xmethods(program)
+    Evaluate(program)
+    Stops(program)
+    ExpressionCommand(program, "oprint", OPRINT, lambda text: print_value(program, text))
+    ExpressionCommand(program, "osuggest", OSUGGEST, lambda text: gdb.write(f"{program.suggest(text)}\n"))
+    Command("obreak", OBREAK, Breakpoints(program).add, gdb.COMPLETE_LOCATION)
+    Command("osettings", OSETTINGS, lambda text: gdb.write(f"{program.configure(text)}\n"), gdb.COMPLETE_FILENAME)

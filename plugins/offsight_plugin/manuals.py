@@ -1,0 +1,22 @@
+"""What each command does, for `help`."""
+
+OPRINT = """Print the value of a C++ expression, as offsight evaluates it.
+Usage: oprint[/FORMAT] EXPRESSION
+
+Nothing runs in the program, so this works on a core, and for templates that
+were never instantiated. The value enters the history."""
+
+OSUGGEST = """Show the C++ to add to the program, so that the debugger alone can evaluate an expression.
+Usage: osuggest EXPRESSION"""
+
+OBREAK = """Set a breakpoint with any condition that offsight can evaluate.
+Usage: obreak LOCATION [if CONDITION]
+
+It stops in kernels, and not in their stubs or host copies. Where the
+condition has no value, it stops and says why."""
+
+OSETTINGS = """Set offsight's options, or show them.
+Usage: osettings [--models F] [--debug-dir DIR] [--source-dir DIR] [--sysroot DIR]
+                 [--cxx PATH] [--no-models] [--no-calls] [--no-compile] [--defaults]
+
+The options replace all earlier ones."""

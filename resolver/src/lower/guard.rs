@@ -1,0 +1,163 @@
+//! A breakpoint's condition in plain C. It keeps the plan's checks, so that it also holds wherever one would fail.
+
+use offsight_grammar::{Arithmetic, BinaryOp};
+
+use super::form::{Form, Text, no_form};
+use super::{Lowerer, binary, convert, is_check};
+use crate::scalar::Properties;
+use crate::{Db, Kind, Node, Outcome, Plan, Query, Scope, Step, UnaryStep, Via};
+
+#[derive(Default)]
+pub(super) struct Guards {
+    /// What holds in the arm that is being lowered.
+    path: Vec<Form>,
+    /// Each holds if a check fails, and is safe to evaluate if none before it holds.
+    failures: Vec<Text>,
+}
+
+/// The comparison with zero that tells whether a scalar is true, or false.
+fn tested(db: &dyn Db, value: &Form, truth: bool) -> Outcome<Form> {
+    match truth {
+        true => Ok(value.clone()),
+        false => binary(db, BinaryOp::Eq, Arithmetic::Int, value.clone(), Form::Number(0)),
+    }
+}
+
+fn as_unsigned(db: &dyn Db, number: &Form) -> Outcome<Form> {
+    match number {
+        Form::Number(bits) => Ok(Form::Number((*bits as u64).into())),
+        _ => number.number(db, Arithmetic::Long)?.cast(db, Arithmetic::UnsignedLong.into()).map(Form::Value),
+    }
+}
+
+impl Lowerer<'_> {
+    /// The form of a step that runs only if the condition has this truth.
+    pub(super) fn arm(&mut self, condition: &Form, truth: bool, step: &Node) -> Outcome<Form> {
+        let Some(guards) = &mut self.guards else { return self.form(step) };
+        guards.path.push(tested(self.db, condition, truth)?);
+        let form = self.form(step);
+        self.guards.get_or_insert_default().path.pop();
+        form
+    }
+
+    fn fail_if(&mut self, failure: Form) -> Outcome<()> {
+        if matches!(failure, Form::Number(0)) {
+            return Ok(());
+        }
+        let (db, guards) = (self.db, self.guards.get_or_insert_default());
+        let mut text = failure.text(db, Arithmetic::Bool)?;
+        for condition in guards.path.iter().rev() {
+            text = condition.text(db, Arithmetic::Bool)?.joined(BinaryOp::And, &text, Arithmetic::Bool)?;
+        }
+        if !guards.failures.iter().any(|known| known.code == text.code) {
+            guards.failures.push(text);
+        }
+        Ok(())
+    }
+
+    fn fail_unless(&mut self, condition: &Form) -> Outcome<()> {
+        self.fail_if(tested(self.db, condition, false)?)
+    }
+
+    /// A negative index is a large unsigned one, so one comparison tests both ends.
+    fn keep_below(&mut self, index: &Form, bound: &Form) -> Outcome<()> {
+        let db = self.db;
+        if let Form::Value(text) = bound
+            && text.ty.arithmetic().is_some_and(|ty| ty.is_signed())
+        {
+            self.fail_if(binary(db, BinaryOp::Lt, Arithmetic::Long, bound.clone(), Form::Number(0))?)?;
+        }
+        let (index, bound) = (as_unsigned(db, index)?, as_unsigned(db, bound)?);
+        self.fail_if(binary(db, BinaryOp::Ge, Arithmetic::UnsignedLong, index, bound)?)
+    }
+
+    pub(super) fn translate_checked(&mut self, step: &Step) -> Outcome<Form> {
+        let db = self.db;
+        match step {
+            Step::If(condition, then, otherwise) if is_check(then) || is_check(otherwise) => {
+                let condition = self.form(condition)?;
+                self.fail_if(tested(db, &condition, is_check(then))?)?;
+                self.form(if is_check(then) { otherwise } else { then })
+            }
+            Step::Require(requirement, body) => {
+                let condition = self.form(&requirement.condition)?;
+                self.fail_unless(&condition)?;
+                self.form(body)
+            }
+            Step::Bounds { index, bound, .. } => {
+                let (index, bound) = (self.form(index)?, self.form(bound)?);
+                self.keep_below(&index, &bound).map(|()| index)
+            }
+            Step::NonNull(pointer, _) => {
+                let pointer = self.form(pointer)?;
+                if matches!(pointer, Form::Value(_) | Form::Number(_) | Form::Choice(..)) {
+                    self.fail_if(binary(
+                        db,
+                        BinaryOp::Eq,
+                        Arithmetic::UnsignedLong,
+                        pointer.clone(),
+                        Form::Number(0),
+                    )?)?;
+                }
+                Ok(pointer)
+            }
+            Step::Then(first, second) => match self.form(first)? {
+                Form::Unspeakable(why) => no_form(why),
+                _ => self.form(second),
+            },
+            Step::Binary(op, ty, left, right, _) if !ty.is_float() => {
+                let (left, right) = (self.form(left)?, self.form(right)?);
+                match op {
+                    BinaryOp::Div | BinaryOp::Rem => {
+                        self.fail_if(binary(db, BinaryOp::Eq, *ty, right.clone(), Form::Number(0))?)?
+                    }
+                    BinaryOp::Shl | BinaryOp::Shr => {
+                        self.keep_below(&right, &Form::Number(u128::from(ty.size()) * 8))?
+                    }
+                    _ => {}
+                }
+                binary(db, *op, *ty, left, right)
+            }
+            Step::Unary(UnaryStep::Convert { from, to }, ..)
+                if from.is_float() && !to.is_float() && *to != Arithmetic::Bool =>
+            {
+                no_form("a debugger does not check that a floating value fits in an integer")
+            }
+            Step::Load { ty: Arithmetic::Bool, bits: None, .. } => {
+                let truth = self.translate(step)?;
+                if matches!(&truth, Form::Value(text) if text.is_lvalue()) {
+                    self.keep_below(&truth, &Form::Number(2))?;
+                }
+                Ok(truth)
+            }
+            _ => self.translate(step),
+        }
+    }
+}
+
+impl Plan {
+    /// C that is true where this plan yields true or is refused by a check. `scope` is the one that it was made in.
+    pub fn lower_condition(&self, db: &dyn Db, scope: Scope) -> Outcome<String> {
+        let is_value = self.query == Query::Value && self.ty.is_scalar();
+        let ty = self.ty.representation(db).filter(|_| is_value && !matches!(self.ty.kind, Kind::MemberPointer(..)));
+        let Some(ty) = ty else { return no_form("it is not a condition") };
+        let mut lowerer = Lowerer { guards: Some(Guards::default()), ..Lowerer::new(db, scope) };
+        let mut truth = lowerer.form(&self.root)?;
+        if ty != Arithmetic::Bool {
+            truth = convert(db, &truth, ty, Arithmetic::Bool)?;
+        }
+        let mut parts = lowerer.guards.unwrap_or_default().failures;
+        parts.push(truth.text(db, Arithmetic::Bool)?);
+        let first = parts.remove(0);
+        let code = parts.iter().try_fold(first, |all, part| all.joined(BinaryOp::Or, part, Arithmetic::Bool))?.code;
+
+        // The names in it come from debug info, and a debugger would run whatever they spell.
+        let is_plain = |c: char| c.is_alphanumeric() || " _.,:?!=<>+-*/%&|^~()[]".contains(c);
+        match crate::plan(db, scope, &code, &[]) {
+            Ok(plain) if plain.via == Via::Builtin && plain.missing.is_empty() && code.chars().all(is_plain) => {
+                Ok(code)
+            }
+            _ => no_form("a name in it cannot be written in C"),
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! Decides who tests a breakpoint's condition at an address: the debugger, in plain C, or offsight.
+
+use gimli::DW_TAG_inlined_subroutine;
+use offsight_resolver::{self as resolver, Code, Scope};
+
+use super::Bridge;
+use crate::{Diagnostic, Severity};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Condition {
+    /// C that holds exactly where the condition holds or has no value.
+    Lowered(String),
+    /// It is evaluated at each hit, for this reason.
+    Evaluated(String),
+    /// It can have no value here.
+    Refused(Box<Diagnostic>),
+}
+
+impl Bridge<'_> {
+    /// The scope that a debugger tests a condition in, if it is sure to stop in that one.
+    fn scope_at(&self, address: u64) -> Result<Scope, &'static str> {
+        let (db, unknown) = (&self.0.db, "offsight has no debug info for the location");
+        let (module, loaded) = self.0.process.module_at(address).ok_or(unknown)?;
+        let (info, address) = (module.debug_info(db).ok_or(unknown)?, address.wrapping_sub(loaded.bias));
+        let scopes = info.scopes_at(address);
+        let inlined = scopes.iter().rposition(|scope| scope.tag() == DW_TAG_inlined_subroutine);
+        if inlined.is_some_and(|call| scopes[call].ranges().iter().any(|range| range.start == address)) {
+            return Err("an inlined call starts at the location, and the debugger may stop inside it or outside");
+        }
+        let blocks = Some(&scopes[inlined.unwrap_or(0)..]).filter(|blocks| !blocks.is_empty()).ok_or(unknown)?;
+        Ok(Scope::inside(db, module, blocks, info.line_at(address).map(|at| at.line)))
+    }
+
+    pub fn condition_at(&self, address: u64, text: &str) -> Condition {
+        let evaluated = |why: &str| Condition::Evaluated(why.to_string());
+        if text.contains('$') {
+            return evaluated("it may use a `$` variable or a register");
+        }
+        let (db, scope) = match self.scope_at(address) {
+            Ok(scope) => (&self.0.db, scope),
+            Err(why) => return evaluated(why),
+        };
+        let text = match resolver::plan(db, scope, text, &[]) {
+            Ok(plan) if plan.ty.is_scalar() => text.to_string(),
+            Ok(_) => format!("static_cast<bool>({text})"),
+            Err(refusal)
+                if matches!(refusal.code, Code::Syntax | Code::UnknownName | Code::NotInScope | Code::Write) =>
+            {
+                return Condition::Refused(Box::new(Diagnostic::adopt(*refusal, Severity::Error, 0)));
+            }
+            Err(refusal) => return Condition::Evaluated(refusal.message),
+        };
+        if self.0.process.may_misplace_locals(address) {
+            return evaluated("the function has a barrier, after which a debugger may read another work-item's locals");
+        }
+        let lowered_in = |scope| resolver::plan(db, scope, &text, &[])?.lower_condition(db, scope);
+        let steps_in = |scope, code: &str| resolver::plan(db, scope, code, &[]).ok();
+        match lowered_in(scope) {
+            Ok(code) if steps_in(scope, &code) == steps_in(scope.with_later_locals(db), &code) => {
+                Condition::Lowered(code)
+            }
+            Ok(_) => evaluated("a debugger would take a name in it for a local that is declared later"),
+            Err(refusal) => evaluated(refusal.message.trim_start_matches("this has no form in plain C: ")),
+        }
+    }
+}
