@@ -31,6 +31,8 @@ fn capabilities() -> Value {
         "inlayHintProvider": true,
         "completionProvider": { "triggerCharacters": [".", ">", ":", "$"] },
         "codeActionProvider": true,
+        "definitionProvider": true,
+        "workspaceSymbolProvider": true,
         "executeCommandProvider": { "commands": editor::COMMANDS },
     })
 }

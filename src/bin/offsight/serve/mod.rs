@@ -14,6 +14,7 @@ mod settings;
 mod source;
 mod stacks;
 mod stamp;
+mod symbols;
 mod targets;
 mod text;
 mod watch;
@@ -71,6 +72,7 @@ fn route(server: &mut Server, method: &str, params: Value) -> Reply {
         "offsight/complete" => expressions::complete(server, parse(params)?),
         "offsight/suggest" => expressions::suggest(server, parse(params)?),
         "offsight/lower" => expressions::lower(server, parse(params)?),
+        "offsight/resolve" => symbols::resolve(server, parse(params)?),
         "textDocument/didOpen" => editor::opened(server, parse(params)?),
         "textDocument/didChange" => editor::changed(server, parse(params)?),
         "textDocument/didClose" => editor::closed(server, parse(params)?),
@@ -78,6 +80,8 @@ fn route(server: &mut Server, method: &str, params: Value) -> Reply {
         "textDocument/inlayHint" => editor::hints(server, parse(params)?),
         "textDocument/completion" => editor::complete(server, parse(params)?),
         "textDocument/codeAction" => editor::actions(server, parse(params)?),
+        "textDocument/definition" => symbols::definition(server, parse(params)?),
+        "workspace/symbol" => symbols::search(server, parse(params)?),
         "workspace/executeCommand" => editor::execute(server, parse(params)?),
         _ => match method.strip_prefix("offsight/debugger/") {
             Some(method) => debugger::handle(server, method, params),

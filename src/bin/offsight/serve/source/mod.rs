@@ -3,10 +3,12 @@
 //! Debug info says which variables a frame has, but not which one a name at a column means. So the source's own scopes
 //! are read, and a value is shown only where the two agree.
 
+mod callee;
 mod names;
 mod outline;
 mod stopped;
 mod tokens;
 mod values;
 
+pub use callee::callee;
 pub use values::{frame_action, hints, hover};
