@@ -223,3 +223,25 @@ fn cancellation_reaches_a_running_walk_and_holds_until_it_is_reset() {
     session.canceller().reset();
     assert_eq!(value(&mut session, walk), "99");
 }
+
+#[test]
+#[ignore = "needs g++"]
+fn the_example_debugger_traces_a_live_program() {
+    let folder = tempfile::tempdir().unwrap();
+    let source = folder.path().join("sums.cpp");
+    let program = "#include <vector>
+        thread_local int hits;
+        int main() {
+            std::vector<int> sums{0};
+            for (int i = 1; i <= 4; ++i)
+                sums.push_back(sums.back() + i), ++hits;
+        }";
+    std::fs::write(&source, program).unwrap();
+    let executable = common::tools::build("gcc", &source, &[], folder.path());
+    let example = std::path::Path::new(env!("CARGO_BIN_EXE_offsight")).with_file_name("examples/tracepoint");
+    let mut tracepoint = std::process::Command::new(example);
+    tracepoint.args(["sums.cpp:6", "--if", "sums.at(i - 1) > 2", "--print", "sums", "--print", "hits", "--"]);
+    let printed = common::tools::run(tracepoint.arg(executable));
+    let values: Vec<&str> = printed.lines().filter_map(|line| line.strip_prefix("  ")).collect();
+    assert_eq!(values, ["sums = {0, 1, 3}", "hits = 2", "sums = {0, 1, 3, 6}", "hits = 3"], "{printed}");
+}
