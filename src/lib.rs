@@ -52,6 +52,7 @@ pub use error::Error;
 pub use evaluate::{Answer, Completion, Suggested, Via};
 pub use gpu::*;
 pub use hang::*;
+pub use instantiate::*;
 pub use modules::ModuleInfo;
 pub use offsight_eval::escape;
 pub use offsight_image::Progress;

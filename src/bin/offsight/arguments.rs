@@ -31,7 +31,7 @@ Examples:
 /// Evaluates C++ and SYCL expressions on core dumps, also where the compiler left the code out.
 #[derive(Parser)]
 #[command(name = "offsight", version, after_help = EXAMPLES)]
-struct Arguments {
+pub struct Arguments {
     #[command(subcommand)]
     command: Command,
 }
@@ -126,6 +126,18 @@ pub enum Command {
         #[command(flatten)]
         sources: Sources,
     },
+    /// Print a shell's completions
+    #[command(after_help = "Example:\n  source <(offsight completions bash)")]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+    /// Print a manual page
+    #[command(after_help = "Example:\n  offsight manual eval | man -l -")]
+    Manual {
+        /// The command [default: offsight itself]
+        command: Option<String>,
+    },
 }
 
 /// All that a command which takes expressions needs.
@@ -194,7 +206,8 @@ fn file_and_line(text: &str) -> Result<(PathBuf, u32), &'static str> {
 fn separate_expressions(mut given: Vec<OsString>) -> Vec<OsString> {
     let all = Arguments::command();
     let command = given.get(1).and_then(|name| all.find_subcommand(name));
-    let Some(command) = command.filter(|command| command.get_positionals().next().is_some() && given[2..] != ["-h"])
+    let takes_text = |command: &&clap::Command| command.get_positionals().next().is_some();
+    let Some(command) = command.filter(|command| takes_text(command) && given[2..] != ["-h"])
     else {
         return given;
     };

@@ -4,6 +4,7 @@ mod arguments;
 mod doctor;
 mod editor;
 mod expressions;
+mod help_files;
 mod json;
 mod lines;
 mod output;
@@ -69,6 +70,8 @@ fn run(command: Command) -> Outcome {
         Command::Serve { .. } => serve::run(),
         Command::Threads { target, sources, json, locals } => threads::run(&mut target.open(&sources)?, json, locals),
         Command::Snapshot { target, sources, output } => snapshot::run(&target.open(&sources)?, &output),
+        Command::Completions { shell } => help_files::completions(shell),
+        Command::Manual { command } => help_files::manual(command.as_deref()),
         Command::Doctor { target, sources } => doctor::run(&target, &sources),
     }
 }

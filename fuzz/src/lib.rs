@@ -1,0 +1,28 @@
+//! Fuzz targets for everything that offsight parses. A target may refuse any input, and must not panic or hang.
+
+mod debug_info;
+mod files;
+mod fixtures;
+mod text;
+
+/// One kind of input.
+pub struct Target {
+    pub name: &'static str,
+    /// Valid inputs, made from the fixtures.
+    pub seeds: fn() -> Vec<Vec<u8>>,
+    /// Returns whether the input was accepted.
+    pub run: fn(&[u8]) -> bool,
+}
+
+pub const TARGETS: &[Target] = &[
+    Target { name: "expression", seeds: text::expressions, run: text::expression },
+    Target { name: "type_name", seeds: text::type_names, run: text::type_name },
+    Target { name: "model", seeds: text::models, run: text::model },
+    Target { name: "core", seeds: files::cores, run: files::core },
+    Target { name: "debug_info", seeds: debug_info::all_sections, run: debug_info::sections },
+    Target { name: "location", seeds: debug_info::locations, run: debug_info::location },
+];
+
+pub fn target(name: &str) -> Option<&'static Target> {
+    TARGETS.iter().find(|target| target.name == name)
+}
