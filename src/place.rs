@@ -111,7 +111,7 @@ impl Session {
         let thread = self.current_thread()?;
         let frame = self.process.frames(&self.db, thread).nth(number).ok_or_else(|| {
             let last = self.process.frames(&self.db, thread).count().saturating_sub(1);
-            Error::new(format!("there is no frame {number}: thread {} has frames 0 to {last}", thread + 1), LIST_STACKS)
+            Error::new(format!("there is no frame {number}: {} has frames 0 to {last}", self.thread_name(thread)), LIST_STACKS)
         });
         self.move_to(frame)
     }
@@ -122,11 +122,12 @@ impl Session {
         let frame = self.process.frame_named(&self.db, thread, name).ok_or_else(|| {
             let other = (0..self.opened.target.threads().len())
                 .find(|other| self.process.frame_named(&self.db, *other, name).is_some());
-            let remedy = match other {
-                Some(other) => format!("thread {0} has one, so choose that with --thread {0}", other + 1),
-                None => format!("give the name without its scope or template arguments; {LIST_STACKS}"),
+            let remedy = match (other, self.lane_in_function(name)) {
+                (Some(other), _) => format!("thread {0} has one, so choose that with --thread {0}", other + 1),
+                (_, Some(lane)) => format!("{lane} has one, so choose that with --block and --thread"),
+                _ => format!("give the name without its scope or template arguments; {LIST_STACKS}"),
             };
-            Error::new(format!("thread {} has no frame in `{name}`", thread + 1), remedy)
+            Error::new(format!("{} has no frame in `{name}`", self.thread_name(thread)), remedy)
         });
         self.move_to(frame)
     }
@@ -156,12 +157,19 @@ impl Session {
         Ok(())
     }
 
+    fn thread_name(&self, index: usize) -> String {
+        self.lane().map_or_else(|| format!("thread {}", index + 1), |lane| lane.to_string())
+    }
+
     fn current_thread(&self) -> Result<usize, Error> {
         self.thread_index(self.thread().unwrap_or(1))
     }
 
     fn thread_index(&self, number: usize) -> Result<usize, Error> {
         let threads = self.opened.target.threads();
+        if let Some(error) = self.no_such_gpu_thread(number).filter(|_| number != 1 || threads.is_empty()) {
+            return Err(error);
+        }
         let cause = match threads.len() {
             0 => {
                 return Err(Error::new(

@@ -1,6 +1,7 @@
 //! What a DWARF expression sees of a call on the stack.
 
 use gimli::DW_AT_frame_base;
+use offsight_cubin::Register;
 use offsight_resolver::Outcome;
 
 use crate::location::{self, Argument, Environment, lost};
@@ -42,7 +43,8 @@ impl<'a> Context<'a> {
     }
 
     fn position(&self, what: &str) -> Outcome<(usize, usize)> {
-        self.call.position.ok_or_else(|| memory::no_process(what))
+        let explain = if self.process.target().gpu().is_some() { memory::no_lane } else { memory::no_process };
+        self.call.position.ok_or_else(|| explain(what))
     }
 }
 
@@ -52,6 +54,14 @@ impl Environment for Context<'_> {
     }
 
     fn register(&self, number: u32) -> Outcome<u128> {
+        if let Some(register) = Register::numbered(number) {
+            let (_, depth) = self.position(match register {
+                Register::Coordinate(..) => "its value",
+                Register::SharedWindow => "shared memory",
+                _ => "a register or local variable",
+            })?;
+            return self.process.lane_register(depth, register).map(u128::from);
+        }
         let (_, depth) = self.position("a register or local variable")?;
         self.call.state.registers.get(number).ok_or_else(|| {
             let known =

@@ -82,7 +82,7 @@ impl Frame {
     }
 
     /// The function or inlined call, then its own blocks inwards.
-    pub(crate) fn blocks(&self) -> Vec<Die<'_>> {
+    pub fn blocks(&self) -> Vec<Die<'_>> {
         let mut inlining = 0;
         let is_own = |die: &Die<'_>| {
             inlining += usize::from(is_inlined_call(die));
@@ -148,6 +148,14 @@ impl Process {
         short.or_else(|| self.frames(db, thread).find(|frame| frame.function(db).as_deref() == Some(name)))
     }
 
+    /// Thread 0's frame that matches one of another lane with the same stack. What was worked out there is kept.
+    pub fn frame_like(&self, other: &Frame) -> Option<Frame> {
+        let call = self.call(0, other.call.position?.1).filter(|call| call.address() == other.call.address())?;
+        call.share_scopes(&other.call);
+        // The line is found again if it is needed, which is cheaper than copying its path for each lane.
+        Some(Frame { scope: other.scope.clone(), ..Frame::new(call, other.inlining, other.number) })
+    }
+
     /// A place outside any function and thread.
     pub fn global_frame(&self, _db: &dyn Db) -> Frame {
         Frame::new(Arc::new(Call::new(self, None, state(Registers::default(), false))), 0, 0)
@@ -159,11 +167,21 @@ impl Process {
         let address = modules.find_map(|(module, loaded)| {
             Some(module.debug_info(db)?.address_of_line(file, line)?.1.wrapping_add(loaded.bias))
         })?;
+        self.frame_at_address(address, file)
+    }
+
+    /// A place at an address, with no thread: the innermost of its frames whose line is in `file`.
+    pub fn frame_at_address(&self, address: u64, file: &Path) -> Option<Frame> {
+        let frames = || self.frames_at_address(address);
+        frames().find(|frame| frame.line().is_some_and(|at| at.file.ends_with(file))).or_else(|| frames().next())
+    }
+
+    /// The inlined calls at an address and then their function, with no thread.
+    pub fn frames_at_address(&self, address: u64) -> impl Iterator<Item = Frame> + use<> {
         let mut registers = Registers::default();
         registers.set(Registers::PC, Some(address.into()));
         let call = Arc::new(Call::new(self, None, state(registers, false)));
-        let frames = || (0..=inlined_calls(&call)).rev().map(|inlining| Frame::new(call.clone(), inlining, 0));
-        frames().find(|frame| frame.line().is_some_and(|at| at.file.ends_with(file))).or_else(|| frames().next())
+        (0..=inlined_calls(&call)).rev().map(move |inlining| Frame::new(call.clone(), inlining, 0))
     }
 }
 

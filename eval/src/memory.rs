@@ -38,6 +38,11 @@ pub(crate) fn no_process(what: &str) -> Box<Diagnostic> {
         .help("give a core with `--core`, or a process with `--pid`")
 }
 
+pub(crate) fn no_lane(what: &str) -> Box<Diagnostic> {
+    refusal(Code::NoSuchLane, format!("{what} belongs to a thread, and the dump has none"))
+        .help("an idle GPU has only its `__device__` and `__constant__` variables, and what they point to")
+}
+
 /// Whether a read failed because the address is bad, and not because the core is incomplete.
 pub(crate) fn is_unmapped(refusal: &Diagnostic) -> bool {
     refusal.code == Code::NullDereference || refusal.code == Code::Unreadable && refusal.message.ends_with(UNMAPPED)
@@ -56,6 +61,9 @@ fn explain(MemoryError { address, cause }: MemoryError) -> Box<Diagnostic> {
             .help("name the folder that holds the program's files with `--sysroot`, or dump more with /proc/PID/coredump_filter"),
         MemoryCause::Truncated => unreadable("the core file is truncated")
             .help("dump the core again with `ulimit -c unlimited` and enough disk space"),
+        MemoryCause::Skipped(kind) => unreadable(&format!("the dump leaves out {} memory", kind.replace("constbank", "constant")))
+            .help(format!("dump again without `skip_{kind}_memory` in CUDA_COREDUMP_GENERATION_FLAGS")),
+        MemoryCause::NoLane => no_lane("shared and local memory"),
         MemoryCause::NotInSnapshot => refusal(Code::NotInSnapshot, format!("the memory at {address:#x} is not in this snapshot"))
             .help("evaluate this on the core that the snapshot was made from"),
     }

@@ -9,16 +9,17 @@ use offsight_resolver::{Code, Module, Outcome};
 use crate::sycl::WorkItem;
 use crate::tls::Facts;
 use crate::unwind::Stack;
-use crate::{Calls, LoadedModule, Target, refusal};
+use crate::{Calls, Focus, Gpu, LaneCall, LoadedModule, Target, refusal};
 
 /// A [`Target`] together with the resolver's view of its modules. It caches stacks, so make a new one for each stop.
 pub struct Process {
     target: Arc<dyn Target>,
-    modules: Vec<Module>,
+    modules: Arc<[Module]>,
     /// Where each module is loaded, sorted, with the module's index.
-    extents: Vec<(Range<u64>, usize)>,
+    extents: Arc<[(Range<u64>, usize)]>,
     pub(crate) threads: Vec<ThreadState>,
     pub(crate) facts: Facts,
+    pub(crate) lane_calls: OnceLock<Vec<LaneCall>>,
     pub calls: Calls,
     pub monitor: Monitor,
 }
@@ -39,6 +40,17 @@ impl Process {
         }
         extents.retain(|(range, _)| !range.is_empty());
         extents.sort_unstable_by_key(|(range, _)| range.start);
+        Process::sharing(target, modules.into(), extents.into())
+    }
+
+    /// The same stop, seen from a GPU's lane of this index. That lane is its thread 0.
+    pub fn for_lane(&self, index: usize) -> Option<Process> {
+        let gpu = self.target.gpu()?;
+        let process = Process::sharing(gpu.view(Focus::Lane(gpu.lane(index)?)), self.modules.clone(), self.extents.clone());
+        Some(Process { monitor: self.monitor.clone(), ..process })
+    }
+
+    fn sharing(target: Arc<dyn Target>, modules: Arc<[Module]>, extents: Arc<[(Range<u64>, usize)]>) -> Process {
         let threads = target.threads().iter().map(|_| ThreadState::default()).collect();
         Process {
             target,
@@ -46,13 +58,17 @@ impl Process {
             extents,
             threads,
             facts: Facts::default(),
+            lane_calls: OnceLock::new(),
             calls: Calls::default(),
             monitor: Monitor::default(),
         }
     }
 
-    /// Refuses once the work is cancelled.
+    /// Refuses once the work is cancelled, and at a lane that does not exist.
     pub fn proceed(&self) -> Outcome<()> {
+        if let Some(Focus::Missing(why)) = self.target.gpu().map(Gpu::focus) {
+            return Err(refusal(Code::NoSuchLane, why).help("`offsight threads` lists the lanes in the dump"));
+        }
         if self.monitor.is_cancelled() { Err(refusal(Code::Cancelled, "the evaluation was cancelled")) } else { Ok(()) }
     }
 

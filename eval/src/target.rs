@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use offsight_image::Image;
 
+use crate::Gpu;
+
 /// A stopped program. Nothing here can change it.
 pub trait Target: Send + Sync {
     /// Fills the whole buffer, or fails.
@@ -30,6 +32,35 @@ pub trait Target: Send + Sync {
     fn recorded_fact(&self, _name: &str) -> Option<u64> {
         None
     }
+
+    /// The devices, if this is a GPU.
+    fn gpu(&self) -> Option<&dyn Gpu> {
+        None
+    }
+
+    /// The threads that stop when one of them does.
+    fn stop_together(&self) -> ThreadGroup {
+        ThreadGroup::Process
+    }
+
+    /// The threads that move when one of them is stepped.
+    fn step_together(&self) -> ThreadGroup {
+        ThreadGroup::Thread
+    }
+}
+
+/// The threads that act as one with a given thread.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ThreadGroup {
+    /// The thread alone.
+    Thread,
+    /// The lanes of its warp that have not diverged from it.
+    Warp,
+    /// All lanes on its GPU.
+    Device,
+    /// All threads of its process.
+    Process,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,6 +82,10 @@ pub enum MemoryCause {
     NotInSnapshot,
     /// There is only an executable.
     NoProcess,
+    /// A GPU's dump was told to leave out this kind of memory: `global`, `shared`, `local` or `constbank`.
+    Skipped(&'static str),
+    /// It is a lane's or a block's own memory, and there is no lane.
+    NoLane,
 }
 
 #[derive(Clone, Debug)]

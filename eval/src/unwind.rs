@@ -99,12 +99,20 @@ impl Call {
         self.scopes.get_or_init(|| find().unwrap_or_default()).iter().filter_map(|id| self.debug_info()?.die(*id))
     }
 
+    /// Takes the scopes of a call at the same address.
+    pub fn share_scopes(&self, other: &Call) {
+        other.scopes.get().into_iter().for_each(|scopes| _ = self.scopes.get_or_init(|| scopes.clone()));
+    }
+
     fn row(&self) -> Option<&UnwindRow> {
         self.row.get_or_init(|| self.loaded()?.image.unwind_row(self.file_address()?)).as_ref()
     }
 
     /// The canonical frame address: the stack pointer before the call.
     pub fn cfa(&self, process: &Process) -> Option<u64> {
+        if process.target().gpu().is_some() {
+            return process.lane_cfa(self.position?.1);
+        }
         match &self.row()?.cfa {
             CfaRule::Register { register, offset } => {
                 Some(self.state.registers.word(*register)?.wrapping_add_signed(*offset))
@@ -186,6 +194,7 @@ impl Process {
                 self.target().recorded_stack(thread).filter(|recorded| !recorded.is_empty()),
                 stack.calls.last(),
             ) {
+                _ if self.target().gpu().is_some() => self.lane_state(stack.calls.len()),
                 (Some(recorded), _) => recorded.get(stack.calls.len()).cloned(),
                 (None, Some(callee)) => callee.unwind(self),
                 (None, None) => self.target().registers(thread).map(|registers| state(registers, false)),

@@ -57,13 +57,21 @@ impl Runner<'_> {
             Storage::Located(Location::Everywhere(ops)) => ops,
             Storage::Located(list) => {
                 let address = context.call.address().map(|address| address.wrapping_sub(context.bias()));
-                address.and_then(|address| list.at(address)).map_or(&[], |ops| ops)
+                let here = address.and_then(|address| list.at(address));
+                // A lane runs on past a faulting load, with whatever was in the register that it should have filled.
+                let fault = context.call.position.and_then(|(_, depth)| self.process.overrun_fault(depth));
+                if here.is_some() && fault.is_some_and(|fault| list.at(fault) != here) {
+                    let cause = refusal(Code::Undefined, "it is set by the faulting instruction, or just after it");
+                    let missing = Piece { place: Place::Missing(Some(cause)), bits: None, offset: 0 };
+                    return self.assemble(variable, variable.ty.size(self.db).unwrap_or(0), [missing], &context, pointers);
+                }
+                here.map_or(&[], |ops| ops)
             }
         };
         let size = variable.ty.size(self.db).unwrap_or(0);
         let mut pieces = location::pieces(ops, &context).peekable();
         if let Some(&Piece { place: Place::Memory(address), bits: None, .. }) = pieces.peek() {
-            if !context.call.is_device() || !variable.is_automatic() {
+            if !context.call.is_device() || self.process.target().gpu().is_some() || !variable.is_automatic() {
                 return Ok(address);
             }
             return match sycl::correct(&context, name, ops, address, size) {
@@ -192,7 +200,10 @@ impl Runner<'_> {
             None => format!("this part of `{name}` is optimised out here"),
         };
         message.extend(self.availability(variable, bit));
-        refusal(Code::OptimisedOut, message).help("build with `-O0` or `-Og` to keep it")
+        refusal(Code::OptimisedOut, message).help(match self.process.target().gpu() {
+            Some(_) => "even with `-G`, a GPU's register is used again after the variable's last use",
+            None => "build with `-O0` or `-Og` to keep it",
+        })
     }
 
     /// The nearest line at which that bit has a place of its own.

@@ -207,12 +207,34 @@ pub enum CastKind {
     Dynamic,
     Const,
     Reinterpret,
+    /// cuda-gdb's `(@shared int *)`: the operand is an address in this space.
+    Space(AddressSpace),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum AddressSpace {
+    Generic,
+    Global,
+    Managed,
+    Constant,
+    Shared,
+    Local,
+    Parameter,
+}
+
+impl AddressSpace {
+    pub const ALL: [AddressSpace; 7] =
+        [Self::Generic, Self::Global, Self::Managed, Self::Constant, Self::Shared, Self::Local, Self::Parameter];
+
+    pub fn text(self) -> &'static str {
+        ["@generic", "@global", "@managed_global", "@constant", "@shared", "@local", "@parameter"][self as usize]
+    }
 }
 
 impl CastKind {
     pub fn keyword(self) -> &'static str {
         match self {
-            CastKind::CStyle => "a cast",
+            CastKind::CStyle | CastKind::Space(_) => "a cast",
             CastKind::Static => "static_cast",
             CastKind::Dynamic => "dynamic_cast",
             CastKind::Const => "const_cast",

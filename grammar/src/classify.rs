@@ -163,6 +163,12 @@ impl<'a> Classifier<'a, '_> {
                     open.argument = self.out.len();
                 }
             }
+            Token::Space(_) => {
+                self.push(token, span);
+                if let Some(open) = self.open.last_mut() {
+                    (open.argument, open.context) = (self.out.len(), Context::Type);
+                }
+            }
             Token::Scope if self.segment_start(self.out.len()).is_none() => self.push(Token::GlobalScope, span),
             _ => self.push(token, span),
         }
@@ -173,7 +179,7 @@ impl<'a> Classifier<'a, '_> {
     fn after_cast(&self) -> bool {
         self.out.last().is_some_and(|last| {
             last.token == Token::CloseParen
-                && self.out.get(last.partner.wrapping_add(1)).is_some_and(|first| first.starts_type)
+                && self.out.get(last.partner.wrapping_add(1)).is_some_and(|first| first.starts_type || matches!(first.token, Token::Space(_)))
         })
     }
 

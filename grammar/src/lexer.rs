@@ -1,7 +1,7 @@
 //! Splits text into tokens.
 
 use crate::token::{Lexeme, Token};
-use crate::{BinaryOp, CastKind, Cv, MAX_LENGTH, Span, SyntaxError, literal, words};
+use crate::{AddressSpace, BinaryOp, CastKind, Cv, MAX_LENGTH, Span, SyntaxError, literal, words};
 
 /// How debug info spells the name of an unnamed namespace.
 const UNNAMED_NAMESPACE: &str = "(anonymous namespace)";
@@ -13,7 +13,11 @@ pub fn lex(text: &str) -> Result<Vec<Lexeme<'_>>, SyntaxError> {
     let mut lexemes: Vec<Lexeme<'_>> = Vec::with_capacity(16);
     let mut start = skip_blanks(text, 0)?;
     while start < text.len() {
-        let (token, length) = token_at(text, start)?;
+        let after_parenthesis = lexemes.last().is_some_and(|last| last.token == Token::OpenParen);
+        let (token, length) = match text[start..].strip_prefix('@').filter(|_| after_parenthesis) {
+            Some(rest) => address_space(&rest[..word_length(rest)], start)?,
+            None => token_at(text, start)?,
+        };
         let span = Span::new(start, start + length);
         match (token, lexemes.last_mut()) {
             (Some(Token::Literal(next)), Some(Lexeme { token: Token::Literal(last), span: joined }))
@@ -68,6 +72,15 @@ fn token_at(text: &str, start: usize) -> Result<(Option<Token<'_>>, usize), Synt
         }
         length => Ok((word(&rest[..length]), length)),
     }
+}
+
+/// `name` follows the `@` at `start`.
+fn address_space(name: &str, start: usize) -> Result<(Option<Token<'static>>, usize), SyntaxError> {
+    let space = AddressSpace::ALL.into_iter().find(|space| space.text()[1..] == *name).ok_or_else(|| {
+        let known = AddressSpace::ALL.map(AddressSpace::text).join(", ");
+        SyntaxError::new(format!("a GPU's address spaces are {known}"), Span::new(start, start + 1 + name.len()))
+    })?;
+    Ok((Some(Token::Space(space)), 1 + name.len()))
 }
 
 fn stray(rest: &str, start: usize) -> SyntaxError {

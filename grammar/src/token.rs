@@ -1,6 +1,6 @@
 //! The tokens that pass from the lexer, through the classifier, to the parser.
 
-use crate::{Arithmetic, BinaryOp, CastKind, Cv, Span};
+use crate::{AddressSpace, Arithmetic, BinaryOp, CastKind, Cv, Span};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Token<'a> {
@@ -15,6 +15,8 @@ pub enum Token<'a> {
     Builtin(Builtin),
     Cv(Cv),
     Cast(CastKind),
+    /// Such as `@shared`, at the start of a cast.
+    Space(AddressSpace),
     /// `struct`, `class`, `union` or `enum`.
     Elaborated,
     This,

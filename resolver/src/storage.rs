@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use gimli::constants::*;
+use offsight_cubin::Register;
 use offsight_image::{Constant, Die, Location, Op, SymbolKind};
 
 use crate::names::{self, Parent};
@@ -34,6 +35,7 @@ impl Variable {
     /// Whether it lives in a frame.
     pub fn is_automatic(&self) -> bool {
         match &self.storage {
+            Storage::Located(Location::Everywhere(ops)) if is_shared_memory(ops) => false,
             Storage::Located(Location::Everywhere(ops)) => !ops.iter().all(|op| {
                 matches!(op, Op::Address(_) | Op::Constant(..) | Op::ThreadLocal | Op::StackValue | Op::PlusConstant(_))
             }),
@@ -48,6 +50,11 @@ impl Variable {
         let bits = self.ty.representation(db).filter(|_| self.ty.is_scalar())?;
         Some(bits.wrap(Constant::Bytes(bytes.clone()).bits()))
     }
+}
+
+/// Whether a location is that of a CUDA `__shared__` variable.
+fn is_shared_memory(ops: &[Op]) -> bool {
+    ops.iter().any(|op| matches!(op, Op::RegisterOffset(number, ..) if *number == Register::SharedWindow.number()))
 }
 
 fn stated(db: &dyn Db, module: Module, die: &Die<'_>, ty: Type) -> Option<Storage> {

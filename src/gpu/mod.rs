@@ -1,13 +1,54 @@
 //! GPU dumps, and their lanes.
 
+mod groups;
+mod lanes;
+mod stop;
+
 use std::path::Path;
 
-use offsight_image::DebugSearch;
+pub use offsight_eval::ThreadGroup;
+use offsight_image::{Bytes, DebugSearch};
+use offsight_targets::CudaDump;
 
-use crate::Error;
+pub use self::groups::{LaneGroup, LaneRange};
+pub use self::lanes::LaneInfo;
+pub use self::stop::{GpuFault, GpuStop, KernelInfo};
 use crate::session::Opened;
+use crate::{Error, Session};
 
 /// `None` if the file is not a GPU's dump.
-pub(crate) fn open_dump(_path: &Path, _search: &DebugSearch) -> Option<Result<Opened, Error>> {
-    None
+pub(crate) fn open_dump(path: &Path, search: &DebugSearch) -> Option<Result<Opened, Error>> {
+    open_dump_bytes(path, &Bytes::map(path).ok()?, search)
+}
+
+/// `path` is for messages.
+pub(crate) fn open_dump_bytes(path: &Path, bytes: &Bytes, search: &DebugSearch) -> Option<Result<Opened, Error>> {
+    let opened = CudaDump::open(path, bytes, &search.monitor)?.map_err(Error::opening);
+    Some(opened.map(|CudaDump { target, warnings }| Opened {
+        target,
+        stop: None,
+        warnings: warnings.into_iter().map(Error::opening).collect(),
+    }))
+}
+
+impl Session {
+    /// Whether the target is a GPU's dump. Its chosen lane is then thread 1.
+    pub fn is_gpu(&self) -> bool {
+        self.opened.target.gpu().is_some()
+    }
+
+    /// The threads that stop when the current one does.
+    pub fn stop_together(&self) -> ThreadGroup {
+        self.opened.target.stop_together()
+    }
+
+    /// The threads that move when the current one is stepped. On a GPU, [`Session::lanes_in_step`] lists them.
+    pub fn step_together(&self) -> ThreadGroup {
+        self.opened.target.step_together()
+    }
+}
+
+/// Coordinates as cuda-gdb writes them.
+fn coordinates([x, y, z]: [u32; 3]) -> String {
+    format!("({x},{y},{z})")
 }

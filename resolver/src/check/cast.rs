@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use offsight_grammar::{Arithmetic, CastKind, Cv, Span};
+use offsight_cubin::{Register, WINDOW_SIZE};
+use offsight_grammar::{AddressSpace, Arithmetic, BinaryOp, CastKind, Cv, Span};
 
 use super::Checker;
 use super::operand::{Lets, Operand};
@@ -17,6 +18,7 @@ impl Checker<'_> {
     pub(super) fn cast(&mut self, kind: CastKind, from: Operand, to: Type, span: Span) -> Outcome<Operand> {
         let source = from.ty;
         let result = match kind {
+            CastKind::Space(space) => return self.space_cast(space, from, to, span),
             _ if matches!(source.kind, Kind::Opaque(_))
                 && source.size(self.db).is_none()
                 && to.referent(self.db).is_none() =>
@@ -42,6 +44,26 @@ impl Checker<'_> {
             )
         };
         result.map_or_else(refuse, |result| Ok(Operand { span, declared: None, ..result }))
+    }
+
+    /// Gives a generic pointer to what is at an address in one of a GPU's spaces.
+    fn space_cast(&mut self, space: AddressSpace, from: Operand, to: Type, span: Span) -> Outcome<Operand> {
+        if !self.is_on_gpu() {
+            return ill_formed(format!("`{}` is a GPU's address space, and this is not a GPU's code", space.text()), span);
+        } else if !matches!(to.kind, Kind::Pointer(_)) {
+            return ill_formed(format!("a cast with `{}` must be to a pointer type", space.text()), span);
+        }
+        let pointer = self.cast(CastKind::CStyle, from, to, span)?;
+        let add = |op, a, b| plan::binary(op, Arithmetic::UnsignedLong, a, b, span);
+        // As on the GPU, a generic pointer's low bits are its offset in a window.
+        let offset = || add(BinaryOp::BitAnd, pointer.step.clone(), plan::constant((WINDOW_SIZE - 1).into()));
+        let (base, offset) = match space {
+            AddressSpace::Shared => (Register::SharedWindow, offset()),
+            AddressSpace::Local => (Register::LocalWindow, offset()),
+            AddressSpace::Parameter => (Register::ParameterBank, pointer.step.clone()),
+            _ => return Ok(pointer),
+        };
+        Ok(Operand::prvalue(to, add(BinaryOp::Add, Arc::new(Step::Register(base.number(), span)), offset), span))
     }
 
     fn c_cast(&mut self, from: Operand, to: Type, span: Span) -> Outcome<Option<Operand>> {

@@ -387,6 +387,26 @@ impl Checker<'_> {
         Err(self.unknown(name, span))
     }
 
+    pub(super) fn is_on_gpu(&self) -> bool {
+        let modules = self.realm().modules(self.db);
+        modules.first().is_some_and(|module| module.image(self.db).elf().machine == offsight_cubin::MACHINE)
+    }
+
+    /// Whether the stop is in a unit that only stands in for a cubin's debug info.
+    fn lacks_device_debug_info(&self) -> bool {
+        let is_stand_in = |module: &crate::Module, unit| {
+            module.debug_info(self.db).and_then(|info| info.root(unit)).is_some_and(|root| root.flag(DW_AT_artificial))
+        };
+        let has_only_stand_ins = |module: &crate::Module| {
+            module.debug_info(self.db).is_none_or(|info| info.units().iter().all(|unit| is_stand_in(module, *unit)))
+        };
+        self.is_on_gpu()
+            && match self.scope.home(self.db) {
+                Some(home) => is_stand_in(&home.module, home.unit),
+                None => self.realm().modules(self.db).iter().all(has_only_stand_ins),
+            }
+    }
+
     pub(super) fn unknown(&mut self, name: &Name, span: Span) -> Box<Diagnostic> {
         let last = name.last();
         let (place, candidates) = match self.qualifier(name, None) {
@@ -402,6 +422,12 @@ impl Checker<'_> {
         };
         if ["typeid", "noexcept", "new", "delete", "throw"].contains(&last.identifier.as_str()) {
             return Diagnostic::new(Code::Unsupported, format!("`{}` is not supported", last.identifier), span);
+        }
+        if self.lacks_device_debug_info() {
+            let message = format!("`{name}` cannot be looked up, because this code was built without variables and types");
+            return Diagnostic::new(Code::NoDebugInfo, message, span)
+                .help("build with `nvcc -G` or `clang++ -g`; `-lineinfo`, Triton and PyTorch give lines at most")
+                .help("`threadIdx`, registers such as `$R2`, and globals through a cast such as `*(int *)&name` work");
         }
         let near = nearest(&last.identifier, &candidates);
         let error = Diagnostic::new(

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use offsight_cubin::Register;
 use offsight_grammar::{Arithmetic, Cv, Encoding, Expr, FloatSuffix, IntegerSuffix, Literal, Span};
 
 use super::operand::{Detail, Operand};
@@ -116,6 +117,10 @@ impl Checker<'_> {
         };
         let address = Type::VOID.pointer(self.db);
         let (number, ty) = match name {
+            _ if self.is_on_gpu() => {
+                let register = Register::named(name)?;
+                (register.number(), if register.is_address() { address } else { Arithmetic::UnsignedInt.into() })
+            }
             "pc" | "rip" => (16, address),
             "sp" | "rsp" => (7, address),
             "fp" | "rbp" => (6, address),

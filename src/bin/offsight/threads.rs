@@ -1,5 +1,7 @@
 //! `threads`.
 
+mod lanes;
+
 use std::collections::HashMap;
 use std::io::{self, Write};
 
@@ -20,6 +22,10 @@ struct Group {
     locals: Vec<Vec<Local>>,
 }
 
+fn locals_by_frame(session: &mut Session, frames: usize) -> Result<Vec<Vec<Local>>, Error> {
+    (0..frames.min(MAX_FRAMES_WITH_LOCALS)).map(|number| session.select_frame(number).map(|()| session.locals())).collect()
+}
+
 fn groups(session: &mut Session, with_locals: bool) -> Result<Vec<Group>, Error> {
     let mut groups: Vec<Group> = Vec::new();
     let mut by_stack: HashMap<Vec<FrameInfo>, Vec<usize>> = HashMap::new();
@@ -28,10 +34,7 @@ fn groups(session: &mut Session, with_locals: bool) -> Result<Vec<Group>, Error>
         let mut locals = Vec::new();
         if with_locals {
             session.select_thread(thread.number)?;
-            for number in 0..frames.len().min(MAX_FRAMES_WITH_LOCALS) {
-                session.select_frame(number)?;
-                locals.push(session.locals());
-            }
+            locals = locals_by_frame(session, frames.len())?;
         }
         let alike = by_stack.entry(frames.clone()).or_default();
         match alike.iter().find(|index| groups[**index].locals == locals) {
@@ -68,35 +71,33 @@ fn heading(threads: &[ThreadInfo]) -> String {
     text
 }
 
-fn print_group(group: &Group) -> io::Result<()> {
+fn print_frames(frames: &[FrameInfo], locals: &[Vec<Local>]) -> io::Result<()> {
     let mut out = io::stdout().lock();
-    writeln!(out, "{}", heading(&group.threads))?;
-    for frame in &group.frames {
+    for frame in frames {
         writeln!(out, "  #{:<2} {frame}", frame.number)?;
-        group
-            .locals
-            .get(frame.number)
-            .into_iter()
-            .flatten()
-            .try_for_each(|local| writeln!(out, "        {}", output::local(local)))?;
+        locals.get(frame.number).into_iter().flatten().try_for_each(|local| writeln!(out, "        {}", output::local(local)))?;
     }
     Ok(())
 }
 
+fn frames_json(frames: &[FrameInfo], locals: &[Vec<Local>]) -> Value {
+    frames.iter().map(|frame| json::frame(frame, locals.get(frame.number).map(Vec::as_slice))).collect()
+}
+
 /// This moves the session's place if it reads locals.
 pub fn run(session: &mut Session, as_json: bool, with_locals: bool) -> Outcome {
-    if session.threads().is_empty() {
+    if let Some(stop) = session.gpu_stop() {
+        return lanes::run(session, &stop, as_json, with_locals);
+    } else if session.threads().is_empty() {
         return Err(Error::new("an executable alone has no threads", "give --core or --pid").into());
     }
     for (index, group) in groups(session, with_locals)?.iter().enumerate() {
         if as_json {
             let threads: Value = group.threads.iter().map(json::thread).collect();
-            let frames =
-                group.frames.iter().map(|frame| json::frame(frame, group.locals.get(frame.number).map(Vec::as_slice)));
-            json::write_line(&json!({ "threads": threads, "frames": frames.collect::<Value>() }))?;
+            json::write_line(&json!({ "threads": threads, "frames": frames_json(&group.frames, &group.locals) }))?;
         } else {
-            write!(io::stdout(), "{}", if index == 0 { "" } else { "\n" })?;
-            print_group(group)?;
+            writeln!(io::stdout(), "{}{}", if index == 0 { "" } else { "\n" }, heading(&group.threads))?;
+            print_frames(&group.frames, &group.locals)?;
         }
     }
     Ok(Status::Answered)

@@ -1,0 +1,131 @@
+//! One cubin.
+
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+
+use offsight_image::{Bytes, Elf, Image};
+
+use crate::container::{Container, Kind};
+use crate::dwarf::Tree;
+use crate::unwinding::Tables;
+use crate::{Unwinding, built_in, inlining, locations, nvcc, rewritten};
+
+pub struct Cubin {
+    name: PathBuf,
+    container: Container,
+    /// The ELF file with symbols alone.
+    outline: Arc<Image>,
+    rewritten: OnceLock<(Arc<Image>, Option<String>)>,
+    tables: OnceLock<Tables>,
+}
+
+fn image_of(name: PathBuf, file: Vec<u8>) -> Result<Arc<Image>, String> {
+    let elf = Elf::parse(file.into()).map_err(|why| why.to_string())?;
+    Ok(Arc::new(Image::new(name, elf, Arc::default())))
+}
+
+impl Cubin {
+    /// A cubin as a compiler wrote it. Its sections are given addresses that do not overlap.
+    pub fn parse(name: PathBuf, bytes: Bytes) -> Result<Cubin, String> {
+        Cubin::new(name, Container::parse(&bytes, false)?)
+    }
+
+    /// A cubin that the driver has relocated, as in a dump.
+    pub fn loaded(name: PathBuf, bytes: Bytes) -> Result<Cubin, String> {
+        Cubin::new(name, Container::parse(&bytes, true)?)
+    }
+
+    fn new(name: PathBuf, container: Container) -> Result<Cubin, String> {
+        let outline = image_of(name.clone(), rewritten::elf(&container, &[]))?;
+        Ok(Cubin { name, container, outline, rewritten: OnceLock::new(), tables: OnceLock::new() })
+    }
+
+    /// Whether it was built with `-lineinfo` at least.
+    pub fn has_lines(&self) -> bool {
+        !self.container.section(".debug_line").is_empty()
+    }
+
+    /// The symbols alone, which cost little.
+    pub fn outline(&self) -> Arc<Image> {
+        self.outline.clone()
+    }
+
+    /// The symbols, lines and DWARF, as an ordinary binary has them.
+    ///
+    /// A unit that stands in for debug info that the compiler did not write is marked `DW_AT_artificial`.
+    pub fn image(&self) -> Arc<Image> {
+        self.rewritten().0.clone()
+    }
+
+    /// Why [`Cubin::image`] lacks some of the debug info that the cubin has.
+    pub fn damage(&self) -> Option<&str> {
+        self.rewritten().1.as_deref()
+    }
+
+    fn rewritten(&self) -> &(Arc<Image>, Option<String>) {
+        self.rewritten.get_or_init(|| {
+            let cubin = &self.container;
+            let (mut tree, damage) = match Tree::read(cubin) {
+                Ok(tree) => (tree, None),
+                Err(why) => (Tree::default(), Some(format!("its DWARF cannot be read: {why}"))),
+            };
+            locations::rewrite(&mut tree, cubin);
+            inlining::add_functions(&mut tree, cubin);
+            built_in::add_symbols(&mut tree, cubin);
+            nvcc::restore(&mut tree);
+            built_in::add_coordinates(&mut tree);
+            let written = tree.write();
+            let mut sections: Vec<(&str, &[u8])> = written.iter().map(|(name, data)| (*name, &data[..])).collect();
+            sections.extend([".debug_line", ".debug_line_str"].map(|name| (name, cubin.section(name))));
+            match image_of(self.name.clone(), rewritten::elf(cubin, &sections)) {
+                Ok(image) => (image, damage),
+                Err(why) => (self.outline(), Some(why)),
+            }
+        })
+    }
+
+    /// Whether the address is in its code.
+    pub fn holds(&self, address: u64) -> bool {
+        self.container.function_at(address).is_some()
+    }
+
+    /// The offset of an address in its code section, which is what symbols and disassemblers show.
+    pub fn section_offset(&self, address: u64) -> Option<u64> {
+        Some(address - self.container.code_section_at(address)?.range.start)
+    }
+
+    /// Whether the function at this address is `__global__`.
+    pub fn is_kernel(&self, address: u64) -> bool {
+        self.container.function_at(address).is_some_and(|function| function.kind == Kind::Kernel)
+    }
+
+    /// The machine code from an address to the end of its section. The driver's last patches may be missing.
+    pub fn code_at(&self, address: u64) -> Option<&[u8]> {
+        let section = self.container.code_section_at(address)?;
+        section.data.get((address - section.range.start) as usize..)
+    }
+
+    /// What the instruction at this address does, if it uses memory.
+    pub fn access_at(&self, address: u64) -> Option<&'static str> {
+        // From sm_70 on, the low nine bits of an instruction are its operation.
+        Some(match u16::from_le_bytes(*self.code_at(address)?.first_chunk()?) & 0x1ff {
+            0x180 => "load through a pointer",
+            0x181 => "load from global memory",
+            0x182 => "load from constant memory",
+            0x183 => "load from local memory",
+            0x184 => "load from shared memory",
+            0x185 => "store through a pointer",
+            0x186 => "store to global memory",
+            0x187 => "store to local memory",
+            0x188 => "store to shared memory",
+            0x18a..=0x18e | 0x1a8 | 0x1a9 => "atomic operation",
+            _ => return None,
+        })
+    }
+
+    /// How to find the caller's registers at this address. Each address is worked out once.
+    pub fn unwinding(&self, address: u64) -> Option<Arc<Unwinding>> {
+        let section = || self.container.section(".debug_frame");
+        self.tables.get_or_init(|| Tables::index(section())).at(address, section)
+    }
+}

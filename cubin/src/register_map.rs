@@ -1,0 +1,139 @@
+//! `.nv_debug_info_reg_sass`: where each PTX register is, for each range of a function's code.
+
+use std::ops::Range;
+
+use gimli::constants::*;
+use gimli::{LittleEndian, Reader as _};
+use rustc_hash::FxHashMap;
+
+use crate::Register;
+use crate::container::{Container, Symbol};
+use crate::dwarf::{Ops, Reader};
+
+const INSTRUCTION_SIZE: u64 = 16;
+/// PTX's widest register has 128 bits.
+const MAX_WORDS: u32 = 4;
+
+/// The place of 32 bits of a PTX register.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Home {
+    Whole(Register),
+    /// With whether it is the upper half.
+    Half(Register, bool),
+    /// Spilled to local memory, at an offset from a register's content or from 0.
+    Spilled(Register, u32),
+}
+
+impl Home {
+    /// The classes are `CUDBGRegClass` in `cudadebugger.h`.
+    fn decode(code: u32) -> Option<Home> {
+        let index = code & 0xff_ffff;
+        let half = |class: fn(u8) -> Register| Some(Home::Half(class((index / 2).try_into().ok()?), index % 2 == 1));
+        match code >> 24 {
+            2 | 5 | 9 | 11 => Register::numbered(code).map(Home::Whole),
+            4 => half(Register::General),
+            10 => half(Register::Uniform),
+            6 => Some(Home::Spilled(Register::ZERO, index)),
+            7 => Some(Home::Spilled(Register::General((index >> 16) as u8), index & 0xffff)),
+            _ => None,
+        }
+    }
+
+    fn spill_address(ops: Ops, base: Register, offset: u32) -> Ops {
+        ops.content(base, offset.into()).content(Register::LocalWindow, 0).op(DW_OP_plus)
+    }
+
+    /// Appends a piece of up to `bits` bits, and says how many it holds.
+    pub fn piece(self, ops: Ops, bits: u64) -> (Ops, u64) {
+        let (ops, width, offset) = match self {
+            Home::Whole(register) => (ops.register(register), 32, 0),
+            Home::Half(register, is_upper) => (ops.register(register), 16, 16 * u64::from(is_upper)),
+            Home::Spilled(base, offset) => (Home::spill_address(ops, base, offset), 32, 0),
+        };
+        (ops.bits(bits.min(width), offset), bits.min(width))
+    }
+
+    /// Appends operations that push the content.
+    pub fn push(self, ops: Ops) -> Ops {
+        match self {
+            Home::Whole(register) => ops.content(register, 0),
+            Home::Half(register, true) => ops.content(register, 0).op(DW_OP_lit16).op(DW_OP_shr),
+            Home::Half(register, false) => ops.content(register, 0).op(DW_OP_constu).unsigned(0xffff).op(DW_OP_and),
+            Home::Spilled(base, offset) => Home::spill_address(ops, base, offset).op(DW_OP_deref_size).unsigned(4),
+        }
+    }
+}
+
+/// A time that one word of a PTX register spends in one place.
+pub(crate) struct Stay {
+    pub word: u32,
+    pub home: Home,
+    /// The addresses at which a lane that is about to run the instruction finds it there.
+    pub range: Range<u64>,
+}
+
+/// A function's map, by the number that spells a PTX register's name in big-endian bytes.
+pub(crate) type RegisterMap = FxHashMap<u64, Vec<Stay>>;
+
+struct Row<'a> {
+    word: u32,
+    name: &'a [u8],
+    location: u32,
+    first: u64,
+    last: u64,
+}
+
+fn row<'a>(rest: &mut Reader<'a>) -> gimli::Result<Row<'a>> {
+    Ok(Row {
+        word: rest.read_u32()?,
+        name: rest.read_null_terminated_slice()?.slice(),
+        location: rest.read_u32()?,
+        first: rest.read_u32()?.into(),
+        last: rest.read_u32()?.into(),
+    })
+}
+
+/// Each function's rows, not yet decoded.
+pub(crate) struct RegisterMaps<'a> {
+    cubin: &'a Container,
+    by_function: FxHashMap<&'a [u8], Reader<'a>>,
+}
+
+impl<'a> RegisterMaps<'a> {
+    pub fn index(cubin: &'a Container) -> RegisterMaps<'a> {
+        let mut rest = Reader::new(cubin.section(".nv_debug_info_reg_sass"), LittleEndian);
+        let next = || {
+            let (name, count) = (rest.read_null_terminated_slice().ok()?, rest.read_u32().ok()?);
+            let start = rest;
+            (0..count).try_for_each(|_| row(&mut rest).map(drop)).ok()?;
+            Some((name.slice(), start.range_to(..start.len() - rest.len())))
+        };
+        RegisterMaps { cubin, by_function: std::iter::from_fn(next).collect() }
+    }
+
+    /// A function's map can be taken once.
+    pub fn take(&mut self, function: &Symbol) -> RegisterMap {
+        let mut map = RegisterMap::default();
+        let Some(mut rest) = self.by_function.remove(function.name.as_bytes()) else { return map };
+        let code = self.cubin.code_of(function);
+        while let Ok(Row { word, name, location, first, last }) = row(&mut rest) {
+            let Some(home) = Home::decode(location).filter(|_| name.len() <= 8 && word < MAX_WORDS) else { continue };
+            let start = if may_be_set_by(home, code.get(first as usize..)) { first + INSTRUCTION_SIZE } else { first };
+            let at = |offset: u64| function.range.start.saturating_add(offset);
+            let number = name.iter().fold(0, |number, byte| number << 8 | u64::from(*byte));
+            map.entry(number).or_default().push(Stay { word, home, range: at(start)..at(last + 1) });
+        }
+        map
+    }
+}
+
+/// A row starts at the instruction that sets the register, which a lane stopped there has not yet run, or else where
+/// control flows in. From sm_70 on, an instruction's third byte is the first of up to four registers that it sets.
+fn may_be_set_by(home: Home, instruction: Option<&[u8]>) -> bool {
+    match (home, instruction) {
+        (Home::Whole(Register::General(own)) | Home::Half(Register::General(own), _), Some([_, _, first, ..])) => {
+            own.checked_sub(*first).is_some_and(|distance| distance < 4)
+        }
+        _ => true,
+    }
+}
