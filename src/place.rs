@@ -111,7 +111,10 @@ impl Session {
         let thread = self.current_thread()?;
         let frame = self.process.frames(&self.db, thread).nth(number).ok_or_else(|| {
             let last = self.process.frames(&self.db, thread).count().saturating_sub(1);
-            Error::new(format!("there is no frame {number}: {} has frames 0 to {last}", self.thread_name(thread)), LIST_STACKS)
+            Error::new(
+                format!("there is no frame {number}: {} has frames 0 to {last}", self.thread_name(thread)),
+                LIST_STACKS,
+            )
         });
         self.move_to(frame)
     }

@@ -50,7 +50,8 @@ fn triple(tree: &mut Tree<'_>, unit: Id, name: &str) -> Id {
         let attributes = [(DW_AT_name, Value::text(name)), (DW_AT_byte_size, Value::Unsigned(12))];
         let class = tree.add(unit, DW_TAG_structure_type, attributes);
         for (axis, offset) in [("x", 0), ("y", 4), ("z", 8)] {
-            let attributes = [(DW_AT_type, Value::Entry(unsigned)), (DW_AT_data_member_location, Value::Unsigned(offset))];
+            let attributes =
+                [(DW_AT_type, Value::Entry(unsigned)), (DW_AT_data_member_location, Value::Unsigned(offset))];
             tree.add(class, DW_TAG_member, [(DW_AT_name, Value::text(axis))].into_iter().chain(attributes));
         }
         class
@@ -72,7 +73,8 @@ pub(crate) fn add_coordinates(tree: &mut Tree<'_>) {
     }
     let Some(&unit) = tree.units.first() else { return };
     let add = |tree: &mut Tree<'_>, name: &str, ty: Id, (how, value): (DwAt, Value<'static>)| {
-        let attributes = [(DW_AT_name, Value::text(name)), (DW_AT_type, Value::Entry(ty)), (DW_AT_external, Value::Flag)];
+        let attributes =
+            [(DW_AT_name, Value::text(name)), (DW_AT_type, Value::Entry(ty)), (DW_AT_external, Value::Flag)];
         tree.add(unit, DW_TAG_variable, attributes.into_iter().chain([(how, value)]));
     };
     let (index, extent) = (triple(tree, unit, "uint3"), triple(tree, unit, "dim3"));

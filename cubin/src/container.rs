@@ -169,7 +169,8 @@ impl Container {
     /// The function's code. A kernel's includes the callees that it holds.
     pub fn code_of(&self, function: &Symbol) -> &[u8] {
         let section = self.sections.get(usize::from(function.raw.st_shndx.get(LE).0));
-        let code = section.and_then(|section| section.data.get(function.range.start.checked_sub(section.range.start)? as usize..));
+        let code = section
+            .and_then(|section| section.data.get(function.range.start.checked_sub(section.range.start)? as usize..));
         code.unwrap_or_default()
     }
 }

@@ -152,7 +152,8 @@ pub(crate) fn add_functions<'a>(tree: &mut Tree<'a>, cubin: &'a Container) {
         offset = next;
     }
     let rest = StandIn::new(tree, None);
-    let is_left = |symbol: &&Symbol| !described.contains(&symbol.range.start) && !added.contains_key(&symbol.range.start);
+    let is_left =
+        |symbol: &&Symbol| !described.contains(&symbol.range.start) && !added.contains_key(&symbol.range.start);
     for symbol in cubin.symbols.iter().filter(|symbol| symbol.is_code()).filter(is_left) {
         rest.define(tree, symbol);
     }

@@ -52,10 +52,39 @@ fn parts(ops: &[u8]) -> Option<Vec<(Part<'_>, Option<u64>)>> {
             match Operation::parse(&mut rest, ENCODING).ok()? {
                 Piece { size_in_bits, bit_offset: None | Some(0) } => bits = Some(size_in_bits),
                 Deref { base_type: gimli::UnitOffset(0), space: false, .. }
-                | Address { .. } | FrameOffset { .. } | CallFrameCFA | UnsignedConstant { .. } | SignedConstant { .. }
-                | PlusConstant { .. } | ImplicitValue { .. } | StackValue | Nop | Pick { .. } | Drop | Swap | Rot | Abs
-                | And | Div | Minus | Mod | Mul | Neg | Not | Or | Plus | Shl | Shr | Shra | Xor | Eq | Ge | Gt | Le
-                | Lt | Ne => length = start.len() - rest.len(),
+                | Address { .. }
+                | FrameOffset { .. }
+                | CallFrameCFA
+                | UnsignedConstant { .. }
+                | SignedConstant { .. }
+                | PlusConstant { .. }
+                | ImplicitValue { .. }
+                | StackValue
+                | Nop
+                | Pick { .. }
+                | Drop
+                | Swap
+                | Rot
+                | Abs
+                | And
+                | Div
+                | Minus
+                | Mod
+                | Mul
+                | Neg
+                | Not
+                | Or
+                | Plus
+                | Shl
+                | Shr
+                | Shra
+                | Xor
+                | Eq
+                | Ge
+                | Gt
+                | Le
+                | Lt
+                | Ne => length = start.len() - rest.len(),
                 _ => return None,
             }
         }

@@ -63,7 +63,10 @@ pub(crate) fn elf(cubin: &Container, debug_sections: &[(&str, &[u8])]) -> Vec<u8
     header.e_phentsize.set(LE, PROGRAM_HEADER_SIZE);
     header.e_phnum.set(LE, segments.len() as u16);
     for (range, flags) in segments {
-        file.extend(words([object::elf::PT_LOAD.0, flags], [0, range.start, range.start, 0, range.end - range.start, 1]));
+        file.extend(words(
+            [object::elf::PT_LOAD.0, flags],
+            [0, range.start, range.start, 0, range.end - range.start, 1],
+        ));
     }
     file[..HEADER_SIZE].copy_from_slice(bytes_of(&header));
     file

@@ -46,7 +46,8 @@ impl Process {
     /// The same stop, seen from a GPU's lane of this index. That lane is its thread 0.
     pub fn for_lane(&self, index: usize) -> Option<Process> {
         let gpu = self.target.gpu()?;
-        let process = Process::sharing(gpu.view(Focus::Lane(gpu.lane(index)?)), self.modules.clone(), self.extents.clone());
+        let process =
+            Process::sharing(gpu.view(Focus::Lane(gpu.lane(index)?)), self.modules.clone(), self.extents.clone());
         Some(Process { monitor: self.monitor.clone(), ..process })
     }
 

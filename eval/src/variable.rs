@@ -63,7 +63,13 @@ impl Runner<'_> {
                 if here.is_some() && fault.is_some_and(|fault| list.at(fault) != here) {
                     let cause = refusal(Code::Undefined, "it is set by the faulting instruction, or just after it");
                     let missing = Piece { place: Place::Missing(Some(cause)), bits: None, offset: 0 };
-                    return self.assemble(variable, variable.ty.size(self.db).unwrap_or(0), [missing], &context, pointers);
+                    return self.assemble(
+                        variable,
+                        variable.ty.size(self.db).unwrap_or(0),
+                        [missing],
+                        &context,
+                        pointers,
+                    );
                 }
                 here.map_or(&[], |ops| ops)
             }

@@ -179,7 +179,10 @@ impl<'a> Classifier<'a, '_> {
     fn after_cast(&self) -> bool {
         self.out.last().is_some_and(|last| {
             last.token == Token::CloseParen
-                && self.out.get(last.partner.wrapping_add(1)).is_some_and(|first| first.starts_type || matches!(first.token, Token::Space(_)))
+                && self
+                    .out
+                    .get(last.partner.wrapping_add(1))
+                    .is_some_and(|first| first.starts_type || matches!(first.token, Token::Space(_)))
         })
     }
 

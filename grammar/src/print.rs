@@ -49,7 +49,9 @@ impl Display for Expr {
             ExprKind::Member { object, arrow, member } => parts(f, &[object, &if *arrow { "->" } else { "." }, member]),
             ExprKind::Subscript(object, index) => object.fmt(f).and_then(|()| list(f, "[", index, "]")),
             ExprKind::Call(callee, args) => callee.fmt(f).and_then(|()| list(f, "(", args, ")")),
-            ExprKind::Cast(CastKind::Space(space), ty, operand) => parts(f, &[&"(", &space.text(), &" ", ty, &")", operand]),
+            ExprKind::Cast(CastKind::Space(space), ty, operand) => {
+                parts(f, &[&"(", &space.text(), &" ", ty, &")", operand])
+            }
             ExprKind::Cast(CastKind::CStyle, ty, operand) => parts(f, &[&"(", ty, &")", operand]),
             ExprKind::Cast(kind, ty, operand) => parts(f, &[&kind.keyword(), &"<", ty, &">(", operand, &")"]),
             ExprKind::Construct { ty, braces: true, args } => ty.fmt(f).and_then(|()| list(f, "{", args, "}")),

@@ -136,12 +136,17 @@ impl Session {
 mod tests {
     #[test]
     fn neighbours_join_into_ranges() {
-        let lanes = (0..3).flat_map(|block| (0..16).map(move |at| [0, 0, block, 0, at / 4, at % 4].map(|index| [index; 2])));
+        let lanes =
+            (0..3).flat_map(|block| (0..16).map(move |at| [0, 0, block, 0, at / 4, at % 4].map(|index| [index; 2])));
         let without_one = lanes.filter(|bounds| bounds.map(|[first, _]| first) != [0, 0, 2, 0, 3, 3]);
         let ranges: Vec<String> = super::join(without_one.collect()).iter().map(ToString::to_string).collect();
         assert_eq!(
             ranges,
-            ["block (0-1,0,0) thread (0-3,0-3,0)", "block (2,0,0) thread (0-3,0-2,0)", "block (2,0,0) thread (0-2,3,0)"]
+            [
+                "block (0-1,0,0) thread (0-3,0-3,0)",
+                "block (2,0,0) thread (0-3,0-2,0)",
+                "block (2,0,0) thread (0-2,3,0)"
+            ]
         );
     }
 }

@@ -44,13 +44,19 @@ fn find(gpu: &dyn Gpu, grid: usize, block: [u32; 3], thread: [u32; 3]) -> Result
     if !fits(block, launch.grid_dim) {
         return Err(format!("there is no block {}: gridDim is {}", coordinates(block), coordinates(launch.grid_dim)));
     } else if !fits(thread, launch.block_dim) {
-        return Err(format!("there is no thread {}: blockDim is {}", coordinates(thread), coordinates(launch.block_dim)));
+        return Err(format!(
+            "there is no thread {}: blockDim is {}",
+            coordinates(thread),
+            coordinates(launch.block_dim)
+        ));
     }
     let running = gpu.blocks().iter().find(|own| own.grid == grid && own.index == block);
     let warps = running.map_or(&[][..], |block| &gpu.warps()[block.warps.clone()]);
     let lanes = || warps.iter().flat_map(|warp| warp.lanes.clone()).filter_map(|index| gpu.lane(index));
     let [width, height, _] = launch.block_dim.map(u128::from);
-    let warp_of = |[x, y, z]: [u32; 3]| (u128::from(x) + width * (u128::from(y) + height * u128::from(z))) / u128::from(WARP_SIZE);
+    let warp_of = |[x, y, z]: [u32; 3]| {
+        (u128::from(x) + width * (u128::from(y) + height * u128::from(z))) / u128::from(WARP_SIZE)
+    };
     lanes().find(|lane| lane.thread == thread).ok_or_else(|| match running {
         _ if gpu.is_partial() => format!("{name} is not in the dump, which is incomplete; it may also have exited"),
         None => format!("block {} is not in the dump: it has exited, or has not yet started", coordinates(block)),
@@ -83,7 +89,8 @@ impl Session {
         let is_in_launch = gpu.grids().get(current).is_some_and(|grid| {
             block.iter().chain(&thread).zip(grid.grid_dim.iter().chain(&grid.block_dim)).all(|(index, end)| index < end)
         });
-        let found = find(gpu, current, block, thread).or_else(|why| (!is_in_launch).then(elsewhere).flatten().ok_or(why));
+        let found =
+            find(gpu, current, block, thread).or_else(|why| (!is_in_launch).then(elsewhere).flatten().ok_or(why));
         self.focus_on(found)
     }
 
@@ -101,7 +108,9 @@ impl Session {
     pub fn lanes_in_step(&self) -> Vec<LaneInfo> {
         let Some((gpu, own)) = self.process.lane() else { return Vec::new() };
         let warp = gpu.warps()[own.warp].lanes.clone().filter_map(|index| gpu.lane(index));
-        warp.filter(|lane| (lane.pc, lane.is_active) == (own.pc, own.is_active)).map(|lane| LaneInfo::of(&lane)).collect()
+        warp.filter(|lane| (lane.pc, lane.is_active) == (own.pc, own.is_active))
+            .map(|lane| LaneInfo::of(&lane))
+            .collect()
     }
 
     pub(super) fn gpu(&self) -> Result<&dyn Gpu, Error> {
@@ -133,7 +142,9 @@ impl Session {
     /// Some lane that has a frame in a function.
     pub(crate) fn lane_in_function(&self, name: &str) -> Option<LaneInfo> {
         let (gpu, mut seen) = (self.opened.target.gpu()?, FxHashSet::default());
-        let is_in = |index: &usize| self.process.for_lane(*index).and_then(|lane| lane.frame_named(&self.db, 0, name)).is_some();
+        let is_in = |index: &usize| {
+            self.process.for_lane(*index).and_then(|lane| lane.frame_named(&self.db, 0, name)).is_some()
+        };
         let index = (0..gpu.lane_count()).filter(|index| seen.insert(gpu.stack(*index))).find(is_in)?;
         gpu.lane(index).as_ref().map(LaneInfo::of)
     }

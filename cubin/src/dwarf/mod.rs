@@ -60,7 +60,12 @@ impl<'a> Tree<'a> {
 
     pub fn add(&mut self, parent: Id, tag: DwTag, attributes: impl IntoIterator<Item = (DwAt, Value<'a>)>) -> Id {
         let id = self.entries.len();
-        self.entries.push(Entry { tag, parent: None, children: Vec::new(), attributes: attributes.into_iter().collect() });
+        self.entries.push(Entry {
+            tag,
+            parent: None,
+            children: Vec::new(),
+            attributes: attributes.into_iter().collect(),
+        });
         self.move_into(id, parent);
         id
     }

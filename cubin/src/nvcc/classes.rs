@@ -44,7 +44,10 @@ impl Evidence {
                 self.types.insert(mention.name.into());
             }
             let key = text::key(text::split_scope(mention.name).1);
-            self.mentioned.entry(key).or_insert_with(|| Some(mention.name.into())).take_if(|known| known != mention.name);
+            self.mentioned
+                .entry(key)
+                .or_insert_with(|| Some(mention.name.into()))
+                .take_if(|known| known != mention.name);
         });
     }
 
@@ -68,7 +71,9 @@ impl Evidence {
                 let declared = tree.children(id).filter(|child| tree.tag(*child) == DW_TAG_formal_parameter);
                 let declared: Vec<Id> = declared.skip(object.iter().count()).collect();
                 let (_, types) = text::parameters(&signature).filter(|(_, types)| types.len() == declared.len())?;
-                for (class, ty) in declared.into_iter().zip(types).filter_map(|(id, ty)| Some((class_behind(tree, id)?, ty))) {
+                for (class, ty) in
+                    declared.into_iter().zip(types).filter_map(|(id, ty)| Some((class_behind(tree, id)?, ty)))
+                {
                     self.note_name(tree, class, text::innermost_type(ty));
                 }
             }
@@ -110,9 +115,14 @@ impl Evidence {
     /// Instances of one template are declared at one place, and share its namespace.
     fn match_siblings(&mut self, tree: &Tree<'_>, classes: &[Id]) {
         let site = |class: Id| {
-            Some((base_name(tree.name(class)?), tree.number(class, DW_AT_decl_file)?, tree.number(class, DW_AT_decl_line)?))
+            Some((
+                base_name(tree.name(class)?),
+                tree.number(class, DW_AT_decl_file)?,
+                tree.number(class, DW_AT_decl_line)?,
+            ))
         };
-        let scope = |class: &Id| text::split_scope(self.names.get(class)?).0.filter(|scope| !scope.contains(['<', '(']));
+        let scope =
+            |class: &Id| text::split_scope(self.names.get(class)?).0.filter(|scope| !scope.contains(['<', '(']));
         let known: FxHashMap<_, &str> = classes.iter().filter_map(|class| site(*class).zip(scope(class))).collect();
         let others = classes.iter().filter(|class| !self.names.contains_key(class));
         self.scopes = others.filter_map(|class| Some((*class, known.get(&site(*class)?)?.to_string()))).collect();

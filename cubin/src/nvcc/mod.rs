@@ -156,7 +156,10 @@ fn restore_base(tree: &mut Tree<'_>, scopes: &Scopes<'_>, member: Id) {
     let Some(mangled) = tree.name(member).and_then(|name| name.strip_prefix(BASE_PREFIX)) else { return };
     let Some(stated) = classes::class_behind(tree, member) else { return };
     // An ordinary member's name may start in the same way, but it has a line.
-    let Some(name) = text::type_in(mangled).or_else(|| tree.get(member, DW_AT_decl_line).is_none().then(String::new)) else { return };
+    let Some(name) = text::type_in(mangled).or_else(|| tree.get(member, DW_AT_decl_line).is_none().then(String::new))
+    else {
+        return;
+    };
     let is_subobject = tree.name(stated).is_some_and(|name| name.starts_with(SUBOBJECT_PREFIX));
     let base = scopes.defined(tree, &name).filter(|_| is_subobject).unwrap_or(stated);
     tree.set_tag(member, DW_TAG_inheritance);

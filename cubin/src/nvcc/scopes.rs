@@ -137,7 +137,9 @@ impl<'e> Scopes<'e> {
     fn holder(&mut self, tree: &mut Tree<'_>, name: &str, of_closure: bool, depth: usize) -> Id {
         let function = text::parameters(name).filter(|_| text::innermost_type(name).ends_with(')'));
         match (self.by_name.get(name), function) {
-            (None, Some((function, _))) => self.declare(tree, name, text::without_result(function), DW_TAG_subprogram, depth),
+            (None, Some((function, _))) => {
+                self.declare(tree, name, text::without_result(function), DW_TAG_subprogram, depth)
+            }
             (None, None) if of_closure => self.declare(tree, name, name, DW_TAG_subprogram, depth),
             _ => self.scope(tree, Some(name), depth),
         }
@@ -187,10 +189,15 @@ impl<'e> Scopes<'e> {
             match self.type_named(tree, ty, speller, depth) {
                 Some(ty) => Some((tag, [value, ty.map(|ty| (DW_AT_type, Value::Entry(ty)))])),
                 None if speller == Speller::Nvcc => None,
-                None => Some((DW_TAG_GNU_template_template_param, [Some((DW_AT_GNU_template_name, Value::text(argument))), None])),
+                None => Some((
+                    DW_TAG_GNU_template_template_param,
+                    [Some((DW_AT_GNU_template_name, Value::text(argument))), None],
+                )),
             }
         };
-        for (tag, attributes) in arguments.into_iter().map(&mut parameter).collect::<Option<Vec<_>>>().unwrap_or_default() {
+        for (tag, attributes) in
+            arguments.into_iter().map(&mut parameter).collect::<Option<Vec<_>>>().unwrap_or_default()
+        {
             tree.add(id, tag, attributes.into_iter().flatten());
         }
     }
@@ -206,7 +213,9 @@ impl<'e> Scopes<'e> {
         if let Some((_, size, encoding)) = BASE_TYPES.iter().find(|(known, ..)| *known == name) {
             let attributes = [(DW_AT_byte_size, *size), (DW_AT_encoding, encoding.0.into())];
             let attributes = attributes.map(|(at, number)| (at, Value::Unsigned(number)));
-            let add = || tree.add(self.unit, DW_TAG_base_type, attributes.into_iter().chain([(DW_AT_name, Value::text(name))]));
+            let add = || {
+                tree.add(self.unit, DW_TAG_base_type, attributes.into_iter().chain([(DW_AT_name, Value::text(name))]))
+            };
             return Some(Some(*self.by_name.entry(name.into()).or_insert_with(add)));
         }
         let own = text::split_scope(name).1;
@@ -216,9 +225,8 @@ impl<'e> Scopes<'e> {
             // Arrays, functions, and pointers to either.
             Speller::Demangler if !own.starts_with('{') && base_name(own).contains([' ', '(', '*']) => None,
             Speller::Demangler if own.ends_with([')', ']']) => None,
-            Speller::Demangler => {
-                Some(Some(self.scope(tree, Some(name), depth))).filter(|id| id.is_some_and(|id| tree.tag(id) != DW_TAG_namespace))
-            }
+            Speller::Demangler => Some(Some(self.scope(tree, Some(name), depth)))
+                .filter(|id| id.is_some_and(|id| tree.tag(id) != DW_TAG_namespace)),
         }
     }
 }

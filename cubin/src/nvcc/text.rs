@@ -13,7 +13,8 @@ fn is_word(c: char) -> bool {
 
 /// Namespaces that no source names: nvcc's for what is private to a file, and Thrust's and CUB's for their ABI.
 fn is_hidden(word: &str) -> bool {
-    let is_tagged = |prefix| word.strip_prefix(prefix).is_some_and(|rest: &str| rest.starts_with(|c: char| c.is_ascii_digit()));
+    let is_tagged =
+        |prefix| word.strip_prefix(prefix).is_some_and(|rest: &str| rest.starts_with(|c: char| c.is_ascii_digit()));
     word.starts_with("_INTERNAL_") || is_tagged("THRUST_") || is_tagged("CUB_")
 }
 
@@ -31,9 +32,11 @@ fn clean(text: &str) -> String {
         let mut parts = kept.split(cast);
         kept = parts.next().unwrap_or_default().to_string()
             + &parts
-                .map(|part| match part.len() - part.trim_start_matches(|c: char| c.is_ascii_digit() || c == '-').len() {
-                    0 => format!("{cast}{part}"),
-                    digits => format!("{}{suffix}{}", &part[..digits], &part[digits..]),
+                .map(|part| {
+                    match part.len() - part.trim_start_matches(|c: char| c.is_ascii_digit() || c == '-').len() {
+                        0 => format!("{cast}{part}"),
+                        digits => format!("{}{suffix}{}", &part[..digits], &part[digits..]),
+                    }
                 })
                 .collect::<String>();
     }
@@ -89,7 +92,10 @@ pub(super) fn split_scope(name: &str) -> (Option<&str>, &str) {
 /// A function's name as a scope may start with its result type.
 pub(super) fn without_result(function: &str) -> &str {
     let before = outside(function).take_while(|(_, byte)| *byte != b'(').filter(|(_, byte)| *byte == b' ');
-    before.last().filter(|(at, _)| !function[..*at].ends_with("operator")).map_or(function, |(at, _)| &function[at + 1..])
+    before
+        .last()
+        .filter(|(at, _)| !function[..*at].ends_with("operator"))
+        .map_or(function, |(at, _)| &function[at + 1..])
 }
 
 /// What is before the last pair of these brackets, and the list in them, if the text ends with them.
@@ -120,7 +126,9 @@ pub(super) fn parameters(signature: &str) -> Option<(&str, Vec<&str>)> {
 
 /// A type without the pointers, references and qualifiers that follow it.
 pub(super) fn innermost_type(mut ty: &str) -> &str {
-    while let Some(inner) = ["*", "&", " ", " const", " volatile", " restrict"].iter().find_map(|end| ty.strip_suffix(end)) {
+    while let Some(inner) =
+        ["*", "&", " ", " const", " volatile", " restrict"].iter().find_map(|end| ty.strip_suffix(end))
+    {
         ty = inner;
     }
     ty
@@ -134,7 +142,9 @@ pub(super) fn key(name: &str) -> String {
         match (word, part[word.len()..].trim()) {
             (_, ":") => {}
             ("const", end) => (constants, key) = (constants + 1, key + end),
-            (_, end) if word.starts_with(|c: char| c.is_ascii_digit()) => key = key + word.trim_end_matches(char::is_alphabetic) + end,
+            (_, end) if word.starts_with(|c: char| c.is_ascii_digit()) => {
+                key = key + word.trim_end_matches(char::is_alphabetic) + end
+            }
             (_, end) => key = key + word + end,
         }
     }

@@ -34,9 +34,10 @@ impl Process {
                 let is_after_call = !calls.is_empty() || lane.exception == FAILED_ASSERT && lane.is_in_driver;
                 let address = pc.wrapping_sub(is_after_call.into());
                 let unwinding = gpu.cubin_at(address).and_then(|cubin| cubin.unwinding(address));
-                let cfa = unwinding.as_ref().and_then(|unwinding| unwinding.cfa).and_then(|(base, offset)| {
-                    self.unwound(&calls, base).ok()?.checked_add_signed(offset)
-                });
+                let cfa = unwinding
+                    .as_ref()
+                    .and_then(|unwinding| unwinding.cfa)
+                    .and_then(|(base, offset)| self.unwound(&calls, base).ok()?.checked_add_signed(offset));
                 calls.push(LaneCall { pc, is_after_call, unwinding, cfa });
             }
             calls
@@ -85,8 +86,11 @@ impl Process {
                 Rule::Lost => return Err(not_saved()),
                 Rule::In(other) => register = other,
                 Rule::At(offset) => {
-                    let (window, cfa) = gpu.register(lane, Register::LocalWindow).zip(callee.cfa).ok_or_else(not_saved)?;
-                    return Ok(memory::number(self.target(), window.wrapping_add(cfa).wrapping_add_signed(offset), 4)? as u64);
+                    let (window, cfa) =
+                        gpu.register(lane, Register::LocalWindow).zip(callee.cfa).ok_or_else(not_saved)?;
+                    return Ok(
+                        memory::number(self.target(), window.wrapping_add(cfa).wrapping_add_signed(offset), 4)? as u64
+                    );
                 }
             }
         }

@@ -49,7 +49,10 @@ impl Checker<'_> {
     /// Gives a generic pointer to what is at an address in one of a GPU's spaces.
     fn space_cast(&mut self, space: AddressSpace, from: Operand, to: Type, span: Span) -> Outcome<Operand> {
         if !self.is_on_gpu() {
-            return ill_formed(format!("`{}` is a GPU's address space, and this is not a GPU's code", space.text()), span);
+            return ill_formed(
+                format!("`{}` is a GPU's address space, and this is not a GPU's code", space.text()),
+                span,
+            );
         } else if !matches!(to.kind, Kind::Pointer(_)) {
             return ill_formed(format!("a cast with `{}` must be to a pointer type", space.text()), span);
         }

@@ -424,7 +424,8 @@ impl Checker<'_> {
             return Diagnostic::new(Code::Unsupported, format!("`{}` is not supported", last.identifier), span);
         }
         if self.lacks_device_debug_info() {
-            let message = format!("`{name}` cannot be looked up, because this code was built without variables and types");
+            let message =
+                format!("`{name}` cannot be looked up, because this code was built without variables and types");
             return Diagnostic::new(Code::NoDebugInfo, message, span)
                 .help("build with `nvcc -G` or `clang++ -g`; `-lineinfo`, Triton and PyTorch give lines at most")
                 .help("`threadIdx`, registers such as `$R2`, and globals through a cast such as `*(int *)&name` work");

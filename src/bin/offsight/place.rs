@@ -44,7 +44,8 @@ impl Place {
 
 /// `X`, `X,Y` or `X,Y,Z`, with or without parentheses.
 fn coordinates(text: &str) -> Result<[u32; 3], Error> {
-    let invalid = || Error::new(format!("`{text}` is not a block's or a thread's coordinates"), "write X,Y,Z, as in 5,2,0");
+    let invalid =
+        || Error::new(format!("`{text}` is not a block's or a thread's coordinates"), "write X,Y,Z, as in 5,2,0");
     let bare = text.trim().strip_prefix('(').and_then(|rest| rest.strip_suffix(')')).unwrap_or(text);
     let mut all = [0; 3];
     for (axis, number) in bare.split(',').enumerate() {
@@ -54,7 +55,12 @@ fn coordinates(text: &str) -> Result<[u32; 3], Error> {
 }
 
 /// What is not given stays as it is, or in another kernel is that of its first lane.
-fn lane(session: &Session, grid: Option<usize>, block: Option<&str>, thread: Option<&str>) -> Result<[[u32; 3]; 2], Error> {
+fn lane(
+    session: &Session,
+    grid: Option<usize>,
+    block: Option<&str>,
+    thread: Option<&str>,
+) -> Result<[[u32; 3]; 2], Error> {
     let mut current = session.lane().filter(|lane| grid.is_none_or(|grid| grid == lane.grid));
     if current.is_none() && block.zip(thread).is_none() && session.is_gpu() {
         let firsts = session.lane_groups()?.into_iter().map(|group| group.first);

@@ -23,7 +23,9 @@ struct Group {
 }
 
 fn locals_by_frame(session: &mut Session, frames: usize) -> Result<Vec<Vec<Local>>, Error> {
-    (0..frames.min(MAX_FRAMES_WITH_LOCALS)).map(|number| session.select_frame(number).map(|()| session.locals())).collect()
+    (0..frames.min(MAX_FRAMES_WITH_LOCALS))
+        .map(|number| session.select_frame(number).map(|()| session.locals()))
+        .collect()
 }
 
 fn groups(session: &mut Session, with_locals: bool) -> Result<Vec<Group>, Error> {
@@ -75,7 +77,11 @@ fn print_frames(frames: &[FrameInfo], locals: &[Vec<Local>]) -> io::Result<()> {
     let mut out = io::stdout().lock();
     for frame in frames {
         writeln!(out, "  #{:<2} {frame}", frame.number)?;
-        locals.get(frame.number).into_iter().flatten().try_for_each(|local| writeln!(out, "        {}", output::local(local)))?;
+        locals
+            .get(frame.number)
+            .into_iter()
+            .flatten()
+            .try_for_each(|local| writeln!(out, "        {}", output::local(local)))?;
     }
     Ok(())
 }

@@ -64,7 +64,8 @@ impl Cubins {
     }
 
     pub fn at(&self, address: u64) -> Option<&Cubin> {
-        let (range, index) = self.extents[..self.extents.partition_point(|(range, _)| range.start <= address)].last()?;
+        let (range, index) =
+            self.extents[..self.extents.partition_point(|(range, _)| range.start <= address)].last()?;
         range.contains(&address).then(|| &self.all[*index])
     }
 }

@@ -92,8 +92,20 @@ impl Dump {
         let (warp_sections, lane_sections, global_memory, flags, is_partial, culprit) = Default::default();
         let sections = Sections::new(file);
         Dump {
-            sections, cubins, devices, grids, blocks, warps, spaces, shared_memory, warp_sections, lane_sections,
-            global_memory, flags, is_partial, culprit,
+            sections,
+            cubins,
+            devices,
+            grids,
+            blocks,
+            warps,
+            spaces,
+            shared_memory,
+            warp_sections,
+            lane_sections,
+            global_memory,
+            flags,
+            is_partial,
+            culprit,
         }
     }
 
@@ -164,7 +176,12 @@ impl Dump {
         tables
     }
 
-    fn read_device(&mut self, tables: &mut Tables<'_>, device: Owner, listed: &mut Vec<Listed>) -> Result<(), OpenError> {
+    fn read_device(
+        &mut self,
+        tables: &mut Tables<'_>,
+        device: Owner,
+        listed: &mut Vec<Listed>,
+    ) -> Result<(), OpenError> {
         let (mut windows, mut modules, mut grids) = (FxHashMap::default(), FxHashMap::default(), FxHashMap::default());
         for (row, context) in tables.rows(kind::CONTEXTS, device)? {
             windows.extend(tables.sound(row.long(0).zip(row.long(8).zip(row.long(16)))));
@@ -250,7 +267,8 @@ impl Dump {
     pub fn lane(&self, index: usize) -> Option<Lane> {
         let at = self.warps.partition_point(|warp| warp.lanes.end <= index);
         let warp = self.warps.get(at)?;
-        let (block, row) = (&self.blocks[warp.block], self.sections.row(self.warp_sections[at].lanes, index - warp.lanes.start)?);
+        let (block, row) =
+            (&self.blocks[warp.block], self.sections.row(self.warp_sections[at].lanes, index - warp.lanes.start)?);
         let (number, exception) = (row.word(16).filter(|number| *number < 32)?, row.word(32)?);
         let has = |mask: u32| mask >> number & 1 == 1;
         Some(Lane {
@@ -265,7 +283,9 @@ impl Dump {
             state: row.word(48),
             is_active: has(warp.active),
             // Before driver 575 there is no mask, but only the depth of the driver's calls.
-            is_in_driver: has(warp.in_driver) || row.word(40)? > 0 || exception == offsight_eval::FAILED_ASSERT && has(warp.active),
+            is_in_driver: has(warp.in_driver)
+                || row.word(40)? > 0
+                || exception == offsight_eval::FAILED_ASSERT && has(warp.active),
         })
     }
 
@@ -275,7 +295,10 @@ impl Dump {
 
     /// The first in launch order.
     pub fn first_lane(&self) -> Option<Lane> {
-        let blocks = self.blocks.iter().filter(|block| self.warps[block.warps.clone()].iter().any(|warp| !warp.lanes.is_empty()));
+        let blocks = self
+            .blocks
+            .iter()
+            .filter(|block| self.warps[block.warps.clone()].iter().any(|warp| !warp.lanes.is_empty()));
         let block = blocks.min_by_key(|block| (block.grid, block.index[2], block.index[1], block.index[0]))?;
         self.warps[block.warps.clone()].iter().flat_map(|warp| self.lanes_of(warp)).min_by_key(Lane::order)
     }

@@ -19,7 +19,8 @@ impl Dump {
     /// In a cluster, each block's shared memory has a window of its own, in the order of their ranks.
     pub fn shared_window(&self, lane: &Lane) -> u64 {
         let axes = lane.block.into_iter().zip(self.grids[lane.grid].cluster_dim.map(|size| size.max(1)));
-        let rank = axes.rfold(0_u64, |rank, (index, size)| rank.wrapping_mul(size.into()).wrapping_add((index % size).into()));
+        let rank =
+            axes.rfold(0_u64, |rank, (index, size)| rank.wrapping_mul(size.into()).wrapping_add((index % size).into()));
         self.spaces[lane.grid].shared_window.wrapping_add(rank.wrapping_mul(WINDOW_SIZE))
     }
 
@@ -43,7 +44,9 @@ impl Dump {
         let found = before.last().map(|(start, index)| self.rest_of(*index, Some(address - start)));
         let is_constant = || {
             let mut banks = self.spaces.iter().flat_map(|spaces| self.sections.rows(spaces.banks));
-            banks.any(|bank| bank.long(0).zip(bank.word(8)).is_some_and(|(start, size)| address.wrapping_sub(start) < size.into()))
+            banks.any(|bank| {
+                bank.long(0).zip(bank.word(8)).is_some_and(|(start, size)| address.wrapping_sub(start) < size.into())
+            })
         };
         found.unwrap_or(Err(MemoryCause::Unmapped)).map_err(|cause| match cause {
             _ if cause != MemoryCause::Unmapped || address < NULL_PAGE => cause,

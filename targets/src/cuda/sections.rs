@@ -44,7 +44,8 @@ fn header(file: &[u8]) -> Option<&FileHeader64<LE>> {
 
 pub(super) fn is_dump(file: &[u8]) -> bool {
     matches!(file, [0x7f, b'E', b'L', b'F', 2, 1, _, OS_ABI, ..])
-        && header(file).is_some_and(|at| at.e_machine.get(LE) == offsight_cubin::MACHINE && at.e_type.get(LE) == elf::ET_CORE)
+        && header(file)
+            .is_some_and(|at| at.e_machine.get(LE) == offsight_cubin::MACHINE && at.e_type.get(LE) == elf::ET_CORE)
 }
 
 /// A section's index. 0 is none.
@@ -115,7 +116,9 @@ impl Sections {
         let part = |count: u64| file.part(start, count.min(room).min(Index::MAX.into()) * size).unwrap_or(Bytes::EMPTY);
         let mut sections = Sections { headers: part(1), file: file.clone(), expected: None };
         // A count that is too large for the file's header is in the first section's.
-        sections.expected = Some(count.into()).filter(|count| *count != 0).or(sections.headers().first().map(|first| first.sh_size(LE)));
+        sections.expected = Some(count.into())
+            .filter(|count| *count != 0)
+            .or(sections.headers().first().map(|first| first.sh_size(LE)));
         sections.headers = part(sections.expected.unwrap_or(0));
         sections
     }

@@ -95,7 +95,8 @@ impl Gpu for View {
 
     fn register(&self, lane: &Lane, register: Register) -> Option<u64> {
         let dump = &*self.dump;
-        let word = |section: Index, index: u8| Row(dump.sections.data(section)).word(4 * usize::from(index)).map(u64::from);
+        let word =
+            |section: Index, index: u8| Row(dump.sections.data(section)).word(4 * usize::from(index)).map(u64::from);
         let (warp, grid) = (dump.warps.get(lane.warp)?, dump.grids.get(lane.grid)?);
         match register {
             Register::ZERO => Some(0),
@@ -109,7 +110,9 @@ impl Gpu for View {
             Register::UniformPredicate(index) if warp.in_driver == 0 && self.is_with_warp(lane) => {
                 word(dump.warp_sections[lane.warp].predicates, index)
             }
-            Register::General(_) | Register::Predicate(_) | Register::Uniform(_) | Register::UniformPredicate(_) => None,
+            Register::General(_) | Register::Predicate(_) | Register::Uniform(_) | Register::UniformPredicate(_) => {
+                None
+            }
             Register::Coordinate(coordinate, axis) => {
                 let has_clusters = !grid.cluster_dim.contains(&0);
                 let triple = match coordinate {

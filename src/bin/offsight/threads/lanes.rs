@@ -20,7 +20,13 @@ fn print_fault(fault: &GpuFault) -> io::Result<()> {
     let mut out = io::stdout().lock();
     match fault.candidates - 1 {
         0 => writeln!(out, "{} in {}", fault.cause, fault.lane)?,
-        others => writeln!(out, "{} in {}, or in the {} in step with it", fault.cause, fault.lane, output::count(others, "lane"))?,
+        others => writeln!(
+            out,
+            "{} in {}, or in the {} in step with it",
+            fault.cause,
+            fault.lane,
+            output::count(others, "lane")
+        )?,
     }
     let instruction = fault.access.zip(fault.place.pc).map(|(access, pc)| format!("the {access} at {pc:#x}, "));
     let address = || fault.place.pc.map(|pc| format!("at {pc:#x}, "));
@@ -32,7 +38,9 @@ fn print_stop(stop: &GpuStop, is_whole: bool) -> io::Result<()> {
     match &stop.fault {
         Some(fault) => print_fault(fault)?,
         None if !is_whole => writeln!(out, "no fault is recorded in what is left of the dump")?,
-        None if stop.kernels.is_empty() => writeln!(out, "no kernel is running on {}", escape(&stop.devices.join("; ")))?,
+        None if stop.kernels.is_empty() => {
+            writeln!(out, "no kernel is running on {}", escape(&stop.devices.join("; ")))?
+        }
         None => writeln!(out, "no fault: the dump was made on request")?,
     }
     for kernel in &stop.kernels {
@@ -54,7 +62,12 @@ fn print_stop(stop: &GpuStop, is_whole: bool) -> io::Result<()> {
 fn print_group(stop: &GpuStop, group: &LaneGroup, locals: &[Vec<Local>]) -> io::Result<()> {
     let mut out = io::stdout().lock();
     let grid = if stop.kernels.len() > 1 { format!(" of grid {}", group.first.grid) } else { String::new() };
-    writeln!(out, "\n{}{grid}{}", output::count(group.count, "lane"), if group.is_at_fault { ", at fault" } else { "" })?;
+    writeln!(
+        out,
+        "\n{}{grid}{}",
+        output::count(group.count, "lane"),
+        if group.is_at_fault { ", at fault" } else { "" }
+    )?;
     group.ranges.iter().take(MAX_RANGES).try_for_each(|range| writeln!(out, "  {range}"))?;
     if let Some(more @ 1..) = group.ranges.len().checked_sub(MAX_RANGES) {
         writeln!(out, "  and {}", output::count(more, "more range"))?;
