@@ -1,5 +1,8 @@
 //! The entry points: from text or a variable to a finished plan.
 
+mod hoist;
+mod surroundings;
+
 use std::sync::Arc;
 
 use offsight_grammar::{

@@ -1,1 +1,174 @@
-//! What a compiler must be given to compile an expression.
+//! What a compiler must be told to evaluate an expression as at the stop, and the plan that runs what it made.
+
+mod agreement;
+mod phrase;
+mod tokens;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+pub use agreement::{Conflict, ThunkTypes};
+use offsight_grammar::{Arithmetic, BinaryOp, Cv, Span};
+use offsight_image::{BaseType, Location, Op, UnitId};
+pub use phrase::{MAX_COMPILED_LENGTH, Phrase};
+pub use tokens::{CppToken, Lexical, cpp_tokens};
+
+use crate::check::is_nameable;
+use crate::suggest::is_plain_text;
+use crate::{Code, Db, Diagnostic, Kind, Missing, Module, Node, Plan, Query, Scope, Step, Storage, Type, Variable, Via, plan};
+
+/// How the expression refers to something that the thunk is given.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Mention {
+    /// A local, a parameter or a capture.
+    Name(String),
+    /// These bytes of the text, which the resolver computes: a `$` variable, or a built-in or modelled part.
+    Part { range: Range<usize>, is_lvalue: bool },
+    /// `*this`.
+    Object,
+}
+
+#[derive(Clone, Debug)]
+pub struct ThunkInput {
+    pub mention: Mention,
+    /// Never a reference.
+    pub ty: Type,
+    /// The type as it was declared, in C++. `None` if it has no name outside the function.
+    pub spelled: Option<String>,
+    /// Yields the object's address.
+    pub step: Node,
+}
+
+/// An expression with all that it takes from the stop.
+#[derive(Clone, Debug)]
+pub struct Thunk {
+    pub phrase: Phrase,
+    pub inputs: Vec<ThunkInput>,
+    /// Statements that repeat the function's typedefs, constants, template parameters and `using` declarations.
+    pub declarations: Vec<String>,
+    /// The namespaces around the function, outermost first. An unnamed one is empty.
+    pub namespaces: Vec<String>,
+    /// The classes around the function, outermost first, as [`ThunkInput::spelled`].
+    pub classes: Vec<Option<String>>,
+    /// The words of the expression that the debug info lists as members of those classes.
+    pub members: Vec<String>,
+    /// The qualifiers of `*this`, if there is one.
+    pub object: Option<Cv>,
+    /// A name or type that can be written only inside the function.
+    pub local_only: Option<String>,
+    /// The function is a template's instance, whose arguments may be declared after it.
+    pub is_in_template: bool,
+    pub(crate) slots: u32,
+    /// What the modelled parts stand for.
+    pub(crate) missing: Vec<Arc<Missing>>,
+}
+
+/// The type as source text, if it has such a name and that name is inert.
+pub(crate) fn source_name(db: &dyn Db, ty: Type) -> Option<String> {
+    let is_closed = |text: &String| {
+        let declared = format!("({text})");
+        is_plain_text(text) && text.len() < MAX_COMPILED_LENGTH && Phrase::new(&declared).is_some_and(|_| !text.contains("=="))
+    };
+    // A struct that only a typedef names keeps that name in the readable form.
+    [ty.spell_for_source(db), ty.spell(db)].into_iter().find(is_closed).filter(|_| is_nameable(db, ty))
+}
+
+pub(crate) fn any_step(root: &Node, test: impl Fn(&Step) -> bool) -> bool {
+    let mut pending = vec![root];
+    while let Some(step) = pending.pop() {
+        if test(step) {
+            return true;
+        }
+        pending.extend(step.children());
+    }
+    false
+}
+
+impl Code {
+    /// Whether the cause is that the binary or its debug info lacks something that the source has.
+    pub fn is_missing_code(self) -> bool {
+        use Code::*;
+        matches!(self, NeverInstantiated | InlinedEverywhere | RemovedByLinker | IncompleteType | Unsupported | UnknownLayout | NeedsGpu)
+    }
+}
+
+impl Scope {
+    /// The unit whose source holds or includes the function.
+    pub fn unit(self, db: &dyn Db) -> Option<(Module, UnitId)> {
+        self.home(db).map(|home| (home.module, home.unit))
+    }
+}
+
+impl Plan {
+    /// Whether running it may end at code, or a constant, that only the source has.
+    pub fn lacks_code(&self) -> bool {
+        any_step(&self.root, |step| match step {
+            Step::Refuse(refusal, _) => refusal.code.is_missing_code(),
+            Step::Variable(variable, _) => variable.storage == Storage::Undefined && variable.ty.cv.is_const,
+            _ => false,
+        })
+    }
+
+    /// The same plan. If it ends at missing code, the refusal has this help as well.
+    pub fn with_help(&self, help: Vec<String>) -> Plan {
+        let query = match &self.query {
+            Query::Value => Query::Value,
+            Query::Assign(name) => Query::Assign(name.clone()),
+            Query::Type => Query::Type,
+        };
+        let root = Arc::new(Step::Remarked { body: self.root.clone(), notes: Vec::new(), help });
+        let alternative = self.alternative.as_ref().map(|other| Box::new(other.with_help(Vec::new())));
+        Plan { query, root, length: self.length.clone(), missing: self.missing.clone(), alternative, ..*self }
+    }
+}
+
+/// How to run a thunk that was compiled and linked.
+pub struct ThunkCall {
+    /// Yields the address of the result, or `-1 - i` where the code ran into `refusals[i]`.
+    pub step: Node,
+    pub refusals: Vec<Diagnostic>,
+    pub result: Type,
+}
+
+impl Thunk {
+    /// The bytes of the text that are compiled.
+    pub fn span(&self) -> Span {
+        let tokens = &self.phrase.tokens;
+        Span::new(tokens[0].range.start, tokens[tokens.len() - 1].range.end)
+    }
+
+    /// `missing` is what the resolver's own plan lacked.
+    pub fn plan(&self, db: &dyn Db, call: ThunkCall, missing: &[Arc<Missing>], notes: Vec<Diagnostic>) -> Plan {
+        let (slot, span, ty) = (self.slots, self.span(), call.result);
+        let address: Node = Arc::new(Step::Slot(slot));
+        let value = match ty.representation(db).filter(|_| ty.is_scalar()) {
+            _ if matches!(ty.kind, Kind::Void | Kind::Nullptr) => plan::constant(0),
+            Some(bits) => Arc::new(Step::Load { address: address.clone(), ty: bits, bits: None, span }),
+            None => address.clone(),
+        };
+        let checked = call.refusals.into_iter().zip(0..).fold(value, |otherwise, (refusal, index)| {
+            let mark = plan::constant((u64::MAX - index).into());
+            let is_hit = plan::binary(BinaryOp::Eq, Arithmetic::UnsignedLong, address.clone(), mark, span);
+            plan::choose(is_hit, Arc::new(Step::Refuse(Box::new(refusal).at(span), None)), otherwise)
+        });
+        let body = Arc::new(Step::Let { slot, value: call.step, body: checked });
+        Plan {
+            query: self.phrase.assigned.clone().map_or(Query::Value, Query::Assign),
+            ty,
+            root: Arc::new(Step::Remarked { body, notes, help: Vec::new() }),
+            length: None,
+            slots: slot + 1,
+            via: Via::Compiled,
+            missing: if missing.is_empty() { self.missing.clone() } else { missing.to_vec() },
+            alternative: None,
+        }
+    }
+}
+
+/// Yields the address, in the stopped thread, of what is at `offset` in a module's block of thread-locals.
+pub fn thread_local_address(module: Module, name: &str, offset: u64) -> Node {
+    let ops = [Op::Constant(offset.into(), BaseType::Generic), Op::ThreadLocal];
+    let storage = Storage::Located(Location::Everywhere(ops.to_vec().into()));
+    let variable = Variable { name: name.into(), qualified_name: name.into(), ty: Type::VOID, module, storage };
+    Arc::new(Step::Variable(Arc::new(variable), Span::default()))
+}

@@ -1,0 +1,129 @@
+//! Chooses the compiler: the one that the user named, or the one on `PATH` that is most like the program's.
+//!
+//! The program's files only say which kind and version is wanted. They never supply a name or a path.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use offsight_image::Monitor;
+
+use crate::cache::{self, Cache, Stamp};
+use crate::{Failure, Lack, subprocess};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Family {
+    Gcc,
+    Clang,
+    Intel,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Version {
+    pub family: Family,
+    major: u32,
+    minor: u32,
+}
+
+impl Version {
+    /// Reads a unit's producer, or what `--version` prints.
+    pub fn parse(text: &str) -> Option<Version> {
+        let line = text.lines().next()?;
+        let (family, rest) = match (line.split_once("DPC++/C++ Compiler "), line.split_once("clang version ")) {
+            (Some((_, rest)), _) => (Family::Intel, rest),
+            (_, Some((_, rest))) => (Family::Clang, rest),
+            _ if line.starts_with("GNU C") => (Family::Gcc, line),
+            _ if text.contains("Free Software Foundation") => (Family::Gcc, line.rsplit_once(") ").filter(|(_, rest)| rest.contains('.')).or(line.split_once(") "))?.1),
+            _ => return None,
+        };
+        rest.split(' ').find_map(|word| {
+            let mut numbers = word.split('.').map(|number| number.parse().ok());
+            Some(Version { family, major: numbers.next()??, minor: numbers.next()?? })
+        })
+    }
+
+    fn names(self) -> Vec<String> {
+        match self.family {
+            Family::Gcc => vec![format!("g++-{}", self.major), "g++".into(), "c++".into()],
+            Family::Clang => vec![format!("clang++-{}", self.major), "clang++".into(), "c++".into()],
+            Family::Intel => vec!["icpx".into()],
+        }
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = match self.family {
+            Family::Gcc => "g++",
+            Family::Clang => "clang",
+            Family::Intel => "icpx",
+        };
+        write!(f, "{name} {}.{}", self.major, self.minor)
+    }
+}
+
+pub(crate) struct Compiler {
+    pub path: PathBuf,
+    pub version: Version,
+    /// Changes when the compiler is replaced.
+    pub identity: String,
+}
+
+/// A relative entry of `PATH` would find what lies beside a stranger's core.
+fn on_path(name: &Path) -> Option<PathBuf> {
+    let folders = std::env::split_paths(&std::env::var_os("PATH")?).filter(|folder| folder.is_absolute()).collect::<Vec<_>>();
+    which::which_in_global(name, std::env::join_paths(folders).ok()).ok()?.find(|path| path.is_absolute())
+}
+
+impl Compiler {
+    pub fn choose(named: Option<&Path>, wanted: Option<Version>, cache: &Cache, monitor: &Monitor) -> Result<Compiler, Failure> {
+        if let Some(name) = named {
+            let path = if name.components().count() == 1 { on_path(name) } else { std::path::absolute(name).ok().filter(|path| path.is_file()) };
+            let path = path.ok_or_else(|| Lack::new(format!("`{}` is not a program", name.display()), "correct the path after --cxx"))?;
+            return Compiler::at(path, cache, monitor);
+        }
+        let wanted = wanted.ok_or_else(|| Lack::new("the program was not built by g++, clang or icpx", "name a compatible compiler with --cxx"))?;
+        let mut other = None;
+        for path in wanted.names().iter().filter_map(|name| on_path(name.as_ref())) {
+            match Compiler::at(path, cache, monitor) {
+                Ok(compiler) if compiler.version == wanted => return Ok(compiler),
+                Ok(compiler) if compiler.version.family == wanted.family => _ = other.get_or_insert(compiler),
+                Err(cancelled @ Failure::Refused(_)) => return Err(cancelled),
+                _ => {}
+            }
+        }
+        other.ok_or_else(|| Lack::new(format!("the program's compiler, {wanted}, is not on PATH"), "install it, or name a compatible one with --cxx").into())
+    }
+
+    fn at(path: PathBuf, cache: &Cache, monitor: &Monitor) -> Result<Compiler, Failure> {
+        let environment = ["CPATH", "CPLUS_INCLUDE_PATH"].map(std::env::var_os);
+        let identity = cache::key([format!("{path:?} {:?} {environment:?}", Stamp::of(&path))]);
+        let name = format!("{identity}.version");
+        let printed = match cache.read(&name) {
+            Some(printed) => String::from_utf8_lossy(&printed).into_owned(),
+            None => subprocess::run(&path, &["--version".into()], crate::work_folder()?.path(), monitor)?.messages,
+        };
+        let version = Version::parse(&printed).ok_or_else(|| Lack::new(format!("`{}` is not g++, clang or icpx", path.display()), "name one of those with --cxx"))?;
+        if !cache.touch(&name) {
+            cache.write(&name, printed.as_bytes());
+        }
+        Ok(Compiler { path, version, identity })
+    }
+
+    pub fn is_gcc(&self) -> bool {
+        self.version.family == Family::Gcc
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn producers_and_banners_name_the_same_versions() {
+        let read = |text| super::Version::parse(text).map(|version| version.to_string()).unwrap_or_default();
+        assert_eq!(read("GNU C++20 12.2.0 -mtune=generic -g"), "g++ 12.2");
+        assert_eq!(read("g++ (Debian 12.2.0-14) 12.2.0\nCopyright (C) 2022 Free Software Foundation, Inc."), "g++ 12.2");
+        assert_eq!(read("g++ (GCC) 14.2.1 20240912 (Red Hat 14.2.1-3)\nFree Software Foundation"), "g++ 14.2");
+        assert_eq!(read("Debian clang version 22.1.8 (1~deb12u1)"), "clang 22.1");
+        assert_eq!(read("clang based Intel(R) oneAPI DPC++/C++ Compiler 2025.3.2 (2025.3.2.20260112)"), "icpx 2025.3");
+        assert_eq!(read("clang version ../../tmp/evil"), "");
+    }
+}

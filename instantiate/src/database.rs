@@ -1,0 +1,76 @@
+//! Finds a source file's command in a `compile_commands.json`.
+
+use std::path::{Path, PathBuf};
+
+use offsight_image::Bytes;
+use serde::Deserialize;
+
+use crate::flags::{Flags, normalised};
+
+const MAX_SIZE: usize = 1 << 30;
+/// How far above the binary, the build folder and the source a database is looked for.
+const LEVELS: usize = 6;
+
+#[derive(Deserialize)]
+struct Entry {
+    directory: PathBuf,
+    file: PathBuf,
+    arguments: Option<Vec<String>>,
+    command: Option<String>,
+}
+
+pub(crate) struct Listed {
+    pub database: PathBuf,
+    pub flags: Flags,
+    /// The database has other flags for the same file, or the command ran in another folder than the program's did.
+    pub is_doubtful: bool,
+}
+
+pub(crate) struct Wanted<'a> {
+    pub binary: &'a Path,
+    /// Where the compiler ran, as the debug info has it.
+    pub directory: &'a Path,
+    /// The source as the debug info names it, and where it is now.
+    pub sources: [&'a Path; 2],
+    pub source_dirs: &'a [PathBuf],
+}
+
+impl Wanted<'_> {
+    pub fn find(&self) -> Option<Listed> {
+        let binary = std::path::absolute(self.binary).unwrap_or_default();
+        let starts = binary.parent().into_iter().chain([self.directory]).chain(self.sources[1].parent());
+        let near = starts.filter(|start| start.is_absolute()).flat_map(|start| start.ancestors().take(LEVELS));
+        let folders: Vec<&Path> = near.chain(self.source_dirs.iter().map(PathBuf::as_path)).collect();
+        let mut databases: Vec<PathBuf> = Vec::new();
+        for name in ["compile_commands.json", "build/compile_commands.json"] {
+            for database in folders.iter().map(|folder| folder.join(name)) {
+                databases.extend((!databases.contains(&database)).then_some(database));
+            }
+        }
+        let mut found = databases.into_iter().filter_map(|database| self.find_in(database));
+        let first = found.next()?;
+        Some(if first.is_doubtful { found.find(|other| !other.is_doubtful).unwrap_or(first) } else { first })
+    }
+
+    fn find_in(&self, database: PathBuf) -> Option<Listed> {
+        let bytes = Bytes::map(&database).ok().filter(|bytes| bytes.len() <= MAX_SIZE)?;
+        let entries: Vec<Entry> = serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes)).ok()?;
+        let target = format!("/{}.dir/", self.binary.file_stem()?.to_string_lossy().trim_start_matches("lib"));
+        let mut commands = Vec::new();
+        for entry in entries.into_iter().filter(|entry| entry.file.file_name() == self.sources[0].file_name()) {
+            let directory = normalised(&database.parent()?.join(&entry.directory));
+            let file = normalised(&directory.join(&entry.file));
+            let arguments = entry.arguments.or_else(|| shlex::split(&entry.command?));
+            if let Some(arguments) = arguments.filter(|_| self.sources.iter().any(|source| normalised(source) == file)) {
+                // CMake names the target in the object's path.
+                let is_for_binary = arguments.iter().any(|argument| argument.contains(&target));
+                let is_in_place = !self.directory.is_absolute() || directory == normalised(self.directory);
+                commands.push(((is_in_place, is_for_binary), Flags::allowed(&arguments, &directory)));
+            }
+        }
+        let best = commands.iter().map(|(fit, _)| *fit).max()?;
+        let mut fitting = commands.into_iter().filter(|(fit, _)| *fit == best).map(|(_, flags)| flags);
+        let flags = fitting.next()?;
+        Some(Listed { database, is_doubtful: !best.0 || fitting.any(|other| other != flags), flags })
+    }
+}

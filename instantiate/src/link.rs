@@ -1,0 +1,343 @@
+//! Links a thunk's object against the stopped program, keeping only what its entry reaches.
+
+use std::sync::Arc;
+
+use object::read::elf::{ElfFile64, ElfSymbol64};
+use object::{LittleEndian, Object, ObjectSection, ObjectSymbol, RelocationFlags, RelocationTarget, SectionFlags, SectionIndex, SymbolIndex, SymbolKind, elf};
+use offsight_eval::Process;
+use offsight_image::demangle;
+use offsight_resolver::{Code, Diagnostic, Invocation, Node, Outcome, Placed, Returned, Span, Step};
+use rustc_hash::FxHashMap;
+
+use crate::source::ENTRY;
+use crate::symbols::{Binding, Linkage, Program};
+
+const MAX_SIZE: u64 = 64 << 20;
+/// In the first page, which no program maps.
+const NOWHERE: u64 = 0x800;
+
+/// The code at the start of the image: the entry, `__offsight_leave`, and a function that sets a thread-local's slot.
+#[rustfmt::skip]
+const RUNTIME: [u8; 48] = [
+    0x48, 0x89, 0x25, 33, 0, 0, 0,            //  0: mov [rip + 33], rsp
+    0xe9, 0, 0, 0, 0,                         //  7: jmp the thunk
+    0x48, 0x89, 0xf8,                         // 12: mov rax, rdi
+    0x48, 0x8b, 0x25, 18, 0, 0, 0,            // 15: mov rsp, [rip + 18]
+    0xc3,                                     // 22: ret
+    0x64, 0x48, 0x2b, 0x34, 0x25, 0, 0, 0, 0, // 23: sub rsi, fs:[0]
+    0x48, 0x89, 0x37,                         // 32: mov [rdi], rsi
+    0xc3, 0, 0, 0, 0,                         // 35: ret
+    0, 0, 0, 0, 0, 0, 0, 0,                   // 40: the stack pointer at the entry
+];
+const JUMP_TO_THUNK: u64 = 8;
+const LEAVE: u64 = 12;
+const SET_THREAD_LOCAL: u64 = 23;
+
+pub(crate) struct Linked {
+    placed: Arc<Placed>,
+    /// Each slot that must hold a thread-local's distance from the thread pointer, and what yields its address.
+    thread_locals: Vec<(u64, Node)>,
+    /// What the code may run into, in the order of [`offsight_resolver::ThunkCall::refusals`].
+    pub refusals: Vec<Diagnostic>,
+    /// The symbols of the functions that nothing defines.
+    pub undefined: Vec<String>,
+}
+
+#[derive(Clone)]
+enum Target {
+    /// An offset in the image.
+    Own(u64),
+    Program(Binding),
+}
+
+struct Relocation {
+    place: u64,
+    kind: elf::RelocationType,
+    symbol: SymbolIndex,
+    addend: i64,
+}
+
+type File<'a> = ElfFile64<'a, LittleEndian>;
+type Symbol<'a, 'f> = ElfSymbol64<'a, 'f, LittleEndian>;
+
+struct Linker<'a> {
+    file: &'a File<'a>,
+    program: &'a Program<'a>,
+    /// The named symbols in each section.
+    owners: FxHashMap<SectionIndex, Vec<Symbol<'a, 'a>>>,
+    image: Vec<u8>,
+    sections: FxHashMap<SectionIndex, Target>,
+    imports: FxHashMap<SymbolIndex, Target>,
+    /// The relocations of each function's entry in `.eh_frame`, by the function's section.
+    unwind: FxHashMap<SectionIndex, Vec<Relocation>>,
+    relocations: Vec<Relocation>,
+    refusals: Vec<Diagnostic>,
+    undefined: Vec<String>,
+}
+
+fn unsupported(what: impl std::fmt::Display) -> Box<Diagnostic> {
+    Diagnostic::new(Code::Unsupported, format!("the compiled code cannot be loaded: {what}"), Span::default())
+}
+
+fn linkage(symbol: &Symbol<'_, '_>) -> Linkage {
+    match (symbol.is_local(), symbol.is_weak()) {
+        (true, _) => Linkage::Local,
+        (_, true) => Linkage::Weak,
+        _ => Linkage::Strong,
+    }
+}
+
+/// The refusal for a function that the compiler calls when one of its checks fails.
+fn failed_check(name: &str) -> Option<(Code, &'static str)> {
+    Some(match name {
+        _ if name.starts_with("__ubsan_handle_out_of_bounds") => (Code::OutOfRange, "an array's index is out of range"),
+        _ if name.starts_with("__ubsan_handle_shift") => (Code::Undefined, "a shift's count is negative, or not less than its operand's width"),
+        _ if name.contains("__glibcxx_assert_fail") => {
+            (Code::OutOfRange, "this breaks a precondition of the standard library: an index is out of range, or an object is empty")
+        }
+        _ => return None,
+    })
+}
+
+impl<'a> Linker<'a> {
+    fn append(&mut self, bytes: &[u8], size: u64, alignment: u64) -> Outcome<u64> {
+        let start = (self.image.len() as u64).next_multiple_of(alignment.clamp(1, 4096));
+        let end = start.checked_add(size).filter(|end| *end <= MAX_SIZE).ok_or_else(|| unsupported("it is too large"))?;
+        self.image.resize(start as usize, 0);
+        self.image.extend_from_slice(bytes);
+        self.image.resize(end as usize, 0);
+        Ok(start)
+    }
+
+    /// Copies a section into the image, and gives its relocations.
+    fn load(&mut self, index: SectionIndex) -> Outcome<(u64, Vec<Relocation>)> {
+        let section = self.file.section_by_index(index).map_err(unsupported)?;
+        let start = self.append(section.data().map_err(unsupported)?, section.size(), section.align())?;
+        let relocation = |(offset, entry): (u64, object::Relocation)| match (entry.flags(), entry.target()) {
+            (RelocationFlags::Elf { r_type }, RelocationTarget::Symbol(symbol)) => {
+                Some(Relocation { place: start.saturating_add(offset), kind: r_type, symbol, addend: entry.addend() })
+            }
+            _ => None,
+        };
+        Ok((start, section.relocations().filter_map(relocation).collect()))
+    }
+
+    /// An entry whose function is left out keeps a start of 0, and unwinders pass over it.
+    fn load_unwind_tables(&mut self) -> Outcome<Option<u64>> {
+        let Some(section) = self.file.section_by_name(".eh_frame") else { return Ok(None) };
+        let (start, mut relocations) = self.load(section.index())?;
+        self.append(&[], 4, 1)?;
+        relocations.sort_by_key(|relocation| relocation.place);
+        let (mut relocations, mut at) = (relocations.into_iter().peekable(), start as usize);
+        while let Some(&[a, b, c, d, ref id @ ..]) = self.image.get(at..at + 8) {
+            at += 4 + u32::from_le_bytes([a, b, c, d]) as usize;
+            let record: Vec<Relocation> = std::iter::from_fn(|| relocations.next_if(|next| next.place < at as u64)).collect();
+            let function = record.first().and_then(|first| self.file.symbol_by_index(first.symbol).ok()?.section_index());
+            match function.filter(|_| id != [0; 4]) {
+                Some(function) => self.unwind.entry(function).or_default().extend(record),
+                None => self.relocations.extend(record),
+            }
+        }
+        Ok(Some(start))
+    }
+
+    /// Code that leaves the thunk with a mark for this refusal.
+    fn trap(&mut self, code: Code, message: String) -> Outcome<Target> {
+        let (mark, end) = (-1 - self.refusals.len() as i32, self.image.len() as i32 + 12);
+        self.refusals.push(*Diagnostic::new(code, message, Span::default()));
+        // mov rdi, mark; jmp leave
+        let bytes = [&[0x48, 0xc7, 0xc7][..], &mark.to_le_bytes(), &[0xe9], &(LEAVE as i32 - end).to_le_bytes()].concat();
+        self.append(&bytes, 12, 1).map(Target::Own)
+    }
+
+    fn import(&mut self, symbol: &Symbol<'_, '_>) -> Outcome<Target> {
+        let name = symbol.name().map_err(unsupported)?;
+        if let Some((code, message)) = failed_check(name) {
+            return self.trap(code, message.into());
+        }
+        let readable = demangle(name);
+        match name {
+            "__offsight_leave" => Ok(Target::Own(LEAVE)),
+            "_GLOBAL_OFFSET_TABLE_" | "__dso_handle" => Ok(Target::Own(0)),
+            _ if let Some(binding) = self.program.import(name)? => Ok(Target::Program(binding)),
+            // Without the C++ runtime nothing can be thrown, so its type information is never read.
+            _ if symbol.is_weak() || name.starts_with("_ZTI") || name.starts_with("_ZTV") => Ok(Target::Program(Binding::Address(0))),
+            _ if name.contains("__spirv_") && (readable.contains('(') || name.starts_with("_Z")) => {
+                self.trap(Code::Unsupported, format!("this calls `{readable}`, which only a device has"))
+            }
+            // A C name does not say whether it is a variable's, so it gets no code that could be read as a value.
+            _ if !name.starts_with("_Z") && !name.starts_with("__spirv_") => {
+                self.undefined.push(name.into());
+                Ok(Target::Program(Binding::Address(NOWHERE + self.undefined.len() as u64)))
+            }
+            _ if readable.contains('(') => {
+                self.undefined.push(name.into());
+                self.trap(Code::NeverInstantiated, format!("this calls `{readable}`, which neither the unit's source nor any loaded module defines"))
+            }
+            _ => Err(Diagnostic::new(Code::OptimisedOut, format!("the compiled code uses `{readable}`, which no loaded module defines"), Span::default())),
+        }
+    }
+
+    /// Where the program has what the section holds, if it does.
+    fn in_program(&self, index: SectionIndex) -> Outcome<Option<Binding>> {
+        let section = self.file.section_by_index(index).map_err(unsupported)?;
+        let SectionFlags::Elf { sh_flags, .. } = section.flags() else { return Ok(None) };
+        let is_writable = sh_flags.0 & elf::SHF_WRITE.0 != 0 && !section.name().is_ok_and(|name| name.contains(".rel.ro"));
+        let owners = self.owners.get(&index).map_or(&[][..], Vec::as_slice);
+        if owners.iter().any(|owner| owner.address() != 0) {
+            return if is_writable { Err(unsupported("several variables share a section")) } else { Ok(None) };
+        }
+        for owner in owners {
+            let name = owner.name().map_err(unsupported)?;
+            let found = match owner.kind() {
+                SymbolKind::Text => self.program.function(name, linkage(owner))?,
+                _ => {
+                    let guard = name.strip_prefix("_Z").map_or_else(|| format!("_ZGV{}{name}", name.len()), |rest| format!("_ZGV{rest}"));
+                    let has_guard = is_writable && self.file.symbol_by_name(&guard).is_some();
+                    self.program.data(name, owner.size(), linkage(owner), is_writable, has_guard)?
+                }
+            };
+            if found.is_some() {
+                return Ok(found);
+            }
+        }
+        Ok(None)
+    }
+
+    fn section(&mut self, index: SectionIndex, is_entry: bool) -> Outcome<Target> {
+        if let Some(known) = self.sections.get(&index) {
+            return Ok(known.clone());
+        }
+        let target = match if is_entry { None } else { self.in_program(index)? } {
+            Some(binding) => Target::Program(binding),
+            None => {
+                let (start, relocations) = self.load(index)?;
+                self.relocations.extend(relocations.into_iter().chain(self.unwind.remove(&index).unwrap_or_default()));
+                Target::Own(start)
+            }
+        };
+        self.sections.insert(index, target.clone());
+        Ok(target)
+    }
+
+    fn target(&mut self, index: SymbolIndex) -> Outcome<Target> {
+        let symbol = self.file.symbol_by_index(index).map_err(unsupported)?;
+        if let Some(section) = symbol.section_index() {
+            return Ok(match self.section(section, false)? {
+                Target::Own(start) => Target::Own(start.wrapping_add(symbol.address())),
+                program => program,
+            });
+        }
+        if !self.imports.contains_key(&index) {
+            let target = self.import(&symbol)?;
+            self.imports.insert(index, target);
+        }
+        Ok(self.imports[&index].clone())
+    }
+
+    fn write(&mut self, place: u64, bytes: &[u8]) -> Outcome<()> {
+        let room = self.image.get_mut(place as usize..).and_then(|rest| rest.get_mut(..bytes.len()));
+        room.map(|room| room.copy_from_slice(bytes)).ok_or_else(|| unsupported("a relocation is outside its section"))
+    }
+
+    /// The global offset table starts where the image does; its slots come last, one for each symbol that needs one.
+    fn relocate(&mut self, targets: &[Target], base: u64) -> Outcome<Vec<(u64, Node)>> {
+        let (mut slots, mut thread_locals) = (FxHashMap::default(), Vec::new());
+        for (Relocation { place, kind, symbol, addend }, target) in std::mem::take(&mut self.relocations).into_iter().zip(targets) {
+            let address = match target {
+                Target::Own(offset) => base.wrapping_add(*offset),
+                Target::Program(Binding::Address(address)) => *address,
+                Target::Program(Binding::ThreadLocal(_)) if kind == elf::R_X86_64_GOTTPOFF => 0,
+                Target::Program(Binding::ThreadLocal(_)) => return Err(unsupported("it reaches a thread-local in an unknown way")),
+            };
+            let mut slot = || -> Outcome<u64> {
+                if let Some(known) = slots.get(&symbol) {
+                    return Ok(*known);
+                }
+                let slot = self.append(&address.to_le_bytes(), 8, 8)?;
+                slots.insert(symbol, slot);
+                match target {
+                    Target::Program(Binding::ThreadLocal(step)) => thread_locals.push((base + slot, step.clone())),
+                    _ if kind == elf::R_X86_64_GOTTPOFF => thread_locals.push((base + slot, Arc::new(Step::Constant(address.into())))),
+                    _ => {}
+                }
+                Ok(slot)
+            };
+            let (value, is_wide) = match kind {
+                elf::R_X86_64_64 => (address, true),
+                elf::R_X86_64_PC64 => (address.wrapping_sub(base + place), true),
+                elf::R_X86_64_PC32 | elf::R_X86_64_PLT32 => (address.wrapping_sub(base + place), false),
+                elf::R_X86_64_GOTOFF64 | elf::R_X86_64_PLTOFF64 => (address.wrapping_sub(base), true),
+                elf::R_X86_64_GOTPC64 => (place.wrapping_neg(), true),
+                elf::R_X86_64_GOTPC32 => (place.wrapping_neg(), false),
+                elf::R_X86_64_GOT64 => (slot()?, true),
+                elf::R_X86_64_GOTPCREL | elf::R_X86_64_GOTPCRELX | elf::R_X86_64_REX_GOTPCRELX | elf::R_X86_64_GOTTPOFF => (slot()?.wrapping_sub(place), false),
+                other => return Err(unsupported(format!("it has a relocation of type {}", other.0))),
+            };
+            let value = value.wrapping_add_signed(addend);
+            match i32::try_from(value as i64) {
+                _ if is_wide => self.write(place, &value.to_le_bytes())?,
+                Ok(narrow) => self.write(place, &narrow.to_le_bytes())?,
+                Err(_) => return Err(unsupported("it is too far from the program's data")),
+            }
+        }
+        Ok(thread_locals)
+    }
+
+    fn entry(&mut self) -> Outcome<u64> {
+        let is_entry = |symbol: &Symbol<'_, '_>| symbol.kind() == SymbolKind::Text && symbol.name().is_ok_and(|name| name.contains(ENTRY));
+        let mut entries = self.file.symbols().filter(is_entry);
+        let only = self.file.symbol_by_name(ENTRY).or_else(|| entries.next().filter(|_| entries.next().is_none()));
+        let only = only.ok_or_else(|| unsupported("the function around it has no instance, or several"))?;
+        match self.section(only.section_index().ok_or_else(|| unsupported("it has no entry"))?, true)? {
+            Target::Own(start) => Ok(start + only.address()),
+            Target::Program(_) => Err(unsupported("it has no entry")),
+        }
+    }
+}
+
+pub(crate) fn link(object: &[u8], program: &Program<'_>, process: &Process) -> Outcome<Linked> {
+    let file = File::parse(object).map_err(unsupported)?;
+    if file.architecture() != object::Architecture::X86_64 {
+        return Err(unsupported("it is not for x86-64"));
+    }
+    let mut owners = FxHashMap::<_, Vec<_>>::default();
+    for symbol in file.symbols().filter(|symbol| matches!(symbol.kind(), SymbolKind::Text | SymbolKind::Data | SymbolKind::Tls)) {
+        if let Some(section) = symbol.section_index().filter(|_| symbol.name().is_ok_and(|name| !name.is_empty() && !name.starts_with(".L"))) {
+            owners.entry(section).or_default().push(symbol);
+        }
+    }
+    let (sections, imports, unwind, relocations, refusals, undefined) = Default::default();
+    let mut linker = Linker { file: &file, program, owners, image: RUNTIME.to_vec(), sections, imports, unwind, relocations, refusals, undefined };
+    let unwind_tables = linker.load_unwind_tables()?;
+    let entry = linker.entry()?;
+    linker.write(JUMP_TO_THUNK, &((entry - LEAVE) as u32).to_le_bytes())?;
+    let mut targets = Vec::new();
+    while let Some(next) = linker.relocations.get(targets.len()) {
+        targets.push(linker.target(next.symbol)?);
+    }
+    let address = process.free_address(None, (linker.image.len() + 8 * targets.len() + 8) as u64)?;
+    let thread_locals = linker.relocate(&targets, address)?;
+    let functions = linker.sections.iter().filter_map(|(index, target)| {
+        let (Target::Own(start), owner) = (target, linker.owners.get(index)?.first().filter(|owner| owner.kind() == SymbolKind::Text)?) else { return None };
+        let name = owner.name().ok().filter(|name| !name.contains("__offsight"))?;
+        Some((address + start..address + start + owner.size(), name.to_string()))
+    });
+    let nowhere = linker.undefined.iter().zip(NOWHERE + 1..).map(|(name, at)| (at..at + 1, name.clone()));
+    let functions = functions.chain(nowhere).collect();
+    let placed = Placed { address, bytes: Arc::new(linker.image), unwind_tables: unwind_tables.map(|start| address + start), functions };
+    Ok(Linked { placed: Arc::new(placed), thread_locals, refusals: linker.refusals, undefined: linker.undefined })
+}
+
+impl Linked {
+    /// The step that runs the thunk on the addresses that `inputs` yield.
+    pub fn call(&self, inputs: Vec<Node>, span: Span) -> Node {
+        let call = |offset, arguments| {
+            let function = Arc::new(Step::Member { object: Arc::new(Step::Placed(self.placed.clone())), offset, name: None });
+            Invocation::with_pointers("the compiled expression", function, arguments, Returned::word(), span)
+        };
+        self.thread_locals.iter().fold(call(0, inputs), |rest, (slot, address)| {
+            Arc::new(Step::Then(call(SET_THREAD_LOCAL, vec![Arc::new(Step::Constant((*slot).into())), address.clone()]), rest))
+        })
+    }
+}

@@ -1,0 +1,24 @@
+// Comes before the program's own source. It includes nothing, and declares only reserved names.
+extern "C" __OFFSIGHT_EXTERNAL __attribute__((noreturn)) void __offsight_leave(const volatile void *);
+
+template <class T> struct __offsight_object { typedef T type; };
+template <class T> struct __offsight_object<T &> { typedef T type; };
+template <class T> struct __offsight_object<T &&> { typedef T type; };
+
+// The thunk ends here, in mid-expression, so the result may refer to temporaries: none is destroyed.
+// This instance's debug info gives the types of the result and of the inputs.
+template <class T, class... Inputs> void __offsight_yield(T &&result, Inputs *...) {
+    __offsight_leave((const volatile void *)__builtin_addressof(result));
+}
+
+// For results that no reference binds to: void, bit-fields and packed members.
+struct __offsight_void {};
+template <class T> struct __offsight_copy {
+    template <class F> static T of(F compute) { return compute(); }
+};
+template <> struct __offsight_copy<void> {
+    template <class F> static __offsight_void of(F compute) { return compute(), __offsight_void(); }
+};
+template <class F> auto __offsight_value(F compute) -> decltype(__offsight_copy<decltype(compute())>::of(compute)) {
+    return __offsight_copy<decltype(compute())>::of(compute);
+}

@@ -1,0 +1,160 @@
+//! Decides which of an object's symbols mean the program's own functions and data.
+//!
+//! A thunk is compiled from the program's source, so it has a fresh copy of each static. Using that would be wrong.
+
+use std::cell::OnceCell;
+
+use gimli::constants::*;
+use offsight_eval::LoadedModule;
+use offsight_image::{Location, Op, Symbol, SymbolKind, UnitId, demangle};
+use offsight_resolver::{Code, Diagnostic, Module, Node, Outcome, Span, thread_local_address};
+
+use crate::Stop;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Linkage {
+    Local,
+    /// Inline, or a template's: any unit may define it.
+    Weak,
+    Strong,
+}
+
+#[derive(Clone)]
+pub(crate) enum Binding {
+    Address(u64),
+    /// Yields the address in the stopped thread.
+    ThreadLocal(Node),
+}
+
+/// The program, as one of its units sees it.
+pub(crate) struct Program<'a> {
+    stop: &'a Stop<'a>,
+    home: (Module, &'a LoadedModule),
+    unit: UnitId,
+    /// The unit's variables by name, each with its address if it has a plain one.
+    variables: OnceCell<Vec<(&'a str, Option<u64>)>>,
+}
+
+fn refuse<T>(code: Code, name: &str, why: &str) -> Outcome<T> {
+    Err(Diagnostic::new(code, format!("the compiled code uses `{}`, {why}", demangle(name)), Span::default()))
+}
+
+impl<'a> Program<'a> {
+    pub fn new(stop: &'a Stop<'a>, home: Module, unit: UnitId) -> Option<Program<'a>> {
+        let home = stop.loaded().find(|(module, _)| *module == home)?;
+        Some(Program { stop, home, unit, variables: OnceCell::new() })
+    }
+
+    /// As the linkers bound it for the unit: hidden in its own module, or else the first that is exported.
+    fn find(&self, name: &str) -> Option<(Module, &'a LoadedModule, Symbol<'a>)> {
+        let (module, home) = self.home;
+        let own = home.image.symbol_named(name).map(|symbol| (module, home, symbol));
+        if home.is_device || own.is_some() && home.image.exported_symbol(name).is_none() {
+            return own;
+        }
+        let mut hosts = self.stop.loaded().filter(|(_, loaded)| !loaded.is_device);
+        hosts.find_map(|(module, loaded)| Some((module, loaded, loaded.image.exported_symbol(name)?))).or(own)
+    }
+
+    fn bind(&self, (module, loaded, symbol): (Module, &LoadedModule, Symbol<'_>)) -> Outcome<Option<Binding>> {
+        Ok(match symbol.kind {
+            SymbolKind::ThreadLocal => Some(Binding::ThreadLocal(thread_local_address(module, symbol.name, symbol.address))),
+            _ if symbol.indirect => self.stop.process.function_address(self.stop.frame, symbol.name)?.map(Binding::Address),
+            _ => Some(Binding::Address(symbol.address.wrapping_add(loaded.bias))),
+        })
+    }
+
+    pub fn is_device(&self) -> bool {
+        self.home.1.is_device
+    }
+
+    /// What the object uses and does not define.
+    pub fn import(&self, name: &str) -> Outcome<Option<Binding>> {
+        let found = self.find(name);
+        match found {
+            // A kernel's functions have another calling convention, and the host's copies other layouts.
+            _ if self.is_device() && name.starts_with("_Z") => Ok(None),
+            Some(found) if !self.is_device() => self.bind(found),
+            _ => Ok(self.stop.process.function_address(self.stop.frame, name)?.map(Binding::Address)),
+        }
+    }
+
+    /// The program's code for a function that the object defines too. It holds even if the source has changed.
+    pub fn function(&self, name: &str, linkage: Linkage) -> Outcome<Option<Binding>> {
+        // The object's copy of the standard library checks its bounds.
+        let is_standard = ["_ZNSt", "_ZNKSt", "_ZSt", "_ZNRSt", "_ZNOSt", "_ZNKRSt"].iter().any(|prefix| name.starts_with(prefix));
+        if self.is_device() || linkage == Linkage::Local || is_standard && linkage == Linkage::Weak {
+            return Ok(None);
+        }
+        // An optimiser may change how a function that it has made local takes its arguments.
+        self.find(name).filter(|(.., symbol)| symbol.global && symbol.kind == SymbolKind::Function).map_or(Ok(None), |found| self.bind(found))
+    }
+
+    fn variables(&self) -> &[(&'a str, Option<u64>)] {
+        self.variables.get_or_init(|| {
+            let root = self.home.1.image.debug_info().ok().and_then(|info| info.root(self.unit));
+            let dies = root.into_iter().flat_map(|root| root.descendants_with(|tag| tag == DW_TAG_variable));
+            let described = dies.filter(|die| !die.is_declaration()).filter_map(|die| {
+                let address = match die.location(DW_AT_location) {
+                    Some(Location::Everywhere(ops)) => match ops[..] {
+                        [Op::Address(address)] => Some(address),
+                        [Op::Constant(offset, _), Op::ThreadLocal] => Some(offset as u64),
+                        [Op::FrameOffset(_), ..] => return None,
+                        _ => None,
+                    },
+                    _ => None,
+                };
+                Some((die.name()?, address))
+            });
+            described.collect()
+        })
+    }
+
+    /// Other units may have statics of the same name.
+    fn local(&self, name: &str, is_writable: bool) -> Outcome<Option<Symbol<'a>>> {
+        let namesakes: Vec<Symbol<'a>> = self.home.1.image.symbols().iter().filter(|symbol| symbol.name == name && !symbol.global).copied().collect();
+        if name.starts_with("_ZGV") || name == "__tls_guard" {
+            let guarded = name.strip_prefix("_ZGV").map(|rest| self.local(&format!("_Z{rest}"), true)).transpose()?;
+            return match namesakes[..] {
+                _ if matches!(guarded, Some(None)) => Ok(None),
+                [only] => Ok(Some(only)),
+                [] if guarded.is_none() => Ok(None),
+                _ => refuse(Code::Ambiguous, name, "and the program's symbols do not say which is this unit's"),
+            };
+        }
+        let own = namesakes.iter().find(|symbol| self.variables().iter().any(|(_, address)| *address == Some(symbol.address)));
+        let readable = demangle(name);
+        let short = readable.rsplit("::").next().and_then(|last| last.split(['[', '<']).next());
+        match own {
+            None if is_writable && self.variables().iter().any(|(name, _)| Some(*name) == short) => {
+                refuse(Code::OptimisedOut, name, "which the optimiser has removed or changed")
+            }
+            _ => Ok(own.copied()),
+        }
+    }
+
+    /// The program's copy of a variable that the object defines. `None` if the object's own is as good: the program
+    /// has none, so nothing can have changed it. `is_initialised_by_code` is for one that has a guard.
+    pub fn data(&self, name: &str, size: u64, linkage: Linkage, is_writable: bool, is_initialised_by_code: bool) -> Outcome<Option<Binding>> {
+        let (module, home) = self.home;
+        let found = match linkage {
+            _ if name.starts_with("DW.ref.") || name.contains("__offsight") || self.is_device() && !is_writable => return Ok(None),
+            Linkage::Local => self.local(name, is_writable)?.map(|symbol| (module, home, symbol)),
+            _ => self.find(name),
+        };
+        let is_renamed = || home.image.symbols().iter().any(|symbol| symbol.name.strip_prefix(name).is_some_and(|rest| rest.starts_with('.')));
+        match found {
+            Some((.., symbol)) if symbol.size != size && symbol.size != 0 => {
+                refuse(Code::UnknownLayout, name, &format!("which has {} bytes in the program and {size} in the source", symbol.size))
+            }
+            Some(found) => self.bind(found),
+            None if !is_writable => Ok(None),
+            None if linkage == Linkage::Strong || self.is_device() || is_renamed() => refuse(Code::OptimisedOut, name, "which the program has no symbol for"),
+            // A function initialises its own statics.
+            None if is_initialised_by_code && !name.starts_with("_ZZ") => {
+                refuse(Code::NeverInstantiated, name, "which the program never instantiated, and so did not initialise when it started")
+            }
+            None => Ok(None),
+        }
+    }
+}

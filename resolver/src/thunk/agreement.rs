@@ -1,0 +1,218 @@
+//! Compares what a thunk's debug info says with the program's: layouts, constants and the lines of declarations.
+
+use gimli::constants::*;
+use offsight_image::{Die, base_name};
+use rustc_hash::FxHashSet;
+
+use crate::class::described_layout;
+use crate::dwarf_types::{described_type, is_class_tag, through_signature};
+use crate::{Class, Db, Entry, Field, Kind, Layout, Module, Scope, Thunk, Type, enumeration, function};
+
+/// Pointers lead to ever more types. Those nearest to the expression are compared first.
+const MAX_TYPES: usize = 20_000;
+
+/// The types that a compiled thunk works with, as its own debug info describes them.
+pub struct ThunkTypes {
+    module: Module,
+    pub result: Type,
+    inputs: Vec<Type>,
+}
+
+/// A difference between the program and the same source as it compiles now.
+#[derive(Debug, PartialEq)]
+pub enum Conflict {
+    Layout(String),
+    /// A constant has another value, or a declaration has moved.
+    Source(String),
+}
+
+impl ThunkTypes {
+    /// Reads them from the only instance of `carrier`, which takes the result and then a pointer to each input.
+    pub fn read(db: &dyn Db, module: Module, carrier: &str) -> Option<ThunkTypes> {
+        let info = module.debug_info(db)?;
+        let dies = info.find(carrier).filter_map(|indexed| info.die(indexed.id));
+        let mut instances = dies.filter(|die| die.tag() == DW_TAG_subprogram).map(|die| die.declaration());
+        let only = instances.next().filter(|first| instances.all(|other| other.id() == first.id()))?;
+        let (result, inputs) = function::function(db, Entry::of(db, module, &only)).params.split_first()?;
+        let inputs = inputs.iter().map(|input| input.pointee(db)).collect::<Option<_>>()?;
+        let result = match result.without_reference(db) {
+            marker if marker.class().is_some_and(|class| class.name(db) == "__offsight_void") => Type::VOID,
+            result => Type { alias: None, ..result },
+        };
+        Some(ThunkTypes { module, result, inputs })
+    }
+
+    /// Checks the inputs' types, and whatever else both the thunk and the program describe.
+    /// Gives the names of the inputs' classes that the program does not describe.
+    pub fn check(&self, db: &dyn Db, scope: Scope, thunk: &Thunk) -> Result<Vec<String>, Conflict> {
+        let pairs = thunk.inputs.iter().map(|input| input.ty).zip(self.inputs.iter().copied());
+        let undescribed = pairs.clone().filter_map(|(own, _)| own.class()).filter(|class| described_layout(db, *class).is_none());
+        let names = undescribed.map(|class| Type::from(class).spell(db)).filter(|name| !is_standard(name)).collect();
+        let mut comparison = Comparison { db, pending: pairs.collect(), moved: None };
+        if let Some((program, unit)) = scope.unit(db) {
+            comparison.add_namesakes(self.module, program, unit)?;
+        }
+        comparison.run().map(|()| names)
+    }
+}
+
+/// The standard library keeps its layouts from version to version, but not its lines.
+fn is_standard(name: &str) -> bool {
+    name.starts_with("std::") || name.starts_with("__")
+}
+
+fn constant(die: &Die<'_>) -> Option<u64> {
+    let value = die.constant(DW_AT_const_value)?;
+    // The compilers widen small negative numbers differently, but each does so the same way every time.
+    Some(value.bits() as u64)
+}
+
+struct Comparison<'a> {
+    db: &'a dyn Db,
+    /// The program's type, and the thunk's.
+    pending: Vec<(Type, Type)>,
+    /// Reported only if no layout differs, which would say more.
+    moved: Option<String>,
+}
+
+impl Comparison<'_> {
+    fn add_namesakes(&mut self, thunk: Module, program: Module, home: offsight_image::UnitId) -> Result<(), Conflict> {
+        let db = self.db;
+        let Some((own, info)) = thunk.debug_info(db).zip(program.debug_info(db)) else { return Ok(()) };
+        for (path, die) in own.units().iter().flat_map(|unit| own.declared_in(*unit)) {
+            let has_data = || die.children_with(|tag| matches!(tag, DW_TAG_member | DW_TAG_variable | DW_TAG_enumerator)).next().is_some();
+            let is_type = is_class_tag(die.tag()) || die.tag() == DW_TAG_enumeration_type;
+            let is_constant = die.tag() == DW_TAG_variable && die.has(DW_AT_const_value);
+            let Some(name) = die.name().filter(|_| is_constant || is_type && has_data()) else { continue };
+            let candidates = info.find_in(home, base_name(name)).filter(|indexed| {
+                indexed.may_be(name) && indexed.namespace.is_some_and(|other| other.map(|(name, _)| name).eq(path.map(|(name, _)| name)))
+            });
+            let mut namesakes = candidates.filter_map(|indexed| info.die(indexed.id).map(through_signature));
+            let Some(other) = namesakes.find(|other| other.tag() == die.tag() && other.name() == Some(name)) else { continue };
+            let (entry, theirs) = (Entry::of(db, thunk, &die), Entry::of(db, program, &other));
+            if is_type {
+                self.pending.push((described_type(db, theirs), described_type(db, entry)));
+            } else if !crate::templates::is_instance(db, entry) && namesakes.next().is_none() {
+                self.constants(theirs, &other, &die)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn constants(&self, entry: Entry, program: &Die<'_>, thunk: &Die<'_>) -> Result<(), Conflict> {
+        let size = crate::type_of(self.db, entry.module(self.db), program).size(self.db).unwrap_or(8).clamp(1, 8);
+        let cut = |die| constant(die).map(|bits| bits << (64 - 8 * size) >> (64 - 8 * size));
+        match cut(program).zip(cut(thunk)) {
+            Some((was, is)) if was != is && !is_standard(&entry.spell(self.db)) => {
+                Err(Conflict::Source(format!("`{}` has another value than in the program", entry.spell(self.db))))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn run(&mut self) -> Result<(), Conflict> {
+        let mut seen = FxHashSet::default();
+        let mut next = 0;
+        while let Some(&(program, thunk)) = self.pending.get(next).filter(|_| seen.len() < MAX_TYPES) {
+            next += 1;
+            if seen.insert((program.kind, thunk.kind)) {
+                self.types(program, thunk)?;
+            }
+        }
+        self.moved.take().map_or(Ok(()), |moved| Err(Conflict::Source(moved)))
+    }
+
+    fn types(&mut self, program: Type, thunk: Type) -> Result<(), Conflict> {
+        let db = self.db;
+        let inner = |ty: Type| ty.pointee(db).or(ty.referent(db));
+        match (program.kind, thunk.kind) {
+            (Kind::Class(a), Kind::Class(b)) => return self.classes(a, b),
+            (Kind::Enum(a), Kind::Enum(b)) => {
+                let now = &enumeration(db, b).enumerators;
+                let is_changed = |(name, was): &&(String, u128)| now.iter().any(|(other, is)| other == name && is != was);
+                if let Some((name, _)) = enumeration(db, a).enumerators.iter().take(1024).find(is_changed) {
+                    return Err(Conflict::Source(format!("`{name}` has another value than in the program")));
+                }
+            }
+            (Kind::Opaque(_) | Kind::Void, _) | (_, Kind::Opaque(_) | Kind::Void) | (Kind::Function(_), Kind::Function(_)) => return Ok(()),
+            _ => {}
+        }
+        let is_alike = match (inner(program).zip(inner(thunk)), program.elements(db).zip(thunk.elements(db))) {
+            (Some(targets), _) => {
+                self.pending.push(targets);
+                true
+            }
+            (_, Some(((a, was), (b, is)))) => {
+                self.pending.push((a, b));
+                was == is || was.is_none() || is.is_none()
+            }
+            _ => program.representation(db).is_some_and(|bits| Some(bits) == thunk.representation(db)),
+        };
+        let name = |ty: Type| ty.spell_for_source(db);
+        match is_alike {
+            true => Ok(()),
+            false => Err(Conflict::Layout(format!("the program has `{}` where the source has `{}`", name(program), name(thunk)))),
+        }
+    }
+
+    fn classes(&mut self, program: Class, thunk: Class) -> Result<(), Conflict> {
+        let db = self.db;
+        // Looking for the definition of a class that the thunk never needed would find the program's.
+        if thunk.entry(db).is_none_or(|entry| entry.die(db).is_declaration()) {
+            return Ok(());
+        }
+        let (Some(was), Some(is)) = (described_layout(db, program), described_layout(db, thunk)) else { return Ok(()) };
+        if let Some(difference) = difference(was, is) {
+            return Err(Conflict::Layout(format!("in `{}`, {difference}", Type::from(program).spell(db))));
+        }
+        self.pending.extend(data(was).zip(data(is)).map(|(a, b)| (a.ty, b.ty)));
+        self.pending.extend(was.bases.iter().zip(&is.bases).map(|(a, b)| (a.class.into(), b.class.into())));
+        let Some((was, is)) = was.definition.zip(is.definition) else { return Ok(()) };
+        let members = |entry: Entry| entry.die(db).children_with(|tag| matches!(tag, DW_TAG_member | DW_TAG_variable)).take(256);
+        let now: Vec<Die<'_>> = members(is).collect();
+        for member in members(was) {
+            let Some(name) = member.name() else { continue };
+            let mut namesakes = now.iter().filter(|other| other.name() == Some(name));
+            let Some(other) = namesakes.next().filter(|_| namesakes.next().is_none()) else { continue };
+            if member.has(DW_AT_const_value) {
+                self.constants(was.sibling(db, &member), &member, other)?;
+            }
+            if let Some((then, now)) = member.unsigned(DW_AT_decl_line).zip(other.unsigned(DW_AT_decl_line))
+                && then != now
+                && then != 0
+                && self.moved.is_none()
+                && let Some(class) = Some(Type::from(program).spell(db)).filter(|class| !is_standard(class))
+            {
+                self.moved = Some(format!("`{class}::{name}` was declared at line {then}, and is now at line {now}"));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn data(layout: &Layout) -> impl Iterator<Item = &Field> {
+    layout.fields.iter().filter(|field| !field.is_vtable_pointer)
+}
+
+fn difference(was: &Layout, is: &Layout) -> Option<String> {
+    let name = |field: &Field| field.name.clone().unwrap_or("an unnamed member".into());
+    let place = |field: &Field| (field.offset, field.bits);
+    for field in data(was).filter(|field| field.name.is_some()) {
+        match data(is).find(|other| other.name == field.name) {
+            None => return Some(format!("the program has a member `{}` that the source lacks", name(field))),
+            Some(other) if place(other) != place(field) => {
+                let (name, was, is) = (name(field), field.offset, other.offset);
+                return Some(format!("`{name}` is at offset {was} in the program, and at {is} or of another width in the source"));
+            }
+            Some(_) => {}
+        }
+    }
+    let offsets = |layout: &Layout| layout.bases.iter().map(|base| base.offset).collect::<Vec<_>>();
+    if was.size != is.size {
+        Some(format!("the size is {} bytes in the program, and {} in the source", was.size, is.size))
+    } else if !data(was).map(place).eq(data(is).map(place)) {
+        Some("the source has other members than the program".into())
+    } else {
+        (offsets(was) != offsets(is)).then(|| "the source has other bases than the program".into())
+    }
+}
