@@ -16,6 +16,14 @@ pub(crate) struct Bound {
     pub values: Vec<Saved>,
 }
 
+/// What is wanted of a plan, which decides whether a compiler may be started for it.
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    Value,
+    Type,
+    Steps,
+}
+
 impl Session {
     pub(crate) fn inputs(&self, text: &str) -> Outcome<(Vec<Input>, Vec<Saved>)> {
         let (mut inputs, mut values) = (Vec::<Input>::new(), Vec::new());
@@ -37,18 +45,28 @@ impl Session {
 
     /// A plan for the expression's value. Code that the binary lacks is compiled, if the options allow.
     pub(crate) fn bind(&mut self, text: &str) -> Outcome<Bound> {
-        self.bind_without_compiling(text)
+        self.bind_for(text, Purpose::Value)
+    }
+
+    /// Compiles only if the debug info does not give the expression's type.
+    pub(crate) fn bind_for_type(&mut self, text: &str) -> Outcome<Bound> {
+        self.bind_for(text, Purpose::Type)
+    }
+
+    pub(crate) fn bind_without_compiling(&mut self, text: &str) -> Outcome<Bound> {
+        self.bind_for(text, Purpose::Steps)
     }
 
     /// An array's length is part of its type, so one after `@` is evaluated first and then written as a number.
-    pub(crate) fn bind_without_compiling(&mut self, text: &str) -> Outcome<Bound> {
+    fn bind_for(&mut self, text: &str, purpose: Purpose) -> Outcome<Bound> {
         let mut text = std::borrow::Cow::Borrowed(text);
         loop {
-            let span = match self.bind_as_written(&text) {
+            let span = match self.bind_as_written(&text, purpose) {
                 Err(refusal) if refusal.code == Code::NeedsLength => refusal.span,
                 outcome => return outcome,
             };
-            let Bound { plan, values } = self.bind(&text[span.range()]).map_err(|refusal| refusal.at(span))?;
+            let for_length = if purpose == Purpose::Steps { purpose } else { Purpose::Value };
+            let Bound { plan, values } = self.bind_for(&text[span.range()], for_length).map_err(|refusal| refusal.at(span))?;
             let evaluator = Evaluator::new(&self.db, &self.process, &self.frame);
             let length =
                 evaluator.run(&plan, &values.iter().collect::<Vec<_>>()).map_err(|refusal| refusal.at(span))?;
@@ -57,7 +75,7 @@ impl Session {
         }
     }
 
-    fn bind_as_written(&mut self, text: &str) -> Outcome<Bound> {
+    fn bind_as_written(&mut self, text: &str, purpose: Purpose) -> Outcome<Bound> {
         if self.plans_in_revision >= PLANS_PER_REVISION {
             self.db.start_revision();
             self.plans_in_revision = 0;
@@ -66,6 +84,8 @@ impl Session {
         let before = self.db.queries_run();
         let plan = resolver::plan(&self.db, self.frame.scope(&self.db), text, &inputs);
         self.plans_in_revision += u32::from(self.db.queries_run() != before);
+        let is_wanted = purpose == Purpose::Value || purpose == Purpose::Type && plan.is_err();
+        let plan = if is_wanted { self.supply_missing_code(text, &inputs, plan) } else { plan };
         let plan = plan.map_err(|refusal| match refusal.code {
             Code::Limit if refusal.help.is_empty() => refusal.help("split it up, and keep each part with `$name = …`"),
             _ => refusal,

@@ -84,7 +84,9 @@ impl Session {
     pub fn evaluate(&mut self, text: &str) -> Result<Answer, Box<Diagnostic>> {
         let (request, offset) = self.request(text)?;
         let expression = &text[offset..];
-        let answered = self.bind(expression).and_then(|bound| match request {
+        let is_value = matches!(request, Request::Value(_));
+        let bound = if is_value { self.bind(expression) } else { self.bind_for_type(expression) };
+        let answered = bound.and_then(|bound| match request {
             Request::Value(format) if bound.plan.query != Query::Type => self.run_bound(&bound, format, offset),
             Request::Layout => Ok(self.type_answer(&bound.plan, describe(&self.db, bound.plan.ty))),
             _ => Ok(self.type_answer(&bound.plan, escape(&bound.plan.ty.spell(&self.db)))),

@@ -195,9 +195,7 @@ impl Checker<'_> {
 
 fn survey(step: &Node, via: &mut Via, found: &mut Vec<Arc<Missing>>) {
     stacker::maybe_grow(64 << 10, 1 << 20, || step.children().into_iter().for_each(|child| survey(child, via, found)));
-    if let Step::Modelled(..) = **step {
-        *via = Via::Model;
-    }
+    *via = (*via).max(step.via());
     if let Step::Modelled(Some(missing), _) | Step::Refuse(_, Some(missing)) = &**step
         && !found.iter().any(|known| known.name == missing.name && known.suggestion == missing.suggestion)
     {
