@@ -60,9 +60,9 @@ struct Relocation {
 type File<'a> = ElfFile64<'a, LittleEndian>;
 type Symbol<'a, 'f> = ElfSymbol64<'a, 'f, LittleEndian>;
 
-struct Linker<'a> {
+struct Linker<'a, 'p> {
     file: &'a File<'a>,
-    program: &'a Program<'a>,
+    program: &'a Program<'p>,
     /// The named symbols in each section.
     owners: FxHashMap<SectionIndex, Vec<Symbol<'a, 'a>>>,
     image: Vec<u8>,
@@ -99,7 +99,7 @@ fn failed_check(name: &str) -> Option<(Code, &'static str)> {
     })
 }
 
-impl<'a> Linker<'a> {
+impl Linker<'_, '_> {
     fn append(&mut self, bytes: &[u8], size: u64, alignment: u64) -> Outcome<u64> {
         let start = (self.image.len() as u64).next_multiple_of(alignment.clamp(1, 4096));
         let end = start.checked_add(size).filter(|end| *end <= MAX_SIZE).ok_or_else(|| unsupported("it is too large"))?;

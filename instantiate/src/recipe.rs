@@ -63,7 +63,7 @@ impl Recipe {
         let mut recipe = Recipe {
             producer: Version::parse(producer),
             flags: Flags::allowed(&recorded, directory),
-            files: info.source_files(unit),
+            files: info.unit_files(unit),
             origin: "the debug info".into(),
             assumptions: Vec::new(),
             standard_is_unknown: false,
