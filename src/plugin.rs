@@ -1,1 +1,0 @@
-//! What the debuggers' plug-ins need.
