@@ -34,9 +34,11 @@ pub fn refusal(expression: &str, refusal: &Diagnostic) {
 
 pub fn place(session: &Session) -> String {
     let frame = session.frame();
-    match session.thread() {
-        Some(thread) => format!("thread {thread}, frame {}: {frame}", frame.number),
-        None => format!("no process: {frame}"),
+    match (session.lane(), session.thread()) {
+        (Some(lane), _) => format!("{lane}, frame {}: {frame}", frame.number),
+        (None, _) if session.is_gpu() => format!("no lane: {frame}"),
+        (None, Some(thread)) => format!("thread {thread}, frame {}: {frame}", frame.number),
+        (None, None) => format!("no process: {frame}"),
     }
 }
 

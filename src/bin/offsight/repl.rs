@@ -18,7 +18,8 @@ pub const COMMANDS: &[(&str, &str, &str)] = &[
     ("locals", "", "the frame's parameters and locals"),
     ("bt", "", "the thread's stack"),
     ("threads", "", "every stack, with equal ones grouped"),
-    ("thread", "[N]", "move to a thread"),
+    ("thread", "[N|X,Y,Z]", "move to a thread, on a GPU by its threadIdx"),
+    ("block", "X,Y,Z", "on a GPU, move to a block; `thread X,Y,Z` may follow"),
     ("frame", "[N|FUNCTION]", "move to a frame"),
     ("up", "[N]", "move towards the callers"),
     ("down", "[N]", "move towards the callees"),
@@ -100,6 +101,12 @@ fn dispatch(session: &mut Session, text: &str) -> Outcome {
             writeln!(out, "{HELP_ENDING}")?;
         }
         ("thread" | "frame", "", _) => print_place(session)?,
+        ("thread" | "block", ..)
+            if session.is_gpu() && operand.starts_with(|c: char| c.is_ascii_digit() || c == '(') =>
+        {
+            move_to_lane(session, word, operand)?;
+            print_place(session)?;
+        }
         ("thread" | "up" | "down", _, Some(steps)) => {
             step(session, word, steps)?;
             print_place(session)?;
@@ -119,6 +126,17 @@ fn continues_variable(session: &mut Session, text: &str) -> bool {
     let is_spaced_operator =
         operand.split_once(' ').is_some_and(|(first, _)| first.chars().all(|c| "+-*/%&|^<>=!?@".contains(c)));
     is_spaced_operator && session.evaluate("whatis p").is_ok()
+}
+
+/// A lane that does not exist leaves the place as it was.
+fn move_to_lane(session: &mut Session, command: &str, operand: &str) -> Result<(), Error> {
+    let (block, thread) = match (command, operand.split_once("thread")) {
+        ("thread", _) => (None, Some(operand)),
+        (_, Some((block, thread))) => (Some(block), Some(thread)),
+        (_, None) => (Some(operand), None),
+    };
+    let before = session.place();
+    place::select_lane(session, block, thread).or_else(|error| session.go_to(&before).and(Err(error)))
 }
 
 fn step(session: &mut Session, command: &str, number: usize) -> Result<(), Error> {
