@@ -20,19 +20,32 @@ fn with_options(mangled: &str, options: DemangleOptions) -> Option<String> {
     Some(text.0)
 }
 
-/// A symbol for people. One that is not mangled, or that the demangler cannot read, stays as it is.
+/// Rust's older scheme is C++'s, with a hash as the last component.
+fn rust(symbol: &str) -> Option<String> {
+    let has_hash = || {
+        let (_, tail) = symbol.rsplit_once("17h")?;
+        Some(tail.as_bytes().get(16) == Some(&b'E') && tail.bytes().take(16).all(|byte| byte.is_ascii_hexdigit()))
+    };
+    let is_rust = symbol.starts_with("_R") || symbol.starts_with("_ZN") && has_hash()?;
+    let name = is_rust.then(|| rustc_demangle::try_demangle(symbol))?.ok()?;
+    let mut text = Bounded(String::new());
+    std::fmt::Write::write_fmt(&mut text, format_args!("{name:#}")).ok()?;
+    Some(text.0)
+}
+
+fn readable(symbol: &str, options: DemangleOptions) -> String {
+    let cpp = || symbol.starts_with("_Z").then(|| with_options(symbol, options))?;
+    rust(symbol).or_else(cpp).unwrap_or_else(|| symbol.to_string())
+}
+
+/// A C++ or Rust symbol for people. One that is not mangled, or that the demangler cannot read, stays as it is.
 pub fn demangle(symbol: &str) -> String {
-    symbol
-        .starts_with("_Z")
-        .then(|| with_options(symbol, DemangleOptions::new()))
-        .flatten()
-        .unwrap_or_else(|| symbol.to_string())
+    readable(symbol, DemangleOptions::new())
 }
 
 /// Like [`demangle`], without parameters and result.
 pub fn demangle_name(symbol: &str) -> String {
-    let options = DemangleOptions::new().no_params().no_return_type();
-    symbol.starts_with("_Z").then(|| with_options(symbol, options)).flatten().unwrap_or_else(|| symbol.to_string())
+    readable(symbol, DemangleOptions::new().no_params().no_return_type())
 }
 
 /// The type that a `type_info`'s name spells.

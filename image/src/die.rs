@@ -236,9 +236,8 @@ impl<'a> Die<'a> {
         if let Some(expression) = value.exprloc_value() {
             return Some(Location::Everywhere(decode(expression)));
         }
-        let mut list = self.dwarf()?.attr_locations(&self.unit.raw, value).ok()??;
-        let entries = std::iter::from_fn(|| list.next().ok()?)
-            .map(|entry| (entry.range.begin..entry.range.end, decode(entry.data)));
+        let list = self.info.file(self.unit.id.file)?.location_list(&self.unit.raw, value)?;
+        let entries = list.into_iter().map(|entry| (entry.range.begin..entry.range.end, decode(entry.data)));
         Some(Location::List(entries.collect()))
     }
 }

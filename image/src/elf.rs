@@ -1,17 +1,17 @@
 //! The ELF container: headers, notes, and sections that may be compressed or need relocation.
 
-use std::io::Read;
-
 use object::elf::{self, FileHeader64};
 use object::read::elf::{FileHeader, NoteIterator, ProgramHeader, SectionHeader};
 use object::{LittleEndian as LE, pod};
 
+use crate::inflate::{Method, Packed, TOO_LARGE};
 use crate::{BuildId, Bytes};
 
 /// A compressed section may inflate to this many bytes.
 const MAX_SECTION_SIZE: u64 = 16 << 30;
 /// Deflate cannot do better than about 1,032 to 1, and real sections are far from it.
 const MAX_INFLATION: u64 = 2048;
+const PAST_THE_END: &str = "lies past the end of the file";
 
 pub(crate) type Header = FileHeader64<LE>;
 
@@ -157,13 +157,10 @@ impl Elf {
     /// The contents of the sections of this name, inflated, relocated and joined.
     /// A `.dwo` file has one `.debug_info.dwo` for each type unit.
     pub(crate) fn contents(&self, name: &str) -> Result<Bytes, String> {
-        let legacy = name.replacen(".debug_", ".zdebug_", 1);
         let mut parts = Vec::new();
-        for (index, section) in self.sections.iter().enumerate() {
-            if (section.name == name || section.name == legacy) && section.header.sh_type(LE) != elf::SHT_NOBITS {
-                let data = self.inflate(section).map_err(|why| format!("`{name}` {why}"))?;
-                parts.push(if self.kind == elf::ET_REL { self.relocate(index, data) } else { data });
-            }
+        for (index, section) in self.sections_named(name) {
+            let data = self.inflate(section).map_err(|why| format!("`{name}` {why}"))?;
+            parts.push(if self.kind == elf::ET_REL { self.relocate(index, data) } else { data });
         }
         Ok(match &parts[..] {
             [] => Bytes::EMPTY,
@@ -175,33 +172,59 @@ impl Elf {
         })
     }
 
-    fn inflate(&self, section: &Section) -> Result<Bytes, &'static str> {
-        let raw = self.raw(section).ok_or("lies past the end of the file")?;
+    /// The only section of this name, if it is compressed and needs no relocation.
+    pub(crate) fn packed(&self, name: &str) -> Option<Packed> {
+        let mut named = self.sections_named(name).filter(|_| self.kind != elf::ET_REL);
+        let (_, only) = named.next().filter(|_| named.next().is_none())?;
+        self.packing(only).ok()?
+    }
+
+    /// The size that [`Elf::contents`] would have.
+    pub(crate) fn plain_size(&self, name: &str) -> u64 {
+        let size = |(_, section): (usize, &Section)| match self.packing(section) {
+            Ok(Some(packed)) => packed.size as u64,
+            Ok(None) => section.header.sh_size(LE),
+            Err(_) => 0,
+        };
+        self.sections_named(name).map(size).fold(0, u64::saturating_add)
+    }
+
+    fn sections_named(&self, name: &str) -> impl Iterator<Item = (usize, &Section)> {
+        let is_named = move |section: &Section| {
+            let is_legacy = || section.name.starts_with(".zdebug_") && section.name.get(2..) == name.get(1..);
+            (section.name == name || is_legacy()) && section.header.sh_type(LE) != elf::SHT_NOBITS
+        };
+        self.sections.iter().enumerate().filter(move |(_, section)| is_named(section))
+    }
+
+    fn packing(&self, section: &Section) -> Result<Option<Packed>, &'static str> {
+        let raw = self.raw(section).ok_or(PAST_THE_END)?;
         let (method, size, packed) = if section.has(elf::SHF_COMPRESSED) {
             let (header, packed) = pod::from_bytes::<elf::CompressionHeader64<LE>>(&raw).map_err(|()| "is damaged")?;
-            (header.ch_type.get(LE), header.ch_size.get(LE), packed)
+            (header.ch_type.get(LE), header.ch_size.get(LE), packed.len() as u64)
         } else if section.name.starts_with(".zdebug_") {
             let (size, packed) = raw.strip_prefix(b"ZLIB").and_then(<[u8]>::split_first_chunk).ok_or("is damaged")?;
-            (elf::ELFCOMPRESS_ZLIB, u64::from_be_bytes(*size), packed)
+            (elf::ELFCOMPRESS_ZLIB, u64::from_be_bytes(*size), packed.len() as u64)
         } else {
-            return Ok(raw);
+            return Ok(None);
         };
-        let mut plain = Vec::new();
-        if size > MAX_SECTION_SIZE.min(MAX_INFLATION * (packed.len() as u64 + 64))
-            || plain.try_reserve_exact(size as usize).is_err()
-        {
-            return Err("claims to inflate to more than the limit");
+        if size > MAX_SECTION_SIZE.min(MAX_INFLATION * (packed + 64)) {
+            return Err(TOO_LARGE);
         }
-        let done = match method {
-            elf::ELFCOMPRESS_ZLIB => flate2::Decompress::new(true)
-                .decompress_vec(packed, &mut plain, flate2::FlushDecompress::Finish)
-                .is_ok(),
-            elf::ELFCOMPRESS_ZSTD => zstd::Decoder::with_buffer(packed)
-                .and_then(|decoder| decoder.take(size).read_to_end(&mut plain))
-                .is_ok(),
+        let method = match method {
+            elf::ELFCOMPRESS_ZLIB => Method::Zlib,
+            elf::ELFCOMPRESS_ZSTD => Method::Zstd,
             _ => return Err("is compressed by an unknown method"),
         };
-        if done && plain.len() as u64 == size { Ok(plain.into()) } else { Err("does not inflate") }
+        let data = raw.part(raw.len() as u64 - packed, packed).ok_or(PAST_THE_END)?;
+        Ok(Some(Packed { method, size: size as usize, data }))
+    }
+
+    fn inflate(&self, section: &Section) -> Result<Bytes, &'static str> {
+        match self.packing(section)? {
+            Some(packed) => packed.inflate(),
+            None => self.raw(section).ok_or(PAST_THE_END),
+        }
     }
 
     pub(crate) fn symbol_address(&self, symbol: &elf::Sym64<LE>) -> u64 {

@@ -4,21 +4,31 @@
 //! before any load bias. Malformed input reads as absent, and never panics.
 
 mod bytes;
+mod cache;
 mod cfi;
 mod demangle;
 mod die;
 mod dwarf;
 mod elf;
 mod expression;
+mod file;
 mod image;
 mod index;
+mod inflate;
 mod lines;
 mod monitor;
+mod name_table;
+mod names;
+mod parallel;
+mod ranges;
+mod records;
 mod relocate;
 mod search;
 mod statements;
+mod stored;
 mod symbols;
 mod unit;
+mod walk;
 
 pub use bytes::Bytes;
 pub use cfi::{CfaRule, RegisterRule, UnwindRow};
@@ -28,9 +38,10 @@ pub use dwarf::DebugInfo;
 pub use elf::{Elf, ElfError, Note, Segment, notes};
 pub use expression::{BaseType, Expression, Location, Op};
 pub use image::{Image, is_runtime_library};
-pub use index::{Indexed, NamespacePath, base_name};
+pub use index::Indexed;
 pub use lines::SourceLine;
 pub use monitor::{Monitor, Progress, Task};
+pub use names::{NamespacePath, base_name};
 pub use search::DebugSearch;
 pub use statements::*;
 pub use symbolic::common::CodeId as BuildId;

@@ -83,7 +83,7 @@ impl DebugSearch {
     }
 
     /// The file into which dwz moved what several debug files share. `Err` names one that is missing.
-    pub(crate) fn shared_file(&self, path: &Path, elf: &Elf) -> Result<Option<Elf>, PathBuf> {
+    pub(crate) fn shared_file(&self, path: &Path, elf: &Elf) -> Result<Option<(PathBuf, Elf)>, PathBuf> {
         let Some((name, id)) = link(elf, ".gnu_debugaltlink") else { return Ok(None) };
         let real = path.canonicalize().unwrap_or_else(|_| path.to_path_buf());
         let mut named = vec![self.rooted(&name)];
@@ -91,7 +91,7 @@ impl DebugSearch {
         named.extend(real.ancestors().skip(1).map(|folder| folder.join(relative(&name))));
         let inside = name.strip_prefix("/usr/lib/debug").ok().or(name.file_name().map(Path::new));
         named.extend(self.roots().filter_map(|root| Some(root.join(inside?))));
-        self.matching(&BuildId::from_binary(&id), named).map(|(_, elf)| Some(elf)).ok_or(name)
+        self.matching(&BuildId::from_binary(&id), named).map(Some).ok_or(name)
     }
 
     /// The files that may be a unit's `.dwo`.

@@ -6,8 +6,9 @@ use std::sync::OnceLock;
 use gimli::DwTag;
 
 use crate::dwarf::Reader;
-use crate::index::UnitNames;
 use crate::lines::LineTable;
+use crate::names::UnitNames;
+use crate::walk::Walk;
 use crate::{DebugInfo, Die, UnitId};
 
 /// An entry's place in the tree, which DWARF stores only implicitly.
@@ -42,24 +43,15 @@ impl Unit {
         self.tree.get_or_init(|| {
             let mut nodes: Vec<Node> = Vec::new();
             let mut parent = NO_PARENT;
-            let Ok(mut entries) = self.raw.entries_raw(None) else { return nodes };
-            while let (Ok(offset), Ok(abbreviation)) =
-                (u32::try_from(entries.next_offset().0), entries.read_abbreviation())
-            {
+            for (offset, shape) in Walk::new(&self.raw) {
                 let next = nodes.len() as u32;
-                match abbreviation {
-                    Some(abbreviation) => {
-                        if entries.skip_attributes(abbreviation.attributes()).is_err() {
-                            break;
-                        }
-                        nodes.push(Node { offset, parent, end: next + 1, tag: abbreviation.tag() });
-                        if abbreviation.has_children() {
-                            parent = next;
-                        }
-                    }
-                    None => {
-                        let Some(closed) = nodes.get_mut(parent as usize) else { break };
-                        (closed.end, parent) = (next, closed.parent);
+                if shape.is_end() {
+                    let Some(closed) = nodes.get_mut(parent as usize) else { break };
+                    (closed.end, parent) = (next, closed.parent);
+                } else {
+                    nodes.push(Node { offset, parent, end: next + 1, tag: shape.tag });
+                    if shape.has_children {
+                        parent = next;
                     }
                 }
             }
@@ -69,6 +61,16 @@ impl Unit {
             }
             nodes
         })
+    }
+
+    /// Shows each attribute of an entry to `visit`. Unlike reading a [`Die`], this allocates nothing.
+    #[inline]
+    pub fn attributes(&self, offset: u32, mut visit: impl FnMut(&gimli::Attribute<Reader>)) -> Option<()> {
+        let mut entries = self.raw.entries_raw(Some(gimli::UnitOffset(offset as usize))).ok()?;
+        for specification in entries.read_abbreviation().ok()??.attributes() {
+            visit(&entries.read_attribute_inline(*specification).ok()?);
+        }
+        Some(())
     }
 
     pub fn node_at(&self, offset: u32) -> Option<usize> {
