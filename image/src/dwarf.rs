@@ -60,7 +60,8 @@ impl DebugInfo {
     pub(crate) fn load(binary: &Path, path: &Path, elf: &Elf, search: Arc<DebugSearch>) -> Result<DebugInfo, String> {
         let damaged = |why| format!("its debug info is damaged: {why}");
         let shared = search.shared_file(path, elf);
-        let shared = shared.map_err(|name| format!("its debug info needs `{}`, which was not found", name.display()))?;
+        let shared =
+            shared.map_err(|name| format!("its debug info needs `{}`, which was not found", name.display()))?;
         let sources = [
             source(binary, path, elf, &search),
             shared.as_ref().and_then(|(path, elf)| source(binary, path, elf, &search)),
@@ -189,7 +190,10 @@ impl DebugInfo {
 
     /// The main file's own units, which hold the line tables.
     pub(crate) fn main_units(&self) -> impl Iterator<Item = &Unit> {
-        self.main.slots().filter(|(_, slot)| !slot.is_type).filter_map(|(index, _)| self.unit(UnitId { file: MAIN, index }))
+        self.main
+            .slots()
+            .filter(|(_, slot)| !slot.is_type)
+            .filter_map(|(index, _)| self.unit(UnitId { file: MAIN, index }))
     }
 
     pub fn die(&self, id: DieId) -> Option<Die<'_>> {

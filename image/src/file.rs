@@ -13,7 +13,7 @@ use crate::unit::Unit;
 use crate::{Bytes, Elf, parallel};
 
 /// The largest come first, so that threads finish together.
-const SECTIONS: [SectionId; 15] = [
+const SECTIONS: [SectionId; 17] = [
     SectionId::DebugInfo,
     SectionId::DebugStr,
     SectionId::DebugLine,
@@ -29,10 +29,18 @@ const SECTIONS: [SectionId; 15] = [
     SectionId::DebugAranges,
     SectionId::DebugCuIndex,
     SectionId::DebugTuIndex,
+    SectionId::DebugMacro,
+    SectionId::DebugMacinfo,
 ];
 
-/// These are read a unit or a list at a time, and gimli's `Dwarf` does not have them.
-const READ_IN_PARTS: [SectionId; 3] = [SectionId::DebugInfo, SectionId::DebugLoc, SectionId::DebugLocLists];
+/// In a large file these wait until they are read, so gimli's `Dwarf` does not have them.
+const ON_DEMAND: [SectionId; 5] = [
+    SectionId::DebugInfo,
+    SectionId::DebugLoc,
+    SectionId::DebugLocLists,
+    SectionId::DebugMacro,
+    SectionId::DebugMacinfo,
+];
 /// A smaller section is inflated sooner than its copy is opened.
 const MIN_LAZY_SIZE: usize = 64 << 10;
 /// Nearly every location list is shorter.
@@ -68,7 +76,7 @@ impl Sections {
         let whole = |index: usize| {
             Some(match sections.all.get(index)? {
                 Section::Plain(bytes) => bytes.unbound(),
-                Section::Lazy(_) if READ_IN_PARTS.contains(&SECTIONS[index]) => &[],
+                Section::Lazy(_) if ON_DEMAND.contains(&SECTIONS[index]) => &[],
                 Section::Lazy(lazy) => lazy.through(0..lazy.len()).unwrap_or_default(),
             })
         };
@@ -132,7 +140,9 @@ pub(crate) struct DwarfFile {
 /// The size of the unit whose header this starts, and whether DWARF 5 marks it as a type's.
 fn measure(header: &[u8]) -> Option<(usize, bool)> {
     let (length, rest) = match header.split_first_chunk()? {
-        ([0xff, 0xff, 0xff, 0xff], rest) => rest.split_first_chunk().map(|(long, rest)| (u64::from_le_bytes(*long), rest))?,
+        ([0xff, 0xff, 0xff, 0xff], rest) => {
+            rest.split_first_chunk().map(|(long, rest)| (u64::from_le_bytes(*long), rest))?
+        }
         (short, rest) => (u32::from_le_bytes(*short).into(), rest),
     };
     let &[version @ 2..=5, 0, kind, ..] = rest else { return None };
@@ -166,6 +176,13 @@ impl DwarfFile {
             Some(sections) => sections.reading_ahead(last, last, work),
             None => work(),
         }
+    }
+
+    /// All of a section that waits until it is read.
+    pub fn whole(&self, id: SectionId) -> Reader {
+        let plain = || Some(self.sections.as_ref()?.reader(id).ok()?.slice());
+        let data = self.lazy(id).map_or_else(plain, |lazy| lazy.through(0..lazy.len()));
+        Reader::new(data.unwrap_or_default(), LittleEndian)
     }
 
     pub fn info_size(&self) -> usize {

@@ -68,7 +68,8 @@ impl DebugInfo {
         let task = self.task("indexing", self.main.info_size());
         let of_main_unit = |index: usize| {
             let (index, slot) = (index as u32, self.main.slot(index as u32)?);
-            let mut all: Vec<_> = self.contents_of(index).into_iter().filter_map(|id| self.names_for_table(id)).collect();
+            let mut all: Vec<_> =
+                self.contents_of(index).into_iter().filter_map(|id| self.names_for_table(id)).collect();
             let main = self.unit(UnitId { file: MAIN, index }).filter(|_| self.is_large() && !slot.is_type);
             all.extend(main.map(|main| (main.id, Cow::Owned(UnitNames::files(&self.main.dwarf, main)))));
             task.iter().for_each(|task| task.report(slot.extent.end.min(self.main.info_size()) as u64));
@@ -131,7 +132,8 @@ impl DebugInfo {
     /// The definitions of functions with this name and any template arguments, in any scope.
     /// They include abstract entries, and the copies that the linker dropped.
     pub fn functions_named(&self, name: &str) -> Vec<Die<'_>> {
-        let functions = self.rows(name).filter(|(.., entry)| matches!(entry.kind, Kind::FUNCTION | Kind::INNER_FUNCTION));
+        let functions =
+            self.rows(name).filter(|(.., entry)| matches!(entry.kind, Kind::FUNCTION | Kind::INNER_FUNCTION));
         let functions = functions.filter_map(|(_, unit, entry)| self.die(DieId { unit, offset: entry.offset }));
         functions.filter(|die| die.name().map(base_name) == Some(name)).collect()
     }

@@ -95,7 +95,10 @@ impl LazySection {
     /// The section up to the end of `range`, of which only `range` may be read. It lives as long as `self`.
     pub fn through(&self, range: Range<usize>) -> Option<&'static [u8]> {
         let end = Some(range.end).filter(|end| *end <= self.len())?;
-        self.cached.as_ref().and_then(|cached| cached.through(range)).or_else(|| self.inflate(end, &|| true)?.get(..end))
+        self.cached
+            .as_ref()
+            .and_then(|cached| cached.through(range))
+            .or_else(|| self.inflate(end, &|| true)?.get(..end))
     }
 
     /// Whether the last byte before `end` can be read without inflating.
@@ -132,7 +135,8 @@ impl LazySection {
         let is_over = || self.has_failed.load(Ordering::Acquire) || done() >= end;
         let mut task = None;
         while !is_over() && is_wanted() {
-            let turn = stream.returned.wait_while(stream.decoder.lock().ok()?, |decoder| decoder.is_none() && !is_over());
+            let turn =
+                stream.returned.wait_while(stream.decoder.lock().ok()?, |decoder| decoder.is_none() && !is_over());
             let Some(decoder) = turn.ok()?.take_if(|_| !is_over()) else { break };
             self.step(stream, decoder);
             if task.is_none() && end.saturating_sub(done()) > LONG_WAIT {

@@ -73,7 +73,7 @@ impl LineTable {
 
 impl DebugInfo {
     pub(crate) fn file_path(&self, unit: &Unit, index: u64) -> Option<PathBuf> {
-        let unit = if unit.raw.line_program.is_some() && !is_split_code(unit) { unit } else { self.skeleton(unit.id)? };
+        let unit = self.file_table(unit)?;
         let header = unit.raw.line_program.as_ref()?.header();
         let dwarf = &self.file(unit.id.file)?.dwarf;
         let text = |value| Some(PathBuf::from(&*dwarf.attr_string(&unit.raw, value).ok()?.to_string_lossy()));
@@ -125,11 +125,6 @@ impl DebugInfo {
         };
         self.units_naming(file).into_iter().filter_map(in_unit).min()
     }
-}
-
-/// A split unit of code numbers its files by its skeleton's table.
-fn is_split_code(unit: &Unit) -> bool {
-    unit.raw.dwo_id.is_some() && unit.id.is_split()
 }
 
 impl Die<'_> {

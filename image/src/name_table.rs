@@ -8,10 +8,10 @@ use std::borrow::Cow;
 use bytemuck::{Pod, Zeroable};
 use rustc_hash::FxHashMap;
 
+use crate::UnitId;
 use crate::names::{Entry, Namespace, UnitNames};
 use crate::records::{put, take};
 use crate::stored::Stored;
-use crate::UnitId;
 
 /// Few buckets keep the sort within the processor's cache, and a bucket is still read in microseconds.
 const ROWS_PER_BUCKET: usize = 128;

@@ -219,9 +219,18 @@ impl<'a> Scan<'a> {
             gimli::DW_TAG_enumeration_type if found.is_scoped => None,
             // In a type unit, g++ defines an enum outside the namespace that declares it.
             gimli::DW_TAG_enumeration_type if is_definition => {
-                let is_origin =
-                    |entry: &&Entry| found.origin == Some(AttributeValue::UnitRef(gimli::UnitOffset(entry.offset as usize)));
-                Some(self.names.entries.iter().rev().take(64).find(is_origin).map_or(DEFINITION, |entry| entry.namespace))
+                let is_origin = |entry: &&Entry| {
+                    found.origin == Some(AttributeValue::UnitRef(gimli::UnitOffset(entry.offset as usize)))
+                };
+                Some(
+                    self.names
+                        .entries
+                        .iter()
+                        .rev()
+                        .take(64)
+                        .find(is_origin)
+                        .map_or(DEFINITION, |entry| entry.namespace),
+                )
             }
             gimli::DW_TAG_enumeration_type => Some(enclosing),
             _ => None,

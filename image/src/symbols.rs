@@ -28,6 +28,8 @@ pub struct Symbol<'a> {
     pub global: bool,
     /// In `.dynsym`, so that it takes part in binding across modules.
     pub exported: bool,
+    /// An IFUNC: the address is that of a function which returns the real one.
+    pub indirect: bool,
 }
 
 /// The symbols that a file defines, in its full and its dynamic table.
@@ -54,6 +56,7 @@ fn defined<'e>(elf: &'e Elf, keep: impl Fn(&[u8]) -> bool + Copy + 'e) -> impl I
                 kind,
                 global: entry.st_bind() != elf::STB_LOCAL,
                 exported: table.header.sh_type(LE) == elf::SHT_DYNSYM,
+                indirect: entry.st_type() == elf::STT_GNU_IFUNC,
             })
         })
     })
