@@ -37,7 +37,7 @@ impl Bytes {
         Bytes::map_file(&File::open(path)?)
     }
 
-    pub(crate) fn map_file(file: &File) -> io::Result<Bytes> {
+    pub fn map_file(file: &File) -> io::Result<Bytes> {
         let now = file.metadata()?;
         let stamp = [now.ino() as i64, now.size() as i64, now.mtime(), now.mtime_nsec(), now.ctime(), now.ctime_nsec()];
         // SAFETY: the mapping is private and read-only. As for every debugger, the file must not be

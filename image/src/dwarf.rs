@@ -23,8 +23,17 @@ pub(crate) const FIRST_SPLIT: u32 = 2;
 /// From here, one file for each type unit of the package.
 const FIRST_PACKAGED: u32 = 1 << 31;
 
-/// With less `.debug_info` than this, a file is read at once, on one thread, and not cached.
-const LARGE: u64 = 4 << 20;
+#[derive(Clone, Copy)]
+pub(crate) struct Thresholds {
+    /// With less `.debug_info` than this, a file is inflated at once, and not cached.
+    pub large_info: u64,
+    /// A smaller section is inflated sooner than its copy is opened.
+    pub lazy_section: usize,
+}
+
+impl Thresholds {
+    pub const USUAL: Thresholds = Thresholds { large_info: 4 << 20, lazy_section: 64 << 10 };
+}
 
 struct Package {
     index: gimli::DwarfPackage<Reader>,
@@ -45,26 +54,33 @@ pub struct DebugInfo {
     missing: Mutex<Vec<PathBuf>>,
 }
 
-fn source(binary: &Path, path: &Path, elf: &Elf, search: &DebugSearch) -> Option<Arc<Source>> {
-    (elf.plain_size(".debug_info") >= LARGE).then(|| {
+fn source(binary: &Path, path: &Path, elf: &Elf, search: &DebugSearch, thresholds: Thresholds) -> Option<Arc<Source>> {
+    (elf.plain_size(".debug_info") >= thresholds.large_info).then(|| {
         Arc::new(Source {
             cache: search.cache_dir.as_ref().and_then(|folder| Cache::of(folder, path, elf)),
             monitor: search.monitor.clone(),
             name: binary.file_name().unwrap_or_default().to_string_lossy().into_owned(),
+            min_size: thresholds.lazy_section,
             damage: OnceLock::new(),
         })
     })
 }
 
 impl DebugInfo {
-    pub(crate) fn load(binary: &Path, path: &Path, elf: &Elf, search: Arc<DebugSearch>) -> Result<DebugInfo, String> {
+    pub(crate) fn load(
+        binary: &Path,
+        path: &Path,
+        elf: &Elf,
+        search: Arc<DebugSearch>,
+        thresholds: Thresholds,
+    ) -> Result<DebugInfo, String> {
         let damaged = |why| format!("its debug info is damaged: {why}");
         let shared = search.shared_file(path, elf);
         let shared =
             shared.map_err(|name| format!("its debug info needs `{}`, which was not found", name.display()))?;
         let sources = [
-            source(binary, path, elf, &search),
-            shared.as_ref().and_then(|(path, elf)| source(binary, path, elf, &search)),
+            source(binary, path, elf, &search, thresholds),
+            shared.as_ref().and_then(|(path, elf)| source(binary, path, elf, &search, thresholds)),
         ];
         let sections = Sections::read(elf, false, sources[0].as_ref()).map_err(damaged)?;
         let mut dwarf = sections.dwarf();

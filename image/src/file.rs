@@ -41,8 +41,6 @@ const ON_DEMAND: [SectionId; 5] = [
     SectionId::DebugMacro,
     SectionId::DebugMacinfo,
 ];
-/// A smaller section is inflated sooner than its copy is opened.
-const MIN_LAZY_SIZE: usize = 64 << 10;
 /// Nearly every location list is shorter.
 const LIST_WINDOW: usize = 16 << 10;
 
@@ -64,8 +62,8 @@ impl Sections {
             let Some(name) = (if split { id.dwo_name() } else { Some(id.name()) }) else {
                 return Ok(Section::Plain(Bytes::EMPTY));
             };
-            let packed = || elf.packed(name).filter(|packed| packed.size >= MIN_LAZY_SIZE);
-            match source.and_then(|source| Some(LazySection::new(name, packed()?, source.clone()))) {
+            let packed = |source: &Source| elf.packed(name).filter(|packed| packed.size >= source.min_size);
+            match source.and_then(|source| Some(LazySection::new(name, packed(source)?, source.clone()))) {
                 Some(lazy) => Ok(Section::Lazy(Box::new(lazy))),
                 None => elf.contents(name).map(Section::Plain),
             }
@@ -82,7 +80,7 @@ impl Sections {
         };
         let has_lazy = sections.all.iter().any(|section| matches!(section, Section::Lazy(_)));
         // Whatever comes next needs some of `.debug_info`, so it has its start meanwhile.
-        sections.whole = sections.reading_ahead(MIN_LAZY_SIZE, usize::MAX, || parallel::in_order(has_lazy, whole));
+        sections.whole = sections.reading_ahead(1, usize::MAX, || parallel::in_order(has_lazy, whole));
         source.and_then(|source| source.damage.get().cloned()).map_or(Ok(sections), Err)
     }
 

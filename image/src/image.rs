@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use crate::cfi::Cfi;
+use crate::dwarf::Thresholds;
 use crate::symbols::{self, Symbols};
 use crate::{DebugInfo, DebugSearch, Elf, Symbol, UnwindRow, search};
 
@@ -17,6 +18,7 @@ pub struct Image {
     exported: OnceLock<Symbols>,
     debug_info: OnceLock<Result<DebugInfo, String>>,
     cfi: OnceLock<Cfi>,
+    thresholds: Thresholds,
 }
 
 /// Whether a file of this name is part of the C or C++ runtime.
@@ -43,7 +45,13 @@ impl Image {
     /// `path` is only a name for an image that came from memory.
     pub fn new(path: PathBuf, elf: Elf, search: Arc<DebugSearch>) -> Image {
         let (separate, symbols, exported, debug_info, cfi) = Default::default();
-        Image { path, elf, search, separate, symbols, exported, debug_info, cfi }
+        Image { path, elf, search, separate, symbols, exported, debug_info, cfi, thresholds: Thresholds::USUAL }
+    }
+
+    /// Has even a small binary inflated lazily, indexed on threads and cached, so that tests can reach that code.
+    #[doc(hidden)]
+    pub fn treated_as_large(self) -> Image {
+        Image { thresholds: Thresholds { large_info: 0, lazy_section: 1 }, ..self }
     }
 
     pub fn path(&self) -> &Path {
@@ -80,7 +88,7 @@ impl Image {
     pub fn debug_info(&self) -> Result<&DebugInfo, &str> {
         let loaded = self.debug_info.get_or_init(|| {
             let (path, elf) = self.dwarf_source().ok_or("it has no debug info")?;
-            DebugInfo::load(&self.path, path, elf, self.search.clone())
+            DebugInfo::load(&self.path, path, elf, self.search.clone(), self.thresholds)
         });
         loaded.as_ref().map_err(String::as_str)
     }

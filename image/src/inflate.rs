@@ -60,6 +60,8 @@ pub(crate) struct Source {
     pub monitor: Monitor,
     /// The binary's file name.
     pub name: String,
+    /// Of a section that is inflated lazily.
+    pub min_size: usize,
     /// Why a section stopped inflating.
     pub damage: OnceLock<String>,
 }
