@@ -123,7 +123,7 @@ impl DebugInfo {
     }
 
     /// Every unit that holds entries. This opens all split files.
-    pub fn units(&self) -> Vec<UnitId> {
+    pub fn all_units(&self) -> Vec<UnitId> {
         let mut all: Vec<UnitId> = self.main.slots().flat_map(|(index, _)| self.contents_of(index)).collect();
         all.extend(self.common_units());
         all

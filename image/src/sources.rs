@@ -35,7 +35,7 @@ impl DebugInfo {
     }
 
     /// Every file of the unit's line table, with its MD5 if the table has one.
-    pub fn source_files(&self, unit: UnitId) -> Vec<(PathBuf, Option<[u8; 16]>)> {
+    pub fn unit_files(&self, unit: UnitId) -> Vec<(PathBuf, Option<[u8; 16]>)> {
         let Some(unit) = self.unit(unit).and_then(|unit| self.file_table(unit)) else { return Vec::new() };
         let Some(header) = unit.raw.line_program.as_ref().map(|program| program.header()) else { return Vec::new() };
         let numbered = header.file_names().iter().zip(u64::from(header.version() < 5)..);
