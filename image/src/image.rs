@@ -16,6 +16,7 @@ pub struct Image {
     separate: OnceLock<Option<(PathBuf, Elf)>>,
     symbols: OnceLock<Symbols>,
     exported: OnceLock<Symbols>,
+    indirect: OnceLock<Vec<u64>>,
     debug_info: OnceLock<Result<DebugInfo, String>>,
     cfi: OnceLock<Cfi>,
     thresholds: Thresholds,
@@ -44,8 +45,19 @@ pub fn is_runtime_library(file_name: &str) -> bool {
 impl Image {
     /// `path` is only a name for an image that came from memory.
     pub fn new(path: PathBuf, elf: Elf, search: Arc<DebugSearch>) -> Image {
-        let (separate, symbols, exported, debug_info, cfi) = Default::default();
-        Image { path, elf, search, separate, symbols, exported, debug_info, cfi, thresholds: Thresholds::USUAL }
+        let (separate, symbols, exported, indirect, debug_info, cfi) = Default::default();
+        Image {
+            path,
+            elf,
+            search,
+            separate,
+            symbols,
+            exported,
+            indirect,
+            debug_info,
+            cfi,
+            thresholds: Thresholds::USUAL,
+        }
     }
 
     /// Has even a small binary inflated lazily, indexed on threads and cached, so that tests can reach that code.
@@ -116,6 +128,12 @@ impl Image {
     /// A symbol that other modules can bind to.
     pub fn exported_symbol(&self, name: &str) -> Option<Symbol<'_>> {
         self.exported.get_or_init(|| symbols::exported(&self.elf)).named(name)
+    }
+
+    /// Whether it is an IFUNC: its address is that of a function which returns the real one.
+    pub fn is_indirect(&self, symbol: &Symbol<'_>) -> bool {
+        let files = || [&self.elf].into_iter().chain(self.separate().map(|(_, elf)| elf));
+        self.indirect.get_or_init(|| files().flat_map(symbols::indirect).collect()).contains(&symbol.address)
     }
 
     /// Like [`Image::symbol_named`], but cheaper for a single name, and only in the binary itself.

@@ -28,8 +28,6 @@ pub struct Symbol<'a> {
     pub global: bool,
     /// In `.dynsym`, so that it takes part in binding across modules.
     pub exported: bool,
-    /// An IFUNC: the address is that of a function which returns the real one.
-    pub indirect: bool,
 }
 
 /// The symbols that a file defines, in its full and its dynamic table.
@@ -56,7 +54,6 @@ fn defined<'e>(elf: &'e Elf, keep: impl Fn(&[u8]) -> bool + Copy + 'e) -> impl I
                 kind,
                 global: entry.st_bind() != elf::STB_LOCAL,
                 exported: table.header.sh_type(LE) == elf::SHT_DYNSYM,
-                indirect: entry.st_type() == elf::STT_GNU_IFUNC,
             })
         })
     })
@@ -65,6 +62,15 @@ fn defined<'e>(elf: &'e Elf, keep: impl Fn(&[u8]) -> bool + Copy + 'e) -> impl I
 /// Finds one symbol without building an index.
 pub(crate) fn scan<'a>(elf: &'a Elf, name: &'a str) -> Option<Symbol<'a>> {
     defined(elf, |rest| rest.starts_with(name.as_bytes())).find(|symbol| symbol.name == name)
+}
+
+/// The addresses of a file's IFUNCs.
+pub(crate) fn indirect(elf: &Elf) -> Vec<u64> {
+    let tables =
+        elf.sections.iter().filter(|section| matches!(section.header.sh_type(LE), elf::SHT_SYMTAB | elf::SHT_DYNSYM));
+    let entries =
+        tables.filter_map(|table| elf.raw(table)).flat_map(|entries| table_of::<elf::Sym64<LE>>(entries.unbound()));
+    entries.filter(|entry| entry.st_type() == elf::STT_GNU_IFUNC).map(|entry| elf.symbol_address(entry)).collect()
 }
 
 /// The symbols of the dynamic table alone.
