@@ -16,6 +16,7 @@ const CACHE_FILE: &str = "names";
 pub(crate) struct Index {
     cached: OnceLock<Option<NameTable>>,
     built: OnceLock<Option<NameTable>>,
+    units: OnceLock<Vec<UnitId>>,
 }
 
 /// An entry whose name has the hash that was asked for. The name itself may differ.
@@ -123,6 +124,11 @@ impl DebugInfo {
     }
 
     /// Every unit that holds entries. This opens all split files.
+    pub fn units(&self) -> &[UnitId] {
+        self.index.units.get_or_init(|| self.all_units())
+    }
+
+    /// Like [`DebugInfo::units`], as a list of its own.
     pub fn all_units(&self) -> Vec<UnitId> {
         let mut all: Vec<UnitId> = self.main.slots().flat_map(|(index, _)| self.contents_of(index)).collect();
         all.extend(self.common_units());
