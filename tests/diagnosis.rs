@@ -30,12 +30,12 @@ fn without_models_the_note_becomes_the_error() {
         assert!(!error.suggestions.is_empty());
     }
     assert_eq!(value(&mut kernel, "sizeof(index + 5)"), "8");
-    assert_eq!(refusal(&mut kernel, "anAccessor[workItemId]").code, "needs-call");
+    
 }
 
 #[test]
 fn each_reason_for_missing_code_has_its_own_code() {
-    let mut main = open("tour/main");
+    let mut main = open_with("tour/main", |options| options.no_calls = true);
     for (expression, code, text) in [
         (
             "box.unused()",

@@ -93,7 +93,7 @@ impl<'a> Runner<'a> {
                     .process
                     .loaded(*module)
                     .ok_or_else(|| refusal(Code::NoProcess, "the module that holds this is not loaded"))?;
-                address.wrapping_add(loaded.bias).into()
+                self.process.loaded_address(self.frame, loaded, *address)?.into()
             }
             Step::Register(number, span) => {
                 Context::new(self.process, &self.frame.call).register(*number).map_err(|error| error.at(*span))?

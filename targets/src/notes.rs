@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use offsight_eval::{Registers, Thread};
+use offsight_eval::{MachineCall, Registers, Thread};
 
 use crate::memory::words;
 
@@ -20,6 +20,8 @@ const STATUS_ID: usize = 32;
 const STATUS_REGISTERS: usize = 112;
 const FLOATING_SIZE: usize = 512;
 const FLOATING_REGISTERS: usize = 32;
+/// The DWARF number and the place of each control register in an `fxsave` area.
+const FLOATING_CONTROLS: [(u32, Range<usize>); 2] = [(MachineCall::X87_CONTROL, 0..2), (MachineCall::MXCSR, 24..28)];
 
 /// The DWARF number and the width of each 16-byte register of an `fxsave` area: st0 to st7, then xmm0 to xmm15.
 fn floating_numbers() -> impl Iterator<Item = (u32, u128)> {
@@ -64,10 +66,18 @@ pub(crate) fn write_status(thread: &Thread) -> Vec<u8> {
 /// Reads `NT_FPREGSET`.
 pub(crate) fn read_floating(registers: &mut Registers, data: &[u8]) {
     add_floating_registers(registers, data.get(FLOATING_REGISTERS..).unwrap_or_default());
+    for (number, place) in FLOATING_CONTROLS {
+        // Older snapshots hold zeros here, which would unmask every exception.
+        let content = data.get(place).map(|bytes| bytes.iter().rfold(0, |bits, byte| bits << 8 | u128::from(*byte)));
+        registers.set(number, content.filter(|bits| *bits != 0));
+    }
 }
 
 pub(crate) fn write_floating(registers: &Registers) -> Option<Vec<u8>> {
     let mut data = vec![0; FLOATING_REGISTERS];
+    for (number, place) in FLOATING_CONTROLS {
+        data[place.clone()].copy_from_slice(&registers.get(number).unwrap_or(0).to_le_bytes()[..place.len()]);
+    }
     for (number, _) in floating_numbers() {
         data.extend(registers.get(number)?.to_le_bytes());
     }

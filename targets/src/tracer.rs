@@ -15,7 +15,7 @@ use nix::sys::ptrace::{self, Options, regset};
 use nix::sys::signal::Signal;
 use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
 use nix::unistd::Pid;
-use offsight_eval::Thread;
+use offsight_eval::{MachineCall, Thread};
 
 use crate::{OpenError, notes};
 
@@ -149,6 +149,8 @@ fn read_thread(thread: Pid) -> Option<Thread> {
         let content: Vec<u8> =
             floating.st_space.iter().chain(&floating.xmm_space).flat_map(|word| word.to_le_bytes()).collect();
         notes::add_floating_registers(&mut registers, &content);
+        registers.set(MachineCall::MXCSR, Some(floating.mxcsr.into()));
+        registers.set(MachineCall::X87_CONTROL, Some(floating.cwd.into()));
     }
     Some(Thread { id: thread.as_raw() as u32, signal: None, registers })
 }

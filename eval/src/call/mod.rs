@@ -6,13 +6,13 @@ mod step;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, PoisonError};
 
-use offsight_image::SymbolKind;
+use offsight_image::{Symbol, SymbolKind, demangle};
 use offsight_resolver::{Code, Outcome};
-pub use sandbox::{Block, Changes, MachineCall, MachineResult, PAGE_SIZE, Page, Sandbox};
+pub use sandbox::{CallBlock, Changes, MachineCall, MachineResult, PAGE_SIZE, Page, Sandbox};
 pub(crate) use step::CallState;
 
 use crate::memory::{self, PAGE};
-use crate::{Frame, MemoryCause, Process, Registers, refusal};
+use crate::{Frame, LoadedModule, MemoryCause, Process, Registers, refusal};
 
 /// Addresses that no program, allocator or sanitiser is known to use. The sandbox takes those just below.
 const UNUSED: u64 = 0x4f00_0000_0000;
@@ -91,9 +91,10 @@ impl Process {
                     .collect()
             }
         };
+        // A dump that lists no mappings cannot tell what is unmapped, and has no modules to be near.
+        let is_vacant = |page| if near.is_some() { self.is_unmapped(page) } else { self.lack_at(page).is_some() };
         let is_free = |start: &u64| {
-            (1 << 20..(1 << 47) - GIB).contains(start)
-                && (*start..start + size).step_by(PAGE_SIZE).all(|page| self.is_unmapped(page))
+            (1 << 20..(1 << 47) - GIB).contains(start) && (*start..start + size).step_by(PAGE_SIZE).all(is_vacant)
         };
         candidates.into_iter().flatten().find(is_free).ok_or_else(full)
     }
@@ -104,23 +105,34 @@ impl Process {
         let found = modules.enumerate().find_map(|(index, module)| {
             let found =
                 if index == 0 { module.image.symbol_named(symbol) } else { module.image.exported_symbol(symbol) };
-            found
-                .filter(|found| found.kind == SymbolKind::Function)
-                .map(|found| (found.address.wrapping_add(module.bias), found.size == u64::MAX))
+            found.filter(|found| found.kind == SymbolKind::Function).map(|found| (module, found))
         });
-        let Some((function, true)) = found else { return Ok(found.map(|(address, _)| address)) };
-        let name = format!("the function that chooses `{symbol}`");
+        found.map(|(module, found)| self.bound(frame, module, found)).transpose()
+    }
+
+    /// Where a module's address was loaded. An indirect function's stands for the function that it chooses.
+    pub(crate) fn loaded_address(&self, frame: &Frame, module: &LoadedModule, address: u64) -> Outcome<u64> {
+        match module.image.symbol_at(address).filter(|symbol| symbol.address == address) {
+            Some(symbol) => self.bound(frame, module, symbol),
+            None => Ok(address.wrapping_add(module.bias)),
+        }
+    }
+
+    fn bound(&self, frame: &Frame, module: &LoadedModule, symbol: Symbol<'_>) -> Outcome<u64> {
+        let function = symbol.address.wrapping_add(module.bias);
+        if !module.image.is_indirect(&symbol) {
+            return Ok(function);
+        }
+        let name = format!("the function that chooses the code of `{}`", demangle(symbol.name));
         self.with_sandbox(&name, |sandbox| {
-            let blocks = vec![Block { address: sandbox.next_block(self)?, bytes: Default::default() }];
+            let blocks = vec![CallBlock { address: sandbox.next_block(self)?, bytes: Default::default() }];
             let call = MachineCall { function, ..self.call_in(frame, &name) };
-            Ok(Some(sandbox.call(self, &call, &mut Changes { blocks, ..Changes::default() })?.integers[0]))
+            Ok(sandbox.call(self, &call, &mut Changes { blocks, ..Changes::default() })?.integers[0])
         })
     }
 
     /// A call with the state of a frame's thread.
     fn call_in<'a>(&self, frame: &Frame, name: &'a str) -> MachineCall<'a> {
-        const MXCSR: u32 = 64;
-        const X87_CONTROL: u32 = 65;
         let registers = self
             .target()
             .registers(frame.thread().unwrap_or(0))
@@ -129,7 +141,10 @@ impl Process {
         MachineCall {
             name,
             thread_pointer: word(Registers::FS_BASE),
-            float_controls: (word(MXCSR).map(|bits| bits as u32), word(X87_CONTROL).map(|bits| bits as u16)),
+            float_controls: (
+                word(MachineCall::MXCSR).map(|bits| bits as u32),
+                word(MachineCall::X87_CONTROL).map(|bits| bits as u16),
+            ),
             ..MachineCall::default()
         }
     }

@@ -29,11 +29,11 @@ pub trait Sandbox: Send {
 pub struct Changes {
     /// The target's pages that were written, by address.
     pub pages: BTreeMap<u64, Arc<Page>>,
-    pub blocks: Vec<Block>,
+    pub blocks: Vec<CallBlock>,
 }
 
 /// Memory at an address that the target does not use.
-pub struct Block {
+pub struct CallBlock {
     pub address: u64,
     pub bytes: Arc<Vec<u8>>,
 }
@@ -56,6 +56,12 @@ pub struct MachineCall<'a> {
     pub keeps_stack: bool,
     /// The code among the blocks.
     pub placed: &'a [Arc<Placed>],
+}
+
+impl MachineCall<'_> {
+    /// The DWARF numbers under which a target may give the floating-point controls.
+    pub const MXCSR: u32 = 64;
+    pub const X87_CONTROL: u32 = 65;
 }
 
 /// The registers that hold results.

@@ -10,7 +10,7 @@ use offsight_resolver::{Code, Outcome};
 
 use super::{Object, Scratch, is_tagged};
 use crate::memory::PAGE;
-use crate::{Block, Changes, Target, refusal};
+use crate::{CallBlock, Changes, Target, refusal};
 
 /// Suits every type short of an over-aligned one.
 const ALIGNMENT: usize = 64;
@@ -73,10 +73,10 @@ impl Scratch {
         // A pointer to the end of the last object must still be inside the block.
         bytes.resize(bytes.len() + usize::from(!bytes.is_empty()), 0);
         let older = self.objects.iter().filter(|object| object.is_block());
-        let older = older.map(|block| Block { address: block.address, bytes: block.bytes.clone() });
+        let older = older.map(|block| CallBlock { address: block.address, bytes: block.bytes.clone() });
         Changes {
             pages: self.written.clone(),
-            blocks: older.chain([Block { address, bytes: Arc::new(bytes) }]).collect(),
+            blocks: older.chain([CallBlock { address, bytes: Arc::new(bytes) }]).collect(),
         }
     }
 

@@ -6,7 +6,7 @@ use gimli::constants::*;
 use offsight_grammar::Span;
 use offsight_image::{Die, Symbol, SymbolKind};
 
-use super::{Invocation, Returned};
+
 use crate::function::{self, Body};
 use crate::{BaseOffset, Code, Db, Diagnostic, Entry, Module, Node, Outcome, Role, Step};
 
@@ -100,9 +100,5 @@ pub(crate) fn entrance(db: &dyn Db, entry: Entry, span: Span) -> Outcome<Node> {
             return Err(lacking(Code::Unsupported, "has a calling convention other than the platform's"));
         }
     }
-    let step = Arc::new(Step::Address(module, address));
-    Ok(match named.is_some_and(|symbol| symbol.size == u64::MAX) {
-        true => Invocation::with_pointers(&name(), step, Vec::new(), Returned::word(), span),
-        false => step,
-    })
+    Ok(Arc::new(Step::Address(module, address)))
 }

@@ -225,6 +225,14 @@ impl Checker<'_> {
                 let is_virtual = self.virtual_slot(call, *entry).is_some();
                 return match (!is_virtual).then(|| self.missing(call, &chosen, &[], ty)).flatten() {
                     Some(missing) => Ok(self.result(ty, self.refusal(call, missing), span)),
+                    None if let Some(rival) = self.rival_with_defaults(call, &chosen, callees) => {
+                        let [own, rival] = [*entry, rival].map(|entry| function::declarator(db, entry));
+                        let message = format!(
+                            "this calls `{own}`, unless `{rival}` has default arguments, which debug info does not record"
+                        );
+                        Err(Diagnostic::new(Code::Unsupported, message, span)
+                            .help("cast the arguments to the parameters' types"))
+                    }
                     None => self.call_described(call, &chosen, *entry),
                 };
             }

@@ -117,14 +117,15 @@ impl Checker<'_> {
         })
     }
 
-    fn described_viable(&mut self, call: &Call<'_>, entry: Entry) -> Option<Viable> {
+    /// With `by_defaults`, the parameters that have no argument are taken to have defaults.
+    fn described_viable(&mut self, call: &Call<'_>, entry: Entry, by_defaults: bool) -> Option<Viable> {
         let db = self.db;
         let function = function::function(db, entry);
         let is_constructor = matches!(call.form, Form::Constructor(_) | Form::Converting);
         let is_member = function.object.is_some() && !is_constructor;
         let (object, args) = call.split(is_member);
         let is_converting = matches!(call.form, Form::Converting);
-        if args.len() < function.params.len()
+        if (args.len() < function.params.len()) != by_defaults
             || args.len() > function.params.len() && !function.variadic
             || is_converting && function.is_explicit
         {
@@ -209,7 +210,7 @@ impl Checker<'_> {
             .collect();
         described.retain(|entry| !models.iter().any(|model| self.is_stood_for(*entry, model)));
         for entry in self.distinct_functions(&described) {
-            viable.extend(self.described_viable(call, entry));
+            viable.extend(self.described_viable(call, entry, false));
         }
         // Each instance in the debug info proposes the instance that the call needs.
         let exists = |name: &str, args: &[Argument], all: &[Viable]| {
@@ -236,6 +237,27 @@ impl Checker<'_> {
                 .map(|(operand, (a, b))| self.compare_conversions(operand, a, b))
         };
         orders().all(Ordering::is_le) && (orders().any(Ordering::is_lt) || !a.is_template && b.is_template)
+    }
+
+    /// An overload that would be preferred if its last parameters had defaults, which debug info does not record.
+    pub(super) fn rival_with_defaults(
+        &mut self,
+        call: &Call<'_>,
+        chosen: &Viable,
+        callees: &[Callee],
+    ) -> Option<Entry> {
+        let db = self.db;
+        let described =
+            callees.iter().filter_map(|callee| if let Callee::Described(entry) = callee { Some(*entry) } else { None });
+        // Of the operators, only `()` may have defaults.
+        let may_have_defaults = |entry: &Entry| {
+            entry.tag(db) == gimli::DW_TAG_subprogram
+                && !function::function(db, *entry).is_template
+                && (!call.name.starts_with("operator") || call.name == "operator()")
+        };
+        described.filter(may_have_defaults).find(|entry| {
+            self.described_viable(call, *entry, true).is_some_and(|rival| self.is_better(call, &rival, chosen))
+        })
     }
 
     /// The best of the viable candidates. Among a model's that are equally good, the first one written wins.

@@ -22,7 +22,7 @@ const MAX_RESIDENT: u64 = 1024 * MIB;
 const MAX_WRITTEN: u64 = 128 * MIB;
 const STACK_GROWTH: u64 = 4 * PAGE;
 /// A fault that the kernel gives no address for.
-pub const SI_KERNEL: i32 = 0x80;
+const SI_KERNEL: i32 = 0x80;
 
 const DEFAULT_MXCSR: u32 = 0x1f80;
 const DEFAULT_X87_CONTROL: u16 = 0x37f;
@@ -121,12 +121,21 @@ impl<'a> Execution<'a> {
 
     /// Returns whether the function has returned.
     fn advance(&mut self) -> Outcome<bool> {
-        match self.resume(false)? {
+        let mut stop = self.resume(false)?;
+        while let Stop::Fault(Signal::SIGSEGV, reason, address) = stop
+            && reason != SI_KERNEL
+        {
+            match self.page_fault(address)? {
+                Some(next) => stop = next,
+                None => return Ok(false),
+            }
+        }
+        match stop {
             Stop::Interrupted => {}
             Stop::SystemCall => self.system_call()?,
             Stop::Fault(Signal::SIGTRAP, ..) if self.state.registers.rip == stub::RETURN + 1 => return Ok(true),
             Stop::Fault(Signal::SIGTRAP, ..) => self.trap()?,
-            Stop::Fault(Signal::SIGSEGV, reason, address) if reason != SI_KERNEL => self.page_fault(address)?,
+
             Stop::Fault(signal, reason, _) => return Err(self.signalled(signal, reason)),
         }
         Ok(false)
@@ -153,24 +162,27 @@ impl<'a> Execution<'a> {
         Ok(())
     }
 
-    pub fn page_fault(&mut self, address: u64) -> Outcome<()> {
+    /// Returns another stop, if serving the fault led to one.
+    fn page_fault(&mut self, address: u64) -> Outcome<Option<Stop>> {
         let (page, process) = (page_of(address), self.process);
         let Machine { tracee, pages, .. } = &mut *self.machine;
         if (self.stack.start..self.stack_floor).contains(&address) {
-            self.grow_stack(address)
+            self.grow_stack(address).map(|()| None)
         } else if pages.resident_bytes() > MAX_RESIDENT {
             Err(self.failure(Code::CallLimit, "read more than 1 GiB of the program's memory"))
         } else if pages.writable_bytes() > MAX_WRITTEN {
             Err(self.failure(Code::CallLimit, "wrote more than 128 MiB of the program's memory"))
         } else if pages.is_resident(page) && !pages.is_writable(page) && !pages::is_constant(process, page) {
-            pages.allow_writes(tracee, process, page)
+            pages.allow_writes(tracee, process, page).map(|()| None)
         } else if pages.is_resident(page) {
             Err(self.failure(Code::CallFault, format!("wrote to the constant memory at {address:#x}")))
         } else if pages.fetch(tracee, process, page)? {
-            Ok(())
+            Ok(None)
         } else if self.state.registers.rip == stub::REALLOC_COPY && process.is_unmapped(address) {
             self.state.registers.rcx = 0;
-            Ok(())
+            Ok(None)
+        } else if process.target().read(address, &mut [0]).is_ok() {
+            self.step_on_partial_pages(address)
         } else {
             Err(self.lacks_memory(address))
         }

@@ -72,7 +72,9 @@ impl Hooks {
         let find = |name: &str| {
             let found =
                 if is_executable { module.image.symbol_named(name) } else { module.image.exported_symbol(name) };
-            found.filter(|symbol| symbol.kind == SymbolKind::Function && symbol.global && symbol.size != u64::MAX)
+            found.filter(|symbol| {
+                symbol.kind == SymbolKind::Function && symbol.global && !module.image.is_indirect(symbol)
+            })
         };
         let mut found: Vec<(Option<Symbol<'_>>, Hook)> =
             ENDINGS.iter().map(|(name, hook)| (find(name), *hook)).collect();

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use offsight_eval::{Block, Changes, MachineCall, MachineResult, Process, Sandbox};
+use offsight_eval::{CallBlock, Changes, MachineCall, MachineResult, Process, Sandbox};
 use offsight_resolver::Outcome;
 
 use super::confine;
@@ -43,8 +43,9 @@ impl Machine {
 
     fn start_afresh(&mut self, process: &Process) -> Outcome<()> {
         let start = layout::arena(WINDOW);
-        if let Some(used) =
-            [CODE, STACK.start, start, start + WINDOW].into_iter().find(|own| !process.is_unmapped(*own))
+        if let Some(used) = [CODE, STACK.start, start, start + WINDOW]
+            .into_iter()
+            .find(|own| process.target().read(*own, &mut [0]).is_ok())
         {
             return Err(no_sandbox(format!("the program uses the address {used:#x}, which the sandbox needs")));
         }
@@ -89,10 +90,10 @@ impl Machine {
         Ok(())
     }
 
-    fn block(&self, range: Range<u64>) -> Outcome<Block> {
+    fn block(&self, range: Range<u64>) -> Outcome<CallBlock> {
         let mut bytes = vec![0; (range.end - range.start) as usize];
         self.tracee.read(&mut [(range.start, &mut bytes)])?;
-        Ok(Block { address: range.start, bytes: Arc::new(bytes) })
+        Ok(CallBlock { address: range.start, bytes: Arc::new(bytes) })
     }
 }
 

@@ -8,6 +8,7 @@ mod hooks;
 mod layout;
 mod machine;
 mod pages;
+mod partial;
 mod stub;
 mod system_call;
 mod tracee;

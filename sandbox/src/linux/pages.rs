@@ -7,9 +7,9 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use offsight_eval::{Block, LoadedModule, PAGE_SIZE, Page, Process};
+use offsight_eval::{CallBlock, LoadedModule, PAGE_SIZE, Page, Process};
 use offsight_resolver::Outcome;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::hooks::Hooks;
 use super::layout::{CODE, MIB, PAGE, STACK, TOP, page_of};
@@ -31,6 +31,8 @@ struct Writable {
 #[derive(Default)]
 pub struct Pages {
     pub hooks: Hooks,
+    /// What the target has of the pages that it does not have whole.
+    pub partial: FxHashMap<u64, Arc<Page>>,
     resident: FxHashSet<u64>,
     writable: BTreeMap<u64, Writable>,
     /// The pages that are mapped for blocks outside the heap.
@@ -82,7 +84,7 @@ impl Pages {
     }
 
     pub fn resident_bytes(&self) -> u64 {
-        (self.resident.len() + self.for_blocks.len()) as u64 * PAGE
+        (self.resident.len() + self.partial.len() + self.for_blocks.len()) as u64 * PAGE
     }
 
     pub fn writable_bytes(&self) -> u64 {
@@ -108,7 +110,7 @@ impl Pages {
     /// Copies a page and its neighbours from the target. Returns false if the target lacks some of the page.
     pub fn fetch(&mut self, tracee: &Tracee, process: &Process, page: u64) -> Outcome<bool> {
         let mut alone = [0; PAGE_SIZE];
-        if !self.is_vacant(page) || !read_page(process, page, &mut alone) {
+        if !self.is_vacant(page) || self.partial.contains_key(&page) || !read_page(process, page, &mut alone) {
             return Ok(false);
         }
         let first = page - page % NEARBY;
@@ -193,7 +195,7 @@ impl Pages {
     }
 
     /// Maps the pages of a block that is outside the heap.
-    pub fn make_room(&mut self, tracee: &Tracee, block: &Block) -> Outcome<()> {
+    pub fn make_room(&mut self, tracee: &Tracee, block: &CallBlock) -> Outcome<()> {
         let end = (block.address + block.bytes.len() as u64).next_multiple_of(PAGE);
         let needed: Vec<u64> =
             pages_in(page_of(block.address)..end).filter(|page| !self.for_blocks.contains(page)).collect();
