@@ -75,7 +75,7 @@ pub(crate) fn add_coordinates(tree: &mut Tree<'_>) {
     let add = |tree: &mut Tree<'_>, name: &str, ty: Id, (how, value): (DwAt, Value<'static>)| {
         let attributes =
             [(DW_AT_name, Value::text(name)), (DW_AT_type, Value::Entry(ty)), (DW_AT_external, Value::Flag)];
-        tree.add(unit, DW_TAG_variable, attributes.into_iter().chain([(how, value)]));
+        tree.add(unit, DW_TAG_variable, attributes.into_iter().chain([(DW_AT_artificial, Value::Flag), (how, value)]));
     };
     let (index, extent) = (triple(tree, unit, "uint3"), triple(tree, unit, "dim3"));
     for coordinate in Coordinate::ALL.into_iter().filter(|coordinate| !taken.contains(coordinate.name())) {

@@ -76,11 +76,16 @@ impl Call {
             let (info, address) = (self.debug_info()?, self.file_address()?);
             info.is_outside_body(self.scopes().next()?.ranges().first()?.clone(), address)
         };
-        *self.is_outside_body.get_or_init(|| !self.state.is_after_call && !self.is_device() && look_up() == Some(true))
+        *self.is_outside_body.get_or_init(|| !self.state.is_after_call && !self.is_sycl() && look_up() == Some(true))
     }
 
     pub fn is_device(&self) -> bool {
         self.loaded().is_some_and(|loaded| loaded.is_device)
+    }
+
+    /// Whether it is a kernel's code on a CPU device.
+    pub fn is_sycl(&self) -> bool {
+        self.is_device() && self.loaded().is_some_and(|loaded| loaded.image.elf().machine != offsight_cubin::MACHINE)
     }
 
     pub fn debug_info(&self) -> Option<&DebugInfo> {

@@ -77,7 +77,7 @@ impl Runner<'_> {
         let size = variable.ty.size(self.db).unwrap_or(0);
         let mut pieces = location::pieces(ops, &context).peekable();
         if let Some(&Piece { place: Place::Memory(address), bits: None, .. }) = pieces.peek() {
-            if !context.call.is_device() || self.process.target().gpu().is_some() || !variable.is_automatic() {
+            if !context.call.is_sycl() || !variable.is_automatic() {
                 return Ok(address);
             }
             return match sycl::correct(&context, name, ops, address, size) {

@@ -144,6 +144,8 @@ pub fn variable(db: &dyn Db, entry: Entry) -> Arc<Variable> {
     let name = die.name().unwrap_or_default();
     let qualified_name = match names::parent(db, entry) {
         Parent::Block(_) => name.to_string(),
+        // cuda-gdb's `threadIdx` and its kin are in no scope.
+        _ if die.is_artificial() && module.image(db).elf().machine == offsight_cubin::MACHINE => name.to_string(),
         // gdb does not find a member of an unnamed namespace after `::`.
         scope if !scope.namespace(db).path(db).is_empty() => scope.qualifier(db) + name,
         scope => Some(scope.qualifier(db)).filter(|qualifier| !qualifier.is_empty()).unwrap_or("::".into()) + name,

@@ -1,6 +1,7 @@
 //! What stopped the GPU, and what it was running.
 
-use offsight_eval::{FAILED_ASSERT, Gpu, Lane};
+use offsight_cubin::Register;
+use offsight_eval::{FAILED_ASSERT, Focus, Gpu, Lane, MemoryCause, MemoryError};
 use offsight_image::demangle_name;
 
 use super::LaneInfo;
@@ -90,6 +91,13 @@ pub struct KernelInfo {
     pub lanes: usize,
 }
 
+/// With `-G`, each function traps on entry if its frame is past the end of the lane's local memory.
+fn has_overflowed(gpu: &dyn Gpu, lane: &Lane) -> bool {
+    let top = gpu.register(lane, Register::LocalWindow).zip(gpu.register(lane, Register::STACK_POINTER));
+    let read = top.map(|(window, offset)| gpu.view(Focus::Lane(*lane)).read(window.wrapping_add(offset), &mut [0]));
+    gpu.stack(lane.index).len() > 1 && matches!(read, Some(Err(MemoryError { cause: MemoryCause::Unmapped, .. })))
+}
+
 impl Session {
     /// What happened, if the target is a GPU's dump.
     pub fn gpu_stop(&self) -> Option<GpuStop> {
@@ -127,6 +135,7 @@ impl Session {
         Some(GpuFault {
             cause: match (known, lane.exception) {
                 (Some(name), _) => name.to_string(),
+                (None, 0) if warp.is_broken && has_overflowed(gpu, lane) => "stack overflow".into(),
                 (None, 0) if warp.is_broken => "trap".into(),
                 (None, 0) => "fault".into(),
                 (None, number) => format!("exception {number}"),

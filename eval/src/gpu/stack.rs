@@ -103,6 +103,7 @@ impl Process {
             Register::Uniform(_) | Register::UniformPredicate(_) if !lane.is_active => {
                 lost(format!("register {register} belongs to the warp, which has gone on without this lane"))
             }
+            Register::Coordinate(..) => refusal(Code::Undefined, "the kernel was launched without clusters"),
             _ => refusal(Code::Unreadable, format!("the dump does not record `{register}`")),
         })
     }

@@ -1,0 +1,9 @@
+//! CUDA core dumps from an H200. `fixtures/cuda/` has their programs.
+
+mod bad_input;
+mod command;
+#[path = "../common/mod.rs"]
+mod common;
+mod dump;
+mod lanes;
+mod variables;
