@@ -58,7 +58,10 @@ fn main() {
     let given = arguments.next().or_else(|| std::env::var("OFFSIGHT_GPU_DUMP").ok());
     let variable = arguments.next().unwrap_or(if given.is_some() { "culprit" } else { "slot" }.into());
     let folder = tempfile::tempdir().unwrap();
-    let dump = unpacked(given.as_ref().map_or_else(|| common::fixture("cuda/blur-debug.nvcore.xz"), PathBuf::from), folder.path());
+    let dump = unpacked(
+        given.as_ref().map_or_else(|| common::fixture("cuda/blur-debug.nvcore.xz"), PathBuf::from),
+        folder.path(),
+    );
 
     let ours = measure(common::offsight().args(["eval", "--frame", "1", &variable, "--core"]).arg(&dump));
     let mut gdb = Command::new(tools::toolchain("cuda/bin/cuda-gdb"));
@@ -69,5 +72,9 @@ fn main() {
         println!("{name}: {variable} = {} in {:.0} ms and {:.0} MiB", run.value, run.seconds * 1e3, run.mebibytes);
     }
     let goal = if given.is_some() { format!(" (goal {GOAL}, in less memory)") } else { String::new() };
-    println!("{:.1} times as fast, in {:.2} of the memory{goal}", theirs.seconds / ours.seconds, ours.mebibytes / theirs.mebibytes);
+    println!(
+        "{:.1} times as fast, in {:.2} of the memory{goal}",
+        theirs.seconds / ours.seconds,
+        ours.mebibytes / theirs.mebibytes
+    );
 }

@@ -52,7 +52,8 @@ fn a_newer_drivers_entries_are_larger() {
 #[test]
 fn an_older_drivers_entries_are_smaller() {
     let sizes = [(dump::SMS, 8), (dump::GRIDS, 104), (dump::BLOCKS, 24), (dump::WARPS, 32), (dump::LANES, 48)];
-    let mut session = with_entry_sizes(|table| sizes.iter().find(|(kind, _)| *kind == table.kind).map(|(_, size)| *size)).open();
+    let mut session =
+        with_entry_sizes(|table| sizes.iter().find(|(kind, _)| *kind == table.kind).map(|(_, size)| *size)).open();
     check(&mut session, "blur", &[("gid", "85"), ("blockTag", "702")]);
 }
 

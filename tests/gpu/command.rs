@@ -30,7 +30,10 @@ kernel blur<float, 8> <<<(4,1,1), (8,8,1)>>> on NVIDIA H200, sm_90, with 186 liv
   #1  probe at /tmp/blur/blur.cu:68
 ";
     assert!(text.starts_with(start), "{text}");
-    assert!(text.contains("90 lanes\n  block (0-2,0,0) thread (0-7,4-6,0)\n  block (0-2,0,0) thread (0-5,7,0)\n"), "{text}");
+    assert!(
+        text.contains("90 lanes\n  block (0-2,0,0) thread (0-7,4-6,0)\n  block (0-2,0,0) thread (0-5,7,0)\n"),
+        "{text}"
+    );
 }
 
 #[test]

@@ -48,7 +48,9 @@ fn groups_hold_each_lane_once() {
     let counts: Vec<(usize, bool)> = groups.iter().map(|group| (group.count, group.is_at_fault)).collect();
     assert_eq!(counts, [(1, true), (15, false), (32, false), (48, false), (90, false)]);
     for group in groups {
-        let size = |range: &offsight::LaneRange| range.blocks.iter().chain(&range.threads).map(|axis| axis.clone().count()).product::<usize>();
+        let size = |range: &offsight::LaneRange| {
+            range.blocks.iter().chain(&range.threads).map(|axis| axis.clone().count()).product::<usize>()
+        };
         assert_eq!(group.ranges.iter().map(size).sum::<usize>(), group.count);
     }
 }

@@ -86,7 +86,11 @@ fn what_nvcc_leaves_out_is_restored() {
     ];
     check(&mut open("blur-debug"), "blur", &cases);
     let mut session = open("library");
-    check(&mut session, "static_kernel", &[("whatis op.op.first", "thrust::device_ptr<float>"), ("op.op.first.m_iterator[5]", "105")]);
+    check(
+        &mut session,
+        "static_kernel",
+        &[("whatis op.op.first", "thrust::device_ptr<float>"), ("op.op.first.m_iterator[5]", "105")],
+    );
     assert!(value(&mut session, "whatis op.op.grid").contains("cuda::std::extents<int, 18446744073709551615"));
 }
 
@@ -104,7 +108,11 @@ fn an_assert_leaves_memory_and_saved_registers() {
 fn a_release_build_has_its_inlined_stack_and_its_symbols() {
     let mut session = open("blur-lineinfo");
     assert_eq!(stack(&session), ["fetch:59", "probe:68", "blur<float, 8>:101"]);
-    check(&mut session, "blur", &[("*(int *)&gArrived", "186"), ("((float *)&kWeights)[2]", "2"), ("threadIdx.y", "2")]);
+    check(
+        &mut session,
+        "blur",
+        &[("*(int *)&gArrived", "186"), ("((float *)&kWeights)[2]", "2"), ("threadIdx.y", "2")],
+    );
     refused(&mut session, "gid", "no-debug-info", "nvcc -G");
     assert_eq!(session.gpu_stop().unwrap().fault.unwrap().place.line, Some(58));
 }
@@ -113,13 +121,18 @@ fn a_release_build_has_its_inlined_stack_and_its_symbols() {
 fn clangs_optimised_code_gives_what_it_kept() {
     let mut session = open("blur-clang");
     refused(&mut session, "got", "undefined", "faulting instruction");
-    check(&mut session, "blur", &[("gid", "85"), ("wide", "85.125"), ("blockTag", "702"), ("Tile", "8"), ("threadIdx.x", "5")]);
+    check(
+        &mut session,
+        "blur",
+        &[("gid", "85"), ("wide", "85.125"), ("blockTag", "702"), ("Tile", "8"), ("threadIdx.x", "5")],
+    );
     refused(&mut session, "history[0]", "optimised-out", "history");
 }
 
 #[test]
 fn a_light_dump_names_the_memory_that_it_lacks() {
-    let mut session = Dump::read("blur-debug").without(&[dump::GLOBAL_MEMORY, dump::LOCAL_MEMORY, dump::SHARED_MEMORY]).open();
+    let mut session =
+        Dump::read("blur-debug").without(&[dump::GLOBAL_MEMORY, dump::LOCAL_MEMORY, dump::SHARED_MEMORY]).open();
     check(&mut session, "blur", &[("wide", "85.125"), ("wild", "0xdead0000")]);
     refused(&mut session, "gid", "unreadable-memory", "skip_local_memory");
     refused(&mut session, "blockTag", "unreadable-memory", "skip_shared_memory");

@@ -104,8 +104,12 @@ impl Checker<'_> {
                 return Diagnostic::new(Code::UnknownName, format!("the history has no value `${name}`"), span);
             }
             if self.is_on_gpu() {
-                return Diagnostic::new(Code::UnknownName, format!("`${name}` is neither a variable nor a register"), span)
-                    .help("a GPU's registers are spelled as in `$R0`, `$P0`, `$UR0`, `$UP0`, `$pc` and `$errorpc`");
+                return Diagnostic::new(
+                    Code::UnknownName,
+                    format!("`${name}` is neither a variable nor a register"),
+                    span,
+                )
+                .help("a GPU's registers are spelled as in `$R0`, `$P0`, `$UR0`, `$UP0`, `$pc` and `$errorpc`");
             }
             let near = nearest(name, REGISTERS.iter().map(|names| names[0]));
             let error =

@@ -8,6 +8,7 @@ use std::io::{self, Write};
 use offsight::{Error, FrameInfo, Local, Session, ThreadInfo};
 use serde_json::{Value, json};
 
+pub use self::lanes::{group_json, stop_json};
 use crate::{Outcome, Status, json, output};
 
 /// Finding a frame by its number walks the stack, and runaway recursion leaves many thousands.

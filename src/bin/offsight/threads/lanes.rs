@@ -78,7 +78,7 @@ fn print_group(stop: &GpuStop, group: &LaneGroup, locals: &[Vec<Local>]) -> io::
     print_frames(&group.frames, locals)
 }
 
-fn stop_json(stop: &GpuStop) -> Value {
+pub fn stop_json(stop: &GpuStop) -> Value {
     let fault = |fault: &GpuFault| {
         json!({
             "cause": fault.cause, "exception": fault.exception, "access": fault.access,
@@ -96,7 +96,7 @@ fn stop_json(stop: &GpuStop) -> Value {
     json!({ "devices": stop.devices, "fault": stop.fault.as_ref().map(fault), "kernels": kernels })
 }
 
-fn group_json(group: &LaneGroup, locals: &[Vec<Local>]) -> Value {
+pub fn group_json(group: &LaneGroup, locals: &[Vec<Local>]) -> Value {
     let bounds = |ranges: &[RangeInclusive<u32>; 3]| ranges.each_ref().map(|range| [*range.start(), *range.end()]);
     let range = |range: &LaneRange| json!({ "block": bounds(&range.blocks), "thread": bounds(&range.threads) });
     json!({
