@@ -159,6 +159,7 @@ impl Reader {
             (OP_EXT_INST, [_, _, set, kind, rest @ ..]) if module.debug_sets.contains(set) => match (*kind, rest) {
                 (DEBUG_LINE, [file, line, ..]) => {
                     self.line = self.file(module, *file).zip(module.constants.get(line).copied());
+                    self.note_first_line();
                 }
                 (DEBUG_NO_LINE, _) => self.line = None,
                 (DEBUG_SCOPE, [scope, inlined_at]) => self.routine = self.copy(module, *scope, *inlined_at, 0),
@@ -186,6 +187,15 @@ impl Reader {
         self.functions.insert(id, index);
         self.copies.clear();
         (self.function, self.routine) = (Some(index), Some(index));
+        self.note_first_line();
+    }
+
+    /// A function's own line may have nothing but debug instructions.
+    fn note_first_line(&mut self) {
+        let function = self.function.map(|index| &mut self.outline.routines[index]);
+        if let Some((function, line)) = function.filter(|function| function.lines.is_empty()).zip(self.line) {
+            function.add_line(line);
+        }
     }
 
     fn copy(&mut self, module: &Module<'_>, scope: u32, inlined_at: u32, depth: usize) -> Option<usize> {

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use offsight_image::names_file;
+use offsight_offload::is_openmp_kernel;
 
 use super::code::{Code, Found};
 use super::near::{MAX_NEAR, distance};
@@ -16,7 +17,7 @@ const ADD_LINES: &str = "build the device code with -g, or with nvcc's -G or -li
 pub(crate) struct Line {
     pub found: Vec<Found>,
     pub warnings: Vec<Error>,
-    miss: Option<Error>,
+    pub miss: Option<Error>,
 }
 
 fn line_of(found: &Found) -> u32 {
@@ -54,24 +55,24 @@ impl Locator {
         let (kernels, mut warnings) = (&survey.kernels, survey.warnings);
         hosts.iter_mut().for_each(|found| kernels.label_host(&mut found.location));
         let mut found: Vec<Found> = survey.found.into_iter().flat_map(|found| in_kernels(found, kernels)).collect();
+        if found.is_empty() && passes_unseen_kernels(&hosts, line, kernels) {
+            let (file, next) = (file.display(), hosts.iter().map(line_of).min().unwrap_or(line));
+            let cause = format!(
+                "{file}:{line} has no host code (line {next} is next), and may be in a kernel that has no line table"
+            );
+            return Ok(Line { found, warnings, miss: Some(Error::new(cause, ADD_LINES)) });
+        }
         for stand_in in hosts.iter().filter(|found| found.location.role.stands_in()) {
             found.extend(kernels_without_lines(stand_in, line, kernels));
         }
+        label_openmp_launches(&mut hosts, &found);
         found.extend(hosts);
         keep_first_line(&mut found);
         if let Some(kernel) = found.iter().find(|it| it.location.role == Role::Kernel && it.starts_at.is_none()) {
             let cause = format!("the kernel `{}` has no line table, so the line has no address", kernel.location.name);
             warnings.push(Error::new(cause, ADD_LINES));
         }
-        let miss = passes_unseen_kernels(&found, line, kernels).then(|| {
-            let next = found.drain(..).map(|found| line_of(&found)).min().unwrap_or(line);
-            let cause = format!(
-                "{}:{line} has no host code (line {next} is next), and may be in a kernel that has no line table",
-                file.display()
-            );
-            Error::new(cause, ADD_LINES)
-        });
-        Ok(Line { found, warnings, miss })
+        Ok(Line { found, warnings, miss: None })
     }
 
     fn explain_miss(&self, resolution: &mut Resolution, file: &Path, line: u32) -> Result<(), Error> {
@@ -117,6 +118,21 @@ fn in_kernels(found: Found, kernels: &Kernels) -> Vec<Found> {
         .collect()
 }
 
+/// The code that launches a target region has the lines on which the region first uses each captured variable.
+fn label_openmp_launches(hosts: &mut [Found], devices: &[Found]) {
+    let regions = devices.iter().filter(|found| is_openmp_kernel(&found.location.symbol));
+    for Location { symbol: region, line, .. } in regions.map(|found| &found.location) {
+        let Some((prefix, directive)) = region.rsplit_once("_l") else { continue };
+        let directive: Option<u32> = directive.split('_').next().and_then(|line| line.parse().ok());
+        for Found { location: host, .. } in hosts.iter_mut().filter(|_| *line > directive) {
+            let is_parent = prefix.strip_suffix(&host.symbol).is_some_and(|rest| rest.ends_with('_'));
+            if is_parent && host.role == Role::Function && host.line == *line {
+                (host.role, host.kernel) = (Role::Stub, Some(region.clone()));
+            }
+        }
+    }
+}
+
 /// The host's lines show which kernel a line is in, where the device's code cannot.
 fn kernels_without_lines(stand_in: &Found, line: u32, kernels: &Kernels) -> Vec<Found> {
     let Some(kernel) = &stand_in.location.kernel else { return Vec::new() };
@@ -134,7 +150,14 @@ fn kernels_without_lines(stand_in: &Found, line: u32, kernels: &Kernels) -> Vec<
         ..as_kernel(&stand_in.location, kernel)
     });
     found
-        .map(|location| Found { location, host_kernel: None, is_body: false, starts_at: None, image_address: None })
+        .map(|location| Found {
+            location,
+            host_kernel: None,
+            is_body: false,
+            starts_at: None,
+            image_address: None,
+            has_scope: false,
+        })
         .collect()
 }
 
@@ -148,18 +171,15 @@ fn keep_first_line(found: &mut Vec<Found>) {
     found.retain(|found| line_of(found) == first || found.location.is_device && exact.contains(&found.location.symbol));
 }
 
-/// HIP's stubs have no lines, so a line in a kernel without any would slide to the next host function.
-fn passes_unseen_kernels(found: &[Found], line: u32, kernels: &Kernels) -> bool {
-    let is_later_host = |found: &Found| {
+/// A stub has few of its kernel's lines or none, so a line in a kernel with no line table can slide out of it.
+fn passes_unseen_kernels(hosts: &[Found], line: u32, kernels: &Kernels) -> bool {
+    let first = hosts.iter().map(line_of).min();
+    let is_later_function = |found: &Found| {
         let module = found.location.module.as_os_str().as_encoded_bytes();
-        let holds_unseen = || {
-            let mut unseen = kernels.all_homes().filter(|home| !home.has_lines && home.arch.starts_with("gfx"));
-            unseen.any(|home| home.module.as_os_str().as_encoded_bytes().starts_with(module))
-        };
-        !found.location.is_device
-            && line_of(found) > line
-            && found.starts_at.is_some_and(|it| it > line)
-            && holds_unseen()
+        let mut unseen = kernels.all_homes().filter(|home| !home.has_lines);
+        line_of(found) > line
+            && found.starts_at.is_some_and(|start| start > line)
+            && unseen.any(|home| home.module.as_os_str().as_encoded_bytes().starts_with(module))
     };
-    !found.is_empty() && found.iter().all(is_later_host)
+    first.is_some() && hosts.iter().filter(|found| Some(line_of(found)) == first).all(is_later_function)
 }

@@ -49,6 +49,8 @@ pub struct Found {
     pub starts_at: Option<u32>,
     /// Where it is in the image's own addresses, which [`Location::address`] may not show.
     pub image_address: Option<u64>,
+    /// Debug info describes the function there, and not only its lines.
+    pub has_scope: bool,
 }
 
 impl<'a> Code<'a> {
@@ -109,7 +111,14 @@ impl<'a> Code<'a> {
             inlined_into: None,
             statements: Vec::new(),
         };
-        Found { starts_at: location.line, location, host_kernel: None, is_body: false, image_address: address }
+        Found {
+            starts_at: location.line,
+            location,
+            host_kernel: None,
+            is_body: false,
+            image_address: address,
+            has_scope: false,
+        }
     }
 
     fn statement(&self, code: &Range<u64>, column: u32) -> Statement {
@@ -221,6 +230,9 @@ impl<'a> Code<'a> {
                 let mut found = self.found(&own, name, Some(statement.code.start), Some(statement.at));
                 found.location.inlined_into = inlined.map(|_| symbol.name.into());
                 let declared = inlined.and_then(Die::declared_at).or(start.map(|start| start.at));
+                let is_typed = |tag| matches!(tag, gimli::DW_TAG_base_type | gimli::DW_TAG_pointer_type);
+                let unit = scopes.first().and_then(|function| info.root(function.id().unit));
+                found.has_scope = unit.is_some_and(|unit| unit.descendants_with(is_typed).next().is_some());
                 found.starts_at = declared.as_ref().map(|at| at.line);
                 self.find_kernel(&mut found, &kernels, &scopes, statement.code.start, declared);
                 all.push(found);

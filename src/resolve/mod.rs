@@ -11,12 +11,15 @@ mod outlined;
 mod pattern;
 mod roles;
 mod spelling;
+mod unloaded;
 
 use std::path::Path;
 
 pub use location::{Instruction, Location, Resolution, Role, Statement};
 pub use locator::Locator;
+use offsight_eval::Target;
 use offsight_image::DebugSearch;
+pub(crate) use unloaded::{Scope, Unloaded, open_device_file};
 
 use crate::{Error, Session};
 
@@ -75,7 +78,10 @@ impl Session {
     /// A locator for the modules that are loaded now, and for the device images inside them.
     pub fn locator(&self) -> Locator {
         let fallback = |_| DebugSearch { monitor: self.options.monitor.clone(), ..DebugSearch::default() };
-        Locator::of_modules(self.opened.target.modules(), self.options.search().unwrap_or_else(fallback))
+        // The image that `select_line` adds to an executable is not loaded anywhere.
+        let alone = self.opened.stop.as_ref().filter(|_| self.is_executable_alone());
+        let modules = alone.map_or(self.opened.target.modules(), |stop| stop.modules());
+        Locator::of_modules(modules, self.options.search().unwrap_or_else(fallback))
     }
 
     /// See [`Locator::locate`].

@@ -17,25 +17,37 @@ pub fn without_suffix(symbol: &str) -> &str {
     symbol.split_once('.').filter(|(name, _)| !name.is_empty()).map_or(symbol, |(name, _)| name)
 }
 
+/// With relocatable device code, nvcc puts `__nv_static_LENGTH_FILE_` before a name with internal linkage.
+fn without_file_prefix(symbol: &str) -> &str {
+    let rest = |prefixed: &str| {
+        let (length, rest) = prefixed.split_once('_')?;
+        Some(rest.get(length.parse().ok()?..)?.strip_prefix('_')?.len())
+    };
+    symbol.strip_prefix("__nv_static_").and_then(rest).map_or(symbol, |length| &symbol[symbol.len() - length..])
+}
+
 /// The name that a symbol goes by. A SYCL kernel has its name's type, and clang's stub has its kernel's name.
 pub fn name_of(symbol: &str) -> String {
     if symbol.starts_with("__omp_") {
         return symbol.into();
     }
-    let plain = launched_by_clang(without_suffix(symbol)).map_or(Cow::Borrowed(without_suffix(symbol)), Cow::Owned);
+    let symbol = without_file_prefix(without_suffix(symbol));
+    let plain = launched_by_clang(symbol).map_or(Cow::Borrowed(symbol), Cow::Owned);
     let name = plain.strip_prefix("_ZTS").and_then(demangle_type).unwrap_or_else(|| demangle_name(&plain));
     name.strip_suffix(" const").map(String::from).unwrap_or(name)
 }
 
 pub fn parameters_of(symbol: &str) -> Option<String> {
-    let symbol = Some(without_suffix(symbol)).filter(|symbol| !symbol.starts_with("_ZTS"))?;
+    let symbol = without_file_prefix(without_suffix(symbol));
+    (symbol.starts_with("_Z") && !symbol.starts_with("_ZTS")).then_some(())?;
     let text = demangle(symbol);
     let mut depth = 0;
     let open = text[..=text.rfind(')')?].rfind(|c| {
         depth += i32::from(c == ')') - i32::from(c == '(');
         depth == 0
     })?;
-    Some(text[open..].into())
+    // The demangler drops the parameters of some nested lambdas, and a function that has none ends in `v`.
+    Some(text[open..].to_string()).filter(|list| !list.starts_with("()") || symbol.ends_with('v'))
 }
 
 /// For a function that has no mangled name, or one that the demangler cannot read.

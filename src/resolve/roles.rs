@@ -92,11 +92,21 @@ impl Kernels {
     /// The kernel that has this symbol. With internal linkage, host and device mangle one kernel differently.
     fn spelled(&self, symbol: &str) -> Option<&str> {
         self.homes.get_key_value(symbol).map(|(symbol, _)| &**symbol).or_else(|| {
-            let is_internal = symbol.contains("_GLOBAL__N") || symbol.starts_with("_ZL") || symbol.contains('L');
-            let name = (is_internal && !self.homes.is_empty()).then(|| name_of(symbol))?;
+            let name = (!self.homes.is_empty()).then(|| name_of(symbol))?;
             let same = |kernel: &&String| !kernel.starts_with("_ZTS") && parameters_of(kernel) == parameters_of(symbol);
             self.named(&name).iter().find(same).map(String::as_str)
         })
+    }
+
+    /// nvcc's host code has a wrapper in place of each lambda, so a stub's template arguments are not its kernel's.
+    /// If the template has several kernels, only its name is known.
+    fn taking_lambda(&self, name: &str) -> Option<String> {
+        (name.contains("__nv_dl_wrapper_t") || name.contains("__nv_hdl_wrapper_t")).then_some(())?;
+        let (template, _) = name.split_once('<')?;
+        let is_instance = |kernel: &&String| name_of(kernel).split_once('<').is_some_and(|(it, _)| it == template);
+        let mut kernels = self.homes.keys().filter(|kernel| kernel.contains("Ul")).filter(is_instance);
+        let first = kernels.next()?;
+        Some(if kernels.next().is_none() { first.clone() } else { template.into() })
     }
 
     /// The SYCL kernels whose body this is. An unnamed kernel or a functor's has the name of its body's class.
@@ -127,6 +137,8 @@ impl Kernels {
             (Role::HostCopy, region.into())
         } else if let Some(kernel) = self.spelled(symbol) {
             (Role::Stub, kernel.into())
+        } else if let Some(kernel) = self.taking_lambda(&location.name) {
+            (Role::Stub, kernel)
         } else if let Some(kernel) = self.running(location).first().copied().or_else(|| self.enclosing(symbol)) {
             (Role::HostCopy, kernel.into())
         } else {
