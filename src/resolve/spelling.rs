@@ -119,7 +119,8 @@ pub fn without_result(mut text: &str) -> &str {
     loop {
         let end = find_outside(text, |rest| rest.starts_with([' ', '(']));
         let (word, rest) = (&text[..end], text[end..].trim_start_matches([' ', '*', '&']));
-        let is_type = text[end..].starts_with(' ') && rest.starts_with(is_word) && !word.ends_with("::");
+        let is_type =
+            text[end..].starts_with(' ') && rest.trim_start_matches("::").starts_with(is_word) && !word.ends_with("::");
         if !is_type || word.rsplit("::").next().is_some_and(|last| last == "operator" || operator_of(last).is_some()) {
             return text;
         }

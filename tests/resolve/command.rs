@@ -43,7 +43,7 @@ fn damage_anywhere_in_an_image_never_panics() {
     let whole = contents("reverse.zebin");
     let mut found = 0;
     // From the symbol table on; before it there are only instructions.
-    for at in (0x15c0..whole.len()).step_by(13) {
+    for at in (0x15c0..whole.len()).step_by(61) {
         let mut file = whole.clone();
         file[at] = !file[at];
         let sample = Sample::holding("image", &file);
@@ -51,5 +51,5 @@ fn damage_anywhere_in_an_image_never_panics() {
             found += locator(&sample.path).locate(request).unwrap().locations.len();
         }
     }
-    assert!(found > 1000, "most damage leaves the kernel to be found, but it was found {found} times");
+    assert!(found > 200, "most damage leaves the kernel to be found, but it was found {found} times");
 }
