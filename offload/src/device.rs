@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use object::LittleEndian as LE;
+use offsight_cubin::Cubin;
 use offsight_image::{Bytes, DebugSearch, Elf, Image};
 use rustc_hash::FxHashSet;
 
@@ -27,8 +28,14 @@ pub struct DeviceImage {
 
 struct Loaded {
     image: Arc<Image>,
-    /// Its addresses were made up, since each of its sections starts at 0.
-    is_placed: bool,
+    addresses: Addresses,
+}
+
+/// Where each section starts at 0, an image's addresses are made up.
+enum Addresses {
+    Own,
+    Placed,
+    Cubin(Box<Cubin>),
 }
 
 impl DeviceImage {
@@ -68,13 +75,27 @@ impl DeviceImage {
         self.elf.as_ref()
     }
 
+    fn is_cubin(&self) -> bool {
+        self.elf.is_some() && self.arch.starts_with("sm_")
+    }
+
+    /// False only if no symbol, name or path in it has this text. That spares translating a cubin's debug info.
+    pub fn may_mention(&self, text: &[u8]) -> bool {
+        self.elf.as_ref().filter(|_| self.is_cubin()).is_none_or(|data| memchr::memmem::find(data, text).is_some())
+    }
+
     fn loaded(&self) -> Option<&Loaded> {
         let load = || {
             let data = self.elf.as_ref()?;
+            if self.is_cubin() {
+                let cubin = Cubin::parse(self.name.clone(), data.clone()).ok()?;
+                let image = if cubin.has_lines() { cubin.image() } else { cubin.outline() };
+                return Some(Loaded { image, addresses: Addresses::Cubin(Box::new(cubin)) });
+            }
             let placed = place(data);
-            let is_placed = placed.is_some();
+            let addresses = if placed.is_some() { Addresses::Placed } else { Addresses::Own };
             let elf = Elf::parse(placed.unwrap_or_else(|| data.clone())).ok()?;
-            Some(Loaded { image: Arc::new(Image::new(self.name.clone(), elf, self.search.clone())), is_placed })
+            Some(Loaded { image: Arc::new(Image::new(self.name.clone(), elf, self.search.clone())), addresses })
         };
         self.image.get_or_init(load).as_ref()
     }
@@ -86,8 +107,12 @@ impl DeviceImage {
 
     /// Takes an address of code in [`DeviceImage::image`] back to what the file and the vendor's tools show.
     pub fn file_address(&self, address: u64) -> u64 {
-        let placed = self.loaded().filter(|loaded| loaded.is_placed);
-        placed.and_then(|loaded| section_offset(&loaded.image.elf().bytes, address)).unwrap_or(address)
+        let offset = |loaded: &Loaded| match &loaded.addresses {
+            Addresses::Own => None,
+            Addresses::Placed => section_offset(&loaded.image.elf().bytes, address),
+            Addresses::Cubin(cubin) => cubin.section_offset(address),
+        };
+        self.loaded().and_then(offset).unwrap_or(address)
     }
 
     /// Of SPIR-V, of PTX, or of the SPIR-V that a zebin was compiled from.

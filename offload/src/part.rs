@@ -173,7 +173,9 @@ fn in_bundle_section(id: &str, content: &Bytes, address: u64, bounds: &[u8]) -> 
     bounds.retain(|(offset, size)| address != 0 && *size != 0 && *offset < content.len() as u64);
     bounds.sort_unstable();
     bounds.dedup_by(|next, (offset, size)| next.0 < offset.saturating_add(*size));
-    if bounds.is_empty() {
+    if content.starts_with(ZSTD_MAGIC) {
+        bounds = zstd_frames(content);
+    } else if bounds.is_empty() {
         bounds = split_at_magics(content);
     }
     let entry = |(offset, size)| {
@@ -185,10 +187,22 @@ fn in_bundle_section(id: &str, content: &Bytes, address: u64, bounds: &[u8]) -> 
     bounds.into_iter().map(entry).collect()
 }
 
+/// The list has the sizes from before compression, but a frame knows its own. A damaged one takes all that is left.
+fn zstd_frames(content: &[u8]) -> Vec<(u64, u64)> {
+    let (mut frames, mut at) = (Vec::new(), 0);
+    while let Some(padding) = content[at..].iter().position(|byte| *byte != 0) {
+        let rest = &content[at + padding..];
+        let size = zstd::zstd_safe::find_frame_compressed_size(rest).unwrap_or(rest.len()).clamp(1, rest.len());
+        frames.push(((at + padding) as u64, size as u64));
+        at += padding + size;
+    }
+    frames
+}
+
 /// For a file whose list waits for the dynamic linker's relocations. Images are aligned, and one section has one kind.
 fn split_at_magics(content: &Bytes) -> Vec<(u64, u64)> {
-    let Some(magic) = content.get(..if content.starts_with(ZSTD_MAGIC) { 4 } else { 8 }) else { return Vec::new() };
-    let mut starts: Vec<usize> = memchr::memmem::find_iter(content, magic).filter(|at| at % 8 == 0).collect();
+    let magic = &content[..content.len().min(4)];
+    let mut starts: Vec<usize> = memchr::memmem::find_iter(content, magic).filter(|at| at % 16 == 0).collect();
     starts.push(content.len());
     starts.windows(2).map(|pair| (pair[0] as u64, (pair[1] - pair[0]) as u64)).collect()
 }

@@ -80,6 +80,10 @@ impl<'a> Code<'a> {
         self.image()?.debug_info().ok()
     }
 
+    fn may_mention(&self, text: &[u8]) -> bool {
+        if let Source::Embedded(device) = self.source { device.may_mention(text) } else { true }
+    }
+
     fn shown(&self, address: u64) -> u64 {
         match self.source {
             Source::Embedded(device) => device.file_address(address),
@@ -166,7 +170,9 @@ impl<'a> Code<'a> {
 
     pub fn by_name(&self, pattern: &Pattern, only_kernels: bool) -> Vec<Found> {
         let is_wanted = |symbol: &str| pattern.admits(symbol) && (!only_kernels || self.kernels.contains(symbol));
-        if only_kernels && !self.kernels.iter().any(|kernel| pattern.admits(kernel)) {
+        if only_kernels && !self.kernels.iter().any(|kernel| pattern.admits(kernel))
+            || !pattern.needles.iter().all(|needle| self.may_mention(needle.as_bytes()))
+        {
             return Vec::new();
         }
         if self.image().is_none() {
@@ -202,6 +208,9 @@ impl<'a> Code<'a> {
 
     /// The first line from `line` on that has code here, in each function and each inlined copy.
     pub fn by_line(&self, file: &Path, line: u32) -> Vec<Found> {
+        if !self.may_mention(file.file_name().unwrap_or_default().as_encoded_bytes()) {
+            return Vec::new();
+        }
         let Some((image, info)) = self.image().zip(self.debug_info()) else { return self.outlined_line(file, line) };
         let placed: Vec<_> = info
             .statements(file, line)
@@ -232,7 +241,8 @@ impl<'a> Code<'a> {
                 let declared = inlined.and_then(Die::declared_at).or(start.map(|start| start.at));
                 let is_typed = |tag| matches!(tag, gimli::DW_TAG_base_type | gimli::DW_TAG_pointer_type);
                 let unit = scopes.first().and_then(|function| info.root(function.id().unit));
-                found.has_scope = unit.is_some_and(|unit| unit.descendants_with(is_typed).next().is_some());
+                found.has_scope =
+                    unit.is_some_and(|unit| !unit.is_artificial() && unit.descendants_with(is_typed).next().is_some());
                 found.starts_at = declared.as_ref().map(|at| at.line);
                 self.find_kernel(&mut found, &kernels, &scopes, statement.code.start, declared);
                 all.push(found);

@@ -58,6 +58,9 @@ fn nearest<'a>(code: &Code<'a>, base: &str, scopes: &[&str], limit: usize) -> Ve
 impl Locator {
     pub(super) fn near_names(&self, base: &str) -> Result<Vec<String>, Error> {
         let base = base.replace('*', "");
+        if base.is_empty() {
+            return Ok(Vec::new());
+        }
         let names = |code: &Code<'_>| -> Vec<(usize, String)> {
             let nearest = nearest(code, &base, &[], 4 * MAX_NEAR).into_iter();
             nearest.map(|(distance, name, _)| (distance + usize::from(code.is_runtime()), name)).collect()

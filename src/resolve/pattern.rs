@@ -15,7 +15,7 @@ pub struct Pattern {
     name: String,
     parameters: Option<String>,
     /// Texts that any matching symbol holds, so that few need demangling.
-    needles: Vec<String>,
+    pub needles: Vec<String>,
     /// The last identifier as a mangled name has it.
     mangled_base: Option<String>,
     /// The last component, without template arguments.

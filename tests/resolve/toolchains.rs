@@ -58,7 +58,7 @@ fn an_optimised_sycl_kernel_goes_by_its_name_and_its_lines() {
     let folder = tempfile::tempdir().unwrap();
     let source = folder.path().join("fill.cpp");
     std::fs::write(&source, SYCL).unwrap();
-    let program = build("dpcpp", &source, &["-O2"], folder.path());
+    let program = build("dpcpp", &source, &["-O2", "--offload-compress"], folder.path());
     let locate = |request| locator(&program).locate(request).unwrap().locations;
     for request in ["Fill", "fill.cpp:9"] {
         let mut found = locate(request);
