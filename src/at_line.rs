@@ -3,7 +3,8 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use offsight_eval::{LoadedModule, Target};
+use offsight_eval::Target;
+use offsight_image::Image;
 
 use crate::resolve::{Scope, Unloaded};
 use crate::session::Opened;
@@ -13,23 +14,25 @@ impl Session {
     /// Moves to the scope at a line of the file whose path ends with `file`. Its locals have types, but no values.
     ///
     /// A line that only device code has is in that code, with the device's layouts and functions. If that code has no
-    /// DWARF, the host's stand in, and [`Session::warnings`] says so.
+    /// DWARF, a host copy of it stands in, and [`Session::warnings`] says so.
     pub fn select_line(&mut self, file: &Path, line: u32) -> Result<(), Error> {
         let scope = self.locator().scope_at(file, line)?;
         self.opened.warnings.retain(|warning| warning.remedy != ADD_DEVICE_DWARF);
         let frame = match scope {
             Scope::Loaded(address) => self.process.frame_at_address(address, file),
             Scope::Embedded(image, address) if self.is_executable_alone() => {
-                let device = Unloaded::device(image, 0);
-                let address = address.wrapping_add(device.bias);
-                self.show_device(Some(device));
+                self.show_device(Some(image));
                 self.process.frame_at_address(address, file)
+            }
+            Scope::Untyped => {
+                let cause = format!("{}:{line} is in device code that has no types in its debug info", file.display());
+                return Err(Error::new(cause, ADD_DEVICE_DWARF));
             }
             other => {
                 self.show_device(None);
                 if !matches!(other, Scope::Host) {
                     let cause = format!(
-                        "{}:{line} is in device code whose types are not known here, so answers use the host's layouts",
+                        "no device types are known for {}:{line}, so answers use the host's layouts",
                         file.display()
                     );
                     self.opened.warnings.push(Error::new(cause, ADD_DEVICE_DWARF));
@@ -48,7 +51,7 @@ impl Session {
     }
 
     /// One embedded image at a time joins an executable, since two architectures would define the same names.
-    fn show_device(&mut self, device: Option<LoadedModule>) {
+    fn show_device(&mut self, device: Option<Arc<Image>>) {
         let Some(stop) = self.opened.stop.clone().filter(|_| self.is_executable_alone()) else { return };
         let target: Arc<dyn Target> = match device {
             Some(device) => Arc::new(Unloaded::beside(stop, device)),

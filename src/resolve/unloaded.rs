@@ -15,7 +15,7 @@ use super::{Locator, Role};
 use crate::Error;
 use crate::session::Opened;
 
-/// Device images lie above any executable, each in a range of this size.
+/// Each module has a range of addresses of this size.
 const SLOT: u64 = 1 << 40;
 const MAX_IMAGES: usize = 256;
 
@@ -25,6 +25,8 @@ pub(crate) enum Scope {
     /// In device code that the session has loaded, at this address.
     Loaded(u64),
     Embedded(Arc<Image>, u64),
+    /// In a kernel that has no types, or perhaps in one, where the host has a scope that can stand in.
+    HostCopy,
     /// In device code that has no types.
     Untyped,
 }
@@ -35,20 +37,22 @@ pub(crate) struct Unloaded {
 }
 
 impl Unloaded {
-    pub fn device(image: Arc<Image>, index: usize) -> LoadedModule {
-        LoadedModule { image, bias: SLOT * (index as u64 + 1), is_device: true, link_map: None }
+    /// The executable moves aside, so that a device variable's address is the one that its image has.
+    pub fn beside(executable: Arc<Stop>, image: Arc<Image>) -> Unloaded {
+        let hosts = executable.modules().iter().map(|host| LoadedModule { bias: SLOT, ..host.clone() });
+        Unloaded { modules: hosts.chain([device_module(image, 0)]).collect(), executable: Some(executable) }
     }
+}
 
-    pub fn beside(executable: Arc<Stop>, device: LoadedModule) -> Unloaded {
-        let modules = executable.modules().iter().cloned().chain([device]).collect();
-        Unloaded { executable: Some(executable), modules }
-    }
+fn device_module(image: Arc<Image>, slot: usize) -> LoadedModule {
+    LoadedModule { image, bias: SLOT * slot as u64, is_device: true, link_map: None }
 }
 
 impl Target for Unloaded {
     fn read(&self, address: u64, buffer: &mut [u8]) -> Result<(), MemoryError> {
         let absent = Err(MemoryError { address, cause: MemoryCause::NoProcess });
-        self.executable.as_ref().map_or(absent, |executable| executable.read(address, buffer))
+        let host = self.executable.as_ref().zip(address.checked_sub(SLOT));
+        host.and_then(|(executable, address)| executable.read(address, buffer).ok()).map_or(absent, Ok)
     }
 
     fn modules(&self) -> &[LoadedModule] {
@@ -73,18 +77,17 @@ pub(crate) fn open_device_file(path: &Path, search: &DebugSearch) -> Option<Resu
     for device in device_images(path, &data, &search).take(MAX_IMAGES) {
         match device {
             Ok(device) if device.elf().is_some() && *arch.get_or_insert(device.arch.clone()) == device.arch => {
-                modules.extend(device.image().map(|image| Unloaded::device(image.clone(), modules.len())));
+                modules.extend(device.image().map(|image| device_module(image.clone(), modules.len())));
             }
             Ok(_) => {}
             Err(skipped) => warnings.push(warning(&skipped)),
         }
     }
-    let Some(first) = modules.first_mut() else {
+    if modules.is_empty() {
         let cause = format!("`{}` has no machine code, and so no DWARF", path.display());
         let untyped = || Error::new(cause, "`offsight resolve` lists its kernels and lines");
         return Some(Err(warnings.pop().unwrap_or_else(untyped)));
-    };
-    first.bias = 0;
+    }
     Some(Ok(Opened { target: Arc::new(Unloaded { executable: None, modules }), stop: None, warnings }))
 }
 
@@ -96,16 +99,17 @@ impl Locator {
         }
         let Line { mut found, miss, .. } = self.find_line(file, line)?;
         if miss.is_some() {
-            return Ok(Scope::Untyped);
+            return Ok(Scope::HostCopy);
         }
         if found.is_empty() || found.iter().any(|it| !it.location.is_device && it.location.role == Role::Function) {
             return Ok(Scope::Host);
         }
+        let has_copy = found.iter().any(|found| found.location.role == Role::HostCopy);
         found.retain(|found| found.location.is_device && found.has_scope);
         let Some(Found { location, image_address, .. }) =
             found.iter().min_by_key(|it| (!it.location.is_loaded, it.location.line))
         else {
-            return Ok(Scope::Untyped);
+            return Ok(if has_copy { Scope::HostCopy } else { Scope::Untyped });
         };
         if let Some(address) = location.address.filter(|_| location.is_loaded) {
             return Ok(Scope::Loaded(address));
