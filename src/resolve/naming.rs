@@ -60,7 +60,7 @@ pub fn qualified_name(function: &Die<'_>) -> Option<String> {
 }
 
 /// clang puts a prefix on the kernel's last identifier.
-fn launched_by_clang(stub: &str) -> Option<String> {
+pub fn launched_by_clang(stub: &str) -> Option<String> {
     let (head, rest) = stub.split_once(STUB).filter(|(_, rest)| !rest.starts_with('Z') || !is_nvcc_helper(stub))?;
     if head.is_empty() {
         return Some(rest.into());

@@ -2,7 +2,7 @@
 
 use offsight_image::base_name;
 
-use super::naming::{name_of, parameters_of, rounded_kernel, without_suffix};
+use super::naming::{launched_by_clang, name_of, parameters_of, rounded_kernel, without_suffix};
 use super::spelling::{components, glob, is_word, operator_of, same_name, same_parameters, without_result};
 
 /// Names that mangling abbreviates.
@@ -70,7 +70,7 @@ impl Pattern {
             return true;
         }
         if self.text.starts_with("_Z") {
-            return glob(&self.text, symbol) || super::naming::launched_by(symbol).is_some_and(|it| it == self.text);
+            return glob(&self.text, symbol) || launched_by_clang(symbol).is_some_and(|it| it == self.text);
         }
         let name = name();
         (same_name(&self.name, &name) || rounded_kernel(&name).is_some_and(|inner| same_name(&self.name, inner)))
