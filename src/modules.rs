@@ -29,7 +29,7 @@ pub(crate) fn lack_of_debug_info(image: &Image) -> Option<Error> {
             "build it with -g, or give its debug file's folder with --debug-dir",
         ));
     }
-    match image.debug_info() {
+    match image.debug_info().and_then(|info| info.damage().map_or(Ok(info), Err)) {
         Err(why) => {
             Some(Error::new(format!("the debug info of `{name}` cannot be read: {why}"), "copy or build it again"))
         }

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use offsight_eval::{Frame, LoadedModule, Process, Target};
 use offsight_image::{DebugSearch, is_runtime_library};
 use offsight_resolver::{Database, Module, Role};
-use offsight_targets::{OpenError, Stop};
+use offsight_targets::{OpenError, Stop, read_dump};
 
 use crate::instantiate::Instantiations;
 use crate::target::Hosted;
@@ -109,10 +109,14 @@ fn first_frame(db: &Database, process: &Process) -> Arc<Frame> {
 }
 
 impl Session {
-    /// Opens a core, a snapshot or a GPU's dump. Without `executable`, the one that the core records is searched for.
+    /// Opens a core, a snapshot or a GPU's dump, which may be compressed.
+    ///
+    /// Without `executable`, the one that the core records is searched for.
     pub fn open_core(core: &Path, executable: Option<&Path>, options: &Options) -> Result<Session, Error> {
         let session = Session::open(options, |search| {
-            gpu::open_dump(core, search).unwrap_or_else(|| Opened::from_stop(Stop::core(core, executable, search)))
+            let bytes = read_dump(core, search).map_err(Error::opening)?;
+            let on_host = || Opened::from_stop(Stop::from_dump(core, &bytes, executable, search));
+            gpu::open_dump_bytes(core, &bytes, search).unwrap_or_else(on_host)
         })?;
         Ok(Session { core: Some(core.to_path_buf()), ..session })
     }

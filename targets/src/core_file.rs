@@ -11,7 +11,7 @@ use crate::linker::Loader;
 use crate::manifest::{self, Manifest, Source};
 use crate::memory::{Pieces, Ranges, extent};
 use crate::notes::{self, Auxv, Mapping};
-use crate::{OpenError, Stop, Warning};
+use crate::{OpenError, Stop, Warning, read_dump};
 
 const COPY_AGAIN: &str = "copy it again, or raise `ulimit -c` and free disk space before the next run";
 /// Real cores have one. Many that overlap would multiply the threads.
@@ -54,17 +54,10 @@ fn read_notes(core: &Elf) -> Notes {
     found
 }
 
-fn open(path: &Path) -> Result<Elf, OpenError> {
+fn open(path: &Path, bytes: &Bytes) -> Result<Elf, OpenError> {
     let refuse = |why: &dyn std::fmt::Display, remedy| OpenError::file("core", path, why, remedy);
-    let bytes = Bytes::map(path).map_err(|error| OpenError::io("core", path, &error))?;
-    let is_packed = [&b"\x28\xb5\x2f\xfd"[..], b"\x1f\x8b", b"\xfd7zXZ", b"\x04\x22\x4d\x18"]
-        .iter()
-        .any(|magic| bytes.starts_with(magic));
     let core = Elf::parse(bytes.clone()).map_err(|error| match error {
         ElfError::NotElf if bytes.is_empty() => refuse(&"it is empty", COPY_AGAIN),
-        ElfError::NotElf if is_packed => {
-            refuse(&"it is compressed", "unpack it first, or use `coredumpctl dump -o FILE`")
-        }
         ElfError::NotElf => refuse(&error, "give a core that the kernel, `gcore` or `offsight snapshot` wrote"),
         ElfError::Foreign => refuse(&error, "use a debugger for that machine"),
         ElfError::Damaged(_) => refuse(&error, COPY_AGAIN),
@@ -91,7 +84,17 @@ fn doubt(executable: &Image, core: &Path) -> Option<Warning> {
 impl Stop {
     /// Opens a core or a snapshot. Without `executable`, the one that it records is searched for.
     pub fn core(path: &Path, executable: Option<&Path>, search: &DebugSearch) -> Result<Stop, OpenError> {
-        let core = open(path)?;
+        Stop::from_dump(path, &read_dump(path, search)?, executable, search)
+    }
+
+    /// As [`Stop::core`], for the content of the file at `path`.
+    pub fn from_dump(
+        path: &Path,
+        bytes: &Bytes,
+        executable: Option<&Path>,
+        search: &DebugSearch,
+    ) -> Result<Stop, OpenError> {
+        let core = open(path, bytes)?;
         let size = core.bytes.len() as u64;
         let stored = core.segments.iter().filter(|segment| segment.file_size > 0);
         let expected = stored.map(|segment| segment.offset.saturating_add(segment.file_size)).max().unwrap_or(0);

@@ -19,6 +19,7 @@ mod snapshot;
 mod stop;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod tracer;
+mod unpack;
 mod writer;
 
 pub use cuda::*;
@@ -26,6 +27,7 @@ pub use debugger::{Placement, hosted_modules, read_through};
 pub use error::{OpenError, Warning};
 pub use snapshot::{Recorder, Written};
 pub use stop::Stop;
+pub use unpack::read_dump;
 
 #[cfg(test)]
 mod tests;
