@@ -51,7 +51,8 @@ impl Options {
         self.monitor = Monitor::new(listener);
     }
 
-    pub(crate) fn cache(&self) -> Option<PathBuf> {
+    /// The folder that caches go in, if there is one.
+    pub fn cache(&self) -> Option<PathBuf> {
         self.cache_dir.clone().or_else(|| Some(base_directory("XDG_CACHE_HOME", ".cache")?.join("offsight")))
     }
 

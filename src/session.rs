@@ -128,7 +128,10 @@ impl Session {
 
     /// Opens an executable alone. It has types, constants and diagnostics, but no threads and no variables' values.
     pub fn open_executable(executable: &Path, options: &Options) -> Result<Session, Error> {
-        Session::open(options, |search| Opened::from_stop(Stop::executable(executable, search)))
+        Session::open(options, |search| {
+            crate::resolve::open_device_file(executable, search)
+                .unwrap_or_else(|| Opened::from_stop(Stop::executable(executable, search)))
+        })
     }
 
     pub(crate) fn open(
