@@ -63,7 +63,7 @@ impl Recipe {
         let mut recipe = Recipe {
             producer: Version::parse(producer),
             flags: Flags::allowed(&recorded, directory),
-            files: Vec::new(),
+            files: info.unit_files(unit),
             origin: "the debug info".into(),
             assumptions: Vec::new(),
             standard_is_unknown: false,
@@ -75,7 +75,7 @@ impl Recipe {
         if is_gnu || !recorded.iter().any(|word| word.starts_with('-')) {
             let sources = [&*recipe.recorded_source, &*recipe.source];
             let listed = Wanted { binary, directory, sources, source_dirs: settings.source_dirs }.find();
-            recipe.complete(listed, None, is_gnu);
+            recipe.complete(listed, info.predefined_macros(unit), is_gnu);
         }
         if !recipe.flags.ignored.is_empty() {
             let listed: Vec<&str> = recipe.flags.ignored.iter().take(4).map(String::as_str).collect();

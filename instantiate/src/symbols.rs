@@ -59,7 +59,7 @@ impl<'a> Program<'a> {
     fn bind(&self, (module, loaded, symbol): (Module, &LoadedModule, Symbol<'_>)) -> Outcome<Option<Binding>> {
         Ok(match symbol.kind {
             SymbolKind::ThreadLocal => Some(Binding::ThreadLocal(thread_local_address(module, symbol.name, symbol.address))),
-            SymbolKind::Function if offsight_image::is_runtime_library(&loaded.image.file_name()) => self.stop.process.function_address(self.stop.frame, symbol.name)?.map(Binding::Address),
+            _ if loaded.image.is_indirect(&symbol) => self.stop.process.function_address(self.stop.frame, symbol.name)?.map(Binding::Address),
             _ => Some(Binding::Address(symbol.address.wrapping_add(loaded.bias))),
         })
     }
