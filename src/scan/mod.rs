@@ -1,1 +1,127 @@
-//! Asks one question at many places.
+//! One expression at many places: every thread or GPU lane, every element of an array, or ranges of indices.
+
+mod elements;
+mod export;
+mod heat;
+mod job;
+mod npy;
+mod picture;
+mod prepare;
+mod ranges;
+mod results;
+mod statistics;
+mod text;
+mod threads;
+
+use std::ops::ControlFlow;
+use std::path::PathBuf;
+
+use offsight_eval::Wanted;
+pub use results::*;
+
+use crate::Session;
+
+/// The most runs that [`Session::scan_matches`] passes on at once.
+const MAX_RUNS: usize = 4096;
+
+/// An expression, and the places to evaluate it at.
+///
+/// Without ranges, these are the elements of its value if that is array-like, and else all threads or GPU lanes.
+///
+/// ```no_run
+/// use std::ops::ControlFlow;
+/// # let mut session = offsight::Session::open_core("core".as_ref(), None, &Default::default())?;
+///
+/// let scan = offsight::Scan::new("energy[i] < 0").over("i in 0..energy.size()");
+/// let report = session.scan_matches(&scan, |_, runs| {
+///     runs.iter().flat_map(|run| run.places()).for_each(|place| println!("{place:?}"));
+///     ControlFlow::Continue(())
+/// })?;
+/// println!("{} places have no value", report.failed());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Scan {
+    /// C++, which may name the ranges' indices. They have type `long`.
+    pub expression: String,
+    /// Each is `NAME in A..B` or `NAME in A..=B`, outermost first. A bound is C++, and may name outer indices.
+    pub ranges: Vec<String>,
+    /// A frame's number or its function's name. Without it, each thread uses its innermost frame in which the names
+    /// resolve. For ranges and elements, that search starts at the session's frame.
+    pub frame: Option<String>,
+    /// Stop after this many matches or values. Exports take no limit.
+    pub limit: Option<u64>,
+}
+
+impl Scan {
+    /// A scan without ranges.
+    pub fn new(expression: impl Into<String>) -> Scan {
+        Scan { expression: expression.into(), ..Scan::default() }
+    }
+
+    /// Adds a range inside the others.
+    pub fn over(mut self, range: impl Into<String>) -> Scan {
+        self.ranges.push(range.into());
+        self
+    }
+}
+
+/// What [`Session::scan_numbers`] makes besides the statistics. A file is replaced only once it is complete.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct ScanExports {
+    /// Fill in [`ScanStatistics::histogram`]. For many places, this takes a second pass.
+    pub histogram: bool,
+    /// An array for numpy. Every place must have a value.
+    pub npy: Option<PathBuf>,
+    /// A heat map.
+    pub png: Option<PathBuf>,
+}
+
+impl Session {
+    /// Finds the places where a condition holds, on all cores.
+    ///
+    /// `found` gets the matches in order. It is called many times a second while the scan runs, also with none.
+    pub fn scan_matches(
+        &mut self,
+        scan: &Scan,
+        mut found: impl FnMut(&ScanDomain, &[ScanRun]) -> ControlFlow<()>,
+    ) -> Result<ScanReport, ScanError> {
+        let job = self.prepare_scan(scan, Wanted::Matches)?;
+        let mut runs = Vec::new();
+        job.run(self, scan.limit, |stretch| {
+            for run in stretch.findings.matches.iter().flat_map(|places| stretch.runs(places.clone())) {
+                runs.push(run);
+                if runs.len() == MAX_RUNS {
+                    found(&job.domain, &std::mem::take(&mut runs))?;
+                }
+            }
+            found(&job.domain, &std::mem::take(&mut runs))
+        })
+    }
+
+    /// Shows a value of any type at each place, in order.
+    pub fn scan_values(
+        &mut self,
+        scan: &Scan,
+        mut shown: impl FnMut(&ScanDomain, ScanCell) -> ControlFlow<()>,
+    ) -> Result<ScanReport, ScanError> {
+        let job = self.prepare_scan(scan, Wanted::Texts)?;
+        job.run(self, scan.limit, |stretch| {
+            stretch.findings.texts.iter().zip(0..).try_for_each(|(text, at)| {
+                let (value, scalar) = match text {
+                    Ok(text) => (Ok(text.value.clone()), text.scalar.clone()),
+                    Err(refusal) => (Err(job.source.refusal(self, refusal.clone())), None),
+                };
+                shown(&job.domain, ScanCell { place: stretch.place(at), value, scalar })
+            })
+        })
+    }
+
+    /// Sums up a number over all places in [`ScanReport::statistics`], and writes the files that are asked for.
+    pub fn scan_numbers(&mut self, scan: &Scan, exports: &ScanExports) -> Result<ScanReport, ScanError> {
+        let job = self.prepare_scan(scan, Wanted::Numbers)?;
+        export::run(self, &job, exports)
+    }
+}

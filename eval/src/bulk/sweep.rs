@@ -1,0 +1,210 @@
+//! Takes a plan through ranges of indices, batch by batch.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use offsight_resolver::{Code, Diagnostic, Outcome, Plan, Type, Via};
+use rustc_hash::FxHashMap;
+
+use super::columns::{BATCH, Line};
+use super::compile::{Val, compile};
+use super::machine::Machine;
+use super::program::{Cause, Program, Reg, Repr};
+use super::{Findings, Wanted};
+use crate::run::Runner;
+use crate::scratch::Scratch;
+use crate::{Evaluator, Saved, Value, memory};
+
+/// Shorter rows share a batch, at the price of writing their indices out.
+const MIN_ROW: u64 = 48;
+
+/// A plan, and the inputs that it has at every place.
+#[derive(Clone)]
+pub struct Question {
+    pub plan: Arc<Plan>,
+    pub inputs: Vec<Saved>,
+    /// For each axis, outermost first, the input that holds its index. There is none if the plan does not use it.
+    pub indices: Vec<Option<usize>>,
+}
+
+/// Some of the places in a product of ranges, which count from 0 with the last axis running fastest.
+pub struct Block {
+    pub ranges: Arc<[Range<i64>]>,
+    pub places: Range<u64>,
+}
+
+impl Saved {
+    /// An input of a 64-bit integer type.
+    pub fn index(ty: Type, index: i64) -> Saved {
+        Saved::in_place(Value::new(ty, i128::from(index) as u128, Scratch::default()))
+    }
+
+    /// An input that holds only for this stop: an object of any size stays where it is.
+    pub fn in_place(value: Value) -> Saved {
+        Saved { value }
+    }
+}
+
+impl Question {
+    /// Evaluates the plan at one place, as any other expression is.
+    pub fn at(&mut self, evaluator: &Evaluator<'_>, index: impl IntoIterator<Item = i64>) -> Outcome<Value> {
+        for (slot, index) in self.indices.iter().zip(index) {
+            if let Some(slot) = slot {
+                self.inputs[*slot].value.bits = i128::from(index) as u128;
+            }
+        }
+        evaluator.run(&self.plan, &self.inputs.iter().collect::<Vec<_>>())
+    }
+
+    /// The value of an integer plan at one place. One that overflowed is refused.
+    pub fn integer_at(&mut self, evaluator: &Evaluator<'_>, index: &[i64]) -> Outcome<i128> {
+        let Value { bits, notes, .. } = self.at(evaluator, index.iter().copied())?;
+        let overflow = notes.into_iter().find(|note| note.code == Code::SignedOverflow);
+        overflow.map_or(Ok(bits as i128), |note| Err(note.into()))
+    }
+
+    /// The refusal at one place, if it reads where the program has no memory.
+    pub fn unmapped_at(&mut self, evaluator: &Evaluator<'_>, index: &[i64]) -> Option<Box<Diagnostic>> {
+        self.at(evaluator, index.iter().copied()).err().filter(|refusal| memory::is_unmapped(refusal))
+    }
+
+    fn compile(&self, runner: &mut Runner<'_>) -> Option<Program> {
+        // A call may change what the steps after it read, so nothing can be moved past it.
+        let ty = self.plan.ty.representation(runner.db).filter(|_| self.plan.via < Via::Call)?;
+        self.inputs.iter().for_each(|input| runner.scratch.adopt(&input.value.scratch));
+        let mut slots: Vec<Val> =
+            self.inputs.iter().map(|input| Val::Known(input.as_input(runner.process.target()))).collect();
+        for (at, slot) in self.indices.iter().enumerate() {
+            if let Some(slot) = *slot {
+                let repr = self.inputs[slot].ty().arithmetic().and_then(Repr::of).filter(|repr| repr.is_wide())?;
+                slots[slot] = Val::Column(Reg { at, repr });
+            }
+        }
+        compile(runner, &self.plan, ty, slots, self.indices.len())
+    }
+}
+
+fn index_column(axis: usize) -> Reg {
+    Reg { at: axis, repr: Repr::I64 }
+}
+
+fn length(range: &Range<i64>) -> u64 {
+    range.end.abs_diff(range.start)
+}
+
+impl Block {
+    /// The index of a place in a product of ranges, none of which is empty.
+    pub fn index_of(ranges: &[Range<i64>], mut place: u64, index: &mut Vec<i64>) {
+        index.resize(ranges.len(), 0);
+        for (index, range) in index.iter_mut().zip(ranges).rev() {
+            *index = range.start.wrapping_add_unsigned(place % length(range));
+            place /= length(range);
+        }
+    }
+}
+
+/// A question that is ready to be asked in one frame, on one thread.
+pub struct Sweep<'a> {
+    evaluator: Evaluator<'a>,
+    question: Question,
+    wanted: Wanted,
+    program: Program,
+    machine: Machine<'a>,
+}
+
+impl<'a> Sweep<'a> {
+    pub fn new(evaluator: Evaluator<'a>, question: &Question, wanted: Wanted) -> Sweep<'a> {
+        let mut runner = Runner::new(&evaluator, Scratch::default());
+        let program = if wanted == Wanted::Texts { None } else { question.compile(&mut runner) };
+        let program = program.unwrap_or_else(|| Program::deferring(question.indices.len()));
+        Sweep { evaluator, question: question.clone(), wanted, machine: Machine::new(runner, &program), program }
+    }
+
+    /// Fails only if the work is cancelled.
+    pub fn run(&mut self, blocks: &[Block]) -> Outcome<Findings> {
+        let (mut findings, mut explained, mut index) = (Findings::new(self.wanted), FxHashMap::default(), Vec::new());
+        for Block { ranges, places } in blocks {
+            let mut place = places.start;
+            while place < places.end {
+                self.evaluator.process.proceed()?;
+                Block::index_of(ranges, place, &mut index);
+                place += self.set_indices(ranges, &index, (places.end - place).min(BATCH as u64));
+                self.machine.run(&self.program);
+                if self.machine.has_causes {
+                    self.collect_singly(&mut findings, &mut explained)?;
+                } else {
+                    self.collect(&mut findings);
+                }
+            }
+        }
+        self.evaluator.process.proceed().map(|()| findings)
+    }
+
+    /// Starts a batch of up to `most` places at this index, and returns its length.
+    fn set_indices(&mut self, ranges: &[Range<i64>], index: &[i64], most: u64) -> u64 {
+        let columns = &mut self.machine.columns;
+        let (row, rest) =
+            ranges.last().zip(index.last()).map_or((1, 1), |(range, at)| (length(range), range.end.abs_diff(*at)));
+        if row >= MIN_ROW || most <= rest {
+            columns.count = most.min(rest) as usize;
+            for (axis, at) in index.iter().enumerate() {
+                columns
+                    .set_line(index_column(axis), Line { first: *at as u64, step: (axis + 1 == index.len()).into() });
+            }
+            return most.min(rest);
+        }
+        columns.count = most as usize;
+        // Each index holds for `period` places, of which `spent` lie before the batch.
+        let (mut period, mut spent) = (1, 0);
+        for (axis, (range, first)) in ranges.iter().zip(index).enumerate().rev() {
+            let (mut at, mut left) = (*first, period - spent);
+            if left >= most {
+                columns.set_line(index_column(axis), Line::flat(at as u64));
+            } else {
+                columns.write(index_column(axis), |_, words: &mut [u64]| {
+                    for word in words {
+                        *word = at as u64;
+                        left -= 1;
+                        if left == 0 {
+                            (at, left) = (if at + 1 == range.end { range.start } else { at + 1 }, period);
+                        }
+                    }
+                });
+            }
+            (period, spent) = (period * length(range), spent + period * first.abs_diff(range.start));
+        }
+        most
+    }
+
+    fn collect(&mut self, findings: &mut Findings) {
+        let (columns, result) = (&mut self.machine.columns, self.program.result);
+        if self.wanted == Wanted::Numbers {
+            findings.numbers.extend((0..columns.count).map(|place| columns.get(result, place) as u128));
+            findings.count += columns.count as u64;
+        } else if let Some(truth) = columns.uniform(result) {
+            findings.add_run(columns.count, truth != 0);
+        } else {
+            columns.fill::<u32>(result);
+            findings.add_truths(columns.words(result));
+        }
+    }
+
+    /// `explained` holds the causes whose refusal the runner has already worded.
+    fn collect_singly(&mut self, findings: &mut Findings, explained: &mut FxHashMap<Cause, usize>) -> Outcome<()> {
+        let columns = &self.machine.columns;
+        for (place, cause) in self.machine.causes[..columns.count].iter().enumerate() {
+            if *cause == Cause::NONE {
+                findings.add_bits(columns.get(self.program.result, place) as u128);
+            } else if let Some(refusal) = explained.get(cause) {
+                findings.refuse_again(*refusal);
+            } else {
+                self.evaluator.process.proceed()?;
+                let index = (0..self.question.indices.len()).map(|axis| columns.get(index_column(axis), place) as i64);
+                findings.add(&self.evaluator, self.question.at(&self.evaluator, index));
+                let refused = findings.failures.last().filter(|(places, _)| places.end == findings.count);
+                explained.extend(refused.filter(|_| *cause != Cause::UNKNOWN).map(|(_, refusal)| (*cause, *refusal)));
+            }
+        }
+        Ok(())
+    }
+}

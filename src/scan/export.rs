@@ -1,0 +1,176 @@
+//! Takes a scan's numbers to the statistics and to files. No file is touched until all are complete.
+
+use std::fmt::Display;
+use std::fs;
+use std::io::{self, BufWriter, Write};
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
+
+use offsight_resolver::Arithmetic;
+use offsight_resolver::scalar::Properties;
+use tempfile::NamedTempFile;
+
+use super::heat::{Heat, Layout};
+use super::job::{Job, Places};
+use super::npy::Npy;
+use super::picture::Picture;
+use super::statistics::Summary;
+use super::{ScanError, ScanExports, ScanFailure, ScanReport};
+use crate::{Error, Session};
+
+/// Up to this many numbers are kept for the histogram. More are computed again.
+const MAX_KEPT: u64 = 1 << 19;
+const WRITABLE: &str = "choose a file in a writable folder with free space";
+
+/// A file that is written beside its final place.
+struct Draft<'a> {
+    named: &'a Path,
+    /// With links followed, so that they stay links.
+    path: PathBuf,
+    file: NamedTempFile,
+}
+
+fn unwritable(path: &Path, why: impl Display, remedy: &str) -> Error {
+    Error::new(format!("cannot write `{}`: {why}", path.display()), remedy)
+}
+
+impl<'a> Draft<'a> {
+    fn start(session: &Session, named: &'a Path) -> Result<Draft<'a>, Error> {
+        let failed = |error: io::Error| unwritable(named, error.kind(), WRITABLE);
+        let path = named.canonicalize().or_else(|_| std::path::absolute(named)).map_err(failed)?;
+        let modules = session.opened.target.modules().iter().map(|module| module.image.path());
+        let old = fs::metadata(&path).ok();
+        if old.is_some()
+            && session
+                .core
+                .as_deref()
+                .into_iter()
+                .chain(modules)
+                .any(|input| input.canonicalize().is_ok_and(|input| input == path))
+        {
+            return Err(unwritable(named, "it is one of the files being read", "choose another name"));
+        }
+        match &old {
+            Some(old) if !old.is_file() => return Err(unwritable(named, "it is not a regular file", "name a file")),
+            Some(_) => drop(fs::OpenOptions::new().write(true).open(&path).map_err(failed)?),
+            None if named.as_os_str().as_encoded_bytes().ends_with(b"/") => {
+                return Err(unwritable(named, "it names a folder", "name a file"));
+            }
+            None => {}
+        }
+        let mut builder = tempfile::Builder::new();
+        #[cfg(unix)]
+        builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
+        let file =
+            builder.prefix(".offsight").tempfile_in(path.parent().unwrap_or(&path)).map_err(|error| {
+                match error.kind() {
+                    io::ErrorKind::NotFound => {
+                        unwritable(named, "its folder does not exist", "create the folder, or choose another")
+                    }
+                    _ => failed(error),
+                }
+            })?;
+        old.map_or(Ok(()), |old| file.as_file().set_permissions(old.permissions())).map_err(failed)?;
+        Ok(Draft { named, path, file })
+    }
+
+    fn failed(&self, error: io::Error) -> Error {
+        unwritable(self.named, error, WRITABLE)
+    }
+
+    fn publish(self) -> Result<(), Error> {
+        self.file.persist(&self.path).map(drop).map_err(|failure| unwritable(self.named, failure.error, WRITABLE))
+    }
+}
+
+fn ragged(job: &Job) -> Error {
+    let examples = match &job.places {
+        Places::Indices { space, .. } => space.raggedness.as_ref().map(|raggedness| &raggedness.examples),
+        Places::Threads(_) => None,
+    };
+    let detail = examples
+        .map(|[(one, first), (other, second)]| format!(": one is {first:?} at {one:?}, and {second:?} at {other:?}"));
+    Error::new(
+        format!("the ranges are ragged, so they make no array or picture{}", detail.unwrap_or_default()),
+        "give every row the same range, and fill the gaps as in 'j < a[i].size() ? a[i][j] : 0'",
+    )
+}
+
+fn refused(job: &Job, failure: &ScanFailure, help: &str) -> ScanError {
+    let mut diagnostic = Box::new(failure.diagnostic.clone());
+    diagnostic.help.push(help.to_string());
+    ScanError::Refused { text: job.source.written.clone(), diagnostic }
+}
+
+pub fn run(session: &Session, job: &Job, exports: &ScanExports) -> Result<ScanReport, ScanError> {
+    let ty = job.ty.representation(&session.db).unwrap_or(Arithmetic::UnsignedLong);
+    let layout = (exports.npy.is_some() || exports.png.is_some())
+        .then(|| Layout::of(job).ok_or_else(|| ragged(job)))
+        .transpose()?;
+    let (mut array, mut picture) = (None, None);
+    if let Some((path, layout)) = exports.npy.as_deref().zip(layout.as_ref()) {
+        let npy = Npy::new(ty, &layout.shape, job.is_complex);
+        let npy = npy
+            .map_err(|why| unwritable(path, why, "convert the value, as in 'double(a[i])', or export a part of it"))?;
+        array = Some((npy, Draft::start(session, path)?));
+    }
+    if let Some((path, layout)) = exports.png.as_deref().zip(layout.as_ref()) {
+        let draft = Draft::start(session, path)?;
+        if array.as_ref().is_some_and(|(_, other)| other.path == draft.path) {
+            return Err(
+                unwritable(path, "it is named for both the array and the picture", "give each its own file").into()
+            );
+        }
+        picture = Some((Heat::new(layout, ty), draft));
+    }
+
+    let (mut summary, mut kept, mut failure) = (Summary::new(ty), Vec::new(), None);
+    let is_kept = exports.histogram && job.domain.count <= MAX_KEPT;
+    let mut report = job.run(session, None, |stretch| {
+        summary.add(stretch);
+        picture.iter_mut().for_each(|(heat, _)| heat.add(stretch));
+        kept.extend(is_kept.then(|| stretch.findings.clone()));
+        let Some((npy, draft)) = &mut array else { return ControlFlow::Continue(()) };
+        failure = npy.write(&stretch.findings.numbers, draft.file.as_file_mut()).err().map(|error| draft.failed(error));
+        if failure.is_none() && stretch.findings.failures.is_empty() {
+            ControlFlow::Continue(())
+        } else {
+            ControlFlow::Break(())
+        }
+    })?;
+    failure.map_or(Ok(()), Err)?;
+    match report.failures.first() {
+        Some(first) if array.is_some() => {
+            let help =
+                "nothing was written, as an array cannot mark a place without a value; `--stats` counts those places";
+            return Err(refused(job, first, help));
+        }
+        Some(first) if report.failed() == report.visited => {
+            return Err(refused(job, first, &format!("none of the {} places has a value", report.visited)));
+        }
+        _ => {}
+    }
+
+    let mut statistics = summary.statistics();
+    if let Some(mut histogram) = summary.histogram().filter(|_| exports.histogram) {
+        kept.iter().for_each(|findings| histogram.add(findings));
+        if !is_kept {
+            job.run(session, None, |stretch| ControlFlow::Continue(histogram.add(&stretch.findings)))?;
+        }
+        statistics.histogram = histogram.bins();
+    }
+    if let Some((heat, draft)) = &picture {
+        let (title, type_name, missing) = (&job.source.written, &job.domain.type_name, report.failed());
+        let (statistics, span, mut out) = (&statistics, summary.span(), BufWriter::new(draft.file.as_file()));
+        let written =
+            Picture { heat, title, type_name, is_integer: !ty.is_float(), statistics, span, missing }.write(&mut out);
+        written.and_then(|()| out.flush()).map_err(|error| draft.failed(error))?;
+    }
+    let drafts: Vec<Draft<'_>> =
+        array.map(|(_, draft)| draft).into_iter().chain(picture.map(|(_, draft)| draft)).collect();
+    drafts.iter().try_for_each(|draft| draft.file.as_file().sync_all().map_err(|error| draft.failed(error)))?;
+    session.process.proceed().map_err(|cancelled| job.source.error(session, cancelled))?;
+    drafts.into_iter().try_for_each(Draft::publish)?;
+    report.statistics = Some(statistics);
+    Ok(report)
+}

@@ -1,0 +1,275 @@
+//! Resolves a scan's expression, and works out its places.
+
+use std::sync::Arc;
+
+use offsight_eval::{Evaluator, Frame, Process, Question, Saved, Wanted};
+use offsight_resolver::scalar::Properties;
+use offsight_resolver::{
+    self as resolver, Arithmetic, Code, Diagnostic, Kind, Outcome, Plan, Query, Role, Span, Step, Type, UnaryStep, Via,
+};
+
+use super::elements::{Nesting, derived};
+use super::job::{Job, Places};
+use super::ranges::{Axis, Limit, Raggedness, Space};
+use super::text::{Index, Source, WrittenRange};
+use super::{Scan, ScanDomain, ScanError, ScanKind};
+use crate::bind::Bound;
+use crate::{Error, Session};
+
+const MAX_RANGES: usize = 16;
+
+/// A text, and the indices that it may name.
+type Part<'a> = (&'a Source, &'a [Index]);
+
+pub fn refusal(code: Code, message: impl Into<String>) -> Box<Diagnostic> {
+    Diagnostic::new(code, message, Span::default())
+}
+
+/// Whether another frame might know the name that this is about.
+pub fn is_about_scope(refusal: &Diagnostic) -> bool {
+    matches!(refusal.code, Code::UnknownName | Code::NotInScope | Code::NoDebugInfo)
+        || refusal.code == Code::IllFormed && refusal.message.contains("no `this`")
+}
+
+fn ragged(Raggedness { examples: [(one, few), (other, many)], .. }: &Raggedness) -> Box<Diagnostic> {
+    let message = format!("this array is ragged: {one:?} has {} elements, and {other:?} has {}", few.end, many.end);
+    refusal(Code::Unsupported, message)
+        .help("give each index its range, as in --for 'i in 0..a.size()' --for 'j in 0..a[i].size()' 'a[i][j]'")
+}
+
+impl Session {
+    pub(super) fn prepare_scan(&mut self, scan: &Scan, wanted: Wanted) -> Result<Job, ScanError> {
+        let written = scan.ranges.iter().map(|text| WrittenRange::parse(text)).collect::<Result<Vec<_>, _>>()?;
+        if written.len() > MAX_RANGES {
+            return Err(Error::new(format!("a scan takes at most {MAX_RANGES} ranges"), "join some of them").into());
+        }
+        let texts: Vec<&str> = scan.ranges.iter().chain([&scan.expression]).map(String::as_str).collect();
+        let mut indices: Vec<Index> = Vec::new();
+        for WrittenRange { name, .. } in &written {
+            if indices.iter().any(|outer| outer.name == *name) {
+                return Err(Error::new(format!("two ranges are called `{name}`"), "give each its own name").into());
+            }
+            indices.push(Index::new(name, &texts));
+        }
+        let before = (self.process.clone(), self.frame.clone(), self.variables.named.clone());
+        self.variables.named.extend(indices.iter().map(|index| (index.variable.clone(), Saved::index(Type::LONG, 0))));
+        let source = Source::new(&scan.expression, 0..scan.expression.len(), &indices);
+        let job = match written.is_empty() {
+            true => self.over_elements_or_threads(scan, source, wanted),
+            false => self.over_ranges(scan, source, &written, &indices, wanted),
+        };
+        (self.process, self.frame, self.variables.named) = before;
+        job
+    }
+
+    /// Moves to the frame that the scan names, or outwards to the first in which the names resolve.
+    fn move_to_scan_frame(&mut self, scan: &Scan, parts: &[Part<'_>]) -> Result<(), Error> {
+        match scan.frame.as_deref().map(|frame| frame.parse().map_err(|_| frame)) {
+            Some(Ok(number)) => self.select_frame(number),
+            Some(Err(function)) => self.select_function(function),
+            None => {
+                let frame = self.innermost_resolving(&self.process, (*self.frame).clone(), parts);
+                self.move_to(Ok(frame))
+            }
+        }
+    }
+
+    /// If there is none, this is the frame that knows the most of the names, and so can say which is misspelt.
+    pub(super) fn innermost_resolving(&self, process: &Process, start: Frame, parts: &[Part<'_>]) -> Frame {
+        let is_programs_own = |frame: &Frame| {
+            frame.module().is_some_and(|module| module.role(&self.db) != Role::Runtime) && frame.line().is_some()
+        };
+        let stack = start.thread().into_iter().flat_map(|thread| process.frames(&self.db, thread));
+        let (mut best, mut furthest) = (start.clone(), (0, 0));
+        for frame in std::iter::once(start.clone()).chain(stack.skip(start.number() + 1).filter(is_programs_own)) {
+            let unknown = parts.iter().enumerate().find_map(|(part, (source, _))| {
+                let (inputs, _) = self.inputs(&source.rewritten).ok()?;
+                let refusal = resolver::plan(&self.db, frame.scope(&self.db), &source.rewritten, &inputs).err()?;
+                is_about_scope(&refusal).then_some((part, refusal.span.start))
+            });
+            match unknown {
+                None => return frame,
+                Some(reached) if reached > furthest => (best, furthest) = (frame, reached),
+                Some(_) => {}
+            }
+        }
+        best
+    }
+
+    /// A length after `@` becomes part of the plan, so it must not vary. Gives the text with such lengths blanked.
+    fn without_lengths(&self, (source, indices): Part<'_>, is_shared: bool) -> Outcome<String> {
+        let mut text = source.rewritten.clone();
+        while text.contains('@') {
+            let planned = resolver::plan(&self.db, self.frame.scope(&self.db), &text, &self.inputs(&text)?.0);
+            let Some(span) = planned.err().filter(|refusal| refusal.code == Code::NeedsLength).map(|needs| needs.span)
+            else {
+                break;
+            };
+            let (named, _) = self.inputs(&text[span.range()])?;
+            if is_shared || named.iter().any(|input| indices.iter().any(|index| index.variable == input.name)) {
+                return Err(Diagnostic::new(Code::Unsupported, "this length may differ from place to place", span)
+                    .help("write a number, or use a subscript and --for"));
+            }
+            text.replace_range(span.range(), &format!("{:<1$}", 1, span.range().len()));
+        }
+        Ok(text)
+    }
+
+    /// Resolves a text in the current frame. `is_shared` says that other threads will use the plan too.
+    pub(super) fn question(&mut self, part: Part<'_>, is_shared: bool) -> Outcome<Question> {
+        let (inputs, _) = self.inputs(&self.without_lengths(part, is_shared)?)?;
+        let Bound { plan, values } = self.bind(&part.0.rewritten)?;
+        let slot = |index: &Index| inputs.iter().position(|input| input.name == index.variable);
+        match plan.query {
+            Query::Value => Ok(Question { plan, inputs: values, indices: part.1.iter().map(slot).collect() }),
+            Query::Type => Err(refusal(Code::IllFormed, "this is a type, which has no value")),
+            Query::Assign(_) => {
+                Err(refusal(Code::Write, "a scan cannot set a variable").help("to compare, write `==`"))
+            }
+        }
+    }
+
+    /// Resolves a text for one scalar at each place, or for a text. A condition may be of a class.
+    pub(super) fn single_question(&mut self, part: Part<'_>, is_shared: bool, wanted: Wanted) -> Outcome<Question> {
+        let mut question = self.question(part, is_shared)?;
+        if wanted == Wanted::Matches && question.plan.ty.class().is_some() {
+            return self.question((&part.0.as_condition(), part.1), is_shared);
+        }
+        let nesting = Nesting::of(&self.db, question.plan.ty, wanted);
+        if !nesting.is_array() {
+            question = nesting.apply(&question).0;
+        }
+        self.finish_question(question, wanted)
+    }
+
+    /// Makes the plan yield what is wanted of it.
+    fn finish_question(&self, question: Question, wanted: Wanted) -> Outcome<Question> {
+        let finished = |plan: &Plan| {
+            let from = plan.ty.representation(&self.db)?;
+            let (operand, span) = (plan.root.clone(), Span::default());
+            match plan.ty.kind {
+                Kind::Arithmetic(_) | Kind::Enum(_) | Kind::Pointer(_) if wanted == Wanted::Matches => {
+                    let truth = Step::Unary(UnaryStep::Convert { from, to: Arithmetic::Bool }, operand, span);
+                    Some(derived(plan, Type::BOOL, truth.into()))
+                }
+                Kind::Arithmetic(_) | Kind::Enum(_) => Some(derived(plan, plan.ty, operand)),
+                Kind::Pointer(_) => Some(derived(plan, plan.ty, Step::InProgram(operand, span).into())),
+                _ => None,
+            }
+        };
+        if wanted == Wanted::Texts {
+            return Ok(question);
+        }
+        let Some(plan) = finished(&question.plan) else {
+            let what = if wanted == Wanted::Matches { "a condition" } else { "a number" };
+            return Err(refusal(Code::IllFormed, format!("`{}` is not {what}", question.plan.ty.spell(&self.db)))
+                .help("pick a part of it, as in --for 'i in 0..a.size()' 'a[i].x'"));
+        };
+        let alternative = question.plan.alternative.as_deref().and_then(finished).map(Box::new);
+        Ok(Question { plan: Arc::new(Plan { alternative, ..plan }), ..question })
+    }
+
+    fn over_ranges(
+        &mut self,
+        scan: &Scan,
+        source: Source,
+        written: &[WrittenRange<'_>],
+        indices: &[Index],
+        wanted: Wanted,
+    ) -> Result<Job, ScanError> {
+        let bounds_of = |(axis, range): (usize, &WrittenRange<'_>)| {
+            range.bounds.clone().map(|bound| Source::new(range.text, bound, &indices[..axis]))
+        };
+        let bounds: Vec<[Source; 2]> = written.iter().enumerate().map(bounds_of).collect();
+        let parts: Vec<Part<'_>> = bounds.iter().flatten().chain([&source]).map(|part| (part, indices)).collect();
+        self.move_to_scan_frame(scan, &parts)?;
+        let mut axes = Vec::new();
+        for (axis, (range, [start, end])) in written.iter().zip(bounds).enumerate() {
+            let outer = &indices[..axis];
+            let limits = [self.limit(start, outer, 0)?, self.limit(end, outer, range.is_inclusive.into())?];
+            axes.push(Axis { name: Some(range.name.to_string()), limits });
+        }
+        let part = (&source, indices);
+        let question = match wanted {
+            Wanted::Numbers => self.question(part, false),
+            _ => self.single_question(part, false, wanted),
+        };
+        let question = question.map_err(|refusal| source.error(self, refusal))?;
+        match wanted {
+            Wanted::Numbers => self.over_elements(question, axes, source, wanted),
+            _ => self.over_axes(question, axes, source, wanted),
+        }
+    }
+
+    fn limit(&mut self, source: Source, outer: &[Index], extra: i64) -> Result<Limit, ScanError> {
+        let question = self.question((&source, outer), false).and_then(|question| {
+            let ty = question.plan.ty;
+            let is_integer = matches!(ty.kind, Kind::Arithmetic(_) | Kind::Enum(_))
+                && ty.representation(&self.db).is_some_and(|ty| !ty.is_float() && ty != Arithmetic::UnsignedInt128);
+            let message = || format!("a bound must be an integer, and this is a `{}`", ty.spell(&self.db));
+            let whole = Span::new(0, source.rewritten.len());
+            is_integer
+                .then_some(question)
+                .ok_or_else(|| Diagnostic::new(Code::IllFormed, message(), whole).help("convert it with `long(…)`"))
+        });
+        Ok(Limit::Computed(question.map_err(|refusal| source.error(self, refusal))?, extra, source))
+    }
+
+    fn over_elements_or_threads(&mut self, scan: &Scan, source: Source, wanted: Wanted) -> Result<Job, ScanError> {
+        let moved = self.move_to_scan_frame(scan, &[(&source, &[])]);
+        let here = moved
+            .map_err(ScanError::from)
+            .and_then(|()| self.question((&source, &[]), false).map_err(|refusal| source.error(self, refusal)));
+        let is_array = |question: &Question| {
+            question.plan.length.is_some() || Nesting::of(&self.db, question.plan.ty, wanted).is_array()
+        };
+        let mut whole = match here {
+            Ok(question) if is_array(&question) => question,
+            other => return self.over_threads(scan, source, wanted, other.err()),
+        };
+        // The array itself is evaluated once, as it may be the result of a call.
+        let value = whole.at(&Evaluator::new(&self.db, &self.process, &self.frame), []);
+        let value = value.map_err(|refusal| source.error(self, refusal))?;
+        let notes: Vec<_> = value.notes().iter().map(|note| source.note(note.clone())).collect();
+        let plan = Plan { via: Via::Builtin, ..derived(&whole.plan, value.ty(), Step::Slot(0).into()) };
+        let question = Question { plan: plan.into(), inputs: vec![Saved::in_place(value)], indices: Vec::new() };
+        let mut job = self.over_elements(question, Vec::new(), source, wanted)?;
+        job.via = job.via.max(whole.plan.via);
+        job.notes.extend(notes);
+        job.check_last_element(self).map(|()| job)
+    }
+
+    /// Adds the value's own dimensions to the axes.
+    fn over_elements(
+        &self,
+        whole: Question,
+        mut axes: Vec<Axis>,
+        source: Source,
+        wanted: Wanted,
+    ) -> Result<Job, ScanError> {
+        let nesting = Nesting::of(&self.db, whole.plan.ty, wanted);
+        let (element, extents) = nesting.apply(&whole);
+        let element = self.finish_question(element, wanted).map_err(|refusal| source.error(self, refusal))?;
+        let limits = extents.into_iter().map(|extent| [Limit::Fixed(0), Limit::Computed(extent, 0, source.clone())]);
+        axes.extend(limits.map(|limits| Axis { name: None, limits }));
+        Ok(Job { is_complex: nesting.is_complex, ..self.over_axes(element, axes, source, wanted)? })
+    }
+
+    fn over_axes(&self, question: Question, axes: Vec<Axis>, source: Source, wanted: Wanted) -> Result<Job, ScanError> {
+        let kind = if axes.iter().any(|axis| axis.name.is_some()) { ScanKind::Indices } else { ScanKind::Elements };
+        let space = Space::survey(self, Evaluator::new(&self.db, &self.process, &self.frame), axes, &source)?;
+        if let Some(raggedness) = space.raggedness.as_ref().filter(|raggedness| raggedness.is_of_array) {
+            return Err(source.error(self, ragged(raggedness)));
+        }
+        let plan = question.plan.clone();
+        let domain = ScanDomain {
+            kind,
+            count: space.count,
+            axes: space.described(),
+            frame: Some(self.frame()),
+            type_name: plan.ty.unqualified().spell(&self.db),
+        };
+        let places = Places::Indices { frame: self.frame.clone(), question, space };
+        Ok(Job::new(domain, source, wanted, places, &[&plan]))
+    }
+}

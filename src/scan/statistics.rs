@@ -1,0 +1,178 @@
+//! Extremes, the mean and a histogram, in constant memory.
+
+use offsight_eval::Findings;
+use offsight_resolver::scalar::{self, Properties};
+use offsight_resolver::{Arithmetic, BinaryOp};
+
+use super::job::{Stretch, valued};
+use super::{ScanBin, ScanExtreme, ScanStatistics, ScanTally};
+
+const BINS: usize = 16;
+/// A sum of 2^40 values, each scaled by this, cannot overflow.
+const SHRINK: f64 = 1.0 / (1_u64 << 48) as f64;
+
+/// The nearest `double`. A finite value stays finite.
+#[inline]
+pub fn approximate(ty: Arithmetic, bits: u128) -> f64 {
+    match ty {
+        Arithmetic::Float => f32::from_bits(bits as u32).into(),
+        Arithmetic::Double => f64::from_bits(bits as u64),
+        _ if !ty.is_float() && ty.size() <= 8 && ty.is_signed() => bits as i64 as f64,
+        _ if !ty.is_float() && ty.size() <= 8 => bits as u64 as f64,
+        _ => match scalar::to_f64(ty, bits) {
+            near if near.is_infinite() && scalar::from_f64(ty, near) != bits => f64::MAX.copysign(near),
+            near => near,
+        },
+    }
+}
+
+/// Where a value lies between two others, from 0 to 1.
+pub fn fraction(value: f64, low: f64, high: f64) -> f64 {
+    let scale = if (high - low).is_finite() { 1.0 } else { 0.5 };
+    if high > low { (value * scale - low * scale) / (high * scale - low * scale) } else { 0.5 }
+}
+
+pub fn between(low: f64, high: f64, fraction: f64) -> f64 {
+    low * (1.0 - fraction) + high * fraction
+}
+
+/// A value in as few digits as tell it from its neighbours `step` away.
+pub fn rounded(value: f64, step: f64) -> String {
+    let digits = if step > 0.0 { (value.abs().log10().floor() - step.log10().floor() + 2.0).min(16.0) } else { 5.0 };
+    let near = if digits < 0.0 { 0.0 } else { format!("{value:.0$e}", digits as usize).parse().unwrap_or(value) };
+    scalar::text(Arithmetic::Double, if near.is_finite() { near + 0.0 } else { value }.to_bits().into())
+}
+
+#[derive(Clone, Copy)]
+struct Number {
+    near: f64,
+    bits: u128,
+}
+
+/// What is known after one pass.
+pub struct Summary {
+    ty: Arithmetic,
+    statistics: ScanStatistics,
+    extremes: Option<[Number; 2]>,
+    /// The sum with what rounding took from it, and a scaled one in case that overflows.
+    sums: [f64; 3],
+}
+
+impl Summary {
+    pub fn new(ty: Arithmetic) -> Summary {
+        Summary { ty, statistics: ScanStatistics::default(), extremes: None, sums: [0.0; 3] }
+    }
+
+    pub fn add(&mut self, stretch: &Stretch<'_>) {
+        let (ty, statistics) = (self.ty, &mut self.statistics);
+        let is_less = |a: Number, b: Number| {
+            a.near < b.near
+                || a.near == b.near && a.bits != b.bits && scalar::binary(BinaryOp::Lt, ty, a.bits, b.bits) == Ok(1)
+        };
+        let (mut extremes, mut moved, [mut sum, mut lost, mut scaled]) = (self.extremes, [None; 2], self.sums);
+        valued(&stretch.findings).for_each(|(at, bits)| {
+            let number @ Number { near, .. } = Number { near: approximate(ty, bits), bits };
+            statistics.count += 1;
+            if !near.is_finite() {
+                let ScanTally { count, first } =
+                    if near.is_nan() { &mut statistics.nans } else { &mut statistics.infinities };
+                *count += 1;
+                first.get_or_insert_with(|| stretch.place(at));
+                return;
+            }
+            let next = sum + near;
+            let added = next - sum;
+            (sum, lost, scaled) = (next, lost + ((sum - (next - added)) + (near - added)), scaled + near * SHRINK);
+            match &mut extremes {
+                Some([least, _]) if is_less(number, *least) => (*least, moved[0]) = (number, Some(at)),
+                Some([_, greatest]) if is_less(*greatest, number) => (*greatest, moved[1]) = (number, Some(at)),
+                Some(_) => {}
+                None => (extremes, moved) = (Some([number; 2]), [Some(at); 2]),
+            }
+        });
+        (self.extremes, self.sums) = (extremes, [sum, lost, scaled]);
+        for (end, extreme) in [&mut statistics.minimum, &mut statistics.maximum].into_iter().enumerate() {
+            if let Some((at, extremes)) = moved[end].zip(extremes) {
+                *extreme = Some(ScanExtreme { value: scalar::text(ty, extremes[end].bits), first: stretch.place(at) });
+            }
+        }
+    }
+
+    /// The least and the greatest finite value.
+    pub fn span(&self) -> Option<[f64; 2]> {
+        self.extremes.map(|extremes| extremes.map(|number| number.near))
+    }
+
+    pub fn statistics(&self) -> ScanStatistics {
+        let (ScanStatistics { count, nans, infinities, .. }, [sum, lost, scaled]) = (&self.statistics, self.sums);
+        let finite = (count - nans.count - infinities.count) as f64;
+        let mean = if (sum + lost).is_finite() { (sum + lost) / finite } else { scaled / finite / SHRINK };
+        let is_beyond_double = |span: &[f64; 2]| self.ty.size() == 16 && span.iter().any(|end| end.abs() == f64::MAX);
+        let span = self.span().filter(|span| !is_beyond_double(span));
+        ScanStatistics { mean: span.map(|[low, high]| mean.clamp(low, high)), ..self.statistics.clone() }
+    }
+
+    pub fn histogram(&self) -> Option<Histogram> {
+        let extremes @ [least, greatest] = self.extremes?;
+        let distance = greatest.bits.wrapping_sub(least.bits);
+        let width = distance / BINS as u128 + 1;
+        let bins = match self.ty.is_float() {
+            true if least.near == greatest.near => 1,
+            true => BINS,
+            false => (distance / width) as usize + 1,
+        };
+        Some(Histogram { ty: self.ty, extremes, width, counts: vec![0; bins] })
+    }
+}
+
+pub struct Histogram {
+    ty: Arithmetic,
+    extremes: [Number; 2],
+    /// How many integers a bar has.
+    width: u128,
+    counts: Vec<u64>,
+}
+
+impl Histogram {
+    pub fn add(&mut self, findings: &Findings) {
+        let ([least, greatest], bins) = (self.extremes, self.counts.len());
+        valued(findings).for_each(|(_, bits)| {
+            let bin = match self.ty.is_float().then(|| approximate(self.ty, bits)) {
+                Some(near) if !near.is_finite() => return,
+                Some(near) => (fraction(near, least.near, greatest.near) * bins as f64) as usize,
+                None => (bits.wrapping_sub(least.bits) / self.width) as usize,
+            };
+            self.counts[bin.min(bins - 1)] += 1;
+        });
+    }
+
+    pub fn bins(&self) -> Vec<ScanBin> {
+        let ([least, greatest], bins) = (self.extremes, self.counts.len());
+        let step = greatest.near / bins as f64 - least.near / bins as f64;
+        let edge = |bin: usize| rounded(between(least.near, greatest.near, bin as f64 / bins as f64), step);
+        let start = |bin: usize| least.bits.wrapping_add(self.width.wrapping_mul(bin as u128));
+        let describe = |(bin, count): (usize, &u64)| {
+            let last = if bin + 1 == bins { greatest.bits } else { start(bin + 1).wrapping_sub(1) };
+            let [from, to] = match self.ty.is_float() {
+                true => [bin, bin + 1].map(edge),
+                false => [start(bin), last].map(|bits| scalar::text(self.ty, bits)),
+            };
+            ScanBin { from, to, count: *count }
+        };
+        self.counts.iter().enumerate().map(describe).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_label_has_the_digits_that_its_step_needs() {
+        let labels = [(0.30000000000000004, 0.1), (1e-17, 0.1), (1000.1234, 0.25), (-2.5e30, 1e30), (f64::MAX, 1e307)];
+        assert_eq!(
+            labels.map(|(value, step)| rounded(value, step)),
+            ["0.3", "0", "1000.123", "-2.5e30", "1.7976931348623157e308"]
+        );
+    }
+}
