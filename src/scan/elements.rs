@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use offsight_eval::{Question, Saved, Wanted};
-use offsight_resolver::{Arithmetic, Db, Node, Plan, Query, Span, Step, Type, View, view};
+use offsight_resolver::{Arithmetic, Base, BaseOffset, Db, Node, Plan, Query, Span, Step, Type, Via, View, view};
 
 /// Models can wrap each other without end.
 const MAX_LEVELS: usize = 16;
 
 enum Level<'db> {
+    /// A class that adds no data to its base, as a `host_accessor` adds none to an accessor.
+    Base(Type),
     Array {
         element: Type,
         count: u64,
@@ -31,12 +33,12 @@ pub struct Nesting<'db> {
 
 impl Level<'_> {
     fn is_wrapper(&self) -> bool {
-        matches!(self, Level::Modelled { shape: None, .. })
+        matches!(self, Level::Base(_) | Level::Modelled { shape: None, .. })
     }
 
     fn element(&self) -> Type {
         match self {
-            Level::Array { element, .. } => *element,
+            Level::Base(element) | Level::Array { element, .. } => *element,
             Level::Modelled { element, .. } => element.ty,
         }
     }
@@ -55,6 +57,12 @@ pub fn derived(plan: &Plan, ty: Type, root: Node) -> Plan {
 
 fn bound_to(slot: u32, value: Node, body: Node) -> Node {
     Arc::new(Step::Let { slot, value, body })
+}
+
+fn only_base(db: &dyn Db, ty: Type) -> Option<Type> {
+    let layout = ty.class()?.layout(db).filter(|layout| layout.fields.is_empty())?;
+    let [Base { class, offset: BaseOffset::Fixed(0), .. }] = layout.bases[..] else { return None };
+    Some(class.into())
 }
 
 fn reads_object(plan: &Plan) -> bool {
@@ -86,6 +94,7 @@ impl<'db> Nesting<'db> {
                 }
                 (_, Some(View::Grid { shape, element })) => Some(Level::Modelled { shape: Some(shape), element }),
                 (_, Some(View::As(element))) => Some(Level::Modelled { shape: None, element }),
+                (_, None) => only_base(db, ty).map(Level::Base),
                 _ => None,
             };
             let Some(level) = level else { break };
@@ -110,9 +119,8 @@ impl<'db> Nesting<'db> {
             return (question, extents);
         }
         // A model's plan has slots of its own from 0 on, so the new indices go above them all.
-        let plans = || self.levels.iter().flat_map(Level::plans).chain([&*whole.plan]);
-        let slots = plans().map(|plan| plan.slots).max().unwrap_or(0);
-        let via = plans().map(|plan| plan.via).max().unwrap_or(whole.plan.via);
+        let slots = self.levels.iter().flat_map(Level::plans).map(|plan| plan.slots).fold(whole.plan.slots, u32::max);
+        let via = self.levels.iter().flat_map(Level::plans).map(|plan| plan.via.max(Via::Model)).fold(whole.plan.via, Via::max);
         question.inputs.resize(question.inputs.len().max(slots as usize), Saved::index(Type::SIZE, 0));
         let plan = |ty, root| Arc::new(Plan { slots, via, ..derived(&whole.plan, ty, root) });
         for level in &self.levels {
@@ -125,6 +133,7 @@ impl<'db> Nesting<'db> {
                 Arc::new(Step::Slot(question.inputs.len() as u32 - 1))
             };
             let root = match *level {
+                Level::Base(_) => object,
                 Level::Array { element, count, stride } => {
                     let index = add_axis(Step::Constant(count.into()).into(), false);
                     let address = Arc::new(Step::Element { base: object, index, stride });

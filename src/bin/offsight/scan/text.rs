@@ -110,5 +110,15 @@ pub fn explain(out: &mut dyn Write, report: &ScanReport, expression: &str, has_c
             )?;
         }
     }
-    report.notes.iter().try_for_each(|note| writeln!(out, "{}", note.render(expression, has_colour)))
+    // Notes about missing code are kept short, so that they do not push the answer off the screen.
+    for note in &report.notes {
+        if note.suggestions.is_empty() {
+            writeln!(out, "{}", note.render(expression, has_colour))?;
+        } else {
+            writeln!(out, "note[{}]: {note}; to give the program this code, add:", note.code)?;
+            let mut lines = note.suggestions.iter().flat_map(|code| code.lines());
+            lines.try_for_each(|line| writeln!(out, "    {}", escape(line)))?;
+        }
+    }
+    Ok(())
 }
