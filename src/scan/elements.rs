@@ -120,7 +120,12 @@ impl<'db> Nesting<'db> {
         }
         // A model's plan has slots of its own from 0 on, so the new indices go above them all.
         let slots = self.levels.iter().flat_map(Level::plans).map(|plan| plan.slots).fold(whole.plan.slots, u32::max);
-        let via = self.levels.iter().flat_map(Level::plans).map(|plan| plan.via.max(Via::Model)).fold(whole.plan.via, Via::max);
+        let via = self
+            .levels
+            .iter()
+            .flat_map(Level::plans)
+            .map(|plan| plan.via.max(Via::Model))
+            .fold(whole.plan.via, Via::max);
         question.inputs.resize(question.inputs.len().max(slots as usize), Saved::index(Type::SIZE, 0));
         let plan = |ty, root| Arc::new(Plan { slots, via, ..derived(&whole.plan, ty, root) });
         for level in &self.levels {

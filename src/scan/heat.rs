@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use offsight_eval::Block;
+use offsight_eval::Tile;
 use offsight_resolver::Arithmetic;
 
 use super::job::{Job, Places, Stretch, valued};
@@ -45,7 +45,7 @@ fn indexed(names: &[String], ranges: &[Range<i64>]) -> Side {
     let ranges = ranges.to_vec();
     let label = move |place| {
         let mut index = Vec::new();
-        Block::index_of(&ranges, place, &mut index);
+        Tile::index_of(&ranges, place, &mut index);
         index.iter().map(i64::to_string).collect::<Vec<_>>().join(",")
     };
     Side { period, ..side(names.join(", "), count, label) }

@@ -4,7 +4,7 @@ use std::num::NonZero;
 use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
-use offsight_eval::{Block, Evaluator, Findings, Frame, Pace, Question, Serve, Sweep, Wanted, in_order};
+use offsight_eval::{Evaluator, Findings, Frame, Pace, Question, Serve, Sweep, Tile, Wanted, in_order};
 use offsight_resolver::{self as resolver, Database, Outcome, Plan, Type};
 
 use super::prepare::is_about_scope;
@@ -38,7 +38,7 @@ pub struct Job {
 /// The places that one worker takes at a time.
 enum Portion {
     /// Each with the number of places before it.
-    Blocks(Vec<Block>, Vec<u64>),
+    Tiles(Vec<Tile>, Vec<u64>),
     Members(Range<usize>),
 }
 
@@ -56,11 +56,11 @@ impl Stretch<'_> {
     fn run_at(&self, at: u64, most: u64) -> ScanRun {
         match (&self.portion, &self.job.places) {
             (Portion::Members(members), Places::Threads(crowd)) => crowd.run_at(members.start + at as usize, most),
-            (Portion::Blocks(blocks, starts), _) => {
+            (Portion::Tiles(tiles, starts), _) => {
                 let which = starts.partition_point(|start| *start <= at) - 1;
-                let (Block { ranges, places }, mut index) = (&blocks[which], Vec::new());
+                let (Tile { ranges, places }, mut index) = (&tiles[which], Vec::new());
                 let place = places.start + at - starts[which];
-                Block::index_of(ranges, place, &mut index);
+                Tile::index_of(ranges, place, &mut index);
                 let in_row = ranges.last().zip(index.last()).map_or(1, |(range, last)| range.end.abs_diff(*last));
                 ScanRun { first: ScanPlace::Index(index), count: most.min(in_row).min(places.end - place) }
             }
@@ -220,21 +220,20 @@ impl Job {
             Places::Indices { frame, question, space } => {
                 let mut walk = space.walk(session, Evaluator::new(&session.db, process, frame));
                 let next = |places| {
-                    let blocks = failure.is_none().then(|| walk.blocks(places))?;
-                    let blocks =
-                        blocks.map_err(|error| failure = Some(error)).ok().filter(|blocks| !blocks.is_empty())?;
-                    let after = |start: &mut u64, block: &Block| {
-                        Some(std::mem::replace(start, *start + block.places.end - block.places.start))
+                    let tiles = failure.is_none().then(|| walk.tiles(places))?;
+                    let tiles = tiles.map_err(|error| failure = Some(error)).ok().filter(|tiles| !tiles.is_empty())?;
+                    let after = |start: &mut u64, tile: &Tile| {
+                        Some(std::mem::replace(start, *start + tile.places.end - tile.places.start))
                     };
-                    let starts = blocks.iter().scan(0, after).collect();
-                    Some((blocks, starts))
+                    let starts = tiles.iter().scan(0, after).collect();
+                    Some((tiles, starts))
                 };
-                let work = |db: &Database, serve: Serve<'_, (Vec<Block>, Vec<u64>), _>| {
+                let work = |db: &Database, serve: Serve<'_, (Vec<Tile>, Vec<u64>), _>| {
                     let mut sweep = Sweep::new(Evaluator::new(db, process, frame), question, wanted);
-                    serve(&mut |(blocks, _)| sweep.run(blocks));
+                    serve(&mut |(tiles, _)| sweep.run(tiles));
                 };
-                in_order(self.workers(session), pace, next, work, |(blocks, starts), findings| {
-                    take(Portion::Blocks(blocks, starts), findings)
+                in_order(self.workers(session), pace, next, work, |(tiles, starts), findings| {
+                    take(Portion::Tiles(tiles, starts), findings)
                 })
             }
             Places::Threads(crowd) => {

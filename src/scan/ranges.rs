@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use offsight_eval::{Block, Evaluator, Question};
+use offsight_eval::{Evaluator, Question, Tile};
 use offsight_resolver::{Code, Diagnostic, Span};
 
 use super::text::Source;
@@ -14,7 +14,7 @@ use crate::{Error, Session};
 const MAX_PLACES: u128 = 1 << 40;
 /// The most ranges whose bounds are evaluated one by one.
 const MAX_ROWS: u128 = 1 << 28;
-const MAX_BLOCKS: usize = 1024;
+const MAX_TILES: usize = 1024;
 
 #[derive(Clone)]
 #[allow(clippy::large_enum_variant)]
@@ -174,7 +174,7 @@ pub struct Walk<'a> {
     /// For each axis, its first range and the first that differs, with the outer indices there.
     seen: Vec<Vec<(Vec<i64>, Range<i64>)>>,
     /// What is left of the current product.
-    rest: Option<Block>,
+    rest: Option<Tile>,
 }
 
 impl<'a> Walk<'a> {
@@ -220,19 +220,19 @@ impl<'a> Walk<'a> {
         Ok(Some(ranges))
     }
 
-    /// The next blocks, with about this many places in all.
-    pub fn blocks(&mut self, mut places: u64) -> Result<Vec<Block>, ScanError> {
-        let mut blocks = Vec::new();
-        while places > 0 && blocks.len() < MAX_BLOCKS {
+    /// The next tiles, with about this many places in all.
+    pub fn tiles(&mut self, mut places: u64) -> Result<Vec<Tile>, ScanError> {
+        let mut tiles = Vec::new();
+        while places > 0 && tiles.len() < MAX_TILES {
             let Some(rest) = self.rest.as_mut().filter(|rest| !rest.places.is_empty()) else {
                 let Some(ranges) = self.next_product()? else { break };
-                self.rest = Some(Block { places: 0..volume(&ranges) as u64, ranges: Arc::from(ranges) });
+                self.rest = Some(Tile { places: 0..volume(&ranges) as u64, ranges: Arc::from(ranges) });
                 continue;
             };
             let taken = rest.places.start..rest.places.end.min(rest.places.start + places);
             (places, rest.places.start) = (places - (taken.end - taken.start), taken.end);
-            blocks.push(Block { ranges: rest.ranges.clone(), places: taken });
+            tiles.push(Tile { ranges: rest.ranges.clone(), places: taken });
         }
-        Ok(blocks)
+        Ok(tiles)
     }
 }

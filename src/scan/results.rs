@@ -38,7 +38,7 @@ pub enum ScanPlace {
     /// A thread of a GPU.
     #[non_exhaustive]
     Lane {
-        /// Tells apart the kernels that run at once.
+        /// The number of its kernel's launch, from 1.
         grid: usize,
         /// `blockIdx`.
         block: [u32; 3],

@@ -114,7 +114,7 @@ impl Session {
                     }));
                     stacks.len() - 1
                 });
-                let seat = Seat { grid: lane.grid, block: reversed(lane.block), thread: reversed(lane.thread) };
+                let seat = Seat { grid: lane.grid + 1, block: reversed(lane.block), thread: reversed(lane.thread) };
                 members.push(Member { index: lane.index, seat: Some(seat), stack });
             }
             members.sort_by_key(|member| member.seat);

@@ -34,10 +34,17 @@ error[out-of-range]: index 7 is out of range: the bound is 7
 
 #[test]
 fn json_has_a_line_for_each_match_and_nothing_else() {
-    let output = run("cpp_language/objects", &["where", "--json", "--for", "i in 0..2", "--for", "j in 0..4", "-grid[i][j] < -4"]);
+    let output = run(
+        "cpp_language/objects",
+        &["where", "--json", "--for", "i in 0..2", "--for", "j in 0..4", "-grid[i][j] < -4"],
+    );
     assert_eq!(str::from_utf8(&output.stdout).unwrap(), "{\"index\":[1,1]}\n{\"index\":[1,2]}\n");
     assert_says(&output, 1, "2 places have no value");
-    assert_says(&run("cpp_language/worker", &["where", "--json", "perThread == 55"]), 0, "{\"index\":[2],\"thread\":2,");
+    assert_says(
+        &run("cpp_language/worker", &["where", "--json", "perThread == 55"]),
+        0,
+        "{\"index\":[2],\"thread\":2,",
+    );
 }
 
 #[test]

@@ -18,7 +18,8 @@ fn an_array_has_the_type_and_shape_of_its_value() {
         session.scan_numbers(&scan, &to_npy(&path)).unwrap();
         read_npy(&path)
     };
-    let header = |descr: &str, shape: &str| format!("{{'descr': '{descr}', 'fortran_order': False, 'shape': {shape}, }}");
+    let header =
+        |descr: &str, shape: &str| format!("{{'descr': '{descr}', 'fortran_order': False, 'shape': {shape}, }}");
     assert_eq!(export(Scan::new("corners")), (header("<i2", "(4,)"), vec![9, 0, 8, 0, 7, 0, 6, 0]));
     assert_eq!(export(Scan::new("sieve[i]").over("i in 69..71")), (header("|b1", "(2,)"), vec![1, 0]));
     assert_eq!(export(Scan::new("corners").over("i in 0..3")).0, header("<i2", "(3, 4)"));
@@ -85,7 +86,9 @@ cube = numpy.load(sys.argv[1])
 assert cube.dtype == numpy.int32 and cube.shape == (8, 6, 7), (cube.dtype, cube.shape)
 assert (cube == 999 + numpy.arange(cube.size).reshape(cube.shape)).all() and cube[5, 3, 4] == 1234";
     for (stop, accessor) in [("sycl_first/kernel", "anAccessor"), ("sycl_first/host", "onHost")] {
-        tools::run(common::offsight().args(["table", accessor, "--core"]).arg(common::recorded(stop)).arg("--npy").arg(&path));
+        tools::run(
+            common::offsight().args(["table", accessor, "--core"]).arg(common::recorded(stop)).arg("--npy").arg(&path),
+        );
         tools::run(Command::new("python3").args(["-c", script]).arg(&path));
     }
 }

@@ -105,7 +105,8 @@ fn statistics_set_nans_and_infinities_apart() {
 fn statistics_are_exact_for_wide_integers_and_do_not_overflow() {
     let (mut session, mut exports) = (open("tour/main"), ScanExports::default());
     exports.histogram = true;
-    let mut statistics = |text| session.scan_numbers(&Scan::new(text).over("i in 0..3"), &exports).unwrap().statistics.unwrap();
+    let mut statistics =
+        |text| session.scan_numbers(&Scan::new(text).over("i in 0..3"), &exports).unwrap().statistics.unwrap();
     let wide = statistics("~0UL - i");
     assert_eq!(wide.minimum.unwrap().value, "18446744073709551613");
     assert_eq!(wide.histogram.iter().map(|bin| bin.count).collect::<Vec<_>>(), [1, 1, 1]);

@@ -12,20 +12,34 @@ use crate::{common, index, matches, read_npy, to_npy};
 
 const OPERATORS: [&str; 16] = ["+", "-", "*", "/", "+", "-", "*", "<", "<=", ">", ">=", "==", "!=", "&&", "||", ","];
 const INTEGER_OPERATORS: [&str; 6] = ["%", "&", "|", "^", "<<", ">>"];
-const TYPES: [&str; 10] =
-    ["bool", "signed char", "unsigned short", "int", "unsigned", "long", "unsigned long", "float", "double", "__int128"];
+const TYPES: [&str; 10] = [
+    "bool",
+    "signed char",
+    "unsigned short",
+    "int",
+    "unsigned",
+    "long",
+    "unsigned long",
+    "float",
+    "double",
+    "__int128",
+];
 const INTEGERS: [&str; 4] = ["int", "unsigned", "long", "unsigned long"];
 const LEAVES: [&str; 14] =
     ["$i", "$j", "$i", "$j", "$j", "0", "1", "3", "-2", "7u", "2147483640", "0.5f", "1e18", "9223372036854775800L"];
-const FUNCTIONS: [&str; 7] = ["-#", "!#", "std::sqrt(#)", "std::fabs(#)", "std::isnan(#)", "std::floor(#)", "std::max<long>(#, 2)"];
+const FUNCTIONS: [&str; 7] =
+    ["-#", "!#", "std::sqrt(#)", "std::fabs(#)", "std::isnan(#)", "std::floor(#)", "std::max<long>(#, 2)"];
 
 /// In each form, `#` stands for an operand.
 fn expressions(forms: &'static [&'static str]) -> impl Strategy<Value = String> {
-    let fill = |form: &str, operands: [String; 3]| operands.iter().fold(form.to_string(), |text, operand| text.replacen('#', operand, 1));
+    let fill = |form: &str, operands: [String; 3]| {
+        operands.iter().fold(form.to_string(), |text, operand| text.replacen('#', operand, 1))
+    };
     let index = || select(&["$i", "$j", "$j", "($j - 1)", "(2 - $j)", "($i + $j * 2)", "1"][..]).prop_map(String::from);
     let leaf = prop_oneof![
         select(&LEAVES[..]).prop_map(|leaf| format!("({leaf})")),
-        (select(forms), [index(), index(), index()]).prop_map(move |(form, operands)| format!("({})", fill(form, operands))),
+        (select(forms), [index(), index(), index()])
+            .prop_map(move |(form, operands)| format!("({})", fill(form, operands))),
     ];
     leaf.prop_recursive(3, 10, 2, move |inner| {
         let any = || inner.clone();
@@ -44,7 +58,8 @@ fn expressions(forms: &'static [&'static str]) -> impl Strategy<Value = String> 
 
 /// Short rows share a batch and long ones do not, so both are drawn.
 fn ranges() -> impl Strategy<Value = [Range<i64>; 2]> {
-    let range = |starts: Range<i64>, lengths: Range<i64>| (starts, lengths).prop_map(|(start, length)| start..start + length);
+    let range =
+        |starts: Range<i64>, lengths: Range<i64>| (starts, lengths).prop_map(|(start, length)| start..start + length);
     prop_oneof![[range(-1..2, 1..6), range(-1..2, 1..7)], [range(0..2, 1..3), range(-3..3, 48..56)]]
 }
 
@@ -62,7 +77,8 @@ fn check(session: &mut Session, text: &str, [outer, inner]: [Range<i64>; 2]) {
                 values.push((place, answer.scalar.unwrap().parse::<f64>().unwrap()));
             }
             Err(refusal) => {
-                match refusals.iter_mut().find(|(.., known)| (known.code, &known.span) == (refusal.code, &refusal.span)) {
+                match refusals.iter_mut().find(|(.., known)| (known.code, &known.span) == (refusal.code, &refusal.span))
+                {
                     Some((count, ..)) => *count += 1,
                     None => refusals.push((1, place, *refusal)),
                 }
@@ -75,12 +91,18 @@ fn check(session: &mut Session, text: &str, [outer, inner]: [Range<i64>; 2]) {
     let (found, report) = matches(session, &scan);
     let holding = values.iter().filter(|(_, value)| *value != 0.0).map(|(place, _)| place.clone());
     assert_eq!(found, holding.collect::<Vec<_>>());
-    let brief = |count: u64, first, refusal: &Diagnostic| (count, first, refusal.code, refusal.message.clone(), refusal.span.end);
-    let failures = report.failures.iter().map(|failure| brief(failure.count, index(&failure.first), &failure.diagnostic));
+    let brief = |count: u64, first, refusal: &Diagnostic| {
+        (count, first, refusal.code, refusal.message.clone(), refusal.span.end)
+    };
+    let failures =
+        report.failures.iter().map(|failure| brief(failure.count, index(&failure.first), &failure.diagnostic));
     let expected = refusals.iter().map(|(count, first, refusal)| brief(*count, first.clone(), refusal));
     assert_eq!(failures.collect::<Vec<_>>(), expected.collect::<Vec<_>>());
     let has_overflow = |code: &str| code == "signed-overflow";
-    assert_eq!(report.notes.iter().any(|note| has_overflow(note.code)), notes.iter().any(|(code, _)| has_overflow(code)));
+    assert_eq!(
+        report.notes.iter().any(|note| has_overflow(note.code)),
+        notes.iter().any(|(code, _)| has_overflow(code))
+    );
 
     if values.is_empty() {
         return;
@@ -103,9 +125,16 @@ fn check(session: &mut Session, text: &str, [outer, inner]: [Range<i64>; 2]) {
 
 /// `OFFSIGHT_SCAN_CASES` asks for a longer run.
 fn agree(stop: &str, forms: &'static [&'static str]) {
-    let session = RefCell::new(common::open_with(stop, |options| (options.no_calls, options.no_compile) = (true, true)));
+    let session =
+        RefCell::new(common::open_with(stop, |options| (options.no_calls, options.no_compile) = (true, true)));
     let cases = std::env::var("OFFSIGHT_SCAN_CASES").map_or(40, |cases| cases.parse().unwrap());
-    let config = Config { cases, rng_seed: RngSeed::Fixed(9), failure_persistence: None, max_shrink_iters: 200, ..Config::default() };
+    let config = Config {
+        cases,
+        rng_seed: RngSeed::Fixed(9),
+        failure_persistence: None,
+        max_shrink_iters: 200,
+        ..Config::default()
+    };
     let outcome = TestRunner::new(config).run(&(expressions(forms), ranges()), |(text, ranges)| {
         check(&mut session.borrow_mut(), &text, ranges);
         Ok(())
@@ -116,10 +145,26 @@ fn agree(stop: &str, forms: &'static [&'static str]) {
 #[test]
 fn arrays_pointers_and_enums_agree() {
     let forms = &[
-        "row[#]", "grid[#][#]", "cursor[#]", "null[#]", "text[#]", "table[#]", "points[#].y", "(points + #)->x",
-        "((bool *)row)[#]", "((float *)grid)[#]", "((unsigned char *)table)[400 - #]", "cursor[# * 100000]",
-        "(# ? points[#] : segment.to).y", "Point{int(#), 4}.x", "Point(points[#]).y", "\"abcdefgh\"[#]",
-        "((Flags *)table)[#].negative", "Colour(#) - 2", "&row[#] - cursor", "(# ? &head : nullptr)->next->value",
+        "row[#]",
+        "grid[#][#]",
+        "cursor[#]",
+        "null[#]",
+        "text[#]",
+        "table[#]",
+        "points[#].y",
+        "(points + #)->x",
+        "((bool *)row)[#]",
+        "((float *)grid)[#]",
+        "((unsigned char *)table)[400 - #]",
+        "cursor[# * 100000]",
+        "(# ? points[#] : segment.to).y",
+        "Point{int(#), 4}.x",
+        "Point(points[#]).y",
+        "\"abcdefgh\"[#]",
+        "((Flags *)table)[#].negative",
+        "Colour(#) - 2",
+        "&row[#] - cursor",
+        "(# ? &head : nullptr)->next->value",
     ];
     agree("cpp_language/objects", forms);
 }
@@ -127,20 +172,37 @@ fn arrays_pointers_and_enums_agree() {
 #[test]
 fn containers_agree() {
     let forms = &[
-        "primes[#]", "rows[#][#]", "rows.at(#).size()", "parts[#].mass", "parts[#].holes[#]", "sieve[#] == true",
-        "corners[#]", "window[#]", "queue[#]", "queue[# * 29]", "lengthy[#]", "squares.count(#)", "squares.at(#)",
-        "*(primes.begin() + #)", "squares.at(3) + #", "squares.at(4) + #", "mask.test(#)",
+        "primes[#]",
+        "rows[#][#]",
+        "rows.at(#).size()",
+        "parts[#].mass",
+        "parts[#].holes[#]",
+        "sieve[#] == true",
+        "corners[#]",
+        "window[#]",
+        "queue[#]",
+        "queue[# * 29]",
+        "lengthy[#]",
+        "squares.count(#)",
+        "squares.at(#)",
+        "*(primes.begin() + #)",
+        "squares.at(3) + #",
+        "squares.at(4) + #",
+        "mask.test(#)",
     ];
     agree("std_containers/main", forms);
 }
 
 #[test]
 fn accessors_agree() {
-    let forms = &["anAccessor[#][#][#]", "anAccessor[sycl::id<3>(#, #, #)]", "out[#]", "(index + #)[0]", "workItemId[#]"];
+    let forms =
+        &["anAccessor[#][#][#]", "anAccessor[sycl::id<3>(#, #, #)]", "out[#]", "(index + #)[0]", "workItemId[#]"];
     agree("sycl_first/kernel", forms);
 }
 
 #[test]
 fn variables_in_registers_agree() {
-    agree("cpp_optimised/registers", &["FORMS"]);
+    let forms =
+        &["items[#]", "count * #", "gain + #", "(# ? range : Range{1, 2}).last", "((int *)&range)[#]", "bits.high"];
+    agree("cpp_optimised/registers", forms);
 }

@@ -318,6 +318,7 @@ impl Compiler<'_, '_> {
                 let operands = values.into_iter().map(|value| self.column(value, repr)).collect();
                 self.produce(*ty, |to| Op::Math { to, name: name.clone(), ty: *ty, operands })
             }
+            Step::Remarked { body, notes, .. } if notes.is_empty() => self.value(body),
             Step::Retyped(operand, _) | Step::Modelled(_, operand) => self.value(operand),
             _ => self.defer(),
         }

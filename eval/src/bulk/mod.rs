@@ -17,4 +17,4 @@ mod temporary;
 
 pub use findings::{Findings, Shown, Wanted};
 pub use ordered::{Pace, Serve, in_order};
-pub use sweep::{Block, Question, Sweep};
+pub use sweep::{Question, Sweep, Tile};

@@ -28,7 +28,7 @@ pub struct Question {
 }
 
 /// Some of the places in a product of ranges, which count from 0 with the last axis running fastest.
-pub struct Block {
+pub struct Tile {
     pub ranges: Arc<[Range<i64>]>,
     pub places: Range<u64>,
 }
@@ -92,7 +92,7 @@ fn length(range: &Range<i64>) -> u64 {
     range.end.abs_diff(range.start)
 }
 
-impl Block {
+impl Tile {
     /// The index of a place in a product of ranges, none of which is empty.
     pub fn index_of(ranges: &[Range<i64>], mut place: u64, index: &mut Vec<i64>) {
         index.resize(ranges.len(), 0);
@@ -121,13 +121,13 @@ impl<'a> Sweep<'a> {
     }
 
     /// Fails only if the work is cancelled.
-    pub fn run(&mut self, blocks: &[Block]) -> Outcome<Findings> {
+    pub fn run(&mut self, tiles: &[Tile]) -> Outcome<Findings> {
         let (mut findings, mut explained, mut index) = (Findings::new(self.wanted), FxHashMap::default(), Vec::new());
-        for Block { ranges, places } in blocks {
+        for Tile { ranges, places } in tiles {
             let mut place = places.start;
             while place < places.end {
                 self.evaluator.process.proceed()?;
-                Block::index_of(ranges, place, &mut index);
+                Tile::index_of(ranges, place, &mut index);
                 place += self.set_indices(ranges, &index, (places.end - place).min(BATCH as u64));
                 self.machine.run(&self.program);
                 if self.machine.has_causes {

@@ -50,7 +50,7 @@ impl Region {
                 None => format!("thread {numbers}"),
             },
             (ScanKind::Lanes, [grid, bz, by, bx, z, y, x]) => {
-                let grid = if grid == "0" { String::new() } else { format!("grid {grid} ") };
+                let grid = if grid == "1" { String::new() } else { format!("grid {grid} ") };
                 format!("{grid}block ({bx},{by},{bz}) thread ({x},{y},{z})")
             }
             (_, []) => "[]".to_string(),

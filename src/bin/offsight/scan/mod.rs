@@ -203,7 +203,7 @@ impl Request {
     }
 
     fn matches(&self, session: &mut Session, scan: &Scan, out: &mut dyn Write) -> Scanned {
-        let (thread, mut written, mut folder, mut flushed) = (session.thread(), Ok(()), None, Instant::now());
+        let (thread, mut written, mut folder, mut flushed) = (text::thread(session), Ok(()), None, Instant::now());
         let scanned = session.scan_matches(scan, |domain, runs| {
             let mut write = || {
                 if self.common.json {
@@ -211,7 +211,7 @@ impl Request {
                     return out.flush();
                 }
                 if folder.is_none() {
-                    text::heading(out, domain, thread)?;
+                    text::heading(out, domain, &thread)?;
                 }
                 let folder = folder.get_or_insert_with(|| fold::Folder::new(domain));
                 runs.iter().try_for_each(|run| folder.add(out, run))?;
@@ -231,14 +231,14 @@ impl Request {
 
     fn values(&self, session: &mut Session, mut scan: Scan, out: &mut dyn Write) -> Scanned {
         scan.limit = scan.limit.or((!self.common.json).then_some(SHOWN));
-        let (thread, mut written, mut grid) = (session.thread(), Ok(()), None);
+        let (thread, mut written, mut grid) = (text::thread(session), Ok(()), None);
         let scanned = session.scan_values(&scan, |domain, cell| {
             let write = || {
                 if self.common.json {
                     return json::write(out, &json::cell(&cell));
                 }
                 if grid.is_none() {
-                    text::heading(out, domain, thread)?;
+                    text::heading(out, domain, &thread)?;
                 }
                 grid.get_or_insert_with(|| grid::Grid::new(domain)).add(out, cell)
             };
@@ -257,7 +257,7 @@ impl Request {
         match &scanned {
             Ok(report) if self.common.json => json::write(out, &json::report(report))?,
             Ok(report) => {
-                text::heading(out, &report.domain, session.thread())?;
+                text::heading(out, &report.domain, &text::thread(session))?;
                 text::values(out, report)?;
                 report
                     .statistics

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use anstream::{AutoStream, ColorChoice};
-use offsight::{ScanDomain, ScanKind, ScanPlace, ScanReport, ScanStatistics, escape};
+use offsight::{ScanDomain, ScanKind, ScanPlace, ScanReport, ScanStatistics, Session, escape};
 
 use super::fold::Region;
 
@@ -30,11 +30,16 @@ fn places(count: u64, domain: &ScanDomain) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
+/// The session's lane or thread.
+pub fn thread(session: &Session) -> Option<String> {
+    session.lane().map(|lane| lane.to_string()).or_else(|| Some(format!("thread {}", session.thread()?)))
+}
+
 /// Names the frame, unless each thread has its own.
-pub fn heading(out: &mut dyn Write, domain: &ScanDomain, thread: Option<usize>) -> io::Result<()> {
+pub fn heading(out: &mut dyn Write, domain: &ScanDomain, thread: &Option<String>) -> io::Result<()> {
     match (&domain.frame, thread) {
-        (Some(frame), Some(thread)) => writeln!(out, "thread {thread}, frame {}: {frame}", frame.number),
-        (Some(frame), None) => writeln!(out, "no process: {frame}"),
+        (Some(frame), Some(thread)) => writeln!(out, "{thread}, frame {}: {frame}", frame.number),
+        (Some(frame), None) => writeln!(out, "no thread: {frame}"),
         (None, _) => Ok(()),
     }
 }
