@@ -98,7 +98,7 @@ impl<'db> Nesting<'db> {
                 _ => None,
             };
             let Some(level) = level else { break };
-            is_complex = ty.class().is_some_and(|class| class.name(db).starts_with("complex<"));
+            is_complex = ty.class().is_some_and(|class| offsight_image::base_name(class.name(db)) == "complex");
             ty = level.element();
             levels.push(level);
         }
