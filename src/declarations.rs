@@ -38,12 +38,8 @@ fn declaration(die: &Die<'_>) -> Option<Declaration> {
 impl Session {
     /// Lets an editor tell which variable a name in the source means.
     pub fn declarations(&self) -> Declarations {
+        let Some(function) = self.frame.blocks().into_iter().next() else { return Declarations::default() };
         let locals = self.frame.scope(&self.db).locals(&self.db);
-        let mut around = std::iter::successors(locals.first().map(|local| local.entry.die(&self.db)), Die::parent);
-        let Some(function) = around.find(|die| matches!(die.tag(), DW_TAG_subprogram | DW_TAG_inlined_subroutine))
-        else {
-            return Declarations::default();
-        };
         let in_scope: Vec<_> = locals.iter().filter_map(|local| declaration(&local.entry.die(&self.db))).collect();
         let mut elsewhere = Vec::new();
         // What was optimised away is only in the abstract origin.

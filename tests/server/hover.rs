@@ -133,6 +133,7 @@ fn a_file_that_is_not_the_compiled_one_shows_nothing() {
 const HARD_CASES: &str = r#"#include <initializer_list>
 #include "stop.h"
 #define COUNT_TO(name, limit) for (int name = 0; name < limit; ++name)
+#define LAMBDA [=]
 #define HIDE int size = 70;
 int size = 1, total = 2;
 namespace other { int total = 3; }
@@ -147,10 +148,11 @@ struct Owner {
         { HIDE total += size - 70; }
         { using other::total; total *= 1; }
         auto later = [copied] { return copied + 0; };
-        auto now = [=, this](int k) mutable {
+        auto unused = LAMBDA(int) { return copied + 1; };
+        auto now = [=, this, twice = 2 * i](int k) mutable {
             copied = 11;
             STOP(here);
-            return copied + k + size;
+            return copied + k + size + twice;
         };
         now(12);
         total = pairs[i].size + size + copied + later() + !row;
@@ -177,6 +179,8 @@ fn macros_captures_and_imports_do_not_mislead_with_either_compiler() {
             ("size + ^copied", "copied = 9"),
             ("return ^copied + k", "copied = 11"),
             ("copied + ^k", "k = 12"),
+            ("size + ^twice", "twice = 2"),
+            ("return ^copied + 1", ""),
             ("k + ^size", "size = 13"),
             ("return ^copied + 0", ""),
             ("pairs[^i].first", ""),

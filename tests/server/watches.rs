@@ -105,5 +105,6 @@ fn a_compiler_starts_only_when_it_is_asked_for() {
     in_line(&mut client, "textDocument/inlayHint", 0);
     let command = in_line(&mut client, "textDocument/codeAction", 0)[0]["command"].take();
     assert!(!trace.exists());
-    assert_eq!(command["command"], "offsight.compile");
+    client.ask("workspace/executeCommand", command);
+    assert!(trace.exists());
 }

@@ -1,4 +1,4 @@
-//! The target, thread and frame that a request names.
+//! The target, the thread or lane, and the frame that a request names.
 
 use offsight::{Error, Session};
 use serde::Deserialize;
@@ -10,10 +10,19 @@ enum Frame {
     Function(String),
 }
 
+#[derive(Clone, Copy, Deserialize)]
+#[serde(untagged, expecting = "`thread` must be a number from 1, or on a GPU three numbers")]
+enum Thread {
+    Number(usize),
+    Lane([u32; 3]),
+}
+
 #[derive(Clone, Default, Deserialize)]
 pub struct Place {
     pub target: Option<u32>,
-    thread: Option<usize>,
+    grid: Option<usize>,
+    block: Option<[u32; 3]>,
+    thread: Option<Thread>,
     frame: Option<Frame>,
     /// `FILE:LINE`, for an executable alone.
     at: Option<String>,
@@ -30,24 +39,39 @@ fn select_line(session: &mut Session, at: &str) -> Result<(), Error> {
 }
 
 impl Place {
+    fn names_lane(&self) -> bool {
+        self.grid.is_some() || self.block.is_some() || matches!(self.thread, Some(Thread::Lane(_)))
+    }
+
+    fn keeps_thread(&self) -> bool {
+        self.thread.is_none() && self.at.is_none() && !self.names_lane()
+    }
+
     /// After an error, the session may have gone a part of the way.
     pub fn select(&self, session: &mut Session) -> Result<(), Error> {
         if let Some(at) = &self.at {
             select_line(session, at)?;
         }
-        if let Some(thread) = self.thread {
-            session.select_thread(thread)?;
-        }
-        match &self.frame {
-            Some(Frame::Number(number)) => session.select_frame(*number),
-            Some(Frame::Function(name)) => crate::place::select_frame(session, name),
-            None => Ok(()),
-        }
+        let coordinates = |[x, y, z]: [u32; 3]| format!("{x},{y},{z}");
+        let thread = match self.thread {
+            // On the command line a lone number on a GPU is `threadIdx.x`. Here it is always the thread's number.
+            Some(Thread::Number(_)) if self.names_lane() => {
+                return Err(Error::new("a thread in a block has three numbers", "write `thread` as [5, 2, 0]"));
+            }
+            Some(Thread::Number(number)) => session.select_thread(number).map(|()| None)?,
+            Some(Thread::Lane(lane)) => Some(coordinates(lane)),
+            None => None,
+        };
+        let frame = self.frame.as_ref().map(|frame| match frame {
+            Frame::Number(number) => number.to_string(),
+            Frame::Function(name) => name.clone(),
+        });
+        crate::place::Place { grid: self.grid, block: self.block.map(coordinates), thread, frame }.select(session)
     }
 
     /// Does some work there, and goes back.
     pub fn visit<T>(&self, session: &mut Session, work: impl FnOnce(&mut Session) -> T) -> Result<T, Error> {
-        if let Place { thread: None, frame: None, at: None, .. } = self {
+        if self.keeps_thread() && self.frame.is_none() {
             return Ok(work(session));
         }
         let home = session.place();
@@ -55,11 +79,15 @@ impl Place {
         session.go_to(&home).and(outcome)
     }
 
+    /// Fills in the coordinates that were left to the lane before.
+    pub fn spell_out_lane(&mut self, session: &Session) {
+        if let Some(lane) = session.lane().filter(|_| !self.keeps_thread()) {
+            (self.grid, self.block, self.thread) = (Some(lane.grid), Some(lane.block), Some(Thread::Lane(lane.thread)));
+        }
+    }
+
     /// Becomes the place that is reached by selecting this one and then `next`.
     pub fn follow_with(&mut self, next: Place) {
-        match next {
-            Place { thread: None, at: None, frame, .. } => self.frame = frame.or(self.frame.take()),
-            next => *self = next,
-        }
+        if next.keeps_thread() { self.frame = next.frame.or(self.frame.take()) } else { *self = next }
     }
 }

@@ -47,7 +47,12 @@ pub struct Frames {
 }
 
 fn current(session: &Session) -> Value {
-    json!({ "thread": session.thread(), "frame": json::frame(&session.frame(), None) })
+    let mut place = json!({ "thread": session.thread(), "frame": json::frame(&session.frame(), None) });
+    if session.is_gpu() {
+        let lane = session.lane().map(|lane| json!({ "grid": lane.grid, "block": lane.block, "thread": lane.thread }));
+        place["lane"] = json!(lane);
+    }
+    place
 }
 
 pub fn open(server: &mut Server, Open { settings, mut place }: Open) -> Reply {
@@ -59,10 +64,11 @@ pub fn open(server: &mut Server, Open { settings, mut place }: Open) -> Reply {
     Ok(opened)
 }
 
-pub fn select(server: &mut Server, place: Place) -> Reply {
+pub fn select(server: &mut Server, mut place: Place) -> Reply {
     let session = server.targets.session(place.target)?;
     let home = session.place();
     place.select(session).or_else(|error| session.go_to(&home).and(Err(error)))?;
+    place.spell_out_lane(session);
     let selected = current(session);
     server.targets.moved(place).map(|()| selected)
 }

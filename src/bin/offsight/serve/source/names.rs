@@ -191,6 +191,7 @@ mod tests {
             ("void f(int x) { g([x](V<A, B> &x) { x; }, [x = 1] { x; }, x); }", "0022440"),
             ("void f() { { auto &[a, x] = p; x; } { int a = g(1, 2), *x; x; } { enum { x }; x; } }", "002244"),
             ("void f() { y = a * x; g(a & x, b, x); if (a && x) s >> x; return a < b && c > x; }", "------"),
+            ("namespace n VISIBLE(default) { void f(T &&x) { g(1, LAMBDA(T &x) { x; }, x); } }", "0110"),
             ("struct S { S(int x) : a{x}, b(x) { x; } void g() { x; } };", "0000-"),
         ] {
             assert_eq!(declarations(source), expected, "{source}");

@@ -69,6 +69,8 @@ pub struct Outline<'a> {
 struct Heading {
     start: usize,
     angles: usize,
+    is_namespace: bool,
+    /// What `class`, `struct`, `enum` or `union` announces, unless a function's signature follows.
     keyword: Option<Braces>,
     has_parameters: bool,
     has_initialisers: bool,
@@ -164,9 +166,20 @@ impl<'a> Outline<'a> {
         None
     }
 
+    /// The `{` of a lambda whose captures are in a macro, as in `for_each(n, KOKKOS_LAMBDA(int i) { … })`.
+    fn macro_lambda_body(&self, index: usize) -> Option<usize> {
+        let is_argument = self.parents[index].is_some_and(|open| self.text(open) == "(");
+        let is_operand =
+            matches!(self.before(index), "=" | "return") || is_argument && matches!(self.before(index), "(" | ",");
+        let next = self.after(index + 1);
+        let open = next + usize::from(self.text(next) == "mutable");
+        (is_operand && self.is_name(index) && self.text(index + 1) == "(" && self.text(open) == "{").then_some(open)
+    }
+
     fn find_lambdas(&mut self) {
         for index in 0..self.tokens.len() {
-            if let Some(open) = self.lambda_body(index).filter(|open| self.braces[*open].is_none()) {
+            let body = self.lambda_body(index).or_else(|| self.macro_lambda_body(index));
+            if let Some(open) = body.filter(|open| self.braces[*open].is_none()) {
                 self.braces[open] = Some(Braces::Code);
                 let (start, close) = (self.partners[index], self.partners[open]);
                 self.functions.push(Function { start, open, close, is_lambda: true });
@@ -184,9 +197,10 @@ impl<'a> Outline<'a> {
                 "<" if self.before(index) == "template" || heading.angles > 0 => heading.angles += 1,
                 ">" if heading.angles > 0 => heading.angles -= 1,
                 _ if heading.angles > 0 => {}
-                "namespace" | "class" | "struct" => heading.keyword = heading.keyword.or(Some(Braces::Members)),
+                "namespace" => heading.is_namespace = true,
+                "class" | "struct" => heading.keyword = heading.keyword.or(Some(Braces::Members)),
                 "enum" | "union" => heading.keyword = heading.keyword.or(Some(Braces::OpenMembers)),
-                "\"C\"" | "\"C++\"" if self.text(next) == "{" => heading.keyword = Some(Braces::Members),
+                "\"C\"" | "\"C++\"" if self.text(next) == "{" => heading.is_namespace = true,
                 "(" => heading.has_parameters = true,
                 ":" if matches!(self.before(index), "public" | "protected" | "private") => is_over = true,
                 ":" => heading.has_initialisers = heading.has_parameters,
@@ -194,7 +208,8 @@ impl<'a> Outline<'a> {
                     let last = self.before(index);
                     let ends_signature = matches!(last, ")" | "const" | "noexcept" | "override" | "=");
                     let is_initialiser = heading.has_initialisers && !matches!(last, ")" | "}" | "...");
-                    inner = heading.keyword.filter(|_| !ends_signature).unwrap_or(Braces::Code);
+                    let keyword = heading.keyword.filter(|_| !ends_signature);
+                    inner = if heading.is_namespace { Braces::Members } else { keyword.unwrap_or(Braces::Code) };
                     self.braces[index] = Some(inner);
                     is_over = inner != Braces::Code || !is_initialiser;
                     if holds_members && inner == Braces::Code && heading.has_parameters && !is_initialiser {

@@ -87,9 +87,8 @@ impl<'a> Source<'a> {
         let fits = |function: &&Function| {
             let first = if function.is_lambda { self.outline.partners[function.start] } else { function.start };
             let heading = self.line(first)..=self.line(function.open);
-            let has_operator = || (first..function.open).any(|at| self.outline.text(at) == "operator");
             (*heading.start()..=self.line(function.close)).contains(&line)
-                && if function.is_lambda { is_call_operator } else { !is_call_operator || has_operator() }
+                && (is_call_operator || !function.is_lambda)
                 // g++ gives a lambda no line.
                 && declarations.function_line.map_or(function.is_lambda, |line| heading.contains(&line))
         };
@@ -98,7 +97,8 @@ impl<'a> Source<'a> {
         // On the first or the last line of a lambda, the frame could as well be that of the lambda around it.
         let is_inside = self.line(innermost.open) < line && line < self.line(innermost.close);
         let function = (fitting.len() == 1 || is_inside).then_some(innermost)?;
-        let stop = self.first_token_from(line).clamp(function.open, function.close);
+        let mut rest = self.first_token_from(line).max(function.open)..function.close;
+        let stop = rest.find(|at| self.outline.function_at(*at) == Some(function)).unwrap_or(function.close);
         Some(Stopped { source: self, function, frame, declarations, stop })
     }
 }
@@ -135,6 +135,15 @@ impl Stopped<'_> {
         declared > self.function.open && self.source.line(end) >= self.source.line(self.stop)
     }
 
+    /// g++ describes a lambda's captures as its locals too, and gives a line to one such as `[twice = 2 * n]`.
+    fn is_declared_inside(&self, variable: &Declaration, name: &str) -> bool {
+        let outline = &self.source.outline;
+        let mut captures = outline.partners[self.function.start]..self.function.start;
+        let is_capture =
+            |at| outline.text(at) == name && outline.declares(at) && variable.line == Some(self.source.line(at));
+        variable.name == name && variable.line.is_some() && !captures.any(is_capture)
+    }
+
     /// The innermost declaration of a name that a token sees, by the source and by the debug info.
     fn declaration_seen(&self, name: &str, from: usize) -> Option<usize> {
         let outline = &self.source.outline;
@@ -142,7 +151,7 @@ impl Stopped<'_> {
         let written = (outermost.unwrap_or(&self.function).start..=from)
             .filter(|at| outline.text(*at) == name && outline.declares(*at));
         let Declarations { in_scope, elsewhere, .. } = &self.declarations;
-        let described = in_scope.iter().chain(elsewhere).filter(|variable| variable.name == name);
+        let described = in_scope.iter().chain(elsewhere).filter(|variable| self.is_declared_inside(variable, name));
         let described = described.flat_map(|variable| match self.token_of(variable) {
             Some(token) => vec![token],
             // Any name on its line may be the macro that declares it.
@@ -166,7 +175,7 @@ impl Stopped<'_> {
             return Some(Meaning::Local { index, declared, is_hidden });
         }
         let is_same_at_stop = declared == self.declaration_seen(name, self.stop)
-            && !locals.iter().any(|local| local.name == name && local.line.is_some())
+            && !locals.iter().any(|local| self.is_declared_inside(local, name))
             && outline.imports(token, name) == outline.imports(self.stop, name);
         (token > self.function.open && is_same_at_stop).then_some(Meaning::Outer)
     }
