@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use crate::{Outline, Routine};
 
@@ -35,6 +35,7 @@ const DEBUG_SCOPE: u32 = 23;
 const DEBUG_NO_SCOPE: u32 = 24;
 const DEBUG_INLINED_AT: u32 = 25;
 const DEBUG_SOURCE: u32 = 35;
+const DEBUG_FUNCTION_DEFINITION: u32 = 101;
 const DEBUG_LINE: u32 = 103;
 const DEBUG_NO_LINE: u32 = 104;
 
@@ -85,8 +86,11 @@ struct Module<'a> {
     texts: FxHashMap<u32, Arc<str>>,
     constants: FxHashMap<u32, u32>,
     entry_points: FxHashMap<u32, Arc<str>>,
-    debug_sets: FxHashSet<u32>,
+    /// Whether each gives numbers as ids of constants.
+    debug_sets: FxHashMap<u32, bool>,
     debug: FxHashMap<u32, (u32, &'a [u32])>,
+    /// Each function's `DebugFunction`, and whether that gives numbers as ids of constants.
+    described: FxHashMap<u32, (u32, bool)>,
 }
 
 impl<'a> Module<'a> {
@@ -97,13 +101,29 @@ impl<'a> Module<'a> {
             (OP_CONSTANT, [_, id, value, ..]) => _ = self.constants.insert(*id, *value),
             (OP_ENTRY_POINT, [_, id, rest @ ..]) => _ = self.entry_points.insert(*id, text(rest)),
             (OP_EXT_INST_IMPORT, [id, rest @ ..]) if text(rest).to_lowercase().contains(".debug") => {
-                self.debug_sets.insert(*id);
+                self.debug_sets.insert(*id, text(rest).starts_with("NonSemantic"));
             }
-            (OP_EXT_INST, [_, id, set, kind, rest @ ..]) if self.debug_sets.contains(set) => {
+            (OP_EXT_INST, [_, id, set, kind, rest @ ..]) if self.debug_sets.contains_key(set) => {
                 self.debug.insert(*id, (*kind, rest));
+                match (*kind, rest, self.debug_sets[set]) {
+                    (DEBUG_FUNCTION_DEFINITION, [entry, function], _) => {
+                        self.described.insert(*function, (*entry, true))
+                    }
+                    (DEBUG_FUNCTION, [_, _, _, _, _, _, _, _, _, function, ..], false) => {
+                        self.described.insert(*function, (*id, false))
+                    }
+                    _ => None,
+                };
             }
             _ => {}
         }
+    }
+
+    /// The source and line that declare a function.
+    fn declaration(&self, function: u32) -> Option<(u32, u32)> {
+        let (entry, is_constant) = *self.described.get(&function)?;
+        let (DEBUG_FUNCTION, [_, _, source, line, ..]) = *self.debug.get(&entry)? else { return None };
+        Some((*source, if is_constant { *self.constants.get(line)? } else { *line }))
     }
 
     /// The mangled name of the function around a scope, or else its plain one.
@@ -156,10 +176,9 @@ impl Reader {
             (OP_LABEL, _) => self.define(module),
             (OP_LINE, [file, line, ..]) => self.line = self.file(module, *file).zip(Some(*line)),
             (OP_NO_LINE, _) => self.line = None,
-            (OP_EXT_INST, [_, _, set, kind, rest @ ..]) if module.debug_sets.contains(set) => match (*kind, rest) {
+            (OP_EXT_INST, [_, _, set, kind, rest @ ..]) if module.debug_sets.contains_key(set) => match (*kind, rest) {
                 (DEBUG_LINE, [file, line, ..]) => {
                     self.line = self.file(module, *file).zip(module.constants.get(line).copied());
-                    self.note_first_line();
                 }
                 (DEBUG_NO_LINE, _) => self.line = None,
                 (DEBUG_SCOPE, [scope, inlined_at]) => self.routine = self.copy(module, *scope, *inlined_at, 0),
@@ -187,14 +206,9 @@ impl Reader {
         self.functions.insert(id, index);
         self.copies.clear();
         (self.function, self.routine) = (Some(index), Some(index));
-        self.note_first_line();
-    }
-
-    /// A function's own line may have nothing but debug instructions.
-    fn note_first_line(&mut self) {
-        let function = self.function.map(|index| &mut self.outline.routines[index]);
-        if let Some((function, line)) = function.filter(|function| function.lines.is_empty()).zip(self.line) {
-            function.add_line(line);
+        let declared = module.declaration(id).and_then(|(source, line)| Some((self.file(module, source)?, line)));
+        if let Some(line) = declared {
+            self.outline.routines[index].add_line(line);
         }
     }
 

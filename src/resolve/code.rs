@@ -307,11 +307,16 @@ fn names_of_inlined(call: &Die<'_>) -> Option<(String, String)> {
 
 /// The index of the function or inlined copy that a statement is in, among those at its address.
 fn owner(scopes: &[Die<'_>], statement: &offsight_image::Statement) -> Option<usize> {
-    // An empty statement shares its address with the next, which may be in a copy that it calls.
+    let innermost = scopes.len().checked_sub(1);
+    if !statement.code.is_empty() {
+        return innermost;
+    }
+    // An empty statement shares its address with the next, which may be in an inlined copy.
+    let caller = scopes.iter().skip(1).position(|copy| copy.called_at().as_ref() == Some(&statement.at));
     let declared = |(index, scope): (usize, &Die<'_>)| {
         let at = scope.declared_at().filter(|at| at.file == statement.at.file && at.line <= statement.at.line)?;
         Some((at.line, index))
     };
-    let nearest = scopes.iter().enumerate().filter(|_| statement.code.is_empty()).filter_map(declared).max();
-    nearest.map(|(_, index)| index).or(scopes.len().checked_sub(1))
+    let nearest = || scopes.iter().enumerate().filter_map(declared).max().map(|(_, index)| index);
+    caller.or_else(nearest).or(innermost)
 }
