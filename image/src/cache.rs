@@ -11,7 +11,7 @@ use crate::stored::{Layout, Stored};
 use crate::{Bytes, Elf};
 
 /// Raise this when anything that is stored changes its layout or its meaning.
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 const MAX_TOTAL_SIZE: u64 = 4 << 30;
 /// Room is made for this much more than one file needs, so that small files do not each cause a sweep.
 const SPARE_ROOM: u64 = 128 << 20;
@@ -76,7 +76,7 @@ impl Cache {
     /// A file whose blocks are written as they become known, by this process and others.
     pub fn open_to_fill(&self, name: &str, length: usize) -> Option<(File, Layout)> {
         let layout = Layout { identity: self.identity(name), length };
-        let existing = self.regular_file(name).and_then(|path| File::options().write(true).open(path).ok());
+        let existing = self.regular_file(name).and_then(|path| File::options().read(true).write(true).open(path).ok());
         let existing = existing.filter(|file| file.metadata().is_ok_and(|found| found.len() == layout.file_size()));
         Some((existing.or_else(|| self.create(name, layout, &[]))?, layout))
     }

@@ -12,7 +12,7 @@ use crate::{Bytes, DebugInfo};
 
 const NONE: u32 = u32::MAX;
 /// Deeper calls are cut off.
-const MAX_INLINE_DEPTH: usize = 1024;
+const MAX_INLINE_DEPTH: usize = 256;
 
 /// Code, and the part of another array that describes it.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -134,7 +134,7 @@ impl Builder {
     fn add_calls(&mut self, dwarf: &gimli::Dwarf<Reader>, unit: &Unit) {
         // For each open function or call: its depth, its index or `NONE` without code, and its own ranges.
         let mut open: Vec<(usize, u32, std::ops::Range<usize>)> = Vec::new();
-        let mut depth = 0;
+        let (mut depth, mut innermost) = (0, None);
         // Any number of entries may share one long list of ranges.
         let most_spans = (unit.raw.header.length_including_self() * 16).max(1 << 20);
         for (offset, shape) in Walk::new(&unit.raw) {
@@ -151,9 +151,12 @@ impl Builder {
                     self.functions.push(Extent { start, end: start + u64::from(span.size), first, after });
                 }
                 open.push((depth, call.unwrap_or(NONE), listed..self.functions.len()));
+                innermost = Some(depth);
             }
             depth += usize::from(shape.has_children);
-            while let Some((.., own)) = open.pop_if(|(outside, ..)| *outside >= depth) {
+            while innermost >= Some(depth) {
+                let Some((.., own)) = open.pop() else { break };
+                innermost = open.last().map(|(outside, ..)| *outside);
                 self.functions[own].iter_mut().for_each(|function| function.after = self.spans.len() as u32);
             }
         }
@@ -215,7 +218,8 @@ impl CodeMap {
         let rest = &mut data.unbound();
         let (functions, spans, calls, sequences, rows) =
             (take(rest)?, take(rest)?, take(rest)?, take(rest)?, take(rest)?);
-        let files = std::iter::from_fn(|| take(rest)).map(|path| String::from_utf8_lossy(path).into()).collect();
+        let files =
+            std::iter::from_fn(|| take(rest)).map(|path| str::from_utf8(path).unwrap_or_default().into()).collect();
         Some(CodeMap { functions, spans, calls, sequences, rows, files, data })
     }
 

@@ -120,7 +120,7 @@ impl<'a> Die<'a> {
     }
 
     pub fn string(&self, name: DwAt) -> Option<&'a str> {
-        str::from_utf8(self.dwarf()?.attr_string(&self.unit.raw, self.value(name)?).ok()?.slice()).ok()
+        crate::names::text(self.dwarf()?, self.unit, self.value(name)?)
     }
 
     pub fn address(&self, name: DwAt) -> Option<u64> {

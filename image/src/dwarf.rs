@@ -11,7 +11,7 @@ use crate::index::Index;
 use crate::inflate::Source;
 use crate::ranges::{UnitRanges, holding};
 use crate::unit::Unit;
-use crate::{DebugSearch, Die, DieId, Elf, Task, UnitId};
+use crate::{Bytes, DebugSearch, Die, DieId, Elf, Task, UnitId};
 
 /// Borrows from the bytes that the same [`DwarfFile`] or [`Package`] holds.
 pub(crate) type Reader = gimli::EndianSlice<'static, LittleEndian>;
@@ -49,6 +49,8 @@ pub struct DebugInfo {
     /// Of the main file and the shared one, where they are large.
     sources: [Option<Arc<Source>>; 2],
     package: OnceLock<Option<Package>>,
+    /// Empty in a small file, which is read about as fast without it.
+    pub(crate) gdb_index: Bytes,
     pub(crate) ranges: UnitRanges,
     pub(crate) index: Index,
     missing: Mutex<Vec<PathBuf>>,
@@ -90,8 +92,20 @@ impl DebugInfo {
             DwarfFile::new(sections.dwarf(), Some(sections))
         });
         let main = DwarfFile::new(dwarf, Some(sections));
+        let gdb_index = sources[0].as_ref().and_then(|_| elf.contents(".gdb_index").ok()).unwrap_or(Bytes::EMPTY);
         let (package, ranges, index, missing) = Default::default();
-        Ok(DebugInfo { binary: binary.into(), search, main, shared, sources, package, ranges, index, missing })
+        Ok(DebugInfo {
+            binary: binary.into(),
+            search,
+            main,
+            shared,
+            sources,
+            package,
+            gdb_index,
+            ranges,
+            index,
+            missing,
+        })
     }
 
     /// The `.dwo` files that were needed so far and not found, or that belong to another build.

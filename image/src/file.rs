@@ -13,7 +13,7 @@ use crate::unit::Unit;
 use crate::{Bytes, Elf, parallel};
 
 /// The largest come first, so that threads finish together.
-const SECTIONS: [SectionId; 17] = [
+const SECTIONS: [SectionId; 18] = [
     SectionId::DebugInfo,
     SectionId::DebugStr,
     SectionId::DebugLine,
@@ -31,10 +31,12 @@ const SECTIONS: [SectionId; 17] = [
     SectionId::DebugTuIndex,
     SectionId::DebugMacro,
     SectionId::DebugMacinfo,
+    SectionId::DebugNames,
 ];
 
 /// In a large file these wait until they are read, so gimli's `Dwarf` does not have them.
-const ON_DEMAND: [SectionId; 5] = [
+const ON_DEMAND: [SectionId; 6] = [
+    SectionId::DebugNames,
     SectionId::DebugInfo,
     SectionId::DebugLoc,
     SectionId::DebugLocLists,

@@ -1,12 +1,13 @@
 //! Finds entries by name: in one unit, which is indexed by itself, or in all of them.
 
 use std::borrow::Cow;
+use std::hash::Hash;
 use std::path::Path;
 use std::sync::OnceLock;
 
 use crate::dwarf::MAIN;
 use crate::name_table::{NameTable, Row};
-use crate::names::{DEFINITION, DIRECTIVE, Entry, Kind, Namespace, UnitNames, hash};
+use crate::names::{DEFINITION, DIRECTIVE, Entry, Kind, Namespace, UnitNames, hash, long_hash};
 use crate::unit::Unit;
 use crate::{DebugInfo, Die, DieId, NamespacePath, UnitId, base_name, parallel};
 
@@ -25,7 +26,7 @@ pub struct Indexed<'a> {
     pub id: DieId,
     /// `None` for the definition of a variable or function that is declared elsewhere.
     pub namespace: Option<NamespacePath<'a>>,
-    whole_hash: u32,
+    whole_hash: u64,
     kind: Kind,
 }
 
@@ -36,8 +37,11 @@ impl<'a> Indexed<'a> {
         kind.is_at_namespace_scope().then_some(Indexed { id: DieId { unit, offset }, namespace, whole_hash, kind })
     }
 
-    pub fn is_namespace(&self) -> bool {
-        self.kind == Kind::NAMESPACE || self.is_inline_namespace()
+    /// For a type or a namespace, a value that it shares with its repeats in the module's other units.
+    /// With it, they can be passed over without reading those units.
+    pub fn repeat_key(&self) -> Option<impl Hash + Eq + use<>> {
+        let path = self.namespace.filter(|path| self.kind.repeats() && path.clone().all(|(name, _)| name.is_some()))?;
+        Some((path.at, self.whole_hash, self.kind))
     }
 
     pub fn is_inline_namespace(&self) -> bool {
@@ -46,7 +50,7 @@ impl<'a> Indexed<'a> {
 
     /// False if the entry surely has another name than this, template arguments included.
     pub fn may_be(&self, whole_name: &str) -> bool {
-        self.whole_hash == hash(whole_name)
+        self.whole_hash == long_hash(whole_name)
     }
 }
 
@@ -108,14 +112,17 @@ impl DebugInfo {
         })
     }
 
-    /// A unit's entries at namespace scope that may be named `name`, with any template arguments.
-    pub fn find_in(&self, unit: UnitId, name: &str) -> impl Iterator<Item = Indexed<'_>> + use<'_> {
+    fn entries_in(&self, unit: UnitId, name: &str) -> impl Iterator<Item = (&UnitNames, Entry)> + use<'_> {
         let wanted = hash(name);
         self.names_of(unit).into_iter().flat_map(move |names| {
             let from = &names.entries[names.entries.partition_point(|entry| { entry.hash } < wanted)..];
-            let same = from.iter().take_while(move |entry| { entry.hash } == wanted);
-            same.filter_map(move |entry| Indexed::new(unit, *entry, &names.namespaces))
+            from.iter().take_while(move |entry| { entry.hash } == wanted).map(move |entry| (names, *entry))
         })
+    }
+
+    /// A unit's entries at namespace scope that may be named `name`, with any template arguments.
+    pub fn find_in(&self, unit: UnitId, name: &str) -> impl Iterator<Item = Indexed<'_>> + use<'_> {
+        self.entries_in(unit, name).filter_map(move |(names, entry)| Indexed::new(unit, entry, &names.namespaces))
     }
 
     /// Like [`DebugInfo::find_in`], over all units.
@@ -136,11 +143,21 @@ impl DebugInfo {
     }
 
     /// The definitions of functions with this name and any template arguments, in any scope.
-    /// They include abstract entries, and the copies that the linker dropped.
+    /// They include the abstract entries of inlined ones, and the copies that the linker dropped.
     pub fn functions_named(&self, name: &str) -> Vec<Die<'_>> {
-        let functions =
-            self.rows(name).filter(|(.., entry)| matches!(entry.kind, Kind::FUNCTION | Kind::INNER_FUNCTION));
-        let functions = functions.filter_map(|(_, unit, entry)| self.die(DieId { unit, offset: entry.offset }));
+        let is_function = |entry: &Entry| matches!(entry.kind, Kind::FUNCTION | Kind::INNER_FUNCTION);
+        let lacks_table = self.is_large() && self.index.built.get().is_none() && self.cached_table().is_none();
+        let found: Vec<(UnitId, Entry)> = match lacks_table.then(|| self.units_with_function(name)).flatten() {
+            Some(units) => {
+                let units: Vec<UnitId> = units.into_iter().flat_map(|index| self.contents_of(index)).collect();
+                parallel::in_order(units.len() > 1, |number| units.get(number).map(|unit| _ = self.names_of(*unit)));
+                let entries = |unit| self.entries_in(unit, name).map(move |(_, entry)| (unit, entry));
+                units.into_iter().flat_map(entries).collect()
+            }
+            None => self.rows(name).map(|(_, unit, entry)| (unit, entry)).collect(),
+        };
+        let functions = found.into_iter().filter(|(_, entry)| is_function(entry));
+        let functions = functions.filter_map(|(unit, entry)| self.die(DieId { unit, offset: entry.offset }));
         functions.filter(|die| die.name().map(base_name) == Some(name)).collect()
     }
 

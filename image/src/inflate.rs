@@ -3,7 +3,6 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex, OnceLock};
 
 use crate::bytes::Growing;
@@ -66,20 +65,35 @@ pub(crate) struct Source {
     pub damage: OnceLock<String>,
 }
 
+/// Where inflated bytes go.
+enum Sink {
+    /// The cache's file, which is read through a mapping. Fresh memory is dear, so there is no second copy.
+    File(File, Layout, Bytes),
+    Memory(Growing),
+}
+
+struct Turn {
+    /// With how much it has decoded; `None` while a thread is using it.
+    decoder: Option<(Decoder, usize)>,
+    /// How much is in the sink. Threads store their steps side by side, so this can lag.
+    stored: usize,
+    is_broken: bool,
+}
+
 struct Stream {
-    /// `None` while a thread is using it.
-    decoder: Mutex<Option<Decoder>>,
-    returned: Condvar,
-    plain: Growing,
-    copy: Option<(File, Layout)>,
+    turn: Mutex<Turn>,
+    changed: Condvar,
+    sink: Sink,
 }
 
 pub(crate) struct LazySection {
     name: &'static str,
     source: Arc<Source>,
+    /// What the cache had when the section was opened.
     cached: Option<Stored>,
-    stream: OnceLock<Option<Stream>>,
-    has_failed: AtomicBool,
+    to_file: OnceLock<Option<Stream>>,
+    /// For when there is no cache, or it is full.
+    to_memory: OnceLock<Option<Stream>>,
     packed: Packed,
 }
 
@@ -87,7 +101,7 @@ impl LazySection {
     pub fn new(name: &'static str, packed: Packed, source: Arc<Source>) -> LazySection {
         let name = name.trim_start_matches('.');
         let cached = source.cache.as_ref().and_then(|cache| cache.open(name)).filter(|kept| kept.len() == packed.size);
-        LazySection { name, source, cached, stream: OnceLock::new(), has_failed: AtomicBool::new(false), packed }
+        LazySection { name, source, cached, to_file: OnceLock::new(), to_memory: OnceLock::new(), packed }
     }
 
     pub fn len(&self) -> usize {
@@ -97,16 +111,15 @@ impl LazySection {
     /// The section up to the end of `range`, of which only `range` may be read. It lives as long as `self`.
     pub fn through(&self, range: Range<usize>) -> Option<&'static [u8]> {
         let end = Some(range.end).filter(|end| *end <= self.len())?;
-        self.cached
-            .as_ref()
-            .and_then(|cached| cached.through(range))
-            .or_else(|| self.inflate(end, &|| true)?.get(..end))
+        let cached = self.cached.as_ref().and_then(|cached| cached.through(range));
+        cached.or_else(|| self.inflate(end, &|| true)?.get(..end))
     }
 
     /// Whether the last byte before `end` can be read without inflating.
     pub fn has(&self, end: usize) -> bool {
         let end = end.min(self.len());
-        self.stream.get().and_then(Option::as_ref).is_some_and(|stream| stream.plain.unbound().len() >= end)
+        let mut streams = [&self.to_file, &self.to_memory].into_iter().filter_map(|stream| stream.get()?.as_ref());
+        streams.any(|stream| stream.turn.lock().is_ok_and(|turn| turn.stored >= end))
             || self.cached.as_ref().is_some_and(|cached| cached.through(end.saturating_sub(1)..end).is_some())
     }
 
@@ -115,61 +128,80 @@ impl LazySection {
         self.inflate(end.min(self.len()), is_wanted);
     }
 
-    fn start(&self) -> Option<Stream> {
-        let (Ok(decoder), Ok(plain)) = (self.packed.decoder(), Growing::with_capacity(self.len())) else {
-            self.fail(TOO_LARGE);
-            return None;
+    fn inflate(&self, end: usize, is_wanted: &dyn Fn() -> bool) -> Option<&'static [u8]> {
+        let file = || {
+            let (file, layout) = self.source.cache.as_ref()?.open_to_fill(self.name, self.len())?;
+            let mapped = Bytes::map_file(&file).ok()?;
+            Some(Sink::File(file, layout, mapped))
         };
-        let copy = self.source.cache.as_ref().and_then(|cache| cache.open_to_fill(self.name, self.len()));
-        Some(Stream { decoder: Mutex::new(Some(decoder)), returned: Condvar::new(), plain, copy })
+        let memory = || Growing::with_capacity(self.len()).map(Sink::Memory).map_err(|_| self.fail(TOO_LARGE)).ok();
+        let through = |stream: &OnceLock<Option<Stream>>, sink: &dyn Fn() -> Option<Sink>| {
+            let start = || {
+                let decoder = self.packed.decoder().map_err(|_| self.fail(BROKEN)).ok()?;
+                let turn = Mutex::new(Turn { decoder: Some((decoder, 0)), stored: 0, is_broken: false });
+                Some(Stream { turn, changed: Condvar::new(), sink: sink()? })
+            };
+            self.source.damage.get().is_none().then_some(())?;
+            self.take_turns(stream.get_or_init(start).as_ref()?, end, is_wanted)
+        };
+        through(&self.to_file, &file).or_else(|| through(&self.to_memory, &memory))
     }
 
     fn fail(&self, why: &str) {
         self.source.damage.get_or_init(|| format!("`.{}` {why}", self.name));
         self.source.cache.iter().for_each(Cache::discard);
-        self.has_failed.store(true, Ordering::Release);
     }
 
     /// Threads take turns with the decoder, a step at a time, and each leaves as soon as its own part is there.
-    fn inflate(&self, end: usize, is_wanted: &dyn Fn() -> bool) -> Option<&'static [u8]> {
-        let stream = self.stream.get_or_init(|| self.start()).as_ref()?;
-        let done = || stream.plain.unbound().len();
-        let is_over = || self.has_failed.load(Ordering::Acquire) || done() >= end;
-        let mut task = None;
-        while !is_over() && is_wanted() {
-            let turn =
-                stream.returned.wait_while(stream.decoder.lock().ok()?, |decoder| decoder.is_none() && !is_over());
-            let Some(decoder) = turn.ok()?.take_if(|_| !is_over()) else { break };
-            self.step(stream, decoder);
-            if task.is_none() && end.saturating_sub(done()) > LONG_WAIT {
+    fn take_turns(&self, stream: &Stream, end: usize, is_wanted: &dyn Fn() -> bool) -> Option<&'static [u8]> {
+        let (mut task, mut buffer) = (None, Vec::new());
+        loop {
+            let is_over = |turn: &Turn| turn.is_broken || turn.stored >= end || !is_wanted();
+            let must_wait = |turn: &mut Turn| !is_over(turn) && turn.decoder.as_ref().is_none_or(|(_, at)| *at >= end);
+            let mut turn = stream.changed.wait_while(stream.turn.lock().ok()?, must_wait).ok()?;
+            if is_over(&turn) {
+                return (!turn.is_broken).then(|| match &stream.sink {
+                    Sink::File(.., mapped) => mapped.unbound().get(..turn.stored),
+                    Sink::Memory(plain) => plain.unbound().get(..turn.stored),
+                })?;
+            }
+            let (decoder, start) = turn.decoder.take()?;
+            drop(turn);
+            if self.step(stream, decoder, start, &mut buffer).is_none() {
+                stream.turn.lock().ok()?.is_broken = true;
+            }
+            stream.changed.notify_all();
+            if task.is_none() && end - start > LONG_WAIT {
                 let name = format!("reading `.{}` of {}", self.name, self.source.name);
                 task = Some(self.source.monitor.start(name, Some(end as u64)));
             }
-            task.iter().for_each(|task| task.report(done().min(end) as u64));
+            task.iter().for_each(|task| task.report(start as u64));
         }
-        (!self.has_failed.load(Ordering::Acquire)).then(|| stream.plain.unbound())
     }
 
-    fn step(&self, stream: &Stream, mut decoder: Decoder) {
-        let start = stream.plain.unbound().len();
-        let appended = stream.plain.append(STEP, |spare| {
-            decoder.read_exact(spare)?;
+    fn step(&self, stream: &Stream, mut decoder: Decoder, start: usize, buffer: &mut Vec<u8>) -> Option<()> {
+        let end = self.len().min(start + STEP);
+        let mut decode = |plain: &mut [u8]| {
+            decoder.read_exact(plain)?;
             // Reading past the end has the decoder compare its checksum.
-            let is_longer = start + spare.len() == self.len() && decoder.read(&mut [0])? > 0;
+            let is_longer = end == self.len() && decoder.read(&mut [0])? > 0;
             if is_longer { Err(io::ErrorKind::InvalidData.into()) } else { Ok(()) }
-        });
-        if appended.is_err() {
-            self.fail(BROKEN);
+        };
+        let decoded = match &stream.sink {
+            Sink::Memory(plain) => plain.append(STEP, decode),
+            Sink::File(..) => {
+                buffer.resize(end - start, 0);
+                decode(buffer)
+            }
+        };
+        decoded.map_err(|_| self.fail(BROKEN)).ok()?;
+        stream.turn.lock().ok()?.decoder = Some((decoder, end));
+        stream.changed.notify_all();
+        if let Sink::File(file, layout, _) = &stream.sink {
+            layout.write(file, start, buffer).ok()?;
         }
-        let added = &stream.plain.unbound()[start..];
-        if let Ok(mut free) = stream.decoder.lock() {
-            *free = Some(decoder);
-        }
-        stream.returned.notify_all();
-        let is_kept = self.cached.as_ref().is_some_and(|cached| cached.get(start..start + added.len()).is_some());
-        if let Some((file, layout)) = stream.copy.as_ref().filter(|_| !is_kept) {
-            // On a full disk the blocks stay absent.
-            let _ = layout.write(file, start, added);
-        }
+        let is_early = |turn: &mut Turn| turn.stored < start && !turn.is_broken;
+        let mut turn = stream.changed.wait_while(stream.turn.lock().ok()?, is_early).ok()?;
+        (!turn.is_broken).then(|| turn.stored = end)
     }
 }

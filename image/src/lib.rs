@@ -3,6 +3,7 @@
 //! Everything loads on first use and stays loaded, failures included. Addresses are the file's own,
 //! before any load bias. Malformed input reads as absent, and never panics.
 
+mod accelerators;
 mod bytes;
 mod cache;
 mod cfi;

@@ -41,6 +41,19 @@ impl Kind {
     pub const NAMESPACE: Kind = Kind(4);
     pub const INLINE_NAMESPACE: Kind = Kind(5);
 
+    /// One for each tag of a type, declared or defined.
+    fn of_type(shape: Shape) -> Option<Kind> {
+        use gimli::*;
+        let tags =
+            [DW_TAG_structure_type, DW_TAG_class_type, DW_TAG_union_type, DW_TAG_enumeration_type, DW_TAG_typedef];
+        Some(Kind(6 + 2 * tags.iter().position(|tag| *tag == shape.tag)? as u8 + u8::from(shape.is_declaration)))
+    }
+
+    /// Whether entries of this kind and one name in one namespace are the same thing.
+    pub fn repeats(self) -> bool {
+        self.0 >= Kind::NAMESPACE.0
+    }
+
     pub fn is_at_namespace_scope(self) -> bool {
         self != Kind::INNER_FUNCTION && self != Kind::FILE
     }
@@ -54,7 +67,7 @@ pub(crate) struct Entry {
     pub offset: u32,
     pub namespace: u32,
     /// Of the name with them.
-    pub whole_hash: u32,
+    pub whole_hash: u64,
     pub kind: Kind,
 }
 
@@ -102,7 +115,11 @@ pub fn base_name(name: &str) -> &str {
 }
 
 pub(crate) fn hash(name: &str) -> u32 {
-    FxBuildHasher.hash_one(name) as u32
+    long_hash(name) as u32
+}
+
+pub(crate) fn long_hash(name: &str) -> u64 {
+    FxBuildHasher.hash_one(name)
 }
 
 fn is_indexed(tag: DwTag) -> bool {
@@ -124,6 +141,17 @@ fn is_indexed(tag: DwTag) -> bool {
             | DW_TAG_imported_module
     );
     indexed
+}
+
+/// gimli looks for a string's end a byte at a time, and C++'s names are long.
+pub(crate) fn text(dwarf: &gimli::Dwarf<Reader>, unit: &Unit, value: AttributeValue<Reader>) -> Option<&'static str> {
+    let offset = match value {
+        AttributeValue::DebugStrRef(offset) => offset,
+        AttributeValue::DebugStrOffsetsIndex(index) => dwarf.string_offset(&unit.raw, index).ok()?,
+        _ => return str::from_utf8(dwarf.attr_string(&unit.raw, value).ok()?.slice()).ok(),
+    };
+    let rest = gimli::Section::reader(&dwarf.debug_str).slice().get(offset.0..)?;
+    str::from_utf8(&rest[..memchr::memchr(0, rest)?]).ok()
 }
 
 #[derive(Default)]
@@ -166,7 +194,7 @@ impl<'a> Scan<'a> {
     }
 
     fn text(&self, value: Option<AttributeValue<Reader>>) -> Option<&'static str> {
-        str::from_utf8(self.dwarf.attr_string(&self.unit.raw, value?).ok()?.slice()).ok()
+        text(self.dwarf, self.unit, value?)
     }
 
     /// The name of the entry that is referred to. Most are a step or two away in the same unit.
@@ -183,7 +211,13 @@ impl<'a> Scan<'a> {
     }
 
     fn add(&mut self, name: &str, offset: u32, namespace: u32, kind: Kind) {
-        self.names.entries.push(Entry { hash: hash(base_name(name)), offset, namespace, whole_hash: hash(name), kind });
+        self.names.entries.push(Entry {
+            hash: hash(base_name(name)),
+            offset,
+            namespace,
+            whole_hash: long_hash(name),
+            kind,
+        });
     }
 
     fn add_inner_function(&mut self, offset: u32) -> Option<()> {
@@ -207,7 +241,9 @@ impl<'a> Scan<'a> {
                 gimli::DW_TAG_subprogram if !shape.is_declaration => Kind::FUNCTION,
                 gimli::DW_TAG_namespace if found.is_inline => Kind::INLINE_NAMESPACE,
                 gimli::DW_TAG_namespace => Kind::NAMESPACE,
-                _ => Kind::OTHER,
+                _ => Kind::of_type(shape)
+                    .filter(|_| own_name.is_some() && found.signature.is_none())
+                    .unwrap_or(Kind::OTHER),
             };
             self.add(name, offset, if is_definition { DEFINITION } else { enclosing }, kind);
         }
@@ -279,7 +315,7 @@ impl UnitNames {
         let paths = files.filter_map(|file| dwarf.attr_string(&unit.raw, file.path_name()).ok());
         let entries = paths.filter_map(|path| {
             let hash = hash(std::path::Path::new(&*path.to_string_lossy()).file_name()?.to_str()?);
-            Some(Entry { hash, offset: 0, namespace: DEFINITION, whole_hash: hash, kind: Kind::FILE })
+            Some(Entry { hash, offset: 0, namespace: DEFINITION, whole_hash: 0, kind: Kind::FILE })
         });
         UnitNames { namespaces: Vec::new(), entries: entries.collect() }
     }

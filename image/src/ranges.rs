@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::dwarf::MAIN;
 use crate::unit::Unit;
@@ -11,6 +12,7 @@ use crate::{DebugInfo, UnitId, parallel};
 const CACHE_FILE: &str = "ranges";
 /// Reading fewer units than this is worth neither threads nor a file.
 const MANY_UNITS: usize = 64;
+const MAX_HINTS: usize = 256;
 
 /// Code ranges, sorted, each with its unit's offset in `.debug_info`.
 type Table = Vec<(Range<u64>, usize)>;
@@ -21,6 +23,8 @@ pub(crate) struct UnitRanges {
     listed: OnceLock<Table>,
     /// From the units that it leaves out.
     unlisted: OnceLock<Table>,
+    /// How many addresses were left to those units.
+    misses: AtomicUsize,
 }
 
 /// The value of the range that holds the address, among ranges sorted by their start.
@@ -80,7 +84,11 @@ impl DebugInfo {
     }
 
     pub(crate) fn unit_offset_at(&self, address: u64) -> Option<usize> {
+        // A hint saves reading every unit, but each one is searched for and checked.
+        let is_early =
+            || self.ranges.unlisted.get().is_none() && self.ranges.misses.fetch_add(1, Ordering::Relaxed) < MAX_HINTS;
         self.listed_unit_at(address)
+            .or_else(|| is_early().then(|| self.hinted_unit_at(address))?)
             .or_else(|| holding(self.ranges.unlisted.get_or_init(|| self.unlisted_ranges()), address))
     }
 

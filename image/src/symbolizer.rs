@@ -79,6 +79,18 @@ fn units_from(info: &DebugInfo, offset: usize) -> Option<(&Unit, &Unit)> {
     Some((main, contents.find(|unit| crate::file::type_of(&unit.raw.header).is_none())?))
 }
 
+/// Writes `> >` as `>>`, as llvm-symbolizer does.
+fn close_up(name: String) -> String {
+    let (mut closed, mut copied) = (String::with_capacity(name.len()), 0);
+    for space in memchr::memchr_iter(b' ', name.as_bytes()) {
+        if name[..space].ends_with('>') && name[space + 1..].starts_with('>') {
+            closed += &name[copied..space];
+            copied = space + 1;
+        }
+    }
+    closed + &name[copied..]
+}
+
 impl UnitFrames {
     fn load(info: &DebugInfo, offset: usize) -> Option<UnitFrames> {
         let cached = |kind| info.cache()?.load(&format!("{kind}-{offset:x}"));
@@ -129,7 +141,7 @@ impl Symbolizer {
     fn readable(&self, name: &str) -> Arc<str> {
         let known = self.demangled.lock().ok().and_then(|all| all.get(&name.as_ptr().addr()).cloned());
         known.unwrap_or_else(|| {
-            let text: Arc<str> = demangle(name).into();
+            let text: Arc<str> = close_up(demangle(name)).into();
             self.demangled.lock().ok().map(|mut all| all.insert(name.as_ptr().addr(), text.clone()));
             text
         })

@@ -46,9 +46,9 @@ fn defined<'e>(elf: &'e Elf, keep: impl Fn(&[u8]) -> bool + Copy + 'e) -> impl I
                 _ => return None,
             };
             let rest = names.get(entry.st_name.get(LE) as usize..).filter(|rest| keep(rest))?;
-            let name = std::ffi::CStr::from_bytes_until_nul(rest).ok()?.to_str().ok()?;
+            let name = str::from_utf8(&rest[..memchr::memchr2(0, b'@', rest)?]).ok()?;
             Some(Symbol {
-                name: name.split_once('@').map_or(name, |(plain, _)| plain),
+                name,
                 address: elf.symbol_address(entry),
                 size: entry.st_size.get(LE),
                 kind,

@@ -23,6 +23,7 @@ impl Shape {
     const END: Shape = Shape { tag: DW_TAG_null, has_children: false, is_declaration: false, has_code: false };
 
     /// It is no entry, but the end of a list of children.
+    #[inline]
     pub fn is_end(self) -> bool {
         self.tag == DW_TAG_null
     }

@@ -1,7 +1,7 @@
 //! Lookup in namespaces, across units and modules.
 
 use gimli::constants::*;
-use offsight_image::{Die, NamespacePath, UnitId, base_name};
+use offsight_image::{Die, Indexed, NamespacePath, UnitId, base_name};
 use rustc_hash::FxHashSet;
 
 use crate::dwarf_types::{is_class_tag, through_signature};
@@ -39,7 +39,11 @@ fn search(db: &dyn Db, search: Search) -> Vec<Entry> {
     let namespace = search.namespace(db);
     let mut seen = FxHashSet::default();
     let mut found = Vec::new();
+    let mut read = FxHashSet::default();
     for indexed in indexed {
+        if indexed.repeat_key().is_some_and(|key| !read.insert(key)) {
+            continue;
+        }
         let is_member = |path: &NamespacePath<'_>| {
             namespace.holds(db, *path) || search.unit(db).is_none() && is_inline_within(db, module, *path, namespace)
         };
@@ -69,8 +73,8 @@ fn is_inline_within(db: &dyn Db, module: Module, path: NamespacePath<'_>, outer:
 #[salsa::tracked(returns(copy))]
 fn is_inline(db: &dyn Db, module: Module, namespace: Namespace) -> bool {
     let (Some(info), Some(name)) = (module.debug_info(db), namespace.path(db).last()) else { return false };
-    let mut openings = info.find(name).filter_map(|indexed| info.die(indexed.id));
-    openings.any(|die| die.flag(DW_AT_export_symbols) && Namespace::opened_by(db, &die) == namespace)
+    let mut openings = info.find(name).filter(Indexed::is_inline_namespace).filter_map(|indexed| info.die(indexed.id));
+    openings.any(|die| Namespace::opened_by(db, &die) == namespace)
 }
 
 /// The name that an entry declares; a using-declaration takes its target's.
@@ -166,7 +170,7 @@ pub(crate) fn imported_namespace(db: &dyn Db, die: &Die<'_>) -> Option<Namespace
 #[salsa::tracked]
 pub(crate) fn directives(db: &dyn Db, module: Module, unit: UnitId) -> Vec<(Namespace, Namespace)> {
     let Some(info) = module.debug_info(db) else { return Vec::new() };
-    let directive = |indexed: offsight_image::Indexed<'_>| {
+    let directive = |indexed: Indexed<'_>| {
         let (at, die) = (Namespace::from_path(db, indexed.namespace?), info.die(indexed.id)?);
         let target = die.reference(DW_AT_import).filter(|_| die.tag() == DW_TAG_imported_module)?;
         // Lookup sees through these anyway.
