@@ -23,8 +23,12 @@ fn agrees(example: &Value, actual: &Value) -> bool {
 
 #[test]
 fn every_example_gives_its_result() {
+    let folder = tempfile::tempdir().unwrap();
+    for file in ["stops/tour/tour", "stops/tour/bottom.core", "cuda/blur-debug.nvcore.xz"].map(fixture) {
+        std::fs::copy(&file, folder.path().join(file.file_name().unwrap())).unwrap();
+    }
     let mut command = common::offsight();
-    command.current_dir(fixture("stops/tour"));
+    command.current_dir(folder.path());
     let mut client = Client::spawn(command);
     client.ask("initialize", json!({ "initializationOptions": { "core": "bottom.core", "noCompile": true } }));
     let lines: Vec<&str> = include_str!("../../docs/server.md").lines().collect();

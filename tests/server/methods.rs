@@ -95,3 +95,15 @@ fn an_expression_is_completed_lowered_and_given_its_instantiation() {
     assert_eq!(client.value(lowered["plain"].as_str().unwrap()), "1234");
     assert_eq!(client.ask("offsight/lower", json!({ "expression": "1 +" }))["error"]["code"], "syntax");
 }
+
+#[test]
+fn a_lane_holds_for_its_request_unless_it_is_selected() {
+    let mut client = Client::start(json!({ "core": fixture("cuda/blur-debug.nvcore.xz"), "frame": "blur" }));
+    let exited = client.ask("offsight/evaluate", json!({ "expression": "gid", "thread": [7, 7, 0] }));
+    assert_eq!(exited["error"]["code"], "no-such-lane");
+    assert_eq!(client.value("gid"), "85");
+    client.ask("offsight/select", json!({ "block": [1, 0, 0] }));
+    let selected = client.ask("offsight/select", json!({ "thread": [4, 6, 0], "frame": "blur" }));
+    assert_eq!(selected["lane"], json!({ "grid": 1, "block": [1, 0, 0], "thread": [4, 6, 0] }));
+    assert_eq!(client.value("gid"), "204");
+}

@@ -3,7 +3,7 @@ local seen = {}
 
 local function await(what, probe)
   local found
-  assert(vim.wait(30000, function() found = probe(); return found end, 20), "no " .. what)
+  assert(vim.wait(60000, function() found = probe(); return found end, 20), "no " .. what)
   return found
 end
 

@@ -83,6 +83,10 @@ fn unknown_methods_and_wrong_parameters_are_errors() {
         ("offsight/evaluate", json!({ "expression": "1", "frame": u64::MAX }), REQUEST_FAILED),
         ("offsight/evaluate", json!({ "expression": "1", "thread": 0 }), REQUEST_FAILED),
         ("offsight/evaluate", json!({ "expression": "1", "target": 9 }), REQUEST_FAILED),
+        ("offsight/evaluate", json!({ "expression": "1", "block": [0, 0, 0] }), REQUEST_FAILED),
+        ("offsight/lanes", json!({}), REQUEST_FAILED),
+        ("offsight/where", json!({ "expression": "1", "for": ["i"] }), REQUEST_FAILED),
+        ("offsight/table", json!({ "expression": "table", "limit": 100_001 }), INVALID_PARAMS),
         ("offsight/open", json!({}), REQUEST_FAILED),
         ("offsight/open", json!({ "core": "Cargo.toml" }), REQUEST_FAILED),
         ("textDocument/hover", json!({ "textDocument": { "uri": "no uri" } }), INVALID_PARAMS),
@@ -99,12 +103,12 @@ fn unknown_methods_and_wrong_parameters_are_errors() {
 }
 
 #[test]
-fn a_long_request_is_cancelled_and_the_next_is_not() {
+fn a_scan_that_would_take_hours_reports_progress_and_is_cancelled() {
     let mut client = Client::at("tour/main");
-    let expressions: Vec<String> = (0..200_000).map(|number| format!("box.unused() + {number}")).collect();
-    let id = client.send("offsight/suggest", json!({ "expressions": expressions }));
+    let scan = json!({ "expression": "i < -outer", "for": ["i in 0..1000000000000"], "workDoneToken": "scan" });
+    let id = client.send("offsight/where", scan);
+    assert_eq!(client.told("$/progress")["token"], "scan");
     client.notify("$/cancelRequest", json!({ "id": id }));
     assert_eq!(client.response()["error"]["code"], CANCELLED);
-    client.notify("$/cancelRequest", json!({ "id": id }));
     assert_eq!(client.value("counter"), "5");
 }

@@ -10,6 +10,7 @@ mod framing;
 mod lifecycle;
 mod place;
 mod progress;
+mod scans;
 mod settings;
 mod source;
 mod stacks;
@@ -65,6 +66,7 @@ fn route(server: &mut Server, method: &str, params: Value) -> Reply {
         "offsight/close" => server.targets.close(parse::<Place>(params)?.target).map(|()| Value::Null),
         "offsight/select" => stacks::select(server, parse(params)?),
         "offsight/threads" => stacks::threads(server, parse(params)?),
+        "offsight/lanes" => stacks::lanes(server, parse(params)?),
         "offsight/frames" => stacks::frames(server, parse(params)?),
         "offsight/locals" => stacks::locals(server, parse(params)?),
         "offsight/evaluate" => expressions::evaluate(server, parse(params)?),
@@ -72,6 +74,8 @@ fn route(server: &mut Server, method: &str, params: Value) -> Reply {
         "offsight/complete" => expressions::complete(server, parse(params)?),
         "offsight/suggest" => expressions::suggest(server, parse(params)?),
         "offsight/lower" => expressions::lower(server, parse(params)?),
+        "offsight/where" => scans::matches(server, parse(params)?),
+        "offsight/table" => scans::table(server, parse(params)?),
         "offsight/resolve" => symbols::resolve(server, parse(params)?),
         "textDocument/didOpen" => editor::opened(server, parse(params)?),
         "textDocument/didChange" => editor::changed(server, parse(params)?),

@@ -10,6 +10,15 @@ enum Frame {
     Function(String),
 }
 
+impl Frame {
+    fn into_text(self) -> String {
+        match self {
+            Frame::Number(number) => number.to_string(),
+            Frame::Function(name) => name,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Deserialize)]
 #[serde(untagged, expecting = "`thread` must be a number from 1, or on a GPU three numbers")]
 enum Thread {
@@ -47,6 +56,10 @@ impl Place {
         self.thread.is_none() && self.at.is_none() && !self.names_lane()
     }
 
+    pub fn take_frame(&mut self) -> Option<String> {
+        self.frame.take().map(Frame::into_text)
+    }
+
     /// After an error, the session may have gone a part of the way.
     pub fn select(&self, session: &mut Session) -> Result<(), Error> {
         if let Some(at) = &self.at {
@@ -62,10 +75,7 @@ impl Place {
             Some(Thread::Lane(lane)) => Some(coordinates(lane)),
             None => None,
         };
-        let frame = self.frame.as_ref().map(|frame| match frame {
-            Frame::Number(number) => number.to_string(),
-            Frame::Function(name) => name.clone(),
-        });
+        let frame = self.frame.clone().map(Frame::into_text);
         crate::place::Place { grid: self.grid, block: self.block.map(coordinates), thread, frame }.select(session)
     }
 

@@ -1,12 +1,12 @@
 //! The requests about targets, threads and frames.
 
-use offsight::Session;
+use offsight::{Error, Session};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::fault::Reply;
 use super::{Place, Server, Settings};
-use crate::json;
+use crate::{json, threads};
 
 const MAX_PAGE: u64 = 10_000;
 
@@ -39,7 +39,7 @@ pub struct Open {
 }
 
 #[derive(Deserialize)]
-pub struct Frames {
+pub struct Listing {
     #[serde(flatten)]
     page: Page,
     #[serde(flatten)]
@@ -77,7 +77,18 @@ pub fn threads(server: &mut Server, place: Place) -> Reply {
     server.at(&place, |session| Ok(json!({ "threads": session.threads().iter().map(json::thread).collect::<Value>() })))
 }
 
-pub fn frames(server: &mut Server, Frames { page, place }: Frames) -> Reply {
+pub fn lanes(server: &mut Server, Listing { page, place }: Listing) -> Reply {
+    server.at(&place, |session| {
+        let stop =
+            session.gpu_stop().ok_or_else(|| Error::new("only a GPU's dump has lanes", "use `offsight/threads`"))?;
+        let (groups, range) = (session.lane_groups()?, page.range());
+        let wanted = groups.iter().skip(range.start as usize).take(range.count());
+        let wanted: Value = wanted.map(|group| threads::group_json(group, &[])).collect();
+        Ok(json!({ "stop": threads::stop_json(&stop), "total": groups.len(), "groups": wanted }))
+    })
+}
+
+pub fn frames(server: &mut Server, Listing { page, place }: Listing) -> Reply {
     server.at(&place, |session| {
         let range = page.range();
         let mut rest = session.frames(session.thread().unwrap_or(1))?.skip(range.start as usize);

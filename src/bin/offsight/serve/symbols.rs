@@ -1,4 +1,4 @@
-//! The requests about functions and kernels, by name, line or address.
+//! The requests about functions and kernels, by name or by line.
 
 use lsp_types::{Position, Range, SymbolKind, TextDocumentPositionParams, Url};
 use offsight::{Location, Role, Session, escape};
