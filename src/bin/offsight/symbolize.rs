@@ -86,6 +86,13 @@ impl<'a> Request<'a> {
     }
 }
 
+/// The object that `--json` writes for an address.
+pub fn json(module: &str, address: u64, frames: &[SourceFrame]) -> serde_json::Value {
+    let mut text = Vec::new();
+    format::write_json(&mut text, module, &Request::Address(address), frames).expect("writing to memory cannot fail");
+    serde_json::from_slice(&text).expect("what was written is JSON")
+}
+
 struct Answering {
     symbolizer: Symbolizer,
     /// The file's name, if the output is JSON.
