@@ -6,7 +6,7 @@ use std::path::Path;
 use offsight::{Error, Session};
 
 use crate::lines::{self, Line};
-use crate::{Failure, Outcome, Status, editor, expressions, output, place, threads};
+use crate::{Failure, Outcome, Status, editor, expressions, output, place, scan, threads};
 
 /// Each command's name, its operand and what it does.
 pub const COMMANDS: &[(&str, &str, &str)] = &[
@@ -15,6 +15,8 @@ pub const COMMANDS: &[(&str, &str, &str)] = &[
     ("ptype", "EXPR", "the layout of a type, or of an expression's type"),
     ("suggest", "EXPR", "the C++ to add so that a plain debugger can evaluate it"),
     ("lower", "EXPR", "the same expression in plain C"),
+    ("where", "CONDITION", "the places where it holds; `--for 'i in 0..n'` and other options come first"),
+    ("table", "EXPR", "its value at each place, or its elements; options as for `where`"),
     ("locals", "", "the frame's parameters and locals"),
     ("bt", "", "the thread's stack"),
     ("threads", "", "every stack, with equal ones grouped"),
@@ -83,12 +85,15 @@ fn dispatch(session: &mut Session, text: &str) -> Outcome {
         ("p", ..) if !operand.is_empty() && !continues_variable(session, text) => return evaluate(session, operand),
         ("suggest", ..) => return expressions::print_suggestions(session, &[operand]),
         ("lower", ..) => return expressions::print_lowered(session, &operand.as_bytes().into()),
+        ("where" | "table", ..) if !operand.is_empty() && !continues_variable(session, text) => {
+            return scan::at_prompt(session, text);
+        }
         ("threads", "", _) => return threads::run(session, false, false),
         ("locals", "", _) | ("info", "locals", _) => match &session.locals()[..] {
             [] => writeln!(out, "no locals")?,
             locals => locals.iter().try_for_each(|local| writeln!(out, "{}", output::local(local)))?,
         },
-        ("bt" | "backtrace", "", _) => {
+        ("bt" | "backtrace" | "where", "", _) => {
             let current = session.frame().number;
             for frame in session.frames(session.thread().unwrap_or(1))? {
                 writeln!(out, "{} #{:<2} {frame}", if frame.number == current { '>' } else { ' ' }, frame.number)?;
@@ -120,12 +125,13 @@ fn dispatch(session: &mut Session, text: &str) -> Outcome {
     Ok(Status::Answered)
 }
 
-/// `p + 1` and `p - q` are about a variable `p`, if there is one. `p -x`, `p *q` and `p/x n` are gdb's `print`.
+/// `p + 1` and `p - q` are about a variable `p`, if there is one, and so for `table`.
+/// `p -x`, `p *q` and `p/x n` are gdb's `print`.
 fn continues_variable(session: &mut Session, text: &str) -> bool {
-    let operand = split_command(text).1;
+    let (word, operand) = split_command(text);
     let is_spaced_operator =
         operand.split_once(' ').is_some_and(|(first, _)| first.chars().all(|c| "+-*/%&|^<>=!?@".contains(c)));
-    is_spaced_operator && session.evaluate("whatis p").is_ok()
+    is_spaced_operator && session.complete(word).candidates.iter().any(|name| name == word)
 }
 
 /// A lane that does not exist leaves the place as it was.
