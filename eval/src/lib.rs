@@ -31,6 +31,7 @@ mod tests;
 mod tls;
 mod unwind;
 mod variable;
+mod whois;
 
 pub use bulk::*;
 pub use call::*;
@@ -42,6 +43,7 @@ pub use process::Process;
 pub use reach::Limits;
 pub use show::{Format, escape};
 pub use target::{LoadedModule, MemoryCause, MemoryError, RecordedFrame, Registers, Target, Thread};
+pub use whois::*;
 
 use offsight_resolver::{Code, Diagnostic, Span};
 

@@ -60,6 +60,7 @@ codes! {
     Assumed "assumed",
     NoSuchLane "no-such-lane",
     NeedsGpu "needs-gpu",
+    UnknownAddress "unknown-address",
     SignedOverflow "signed-overflow",
     EnumPromotion "enum-promotion",
 }

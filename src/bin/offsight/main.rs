@@ -4,6 +4,7 @@ mod arguments;
 mod doctor;
 mod editor;
 mod expressions;
+mod hang;
 mod help_files;
 mod json;
 mod lines;
