@@ -66,7 +66,8 @@ impl Session {
                 outcome => return outcome,
             };
             let for_length = if purpose == Purpose::Steps { purpose } else { Purpose::Value };
-            let Bound { plan, values } = self.bind_for(&text[span.range()], for_length).map_err(|refusal| refusal.at(span))?;
+            let Bound { plan, values } =
+                self.bind_for(&text[span.range()], for_length).map_err(|refusal| refusal.at(span))?;
             let evaluator = Evaluator::new(&self.db, &self.process, &self.frame);
             let length =
                 evaluator.run(&plan, &values.iter().collect::<Vec<_>>()).map_err(|refusal| refusal.at(span))?;

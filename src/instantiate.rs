@@ -1,7 +1,7 @@
 //! Meets the need for code that the binary lacks.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use offsight_instantiate::{Failure, Instantiator, Lack, Request, Settings, Stop};
 use offsight_resolver::{Code, Database, Diagnostic, Input, MAX_COMPILED_LENGTH, Outcome, Phrase, Plan, Span};
@@ -31,13 +31,26 @@ const OR_NOTHING: &str = ", or does not exist";
 /// What the binary lacked, now that the compiler has shown that it exists.
 fn as_note(refusal: &Diagnostic, text: &str) -> Option<Diagnostic> {
     let message = match refusal.code {
-        Code::NeverInstantiated | Code::InlinedEverywhere | Code::RemovedByLinker => refusal.message.replace(OR_NOTHING, ""),
+        Code::NeverInstantiated | Code::InlinedEverywhere | Code::RemovedByLinker => {
+            refusal.message.replace(OR_NOTHING, "")
+        }
         Code::Syntax | Code::Unsupported => return None,
-        _ => format!("the binary lacks what `{}` needs: it is a macro, or was never instantiated", text.get(refusal.span.range())?),
+        _ => format!(
+            "the binary lacks what `{}` needs: it is a macro, or was never instantiated",
+            text.get(refusal.span.range())?
+        ),
     };
     let is_specific = matches!(refusal.code, Code::InlinedEverywhere | Code::RemovedByLinker);
     let code = if is_specific { refusal.code } else { Code::NeverInstantiated };
-    Some(Diagnostic { code, message, help: Vec::new(), ..refusal.clone() })
+    let suggestions = refusal.suggestions.iter().map(|guess| guess.clone().confirmed()).collect();
+    Some(Diagnostic { code, message, help: Vec::new(), suggestions, span: refusal.span })
+}
+
+/// Compiling is of no use where nothing can be run.
+fn sandbox_works() -> Result<(), Failure> {
+    static PROBE: OnceLock<Result<(), String>> = OnceLock::new();
+    let probed = PROBE.get_or_init(|| offsight_sandbox::start().map(drop).map_err(|refusal| refusal.message)).clone();
+    probed.map_err(|cause| Lack { cause, remedy: "`offsight doctor` says what the sandbox needs".into() }.into())
 }
 
 fn help_for(Lack { cause, remedy }: Lack) -> String {
@@ -76,7 +89,10 @@ fn verdict(failure: Failure, text: &str) -> Box<Diagnostic> {
 }
 
 impl Session {
-    fn with_instantiator<T>(&mut self, work: impl FnOnce(&mut Instantiator, &mut Database, &Stop<'_>, &Settings<'_>) -> T) -> T {
+    fn with_instantiator<T>(
+        &mut self,
+        work: impl FnOnce(&mut Instantiator, &mut Database, &Stop<'_>, &Settings<'_>) -> T,
+    ) -> T {
         let (options, cache) = (&self.options, self.options.cache());
         let settings = Settings {
             compiler: options.cxx.as_deref(),
@@ -104,7 +120,12 @@ impl Session {
     }
 
     /// Compiles the expression if what the resolver made of it lacks something that the source may have.
-    pub(crate) fn supply_missing_code(&mut self, text: &str, inputs: &[Input], resolved: Outcome<Arc<Plan>>) -> Outcome<Arc<Plan>> {
+    pub(crate) fn supply_missing_code(
+        &mut self,
+        text: &str,
+        inputs: &[Input],
+        resolved: Outcome<Arc<Plan>>,
+    ) -> Outcome<Arc<Plan>> {
         let is_allowed = !self.options.no_compile && !self.options.no_calls && self.frame.thread().is_some();
         if !is_allowed || resolved.as_ref().is_ok_and(|plan| !plan.lacks_code()) {
             return resolved;
@@ -116,11 +137,16 @@ impl Session {
         };
         let (missing, note) = match &resolved {
             Ok(plan) => (&plan.missing[..], None),
-            Err(refusal) if phrase.may_compile(&self.db, self.frame.scope(&self.db), inputs, refusal) => (&[][..], as_note(refusal, text)),
+            Err(refusal) if phrase.may_compile(&self.db, self.frame.scope(&self.db), inputs, refusal) => {
+                (&[][..], as_note(refusal, text))
+            }
             Err(_) => return resolved,
         };
         let request = Request { phrase: &phrase, inputs, missing, note };
-        match (self.with_instantiator(|instantiator, db, stop, settings| instantiator.plan(db, stop, settings, request)), resolved) {
+        let compiled = sandbox_works().and_then(|()| {
+            self.with_instantiator(|instantiator, db, stop, settings| instantiator.plan(db, stop, settings, request))
+        });
+        match (compiled, resolved) {
             (Ok(plan), _) => Ok(plan),
             // The missing code may be on a path that is not taken.
             (Err(Failure::Lacking(lack)), Ok(plan)) => Ok(Arc::new(plan.with_help(vec![help_for(lack)]))),

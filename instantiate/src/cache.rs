@@ -49,7 +49,9 @@ pub(crate) struct Cache {
 
 impl Cache {
     pub fn open(root: Option<&Path>) -> io::Result<Cache> {
-        let is_usable = |folder: &PathBuf| fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder)?.write_all(b"0")).is_ok();
+        let is_usable = |folder: &PathBuf| {
+            fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder)?.write_all(b"0")).is_ok()
+        };
         match root.and_then(|root| std::path::absolute(root.join(FOLDER)).ok()).filter(is_usable) {
             Some(folder) => Ok(Cache { folder, _temporary: None }),
             None => TempDir::new().map(|folder| Cache { folder: folder.path().into(), _temporary: Some(folder) }),
@@ -73,12 +75,15 @@ impl Cache {
     }
 
     pub fn write(&self, name: &str, bytes: &[u8]) {
-        _ = self.create(name, |file| file.write_all(bytes).and_then(|()| file.write_all(blake3::hash(bytes).as_bytes())));
+        _ = self
+            .create(name, |file| file.write_all(bytes).and_then(|()| file.write_all(blake3::hash(bytes).as_bytes())));
     }
 
     /// Stores a file for the compiler to read.
     pub fn adopt(&self, name: &str, from: &Path) -> io::Result<()> {
-        fs::rename(from, self.path(name)).map(|()| self.trim()).or_else(|_| self.create(name, |file| io::copy(&mut File::open(from)?, file).map(drop)))
+        fs::rename(from, self.path(name))
+            .map(|()| self.trim())
+            .or_else(|_| self.create(name, |file| io::copy(&mut File::open(from)?, file).map(drop)))
     }
 
     pub fn create(&self, name: &str, fill: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {
@@ -93,7 +98,8 @@ impl Cache {
     /// Removes what was used least recently.
     fn trim(&self) {
         let entries = fs::read_dir(&self.folder).into_iter().flatten().flatten();
-        let mut files: Vec<(Stamp, PathBuf)> = entries.filter_map(|entry| Some((Stamp::of(&entry.path())?, entry.path()))).collect();
+        let mut files: Vec<(Stamp, PathBuf)> =
+            entries.filter_map(|entry| Some((Stamp::of(&entry.path())?, entry.path()))).collect();
         files.sort_by_key(|(stamp, _)| std::cmp::Reverse(stamp.modified));
         let mut total = 0;
         for (stamp, path) in files {

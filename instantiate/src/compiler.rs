@@ -32,7 +32,10 @@ impl Version {
             (Some((_, rest)), _) => (Family::Intel, rest),
             (_, Some((_, rest))) => (Family::Clang, rest),
             _ if line.starts_with("GNU C") => (Family::Gcc, line),
-            _ if text.contains("Free Software Foundation") => (Family::Gcc, line.rsplit_once(") ").filter(|(_, rest)| rest.contains('.')).or(line.split_once(") "))?.1),
+            _ if text.contains("Free Software Foundation") => (
+                Family::Gcc,
+                line.rsplit_once(") ").filter(|(_, rest)| rest.contains('.')).or(line.split_once(") "))?.1,
+            ),
             _ => return None,
         };
         rest.split(' ').find_map(|word| {
@@ -70,18 +73,32 @@ pub(crate) struct Compiler {
 
 /// A relative entry of `PATH` would find what lies beside a stranger's core.
 fn on_path(name: &Path) -> Option<PathBuf> {
-    let folders = std::env::split_paths(&std::env::var_os("PATH")?).filter(|folder| folder.is_absolute()).collect::<Vec<_>>();
+    let folders =
+        std::env::split_paths(&std::env::var_os("PATH")?).filter(|folder| folder.is_absolute()).collect::<Vec<_>>();
     which::which_in_global(name, std::env::join_paths(folders).ok()).ok()?.find(|path| path.is_absolute())
 }
 
 impl Compiler {
-    pub fn choose(named: Option<&Path>, wanted: Option<Version>, cache: &Cache, monitor: &Monitor) -> Result<Compiler, Failure> {
+    pub fn choose(
+        named: Option<&Path>,
+        wanted: Option<Version>,
+        cache: &Cache,
+        monitor: &Monitor,
+    ) -> Result<Compiler, Failure> {
         if let Some(name) = named {
-            let path = if name.components().count() == 1 { on_path(name) } else { std::path::absolute(name).ok().filter(|path| path.is_file()) };
-            let path = path.ok_or_else(|| Lack::new(format!("`{}` is not a program", name.display()), "correct the path after --cxx"))?;
+            let path = if name.components().count() == 1 {
+                on_path(name)
+            } else {
+                std::path::absolute(name).ok().filter(|path| path.is_file())
+            };
+            let path = path.ok_or_else(|| {
+                Lack::new(format!("`{}` is not a program", name.display()), "correct the path after --cxx")
+            })?;
             return Compiler::at(path, cache, monitor);
         }
-        let wanted = wanted.ok_or_else(|| Lack::new("the program was not built by g++, clang or icpx", "name a compatible compiler with --cxx"))?;
+        let wanted = wanted.ok_or_else(|| {
+            Lack::new("the program was not built by g++, clang or icpx", "name a compatible compiler with --cxx")
+        })?;
         let mut other = None;
         for path in wanted.names().iter().filter_map(|name| on_path(name.as_ref())) {
             match Compiler::at(path, cache, monitor) {
@@ -91,7 +108,13 @@ impl Compiler {
                 _ => {}
             }
         }
-        other.ok_or_else(|| Lack::new(format!("the program's compiler, {wanted}, is not on PATH"), "install it, or name a compatible one with --cxx").into())
+        other.ok_or_else(|| {
+            Lack::new(
+                format!("the program's compiler, {wanted}, is not on PATH"),
+                "install it, or name a compatible one with --cxx",
+            )
+            .into()
+        })
     }
 
     fn at(path: PathBuf, cache: &Cache, monitor: &Monitor) -> Result<Compiler, Failure> {
@@ -102,7 +125,9 @@ impl Compiler {
             Some(printed) => String::from_utf8_lossy(&printed).into_owned(),
             None => subprocess::run(&path, &["--version".into()], crate::work_folder()?.path(), monitor)?.messages,
         };
-        let version = Version::parse(&printed).ok_or_else(|| Lack::new(format!("`{}` is not g++, clang or icpx", path.display()), "name one of those with --cxx"))?;
+        let version = Version::parse(&printed).ok_or_else(|| {
+            Lack::new(format!("`{}` is not g++, clang or icpx", path.display()), "name one of those with --cxx")
+        })?;
         if !cache.touch(&name) {
             cache.write(&name, printed.as_bytes());
         }
@@ -120,7 +145,10 @@ mod tests {
     fn producers_and_banners_name_the_same_versions() {
         let read = |text| super::Version::parse(text).map(|version| version.to_string()).unwrap_or_default();
         assert_eq!(read("GNU C++20 12.2.0 -mtune=generic -g"), "g++ 12.2");
-        assert_eq!(read("g++ (Debian 12.2.0-14) 12.2.0\nCopyright (C) 2022 Free Software Foundation, Inc."), "g++ 12.2");
+        assert_eq!(
+            read("g++ (Debian 12.2.0-14) 12.2.0\nCopyright (C) 2022 Free Software Foundation, Inc."),
+            "g++ 12.2"
+        );
         assert_eq!(read("g++ (GCC) 14.2.1 20240912 (Red Hat 14.2.1-3)\nFree Software Foundation"), "g++ 14.2");
         assert_eq!(read("Debian clang version 22.1.8 (1~deb12u1)"), "clang 22.1");
         assert_eq!(read("clang based Intel(R) oneAPI DPC++/C++ Compiler 2025.3.2 (2025.3.2.20260112)"), "icpx 2025.3");

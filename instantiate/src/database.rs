@@ -54,14 +54,16 @@ impl Wanted<'_> {
 
     fn find_in(&self, database: PathBuf) -> Option<Listed> {
         let bytes = Bytes::map(&database).ok().filter(|bytes| bytes.len() <= MAX_SIZE)?;
-        let entries: Vec<Entry> = serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes)).ok()?;
+        let entries: Vec<Entry> =
+            serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes)).ok()?;
         let target = format!("/{}.dir/", self.binary.file_stem()?.to_string_lossy().trim_start_matches("lib"));
         let mut commands = Vec::new();
         for entry in entries.into_iter().filter(|entry| entry.file.file_name() == self.sources[0].file_name()) {
             let directory = normalised(&database.parent()?.join(&entry.directory));
             let file = normalised(&directory.join(&entry.file));
             let arguments = entry.arguments.or_else(|| shlex::split(&entry.command?));
-            if let Some(arguments) = arguments.filter(|_| self.sources.iter().any(|source| normalised(source) == file)) {
+            if let Some(arguments) = arguments.filter(|_| self.sources.iter().any(|source| normalised(source) == file))
+            {
                 // CMake names the target in the object's path.
                 let is_for_binary = arguments.iter().any(|argument| argument.contains(&target));
                 let is_in_place = !self.directory.is_absolute() || directory == normalised(self.directory);

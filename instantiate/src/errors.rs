@@ -29,7 +29,9 @@ fn column_in_expression(line: &str) -> Option<usize> {
 /// Drops the `{aka …}` and `(aka …)` that spell a type a second time.
 fn without_aliases(mut message: &str) -> String {
     let mut kept = String::new();
-    while let Some((at, close)) = [(" {aka '", "'}"), (" (aka '", "')")].iter().find_map(|(open, close)| Some((message.find(open)?, close))) {
+    while let Some((at, close)) =
+        [(" {aka '", "'}"), (" (aka '", "')")].iter().find_map(|(open, close)| Some((message.find(open)?, close)))
+    {
         kept += &message[..at];
         message = message[at..].split_once(close).map_or("", |(_, rest)| rest);
     }
@@ -39,13 +41,16 @@ fn without_aliases(mut message: &str) -> String {
 impl Complaint {
     /// `None` if the compiler reported no error, as when it crashed.
     pub fn read(printed: &str) -> Option<Complaint> {
-        let (place, message) = printed.lines().find_map(|line| line.split_once(": fatal error: ").or_else(|| line.split_once(": error: ")))?;
+        let (place, message) = printed
+            .lines()
+            .find_map(|line| line.split_once(": fatal error: ").or_else(|| line.split_once(": error: ")))?;
         let mut message = without_aliases(message.rsplit_once(" [-").map_or(message, |(text, _)| text));
         if message.len() > MAX_MESSAGE {
             message = format!("{}…", &message[..message.floor_char_boundary(MAX_MESSAGE)]);
         }
         let is_own = [EXPRESSION, SCAFFOLD].iter().any(|name| place.starts_with(name));
-        let column = column_in_expression(place).or_else(|| printed.lines().filter(|_| !place.starts_with(SCAFFOLD)).find_map(column_in_expression));
+        let column = column_in_expression(place)
+            .or_else(|| printed.lines().filter(|_| !place.starts_with(SCAFFOLD)).find_map(column_in_expression));
         let culprit = match column {
             Some(column) => Culprit::Expression(column),
             None if printed.lines().any(|line| line.starts_with(SCAFFOLD)) => Culprit::Scaffold,
@@ -56,7 +61,10 @@ impl Complaint {
     }
 
     pub fn is_about_binding_the_result(&self) -> bool {
-        self.culprit != Culprit::Source && [YIELD, "void expression", "bit-field", "packed field", "vector element"].iter().any(|part| self.message.contains(part))
+        self.culprit != Culprit::Source
+            && [YIELD, "void expression", "bit-field", "packed field", "vector element"]
+                .iter()
+                .any(|part| self.message.contains(part))
     }
 
     pub fn text(&self) -> String {
@@ -76,12 +84,18 @@ offsight-expression:1:9:   required from here
 compilation terminated due to -fmax-errors=1.";
         let complaint = Complaint::read(printed).unwrap();
         assert_eq!(complaint.culprit, Culprit::Expression(9));
-        assert_eq!(complaint.text(), "no match for 'operator+=' (operand types are 'Sum' and 'const Cell') (at grid.h:12)");
+        assert_eq!(
+            complaint.text(),
+            "no match for 'operator+=' (operand types are 'Sum' and 'const Cell') (at grid.h:12)"
+        );
     }
 
     #[test]
     fn a_missing_header_is_not_the_expressions_fault() {
         let complaint = Complaint::read("/src/a.cpp:3:10: fatal error: 'b.h' file not found").unwrap();
-        assert_eq!((complaint.text().as_str(), complaint.culprit), ("'b.h' file not found (at a.cpp:3)", Culprit::Source));
+        assert_eq!(
+            (complaint.text().as_str(), complaint.culprit),
+            ("'b.h' file not found (at a.cpp:3)", Culprit::Source)
+        );
     }
 }

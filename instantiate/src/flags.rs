@@ -9,17 +9,48 @@ const FOLDER_OPTIONS: [&str; 5] = ["-isystem", "-iquote", "-idirafter", "-isysro
 
 /// `-fNAME` and `-fno-NAME` that change the language, a layout or arithmetic, and neither load nor run anything.
 const SWITCHES: &[&str] = &[
-    "aligned-new", "char8_t", "concepts", "coroutines", "exceptions", "experimental-library", "fast-math",
-    "finite-math-only", "gnu-keywords", "ms-extensions", "openmp", "openmp-simd", "operator-names", "pack-struct",
-    "permissive", "rtti", "short-enums", "short-wchar", "signed-char", "sized-deallocation", "threadsafe-statics",
-    "unsigned-bitfields", "unsigned-char", "wrapv",
+    "aligned-new",
+    "char8_t",
+    "concepts",
+    "coroutines",
+    "exceptions",
+    "experimental-library",
+    "fast-math",
+    "finite-math-only",
+    "gnu-keywords",
+    "ms-extensions",
+    "openmp",
+    "openmp-simd",
+    "operator-names",
+    "pack-struct",
+    "permissive",
+    "rtti",
+    "short-enums",
+    "short-wchar",
+    "signed-char",
+    "sized-deallocation",
+    "threadsafe-statics",
+    "unsigned-bitfields",
+    "unsigned-char",
+    "wrapv",
 ];
 
 /// Switches that take one plain word.
 const SETTINGS: &[&str] = &[
-    "-std=", "-stdlib=", "-march=", "-mlong-double-", "-fabi-version=", "-fclang-abi-compat=", "-fconstexpr-depth=",
-    "-fconstexpr-ops-limit=", "-fconstexpr-steps=", "-ffp-contract=", "-fpack-struct=", "-ftemplate-depth=",
-    "-ftemplate-depth-", "-Wno-",
+    "-std=",
+    "-stdlib=",
+    "-march=",
+    "-mlong-double-",
+    "-fabi-version=",
+    "-fclang-abi-compat=",
+    "-fconstexpr-depth=",
+    "-fconstexpr-ops-limit=",
+    "-fconstexpr-steps=",
+    "-ffp-contract=",
+    "-fpack-struct=",
+    "-ftemplate-depth=",
+    "-ftemplate-depth-",
+    "-Wno-",
 ];
 
 /// Instruction sets decide the alignment that libraries such as Eigen give their types.
@@ -28,14 +59,40 @@ const INSTRUCTION_SETS: &[&str] =
 
 /// What may change the meaning of the source, and cannot be allowed.
 const UNSAFE_PREFIXES: &[&str] = &[
-    "@", "-B", "-Wp,", "-Xclang", "-Xpreprocessor", "-fplugin", "-fpass-plugin", "-fmodule", "-specs", "--specs",
-    "--config", "--gcc-", "-wrapper", "-imacros", "-include-pch",
+    "@",
+    "-B",
+    "-Wp,",
+    "-Xclang",
+    "-Xpreprocessor",
+    "-fplugin",
+    "-fpass-plugin",
+    "-fmodule",
+    "-specs",
+    "--specs",
+    "--config",
+    "--gcc-",
+    "-wrapper",
+    "-imacros",
+    "-include-pch",
 ];
 
 /// Options whose value is the next argument, and must not be read as a flag.
 const WITH_VALUE: &[&str] = &[
-    "-o", "-MF", "-MT", "-MQ", "-x", "-Xclang", "-Xlinker", "-Xassembler", "-Xpreprocessor", "-mllvm", "-dumpdir",
-    "-wrapper", "-B", "-include-pch", "-imacros",
+    "-o",
+    "-MF",
+    "-MT",
+    "-MQ",
+    "-x",
+    "-Xclang",
+    "-Xlinker",
+    "-Xassembler",
+    "-Xpreprocessor",
+    "-mllvm",
+    "-dumpdir",
+    "-wrapper",
+    "-B",
+    "-include-pch",
+    "-imacros",
 ];
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -105,14 +162,18 @@ impl Flags {
             let path = |value: &str| Path::new("/").join(directory).join(value);
             if UNSAFE_PREFIXES.iter().any(|prefix| flag.starts_with(prefix)) {
                 flags.ignored.push(flag.to_string());
-            } else if let Some((option, folder)) = FOLDER_OPTIONS.iter().find_map(|option| Some((*option, value_of(option)?))) {
+            } else if let Some((option, folder)) =
+                FOLDER_OPTIONS.iter().find_map(|option| Some((*option, value_of(option)?)))
+            {
                 flags.folders.push((option, path(folder)));
             } else if let Some(root) = value_of("--sysroot") {
                 // As itself, it would also choose the assembler.
                 flags.folders.push(("-isysroot", path(root.trim_start_matches('='))));
             } else if let Some(file) = value_of("-include") {
                 flags.forced.push(Some(path(file)).filter(|path| path.is_file()).unwrap_or(file.into()));
-            } else if let Some((option, text)) = ["-D", "-U"].iter().find_map(|option| Some((option, value_of(option)?))) {
+            } else if let Some((option, text)) =
+                ["-D", "-U"].iter().find_map(|option| Some((option, value_of(option)?)))
+            {
                 flags.add_macro(option, text);
             } else if is_allowed_switch(flag) {
                 flags.switches.push(flag.to_string());
@@ -126,7 +187,8 @@ impl Flags {
     }
 
     pub fn add_macro(&mut self, option: &str, text: &str) {
-        let is_macro = text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') && !text.contains(char::is_control);
+        let is_macro =
+            text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') && !text.contains(char::is_control);
         if is_macro { &mut self.macros } else { &mut self.ignored }.push(format!("{option}{text}"));
     }
 
@@ -136,8 +198,13 @@ impl Flags {
 
     pub fn arguments(&self) -> Vec<std::ffi::OsString> {
         // g++ includes this header before any other, and would load a precompiled one that it found in its place.
-        let is_safe = |folder: &Path| ["", "usr/include"].iter().all(|inner| !folder.join(inner).join("stdc-predef.h.gch").exists());
-        let folders = self.folders.iter().filter(|(_, folder)| is_safe(folder) && !folder.as_os_str().as_encoded_bytes().contains(&0));
+        let is_safe = |folder: &Path| {
+            ["", "usr/include"].iter().all(|inner| !folder.join(inner).join("stdc-predef.h.gch").exists())
+        };
+        let folders = self
+            .folders
+            .iter()
+            .filter(|(_, folder)| is_safe(folder) && !folder.as_os_str().as_encoded_bytes().contains(&0));
         let folders = folders.flat_map(|(option, folder)| [option.into(), folder.into()]);
         self.switches.iter().chain(&self.macros).map(Into::into).chain(folders).collect()
     }
@@ -155,7 +222,9 @@ mod tests {
     #[test]
     fn what_decides_the_meaning_is_kept() {
         assert_eq!(
-            passed(r#"g++ -O2 -std=c++20 -D NAME="a\ b" -UOLD -Iinclude -isystem /my\ libs -mavx2 -fno-rtti -c a.cpp -o -DOUT"#),
+            passed(
+                r#"g++ -O2 -std=c++20 -D NAME="a\ b" -UOLD -Iinclude -isystem /my\ libs -mavx2 -fno-rtti -c a.cpp -o -DOUT"#
+            ),
             r#"-std=c++20 -mavx2 -fno-rtti -DNAME="a b" -UOLD -I /build/include -isystem /my libs"#
         );
     }
@@ -163,10 +232,36 @@ mod tests {
     #[test]
     fn nothing_that_loads_runs_or_writes_is_kept() {
         for flag in [
-            "@more.rsp", "-fplugin=/x.so", "-fpass-plugin=/x.so", "-B/x", "-B -Ix", "-specs=/x", "--specs=/x", "-wrapper sh,-c,x",
-            "-Xclang -load -Xclang /x.so", "-Wp,-MD,/x", "-Wa,-o,/x", "-Wl,-plugin,/x", "-MF /x", "-MD", "-o /x", "--config /x",
-            "-fuse-ld=/x", "-mllvm -load=/x", "-include-pch /x", "-fmodule-mapper=|x", "-fopenmp=/x", "-std=@x", "-march=/x",
-            "-D @x", "-DA\nB", "-save-temps", "-fprofile-use=/x", "--gcc-toolchain=/x", "-msse,/x", "-include /x.h",
+            "@more.rsp",
+            "-fplugin=/x.so",
+            "-fpass-plugin=/x.so",
+            "-B/x",
+            "-B -Ix",
+            "-specs=/x",
+            "--specs=/x",
+            "-wrapper sh,-c,x",
+            "-Xclang -load -Xclang /x.so",
+            "-Wp,-MD,/x",
+            "-Wa,-o,/x",
+            "-Wl,-plugin,/x",
+            "-MF /x",
+            "-MD",
+            "-o /x",
+            "--config /x",
+            "-fuse-ld=/x",
+            "-mllvm -load=/x",
+            "-include-pch /x",
+            "-fmodule-mapper=|x",
+            "-fopenmp=/x",
+            "-std=@x",
+            "-march=/x",
+            "-D @x",
+            "-DA\nB",
+            "-save-temps",
+            "-fprofile-use=/x",
+            "--gcc-toolchain=/x",
+            "-msse,/x",
+            "-include /x.h",
         ] {
             assert_eq!(passed(flag), "", "{flag}");
         }

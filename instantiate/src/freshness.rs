@@ -11,7 +11,8 @@ use crate::flags::normalised;
 use crate::recipe::Recipe;
 use crate::survey::Survey;
 
-pub(crate) const RESTORE: &str = "restore the sources that the program was built from, or give their folder with --source-dir";
+pub(crate) const RESTORE: &str =
+    "restore the sources that the program was built from, or give their folder with --source-dir";
 
 fn shared_tail(a: &Path, b: &Path) -> usize {
     a.iter().rev().zip(b.iter().rev()).take_while(|(a, b)| a == b).count()
@@ -20,14 +21,18 @@ fn shared_tail(a: &Path, b: &Path) -> usize {
 /// The checksums that the debug info may have for a file that is read now.
 fn checksums<'a>(recorded: &'a [(PathBuf, [u8; 16])], file: &Path, read: &[PathBuf]) -> Vec<&'a [u8; 16]> {
     // A recorded file belongs to the one of that name whose path is most like its own.
-    let is_best = |was: &Path| shared_tail(was, file) > 0 && read.iter().all(|other| shared_tail(was, other) <= shared_tail(was, file));
+    let is_best = |was: &Path| {
+        shared_tail(was, file) > 0 && read.iter().all(|other| shared_tail(was, other) <= shared_tail(was, file))
+    };
     recorded.iter().filter(|(was, _)| is_best(was)).map(|(_, sum)| sum).collect()
 }
 
 /// Refuses a file that differs from its checksum, and gives a note if one that has none is newer than the binary.
-pub(crate) fn check(recipe: &Recipe, survey: &Survey, binary: &Path, is_same_compiler: bool) -> Outcome<Option<Diagnostic>> {
-    let recorded: Vec<(PathBuf, [u8; 16])> = recipe.files.iter().filter_map(|(file, sum)| Some((normalised(file), (*sum)?))).collect();
-    let mut files: Vec<&PathBuf> = survey.files.iter().map(|(file, _)| file).filter(|file| **file != recipe.source).collect();
+pub(crate) fn check(recipe: &Recipe, survey: &Survey, binary: &Path) -> Outcome<Option<Diagnostic>> {
+    let recorded: Vec<(PathBuf, [u8; 16])> =
+        recipe.files.iter().filter_map(|(file, sum)| Some((normalised(file), (*sum)?))).collect();
+    let mut files: Vec<&PathBuf> =
+        survey.files.iter().map(|(file, _)| file).filter(|file| **file != recipe.source).collect();
     files.insert(0, &recipe.source);
     let read: Vec<PathBuf> = files.iter().map(|file| normalised(file)).collect();
     let built = Stamp::of(binary).map(|stamp| stamp.modified);
@@ -35,15 +40,20 @@ pub(crate) fn check(recipe: &Recipe, survey: &Survey, binary: &Path, is_same_com
     for (file, name) in files.into_iter().zip(&read) {
         let text = name.to_string_lossy();
         // The system's headers change with each update, and keep their binary interface.
-        let is_system = text.contains("/c++/") || text.contains("/lib/clang/") || text.contains("/bits/");
-        if is_system && (!is_same_compiler || recorded.is_empty()) {
+        if ["/include/c++/", "/lib/clang/", "/lib/gcc/"].iter().any(|part| text.contains(part))
+            || name.starts_with("/usr/include/x86_64-linux-gnu")
+            || name.parent() == Some("/usr/include".as_ref())
+        {
             continue;
         }
         let sums = checksums(&recorded, name, &read);
-        if sums.is_empty() || is_system {
-            newer.extend(Stamp::of(file).zip(built).filter(|(stamp, built)| stamp.modified > *built && !is_system).map(|_| name));
+        if sums.is_empty() {
+            newer.extend(Stamp::of(file).zip(built).filter(|(stamp, built)| stamp.modified > *built).map(|_| name));
         } else if Bytes::map(file).is_ok_and(|bytes| !sums.contains(&&Md5::digest(&*bytes).into())) {
-            let message = format!("`{}` has changed since the program was built, so what it compiles to may differ", name.display());
+            let message = format!(
+                "`{}` has changed since the program was built, so what it compiles to may differ",
+                name.display()
+            );
             return Err(Diagnostic::new(Code::SourceChanged, message, Span::default()).help(RESTORE));
         }
     }

@@ -6,7 +6,8 @@ use std::sync::{Arc, Weak};
 use offsight_eval::{Frame, LoadedModule, Process};
 use offsight_image::{Bytes, Elf, Image, UnitId};
 use offsight_resolver::{
-    Code, Conflict, Database, Diagnostic, Input, Lexical, Missing, Module, Phrase, Plan, Role, Scope, Span, Thunk, ThunkCall, ThunkTypes, Type, cpp_tokens,
+    Code, Conflict, Database, Diagnostic, Input, Lexical, Missing, Module, Phrase, Plan, Role, Scope, Span, Thunk,
+    ThunkCall, ThunkTypes, Type, cpp_tokens,
 };
 use rustc_hash::FxHashMap;
 
@@ -94,7 +95,10 @@ impl Stop<'_> {
     }
 
     fn unit(&self, db: &Database) -> Result<(Module, UnitId), Lack> {
-        self.frame.scope(db).unit(db).ok_or_else(|| Lack::new("this frame has no source", "choose a frame that has debug info"))
+        self.frame
+            .scope(db)
+            .unit(db)
+            .ok_or_else(|| Lack::new("this frame has no source", "choose a frame that has debug info"))
     }
 
     /// A kernel has no file of its own.
@@ -110,7 +114,8 @@ fn assumed(Lack { cause, remedy }: &Lack) -> Diagnostic {
 
 impl Instantiator {
     fn cache(&mut self, settings: &Settings<'_>) -> Result<Arc<Cache>, Lack> {
-        let cache = self.cache.take().map_or_else(|| Cache::open(settings.cache).map(Arc::new), Ok).map_err(unwritable)?;
+        let cache =
+            self.cache.take().map_or_else(|| Cache::open(settings.cache).map(Arc::new), Ok).map_err(unwritable)?;
         Ok(self.cache.insert(cache).clone())
     }
 
@@ -129,18 +134,33 @@ impl Instantiator {
         let (recipe, cache) = (self.recipe(db, stop, settings)?, self.cache(settings)?);
         let compiler = Compiler::choose(settings.compiler, recipe.producer, &cache, &stop.process.monitor)?;
         let assumptions = recipe.assumptions.iter().cloned().chain(other_compiler(&recipe, &compiler)).collect();
-        Ok(Setup { compiler: compiler.path, source: recipe.source.clone(), flags_origin: recipe.origin.clone(), assumptions })
+        Ok(Setup {
+            compiler: compiler.path,
+            source: recipe.source.clone(),
+            flags_origin: recipe.origin.clone(),
+            assumptions,
+        })
     }
 
     /// The plan holds for this stop only, since it is linked against addresses.
-    pub fn plan(&mut self, db: &mut Database, stop: &Stop<'_>, settings: &Settings<'_>, request: Request<'_>) -> Result<Arc<Plan>, Failure> {
+    pub fn plan(
+        &mut self,
+        db: &mut Database,
+        stop: &Stop<'_>,
+        settings: &Settings<'_>,
+        request: Request<'_>,
+    ) -> Result<Arc<Plan>, Failure> {
         if self.modules != stop.modules || self.built.len() >= MAX_REMEMBERED {
             self.built.clear();
             self.modules = stop.modules.to_vec();
         }
         let (module, unit) = stop.unit(db)?;
-        let program = || Program::new(stop, module, unit).ok_or_else(|| Lack::new("this frame's module is not loaded", "choose another frame"));
-        let key = Key { scope: stop.frame.scope(db), text: request.phrase.text.clone(), inputs: request.inputs.to_vec() };
+        let program = || {
+            Program::new(stop, module, unit)
+                .ok_or_else(|| Lack::new("this frame's module is not loaded", "choose another frame"))
+        };
+        let key =
+            Key { scope: stop.frame.scope(db), text: request.phrase.text.clone(), inputs: request.inputs.to_vec() };
         let (mut built, linked) = match self.built.remove(&key) {
             Some(built) => (built, None),
             None => {
@@ -151,11 +171,21 @@ impl Instantiator {
         let plan = match built.linked.take().filter(|(process, _)| process.as_ptr() == Arc::as_ptr(stop.process)) {
             Some((_, plan)) => plan,
             None => {
-                let linked = linked.map_or_else(|| Ok::<_, Failure>(link(&built.object, &program()?, stop.process)?), Ok)?;
+                let linked =
+                    linked.map_or_else(|| Ok::<_, Failure>(link(&built.object, &program()?, stop.process)?), Ok)?;
                 let (thunk, span) = (&built.thunk, built.thunk.span());
                 let step = linked.call(thunk.inputs.iter().map(|input| input.step.clone()).collect(), span);
-                let notes = request.note.into_iter().chain(built.notes.iter().map(|note| Diagnostic { span, ..note.clone() })).collect();
-                Arc::new(thunk.plan(db, ThunkCall { step, refusals: linked.refusals, result: built.result }, request.missing, notes))
+                let notes = request
+                    .note
+                    .into_iter()
+                    .chain(built.notes.iter().map(|note| Diagnostic { span, ..note.clone() }))
+                    .collect();
+                Arc::new(thunk.plan(
+                    db,
+                    ThunkCall { step, refusals: linked.refusals, result: built.result },
+                    request.missing,
+                    notes,
+                ))
             }
         };
         built.linked = Some((Arc::downgrade(stop.process), plan.clone()));
@@ -182,25 +212,45 @@ fn is_built_in(word: &str) -> bool {
 impl<'a> Job<'a> {
     fn new(stop: &'a Stop<'a>, program: Program<'a>, recipe: Arc<Recipe>, cache: Arc<Cache>) -> Result<Job<'a>, Lack> {
         let bytes = Bytes::map(&recipe.source).map_err(|error| error.to_string());
-        let bytes = bytes.and_then(|bytes| Some(bytes).filter(|bytes| bytes.len() <= MAX_SOURCE).ok_or("it is over 64 MiB".into()));
-        let bytes = bytes.map_err(|why| Lack::new(format!("`{}` cannot be read: {why}", recipe.source.display()), "give its folder with --source-dir"))?;
+        let bytes = bytes
+            .and_then(|bytes| Some(bytes).filter(|bytes| bytes.len() <= MAX_SOURCE).ok_or("it is over 64 MiB".into()));
+        let bytes = bytes.map_err(|why| {
+            Lack::new(
+                format!("`{}` cannot be read: {why}", recipe.source.display()),
+                "give its folder with --source-dir",
+            )
+        })?;
         let source = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).to_vec();
-        let line = stop.frame.line().filter(|at| crate::flags::normalised(&at.file) == crate::flags::normalised(&recipe.recorded_source));
+        let line = stop
+            .frame
+            .line()
+            .filter(|at| crate::flags::normalised(&at.file) == crate::flags::normalised(&recipe.recorded_source));
         Ok(Job { outline: Outline::of(&source, line.map(|at| at.line)), stop, program, recipe, cache, source })
     }
 
     fn does_not_compile(&self, complaint: &Complaint) -> Failure {
         let name = Path::new(self.recipe.source.file_name().unwrap_or_default()).display();
-        let cause = format!("`{name}` does not compile with the flags from {}: {}", self.recipe.origin, complaint.text());
-        Lack::new(cause, "put the build's compile_commands.json beside the binary, and install the headers that it used").into()
+        let cause =
+            format!("`{name}` does not compile with the flags from {}: {}", self.recipe.origin, complaint.text());
+        Lack::new(
+            cause,
+            "put the build's compile_commands.json beside the binary, and install the headers that it used",
+        )
+        .into()
     }
 
-    fn build(&self, db: &mut Database, settings: &Settings<'_>, request: &Request<'_>) -> Result<(Built, Linked), Failure> {
+    fn build(
+        &self,
+        db: &mut Database,
+        settings: &Settings<'_>,
+        request: &Request<'_>,
+    ) -> Result<(Built, Linked), Failure> {
         let mut first = None;
         for standard in STANDARDS.iter().take(if self.recipe.standard_is_unknown { STANDARDS.len() } else { 1 }) {
             let mut flags = self.recipe.flags.clone();
             flags.switches.extend(self.recipe.standard_is_unknown.then(|| standard.to_string()));
-            let compiler = Compiler::choose(settings.compiler, self.recipe.producer, &self.cache, &self.stop.process.monitor)?;
+            let compiler =
+                Compiler::choose(settings.compiler, self.recipe.producer, &self.cache, &self.stop.process.monitor)?;
             let dialect = if self.program.is_device() { Dialect::SyclDevice } else { Dialect::Host };
             match self.build_with(db, &Translator::new(compiler, dialect, &flags, &self.recipe.source), request)? {
                 Ok(built) => return Ok(built),
@@ -211,27 +261,41 @@ impl<'a> Job<'a> {
     }
 
     /// The inner error is the source's own.
-    fn build_with(&self, db: &mut Database, translator: &Translator, request: &Request<'_>) -> Result<Result<(Built, Linked), Complaint>, Failure> {
+    fn build_with(
+        &self,
+        db: &mut Database,
+        translator: &Translator,
+        request: &Request<'_>,
+    ) -> Result<Result<(Built, Linked), Complaint>, Failure> {
         let (stop, phrase) = (self.stop, request.phrase);
         let unit = match translator.survey(&self.source, self.outline.preamble, &self.cache, &stop.process.monitor)? {
             Ok(unit) => unit,
             Err(complaint) => return Ok(Err(complaint)),
         };
-        let is_undeclared = |(index, word): &(usize, &str)| !phrase.is_in_lambda(*index) && !is_built_in(word) && !unit.survey.has_word(word);
+        let is_undeclared = |(index, word): &(usize, &str)| {
+            !phrase.is_in_lambda(*index) && !is_built_in(word) && !unit.survey.has_word(word)
+        };
         let uses_macro = phrase.words().any(|(_, word)| unit.survey.expansion(word).is_some());
         if let Some((index, _)) = phrase.words().find(is_undeclared).filter(|_| !uses_macro) {
-            return Err(Failure::Undeclared(Span::new(phrase.tokens[index].range.start, phrase.tokens[index].range.end)));
+            return Err(Failure::Undeclared(Span::new(
+                phrase.tokens[index].range.start,
+                phrase.tokens[index].range.end,
+            )));
         }
         let (scope, (module, _)) = (stop.frame.scope(db), stop.unit(db)?);
         let thunk = Thunk::describe(db, scope, phrase, request.inputs, &|word| unit.survey.expansion(word))?;
         let other = other_compiler(&self.recipe, &translator.compiler);
-        let changed = freshness::check(&self.recipe, &unit.survey, &stop.binary(db, module), other.is_none())?;
+        let changed = freshness::check(&self.recipe, &unit.survey, &stop.binary(db, module))?;
         let (object, linked) = match self.search(translator, &unit, &thunk)? {
             Ok(found) => found,
             Err(complaint) => return Ok(Err(complaint)),
         };
         let unreadable = || Lack::new("the compiler wrote no usable debug info", "name another compiler with --cxx");
-        let image = Image::new("the compiled expression".into(), Elf::parse(object.clone().into()).map_err(|_| unreadable())?, Arc::default());
+        let image = Image::new(
+            "the compiled expression".into(),
+            Elf::parse(object.clone().into()).map_err(|_| unreadable())?,
+            Arc::default(),
+        );
         let compiled = db.add_module(Arc::new(image), if self.program.is_device() { Role::Device } else { Role::Host });
         let types = ThunkTypes::read(db, compiled, YIELD).ok_or_else(unreadable)?;
         let undescribed = types.check(db, scope, &thunk).map_err(|conflict| {
@@ -240,33 +304,64 @@ impl<'a> Job<'a> {
                 Conflict::Source(what) => (Code::SourceChanged, what),
             };
             let code = if changed.is_some() { Code::SourceChanged } else { code };
-            let refusal = Diagnostic::new(code, format!("the source does not compile to what the program has: {what}"), Span::default());
-            refusal.help(freshness::RESTORE).help(format!("or correct the flags, which came from {}", self.recipe.origin))
+            let refusal = Diagnostic::new(
+                code,
+                format!("the source does not compile to what the program has: {what}"),
+                Span::default(),
+            );
+            refusal
+                .help(freshness::RESTORE)
+                .help(format!("or correct the flags, which came from {}", self.recipe.origin))
         })?;
         let unchecked = undescribed.first().map(|name| {
-            Lack::new(format!("that `{name}` has the source's layout: the debug info does not define it"), "build with -fstandalone-debug (clang) or -femit-class-debug-always (g++)")
+            Lack::new(
+                format!("that `{name}` has the source's layout: the debug info does not define it"),
+                "build with -fstandalone-debug (clang) or -femit-class-debug-always (g++)",
+            )
         });
-        let notes = changed.into_iter().chain(self.recipe.assumptions.iter().chain(&other).chain(&unchecked).map(assumed)).collect();
+        let notes = changed
+            .into_iter()
+            .chain(self.recipe.assumptions.iter().chain(&other).chain(&unchecked).map(assumed))
+            .collect();
         Ok(Ok((Built { thunk, object, result: types.result, notes, linked: None }, linked)))
     }
 
     /// Whether the function's own text, outside or inside its directives, has a word that is not an input's name.
     fn function_mentions(&self, thunk: &Thunk, in_directives: bool) -> bool {
-        let Some(text) = self.outline.holder.as_ref().map(|holder| &self.source[holder.range.clone()]) else { return false };
+        let Some(text) = self.outline.holder.as_ref().map(|holder| &self.source[holder.range.clone()]) else {
+            return false;
+        };
         let phrase = &thunk.phrase;
-        let is_input = |word: &str| thunk.inputs.iter().any(|input| input.mention == offsight_resolver::Mention::Name(word.into()) && !input.ty.cv.is_const);
-        let words: Vec<&str> = phrase.words().filter(|(at, word)| phrase.is_unqualified(*at) && !is_built_in(word) && !is_input(word) && *word != "std").map(|(_, word)| word).collect();
+        let is_input = |word: &str| {
+            thunk
+                .inputs
+                .iter()
+                .any(|input| input.mention == offsight_resolver::Mention::Name(word.into()) && !input.ty.cv.is_const)
+        };
+        let words: Vec<&str> = phrase
+            .words()
+            .filter(|(at, word)| phrase.is_unqualified(*at) && !is_built_in(word) && !is_input(word) && *word != "std")
+            .map(|(_, word)| word)
+            .collect();
         let is_wanted = |token: &[u8]| words.iter().any(|word| word.as_bytes() == token);
         cpp_tokens(text).any(|token| match (token.kind, &text[token.range]) {
             (Lexical::Word, word) => !in_directives && is_wanted(word),
-            (Lexical::Directive, [_, line @ ..]) => in_directives && cpp_tokens(line).nth(1).is_some_and(|name| is_wanted(&line[name.range])),
+            (Lexical::Directive, [_, line @ ..]) => {
+                in_directives && cpp_tokens(line).nth(1).is_some_and(|name| is_wanted(&line[name.range]))
+            }
             _ => false,
         })
     }
 
     /// Each failure that another form may cure leads to that form. Forms only ever gain, so this ends.
-    fn search(&self, translator: &Translator, unit: &Surveyed, thunk: &Thunk) -> Result<Result<(Vec<u8>, Linked), Complaint>, Failure> {
-        let can_enter = translator.dialect == Dialect::Host && self.outline.holder.as_ref().is_some_and(|holder| holder.statement.is_some());
+    fn search(
+        &self,
+        translator: &Translator,
+        unit: &Surveyed,
+        thunk: &Thunk,
+    ) -> Result<Result<(Vec<u8>, Linked), Complaint>, Failure> {
+        let can_enter = translator.dialect == Dialect::Host
+            && self.outline.holder.as_ref().is_some_and(|holder| holder.statement.is_some());
         let mut form = Form {
             // A kernel's functions cannot be taken from the program.
             keeps_bodies: translator.dialect != Dialect::Host || self.outline.definitions.is_empty(),
@@ -274,7 +369,10 @@ impl<'a> Job<'a> {
             ..Form::default()
         };
         let out_of_reach = || {
-            let cause = format!("`{}` has a name only inside this function, where no code can be added", thunk.local_only.as_deref().unwrap_or("a type"));
+            let cause = format!(
+                "`{}` has a name only inside this function, where no code can be added",
+                thunk.local_only.as_deref().unwrap_or("a type")
+            );
             Lack::new(cause, "declare it at namespace scope, or use its members")
         };
         if thunk.local_only.is_some() && !can_enter {
@@ -282,12 +380,15 @@ impl<'a> Job<'a> {
         }
         let mut first_error = None;
         loop {
-            let generated = source::generate(thunk, form, &self.source, &self.recipe.source, &self.outline).ok_or_else(out_of_reach)?;
+            let generated = source::generate(thunk, form, &self.source, &self.recipe.source, &self.outline)
+                .ok_or_else(out_of_reach)?;
             let has_bodies = form.keeps_bodies || form.is_in_function;
             let complaint = match translator.object(unit, &generated.text, &self.cache, &self.stop.process.monitor)? {
                 Ok(object) => {
                     let linked = link(&object, &self.program, self.stop.process)?;
-                    let is_left_out = |symbol: &String| self.outline.definitions.iter().any(|definition| symbol.contains(&definition.name));
+                    let is_left_out = |symbol: &String| {
+                        self.outline.definitions.iter().any(|definition| symbol.contains(&definition.name))
+                    };
                     if has_bodies || !linked.undefined.iter().any(is_left_out) {
                         return Ok(Ok((object, linked)));
                     }
@@ -296,22 +397,46 @@ impl<'a> Job<'a> {
                 }
                 Err(complaint) => complaint,
             };
-            let is_about_names = ["not declared", "not been declared", "undeclared", "unknown type", "not name a type", "constant expression", "no template named"];
-            let may_be_local = is_about_names.iter().any(|part| complaint.message.contains(part)) && self.function_mentions(thunk, false);
+            let is_about_names = [
+                "not declared",
+                "not been declared",
+                "undeclared",
+                "unknown type",
+                "not name a type",
+                "constant expression",
+                "no template named",
+            ];
+            let may_be_local = is_about_names.iter().any(|part| complaint.message.contains(part))
+                && self.function_mentions(thunk, false);
             let error = match complaint.culprit {
-                Culprit::Expression(column) => Some(Failure::IllFormed(complaint.text(), generated.span_at(column).unwrap_or(thunk.span()))),
+                Culprit::Expression(column) => {
+                    Some(Failure::IllFormed(complaint.text(), generated.span_at(column).unwrap_or(thunk.span())))
+                }
                 _ => None,
             };
             match complaint.culprit {
                 _ if complaint.is_about_binding_the_result() && !form.copies_result => form.copies_result = true,
                 Culprit::Source if !has_bodies => form.keeps_bodies = true,
-                Culprit::Scaffold if !form.is_outside_class && ["final", "union"].iter().any(|word| complaint.message.contains(word)) => form.is_outside_class = true,
-                Culprit::Scaffold | Culprit::Expression(_) if can_enter && !form.is_in_function && (may_be_local || error.is_none()) => {
+                Culprit::Scaffold
+                    if !form.is_outside_class
+                        && ["final", "union"].iter().any(|word| complaint.message.contains(word)) =>
+                {
+                    form.is_outside_class = true
+                }
+                Culprit::Scaffold | Culprit::Expression(_)
+                    if can_enter && !form.is_in_function && (may_be_local || error.is_none()) =>
+                {
                     (form.is_in_function, first_error) = (true, error);
                 }
                 _ if let Some(error) = error.or(first_error) => return Err(error),
                 Culprit::Source => return Ok(Err(complaint)),
-                _ => return Err(Lack::new(format!("the stop's variables cannot be declared to the compiler: {}", complaint.message), "use their members").into()),
+                _ => {
+                    return Err(Lack::new(
+                        format!("the stop's variables cannot be declared to the compiler: {}", complaint.message),
+                        "use their members",
+                    )
+                    .into());
+                }
             }
         }
     }

@@ -3,11 +3,14 @@
 use std::sync::Arc;
 
 use object::read::elf::{ElfFile64, ElfSymbol64};
-use object::{LittleEndian, Object, ObjectSection, ObjectSymbol, RelocationFlags, RelocationTarget, SectionFlags, SectionIndex, SymbolIndex, SymbolKind, elf};
+use object::{
+    LittleEndian, Object, ObjectSection, ObjectSymbol, RelocationFlags, RelocationTarget, SectionFlags, SectionIndex,
+    SymbolIndex, SymbolKind, elf,
+};
 use offsight_eval::Process;
 use offsight_image::demangle;
-use offsight_resolver::{Code, Diagnostic, Invocation, Node, Outcome, Placed, Returned, Span, Step};
-use rustc_hash::FxHashMap;
+use offsight_resolver::{Code, Diagnostic, Invocation, Native, Node, Outcome, Placed, Returned, Span, Step};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::source::ENTRY;
 use crate::symbols::{Binding, Linkage, Program};
@@ -16,7 +19,7 @@ const MAX_SIZE: u64 = 64 << 20;
 /// In the first page, which no program maps.
 const NOWHERE: u64 = 0x800;
 
-/// The code at the start of the image: the entry, `__offsight_leave`, and a function that sets a thread-local's slot.
+/// The code at the start of the image: the entry, `__offsight_leave`, and the functions that fill a [`Blank`].
 #[rustfmt::skip]
 const RUNTIME: [u8; 48] = [
     0x48, 0x89, 0x25, 33, 0, 0, 0,            //  0: mov [rip + 33], rsp
@@ -32,11 +35,19 @@ const RUNTIME: [u8; 48] = [
 const JUMP_TO_THUNK: u64 = 8;
 const LEAVE: u64 = 12;
 const SET_THREAD_LOCAL: u64 = 23;
+const SET_WORD: u64 = 32;
+
+/// A word of the image that differs from thread to thread, and is filled in before each run.
+struct Blank {
+    offset: u64,
+    /// [`SET_WORD`], or [`SET_THREAD_LOCAL`] to store an address as its distance from the thread pointer.
+    setter: u64,
+    value: Node,
+}
 
 pub(crate) struct Linked {
     placed: Arc<Placed>,
-    /// Each slot that must hold a thread-local's distance from the thread pointer, and what yields its address.
-    thread_locals: Vec<(u64, Node)>,
+    blanks: Vec<Blank>,
     /// What the code may run into, in the order of [`offsight_resolver::ThunkCall::refusals`].
     pub refusals: Vec<Diagnostic>,
     /// The symbols of the functions that nothing defines.
@@ -65,12 +76,15 @@ struct Linker<'a, 'p> {
     program: &'a Program<'p>,
     /// The named symbols in each section.
     owners: FxHashMap<SectionIndex, Vec<Symbol<'a, 'a>>>,
+    /// The sections that code for the program's start refers to. That code is never run.
+    initialised: FxHashSet<SectionIndex>,
     image: Vec<u8>,
     sections: FxHashMap<SectionIndex, Target>,
     imports: FxHashMap<SymbolIndex, Target>,
     /// The relocations of each function's entry in `.eh_frame`, by the function's section.
     unwind: FxHashMap<SectionIndex, Vec<Relocation>>,
     relocations: Vec<Relocation>,
+    blanks: Vec<Blank>,
     refusals: Vec<Diagnostic>,
     undefined: Vec<String>,
 }
@@ -91,18 +105,42 @@ fn linkage(symbol: &Symbol<'_, '_>) -> Linkage {
 fn failed_check(name: &str) -> Option<(Code, &'static str)> {
     Some(match name {
         _ if name.starts_with("__ubsan_handle_out_of_bounds") => (Code::OutOfRange, "an array's index is out of range"),
-        _ if name.starts_with("__ubsan_handle_shift") => (Code::Undefined, "a shift's count is negative, or not less than its operand's width"),
-        _ if name.contains("__glibcxx_assert_fail") => {
-            (Code::OutOfRange, "this breaks a precondition of the standard library: an index is out of range, or an object is empty")
+        _ if name.starts_with("__ubsan_handle_shift") => {
+            (Code::Undefined, "a shift's count is negative, or not less than its operand's width")
         }
+        _ if name.contains("__glibcxx_assert_fail") => (
+            Code::OutOfRange,
+            "this breaks a precondition of the standard library: an index is out of range, or an object is empty",
+        ),
         _ => return None,
     })
+}
+
+/// The step for a function through which SYCL's headers ask the device for one of the work-item's ids.
+fn work_item_property(function: &str) -> Option<Node> {
+    let name = function.strip_prefix("__spirv_")?.strip_suffix("()")?;
+    let (name, axis) = name.split_once('_').unwrap_or((name, "x"));
+    let property = match name {
+        "GlobalInvocationId" => "global_id",
+        "LocalInvocationId" => "local_id",
+        "WorkgroupId" => "group_id",
+        "GlobalSize" => "global_size",
+        "WorkgroupSize" => "local_size",
+        "NumWorkgroups" => "group_count",
+        "GlobalOffset" => "global_offset",
+        "SubgroupLocalInvocationId" => "sub_group_lane",
+        "SubgroupId" => "sub_group_id",
+        _ => return None,
+    };
+    let dimension = Arc::new(Step::Constant(["x", "y", "z"].iter().position(|own| *own == axis)? as u128));
+    Some(Arc::new(Step::Native(Native::WorkItem(property.into()), vec![dimension], Span::default())))
 }
 
 impl Linker<'_, '_> {
     fn append(&mut self, bytes: &[u8], size: u64, alignment: u64) -> Outcome<u64> {
         let start = (self.image.len() as u64).next_multiple_of(alignment.clamp(1, 4096));
-        let end = start.checked_add(size).filter(|end| *end <= MAX_SIZE).ok_or_else(|| unsupported("it is too large"))?;
+        let end =
+            start.checked_add(size).filter(|end| *end <= MAX_SIZE).ok_or_else(|| unsupported("it is too large"))?;
         self.image.resize(start as usize, 0);
         self.image.extend_from_slice(bytes);
         self.image.resize(end as usize, 0);
@@ -131,8 +169,10 @@ impl Linker<'_, '_> {
         let (mut relocations, mut at) = (relocations.into_iter().peekable(), start as usize);
         while let Some(&[a, b, c, d, ref id @ ..]) = self.image.get(at..at + 8) {
             at += 4 + u32::from_le_bytes([a, b, c, d]) as usize;
-            let record: Vec<Relocation> = std::iter::from_fn(|| relocations.next_if(|next| next.place < at as u64)).collect();
-            let function = record.first().and_then(|first| self.file.symbol_by_index(first.symbol).ok()?.section_index());
+            let record: Vec<Relocation> =
+                std::iter::from_fn(|| relocations.next_if(|next| next.place < at as u64)).collect();
+            let function =
+                record.first().and_then(|first| self.file.symbol_by_index(first.symbol).ok()?.section_index());
             match function.filter(|_| id != [0; 4]) {
                 Some(function) => self.unwind.entry(function).or_default().extend(record),
                 None => self.relocations.extend(record),
@@ -146,7 +186,8 @@ impl Linker<'_, '_> {
         let (mark, end) = (-1 - self.refusals.len() as i32, self.image.len() as i32 + 12);
         self.refusals.push(*Diagnostic::new(code, message, Span::default()));
         // mov rdi, mark; jmp leave
-        let bytes = [&[0x48, 0xc7, 0xc7][..], &mark.to_le_bytes(), &[0xe9], &(LEAVE as i32 - end).to_le_bytes()].concat();
+        let bytes =
+            [&[0x48, 0xc7, 0xc7][..], &mark.to_le_bytes(), &[0xe9], &(LEAVE as i32 - end).to_le_bytes()].concat();
         self.append(&bytes, 12, 1).map(Target::Own)
     }
 
@@ -161,8 +202,16 @@ impl Linker<'_, '_> {
             "_GLOBAL_OFFSET_TABLE_" | "__dso_handle" => Ok(Target::Own(0)),
             _ if let Some(binding) = self.program.import(name)? => Ok(Target::Program(binding)),
             // Without the C++ runtime nothing can be thrown, so its type information is never read.
-            _ if symbol.is_weak() || name.starts_with("_ZTI") || name.starts_with("_ZTV") => Ok(Target::Program(Binding::Address(0))),
-            _ if name.contains("__spirv_") && (readable.contains('(') || name.starts_with("_Z")) => {
+            _ if symbol.is_weak() || name.starts_with("_ZTI") || name.starts_with("_ZTV") => {
+                Ok(Target::Program(Binding::Address(0)))
+            }
+            _ if let Some(value) = work_item_property(&readable) => {
+                // mov rax, the value; ret
+                let start = self.append(&[0x48, 0xb8, 0, 0, 0, 0, 0, 0, 0, 0, 0xc3], 11, 1)?;
+                self.blanks.push(Blank { offset: start + 2, setter: SET_WORD, value });
+                Ok(Target::Own(start))
+            }
+            _ if name.contains("__spirv_") && name.starts_with("_Z") => {
                 self.trap(Code::Unsupported, format!("this calls `{readable}`, which only a device has"))
             }
             // A C name does not say whether it is a variable's, so it gets no code that could be read as a value.
@@ -172,9 +221,16 @@ impl Linker<'_, '_> {
             }
             _ if readable.contains('(') => {
                 self.undefined.push(name.into());
-                self.trap(Code::NeverInstantiated, format!("this calls `{readable}`, which neither the unit's source nor any loaded module defines"))
+                self.trap(
+                    Code::NeverInstantiated,
+                    format!("this calls `{readable}`, which neither the unit's source nor any loaded module defines"),
+                )
             }
-            _ => Err(Diagnostic::new(Code::OptimisedOut, format!("the compiled code uses `{readable}`, which no loaded module defines"), Span::default())),
+            _ => Err(Diagnostic::new(
+                Code::OptimisedOut,
+                format!("the compiled code uses `{readable}`, which no loaded module defines"),
+                Span::default(),
+            )),
         }
     }
 
@@ -182,7 +238,8 @@ impl Linker<'_, '_> {
     fn in_program(&self, index: SectionIndex) -> Outcome<Option<Binding>> {
         let section = self.file.section_by_index(index).map_err(unsupported)?;
         let SectionFlags::Elf { sh_flags, .. } = section.flags() else { return Ok(None) };
-        let is_writable = sh_flags.0 & elf::SHF_WRITE.0 != 0 && !section.name().is_ok_and(|name| name.contains(".rel.ro"));
+        let is_writable =
+            sh_flags.0 & elf::SHF_WRITE.0 != 0 && !section.name().is_ok_and(|name| name.contains(".rel.ro"));
         let owners = self.owners.get(&index).map_or(&[][..], Vec::as_slice);
         if owners.iter().any(|owner| owner.address() != 0) {
             return if is_writable { Err(unsupported("several variables share a section")) } else { Ok(None) };
@@ -192,9 +249,8 @@ impl Linker<'_, '_> {
             let found = match owner.kind() {
                 SymbolKind::Text => self.program.function(name, linkage(owner))?,
                 _ => {
-                    let guard = name.strip_prefix("_Z").map_or_else(|| format!("_ZGV{}{name}", name.len()), |rest| format!("_ZGV{rest}"));
-                    let has_guard = is_writable && self.file.symbol_by_name(&guard).is_some();
-                    self.program.data(name, owner.size(), linkage(owner), is_writable, has_guard)?
+                    let is_initialised_by_code = self.initialised.contains(&index);
+                    self.program.data(name, owner.size(), linkage(owner), is_writable, is_initialised_by_code)?
                 }
             };
             if found.is_some() {
@@ -241,14 +297,18 @@ impl Linker<'_, '_> {
     }
 
     /// The global offset table starts where the image does; its slots come last, one for each symbol that needs one.
-    fn relocate(&mut self, targets: &[Target], base: u64) -> Outcome<Vec<(u64, Node)>> {
-        let (mut slots, mut thread_locals) = (FxHashMap::default(), Vec::new());
-        for (Relocation { place, kind, symbol, addend }, target) in std::mem::take(&mut self.relocations).into_iter().zip(targets) {
+    fn relocate(&mut self, targets: &[Target], base: u64) -> Outcome<()> {
+        let mut slots = FxHashMap::default();
+        for (Relocation { place, kind, symbol, addend }, target) in
+            std::mem::take(&mut self.relocations).into_iter().zip(targets)
+        {
             let address = match target {
                 Target::Own(offset) => base.wrapping_add(*offset),
                 Target::Program(Binding::Address(address)) => *address,
                 Target::Program(Binding::ThreadLocal(_)) if kind == elf::R_X86_64_GOTTPOFF => 0,
-                Target::Program(Binding::ThreadLocal(_)) => return Err(unsupported("it reaches a thread-local in an unknown way")),
+                Target::Program(Binding::ThreadLocal(_)) => {
+                    return Err(unsupported("it reaches a thread-local in an unknown way"));
+                }
             };
             let mut slot = || -> Outcome<u64> {
                 if let Some(known) = slots.get(&symbol) {
@@ -256,10 +316,12 @@ impl Linker<'_, '_> {
                 }
                 let slot = self.append(&address.to_le_bytes(), 8, 8)?;
                 slots.insert(symbol, slot);
-                match target {
-                    Target::Program(Binding::ThreadLocal(step)) => thread_locals.push((base + slot, step.clone())),
-                    _ if kind == elf::R_X86_64_GOTTPOFF => thread_locals.push((base + slot, Arc::new(Step::Constant(address.into())))),
-                    _ => {}
+                if kind == elf::R_X86_64_GOTTPOFF {
+                    let value = match target {
+                        Target::Program(Binding::ThreadLocal(step)) => step.clone(),
+                        _ => Arc::new(Step::Constant(address.into())),
+                    };
+                    self.blanks.push(Blank { offset: slot, setter: SET_THREAD_LOCAL, value });
                 }
                 Ok(slot)
             };
@@ -271,7 +333,10 @@ impl Linker<'_, '_> {
                 elf::R_X86_64_GOTPC64 => (place.wrapping_neg(), true),
                 elf::R_X86_64_GOTPC32 => (place.wrapping_neg(), false),
                 elf::R_X86_64_GOT64 => (slot()?, true),
-                elf::R_X86_64_GOTPCREL | elf::R_X86_64_GOTPCRELX | elf::R_X86_64_REX_GOTPCRELX | elf::R_X86_64_GOTTPOFF => (slot()?.wrapping_sub(place), false),
+                elf::R_X86_64_GOTPCREL
+                | elf::R_X86_64_GOTPCRELX
+                | elf::R_X86_64_REX_GOTPCRELX
+                | elf::R_X86_64_GOTTPOFF => (slot()?.wrapping_sub(place), false),
                 other => return Err(unsupported(format!("it has a relocation of type {}", other.0))),
             };
             let value = value.wrapping_add_signed(addend);
@@ -281,11 +346,13 @@ impl Linker<'_, '_> {
                 Err(_) => return Err(unsupported("it is too far from the program's data")),
             }
         }
-        Ok(thread_locals)
+        Ok(())
     }
 
     fn entry(&mut self) -> Outcome<u64> {
-        let is_entry = |symbol: &Symbol<'_, '_>| symbol.kind() == SymbolKind::Text && symbol.name().is_ok_and(|name| name.contains(ENTRY));
+        let is_entry = |symbol: &Symbol<'_, '_>| {
+            symbol.kind() == SymbolKind::Text && symbol.name().is_ok_and(|name| name.contains(ENTRY))
+        };
         let mut entries = self.file.symbols().filter(is_entry);
         let only = self.file.symbol_by_name(ENTRY).or_else(|| entries.next().filter(|_| entries.next().is_none()));
         let only = only.ok_or_else(|| unsupported("the function around it has no instance, or several"))?;
@@ -296,19 +363,51 @@ impl Linker<'_, '_> {
     }
 }
 
+fn initialised_at_start(file: &File<'_>) -> FxHashSet<SectionIndex> {
+    let is_start = |name: &str| {
+        ["text.startup", "__cxx_global_var_init", "__static_initialization", "_GLOBAL__sub_I"]
+            .iter()
+            .any(|part| name.contains(part))
+    };
+    let sections = file.sections().filter(|section| section.name().is_ok_and(is_start));
+    let target = |(_, relocation): (u64, object::Relocation)| match relocation.target() {
+        RelocationTarget::Symbol(symbol) => file.symbol_by_index(symbol).ok()?.section_index(),
+        _ => None,
+    };
+    sections.flat_map(|section| section.relocations().filter_map(target).collect::<Vec<_>>()).collect()
+}
+
 pub(crate) fn link(object: &[u8], program: &Program<'_>, process: &Process) -> Outcome<Linked> {
     let file = File::parse(object).map_err(unsupported)?;
     if file.architecture() != object::Architecture::X86_64 {
         return Err(unsupported("it is not for x86-64"));
     }
     let mut owners = FxHashMap::<_, Vec<_>>::default();
-    for symbol in file.symbols().filter(|symbol| matches!(symbol.kind(), SymbolKind::Text | SymbolKind::Data | SymbolKind::Tls)) {
-        if let Some(section) = symbol.section_index().filter(|_| symbol.name().is_ok_and(|name| !name.is_empty() && !name.starts_with(".L"))) {
+    for symbol in
+        file.symbols().filter(|symbol| matches!(symbol.kind(), SymbolKind::Text | SymbolKind::Data | SymbolKind::Tls))
+    {
+        if let Some(section) = symbol
+            .section_index()
+            .filter(|_| symbol.name().is_ok_and(|name| !name.is_empty() && !name.starts_with(".L")))
+        {
             owners.entry(section).or_default().push(symbol);
         }
     }
-    let (sections, imports, unwind, relocations, refusals, undefined) = Default::default();
-    let mut linker = Linker { file: &file, program, owners, image: RUNTIME.to_vec(), sections, imports, unwind, relocations, refusals, undefined };
+    let (sections, imports, unwind, relocations, blanks, refusals, undefined) = Default::default();
+    let mut linker = Linker {
+        file: &file,
+        program,
+        owners,
+        initialised: initialised_at_start(&file),
+        image: RUNTIME.to_vec(),
+        sections,
+        imports,
+        unwind,
+        relocations,
+        blanks,
+        refusals,
+        undefined,
+    };
     let unwind_tables = linker.load_unwind_tables()?;
     let entry = linker.entry()?;
     linker.write(JUMP_TO_THUNK, &((entry - LEAVE) as u32).to_le_bytes())?;
@@ -317,27 +416,43 @@ pub(crate) fn link(object: &[u8], program: &Program<'_>, process: &Process) -> O
         targets.push(linker.target(next.symbol)?);
     }
     let address = process.free_address(None, (linker.image.len() + 8 * targets.len() + 8) as u64)?;
-    let thread_locals = linker.relocate(&targets, address)?;
+    linker.relocate(&targets, address)?;
     let functions = linker.sections.iter().filter_map(|(index, target)| {
-        let (Target::Own(start), owner) = (target, linker.owners.get(index)?.first().filter(|owner| owner.kind() == SymbolKind::Text)?) else { return None };
+        let (Target::Own(start), owner) =
+            (target, linker.owners.get(index)?.first().filter(|owner| owner.kind() == SymbolKind::Text)?)
+        else {
+            return None;
+        };
         let name = owner.name().ok().filter(|name| !name.contains("__offsight"))?;
         Some((address + start..address + start + owner.size(), name.to_string()))
     });
     let nowhere = linker.undefined.iter().zip(NOWHERE + 1..).map(|(name, at)| (at..at + 1, name.clone()));
     let functions = functions.chain(nowhere).collect();
-    let placed = Placed { address, bytes: Arc::new(linker.image), unwind_tables: unwind_tables.map(|start| address + start), functions };
-    Ok(Linked { placed: Arc::new(placed), thread_locals, refusals: linker.refusals, undefined: linker.undefined })
+    let placed = Placed {
+        address,
+        bytes: Arc::new(linker.image),
+        unwind_tables: unwind_tables.map(|start| address + start),
+        functions,
+    };
+    Ok(Linked {
+        placed: Arc::new(placed),
+        blanks: linker.blanks,
+        refusals: linker.refusals,
+        undefined: linker.undefined,
+    })
 }
 
 impl Linked {
     /// The step that runs the thunk on the addresses that `inputs` yield.
     pub fn call(&self, inputs: Vec<Node>, span: Span) -> Node {
         let call = |offset, arguments| {
-            let function = Arc::new(Step::Member { object: Arc::new(Step::Placed(self.placed.clone())), offset, name: None });
+            let function =
+                Arc::new(Step::Member { object: Arc::new(Step::Placed(self.placed.clone())), offset, name: None });
             Invocation::with_pointers("the compiled expression", function, arguments, Returned::word(), span)
         };
-        self.thread_locals.iter().fold(call(0, inputs), |rest, (slot, address)| {
-            Arc::new(Step::Then(call(SET_THREAD_LOCAL, vec![Arc::new(Step::Constant((*slot).into())), address.clone()]), rest))
+        self.blanks.iter().fold(call(0, inputs), |rest, blank| {
+            let place = Arc::new(Step::Constant((self.placed.address + blank.offset).into()));
+            Arc::new(Step::Then(call(blank.setter, vec![place, blank.value.clone()]), rest))
         })
     }
 }

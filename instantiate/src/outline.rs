@@ -32,7 +32,8 @@ pub(crate) struct Outline {
 }
 
 /// Other units may have no code for a function that is declared with one of these.
-const NEEDS_BODY: [&str; 10] = ["template", "inline", "constexpr", "consteval", "auto", "static", "try", "catch", "operator", "__attribute__"];
+const NEEDS_BODY: [&str; 10] =
+    ["template", "inline", "constexpr", "consteval", "auto", "static", "try", "catch", "operator", "__attribute__"];
 
 struct Scanner<'a> {
     text: &'a [u8],
@@ -43,7 +44,10 @@ struct Scanner<'a> {
 
 impl Scanner<'_> {
     fn at(&self, index: usize) -> &str {
-        self.tokens.get(index).and_then(|token| str::from_utf8(&self.text[token.range.clone()]).ok()).unwrap_or_default()
+        self.tokens
+            .get(index)
+            .and_then(|token| str::from_utf8(&self.text[token.range.clone()]).ok())
+            .unwrap_or_default()
     }
 
     fn closing(&self, open: usize) -> Option<usize> {
@@ -61,9 +65,13 @@ impl Scanner<'_> {
     /// `head` lists the tokens before a brace, with one opening bracket for each group.
     fn opens_namespace(&self, head: &[usize]) -> Option<String> {
         let is_linkage = matches!(head, [.., first, last] if self.at(*first) == "extern" && self.tokens[*last].kind == Lexical::Quoted);
-        let keyword = if is_linkage { head.len() - 2 } else { head.iter().rposition(|index| self.at(*index) == "namespace")? };
+        let keyword =
+            if is_linkage { head.len() - 2 } else { head.iter().rposition(|index| self.at(*index) == "namespace")? };
         let start = keyword - usize::from(keyword > 0 && self.at(head[keyword - 1]) == "inline");
-        let parts = head[start..].iter().map(|index| self.at(*index)).take_while(|part| !["(", "[", "__attribute__"].contains(part));
+        let parts = head[start..]
+            .iter()
+            .map(|index| self.at(*index))
+            .take_while(|part| !["(", "[", "__attribute__"].contains(part));
         Some(parts.collect::<Vec<_>>().join(" ").replace(": :", "::"))
     }
 
@@ -77,7 +85,8 @@ impl Scanner<'_> {
 
     fn definition(&self, head: &[usize], body: Range<usize>) -> Option<Definition> {
         let parameters = head.iter().position(|index| self.at(*index) == "(").filter(|at| *at >= 2)?;
-        let is_macro = |word: &str| word.len() > 2 && word.contains(char::is_uppercase) && !word.contains(char::is_lowercase);
+        let is_macro =
+            |word: &str| word.len() > 2 && word.contains(char::is_uppercase) && !word.contains(char::is_lowercase);
         let words = head.iter().map(|index| self.at(*index));
         if { words }.any(|word| is_macro(word) || NEEDS_BODY.contains(&word)) {
             return None;
@@ -85,7 +94,11 @@ impl Scanner<'_> {
         let name = self.at(head[parameters - 1]).to_string();
         let stays_declared = ![":", "~"].contains(&self.at(head[parameters - 2]));
         let first = if stays_declared { body.start } else { head[0] };
-        Some(Definition { name, range: self.tokens[first].range.start..self.tokens[body.end].range.end, stays_declared })
+        Some(Definition {
+            name,
+            range: self.tokens[first].range.start..self.tokens[body.end].range.end,
+            stays_declared,
+        })
     }
 
     fn statement_before(&self, first: usize, stop: usize) -> Option<usize> {
@@ -94,7 +107,8 @@ impl Scanner<'_> {
         for index in (first..self.tokens.len()).take_while(|index| self.tokens[*index].range.start < stop) {
             let starts_statement = match self.at(index) {
                 "{" => {
-                    let before = [")", "]", ";", "{", "}", ":", "else", "do", "try", "const", "mutable", "noexcept", "override"];
+                    let before =
+                        [")", "]", ";", "{", "}", ":", "else", "do", "try", "const", "mutable", "noexcept", "override"];
                     open.push((before.contains(&self.at(index.wrapping_sub(1))), None));
                     true
                 }
@@ -106,7 +120,10 @@ impl Scanner<'_> {
                 ")" | "]" => open.pop().and(Some(false))?,
                 other => other == ";",
             };
-            if let Some((true, place)) = open.last_mut().filter(|_| starts_statement && !["else", "catch", "while"].contains(&self.at(index + 1))) {
+            if let Some((true, place)) = open
+                .last_mut()
+                .filter(|_| starts_statement && !["else", "catch", "while"].contains(&self.at(index + 1)))
+            {
                 *place = Some(self.tokens[index].range.end);
             }
         }
@@ -141,7 +158,11 @@ impl Scanner<'_> {
             if let Some(first) = head.first().copied().filter(|_| ends_declaration) {
                 let range = self.tokens[first].range.start..self.tokens[index].range.end;
                 if let Some(stop) = self.stop.filter(|stop| *stop < range.end && outline.holder.is_none()) {
-                    outline.holder = Some(Holder { range, openings: openings.clone(), statement: self.statement_before(first, stop) });
+                    outline.holder = Some(Holder {
+                        range,
+                        openings: openings.clone(),
+                        statement: self.statement_before(first, stop),
+                    });
                 }
                 head.clear();
             }
@@ -153,7 +174,10 @@ impl Scanner<'_> {
 
 fn preamble_length(text: &[u8]) -> usize {
     let (mut length, mut depth, mut has_include) = (0, 0_u32, false);
-    for token in cpp_tokens(text).take_while(|token| token.kind != Lexical::Symbol(b'{')).filter(|token| token.kind == Lexical::Directive) {
+    for token in cpp_tokens(text)
+        .take_while(|token| token.kind != Lexical::Symbol(b'{'))
+        .filter(|token| token.kind == Lexical::Directive)
+    {
         let name = text[token.range.clone()][1..].trim_ascii_start();
         has_include |= name.starts_with(b"include");
         depth = (depth + u32::from(name.starts_with(b"if"))).saturating_sub(name.starts_with(b"endif").into());
@@ -167,7 +191,9 @@ fn preamble_length(text: &[u8]) -> usize {
 impl Outline {
     /// `line` is the stop's, if that is in this file.
     pub fn of(text: &[u8], line: Option<u32>) -> Outline {
-        let start_of = |line: u32| text.split_inclusive(|byte| *byte == b'\n').take(line.saturating_sub(1) as usize).map(<[u8]>::len).sum();
+        let start_of = |line: u32| {
+            text.split_inclusive(|byte| *byte == b'\n').take(line.saturating_sub(1) as usize).map(<[u8]>::len).sum()
+        };
         let tokens = cpp_tokens(text).filter(|token| token.kind != Lexical::Directive).collect();
         let preamble = preamble_length(text);
         let mut outline = Outline { preamble, ..Outline::default() };
@@ -207,7 +233,11 @@ int main() { return 0; }
     fn only_what_the_program_has_code_for_is_left_out() {
         let outline = Outline::of(SOURCE.as_bytes(), None);
         assert!(SOURCE[outline.preamble..].starts_with("#define LATER"));
-        let left_out: Vec<&str> = outline.definitions.iter().filter_map(|definition| SOURCE[definition.range.clone()].lines().next()).collect();
+        let left_out: Vec<&str> = outline
+            .definitions
+            .iter()
+            .filter_map(|definition| SOURCE[definition.range.clone()].lines().next())
+            .collect();
         assert_eq!(left_out, ["Job::Job() : n{2} { }", "int Job::cost() const {", "{ return 0; }"]);
     }
 

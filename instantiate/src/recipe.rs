@@ -13,7 +13,8 @@ use crate::{Lack, Settings};
 /// Where icpx records its command line.
 const DW_AT_INTEL_COMP_FLAGS: DwAt = DwAt(0x3b01);
 const MAX_GUESSED_FOLDERS: usize = 96;
-const RECORD_FLAGS: &str = "put the build's compile_commands.json beside the binary, or build with -g3 (g++) or -grecord-command-line (clang)";
+const RECORD_FLAGS: &str =
+    "put the build's compile_commands.json beside the binary, or build with -g3 (g++) or -grecord-command-line (clang)";
 
 pub(crate) struct Recipe {
     /// Where the source is now.
@@ -50,13 +51,20 @@ impl Recipe {
         let root = info.root(unit).filter(|root| root.has(DW_AT_name)).ok_or_else(unknown)?;
         let directory = Path::new(text(&root, DW_AT_comp_dir));
         let recorded_source: PathBuf = directory.join(text(&root, DW_AT_name)).components().collect();
-        let is_c = [DW_LANG_C, DW_LANG_C89, DW_LANG_C99, DW_LANG_C11, DW_LANG_C17].map(|language| Some(language.0.into()));
+        let is_c =
+            [DW_LANG_C, DW_LANG_C89, DW_LANG_C99, DW_LANG_C11, DW_LANG_C17].map(|language| Some(language.0.into()));
         if is_c.contains(&root.unsigned(DW_AT_language)) {
-            return Err(Lack::new(format!("`{}` is C, not C++", recorded_source.display()), "choose a frame in C++ code"));
+            return Err(Lack::new(
+                format!("`{}` is C, not C++", recorded_source.display()),
+                "choose a frame in C++ code",
+            ));
         }
         let source = (settings.source_candidates)(&recorded_source).into_iter().find(|path| path.is_file());
         let source = source.and_then(|path| std::path::absolute(path).ok()).ok_or_else(|| {
-            Lack::new(format!("the source `{}` was not found", recorded_source.display()), "give its folder with --source-dir")
+            Lack::new(
+                format!("the source `{}` was not found", recorded_source.display()),
+                "give its folder with --source-dir",
+            )
         })?;
         let producer = text(&root, DW_AT_producer);
         let recorded = split_recorded(root.string(DW_AT_INTEL_COMP_FLAGS).unwrap_or(producer));
@@ -98,9 +106,13 @@ impl Recipe {
                 self.flags = flags;
                 let shown: Vec<&str> = self.flags.macros.iter().take(6).map(String::as_str).collect();
                 if is_other_build {
-                    Some(format!("that it was built with the macros in {}, which may describe another build", self.origin))
+                    Some(format!(
+                        "that it was built with the macros in {}, which may describe another build",
+                        self.origin
+                    ))
                 } else {
-                    (!shown.is_empty()).then(|| format!("that it was built with `{}`, as {} says", shown.join(" "), self.origin))
+                    (!shown.is_empty())
+                        .then(|| format!("that it was built with `{}`, as {} says", shown.join(" "), self.origin))
                 }
             }
             None => {
@@ -114,7 +126,9 @@ impl Recipe {
             }
         };
         if has_switches {
-            self.flags.switches.retain(|switch| switch == "-pthread" || switch == "-nostdinc++" || switch.starts_with("-Wno-"));
+            self.flags
+                .switches
+                .retain(|switch| switch == "-pthread" || switch == "-nostdinc++" || switch.starts_with("-Wno-"));
             self.flags.switches.extend(switches);
         }
         match recorded_macros {
@@ -135,14 +149,25 @@ impl Recipe {
 
     /// Each folder above a header that the unit used may have been on its path. They are searched last, so none hides a system header.
     fn guess_folders(&mut self) {
-        let is_standard = |file: &&PathBuf| ["/c++/", "/lib/gcc/", "/lib/clang/", "/bits/", "/sys/"].iter().any(|part| file.to_string_lossy().contains(part));
+        let is_standard = |file: &&PathBuf| {
+            ["/c++/", "/lib/gcc/", "/lib/clang/", "/bits/", "/sys/"]
+                .iter()
+                .any(|part| file.to_string_lossy().contains(part))
+        };
         let files = self.files.iter().map(|(file, _)| file).filter(|file| !is_standard(file));
-        let mut folders: Vec<PathBuf> = files.chain([&self.recorded_source]).flat_map(|file| normalised(file).ancestors().skip(1).take(8).map(Path::to_path_buf).collect::<Vec<_>>()).collect();
+        let mut folders: Vec<PathBuf> = files
+            .chain([&self.recorded_source])
+            .flat_map(|file| normalised(file).ancestors().skip(1).take(8).map(Path::to_path_buf).collect::<Vec<_>>())
+            .collect();
         folders.extend(self.recorded_source.ancestors().skip(1).take(3).map(|folder| folder.join("include")));
-        folders.retain(|folder| folder.components().count() > usize::from(folder.is_absolute()) + 1 && folder != Path::new("/usr/include"));
+        folders.retain(|folder| {
+            folder.components().count() > usize::from(folder.is_absolute()) + 1 && folder != Path::new("/usr/include")
+        });
         folders.sort_by_key(|folder| (folder.components().count(), folder.clone()));
         folders.dedup();
-        self.flags.folders.extend(folders.into_iter().take(MAX_GUESSED_FOLDERS).map(|folder| ("-idirafter", Path::new("/").join(folder))));
+        self.flags.folders.extend(
+            folders.into_iter().take(MAX_GUESSED_FOLDERS).map(|folder| ("-idirafter", Path::new("/").join(folder))),
+        );
     }
 
     /// Looks for headers beside the source that is used, if that is not where it was built.
@@ -150,7 +175,9 @@ impl Recipe {
         let recorded = normalised(&Path::new("/").join(&self.recorded_source));
         let Some((was, is)) = moved_root(&recorded, &self.source) else { return };
         for path in self.flags.folders.iter_mut().map(|(_, folder)| folder).chain(&mut self.flags.forced) {
-            if let Some(moved) = normalised(path).strip_prefix(was).ok().map(|tail| is.join(tail)).filter(|moved| moved.exists()) {
+            if let Some(moved) =
+                normalised(path).strip_prefix(was).ok().map(|tail| is.join(tail)).filter(|moved| moved.exists())
+            {
                 *path = moved;
             }
         }

@@ -66,9 +66,15 @@ impl Writer<'_> {
     fn is_used_in_place(&self, index: usize) -> bool {
         let (phrase, input) = (&self.thunk.phrase, &self.thunk.inputs[index]);
         let is_argument = |(at, word): (usize, &str)| {
-            input.mention == Mention::Name(word.into()) && ["<", ","].contains(&phrase.token(at.wrapping_sub(1))) && [">", ","].contains(&phrase.token(at + 1))
+            input.mention == Mention::Name(word.into())
+                && ["<", ","].contains(&phrase.token(at.wrapping_sub(1)))
+                && [">", ","].contains(&phrase.token(at + 1))
         };
-        self.form.is_in_function && input.ty.cv.is_const && input.ty.is_scalar() && phrase.text.contains('>') && phrase.words().any(is_argument)
+        self.form.is_in_function
+            && input.ty.cv.is_const
+            && input.ty.is_scalar()
+            && phrase.text.contains('>')
+            && phrase.words().any(is_argument)
     }
 
     /// What stands for the token at `at`, and for how many tokens.
@@ -84,14 +90,20 @@ impl Writer<'_> {
                     return Some((format!("static_cast<__offsight_T{index}{category}>(*__offsight_p{index})"), count));
                 }
                 // The thunk's own name for the variable is a reference.
-                Mention::Name(name) if word == "decltype" && [1, 2, 3].map(|next| phrase.token(at + next)) == ["(", name, ")"] => {
+                Mention::Name(name)
+                    if word == "decltype" && [1, 2, 3].map(|next| phrase.token(at + next)) == ["(", name, ")"] =>
+                {
                     return Some((format!("__offsight_T{index}"), 4));
                 }
-                Mention::Object if word == "this" && !is_capture => return Some((format!("static_cast<__offsight_P{index}>(__offsight_p{index})"), 1)),
+                Mention::Object if word == "this" && !is_capture => {
+                    return Some((format!("static_cast<__offsight_P{index}>(__offsight_p{index})"), 1));
+                }
                 _ => {}
             }
         }
-        let is_member = self.form.is_outside_class && phrase.is_unqualified(at) && self.thunk.members.iter().any(|member| member == word);
+        let is_member = self.form.is_outside_class
+            && phrase.is_unqualified(at)
+            && self.thunk.members.iter().any(|member| member == word);
         let object = self.input(|mention| *mention == Mention::Object).filter(|_| is_member)?;
         Some((format!("__offsight_p{object}->{word}"), 1))
     }
@@ -145,24 +157,35 @@ impl Writer<'_> {
         let parameters = self.for_inputs(|index| format!("__offsight_P{index} __offsight_p{index}")).join(", ");
         let arguments = self.for_inputs(|index| format!("__offsight_p{index}"));
         let depth = self.classes().len();
-        let mut text: String = (0..depth).map(|index| format!("struct __offsight_S{index} : __offsight_C{index} {{\n")).collect();
+        let mut text: String =
+            (0..depth).map(|index| format!("struct __offsight_S{index} : __offsight_C{index} {{\n")).collect();
         if depth == 0 {
             text += "struct __offsight_S0 {\n";
         }
         let own = format!("__offsight_S{}", depth.max(1) - 1);
-        let (head, call) = match self.thunk.object.zip(self.input(|mention| *mention == Mention::Object)).filter(|_| depth > 0) {
-            Some((cv, index)) => (format!("void __offsight_body({parameters}) {}", cv.text()), format!("(({own} *)(void *)__offsight_p{index})->")),
-            None => (format!("static void __offsight_body({parameters})"), String::new()),
-        };
+        let (head, call) =
+            match self.thunk.object.zip(self.input(|mention| *mention == Mention::Object)).filter(|_| depth > 0) {
+                Some((cv, index)) => (
+                    format!("void __offsight_body({parameters}) {}", cv.text()),
+                    format!("(({own} *)(void *)__offsight_p{index})->"),
+                ),
+                None => (format!("static void __offsight_body({parameters})"), String::new()),
+            };
         _ = writeln!(text, "{head} {{ {{\n{}", self.thunk.declarations.join("\n"));
         for (index, input) in self.thunk.inputs.iter().enumerate().filter(|(index, _)| !self.is_used_in_place(*index)) {
             if let Mention::Name(name) = &input.mention {
                 _ = writeln!(text, "auto &{name} = *__offsight_p{index};");
             }
         }
-        let (open, close) = if self.form.copies_result { ("__offsight_value([&] { return (", "); })") } else { ("(", ")") };
+        let (open, close) =
+            if self.form.copies_result { ("__offsight_value([&] { return (", "); })") } else { ("(", ")") };
         let inputs: String = arguments.iter().map(|argument| format!(", {argument}")).collect();
-        _ = write!(text, "::{YIELD}({open}{}{expression}{}{close}{inputs});\n}} }}\n", line_marker(1, EXPRESSION.as_ref()), line_marker(1, SCAFFOLD.as_ref()));
+        _ = write!(
+            text,
+            "::{YIELD}({open}{}{expression}{}{close}{inputs});\n}} }}\n",
+            line_marker(1, EXPRESSION.as_ref()),
+            line_marker(1, SCAFFOLD.as_ref())
+        );
         _ = writeln!(text, "static void {ENTRY}({parameters}) {{ {call}__offsight_body({}); }}", arguments.join(", "));
         text += &"};".repeat(depth.max(1));
         (text, (0..depth.max(1)).map(|index| format!("__offsight_S{index}::")).collect::<String>() + ENTRY)
@@ -179,7 +202,9 @@ impl Writer<'_> {
         let parameters = self.for_inputs(|index| format!("__offsight_P{index} p{index}")).join(", ");
         let arguments = self.for_inputs(|index| format!("p{index}")).join(", ");
         let close = "}".repeat(namespaces.len());
-        format!("{aliases}{open}{class}{close}\nextern \"C\" __OFFSIGHT_EXTERNAL void {ENTRY}({parameters}) {{ {path}{entry}({arguments}); }}")
+        format!(
+            "{aliases}{open}{class}{close}\nextern \"C\" __OFFSIGHT_EXTERNAL void {ENTRY}({parameters}) {{ {path}{entry}({arguments}); }}"
+        )
     }
 }
 

@@ -11,7 +11,8 @@ use offsight_image::Monitor;
 
 use crate::{Failure, Lack};
 
-const MAX_SECONDS: u64 = 180;
+const MAX_SECONDS: u64 = 600;
+const MAX_CPU_SECONDS: u64 = 180;
 const MAX_MESSAGES: u64 = 4 << 20;
 
 pub(crate) struct Finished {
@@ -33,8 +34,15 @@ impl Drop for Running {
     }
 }
 
-pub(crate) fn run(program: &Path, arguments: &[OsString], folder: &Path, monitor: &Monitor) -> Result<Finished, Failure> {
-    let failed = |error: std::io::Error| Lack::new(format!("`{}` cannot be run: {error}", program.display()), "name another compiler with --cxx");
+pub(crate) fn run(
+    program: &Path,
+    arguments: &[OsString],
+    folder: &Path,
+    monitor: &Monitor,
+) -> Result<Finished, Failure> {
+    let failed = |error: std::io::Error| {
+        Lack::new(format!("`{}` cannot be run: {error}", program.display()), "name another compiler with --cxx")
+    };
     let path = folder.join("messages");
     let output = File::create(&path).map_err(failed)?;
     let mut command = Command::new(program);
@@ -48,7 +56,11 @@ pub(crate) fn run(program: &Path, arguments: &[OsString], folder: &Path, monitor
             Some(status) => break status.code(),
             None if monitor.is_cancelled() => return Err(Failure::cancelled()),
             None if start.elapsed().as_secs() >= MAX_SECONDS => {
-                return Err(Lack::new(format!("the compiler did not finish in {MAX_SECONDS} seconds"), "simplify the expression").into());
+                return Err(Lack::new(
+                    format!("the compiler did not finish in {MAX_SECONDS} seconds"),
+                    "simplify the expression",
+                )
+                .into());
             }
             None => std::thread::sleep(Duration::from_millis(2)),
         }
@@ -70,7 +82,12 @@ mod limits {
 
     pub fn apply(command: &mut Command) {
         let limit = || {
-            let all = [(Resource::RLIMIT_AS, 8 << 30), (Resource::RLIMIT_FSIZE, 2 << 30), (Resource::RLIMIT_CPU, super::MAX_SECONDS), (Resource::RLIMIT_CORE, 0)];
+            let all = [
+                (Resource::RLIMIT_AS, 8 << 30),
+                (Resource::RLIMIT_FSIZE, 2 << 30),
+                (Resource::RLIMIT_CPU, super::MAX_CPU_SECONDS),
+                (Resource::RLIMIT_CORE, 0),
+            ];
             for (resource, most) in all {
                 let most = getrlimit(resource)?.0.min(most);
                 setrlimit(resource, most, most)?;

@@ -31,8 +31,8 @@ pub(crate) struct Program<'a> {
     stop: &'a Stop<'a>,
     home: (Module, &'a LoadedModule),
     unit: UnitId,
-    /// The unit's variables by name, each with its address if it has a plain one.
-    variables: OnceCell<Vec<(&'a str, Option<u64>)>>,
+    /// The unit's variables: the name unless it is `const`, and the address if it has a plain one.
+    variables: OnceCell<Vec<(Option<&'a str>, Option<u64>)>>,
 }
 
 fn refuse<T>(code: Code, name: &str, why: &str) -> Outcome<T> {
@@ -58,8 +58,12 @@ impl<'a> Program<'a> {
 
     fn bind(&self, (module, loaded, symbol): (Module, &LoadedModule, Symbol<'_>)) -> Outcome<Option<Binding>> {
         Ok(match symbol.kind {
-            SymbolKind::ThreadLocal => Some(Binding::ThreadLocal(thread_local_address(module, symbol.name, symbol.address))),
-            _ if loaded.image.is_indirect(&symbol) => self.stop.process.function_address(self.stop.frame, symbol.name)?.map(Binding::Address),
+            SymbolKind::ThreadLocal => {
+                Some(Binding::ThreadLocal(thread_local_address(module, symbol.name, symbol.address)))
+            }
+            _ if loaded.image.is_indirect(&symbol) => {
+                self.stop.process.function_address(self.stop.frame, symbol.name)?.map(Binding::Address)
+            }
             _ => Some(Binding::Address(symbol.address.wrapping_add(loaded.bias))),
         })
     }
@@ -82,15 +86,18 @@ impl<'a> Program<'a> {
     /// The program's code for a function that the object defines too. It holds even if the source has changed.
     pub fn function(&self, name: &str, linkage: Linkage) -> Outcome<Option<Binding>> {
         // The object's copy of the standard library checks its bounds.
-        let is_standard = ["_ZNSt", "_ZNKSt", "_ZSt", "_ZNRSt", "_ZNOSt", "_ZNKRSt"].iter().any(|prefix| name.starts_with(prefix));
+        let is_standard =
+            ["_ZNSt", "_ZNKSt", "_ZSt", "_ZNRSt", "_ZNOSt", "_ZNKRSt"].iter().any(|prefix| name.starts_with(prefix));
         if self.is_device() || linkage == Linkage::Local || is_standard && linkage == Linkage::Weak {
             return Ok(None);
         }
         // An optimiser may change how a function that it has made local takes its arguments.
-        self.find(name).filter(|(.., symbol)| symbol.global && symbol.kind == SymbolKind::Function).map_or(Ok(None), |found| self.bind(found))
+        self.find(name)
+            .filter(|(.., symbol)| symbol.global && symbol.kind == SymbolKind::Function)
+            .map_or(Ok(None), |found| self.bind(found))
     }
 
-    fn variables(&self) -> &[(&'a str, Option<u64>)] {
+    fn variables(&self) -> &[(Option<&'a str>, Option<u64>)] {
         self.variables.get_or_init(|| {
             let root = self.home.1.image.debug_info().ok().and_then(|info| info.root(self.unit));
             let dies = root.into_iter().flat_map(|root| root.descendants_with(|tag| tag == DW_TAG_variable));
@@ -104,7 +111,9 @@ impl<'a> Program<'a> {
                     },
                     _ => None,
                 };
-                Some((die.name()?, address))
+                let is_const =
+                    die.inherited(|die| die.reference(DW_AT_type)).is_some_and(|ty| ty.tag() == DW_TAG_const_type);
+                Some((die.name().filter(|_| !is_const), address))
             });
             described.collect()
         })
@@ -112,7 +121,15 @@ impl<'a> Program<'a> {
 
     /// Other units may have statics of the same name.
     fn local(&self, name: &str, is_writable: bool) -> Outcome<Option<Symbol<'a>>> {
-        let namesakes: Vec<Symbol<'a>> = self.home.1.image.symbols().iter().filter(|symbol| symbol.name == name && !symbol.global).copied().collect();
+        let namesakes: Vec<Symbol<'a>> = self
+            .home
+            .1
+            .image
+            .symbols()
+            .iter()
+            .filter(|symbol| symbol.name == name && !symbol.global)
+            .copied()
+            .collect();
         if name.starts_with("_ZGV") || name == "__tls_guard" {
             let guarded = name.strip_prefix("_ZGV").map(|rest| self.local(&format!("_Z{rest}"), true)).transpose()?;
             return match namesakes[..] {
@@ -122,11 +139,13 @@ impl<'a> Program<'a> {
                 _ => refuse(Code::Ambiguous, name, "and the program's symbols do not say which is this unit's"),
             };
         }
-        let own = namesakes.iter().find(|symbol| self.variables().iter().any(|(_, address)| *address == Some(symbol.address)));
+        let own = namesakes
+            .iter()
+            .find(|symbol| self.variables().iter().any(|(_, address)| *address == Some(symbol.address)));
         let readable = demangle(name);
         let short = readable.rsplit("::").next().and_then(|last| last.split(['[', '<']).next());
         match own {
-            None if is_writable && self.variables().iter().any(|(name, _)| Some(*name) == short) => {
+            None if is_writable && self.variables().iter().any(|(name, _)| name.is_some() && *name == short) => {
                 refuse(Code::OptimisedOut, name, "which the optimiser has removed or changed")
             }
             _ => Ok(own.copied()),
@@ -134,26 +153,46 @@ impl<'a> Program<'a> {
     }
 
     /// The program's copy of a variable that the object defines. `None` if the object's own is as good: the program
-    /// has none, so nothing can have changed it. `is_initialised_by_code` is for one that has a guard.
-    pub fn data(&self, name: &str, size: u64, linkage: Linkage, is_writable: bool, is_initialised_by_code: bool) -> Outcome<Option<Binding>> {
+    /// has none, so nothing can have changed it.
+    pub fn data(
+        &self,
+        name: &str,
+        size: u64,
+        linkage: Linkage,
+        is_writable: bool,
+        is_initialised_by_code: bool,
+    ) -> Outcome<Option<Binding>> {
         let (module, home) = self.home;
         let found = match linkage {
-            _ if name.starts_with("DW.ref.") || name.contains("__offsight") || self.is_device() && !is_writable => return Ok(None),
+            _ if name.starts_with("DW.ref.") || name.contains("__offsight") || self.is_device() && !is_writable => {
+                return Ok(None);
+            }
             Linkage::Local => self.local(name, is_writable)?.map(|symbol| (module, home, symbol)),
             _ => self.find(name),
         };
-        let is_renamed = || home.image.symbols().iter().any(|symbol| symbol.name.strip_prefix(name).is_some_and(|rest| rest.starts_with('.')));
+        let is_renamed = || {
+            home.image
+                .symbols()
+                .iter()
+                .any(|symbol| symbol.name.strip_prefix(name).is_some_and(|rest| rest.starts_with('.')))
+        };
         match found {
-            Some((.., symbol)) if symbol.size != size && symbol.size != 0 => {
-                refuse(Code::UnknownLayout, name, &format!("which has {} bytes in the program and {size} in the source", symbol.size))
-            }
+            Some((.., symbol)) if symbol.size != size && symbol.size != 0 => refuse(
+                Code::UnknownLayout,
+                name,
+                &format!("which has {} bytes in the program and {size} in the source", symbol.size),
+            ),
             Some(found) => self.bind(found),
             None if !is_writable => Ok(None),
-            None if linkage == Linkage::Strong || self.is_device() || is_renamed() => refuse(Code::OptimisedOut, name, "which the program has no symbol for"),
-            // A function initialises its own statics.
-            None if is_initialised_by_code && !name.starts_with("_ZZ") => {
-                refuse(Code::NeverInstantiated, name, "which the program never instantiated, and so did not initialise when it started")
+            None if linkage == Linkage::Strong || self.is_device() || is_renamed() => {
+                refuse(Code::OptimisedOut, name, "which the program has no symbol for")
             }
+            // A function initialises its own statics.
+            None if is_initialised_by_code && !name.starts_with("_ZZ") => refuse(
+                Code::NeverInstantiated,
+                name,
+                "which is initialised when a program starts, and which this program does not have",
+            ),
             None => Ok(None),
         }
     }

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::fs;
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use offsight_image::{Bytes, Monitor};
 
@@ -31,6 +31,7 @@ pub(crate) enum Dialect {
 pub(crate) struct Translator {
     pub compiler: Compiler,
     pub dialect: Dialect,
+    source: PathBuf,
     arguments: Vec<OsString>,
     /// What comes before the source's first line.
     prologue: String,
@@ -49,7 +50,11 @@ fn words(text: &str) -> impl Iterator<Item = OsString> {
 
 fn crashed(finished: &Finished) -> Failure {
     let first = finished.messages.lines().next().unwrap_or("it printed nothing");
-    Lack::new(format!("the compiler failed: {}", &first[..first.floor_char_boundary(200)]), "name another compiler with --cxx").into()
+    Lack::new(
+        format!("the compiler failed: {}", &first[..first.floor_char_boundary(200)]),
+        "name another compiler with --cxx",
+    )
+    .into()
 }
 
 impl Translator {
@@ -65,15 +70,27 @@ impl Translator {
         if flags.is_sycl || dialect == Dialect::SyclDevice {
             // `-fsycl` would compile twice, and cannot use a precompiled header.
             let include = compiler.path.canonicalize().unwrap_or_default().with_file_name("../include");
-            arguments.extend(["-isystem".into(), include.join("sycl/stl_wrappers").into(), "-isystem".into(), include.into()]);
+            arguments.extend([
+                "-isystem".into(),
+                include.join("sycl/stl_wrappers").into(),
+                "-isystem".into(),
+                include.into(),
+            ]);
         }
         let mut prologue = String::new();
         match dialect {
             Dialect::Host => {
                 // What a model would refuse, compiled code must not read either. None of these changes a layout.
-                arguments.extend(words(if compiler.is_gcc() { "-fsanitize=bounds,shift-exponent" } else { "-fsanitize=array-bounds,shift-exponent" }));
+                arguments.extend(words(if compiler.is_gcc() {
+                    "-fsanitize=bounds,shift-exponent"
+                } else {
+                    "-fsanitize=array-bounds,shift-exponent"
+                }));
                 arguments.extend(words("-fno-sanitize-recover=all"));
-                arguments.extend(words("-DSYCL_LANGUAGE_VERSION=202012L").filter(|_| flags.is_sycl && compiler.version.family == Family::Intel));
+                arguments.extend(
+                    words("-DSYCL_LANGUAGE_VERSION=202012L")
+                        .filter(|_| flags.is_sycl && compiler.version.family == Family::Intel),
+                );
                 prologue += "#ifndef _GLIBCXX_ASSERTIONS\n#define _GLIBCXX_ASSERTIONS 1\n#endif\n";
                 prologue += "#ifndef _LIBCPP_HARDENING_MODE\n#define _LIBCPP_HARDENING_MODE _LIBCPP_HARDENING_MODE_FAST\n#endif\n";
                 prologue += "#define __OFFSIGHT_EXTERNAL\n";
@@ -86,25 +103,44 @@ impl Translator {
         }
         // After a declaration, g++ no longer loads a precompiled header that it finds beside an included one.
         prologue += include_str!("prelude.hpp");
-        let forced = flags.forced.iter().filter_map(|file| file.to_str()).filter(|file| !file.contains(['"', '\n', '\r']));
+        let forced =
+            flags.forced.iter().filter_map(|file| file.to_str()).filter(|file| !file.contains(['"', '\n', '\r']));
         prologue.extend(forced.map(|file| format!("#include \"{file}\"\n")));
         prologue += &line_marker(1, source);
-        Translator { compiler, dialect, arguments, prologue }
+        Translator { compiler, dialect, source: source.into(), arguments, prologue }
     }
 
     fn key(&self, parts: &[&[u8]]) -> String {
         let arguments = self.arguments.iter().map(|argument| argument.as_encoded_bytes());
-        cache::key([self.compiler.identity.as_bytes(), self.prologue.as_bytes()].into_iter().chain(arguments).chain(parts.iter().copied()))
+        cache::key(
+            [self.compiler.identity.as_bytes(), self.prologue.as_bytes()]
+                .into_iter()
+                .chain(arguments)
+                .chain(parts.iter().copied()),
+        )
     }
 
-    fn run(&self, more: impl IntoIterator<Item = OsString>, folder: &Path, monitor: &Monitor) -> Result<Finished, Failure> {
-        let arguments: Vec<OsString> = self.arguments.iter().cloned().chain(more).chain(words("-o")).chain(words(OUTPUT)).collect();
+    fn run(
+        &self,
+        more: impl IntoIterator<Item = OsString>,
+        folder: &Path,
+        monitor: &Monitor,
+    ) -> Result<Finished, Failure> {
+        let arguments: Vec<OsString> =
+            self.arguments.iter().cloned().chain(more).chain(words("-o")).chain(words(OUTPUT)).collect();
         subprocess::run(&self.compiler.path, &arguments, folder, monitor)
     }
 
     /// Preprocesses the source, unless none of the files that it reads has changed since that was last done.
-    pub fn survey(&self, source: &[u8], preamble: usize, cache: &Cache, monitor: &Monitor) -> Result<Result<Surveyed, Complaint>, Failure> {
-        let (name, head) = (self.key(&[source]) + ".survey", [self.prologue.as_bytes(), &source[..preamble], b"\n"].concat());
+    pub fn survey(
+        &self,
+        source: &[u8],
+        preamble: usize,
+        cache: &Cache,
+        monitor: &Monitor,
+    ) -> Result<Result<Surveyed, Complaint>, Failure> {
+        let (name, head) =
+            (self.key(&[source]) + ".survey", [self.prologue.as_bytes(), &source[..preamble], b"\n"].concat());
         let stored = cache.read(&name).and_then(|bytes| serde_json::from_slice::<Survey>(&bytes).ok());
         if let Some(survey) = stored.filter(Survey::is_current) {
             return Ok(Ok(Surveyed { survey, head }));
@@ -120,23 +156,36 @@ impl Translator {
         Ok(Ok(Surveyed { survey, head }))
     }
 
+    /// clang refuses a precompiled header whose files were only touched, so their times count and not their content.
+    fn header_name(&self, unit: &Surveyed) -> String {
+        let headers = unit.survey.files.iter().filter(|(file, _)| *file != self.source);
+        let stamps: Vec<&Stamp> = headers.map(|(_, stamp)| stamp).collect();
+        self.key(&[&unit.head, format!("{stamps:?}").as_bytes()]) + ".h"
+    }
+
     /// The arguments that bring in the precompiled preamble, which is built first if need be.
     fn precompiled(&self, unit: &Surveyed, cache: &Cache, monitor: &Monitor) -> Result<Option<Vec<OsString>>, Failure> {
         // icpx crashes when it reads one for a device.
         if self.dialect != Dialect::Host {
             return Ok(None);
         }
-        // clang refuses one whose headers were only touched.
-        let stamps: Vec<&Stamp> = unit.survey.files.iter().map(|(_, stamp)| stamp).collect();
-        let header = self.key(&[&unit.head, format!("{stamps:?}").as_bytes()]) + ".h";
+        let header = self.header_name(unit);
         let compiled = format!("{header}.gch");
         if !cache.path(&header).is_file() || !cache.touch(&compiled) {
             let (_task, folder) = (monitor.start("precompiling the headers", None), work_folder()?);
             if cache.create(&header, |file| file.write_all(&unit.head)).is_err() {
                 return Ok(None);
             }
-            let own = words(if self.compiler.is_gcc() { "" } else { "-fpch-instantiate-templates -Xclang -fno-pch-timestamp" });
-            let finished = self.run(words("-g -x c++-header").chain(own).chain([cache.path(&header).into()]), folder.path(), monitor)?;
+            let own = words(if self.compiler.is_gcc() {
+                ""
+            } else {
+                "-fpch-instantiate-templates -Xclang -fno-pch-timestamp"
+            });
+            let finished = self.run(
+                words("-g -x c++-header").chain(own).chain([cache.path(&header).into()]),
+                folder.path(),
+                monitor,
+            )?;
             if finished.status != Some(0) || cache.adopt(&compiled, &folder.path().join(OUTPUT)).is_err() {
                 return Ok(None);
             }
@@ -148,7 +197,12 @@ impl Translator {
         }))
     }
 
-    fn compile(&self, text: &[u8], more: Vec<OsString>, monitor: &Monitor) -> Result<Result<Vec<u8>, Finished>, Failure> {
+    fn compile(
+        &self,
+        text: &[u8],
+        more: Vec<OsString>,
+        monitor: &Monitor,
+    ) -> Result<Result<Vec<u8>, Finished>, Failure> {
         let (_task, folder) = (monitor.start("compiling the expression", None), work_folder()?);
         fs::write(folder.path().join(INPUT), text).map_err(unwritable)?;
         let finished = self.run(more.into_iter().chain(words("-g -c")).chain(words(INPUT)), folder.path(), monitor)?;
@@ -156,19 +210,32 @@ impl Translator {
     }
 
     /// Compiles the unit with `rest` in place of what follows its preamble. Errors are cached as objects are.
-    pub fn object(&self, unit: &Surveyed, rest: &[u8], cache: &Cache, monitor: &Monitor) -> Result<Result<Vec<u8>, Complaint>, Failure> {
+    pub fn object(
+        &self,
+        unit: &Surveyed,
+        rest: &[u8],
+        cache: &Cache,
+        monitor: &Monitor,
+    ) -> Result<Result<Vec<u8>, Complaint>, Failure> {
         let name = self.key(&[unit.survey.digest.as_bytes(), rest]) + ".o";
         match cache.read(&name) {
             Some(object) if object.starts_with(b"\x7fELF") => return Ok(Ok(object)),
-            Some(printed) if let Some(complaint) = Complaint::read(&String::from_utf8_lossy(&printed)) => return Ok(Err(complaint)),
+            Some(printed) if let Some(complaint) = Complaint::read(&String::from_utf8_lossy(&printed)) => {
+                return Ok(Err(complaint));
+            }
             _ => {}
         }
-        let culprit = |finished: &Finished| Complaint::read(&finished.messages).map_or(Culprit::Source, |complaint| complaint.culprit);
-        let quick = self.precompiled(unit, cache, monitor)?.map(|header| self.compile(rest, header, monitor)).transpose()?;
+        let culprit = |finished: &Finished| {
+            Complaint::read(&finished.messages).map_or(Culprit::Source, |complaint| complaint.culprit)
+        };
+        let quick =
+            self.precompiled(unit, cache, monitor)?.map(|header| self.compile(rest, header, monitor)).transpose()?;
         // The precompiled header may be damaged, or another process may just have removed it.
-        let outcome = match quick.filter(|outcome| !outcome.as_ref().is_err_and(|finished| culprit(finished) == Culprit::Source)) {
-            Some(outcome) => outcome,
-            None => self.compile(&[&unit.head, rest].concat(), Vec::new(), monitor)?,
+        let outcome = match quick {
+            Some(outcome) if !outcome.as_ref().is_err_and(|finished| culprit(finished) == Culprit::Source) => outcome,
+            _ => self.compile(&[&unit.head, rest].concat(), Vec::new(), monitor)?.inspect(|_| {
+                _ = fs::remove_file(cache.path(&(self.header_name(unit) + ".gch")));
+            }),
         };
         match outcome {
             Ok(object) => {
@@ -176,9 +243,14 @@ impl Translator {
                 Ok(Ok(object))
             }
             Err(finished) => {
-                let complaint = Complaint::read(&finished.messages).filter(|_| finished.status == Some(1)).ok_or_else(|| crashed(&finished))?;
-                // An error with no place, such as a full disk, may pass.
-                if complaint.culprit != Culprit::Source {
+                let complaint = Complaint::read(&finished.messages)
+                    .filter(|_| finished.status == Some(1))
+                    .ok_or_else(|| crashed(&finished))?;
+                // A full disk is no property of the source.
+                if !["No space", "quota", "memory", "File too large"]
+                    .iter()
+                    .any(|part| complaint.message.contains(part))
+                {
                     cache.write(&name, finished.messages.as_bytes());
                 }
                 Ok(Err(complaint))

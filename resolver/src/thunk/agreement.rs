@@ -46,7 +46,8 @@ impl ThunkTypes {
     /// Gives the names of the inputs' classes that the program does not describe.
     pub fn check(&self, db: &dyn Db, scope: Scope, thunk: &Thunk) -> Result<Vec<String>, Conflict> {
         let pairs = thunk.inputs.iter().map(|input| input.ty).zip(self.inputs.iter().copied());
-        let undescribed = pairs.clone().filter_map(|(own, _)| own.class()).filter(|class| described_layout(db, *class).is_none());
+        let undescribed =
+            pairs.clone().filter_map(|(own, _)| own.class()).filter(|class| described_layout(db, *class).is_none());
         let names = undescribed.map(|class| Type::from(class).spell(db)).filter(|name| !is_standard(name)).collect();
         let mut comparison = Comparison { db, pending: pairs.collect(), moved: None };
         if let Some((program, unit)) = scope.unit(db) {
@@ -80,15 +81,22 @@ impl Comparison<'_> {
         let db = self.db;
         let Some((own, info)) = thunk.debug_info(db).zip(program.debug_info(db)) else { return Ok(()) };
         for (path, die) in own.units().iter().flat_map(|unit| own.declared_in(*unit)) {
-            let has_data = || die.children_with(|tag| matches!(tag, DW_TAG_member | DW_TAG_variable | DW_TAG_enumerator)).next().is_some();
+            let has_data = || {
+                die.children_with(|tag| matches!(tag, DW_TAG_member | DW_TAG_variable | DW_TAG_enumerator))
+                    .next()
+                    .is_some()
+            };
             let is_type = is_class_tag(die.tag()) || die.tag() == DW_TAG_enumeration_type;
             let is_constant = die.tag() == DW_TAG_variable && die.has(DW_AT_const_value);
             let Some(name) = die.name().filter(|_| is_constant || is_type && has_data()) else { continue };
             let candidates = info.find_in(home, base_name(name)).filter(|indexed| {
-                indexed.may_be(name) && indexed.namespace.is_some_and(|other| other.map(|(name, _)| name).eq(path.map(|(name, _)| name)))
+                indexed.may_be(name)
+                    && indexed.namespace.is_some_and(|other| other.map(|(name, _)| name).eq(path.map(|(name, _)| name)))
             });
             let mut namesakes = candidates.filter_map(|indexed| info.die(indexed.id).map(through_signature));
-            let Some(other) = namesakes.find(|other| other.tag() == die.tag() && other.name() == Some(name)) else { continue };
+            let Some(other) = namesakes.find(|other| other.tag() == die.tag() && other.name() == Some(name)) else {
+                continue;
+            };
             let (entry, theirs) = (Entry::of(db, thunk, &die), Entry::of(db, program, &other));
             if is_type {
                 self.pending.push((described_type(db, theirs), described_type(db, entry)));
@@ -129,12 +137,15 @@ impl Comparison<'_> {
             (Kind::Class(a), Kind::Class(b)) => return self.classes(a, b),
             (Kind::Enum(a), Kind::Enum(b)) => {
                 let now = &enumeration(db, b).enumerators;
-                let is_changed = |(name, was): &&(String, u128)| now.iter().any(|(other, is)| other == name && is != was);
+                let is_changed =
+                    |(name, was): &&(String, u128)| now.iter().any(|(other, is)| other == name && is != was);
                 if let Some((name, _)) = enumeration(db, a).enumerators.iter().take(1024).find(is_changed) {
                     return Err(Conflict::Source(format!("`{name}` has another value than in the program")));
                 }
             }
-            (Kind::Opaque(_) | Kind::Void, _) | (_, Kind::Opaque(_) | Kind::Void) | (Kind::Function(_), Kind::Function(_)) => return Ok(()),
+            (Kind::Opaque(_) | Kind::Void, _)
+            | (_, Kind::Opaque(_) | Kind::Void)
+            | (Kind::Function(_), Kind::Function(_)) => return Ok(()),
             _ => {}
         }
         let is_alike = match (inner(program).zip(inner(thunk)), program.elements(db).zip(thunk.elements(db))) {
@@ -151,7 +162,11 @@ impl Comparison<'_> {
         let name = |ty: Type| ty.spell_for_source(db);
         match is_alike {
             true => Ok(()),
-            false => Err(Conflict::Layout(format!("the program has `{}` where the source has `{}`", name(program), name(thunk)))),
+            false => Err(Conflict::Layout(format!(
+                "the program has `{}` where the source has `{}`",
+                name(program),
+                name(thunk)
+            ))),
         }
     }
 
@@ -168,7 +183,8 @@ impl Comparison<'_> {
         self.pending.extend(data(was).zip(data(is)).map(|(a, b)| (a.ty, b.ty)));
         self.pending.extend(was.bases.iter().zip(&is.bases).map(|(a, b)| (a.class.into(), b.class.into())));
         let Some((was, is)) = was.definition.zip(is.definition) else { return Ok(()) };
-        let members = |entry: Entry| entry.die(db).children_with(|tag| matches!(tag, DW_TAG_member | DW_TAG_variable)).take(256);
+        let members =
+            |entry: Entry| entry.die(db).children_with(|tag| matches!(tag, DW_TAG_member | DW_TAG_variable)).take(256);
         let now: Vec<Die<'_>> = members(is).collect();
         for member in members(was) {
             let Some(name) = member.name() else { continue };
@@ -202,7 +218,9 @@ fn difference(was: &Layout, is: &Layout) -> Option<String> {
             None => return Some(format!("the program has a member `{}` that the source lacks", name(field))),
             Some(other) if place(other) != place(field) => {
                 let (name, was, is) = (name(field), field.offset, other.offset);
-                return Some(format!("`{name}` is at offset {was} in the program, and at {is} or of another width in the source"));
+                return Some(format!(
+                    "`{name}` is at offset {was} in the program, and at {is} or of another width in the source"
+                ));
             }
             Some(_) => {}
         }

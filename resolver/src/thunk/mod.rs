@@ -15,7 +15,10 @@ pub use tokens::{CppToken, Lexical, cpp_tokens};
 
 use crate::check::is_nameable;
 use crate::suggest::is_plain_text;
-use crate::{Code, Db, Diagnostic, Kind, Missing, Module, Node, Plan, Query, Scope, Step, Storage, Type, Variable, Via, plan};
+use crate::{
+    Code, Db, Diagnostic, Kind, Missing, Module, Node, Plan, Query, Scope, Step, Storage, Suggestion, Type, Variable,
+    Via, plan,
+};
 
 /// How the expression refers to something that the thunk is given.
 #[derive(Clone, Debug, PartialEq)]
@@ -65,10 +68,7 @@ pub struct Thunk {
 
 /// The type as source text, if it has such a name and that name is inert.
 pub(crate) fn source_name(db: &dyn Db, ty: Type) -> Option<String> {
-    let is_closed = |text: &String| {
-        let declared = format!("({text})");
-        is_plain_text(text) && text.len() < MAX_COMPILED_LENGTH && Phrase::new(&declared).is_some_and(|_| !text.contains("=="))
-    };
+    let is_closed = |text: &String| is_plain_text(text) && Phrase::of_any_length(&format!("({text})")).is_some();
     // A struct that only a typedef names keeps that name in the readable form.
     [ty.spell_for_source(db), ty.spell(db)].into_iter().find(is_closed).filter(|_| is_nameable(db, ty))
 }
@@ -88,7 +88,16 @@ impl Code {
     /// Whether the cause is that the binary or its debug info lacks something that the source has.
     pub fn is_missing_code(self) -> bool {
         use Code::*;
-        matches!(self, NeverInstantiated | InlinedEverywhere | RemovedByLinker | IncompleteType | Unsupported | UnknownLayout | NeedsGpu)
+        matches!(
+            self,
+            NeverInstantiated
+                | InlinedEverywhere
+                | RemovedByLinker
+                | IncompleteType
+                | Unsupported
+                | UnknownLayout
+                | NeedsGpu
+        )
     }
 }
 
@@ -171,4 +180,11 @@ pub fn thread_local_address(module: Module, name: &str, offset: u64) -> Node {
     let storage = Storage::Located(Location::Everywhere(ops.to_vec().into()));
     let variable = Variable { name: name.into(), qualified_name: name.into(), ty: Type::VOID, module, storage };
     Arc::new(Step::Variable(Arc::new(variable), Span::default()))
+}
+
+impl Suggestion {
+    /// The same code, now that a compiler has shown that its function exists.
+    pub fn confirmed(self) -> Suggestion {
+        Suggestion { is_guess: false, ..self }
+    }
 }

@@ -7,9 +7,27 @@ use super::tokens::{CppToken, Lexical, cpp_tokens};
 /// Each subexpression is checked by itself, which takes quadratic time.
 pub const MAX_COMPILED_LENGTH: usize = 4096;
 
-/// What reaches the assembler or the preprocessor, or takes the place of a name that generated code relies on.
 fn is_forbidden(word: &str) -> bool {
-    ["asm", "__asm", "__asm__", "_Pragma", "__pragma"].contains(&word) || word.starts_with("__offsight")
+    let escapes = ["asm", "__asm", "__asm__", "_Pragma", "__pragma"];
+    // These would describe the generated code and its compilation, not the program's.
+    let of_the_place = [
+        "__LINE__",
+        "__FILE__",
+        "__FILE_NAME__",
+        "__func__",
+        "__FUNCTION__",
+        "__PRETTY_FUNCTION__",
+        "__COUNTER__",
+        "__DATE__",
+        "__TIME__",
+        "__TIMESTAMP__",
+        "__NO_INLINE__",
+        "__builtin_LINE",
+        "__builtin_FILE",
+        "__builtin_FUNCTION",
+        "source_location",
+    ];
+    escapes.contains(&word) || of_the_place.contains(&word) || word.starts_with("__offsight")
 }
 
 #[derive(Clone, Debug)]
@@ -44,9 +62,11 @@ fn partners(tokens: &[CppToken]) -> Option<Vec<usize>> {
 fn lambdas(tokens: &[CppToken], partners: &[usize]) -> Vec<Range<usize>> {
     let (mut found, mut index) = (Vec::new(), 0);
     while let Some(token) = tokens.get(index) {
-        let follows_operand = index > 0 && !matches!(tokens[index - 1].kind, Lexical::Symbol(byte) if !b")]}".contains(&byte));
+        let follows_operand =
+            index > 0 && !matches!(tokens[index - 1].kind, Lexical::Symbol(byte) if !b")]}".contains(&byte));
         if token.kind == Lexical::Symbol(b'[') && !follows_operand {
-            let siblings = std::iter::successors(Some(index), |at| Some(partners[*at] + 1).filter(|at| *at < tokens.len()));
+            let siblings =
+                std::iter::successors(Some(index), |at| Some(partners[*at] + 1).filter(|at| *at < tokens.len()));
             let stop = { siblings }.find(|at| matches!(tokens[*at].kind, Lexical::Symbol(b'{' | b')' | b']' | b'}')));
             if let Some(body) = stop.filter(|at| tokens[*at].kind == Lexical::Symbol(b'{')) {
                 index = partners[body];
@@ -61,12 +81,16 @@ fn lambdas(tokens: &[CppToken], partners: &[usize]) -> Vec<Range<usize>> {
 impl Phrase {
     /// `None` if the text could be more than one expression, or is too long.
     pub fn new(text: &str) -> Option<Phrase> {
-        let mut tokens: Vec<CppToken> =
-            cpp_tokens(text.as_bytes()).take(MAX_COMPILED_LENGTH).collect();
+        Phrase::of_any_length(Some(text).filter(|text| text.len() <= MAX_COMPILED_LENGTH)?)
+    }
+
+    pub(crate) fn of_any_length(text: &str) -> Option<Phrase> {
+        let mut tokens: Vec<CppToken> = cpp_tokens(text.as_bytes()).collect();
         let spelled = |token: &CppToken| &text[token.range.clone()];
         let mut assigned = None;
         if let [name, equals, _, ..] = &tokens[..]
-            && let Some(name) = spelled(name).strip_prefix('$').filter(|name| name.starts_with(|c: char| c.is_alphabetic() || c == '_'))
+            && let Some(name) =
+                spelled(name).strip_prefix('$').filter(|name| name.starts_with(|c: char| c.is_alphabetic() || c == '_'))
             && text[equals.range.start..].starts_with('=')
             && !text[equals.range.end..].starts_with('=')
         {
@@ -86,7 +110,7 @@ impl Phrase {
             }
         };
         let ends_well = !matches!(tokens.last()?.kind, Lexical::Symbol(byte) if !b")]}>".contains(&byte));
-        if text.len() > MAX_COMPILED_LENGTH || !ends_well || !tokens.iter().all(is_inert) {
+        if !ends_well || !tokens.iter().all(is_inert) {
             return None;
         }
         let lambdas = lambdas(&tokens, &partners(&tokens)?);

@@ -89,8 +89,12 @@ fn next(text: &[u8]) -> (Option<Lexical>, usize) {
         [b'0'..=b'9', ..] | [b'.', b'0'..=b'9', ..] => (Some(Lexical::Number), number_length(text)),
         _ => match text.split_at(word_length(text)) {
             ([], _) => (Some(Lexical::Symbol(text[0])), 1),
-            (word @ (b"R" | b"u8R" | b"uR" | b"UR" | b"LR"), rest @ [b'"', ..]) => literal(word.len(), raw_length(rest)),
-            (word @ (b"u8" | b"u" | b"U" | b"L"), rest @ [b'"' | b'\'', ..]) => literal(word.len(), quoted_length(rest)),
+            (word @ (b"R" | b"u8R" | b"uR" | b"UR" | b"LR"), rest @ [b'"', ..]) => {
+                literal(word.len(), raw_length(rest))
+            }
+            (word @ (b"u8" | b"u" | b"U" | b"L"), rest @ [b'"' | b'\'', ..]) => {
+                literal(word.len(), quoted_length(rest))
+            }
             (word, _) => (Some(Lexical::Word), word.len()),
         },
     }

@@ -27,7 +27,7 @@ fn report(topic: &str, finding: Finding) -> io::Result<()> {
 }
 
 pub fn run(target: &Target, sources: &Sources) -> Outcome {
-    let opened = target.is_given().then(|| target.open_quietly(sources)).transpose();
+    let mut opened = target.is_given().then(|| target.open_quietly(sources)).transpose();
     if let Ok(Some(session)) = &opened {
         examine(session)?;
     }
@@ -36,7 +36,15 @@ pub fn run(target: &Target, sources: &Sources) -> Outcome {
     if opened.is_ok() {
         report("models", Ok(models))?;
     }
-    report("compiler", compiler(sources.cxx.as_deref()))?;
+    let installed = compiler(sources.cxx.as_deref());
+    match &mut opened {
+        Ok(Some(session)) if installed.is_ok() && session.frame().file.is_some() && !session.is_gpu() => {
+            examine_compiling(session)?
+        }
+        _ => report("compiler", installed)?,
+    }
+    report("sandbox", sandbox())?;
+    report("cache", cache())?;
     report("ptrace", ptrace())?;
     report("core dumps", core_dumps())?;
     opened?;
@@ -82,7 +90,8 @@ fn examine(session: &Session) -> io::Result<()> {
             "only to see variables inside them: install their debug packages, give --debug-dir, or set DEBUGINFOD_URLS";
         report("libraries", Err(Error::new(format!("no usable debug info for {}", bare.join(", ")), remedy)))?;
     }
-    if !device.is_empty() {
+    // A GPU's dump also holds the driver's own code, which never has debug info.
+    if !device.is_empty() && !session.is_gpu() {
         let finding = match device.iter().filter(|module| module.debug_file.is_ok()).count() {
             0 => Err(Error::new(
                 "no JIT object has debug info",
@@ -99,12 +108,43 @@ fn examine(session: &Session) -> io::Result<()> {
         let lost = || {
             Error::new(
                 format!("`{}` was not found", file.display()),
-                "to see source lines in `repl`, give its folder with --source-dir",
+                "to see source lines and to compile missing code, give its folder with --source-dir",
             )
         };
         report("source", session.source_line().map(|_| file.display().to_string()).ok_or_else(lost))?;
     }
     Ok(())
+}
+
+/// What would compile missing code at the default place.
+fn examine_compiling(session: &mut Session) -> io::Result<()> {
+    let setup = match session.compiler_setup() {
+        Ok(setup) => setup,
+        Err(lack) => return report("compiler", Err(lack)),
+    };
+    report("compiler", Ok(format!("{}, for {}", setup.compiler.display(), setup.source.display())))?;
+    if setup.assumptions.is_empty() {
+        return report("flags", Ok(format!("from {}", setup.flags_origin)));
+    }
+    let assumed = |doubt: &Error| Error::new(format!("compiled values assume {}", doubt.cause), &doubt.remedy);
+    setup.assumptions.iter().try_for_each(|doubt| report("flags", Err(assumed(doubt))))
+}
+
+fn sandbox() -> Finding {
+    let remedy = "to call and compile code, allow ptrace and seccomp for child processes; all else works without";
+    let started = offsight_sandbox::start().map_err(|refusal| Error::new(refusal.message, remedy));
+    started.map(|_| "the program's functions and compiled code can be run".into())
+}
+
+fn cache() -> Finding {
+    let remedy = "to keep indexes and compiled code between runs, set XDG_CACHE_HOME to a folder that you can write";
+    let folder = Options::default().cache().ok_or_else(|| Error::new("there is no home folder", remedy))?;
+    let probe = fs::create_dir_all(&folder).and_then(|()| tempfile::tempfile_in(&folder));
+    probe.map_err(|error| Error::new(format!("`{}` cannot be written: {error}", folder.display()), remedy))?;
+    let entries = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten();
+    let files = entries(&folder).flat_map(|part| entries(&part.path()));
+    let bytes: u64 = files.filter_map(|file| Some(file.metadata().ok()?.len())).sum();
+    Ok(format!("{}, {} MiB; it is safe to delete", folder.display(), bytes >> 20))
 }
 
 /// Looks for a compiler without running it.
@@ -123,7 +163,7 @@ fn compiler(named: Option<&Path>) -> Finding {
         Some(name) => Err(Error::new(format!("`{}` is not a program", name.display()), "correct the path after --cxx")),
         None => Err(Error::new(
             "no C++ compiler is on PATH",
-            "only to build what `suggest` prints: install one, or give --cxx PATH",
+            "to compile the code that a binary lacks, install one, or give --cxx PATH",
         )),
     }
 }

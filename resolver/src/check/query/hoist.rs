@@ -32,31 +32,44 @@ impl Checker<'_> {
             return None;
         }
         let operand = self.value(expr).ok()?;
-        let is_plain = operand.known().is_none() && operand.bits().is_none() && operand.items().is_none() && operand.length().is_none();
+        let is_plain = operand.known().is_none()
+            && operand.bits().is_none()
+            && operand.items().is_none()
+            && operand.length().is_none();
         let has_ids = any_step(&operand.step, |step| matches!(step, Step::Native(Native::WorkItem(_), ..)));
         let is_made = any_step(&operand.step, |step| matches!(step, Step::Object { .. }));
         let crosses = match operand.ty.kind {
             // What a model makes need not have every member that the library's code reads.
             Kind::Class(class) => {
-                class.layout(self.db).is_some_and(|layout| layout.definition.is_some()) && (has_ids || operand.is_lvalue() && !is_made)
+                class.layout(self.db).is_some_and(|layout| layout.definition.is_some())
+                    && (has_ids || operand.is_lvalue() && !is_made)
             }
             Kind::Arithmetic(_) | Kind::Enum(_) | Kind::Pointer(_) => true,
             Kind::Array(_, Some(_)) => operand.is_lvalue(),
             _ => false,
         };
         let runs_code = any_step(&operand.step, |step| matches!(step, Step::Refuse(..)) || step.via() > Via::Model);
-        (is_plain && crosses && !runs_code && (is_eager || has_ids) && source_name(self.db, operand.ty).is_some()).then_some(operand)
+        (is_plain && crosses && !runs_code && (is_eager || has_ids) && source_name(self.db, operand.ty).is_some())
+            .then_some(operand)
     }
 
     /// Says whether compiled code remains that may write to memory.
-    pub(super) fn hoist(&mut self, expr: &Expr, mut is_eager: bool, is_macro: &dyn Fn(&str) -> bool, parts: &mut Vec<Operand>) -> Outcome<bool> {
+    pub(super) fn hoist(
+        &mut self,
+        expr: &Expr,
+        mut is_eager: bool,
+        is_macro: &dyn Fn(&str) -> bool,
+        parts: &mut Vec<Operand>,
+    ) -> Outcome<bool> {
         use {BinaryOp::*, UnaryOp::*};
         let (is_conditional, is_sequenced) = match &expr.kind {
             ExprKind::Assign(..) | ExprKind::Unary(PreIncrement | PreDecrement | PostIncrement | PostDecrement, _) => {
                 return Err(write_refused(expr, expr.span));
             }
             // A macro may quote its arguments, or leave them unevaluated.
-            ExprKind::Call(callee, _) if callee.identifier().is_some_and(|name| is_macro(name) || ["typeid", "noexcept"].contains(&name)) => {
+            ExprKind::Call(callee, _)
+                if callee.identifier().is_some_and(|name| is_macro(name) || ["typeid", "noexcept"].contains(&name)) =>
+            {
                 return Ok(true);
             }
             ExprKind::Binary(And | Or, ..) | ExprKind::Conditional(..) => (true, true),
@@ -72,7 +85,8 @@ impl Checker<'_> {
             may_write |= stacker::maybe_grow(256 << 10, 4 << 20, || self.hoist(operand, is_eager, is_macro, parts))?;
             is_eager &= !(is_conditional || is_sequenced && may_write);
         }
-        Ok(may_write || matches!(expr.kind, ExprKind::Call(..) | ExprKind::Subscript(..) | ExprKind::Binary(Shl | Shr, ..)))
+        Ok(may_write
+            || matches!(expr.kind, ExprKind::Call(..) | ExprKind::Subscript(..) | ExprKind::Binary(Shl | Shr, ..)))
     }
 
     /// Whether the innermost part that is ill-formed could be made valid by a declaration that debug info lacks.
@@ -91,7 +105,9 @@ impl Checker<'_> {
             ExprKind::Member { arrow, member, .. } => has_class && (*arrow || member.last().args.is_some()),
             ExprKind::Unary(UnaryOp::AddressOf, operand) => matches!(operand.kind, ExprKind::Name(_)),
             ExprKind::Cast(_, ty, _) => has_class || self.type_id(ty, expr.span).is_ok_and(|ty| ty.class().is_some()),
-            ExprKind::Construct { ty, .. } => self.type_id(ty, expr.span).ok().is_none_or(|ty| !ty.is_scalar()) || has_class,
+            ExprKind::Construct { ty, .. } => {
+                self.type_id(ty, expr.span).ok().is_none_or(|ty| !ty.is_scalar()) || has_class
+            }
             ExprKind::Name(name) => name.segments.iter().any(|segment| segment.args.is_some()),
             ExprKind::Sizeof(operand) | ExprKind::Alignof(operand) => self.may_lack_declaration(operand),
             _ => has_class,
@@ -108,14 +124,20 @@ impl Phrase {
         match refusal.code {
             Code::UnknownName => at.is_none_or(|at| !self.token(at).starts_with('$')),
             // Debug info lists every data member.
-            Code::NoMember => at.is_none_or(|at| ["(", "<", ":"].contains(&self.token(at + 1)) || self.token(at.wrapping_sub(1)) == ":"),
-            Code::IllFormed | Code::Ambiguous => parse_expression(&text, &mut checker).is_ok_and(|expr| checker.may_lack_declaration(&expr)),
+            Code::NoMember => at.is_none_or(|at| {
+                ["(", "<", ":"].contains(&self.token(at + 1)) || self.token(at.wrapping_sub(1)) == ":"
+            }),
+            Code::IllFormed | Code::Ambiguous => {
+                parse_expression(&text, &mut checker).is_ok_and(|expr| checker.may_lack_declaration(&expr))
+            }
             Code::Syntax => {
                 let is_literal = at.is_some_and(|at| matches!(self.tokens[at].kind, Lexical::Number | Lexical::Quoted));
                 let is_unknown = |(index, word): (usize, &str)| {
                     !word.starts_with('$') && self.is_unqualified(index) && crate::plan(db, scope, word, &[]).is_err()
                 };
-                !self.lambdas.is_empty() || is_literal && refusal.message.contains("user-defined") || self.words().any(is_unknown)
+                !self.lambdas.is_empty()
+                    || is_literal && refusal.message.contains("user-defined")
+                    || self.words().any(is_unknown)
             }
             code => code.is_missing_code(),
         }

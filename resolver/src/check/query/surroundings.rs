@@ -11,7 +11,9 @@ use crate::check::{Checker, Term};
 use crate::names::{Namespace, Parent, UNNAMED_NAMESPACE};
 use crate::scalar::Properties;
 use crate::thunk::source_name;
-use crate::{Code, Db, Diagnostic, Entry, Input, Kind, Mention, Outcome, Phrase, Scope, Thunk, ThunkInput, scope, templates};
+use crate::{
+    Code, Db, Diagnostic, Entry, Input, Kind, Mention, Outcome, Phrase, Scope, Thunk, ThunkInput, scope, templates,
+};
 
 fn is_identifier(text: &str) -> bool {
     text.starts_with(|c: char| !c.is_numeric()) && text.chars().all(|c| c.is_alphanumeric() || c == '_')
@@ -31,20 +33,33 @@ struct Describer<'a> {
 
 impl Thunk {
     /// `macros` says of a word whether it is a macro, and which other words it may expand to.
-    pub fn describe(db: &dyn Db, scope: Scope, phrase: &Phrase, inputs: &[Input], macros: &dyn Fn(&str) -> Option<Vec<String>>) -> Outcome<Thunk> {
+    pub fn describe(
+        db: &dyn Db,
+        scope: Scope,
+        phrase: &Phrase,
+        inputs: &[Input],
+        macros: &dyn Fn(&str) -> Option<Vec<String>>,
+    ) -> Outcome<Thunk> {
         let text = phrase.without_lambdas();
         let checker = Checker { text: &text, inputs, slots: inputs.len() as u32, ..Checker::new(db, scope) };
         let enclosing = scope.enclosing(db);
-        let outer = enclosing.iter().filter_map(|outer| if let Parent::Block(block) = outer { Some(*block) } else { None });
+        let outer =
+            enclosing.iter().filter_map(|outer| if let Parent::Block(block) = outer { Some(*block) } else { None });
         let blocks: Vec<Entry> = scope.blocks(db).iter().rev().copied().chain(outer).collect();
-        let classes = enclosing.iter().rev().filter_map(|outer| if let Parent::Class(class) = outer { Some(*class) } else { None });
+        let classes = enclosing
+            .iter()
+            .rev()
+            .filter_map(|outer| if let Parent::Class(class) = outer { Some(*class) } else { None });
         let classes: Vec<_> = classes.filter(|class| !class.is_closure(db)).collect();
-        let namespace = enclosing.first().map_or(Namespace::global(db), |_| {
-            let mut all = enclosing.iter().filter_map(|outer| if let Parent::Namespace(own) = outer { Some(*own) } else { None });
-            all.next().unwrap_or(Namespace::global(db))
-        });
+        let namespace =
+            enclosing.iter().find_map(|outer| if let Parent::Namespace(own) = outer { Some(*own) } else { None });
+        let namespace = namespace.unwrap_or(Namespace::global(db));
         if written(db, namespace).is_none() {
-            return Err(Diagnostic::new(Code::Unsupported, "the function's namespace has no name in C++", Span::default()));
+            return Err(Diagnostic::new(
+                Code::Unsupported,
+                "the function's namespace has no name in C++",
+                Span::default(),
+            ));
         }
         let thunk = Thunk {
             phrase: phrase.clone(),
@@ -56,7 +71,9 @@ impl Thunk {
             object: None,
             local_only: None,
             is_in_template: classes.iter().any(|class| class.is_templated(db))
-                || blocks.iter().any(|block| block.tag(db) != DW_TAG_lexical_block && templates::is_instance(db, *block)),
+                || blocks
+                    .iter()
+                    .any(|block| block.tag(db) != DW_TAG_lexical_block && templates::is_instance(db, *block)),
             slots: 0,
             missing: Vec::new(),
         };
@@ -76,8 +93,10 @@ impl Describer<'_> {
     fn add_input(&mut self, mention: Mention, operand: Operand) -> Outcome<()> {
         let db = self.checker.db;
         if operand.ty.class().is_some_and(|class| class.entry(db).is_none()) {
-            let message = format!("only a model describes `{}`, so compiled code cannot use this value", operand.ty.spell(db));
-            return Err(Diagnostic::new(Code::UnknownLayout, message, operand.span).help("write out the expression that made it"));
+            let message =
+                format!("only a model describes `{}`, so compiled code cannot use this value", operand.ty.spell(db));
+            return Err(Diagnostic::new(Code::UnknownLayout, message, operand.span)
+                .help("write out the expression that made it"));
         }
         let declared = operand.declared.filter(|ty| matches!(mention, Mention::Name(_)) && ty.referent(db).is_some());
         let spelled = source_name(db, declared.unwrap_or(operand.ty));
@@ -97,11 +116,15 @@ impl Describer<'_> {
         let phrase = self.thunk.phrase.clone();
         for (index, word) in phrase.words() {
             let range = &phrase.tokens[index].range;
-            if let Some(name) = word.strip_prefix('$').filter(|_| !parts.iter().any(|part| part.span.range().contains(&range.start))) {
+            if let Some(name) =
+                word.strip_prefix('$').filter(|_| !parts.iter().any(|part| part.span.range().contains(&range.start)))
+            {
                 parts.push(self.checker.dollar(name, Span::new(range.start, range.end))?);
             }
         }
-        parts.into_iter().try_for_each(|part| self.add_input(Mention::Part { range: part.span.range(), is_lvalue: part.is_lvalue() }, part))
+        parts.into_iter().try_for_each(|part| {
+            self.add_input(Mention::Part { range: part.span.range(), is_lvalue: part.is_lvalue() }, part)
+        })
     }
 
     fn add_words(&mut self, macros: &dyn Fn(&str) -> Option<Vec<String>>) -> Outcome<()> {
@@ -118,17 +141,33 @@ impl Describer<'_> {
             words.extend(macros(word).into_iter().flatten().map(|word| (word, span, false)));
         }
         words.sort_by_key(|(_, _, is_needed)| !is_needed);
+        // `this` may have been optimised away, so it is passed only if it may be needed.
+        let is_called = |word: &str| {
+            let mut uses = phrase.words().filter(|(_, own)| *own == word).peekable();
+            let is_keyword = word.ends_with("_cast")
+                || ["sizeof", "alignof", "decltype", "if", "for", "while", "return"].contains(&word);
+            !is_keyword
+                && (uses.peek().is_none() || uses.any(|(index, _)| ["(", "<"].contains(&phrase.token(index + 1))))
+        };
         let (mut seen, mut may_use_object) = (FxHashSet::default(), false);
-        for (word, span, is_needed) in words.iter().filter(|(word, ..)| is_identifier(word) && seen.insert(word.clone())) {
+        for (word, span, is_needed) in
+            words.iter().filter(|(word, ..)| is_identifier(word) && seen.insert(word.clone()))
+        {
             match self.add_word(word, *span) {
-                Ok(may_be_member) => may_use_object |= may_be_member,
+                Ok(may_be_member) => {
+                    may_use_object |=
+                        may_be_member && (word == "this" || self.thunk.members.contains(word) || is_called(word))
+                }
                 Err(refusal) if *is_needed => return Err(refusal),
                 // It must still hide a global of the same name.
                 Err(_) => self.thunk.declarations.push(format!("typedef struct __offsight_absent {word};")),
             }
         }
         let span = self.thunk.span();
-        if may_use_object && let Ok(this) = self.checker.this(span) && let Some(class) = this.ty.pointee(self.checker.db) {
+        if may_use_object
+            && let Ok(this) = self.checker.this(span)
+            && let Some(class) = this.ty.pointee(self.checker.db)
+        {
             self.thunk.object = Some(class.cv);
             self.add_input(Mention::Object, Operand::lvalue(class, this.step, span))?;
         }
@@ -156,7 +195,9 @@ impl Describer<'_> {
         }
         let imported = local.filter(|entry| entry.die(db).has(DW_AT_import)).and(found.entries.first().copied());
         let statement = match (imported, self.checker.interpret(found, &name, Wanted::Anything)) {
-            (_, Ok(Entity::Namespace(namespace))) => written(db, namespace).map(|path| format!("namespace {word} = {path};")),
+            (_, Ok(Entity::Namespace(namespace))) => {
+                written(db, namespace).map(|path| format!("namespace {word} = {path};"))
+            }
             (Some(target), _) => match crate::names::parent(db, target) {
                 Parent::Namespace(namespace) => written(db, namespace).map(|path| format!("using {path}::{word};")),
                 _ => None,
@@ -185,7 +226,10 @@ impl Describer<'_> {
     fn add_directives(&mut self) {
         let (db, declared_by) = (self.checker.db, self.checker.scope.declared_by(self.checker.db));
         let directives = self.blocks.iter().flat_map(|block| &scope::block(db, *block).directives);
-        let paths = directives.filter(|(line, _)| *line <= declared_by).filter_map(|(_, namespace)| written(db, *namespace));
-        self.thunk.declarations.extend(paths.filter(|path| !path.is_empty()).map(|path| format!("using namespace {path};")));
+        let paths =
+            directives.filter(|(line, _)| *line <= declared_by).filter_map(|(_, namespace)| written(db, *namespace));
+        self.thunk
+            .declarations
+            .extend(paths.filter(|path| !path.is_empty()).map(|path| format!("using namespace {path};")));
     }
 }

@@ -1,0 +1,85 @@
+//! What a compiled expression gives: values of any type, notes, short errors, and reuse.
+
+use std::sync::{Arc, Mutex};
+
+use offsight::Via;
+
+use crate::common::{refusal, value};
+use crate::project::{Project, answer};
+
+const APP: &str = "\u{feff}#include \"stop.h\"\r
+template <class T> struct Pair {\r
+    T a, b;\r
+    T sum() const { return a + b; }\r
+    T half() const { return a.half; }\r
+    Pair<double> mean() const { return {a / 2.0, b / 2.0}; }\r
+    void clear() { a = b = 0; }\r
+};\r
+int main() {\r
+    Pair<int> pair{3, 4};\r
+    STOP(here);\r
+}\r
+";
+
+#[test]
+#[ignore = "needs g++, clang and gdb"]
+fn a_value_has_its_type_and_still_says_what_the_binary_lacks() {
+    for compiler in ["gcc", "clang"] {
+        let project = Project::new(&[("app.cpp", APP)]).build(compiler, &[]);
+        let session = &mut project.open();
+        let sum = answer(session, "pair.sum()");
+        assert_eq!((sum.value.as_str(), sum.via, sum.notes[0].code), ("7", Via::Compiled, "never-instantiated"));
+        assert!(sum.notes[0].suggestions[0].contains("template int Pair<int>::sum() const;"));
+
+        let mean = answer(session, "$mean = pair.mean()");
+        assert_eq!((mean.type_name.as_str(), mean.value.as_str()), ("Pair<double>", "{a = 1.5, b = 2}"));
+        assert_eq!(value(session, "$mean.sum() + $1"), "10.5");
+        assert_eq!(answer(session, "pair.clear()").type_name, "void");
+        assert_eq!(value(session, "pair.a"), "3");
+        assert_eq!(refusal(session, "Pair<int>{pair.a = 1}.sum()").code, "write");
+
+        let text = "1 + pair.half()";
+        let refused = refusal(session, text);
+        assert_eq!(refused.code, "ill-formed");
+        assert!(refused.message.ends_with("(at app.cpp:5)") && refused.message.len() < 200, "{}", refused.message);
+        assert!(text[refused.span.start..].starts_with(['h', '(']), "{:?}", refused.span);
+    }
+}
+
+#[test]
+#[ignore = "needs g++ and gdb"]
+fn work_is_reported_and_never_done_twice() {
+    let project = Project::new(&[("app.cpp", APP)]).build("gcc", &[]);
+    let tasks_for = |expression: &str| {
+        let tasks = Arc::new(Mutex::new(Vec::new()));
+        let seen = tasks.clone();
+        let listen = move |progress: offsight::Progress<'_>| {
+            seen.lock().unwrap().extend(progress.is_over.then(|| progress.task.to_string()))
+        };
+        _ = project.open_with(|options| options.on_progress(listen)).evaluate(expression);
+        tasks.lock().unwrap().iter().filter(|task| !task.starts_with("index")).cloned().collect::<Vec<_>>()
+    };
+    assert_eq!(tasks_for("pair.smu()"), ["reading the headers"]);
+    assert_eq!(tasks_for("pair.sum()"), ["precompiling the headers", "compiling the expression"]);
+    assert_eq!(tasks_for("pair.sum() + 1"), ["compiling the expression"]);
+    assert_eq!(tasks_for("pair.sum()"), [""; 0]);
+}
+
+#[test]
+#[ignore = "needs g++ and gdb"]
+fn sources_that_have_moved_are_asked_for_and_then_used() {
+    let app = APP.replace("#include \"stop.h\"", "#include \"stop.h\"\n#include \"answer.h\"");
+    let project = Project::new(&[("app.cpp", &app), ("inc/answer.h", "#define ANSWER 42\n")]).build("gcc", &["-Iinc"]);
+    project.list_flags(
+        &project.path("app.cpp"),
+        &["g++", "-std=c++20", "-Iinc", "-I", crate::common::fixture("suites").to_str().unwrap()],
+    );
+    std::fs::create_dir(project.path("moved")).unwrap();
+    for name in ["app.cpp", "inc"] {
+        std::fs::rename(project.path(name), project.path("moved").join(name)).unwrap();
+    }
+    let refused = refusal(&mut project.open(), "pair.sum()");
+    assert!(refused.code == "never-instantiated" && refused.help[0].contains("--source-dir"), "{refused:?}");
+    let session = &mut project.open_with(|options| options.source_dirs = vec![project.path("moved")]);
+    assert_eq!(value(session, "pair.sum() + ANSWER"), "49");
+}

@@ -1,0 +1,99 @@
+//! The three ways in which code that is compiled later can give a wrong value without a word.
+
+use crate::common::{refusal, value};
+use crate::project::{Project, value_and_doubts};
+
+const HEADER: &str = "#ifndef FACTOR
+#define FACTOR 4
+#endif
+template <class T> struct Box {
+    T low, high;
+    T first() const { return low; }
+    T scaled() const { return low * FACTOR; }
+};
+";
+
+const APP: &str = "#include \"box.h\"
+#include \"stop.h\"
+static int counter = 1;
+template <class T> T next() { return counter + 1; }
+int other();
+int main() {
+    Box<int> box{3, 8};
+    counter = 100 + other();
+    STOP(here);
+    return box.low - 3;
+}
+";
+
+fn project(compiler: &str, flags: &[&str]) -> Project {
+    let other = "static int counter = 7;\nint other() { return ++counter - 8; }\n";
+    let files = [("app.cpp", APP), ("include/box.h", HEADER), ("other.cpp", other)];
+    Project::new(&files).build(compiler, &[&["-Iinclude", "other.cpp"], flags].concat())
+}
+
+fn list_flags(project: &Project, more: &[&str]) {
+    let stop = format!("-I{}", crate::common::fixture("suites").display());
+    project.list_flags(&project.path("app.cpp"), &[&["c++", "-std=c++20", "-Iinclude", &stop], more].concat());
+}
+
+#[test]
+#[ignore = "needs g++, clang and gdb"]
+fn a_static_is_the_programs_own_and_not_another_units() {
+    for compiler in ["gcc", "clang"] {
+        assert_eq!(value(&mut project(compiler, &[]).open(), "next<int>()"), "101");
+    }
+}
+
+#[test]
+#[ignore = "needs g++, clang and gdb"]
+fn swapped_fields_are_refused() {
+    for compiler in ["gcc", "clang"] {
+        let project = project(compiler, &[]);
+        assert_eq!(value(&mut project.open(), "box.first()"), "3");
+        project.edit("include/box.h", "low, high", "high, low");
+        assert_eq!(refusal(&mut project.open(), "box.first()").code, "source-changed");
+    }
+}
+
+#[test]
+#[ignore = "needs g++ and gdb"]
+fn a_flag_that_changes_a_layout_is_refused() {
+    let project = project("gcc", &[]);
+    list_flags(&project, &["-Dhigh=spare,high"]);
+    let refused = refusal(&mut project.open(), "box.first()");
+    assert_eq!(refused.code, "unknown-layout");
+    assert!(refused.message.contains("`high` is at offset 4 in the program"), "{}", refused.message);
+}
+
+#[test]
+#[ignore = "needs g++, clang and gdb"]
+fn an_edited_body_is_refused_by_its_checksum_or_else_flagged() {
+    let [gcc, clang] = ["gcc", "clang"].map(|compiler| project(compiler, &[]));
+    for project in [&gcc, &clang] {
+        list_flags(project, &[]);
+        assert_eq!(value_and_doubts(&mut project.open(), "box.first()"), ("3".into(), vec![]));
+        project.edit("include/box.h", "return low;", "return high;");
+    }
+    assert_eq!(refusal(&mut clang.open(), "box.first()").code, "source-changed");
+    assert_eq!(value_and_doubts(&mut gcc.open(), "box.first()").1, ["source-changed"]);
+}
+
+#[test]
+#[ignore = "needs g++, clang and gdb"]
+fn a_macro_that_the_binary_records_wins_over_the_database() {
+    for (compiler, record) in [("gcc", "-g3"), ("clang", "-grecord-command-line")] {
+        let project = project(compiler, &["-DFACTOR=3", record]);
+        list_flags(&project, &["-DFACTOR=5"]);
+        assert_eq!(value_and_doubts(&mut project.open(), "box.scaled()"), ("9".into(), vec![]));
+    }
+}
+
+#[test]
+#[ignore = "needs g++ and gdb"]
+fn a_macro_that_the_binary_does_not_record_is_said_to_be_assumed() {
+    let project = project("gcc", &["-DFACTOR=3"]);
+    assert_eq!(value_and_doubts(&mut project.open(), "box.scaled()").1, ["assumed"]);
+    list_flags(&project, &["-DFACTOR=3"]);
+    assert_eq!(value_and_doubts(&mut project.open(), "box.scaled()"), ("9".into(), vec!["assumed"]));
+}
