@@ -45,7 +45,11 @@ impl Suite {
                 }
                 _ if line.starts_with('[') => stop = Some(line.trim_matches(['[', ']']).to_string()),
                 (None, _, Some(("compilers", names))) => suite.compilers = words(names),
-                (None, _, Some(("flags", flags))) => suite.flags = words(flags),
+                (None, _, Some(("flags", flags))) => {
+                    let toolchains = tools::toolchain("").display().to_string();
+                    suite.flags =
+                        flags.split_whitespace().map(|flag| flag.replace("$TOOLCHAINS", &toolchains)).collect();
+                }
                 _ => panic!("{name}.cases: cannot read `{line}`"),
             }
         }
@@ -107,7 +111,10 @@ impl Suite {
     pub fn check(&self, flags: &[&str]) {
         for compiler in &self.compilers {
             let folder = tempfile::tempdir().unwrap();
-            let failures = self.failures_of(&self.build(compiler, flags, folder.path()), &Options::default());
+            let mut options = Options::default();
+            options.cache_dir = Some(folder.path().join("cache"));
+            options.cxx = (compiler == "dpcpp").then(|| tools::toolchain("dpcpp/bin/icpx"));
+            let failures = self.failures_of(&self.build(compiler, flags, folder.path()), &options);
             assert!(failures.is_empty(), "with {compiler} {flags:?}:\n{}", failures.join("\n"));
         }
     }
