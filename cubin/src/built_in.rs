@@ -1,4 +1,5 @@
-//! Adds the variables that no compiler describes: `threadIdx` and its kin, and data that has only a symbol.
+//! Adds what is in scope in every kernel but has no debug info: `threadIdx` and its kin, the vector types, and data
+//! that has only a symbol.
 
 use gimli::constants::*;
 use rustc_hash::FxHashSet;
@@ -36,26 +37,61 @@ pub(crate) fn add_symbols<'a>(tree: &mut Tree<'a>, cubin: &'a Container) {
     }
 }
 
-fn base_type(tree: &mut Tree<'_>, unit: Id, name: &str, encoding: DwAte) -> Id {
-    let attributes = [(DW_AT_byte_size, Value::Unsigned(4)), (DW_AT_encoding, Value::Unsigned(encoding.0.into()))];
+/// The start of a vector type's name, and the name, size and encoding of its elements' type.
+type Element = (&'static str, &'static str, u64, DwAte);
+
+const INT: Element = ("int", "int", 4, DW_ATE_signed);
+const UNSIGNED: Element = ("uint", "unsigned int", 4, DW_ATE_unsigned);
+const ELEMENTS: [Element; 12] = [
+    ("char", "signed char", 1, DW_ATE_signed_char),
+    ("uchar", "unsigned char", 1, DW_ATE_unsigned_char),
+    ("short", "short", 2, DW_ATE_signed),
+    ("ushort", "unsigned short", 2, DW_ATE_unsigned),
+    INT,
+    UNSIGNED,
+    ("long", "long", 8, DW_ATE_signed),
+    ("ulong", "unsigned long", 8, DW_ATE_unsigned),
+    ("longlong", "long long", 8, DW_ATE_signed),
+    ("ulonglong", "unsigned long long", 8, DW_ATE_unsigned),
+    ("float", "float", 4, DW_ATE_float),
+    ("double", "double", 8, DW_ATE_float),
+];
+
+fn base_type(tree: &mut Tree<'_>, unit: Id, (_, name, size, encoding): Element) -> Id {
+    let attributes = [(DW_AT_byte_size, Value::Unsigned(size)), (DW_AT_encoding, Value::Unsigned(encoding.0.into()))];
     tree.add(unit, DW_TAG_base_type, [(DW_AT_name, Value::text(name))].into_iter().chain(attributes))
+}
+
+fn vector(tree: &mut Tree<'_>, unit: Id, name: &str, element: Element, count: u64) -> Id {
+    let (ty, size) = (base_type(tree, unit, element), element.2);
+    let attributes = [(DW_AT_name, Value::text(name)), (DW_AT_byte_size, Value::Unsigned(size * count))];
+    let class = tree.add(unit, DW_TAG_structure_type, attributes);
+    for (axis, index) in ["x", "y", "z", "w"].into_iter().zip(0..count) {
+        let attributes = [(DW_AT_type, Value::Entry(ty)), (DW_AT_data_member_location, Value::Unsigned(size * index))];
+        tree.add(class, DW_TAG_member, [(DW_AT_name, Value::text(axis))].into_iter().chain(attributes));
+    }
+    class
+}
+
+/// Those that the program does not use, so that memory can be read as a `float4`.
+pub(crate) fn add_vector_types(tree: &mut Tree<'_>) {
+    let Some(&unit) = tree.units.first() else { return };
+    let global = tree.units.iter().flat_map(|unit| tree.children(*unit));
+    let defined = global.filter(|id| tree.get(*id, DW_AT_declaration).is_none());
+    let taken: FxHashSet<String> = defined.filter_map(|id| tree.name(id).map(String::from)).collect();
+    for (element, count) in ELEMENTS.into_iter().flat_map(|element| (1..=4).map(move |count| (element, count))) {
+        let name = format!("{}{count}", element.0);
+        if !taken.contains(&name) {
+            vector(tree, unit, &name, element, count);
+        }
+    }
 }
 
 /// `const uint3` or `const dim3`.
 fn triple(tree: &mut Tree<'_>, unit: Id, name: &str) -> Id {
     let is_own = |id: &Id| tree.tag(*id) == DW_TAG_structure_type && tree.name(*id) == Some(name);
     let own = tree.children(unit).filter(is_own).find(|id| tree.number(*id, DW_AT_byte_size) == Some(12));
-    let class = own.unwrap_or_else(|| {
-        let unsigned = base_type(tree, unit, "unsigned int", DW_ATE_unsigned);
-        let attributes = [(DW_AT_name, Value::text(name)), (DW_AT_byte_size, Value::Unsigned(12))];
-        let class = tree.add(unit, DW_TAG_structure_type, attributes);
-        for (axis, offset) in [("x", 0), ("y", 4), ("z", 8)] {
-            let attributes =
-                [(DW_AT_type, Value::Entry(unsigned)), (DW_AT_data_member_location, Value::Unsigned(offset))];
-            tree.add(class, DW_TAG_member, [(DW_AT_name, Value::text(axis))].into_iter().chain(attributes));
-        }
-        class
-    });
+    let class = own.unwrap_or_else(|| vector(tree, unit, name, UNSIGNED, 3));
     tree.add(unit, DW_TAG_const_type, [(DW_AT_type, Value::Entry(class))])
 }
 
@@ -84,7 +120,7 @@ pub(crate) fn add_coordinates(tree: &mut Tree<'_>) {
         let ty = if coordinate.name().ends_with("Idx") { index } else { extent };
         add(tree, coordinate.name(), ty, (DW_AT_location, location));
     }
-    let int = base_type(tree, unit, "int", DW_ATE_signed);
+    let int = base_type(tree, unit, INT);
     let constant = tree.add(unit, DW_TAG_const_type, [(DW_AT_type, Value::Entry(int))]);
     add(tree, "warpSize", constant, (DW_AT_const_value, Value::Unsigned(WARP_SIZE)));
 }

@@ -72,8 +72,9 @@ impl Cubin {
             locations::rewrite(&mut tree, cubin);
             inlining::add_functions(&mut tree, cubin);
             built_in::add_symbols(&mut tree, cubin);
-            nvcc::restore(&mut tree);
+            nvcc::restore(&mut tree, cubin);
             built_in::add_coordinates(&mut tree);
+            built_in::add_vector_types(&mut tree);
             let written = tree.write();
             let mut sections: Vec<(&str, &[u8])> = written.iter().map(|(name, data)| (*name, &data[..])).collect();
             sections.extend([".debug_line", ".debug_line_str"].map(|name| (name, cubin.section(name))));

@@ -6,4 +6,5 @@ mod command;
 mod common;
 mod dump;
 mod lanes;
+mod models;
 mod variables;

@@ -9,6 +9,16 @@ use super::{BASE_PREFIX, is_class, object_of, text};
 use crate::dwarf::{Id, Tree};
 
 const MAX_TYPE_DEPTH: usize = 64;
+/// The libraries' best-known classes, each with a part of its header's path and with its namespace.
+const LIBRARY_CLASSES: [(&str, &str, &[&str]); 3] = [
+    (
+        "/cuda/std/",
+        "cuda::std",
+        &["array", "complex", "extents", "mdspan", "optional", "pair", "span", "tuple", "variant"],
+    ),
+    ("/thrust/", "thrust", &["complex", "counting_iterator", "device_ptr", "device_reference", "device_vector"]),
+    ("/thrust/iterator/", "thrust::detail", &["normal_iterator"]),
+];
 
 /// The class that an entry's type is, or points or refers to.
 pub(super) fn class_behind(tree: &Tree<'_>, id: Id) -> Option<Id> {
@@ -29,12 +39,13 @@ pub(super) struct Evidence {
 }
 
 impl Evidence {
-    pub fn gather(tree: &Tree<'_>, all: &[Id]) -> Evidence {
+    pub fn gather(tree: &Tree<'_>, all: &[Id], files: &[String]) -> Evidence {
         let mut evidence = Evidence::default();
         all.iter().for_each(|id| evidence.read(tree, *id).unwrap_or_default());
         let classes: Vec<Id> = all.iter().copied().filter(|id| is_class(tree.tag(*id))).collect();
         evidence.match_mentions(tree, &classes);
         evidence.match_siblings(tree, &classes);
+        evidence.match_headers(tree, &classes, files);
         evidence
     }
 
@@ -126,5 +137,19 @@ impl Evidence {
         let known: FxHashMap<_, &str> = classes.iter().filter_map(|class| site(*class).zip(scope(class))).collect();
         let others = classes.iter().filter(|class| !self.names.contains_key(class));
         self.scopes = others.filter_map(|class| Some((*class, known.get(&site(*class)?)?.to_string()))).collect();
+    }
+
+    /// A member that the device code never uses is in no mangled name, but its header tells its library.
+    fn match_headers(&mut self, tree: &Tree<'_>, classes: &[Id], files: &[String]) {
+        let library = |class: Id| {
+            let (name, file) =
+                (base_name(tree.name(class)?), files.get(tree.number(class, DW_AT_decl_file)? as usize)?);
+            LIBRARY_CLASSES.iter().find(|(folder, _, names)| names.contains(&name) && file.contains(folder))
+        };
+        for &class in classes.iter().filter(|class| !self.names.contains_key(class)) {
+            if let Some((_, namespace, _)) = library(class) {
+                self.scopes.entry(class).or_insert_with(|| namespace.to_string());
+            }
+        }
     }
 }

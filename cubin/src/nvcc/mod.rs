@@ -21,8 +21,11 @@ use rustc_hash::FxHashMap;
 
 use self::classes::Evidence;
 use self::scopes::Scopes;
+use crate::container::Container;
 use crate::dwarf::{Id, Tree, Value};
 
+const MAX_FILES: usize = 1 << 14;
+const MAX_PATH: usize = 4096;
 const BASE_PREFIX: &str = "__b_";
 /// A class as a base, where that is smaller than a whole object of it.
 const SUBOBJECT_PREFIX: &str = "__SO__";
@@ -31,17 +34,30 @@ fn is_class(tag: DwTag) -> bool {
     matches!(tag, DW_TAG_structure_type | DW_TAG_class_type | DW_TAG_union_type)
 }
 
-pub(crate) fn restore(tree: &mut Tree<'_>) {
+pub(crate) fn restore(tree: &mut Tree<'_>, cubin: &Container) {
     for unit in tree.units.clone() {
         if !tree.text(unit, DW_AT_producer).is_some_and(|producer| producer.contains("clang")) {
-            restore_unit(tree, unit);
+            restore_unit(tree, unit, &folders(tree, unit, cubin).unwrap_or_default());
         }
     }
 }
 
-fn restore_unit(tree: &mut Tree<'_>, unit: Id) {
+/// The folder of each of the unit's files, by the file's number.
+fn folders(tree: &Tree<'_>, unit: Id, cubin: &Container) -> Option<Vec<String>> {
+    let Value::LineProgram(offset) = tree.get(unit, DW_AT_stmt_list)? else { return None };
+    let lines = gimli::DebugLine::new(cubin.section(".debug_line"), gimli::LittleEndian);
+    let program = lines.program(gimli::DebugLineOffset(*offset as usize), 8, None, None).ok()?;
+    let header = program.header();
+    let folder = |number| match header.file(number).and_then(|file| file.directory(header)) {
+        Some(gimli::AttributeValue::String(path)) if path.len() <= MAX_PATH => format!("{}/", path.to_string_lossy()),
+        _ => String::new(),
+    };
+    Some((0..=header.file_names().len() as u64).take(MAX_FILES).map(folder).collect())
+}
+
+fn restore_unit(tree: &mut Tree<'_>, unit: Id, folders: &[String]) {
     let all = tree.descendants(unit);
-    let evidence = Evidence::gather(tree, &all);
+    let evidence = Evidence::gather(tree, &all, folders);
     let mut scopes = Scopes::new(tree, unit, &all, &evidence);
     let functions = Functions::index(tree, &all);
     for &id in &all {

@@ -178,27 +178,19 @@ impl<'e> Scopes<'e> {
         id
     }
 
-    /// All or none. They have no names, which are only in the source.
+    /// They have no names, which are only in the source. An argument that may be a typedef is left as text.
     fn add_parameters(&mut self, tree: &mut Tree<'_>, id: Id, own: &str, speller: Speller, depth: usize) {
-        let Some(arguments) = text::template_arguments(own).filter(|_| base_name(own) != own) else { return };
-        let mut parameter = |argument: &str| {
+        for argument in text::template_arguments(own).filter(|_| base_name(own) != own).unwrap_or_default() {
             let (tag, value, ty) = match literal(argument) {
                 Some((value, ty)) => (DW_TAG_template_value_parameter, Some((DW_AT_const_value, value)), ty),
                 None => (DW_TAG_template_type_parameter, None, argument),
             };
             match self.type_named(tree, ty, speller, depth) {
-                Some(ty) => Some((tag, [value, ty.map(|ty| (DW_AT_type, Value::Entry(ty)))])),
-                None if speller == Speller::Nvcc => None,
-                None => Some((
-                    DW_TAG_GNU_template_template_param,
-                    [Some((DW_AT_GNU_template_name, Value::text(argument))), None],
-                )),
-            }
-        };
-        for (tag, attributes) in
-            arguments.into_iter().map(&mut parameter).collect::<Option<Vec<_>>>().unwrap_or_default()
-        {
-            tree.add(id, tag, attributes.into_iter().flatten());
+                Some(ty) => tree.add(id, tag, value.into_iter().chain(ty.map(|ty| (DW_AT_type, Value::Entry(ty))))),
+                None => {
+                    tree.add(id, DW_TAG_GNU_template_template_param, [(DW_AT_GNU_template_name, Value::text(argument))])
+                }
+            };
         }
     }
 

@@ -142,7 +142,7 @@ impl Item {
 
     /// Whether only models may use it.
     pub fn is_private(&self) -> bool {
-        self.kind == ItemKind::Field || self.name.starts_with('_')
+        self.kind == ItemKind::Field || self.name.starts_with('_') && !self.name.starts_with("__")
     }
 
     pub fn key(&self) -> String {

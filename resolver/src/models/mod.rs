@@ -12,15 +12,32 @@ pub(crate) use item::{CONSTRUCTOR, CONVERSION, Code, Item, ItemKind, Items, frie
 /// The built-in files, each with the outermost namespaces that it speaks of. `""` is the global one.
 const BUILT_IN: &[(&str, &[&str], &str)] = &include!("../../models/index.rs");
 
+/// A file that speaks of `std` and is listed under this namespace too describes its `std` in the same words.
+const HAS_OWN_STD: &str = "cuda";
+
+fn read_built_in(name: &str, text: &str, is_twin: bool) -> Result<Vec<Arc<Section>>, ModelError> {
+    match is_twin {
+        true => {
+            let twin = format!("{HAS_OWN_STD}::std");
+            file::read(
+                name,
+                &text.replace("std::", &format!("{twin}::")).replace("namespace std", &format!("namespace {twin}")),
+            )
+        }
+        false => file::read(name, text),
+    }
+}
+
 /// The user's models and the built-in ones. A built-in file is read when its library is first met.
 pub struct Models {
     user: Vec<Arc<Section>>,
-    built_in: Vec<OnceLock<Vec<Arc<Section>>>>,
+    /// Each file as it is written, and as its twin.
+    built_in: Vec<[OnceLock<Vec<Arc<Section>>>; 2]>,
 }
 
 impl Default for Models {
     fn default() -> Models {
-        Models { user: Vec::new(), built_in: BUILT_IN.iter().map(|_| OnceLock::new()).collect() }
+        Models { user: Vec::new(), built_in: BUILT_IN.iter().map(|_| Default::default()).collect() }
     }
 }
 
@@ -37,8 +54,10 @@ impl Models {
     pub(crate) fn sections<'a>(&'a self, outermost: &'a str) -> impl Iterator<Item = &'a Arc<Section>> {
         let files =
             BUILT_IN.iter().zip(&self.built_in).filter(move |((_, namespaces, _), _)| namespaces.contains(&outermost));
-        let built_in = files.flat_map(|((name, _, text), slot)| {
-            slot.get_or_init(|| file::read(name, text).expect("a test reads every built-in model"))
+        let built_in = files.flat_map(move |((name, namespaces, text), slots)| {
+            let is_twin = outermost == HAS_OWN_STD && namespaces.contains(&"std");
+            slots[usize::from(is_twin)]
+                .get_or_init(|| read_built_in(name, text, is_twin).expect("a test reads every built-in model"))
         });
         self.user.iter().chain(built_in)
     }
@@ -59,7 +78,9 @@ mod tests {
     #[test]
     fn every_built_in_model_parses_and_is_indexed_under_its_namespaces() {
         for (name, namespaces, text) in BUILT_IN {
-            for section in file::read(name, text).unwrap_or_else(|error| panic!("{error}")) {
+            let has_twin = namespaces.contains(&HAS_OWN_STD) && namespaces.contains(&"std");
+            let read = |is_twin| read_built_in(name, text, is_twin).unwrap_or_else(|error| panic!("{error}"));
+            for section in [false, has_twin].into_iter().flat_map(read) {
                 section.validate().unwrap_or_else(|error| panic!("{error}"));
                 for namespace in section.namespaces() {
                     assert!(namespaces.contains(&namespace.split("::").next().unwrap()), "{name}: {namespace}");
