@@ -8,7 +8,7 @@ use offsight_image::{Bytes, Elf, Image};
 use crate::container::{Container, Kind};
 use crate::dwarf::Tree;
 use crate::unwinding::Tables;
-use crate::{Unwinding, built_in, inlining, locations, nvcc, rewritten};
+use crate::{Instruction, Unwinding, built_in, inlining, locations, nvcc, rewritten};
 
 pub struct Cubin {
     name: PathBuf,
@@ -106,22 +106,8 @@ impl Cubin {
         section.data.get((address - section.range.start) as usize..)
     }
 
-    /// What the instruction at this address does, if it uses memory.
-    pub fn access_at(&self, address: u64) -> Option<&'static str> {
-        // From sm_70 on, the low nine bits of an instruction are its operation.
-        Some(match u16::from_le_bytes(*self.code_at(address)?.first_chunk()?) & 0x1ff {
-            0x180 => "load through a pointer",
-            0x181 => "load from global memory",
-            0x182 => "load from constant memory",
-            0x183 => "load from local memory",
-            0x184 => "load from shared memory",
-            0x185 => "store through a pointer",
-            0x186 => "store to global memory",
-            0x187 => "store to local memory",
-            0x188 => "store to shared memory",
-            0x18a..=0x18e | 0x1a8 | 0x1a9 => "atomic operation",
-            _ => return None,
-        })
+    pub fn instruction_at(&self, address: u64) -> Option<Instruction> {
+        Instruction::at(self.code_at(address)?, 0)
     }
 
     /// How to find the caller's registers at this address. Each address is worked out once.

@@ -8,6 +8,7 @@ mod container;
 mod cubin;
 mod dwarf;
 mod inlining;
+mod instruction;
 mod locations;
 mod nvcc;
 mod register;
@@ -17,5 +18,6 @@ mod unwinding;
 
 pub use container::MACHINE;
 pub use cubin::Cubin;
+pub use instruction::Instruction;
 pub use register::{Coordinate, Register, WINDOW_SIZE};
 pub use unwinding::{Rule, Unwinding};

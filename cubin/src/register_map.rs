@@ -9,8 +9,8 @@ use rustc_hash::FxHashMap;
 use crate::Register;
 use crate::container::{Container, Symbol};
 use crate::dwarf::{Ops, Reader};
+use crate::instruction::{self, Instruction};
 
-const INSTRUCTION_SIZE: u64 = 16;
 /// PTX's widest register has 128 bits.
 const MAX_WORDS: u32 = 4;
 
@@ -75,6 +75,7 @@ pub(crate) struct Stay {
 /// A function's map, by the number that spells a PTX register's name in big-endian bytes.
 pub(crate) type RegisterMap = FxHashMap<u64, Vec<Stay>>;
 
+#[derive(Clone, Copy)]
 struct Row<'a> {
     word: u32,
     name: &'a [u8],
@@ -115,25 +116,84 @@ impl<'a> RegisterMaps<'a> {
     pub fn take(&mut self, function: &Symbol) -> RegisterMap {
         let mut map = RegisterMap::default();
         let Some(mut rest) = self.by_function.remove(function.name.as_bytes()) else { return map };
-        let code = self.cubin.code_of(function);
-        while let Ok(Row { word, name, location, first, last }) = row(&mut rest) {
+        let code = Code::new(self.cubin.code_of(function));
+        while let Ok(row) = row(&mut rest) {
+            let Row { word, name, location, last, .. } = row;
             let Some(home) = Home::decode(location).filter(|_| name.len() <= 8 && word < MAX_WORDS) else { continue };
-            let start = if may_be_set_by(home, code.get(first as usize..)) { first + INSTRUCTION_SIZE } else { first };
             let at = |offset: u64| function.range.start.saturating_add(offset);
             let number = name.iter().fold(0, |number, byte| number << 8 | u64::from(*byte));
-            map.entry(number).or_default().push(Stay { word, home, range: at(start)..at(last + 1) });
+            map.entry(number).or_default().push(Stay {
+                word,
+                home,
+                range: at(code.first_valid(&row, home))..at(last + 1),
+            });
         }
         map
     }
 }
 
-/// A row starts at the instruction that sets the register, which a lane stopped there has not yet run, or else where
-/// control flows in. From sm_70 on, an instruction's third byte is the first of up to four registers that it sets.
-fn may_be_set_by(home: Home, instruction: Option<&[u8]>) -> bool {
-    match (home, instruction) {
-        (Home::Whole(Register::General(own)) | Home::Half(Register::General(own), _), Some([_, _, first, ..])) => {
-            own.checked_sub(*first).is_some_and(|distance| distance < 4)
+/// A function's instructions, which say when a row starts to hold.
+struct Code<'a> {
+    bytes: &'a [u8],
+    /// The register and offset of each instruction that sets half of a register, sorted.
+    merges: Vec<(u8, u64)>,
+}
+
+impl<'a> Code<'a> {
+    fn new(bytes: &'a [u8]) -> Code<'a> {
+        let all = (0..).step_by(instruction::SIZE as usize).map_while(|at| Some((Instruction::at(bytes, at)?, at)));
+        let mut merges: Vec<_> = all.filter(|(own, _)| own.merges()).map(|(own, at)| (own.destination(), at)).collect();
+        merges.sort_unstable();
+        Code { bytes, merges }
+    }
+
+    /// A row starts where control flows in, or at the instruction that sets the register, which a lane stopped there
+    /// has not yet run. A 16-bit register's may start much earlier, since setting it also reads the other half.
+    fn first_valid(&self, row: &Row<'_>, home: Home) -> u64 {
+        let (Home::Whole(Register::General(own)) | Home::Half(Register::General(own), _)) = home else {
+            return row.first + instruction::SIZE;
+        };
+        let from = |offset| self.merges.partition_point(|merge| *merge < (own, offset));
+        let merges = self.merges.get(from(row.first)..from(row.last + 1)).unwrap_or_default();
+        let merge = match home {
+            // Either merge may be the other half's.
+            Home::Half(..) => merges.last(),
+            _ => merges.first().filter(|_| matches!(row.name, [b'%', b'r', b's', ..] | [b'%', b'h', ..])),
+        };
+        match (merge, Instruction::at(self.bytes, row.first)) {
+            (Some((_, offset)), _) => offset + instruction::SIZE,
+            (None, Some(first)) if !first.may_set(own) => row.first,
+            _ => row.first + instruction::SIZE,
         }
-        _ => true,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// `NOP`, `MOV R3, R3`, `PRMT R2, R3, 0x7610, R2` and `NOP`, as ptxas encodes them for sm_90.
+    const CODE: [[u64; 2]; 4] = [[0x7918, 0], [0x3_0003_7202, 0xf00], [0x7610_0302_7816, 2], [0x7918, 0]];
+
+    fn first_valid(name: &str, location: u32, first: u64) -> u64 {
+        let bytes: Vec<u8> = CODE.as_flattened().iter().flat_map(|word| word.to_le_bytes()).collect();
+        let row = Row { word: 0, name: name.as_bytes(), location, first, last: 0x30 };
+        Code::new(&bytes).first_valid(&row, Home::decode(location).unwrap())
+    }
+
+    #[test]
+    fn a_register_holds_its_value_only_after_it_is_set() {
+        assert_eq!(first_valid("%r1", 0x0500_0003, 0x10), 0x20);
+        assert_eq!(first_valid("%r2", 0x0500_0010, 0x10), 0x10);
+        assert_eq!(first_valid("%r3", 0x0701_00b4, 0x10), 0x20);
+        assert_eq!(first_valid("%rs1", 0x0500_0002, 0), 0x30);
+    }
+
+    #[test]
+    fn locations_name_halves_predicates_and_spills() {
+        assert_eq!(Home::decode(0x0400_0007), Some(Home::Half(Register::General(3), true)));
+        assert_eq!(Home::decode(0x0200_0001), Some(Home::Whole(Register::Predicate(1))));
+        assert_eq!(Home::decode(0x0701_00b4), Some(Home::Spilled(Register::STACK_POINTER, 0xb4)));
+        assert_eq!(Home::decode(0x0100_0000), None);
     }
 }

@@ -76,7 +76,9 @@ impl Call {
             let (info, address) = (self.debug_info()?, self.file_address()?);
             info.is_outside_body(self.scopes().next()?.ranges().first()?.clone(), address)
         };
-        *self.is_outside_body.get_or_init(|| !self.state.is_after_call && !self.is_sycl() && look_up() == Some(true))
+        // A GPU's lane can trap in a prologue.
+        let is_interrupted = !self.state.is_after_call || matches!(self.position, Some((_, 0)));
+        *self.is_outside_body.get_or_init(|| is_interrupted && !self.is_sycl() && look_up() == Some(true))
     }
 
     pub fn is_device(&self) -> bool {

@@ -16,12 +16,7 @@ pub use self::stop::{GpuFault, GpuStop, KernelInfo};
 use crate::session::Opened;
 use crate::{Error, Session};
 
-/// `None` if the file is not a GPU's dump.
-pub(crate) fn open_dump(path: &Path, search: &DebugSearch) -> Option<Result<Opened, Error>> {
-    open_dump_bytes(path, &Bytes::map(path).ok()?, search)
-}
-
-/// `path` is for messages.
+/// `None` if the file is not a GPU's dump. `path` is for messages.
 pub(crate) fn open_dump_bytes(path: &Path, bytes: &Bytes, search: &DebugSearch) -> Option<Result<Opened, Error>> {
     let opened = CudaDump::open(path, bytes, &search.monitor)?.map_err(Error::opening);
     Some(opened.map(|CudaDump { target, warnings }| Opened {

@@ -144,7 +144,7 @@ impl Session {
             lane: LaneInfo::of(lane),
             candidates: (warp.active & warp.valid).count_ones().max(1) as usize,
             place: self.frame_info(&frame),
-            access: instruction.and_then(|address| gpu.cubin_at(address)?.access_at(address)),
+            access: instruction.and_then(|address| gpu.cubin_at(address)?.instruction_at(address)?.access()),
         })
     }
 }

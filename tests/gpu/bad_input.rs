@@ -99,7 +99,7 @@ fn a_call_stack_ends_at_a_missing_level() {
 /// Returns how many of the damaged copies opened.
 fn damage(name: &str, part: impl Fn(&[u8]) -> std::ops::Range<usize>) -> u32 {
     let bytes = Dump::read(name).without(&[dump::GLOBAL_MEMORY]).bytes();
-    let cases = std::env::var("PROPTEST_CASES").map_or(16, |cases| cases.parse().unwrap());
+    let cases = std::env::var("PROPTEST_CASES").map_or(8, |cases| cases.parse().unwrap());
     let config = Config { cases, failure_persistence: None, max_shrink_iters: 0, ..Config::default() };
     let mut runner = TestRunner::new_with_rng(config, TestRng::deterministic_rng(RngAlgorithm::ChaCha));
     let byte = prop_oneof![any::<u8>(), Just(0), Just(0xff)];

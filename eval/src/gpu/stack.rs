@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use offsight_cubin::{Register, Rule, Unwinding};
+use offsight_cubin::{Instruction, Register, Rule, Unwinding};
 use offsight_resolver::{Code, Outcome};
 
 use super::{FAILED_ASSERT, Focus, Gpu, Lane};
@@ -18,6 +18,14 @@ pub(crate) struct LaneCall {
     cfa: Option<u64>,
 }
 
+/// After an assert or a trap, the pc is at the next instruction, which may be on another line.
+fn is_past_its_stop(gpu: &dyn Gpu, lane: &Lane) -> bool {
+    let is_trap = |pc| gpu.cubin_at(pc).and_then(|cubin| cubin.instruction_at(pc)).is_some_and(Instruction::is_trap);
+    let is_broken = gpu.warps().get(lane.warp).is_some_and(|warp| warp.is_broken);
+    lane.exception == FAILED_ASSERT && lane.is_in_driver
+        || lane.is_active && is_broken && is_trap(lane.pc.wrapping_sub(size_of::<Instruction>() as u64))
+}
+
 impl Process {
     /// The lane that is this process's thread.
     pub fn lane(&self) -> Option<(&dyn Gpu, &Lane)> {
@@ -30,8 +38,7 @@ impl Process {
             let Some((gpu, lane)) = self.lane() else { return Vec::new() };
             let mut calls: Vec<LaneCall> = Vec::new();
             for pc in gpu.stack(lane.index) {
-                // After an assert, the lane's pc is where the driver's routine would return to.
-                let is_after_call = !calls.is_empty() || lane.exception == FAILED_ASSERT && lane.is_in_driver;
+                let is_after_call = !calls.is_empty() || is_past_its_stop(gpu, lane);
                 let address = pc.wrapping_sub(is_after_call.into());
                 let unwinding = gpu.cubin_at(address).and_then(|cubin| cubin.unwinding(address));
                 let cfa = unwinding
