@@ -40,3 +40,14 @@ fn an_editor_finds_a_function_by_a_part_of_its_name_or_from_a_call() {
     assert_eq!(definition("img::^brightness(1L)").as_array().unwrap().len(), 2);
     assert_eq!(definition("+ ^outer"), json!([]));
 }
+
+#[test]
+fn symbolize_gives_the_commands_answers() {
+    let (mut client, exe) = (Client::start(Value::Null), fixture("stops/tour/tour"));
+    let address = written(&["resolve", "descend"])[0]["address"].as_u64().unwrap();
+    let text = format!("{address:#x}");
+    let found = client.ask("offsight/symbolize", json!({ "exe": exe, "addresses": [address, text, 0] }));
+    assert_eq!(found["answers"], written(&["symbolize", &text, &text, "0"])[0]);
+    assert_eq!(found["answers"][0]["Symbol"][0]["Line"], 36);
+    assert_eq!(client.fail("offsight/symbolize", json!({ "exe": exe, "addresses": ["12"] }))["code"], -32602);
+}

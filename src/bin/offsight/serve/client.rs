@@ -155,6 +155,8 @@ impl Client {
             let mut state = lock(&self.0.state);
             state.is_closed = true;
             state.queue.clear();
+            // Nobody is left to want the answer, and a scan can take hours.
+            state.running.iter_mut().for_each(Running::stop);
             self.0.filed.notify_all();
         }
     }
@@ -235,12 +237,18 @@ impl Client {
     }
 }
 
+impl Running {
+    fn stop(&mut self) {
+        self.is_cancelled = true;
+        self.cancel.iter().for_each(|cancel| cancel());
+    }
+}
+
 impl State {
     /// Returns whether the request was taken out of the queue, and so still needs its response.
     fn cancel(&mut self, id: &RequestId) -> bool {
         if let Some(running) = self.running.as_mut().filter(|running| running.id.as_ref() == Some(id)) {
-            running.is_cancelled = true;
-            running.cancel.iter().for_each(|cancel| cancel());
+            running.stop();
             return false;
         }
         let place = self.queue.iter().position(|(queued, _)| matches!(queued, Message::Request(it) if it.id == *id));

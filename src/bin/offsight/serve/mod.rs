@@ -1,5 +1,6 @@
 //! `serve`: JSON-RPC with LSP's framing and life cycle. Requests are answered one at a time, in order.
 
+mod addresses;
 mod client;
 mod debugger;
 mod display;
@@ -27,6 +28,7 @@ use std::os::fd::AsFd;
 use offsight::Session;
 use serde_json::Value;
 
+use self::addresses::Symbolized;
 use self::client::Client;
 use self::debugger::Debuggers;
 use self::editor::Editor;
@@ -43,13 +45,21 @@ struct Server {
     targets: Targets,
     editor: Editor,
     debuggers: Debuggers,
+    symbolized: Option<Symbolized>,
 }
 
 impl Server {
     fn new(client: Client) -> Server {
         let reporter = Reporter::new(client.clone());
         let targets = Targets::new(client.clone(), reporter.clone());
-        Server { client, reporter, targets, editor: Editor::default(), debuggers: Debuggers::default() }
+        Server {
+            client,
+            reporter,
+            targets,
+            editor: Editor::default(),
+            debuggers: Debuggers::default(),
+            symbolized: None,
+        }
     }
 
     /// Does some work at the place that a request names. The target's own place stays as it was.
@@ -77,6 +87,7 @@ fn route(server: &mut Server, method: &str, params: Value) -> Reply {
         "offsight/where" => scans::matches(server, parse(params)?),
         "offsight/table" => scans::table(server, parse(params)?),
         "offsight/resolve" => symbols::resolve(server, parse(params)?),
+        "offsight/symbolize" => addresses::symbolize(server, parse(params)?),
         "textDocument/didOpen" => editor::opened(server, parse(params)?),
         "textDocument/didChange" => editor::changed(server, parse(params)?),
         "textDocument/didClose" => editor::closed(server, parse(params)?),

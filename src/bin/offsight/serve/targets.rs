@@ -67,6 +67,12 @@ impl Targets {
         options
     }
 
+    /// Those that a target's files were opened with, or else the default ones.
+    pub fn options_of(&self, id: Option<u32>) -> Options {
+        let origin = self.find(id).ok().and_then(|id| self.open[&id].origin.as_ref());
+        self.options(origin.map_or(&Settings::default(), |origin| &origin.settings))
+    }
+
     fn load(&self, settings: Settings, route: Place, executable: Option<&Path>) -> Target {
         let mut files: Vec<Stamp> = settings.files().chain(executable).map(Stamp::take).collect();
         let mut session = settings.open(&self.options(&settings));
