@@ -27,14 +27,16 @@ end
 
 fn offsight_times(core: &Path) -> Vec<f64> {
     let mut command = common::offsight();
-    let printed = tools::run(command.args(["eval", "--json", "--no-compile", "--core"]).arg(core).args(CALLS.repeat(ROUNDS)));
+    let printed =
+        tools::run(command.args(["eval", "--json", "--no-compile", "--core"]).arg(core).args(CALLS.repeat(ROUNDS)));
     let answers = serde_json::Deserializer::from_str(&printed).into_iter::<serde_json::Value>().map(Result::unwrap);
     answers.inspect(|answer| assert_eq!(answer["via"], "call")).filter_map(|answer| answer["micros"].as_f64()).collect()
 }
 
 fn gdb_times(executable: &Path, source: &Path) -> Vec<f64> {
     let script = executable.with_extension("gdb");
-    std::fs::write(&script, GDB_TIMER.replace("CALLS", &format!("{CALLS:?}")).replace("ROUNDS", &ROUNDS.to_string())).unwrap();
+    std::fs::write(&script, GDB_TIMER.replace("CALLS", &format!("{CALLS:?}")).replace("ROUNDS", &ROUNDS.to_string()))
+        .unwrap();
     let printed = tools::gdb_at(executable, source, "main", &[&format!("source {}", script.display())]);
     printed.lines().filter_map(|line| line.strip_prefix("MICROS ")?.parse().ok()).collect()
 }
@@ -55,6 +57,9 @@ fn main() {
     println!("the first call: offsight {:.0} µs, gdb {:.0} µs", ours[0], theirs[0]);
     for (index, call) in CALLS.iter().enumerate() {
         let (ours, theirs) = (warm(&ours, index), warm(&theirs, index));
-        println!("{call}: offsight {ours:.0} µs, gdb {theirs:.0} µs; {:.2} of gdb's time (goal under {GOAL})", ours / theirs);
+        println!(
+            "{call}: offsight {ours:.0} µs, gdb {theirs:.0} µs; {:.2} of gdb's time (goal under {GOAL})",
+            ours / theirs
+        );
     }
 }

@@ -20,12 +20,13 @@ fn calls_alone(folder: &Path) -> Options {
 }
 
 fn check_without_a_compiler(name: &str) {
-    let suite = Suite::read(name);
+    let (suite, mut all) = (Suite::read(name), Vec::new());
     for compiler in &suite.compilers {
         let folder = tempfile::tempdir().unwrap();
         let failures = suite.failures_of(&suite.build(compiler, &[], folder.path()), &calls_alone(folder.path()));
-        assert!(failures.is_empty(), "with {compiler}:\n{}", failures.join("\n"));
+        all.extend(failures.into_iter().map(|failure| format!("{compiler}: {failure}")));
     }
+    assert!(all.is_empty(), "{}", all.join("\n"));
 }
 
 #[test]

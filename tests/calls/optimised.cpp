@@ -8,11 +8,12 @@ struct Padded { char tag; long count; };
 [[gnu::noinline]] long tag(Padded padded) { return padded.tag; }
 [[gnu::noinline]] int twice(int *n) { return *n *= 2; }
 volatile long sink;
+[[gnu::noinline]] long next() { return ++sink; }
 
 [[gnu::noinline]] void run(int n, long wide) {
-    Padded whole{char(n), wide}, part{char(sink), wide};
+    Padded whole{char(n), wide}, part{char(next()), wide};
     sink = part.tag;
-    asm volatile("" ::: "rax", "rcx", "rdx", "r8", "r9", "r10", "r11", "memory");
+    next();
     STOP(run);
     sink = whole.tag + whole.count + part.count + scaled(n, 0, 3);
 }

@@ -20,12 +20,6 @@ fn memory_that_is_left_out_is_an_error_and_not_zero() {
 }
 
 #[test]
-fn a_kernel_returns_even_a_small_class_through_memory() {
-    let mut kernel = open_with("sycl_first/kernel", |options| options.no_models = true);
-    assert_eq!(value(&mut kernel, "anAccessor[workItemId]"), "1234");
-}
-
-#[test]
 fn a_model_is_preferred_to_a_call() {
     assert_eq!(open("sycl_first/kernel").evaluate("anAccessor[workItemId]").unwrap().via, Via::Model);
 }

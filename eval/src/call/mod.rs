@@ -48,7 +48,7 @@ impl Process {
         // It is taken out meanwhile, so that a panic drops it.
         let mut sandbox = match kept.take() {
             Some(sandbox) => sandbox,
-            None if self.lack_at(0) == Some(MemoryCause::NoProcess) => return Err(memory::no_process("a call")),
+            None if self.lack_at(UNUSED) == Some(MemoryCause::NoProcess) => return Err(memory::no_process("a call")),
             None => start()?,
         };
         let outcome = work(&mut *sandbox);

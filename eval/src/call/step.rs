@@ -29,7 +29,7 @@ pub(crate) struct CallState {
 
 fn load(call: &mut MachineCall<'_>, destination: &Destination, bytes: &[u8]) {
     let places = match destination {
-        Destination::Registers(places) => places,
+        Destination::Split(places) => places,
         Destination::Stack(offset) => {
             return call.stack.iter_mut().skip(*offset as usize).zip(bytes).for_each(|(slot, byte)| *slot = *byte);
         }
@@ -41,6 +41,7 @@ fn load(call: &mut MachineCall<'_>, destination: &Destination, bytes: &[u8]) {
             Eightbyte::Vector { register, is_high } => {
                 call.vectors[usize::from(register)] |= u128::from(word) << (64 * u32::from(is_high))
             }
+            Eightbyte::Stack(offset) => load(call, &Destination::Stack(offset), part),
             Eightbyte::Padding | Eightbyte::X87 { .. } => {}
         }
     }
@@ -49,7 +50,7 @@ fn load(call: &mut MachineCall<'_>, destination: &Destination, bytes: &[u8]) {
 fn gather(result: &MachineResult, places: &[Eightbyte]) -> Vec<u8> {
     let half = |content: u128, is_high: bool| (content >> (64 * u32::from(is_high))) as u64;
     let word = |place: &Eightbyte| match *place {
-        Eightbyte::Padding => 0,
+        Eightbyte::Padding | Eightbyte::Stack(_) => 0,
         Eightbyte::Integer(register) => result.integers[usize::from(register)],
         Eightbyte::Vector { register, is_high } => half(result.vectors[usize::from(register)], is_high),
         Eightbyte::X87 { register, is_high } => half(result.x87[usize::from(register)], is_high),

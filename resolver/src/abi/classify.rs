@@ -1,10 +1,13 @@
 //! Assigns arguments and results to registers and the stack, by section 3.2.3 of the x86-64 psABI.
 
+use std::sync::Arc;
+
 use offsight_grammar::{Arithmetic, Span};
 
-use super::{Content, Destination, Eightbyte, Invocation, Passed, Returned, is_passed_by_address};
+use super::{Content, Destination, Eightbyte, Invocation, Passed, Returned, is_passed_by_address, spir};
+use crate::scalar::Properties;
 use crate::types::MAX_TYPE_DEPTH;
-use crate::{BaseOffset, Class, Db, Kind, Layout, Node, Realm, Type};
+use crate::{BaseOffset, Class, Db, Kind, Layout, Node, Realm, Step, Store, Stored, Type};
 
 const INTEGER_REGISTERS: u8 = 6;
 const VECTOR_REGISTERS: u8 = 8;
@@ -14,7 +17,7 @@ const MAX_PARTS: u32 = 4096;
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Convention {
     SystemV,
-    /// SYCL kernels on the CPU keep SPIR's rules: every class goes through memory, however small.
+    /// SYCL kernels on the CPU return every class through memory, and pass one as scalars or by a pointer to a copy.
     Spir,
 }
 
@@ -114,7 +117,7 @@ impl Classifier<'_> {
             _ => {
                 let groups = match ty.representation(db) {
                     Some(Arithmetic::LongDouble) => [Group::X87, Group::X87Up],
-                    Some(scalar) if crate::scalar::Properties::is_float(scalar) => [Group::Sse, Group::SseUp],
+                    Some(scalar) if scalar.is_float() => [Group::Sse, Group::SseUp],
                     Some(_) => [Group::Integer; 2],
                     None => return Err(Unpassable::Unsupported(ty, "its place in a call is not known")),
                 };
@@ -218,12 +221,14 @@ pub(crate) struct Arranger {
     integers: u8,
     vectors: u8,
     stack_size: u64,
+    /// The integer and vector registers that the CPU device believes are taken. It overlooks pointers and vectors.
+    counted: [u8; 2],
 }
 
 impl Arranger {
     pub fn new(convention: Convention, result: Returned) -> Arranger {
         let integers = matches!(result, Returned::Memory(_)).into();
-        Arranger { convention, result, arguments: Vec::new(), integers, vectors: 0, stack_size: 0 }
+        Arranger { convention, result, arguments: Vec::new(), integers, vectors: 0, stack_size: 0, counted: [0; 2] }
     }
 
     pub fn returning(db: &dyn Db, convention: Convention, ty: Type) -> Result<Arranger, Unpassable> {
@@ -250,7 +255,8 @@ impl Arranger {
     }
 
     pub fn word(&mut self, value: Node) {
-        let destination = self.in_registers(&[Group::Integer]).unwrap_or_else(|| self.on_stack(8, 8));
+        let destination =
+            self.in_registers(&[Group::Integer]).unwrap_or_else(|| Destination::Stack(self.on_stack(8, 8)));
         self.arguments.push(Passed { value, content: Content::Bits(8), destination });
     }
 
@@ -263,33 +269,47 @@ impl Arranger {
             return Ok(());
         }
         let size = size_of(db, ty)?;
+        match (self.convention, ty.kind, ty.representation(db)) {
+            (Convention::SystemV, ..) => {}
+            (_, Kind::Class(_), _) => return self.class_in_kernel(db, ty, size, value),
+            (_, _, Some(_)) if size > 8 => {
+                return Err(Unpassable::Unsupported(ty, "its place in a kernel's call is not known"));
+            }
+            (_, Kind::Arithmetic(_) | Kind::Enum(_) | Kind::MemberPointer(..), Some(scalar)) => {
+                let kind = usize::from(scalar.is_float());
+                self.counted[kind] = (self.counted[kind] + 1).min([INTEGER_REGISTERS, VECTOR_REGISTERS][kind]);
+            }
+            _ => {}
+        }
         let content = match ty.representation(db) {
             Some(_) => Content::Bits(if size > 8 { 16 } else { 8 }),
             None => Content::Object(ty, size),
         };
         let destination = match classify(db, self.convention, ty)?.and_then(|groups| self.in_registers(&groups)) {
             Some(registers) => registers,
-            None => self.on_stack(size, self.stack_alignment(db, ty, size)?),
+            None => Destination::Stack(self.on_stack(size, ty.alignment(db).unwrap_or(8).min(4096))),
         };
         self.arguments.push(Passed { value, content, destination });
         Ok(())
     }
 
-    /// Device debug info drops `alignas`, which matters unless the object's place suits every alignment.
-    fn stack_alignment(&self, db: &dyn Db, ty: Type, size: u64) -> Result<u64, Unpassable> {
-        let greatest = 1 << size.trailing_zeros().min(12);
-        match (ty.alignment(db), ty.class()) {
-            (Some(alignment), _) => Ok(alignment.min(4096)),
-            (None, Some(class)) if self.convention == Convention::Spir => {
-                let is_sycl = class.parent(db).namespace(db).path(db).first().is_some_and(|name| name == "sycl");
-                match self.stack_size.is_multiple_of(greatest) {
-                    _ if is_sycl && class.name(db) == "vec" => Ok(greatest.min(64)),
-                    suits_all if suits_all || is_sycl && class.name(db) != "marray" => Ok(8),
-                    _ => Err(Unpassable::Unsupported(ty, "device debug info does not record its alignment")),
-                }
-            }
-            _ => Ok(8),
+    fn class_in_kernel(&mut self, db: &dyn Db, ty: Type, size: u64, value: Node) -> Result<(), Unpassable> {
+        let parts = if size <= 16 { spir::split(db, ty, size)? } else { Vec::new() };
+        let counted = [false, true]
+            .map(|kind| self.counted[usize::from(kind)] + parts.iter().filter(|part| **part == kind).count() as u8);
+        if parts.is_empty() || counted[0] > INTEGER_REGISTERS || counted[1] > VECTOR_REGISTERS {
+            let stores = vec![Store { offset: 0, what: Stored::Copy(size), value }];
+            self.word(Arc::new(Step::Object { size, stores }));
+            return Ok(());
         }
+        self.counted = counted;
+        let place = |is_float| match self.in_registers(&[if is_float { Group::Sse } else { Group::Integer }]) {
+            Some(Destination::Split(places)) => places[0],
+            _ => Eightbyte::Stack(self.on_stack(8, 8)),
+        };
+        let destination = Destination::Split(parts.into_iter().map(place).collect());
+        self.arguments.push(Passed { value, content: Content::Object(ty, size), destination });
+        Ok(())
     }
 
     fn in_registers(&mut self, groups: &[Group]) -> Option<Destination> {
@@ -298,15 +318,15 @@ impl Arranger {
         let fits = integers <= INTEGER_REGISTERS && vectors <= VECTOR_REGISTERS && !groups.contains(&Group::X87);
         fits.then(|| {
             (self.integers, self.vectors) = (integers, vectors);
-            Destination::Registers(places)
+            Destination::Split(places)
         })
     }
 
-    fn on_stack(&mut self, size: u64, alignment: u64) -> Destination {
+    fn on_stack(&mut self, size: u64, alignment: u64) -> u64 {
         let rounded = |value: u64, to: u64| value.checked_next_multiple_of(to).unwrap_or(u64::MAX);
         let offset = rounded(self.stack_size, alignment.max(8));
         self.stack_size = rounded(offset.saturating_add(size), 8);
-        Destination::Stack(offset)
+        offset
     }
 
     pub fn finish(self, name: String, function: Node, span: Span) -> Invocation {

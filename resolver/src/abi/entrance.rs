@@ -6,7 +6,6 @@ use gimli::constants::*;
 use offsight_grammar::Span;
 use offsight_image::{Die, Symbol, SymbolKind};
 
-
 use crate::function::{self, Body};
 use crate::{BaseOffset, Code, Db, Diagnostic, Entry, Module, Node, Outcome, Role, Step};
 

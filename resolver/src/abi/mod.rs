@@ -2,6 +2,7 @@
 
 mod classify;
 mod entrance;
+mod spir;
 mod triviality;
 
 use std::ops::Range;
@@ -48,7 +49,7 @@ pub enum Content {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Destination {
-    Registers(Vec<Eightbyte>),
+    Split(Vec<Eightbyte>),
     /// At this offset among the arguments on the stack.
     Stack(u64),
 }
@@ -58,8 +59,16 @@ pub enum Destination {
 pub enum Eightbyte {
     Padding,
     Integer(u8),
-    Vector { register: u8, is_high: bool },
-    X87 { register: u8, is_high: bool },
+    /// At this offset among the arguments on the stack.
+    Stack(u64),
+    Vector {
+        register: u8,
+        is_high: bool,
+    },
+    X87 {
+        register: u8,
+        is_high: bool,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -57,12 +57,26 @@ impl Execution<'_> {
         None
     }
 
+    fn exception_object(&mut self) -> Option<u64> {
+        /// The size of libstdc++'s `__cxa_exception`, which the object follows.
+        const HEADER: u64 = 112;
+        const IDENTITY_IN_HEADER: u64 = 80;
+        if let Some(current_exception) = self.runtime_function("_ZSt17current_exceptionv") {
+            // It returns one pointer, through a hidden one.
+            let result = self.stack.end - 8;
+            return self.ask(current_exception, result).and_then(|_| self.word(result));
+        }
+        // A static program may not have linked that in.
+        let globals = self.ask(self.runtime_function("__cxa_get_globals")?, 0)?;
+        let header = self.word(globals)?;
+        let is_libstdcxx = self.word(header.wrapping_add(IDENTITY_IN_HEADER))? == u64::from_be_bytes(*b"GNUCC++\0");
+        is_libstdcxx.then_some(header.wrapping_add(HEADER))
+    }
+
     fn what(&mut self, type_info: u64) -> Option<String> {
         const WHAT_IN_VTABLE: u64 = 16;
-        // `std::current_exception` returns one pointer, through a hidden one.
-        let result = self.stack.end - 8;
-        self.ask(self.runtime_function("_ZSt17current_exceptionv")?, result)?;
-        let base = self.standard_base(type_info, self.word(result)?)?;
+        let object = self.exception_object()?;
+        let base = self.standard_base(type_info, object)?;
         let text = self.ask(self.word(self.word(base)?.wrapping_add(WHAT_IN_VTABLE))?, base)?;
         Some(self.text(text, u64::MAX))
     }
