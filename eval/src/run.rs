@@ -242,8 +242,10 @@ impl<'a> Runner<'a> {
 
     /// Refuses an object of the program's: only a model describes its type, and not as the compiler laid it out.
     pub fn made_by_model(&self, address: u64, ty: Type) -> Outcome<u64> {
+        // A call makes objects as the compiler lays them out, which only the models of strings repeat.
+        let is_exact = ty.class().is_some_and(|class| class.has_library_layout(self.db));
         match self.scratch.object_at(address) {
-            Some(object) if object.variable.is_none() => Ok(address),
+            Some(object) if object.variable.is_none() && (is_exact || !object.is_block()) => Ok(address),
             _ => Err(refusal(
                 Code::UnknownLayout,
                 format!("the debug info does not give the layout of `{}`", ty.spell(self.db)),

@@ -140,6 +140,7 @@ impl Process {
         let word = |number| registers.as_ref()?.word(number);
         MachineCall {
             name,
+            thread_id: self.target().threads().get(frame.thread().unwrap_or(0)).map(|thread| thread.id),
             thread_pointer: word(Registers::FS_BASE),
             float_controls: (
                 word(MachineCall::MXCSR).map(|bits| bits as u32),

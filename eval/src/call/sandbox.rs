@@ -49,6 +49,7 @@ pub struct MachineCall<'a> {
     pub vector_count: u8,
     /// The arguments that go on the stack.
     pub stack: Vec<u8>,
+    pub thread_id: Option<u32>,
     pub thread_pointer: Option<u64>,
     /// The thread's MXCSR and x87 control word, which hold its rounding mode.
     pub float_controls: (Option<u32>, Option<u16>),

@@ -18,7 +18,7 @@ const ALIGNMENT: usize = 64;
 const MAX_BLOCK_BYTES: usize = 512 << 20;
 
 impl Object {
-    pub(super) fn is_block(&self) -> bool {
+    pub fn is_block(&self) -> bool {
         !is_tagged(self.address)
     }
 

@@ -58,13 +58,16 @@ impl Group {
     }
 }
 
-/// The class's layout, if it is the compiler's. The models of strings repeat their libraries' layouts.
+impl Class {
+    /// Whether its layout is the compiler's. Of the models' own layouts, only those of strings are.
+    pub fn has_library_layout(self, db: &dyn Db) -> bool {
+        let is_string = self.entry(db).is_some() && matches!(self.name(db), "basic_string" | "basic_string_view");
+        self.layout(db).is_some_and(|layout| layout.definition.is_some() || is_string)
+    }
+}
+
 pub(super) fn real_layout(db: &dyn Db, class: Class) -> Result<&Layout, Unpassable> {
-    let is_string = class.entry(db).is_some() && matches!(class.name(db), "basic_string" | "basic_string_view");
-    class
-        .layout(db)
-        .filter(|layout| layout.definition.is_some() || is_string)
-        .ok_or(Unpassable::Incomplete(class.into()))
+    class.layout(db).filter(|_| class.has_library_layout(db)).ok_or(Unpassable::Incomplete(class.into()))
 }
 
 struct Classifier<'a> {

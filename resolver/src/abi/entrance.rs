@@ -68,7 +68,8 @@ pub(crate) fn entrance(db: &dyn Db, entry: Entry, span: Span) -> Outcome<Node> {
         return Err(lacking(Code::NeedsGpu, "has only the GPU's machine code, which cannot run here"));
     }
     let is_runtime = module.role(db) == Role::Runtime;
-    let linked = die.linkage_name().or(die.name().filter(|_| die.is_external()));
+    let linked =
+        die.linkage_name().or(die.name().filter(|_| die.is_external() && function::owner(db, entry).is_none()));
     let named = linked
         .and_then(|name| if is_runtime { image.exported_symbol(name) } else { image.symbol_named(name) })
         .filter(|symbol| symbol.kind == SymbolKind::Function && symbol.global);

@@ -222,7 +222,7 @@ impl Checker<'_> {
             }
             Target::Described(entry) => {
                 let ty = self.result_type(call, *entry);
-                let is_virtual = self.virtual_slot(call, *entry).is_some();
+                let is_virtual = self.is_virtual_call(call, *entry);
                 return match (!is_virtual).then(|| self.missing(call, &chosen, &[], ty)).flatten() {
                     Some(missing) => Ok(self.result(ty, self.refusal(call, missing), span)),
                     None if let Some(rival) = self.rival_with_defaults(call, &chosen, callees) => {

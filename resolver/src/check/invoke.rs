@@ -45,6 +45,16 @@ impl Checker<'_> {
                 if let Some(class) = target.class() {
                     bound = if target.cv.is_const { bound } else { self.unshared(bound)? };
                     bound = self.upcast(bound, class)?;
+                    // An object that a model made has the model's layout, and the callee would misread it.
+                    if class.layout(db).is_some() && !class.has_library_layout(db) {
+                        return Ok((
+                            param,
+                            match bound.is_lvalue() {
+                                true => Arc::new(Step::InProgram(bound.step, bound.span)),
+                                false => self.unpassable(Unpassable::Incomplete(target), bound.span),
+                            },
+                        ));
+                    }
                 }
                 self.materialise(bound)?.step
             }
@@ -87,10 +97,10 @@ impl Checker<'_> {
         arranged.unwrap_or_else(|cause| self.unpassable(cause, span))
     }
 
-    /// The slot in the vtable that a call goes through. A qualified name calls the function itself.
-    pub(super) fn virtual_slot(&self, call: &Call<'_>, entry: Entry) -> Option<u64> {
+    /// Whether the call goes through the vtable. A qualified name calls the function itself.
+    pub(super) fn is_virtual_call(&self, call: &Call<'_>, entry: Entry) -> bool {
         let is_qualified = matches!(call.form, Form::Method) && self.qualified_call == Some(call.span);
-        function::function(self.db, entry).vtable_index.filter(|_| !is_qualified)
+        !is_qualified && entry.die(self.db).declaration().unsigned(gimli::DW_AT_virtuality).is_some_and(|how| how != 0)
     }
 
     /// What a call of the function yields. Only its definition knows a deduced type.
@@ -128,10 +138,20 @@ impl Checker<'_> {
                 Some(None) => arguments.push(self.prepare_variadic(operand)?),
             }
         }
-        let function = match self.virtual_slot(call, entry).zip(arguments.first()) {
+        let is_virtual = self.is_virtual_call(call, entry);
+        let function = match own.vtable_index.filter(|_| is_virtual).zip(arguments.first()) {
             Some((slot, (_, this))) => {
                 let vtable = plan::load_word(this.clone(), span);
                 plan::load_word(plan::member(vtable, slot.wrapping_mul(8), None), span)
+            }
+            None if is_virtual => {
+                let message =
+                    format!("the debug info does not say where `{}` is in the vtable", function::declarator(db, entry));
+                return Ok(self.result(
+                    ty,
+                    Arc::new(Step::Refuse(Diagnostic::new(Code::Unsupported, message, span), None)),
+                    span,
+                ));
             }
             None => match abi::entrance(db, entry, span) {
                 Ok(address) => address,

@@ -185,6 +185,13 @@ impl Checker<'_> {
             (None, Some(outermost)) => {
                 Some(outermost) == model.namespace.path(db).first() || outermost.starts_with("__")
             }
+            // CUDA's runtime is in the global namespace.
+            (None, None)
+                if self.is_on_gpu()
+                    && entry.die(db).name().is_some_and(|name| name.starts_with("__") || name.starts_with("make_")) =>
+            {
+                true
+            }
             // A function of the C library, which has no mangled name.
             (None, None) => {
                 entry.die(db).linkage_name().is_none()

@@ -87,7 +87,11 @@ impl Checker<'_> {
     }
 
     fn as_written(&self, call: &Call<'_>, operand: &Operand) -> String {
-        let text = self.text.get(operand.span.range()).filter(|_| operand.span != call.span).unwrap_or("*this");
+        let text = self
+            .text
+            .get(operand.span.range())
+            .filter(|_| operand.span != call.span || matches!(call.form, Form::Conversion(_)))
+            .unwrap_or("*this");
         let after = self.text.get(operand.span.range().end..call.span.range().end).unwrap_or_default();
         if after.trim_start().starts_with("->") { format!("*{text}") } else { text.to_string() }
     }

@@ -2,7 +2,7 @@
 
 use nix::sys::signal::Signal;
 use offsight_eval::PAGE_SIZE;
-use offsight_image::{demangle, is_runtime_library};
+use offsight_image::{demangle, demangle_name, is_runtime_library};
 use offsight_resolver::{Code, Diagnostic};
 
 use super::execution::Execution;
@@ -25,7 +25,7 @@ impl Execution<'_> {
         }
         let (_, module) = self.process.module_at(address)?;
         let (image, file) = (&module.image, module.image.file_name());
-        let function = self.process.symbol_at(address).map(|(symbol, _)| demangle(symbol.name));
+        let function = self.process.symbol_at(address).map(|(symbol, _)| demangle_name(symbol.name));
         let info = (!is_runtime_library(&file)).then(|| image.debug_info().ok()).flatten();
         let line = info.and_then(|info| info.line_at(address.wrapping_sub(module.bias)));
         let line = line.and_then(|line| Some(format!(" at {}:{}", line.file.file_name()?.display(), line.line)));
@@ -113,6 +113,12 @@ impl Execution<'_> {
         self.failure_at(Code::CallFault, format!("failed the assertion `{text}` at {file}:{}", line as u32), None)
     }
 
+    pub fn uncaught(&mut self) -> Option<Box<Diagnostic>> {
+        let (name, what) = self.current_exception()?;
+        let what = what.map(|what| format!(": {what}")).unwrap_or_default();
+        Some(self.failure_at(Code::Exception, format!("threw `{name}`{what}"), None))
+    }
+
     /// The function has entered one that would end the program.
     pub fn ended(&mut self, hook: Hook) -> Box<Diagnostic> {
         let (r, caller) = (self.state.registers, self.caller());
@@ -120,11 +126,9 @@ impl Execution<'_> {
             Hook::Assert => self.assertion(r.rdi, r.rsi, r.rdx),
             Hook::LibraryAssert => self.assertion(r.rcx, r.rdi, r.rsi),
             Hook::End(what) => self.failure_at(Code::CallFault, what, caller),
-            Hook::Terminate | Hook::Jump(_) => match self.current_exception() {
-                Some((name, Some(what))) => self.failure_at(Code::Exception, format!("threw `{name}`: {what}"), None),
-                Some((name, None)) => self.failure_at(Code::Exception, format!("threw `{name}`"), None),
-                None => self.failure_at(Code::CallFault, "called `std::terminate`", caller),
-            },
+            Hook::Terminate | Hook::Jump(_) => {
+                self.uncaught().unwrap_or_else(|| self.failure_at(Code::CallFault, "called `std::terminate`", caller))
+            }
         }
     }
 }

@@ -25,12 +25,20 @@ impl Execution<'_> {
                 self.allocate_pages(r.rsi)?
             }
             (libc::SYS_munmap | libc::SYS_mprotect, _) if self.machine.is_in_heap(r.rdi) => 0,
+            // libc++ asks for this when it first initialises a static variable.
+            (libc::SYS_gettid, _) if let Some(id) = self.call.thread_id => id.into(),
             // A break below the one that was asked for means failure, after which allocators turn to `mmap`.
             (libc::SYS_brk, _) if r.rdi != 0 => 0,
             (number, _) => {
                 let name =
                     syscalls::Sysno::new(number as usize).map_or(number.to_string(), |known| format!("`{known}`"));
                 let text = (number == libc::SYS_write && matches!(r.rdi, 1 | 2)).then(|| self.text(r.rsi, r.rdx));
+                // libc++ has no symbol for its handler of uncaught exceptions, which starts by printing this.
+                if text.as_ref().is_some_and(|text| text.starts_with("libc++abi:"))
+                    && let Some(thrown) = self.uncaught()
+                {
+                    return Err(thrown);
+                }
                 let detail = text.map(|text| format!(" to print {:?}", text.trim_end())).unwrap_or_default();
                 return Err(self
                     .failure(Code::SystemCall, format!("made the system call {name}{detail}"))
