@@ -113,6 +113,8 @@ fn time_swarm(dump: &Path) -> (f64, u64) {
     let (seconds, found) = time_where(dump, &["mine < 0"]);
     let counted = common::offsight().args(["table", "--json", "--stats", "threadIdx.x", "--core"]).arg(dump).output();
     let lanes = serde_json::from_slice::<Value>(&counted.unwrap().stdout).unwrap()["places"].as_u64().unwrap();
+    // The dump lacks the lanes that have exited.
+    let lanes = lanes.next_multiple_of(BLOCK);
     let id = |line: &Value| line["block"][0].as_u64().unwrap() * BLOCK + line["thread"][0].as_u64().unwrap();
     assert_eq!(found.iter().map(id).collect::<Vec<_>>(), (5000..lanes).step_by(9973).collect::<Vec<_>>());
     println!("{lanes} lanes: offsight finds {} in {seconds:.3} s", found.len());

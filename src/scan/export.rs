@@ -155,7 +155,10 @@ pub fn run(session: &Session, job: &Job, exports: &ScanExports) -> Result<ScanRe
     if let Some(mut histogram) = summary.histogram().filter(|_| exports.histogram) {
         kept.iter().for_each(|findings| histogram.add(findings));
         if !is_kept {
-            job.run(session, None, |stretch| ControlFlow::Continue(histogram.add(&stretch.findings)))?;
+            job.run(session, None, |stretch| {
+                histogram.add(&stretch.findings);
+                ControlFlow::Continue(())
+            })?;
         }
         statistics.histogram = histogram.bins();
     }

@@ -7,7 +7,7 @@ use offsight_resolver::Arithmetic;
 
 use super::job::{Job, Places, Stretch, valued};
 use super::statistics::approximate;
-use super::threads::{Member, Seat};
+use super::threads::{Crowd, Seat};
 
 pub const MAX_COLUMNS: u64 = 1024;
 pub const MAX_ROWS: u64 = 768;
@@ -65,9 +65,7 @@ impl Layout {
     pub fn of(job: &Job) -> Option<Layout> {
         let count = job.domain.count;
         if let Places::Threads(crowd) = &job.places {
-            return Some(
-                Layout::of_lanes(&crowd.members).unwrap_or_else(|| Layout::wrapped("thread", 1..count as i64 + 1)),
-            );
+            return Some(Layout::of_lanes(crowd).unwrap_or_else(|| Layout::wrapped("thread", 1..count as i64 + 1)));
         }
         let axes = &job.domain.axes;
         let ranges = axes.iter().map(|axis| axis.range.clone()).collect::<Option<Vec<_>>>()?;
@@ -95,9 +93,14 @@ impl Layout {
     }
 
     /// A row for each block, and a column for each thread of a block.
-    fn of_lanes(members: &[Member]) -> Option<Layout> {
+    fn of_lanes(Crowd { members, block_dims, .. }: &Crowd) -> Option<Layout> {
         let all = members.iter().map(|member| member.seat).collect::<Option<Vec<Seat>>>()?;
         let mut threads: Vec<[u32; 3]> = all.iter().map(|seat| seat.thread).collect();
+        // A thread keeps its column even if it has exited in every block.
+        for [wide, high, deep] in block_dims.iter().copied().take(MAX_ROWS as usize) {
+            let thread = |at: u32| [at / wide / high, at / wide % high, at % wide];
+            threads.extend((0..wide.saturating_mul(high).saturating_mul(deep).min(MAX_COLUMNS as u32)).map(thread));
+        }
         threads.sort_unstable();
         threads.dedup();
         let (mut blocks, mut positions) = (Vec::new(), Vec::new());

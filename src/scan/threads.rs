@@ -37,6 +37,8 @@ struct Resolved {
 
 pub struct Crowd {
     pub members: Vec<Member>,
+    /// The `blockDim` of each kernel.
+    pub block_dims: Vec<[u32; 3]>,
     stacks: Vec<Outcome<Resolved>>,
 }
 
@@ -79,11 +81,11 @@ impl Crowd {
             };
             if member.seat.is_none() {
                 ask_in(process, frame);
-            } else if process
-                .for_lane(member.index)
-                .and_then(|lane| Some(ask_in(&lane, &lane.frame_like(frame)?)))
-                .is_none()
+            } else if let Some(lane) = process.for_lane(member.index)
+                && let Some(frame) = lane.frame_like(frame)
             {
+                ask_in(&lane, &frame);
+            } else {
                 findings.refuse(no_frames());
             }
         }
@@ -151,7 +153,8 @@ impl Session {
         }
         let plans: Vec<Arc<Plan>> = stacks.iter().flatten().map(|resolved| resolved.question.plan.clone()).collect();
         let domain = ScanDomain { kind, count: members.len() as u64, axes: Vec::new(), frame: None, type_name };
-        let places = Places::Threads(Crowd { members, stacks });
+        let block_dims = process.target().gpu().iter().flat_map(|gpu| gpu.grids()).map(|grid| grid.block_dim).collect();
+        let places = Places::Threads(Crowd { members, block_dims, stacks });
         Ok(Job::new(domain, source, wanted, places, &plans.iter().map(Arc::as_ref).collect::<Vec<_>>()))
     }
 

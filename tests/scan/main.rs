@@ -4,6 +4,7 @@ mod command;
 #[path = "../common/mod.rs"]
 mod common;
 mod exports;
+mod lanes;
 mod library;
 mod property;
 

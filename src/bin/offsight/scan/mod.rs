@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 
 use clap::Args;
 pub use line::answer_line;
-use offsight::{Canceller, Scan, ScanError, ScanExports, ScanReport, Session};
+use offsight::{Canceller, Scan, ScanError, ScanExports, ScanKind, ScanReport, Session};
 
 use crate::arguments::Setting;
 use crate::lines::Line;
@@ -32,7 +32,7 @@ Examples:
   offsight where --core core --for 'i in 0..v.size()' 'isnan(v[i])'
   offsight where --core core --for 'i in 0..n' --for 'j in 0..i' 'a[i][j] != a[j][i]'
 
-The exit status is 1 if the condition has no value at some place.";
+The exit status is 1 if the condition has no value at some index, or in every thread.";
 
 const TABLE_EXAMPLES: &str = "\
 Examples:
@@ -41,7 +41,7 @@ Examples:
   offsight table --core core --for 'i in 0..n' 'bodies[i].mass'
   offsight table --core gpu.nvcore --stats mine
 
-The exit status is 1 if the expression has no value at some place.";
+The exit status is 1 if the expression has no value at some index, or in every thread.";
 
 /// Find the threads, GPU lanes or indices at which a condition holds
 #[derive(Args)]
@@ -190,7 +190,9 @@ impl Request {
             Ok(report) => {
                 let out = if self.common.json { &mut *streams.aside } else { &mut *streams.out };
                 text::explain(out, &report, &self.expression.text, streams.has_colour)?;
-                let is_whole = report.failures.iter().all(|failure| failure.is_elsewhere);
+                // Some threads are always elsewhere, but every index was asked for.
+                let is_by_thread = matches!(report.domain.kind, ScanKind::Threads | ScanKind::Lanes);
+                let is_whole = report.failed() == 0 || is_by_thread && report.failed() < report.visited;
                 Ok(if is_whole { Status::Answered } else { Status::Refused })
             }
             Err(ScanError::Refused { text, diagnostic }) => {
