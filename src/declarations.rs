@@ -1,6 +1,6 @@
 //! What a frame's function declares.
 
-use gimli::constants::*;
+use gimli::constants::{DW_AT_decl_line, DW_TAG_lexical_block, DW_TAG_variable};
 use offsight_image::Die;
 
 use crate::Session;
@@ -45,10 +45,11 @@ impl Session {
         // What was optimised away is only in the abstract origin.
         let mut blocks: Vec<_> = function.with_origins().collect();
         while let Some(block) = blocks.pop() {
-            for child in block.children_with(|tag| matches!(tag, DW_TAG_lexical_block | DW_TAG_variable)) {
-                match child.tag() {
-                    DW_TAG_lexical_block => blocks.push(child),
-                    _ => elsewhere.extend(declaration(&child).filter(|other| !in_scope.contains(other))),
+            for child in block.children_with(|tag| tag == DW_TAG_lexical_block || tag == DW_TAG_variable) {
+                if child.tag() == DW_TAG_lexical_block {
+                    blocks.push(child);
+                } else {
+                    elsewhere.extend(declaration(&child).filter(|other| !in_scope.contains(other)));
                 }
             }
         }

@@ -16,11 +16,11 @@ const LENGTH: &[u8] = b"content-length:";
 #[derive(Debug)]
 pub struct Malformed {
     pub id: Value,
-    pub fault: Fault,
+    pub fault: Box<Fault>,
 }
 
 fn unparsable(message: impl Into<String>) -> Malformed {
-    Malformed { id: Value::Null, fault: Fault::new(ErrorCode::ParseError, message) }
+    Malformed { id: Value::Null, fault: Fault::new(ErrorCode::ParseError, message).into() }
 }
 
 pub struct Frames {
@@ -85,7 +85,7 @@ impl Frames {
 }
 
 fn decode(body: &[u8]) -> Result<Message, Malformed> {
-    let invalid = |id, message| Malformed { id, fault: Fault::new(ErrorCode::InvalidRequest, message) };
+    let invalid = |id, message| Malformed { id, fault: Fault::new(ErrorCode::InvalidRequest, message).into() };
     let json = serde_json::from_slice(body).map_err(|error| unparsable(format!("this is not JSON: {error}")))?;
     let Value::Object(mut fields) = json else { return Err(invalid(Value::Null, "a message must be one object")) };
     let mut take = |name| fields.get_mut(name).map(Value::take);
