@@ -137,6 +137,7 @@ impl Session {
         };
         let (missing, note) = match &resolved {
             Ok(plan) => (&plan.missing[..], None),
+            Err(refusal) if refusal.code == Code::BadModel => (&[][..], Some((**refusal).clone())),
             Err(refusal) if phrase.may_compile(&self.db, self.frame.scope(&self.db), inputs, refusal) => {
                 (&[][..], as_note(refusal, text))
             }

@@ -159,6 +159,7 @@ impl Recipe {
             .chain([&self.recorded_source])
             .flat_map(|file| normalised(file).ancestors().skip(1).take(8).map(Path::to_path_buf).collect::<Vec<_>>())
             .collect();
+        // A header that has only macros is not among the files.
         folders.extend(self.recorded_source.ancestors().skip(1).take(3).map(|folder| folder.join("include")));
         folders.retain(|folder| {
             folder.components().count() > usize::from(folder.is_absolute()) + 1 && folder != Path::new("/usr/include")

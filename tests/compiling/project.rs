@@ -14,6 +14,7 @@ pub struct Project(TempDir);
 impl Project {
     pub fn new(files: &[(&str, &str)]) -> Project {
         let project = Project(tempfile::Builder::new().prefix("a projéct").tempdir().unwrap());
+        fs::copy(crate::common::fixture("suites/stop.h"), project.path("stop.h")).unwrap();
         files.iter().for_each(|(name, text)| project.write(name, text));
         project
     }

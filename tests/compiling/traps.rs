@@ -33,8 +33,7 @@ fn project(compiler: &str, flags: &[&str]) -> Project {
 }
 
 fn list_flags(project: &Project, more: &[&str]) {
-    let stop = format!("-I{}", crate::common::fixture("suites").display());
-    project.list_flags(&project.path("app.cpp"), &[&["c++", "-std=c++20", "-Iinclude", &stop], more].concat());
+    project.list_flags(&project.path("app.cpp"), &[&["c++", "-std=c++20", "-Iinclude"], more].concat());
 }
 
 #[test]

@@ -81,6 +81,14 @@ impl Comparison<'_> {
         let db = self.db;
         let Some((own, info)) = thunk.debug_info(db).zip(program.debug_info(db)) else { return Ok(()) };
         for (path, die) in own.units().iter().flat_map(|unit| own.declared_in(*unit)) {
+            // A compiler's own libraries are large, and count only where an input leads to them.
+            if path
+                .last()
+                .and_then(|(name, _)| name)
+                .is_some_and(|top| ["std", "sycl"].contains(&top) || top.starts_with("__"))
+            {
+                continue;
+            }
             let has_data = || {
                 die.children_with(|tag| matches!(tag, DW_TAG_member | DW_TAG_variable | DW_TAG_enumerator))
                     .next()
@@ -207,7 +215,8 @@ impl Comparison<'_> {
 }
 
 fn data(layout: &Layout) -> impl Iterator<Item = &Field> {
-    layout.fields.iter().filter(|field| !field.is_vtable_pointer)
+    // Device debug info does not mark the pointer to the vtable, and each compiler has its own name for it.
+    layout.fields.iter().filter(|field| !field.name.as_ref().is_some_and(|name| name.starts_with("_vptr")))
 }
 
 fn difference(was: &Layout, is: &Layout) -> Option<String> {
