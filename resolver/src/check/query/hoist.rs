@@ -131,13 +131,15 @@ impl Phrase {
                 parse_expression(&text, &mut checker).is_ok_and(|expr| checker.may_lack_declaration(&expr))
             }
             Code::Syntax => {
-                let is_literal = at.is_some_and(|at| matches!(self.tokens[at].kind, Lexical::Number | Lexical::Quoted));
+                let has_suffix = |at: usize| match self.tokens[at].kind {
+                    Lexical::Quoted => !self.token(at).ends_with(['"', '\'']),
+                    Lexical::Number => refusal.message.contains("user-defined"),
+                    _ => false,
+                };
                 let is_unknown = |(index, word): (usize, &str)| {
                     !word.starts_with('$') && self.is_unqualified(index) && crate::plan(db, scope, word, &[]).is_err()
                 };
-                !self.lambdas.is_empty()
-                    || is_literal && refusal.message.contains("user-defined")
-                    || self.words().any(is_unknown)
+                !self.lambdas.is_empty() || (0..self.tokens.len()).any(has_suffix) || self.words().any(is_unknown)
             }
             code => code.is_missing_code(),
         }
