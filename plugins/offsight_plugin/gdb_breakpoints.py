@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Iterator
 
 import gdb
 
 from .client import OffsightError
-from .gdb_program import GdbProgram
+from .gdb_program import GdbProgram, connection_type
 from .program import RefusedError
 from .syntax import split_breakpoint
 
@@ -30,13 +31,15 @@ class Watched:
         self.evaluated = f"$_offsight_stops({quoted(condition)})" if condition else None
         # The condition that gdb was given. If it has another, the user has taken over.
         self.given: str | None = None
+        # Plain C for a remote stub, and for gdb itself.
+        self.lowered: tuple[str, str] | None = None
         self.addresses: list[int] | None = None
         # For each address that was looked at, why the breakpoint does not belong there, or `None` if it does.
         self.faults: dict[int, str | None] = {}
 
     @property
     def is_lowered(self) -> bool:
-        return self.given != self.evaluated and self.breakpoint.condition == self.given
+        return self.lowered is not None and self.breakpoint.condition == self.given
 
     def give(self, condition: str | None) -> None:
         if condition != self.given and self.breakpoint.condition == self.given:
@@ -44,13 +47,21 @@ class Watched:
             self.breakpoint.condition = condition
             self.given = self.breakpoint.condition
 
+    def give_evaluated(self) -> None:
+        self.lowered = None
+        self.give(self.evaluated)
+
+    def give_lowered(self) -> None:
+        if self.lowered is not None:
+            self.give(self.lowered[connection_type() == "native"])
+
     def refresh(self) -> list[str]:
         """Follows a change of the locations, and says what came of it."""
         addresses = [location.address for location in self.breakpoint.locations]
         if addresses == self.addresses:
             return []
         self.addresses = addresses
-        self.give(self.evaluated)
+        self.give_evaluated()
         report = self.choose_locations(addresses)
         wanted = [address for address in addresses if self.faults[address] is None]
         if not wanted:
@@ -78,20 +89,21 @@ class Watched:
             except RefusedError as refusal:
                 refusals.append(refusal)
                 answer = {"because": refusal.summary}
-            forms.add(answer.get("lowered"))
+            forms.add((answer["forStub"], answer["forGdb"]) if "forStub" in answer else None)
             reason = answer.get("because", reason)
         if len(refusals) == len(addresses):
             raise refusals[0]
         lowered = forms.pop()
         if lowered is not None and not forms:
             try:
-                self.give(lowered)
+                self.lowered = lowered
+                self.give_lowered()
                 # gdb disables a location at which it cannot read the condition, and only `info` shows that.
                 if all(self.is_readable(address) for address in addresses):
                     return "gdb tests the condition, in plain C."
             except gdb.error:
                 pass
-            self.give(self.evaluated)
+            self.give_evaluated()
             reason = "gdb cannot read its plain C"
         return f"offsight tests the condition at each hit, because {reason}."
 
@@ -104,7 +116,7 @@ class Breakpoints:
     def __init__(self, program: GdbProgram) -> None:
         self._program = program
         self._watched: dict[int, Watched] = {}
-        self._is_refreshing = False
+        self._is_changing = False
         gdb.events.breakpoint_modified.connect(self._on_modified)
         gdb.events.breakpoint_deleted.connect(lambda deleted: self._watched.pop(deleted.number, None))
         gdb.events.new_objfile.connect(self._on_new_objfile)
@@ -127,28 +139,33 @@ class Breakpoints:
         lines = self._program.ask("kernels", in_frame=False, location=location)["lines"]
         return [gdb.Breakpoint(source=file, line=line) for file, line in lines] or [gdb.Breakpoint(location)]
 
+    @contextlib.contextmanager
+    def _changing(self, watched: Watched) -> Iterator[None]:
+        """gdb reports these changes too."""
+        self._is_changing = True
+        try:
+            yield
+        except (OffsightError, gdb.error) as error:
+            self._program.warn(f"offsight: breakpoint {watched.breakpoint.number}: {error}")
+        finally:
+            self._is_changing = False
+
     def _on_modified(self, breakpoint_: gdb.Breakpoint) -> None:
         watched = self._watched.get(breakpoint_.number)
-        if watched is None or self._is_refreshing:
-            return
-        self._is_refreshing = True
-        try:
-            watched.refresh()
-        except (OffsightError, gdb.error) as error:
-            self._program.warn(f"offsight: breakpoint {breakpoint_.number}: {error}")
-        finally:
-            self._is_refreshing = False
+        if watched is not None and not self._is_changing:
+            with self._changing(watched):
+                watched.refresh()
 
     def _on_new_objfile(self, event: gdb.NewObjFileEvent) -> None:
-        """Plain C holds offsets, which a rebuilt executable may have changed."""
-        if event.new_objfile.filename == gdb.selected_inferior().progspace.filename:
-            self._is_refreshing = True
-            try:
-                for watched in self._watched.values():
-                    watched.give(watched.evaluated)
+        is_executable = event.new_objfile.filename == gdb.selected_inferior().progspace.filename
+        for watched in self._watched.values():
+            with self._changing(watched):
+                # Plain C holds offsets, which a rebuilt executable may have changed.
+                if is_executable:
+                    watched.give_evaluated()
                     watched.addresses, watched.faults = None, {}
-            finally:
-                self._is_refreshing = False
+                # This may be the start of another kind of connection.
+                watched.give_lowered()
 
     def _on_stop(self, event: gdb.StopEvent) -> None:
         """Plain C also holds where a check fails, and cannot say so itself."""

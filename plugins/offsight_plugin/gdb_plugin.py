@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import gdb
 
 from .gdb_breakpoints import Breakpoints, Stops
 from .gdb_commands import Command, Evaluate, ExpressionCommand, print_value
 from .gdb_program import GdbProgram
 from .gdb_xmethods import install_xmethods
-from .manuals import OBREAK, OPRINT, OSETTINGS, OSUGGEST
+from .manuals import OBREAK, OPRINT, OSETTINGS, OSUGGEST, REPORTS
+
+
+def report(program: GdbProgram, name: str, text: str) -> None:
+    gdb.write(f"{program.command(name, text)}\n")
 
 
 def install() -> None:
@@ -18,5 +24,7 @@ def install() -> None:
     Stops(program)
     ExpressionCommand(program, "oprint", OPRINT, lambda text: print_value(program, text))
     ExpressionCommand(program, "osuggest", OSUGGEST, lambda text: gdb.write(f"{program.suggest(text)}\n"))
+    for name, manual in REPORTS.items():
+        ExpressionCommand(program, f"o{name}", manual, partial(report, program, name))
     Command("obreak", OBREAK, Breakpoints(program).add, gdb.COMPLETE_LOCATION)
     Command("osettings", OSETTINGS, lambda text: gdb.write(f"{program.configure(text)}\n"), gdb.COMPLETE_FILENAME)

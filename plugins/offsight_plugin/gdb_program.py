@@ -23,9 +23,10 @@ def system_id(thread: gdb.InferiorThread) -> int:
     return (light_weight or other or process) & 0xFFFFFFFF
 
 
-def is_core() -> bool:
+def connection_type() -> str | None:
+    """Such as `native`, `core` or `remote`."""
     connection = gdb.selected_inferior().connection
-    return connection is not None and connection.type == "core"
+    return None if connection is None else connection.type
 
 
 @contextlib.contextmanager
@@ -81,8 +82,7 @@ class GdbProgram(Program):
 
     def _on_prompt(self, _: object = None) -> None:
         # `restore` writes without an event, and other processes write to shared memory. Local reads are cheap.
-        connection = gdb.selected_inferior().connection
-        self._changes += connection is not None and connection.type == "native"
+        self._changes += connection_type() == "native"
 
     def warn(self, text: str) -> None:
         gdb.write(f"{text}\n", gdb.STDERR)

@@ -13,7 +13,7 @@ import gdb
 import gdb.xmethod
 
 from .client import Json, OffsightError
-from .gdb_program import GdbProgram, is_core
+from .gdb_program import GdbProgram, connection_type
 from .gdb_values import CLASSES, adopt_type, adopt_value, plain, share_type, share_value
 from .program import RefusedError
 
@@ -110,7 +110,8 @@ class Matcher(gdb.xmethod.XMethodMatcher):
         if answer["isModelled"]:
             return True
         # gdb reads `object->member` as `object.member` unless there is an `operator->`.
-        return answer["isKnown"] and is_core() and name != "operator->" and not self._has_other(class_, name)
+        is_wanted = answer["isKnown"] and connection_type() == "core" and name != "operator->"
+        return is_wanted and not self._has_other(class_, name)
 
     def _has_other(self, class_: gdb.Type, name: str) -> bool:
         loci: tuple[Any, ...] = (*gdb.objfiles(), gdb.current_progspace(), gdb)
@@ -161,7 +162,7 @@ class TuplePrinter:
     def __init__(self, elements: list[gdb.Value]) -> None:
         self._elements = elements
 
-    def to_string(self) -> None:
+    def to_string(self) -> Any:
         return None
 
     def display_hint(self) -> str:

@@ -10,7 +10,7 @@ import lldb
 from .client import OffsightError
 from .lldb_breakpoints import add_breakpoint
 from .lldb_program import LldbProgram
-from .manuals import OBREAK, OPRINT, OSETTINGS, OSUGGEST
+from .manuals import OBREAK, OPRINT, OSETTINGS, OSUGGEST, REPORTS
 
 Run = Callable[[lldb.SBExecutionContext, str], str]
 
@@ -21,6 +21,10 @@ def print_value(program: LldbProgram, expression: str) -> str:
     answer = program.evaluate(expression)
     label = f"({answer['typeName']}) {program.record(answer)} = " if answer["isValue"] else ""
     return "\n".join((label + answer["text"], *program.notes(answer)))
+
+
+def report(program: LldbProgram, name: str) -> Run:
+    return lambda _, text: program.command(name, text)
 
 
 def add_command(debugger: lldb.SBDebugger, program: LldbProgram, name: str, manual: str, run: Run) -> None:
@@ -56,5 +60,7 @@ def install(debugger: lldb.SBDebugger) -> None:
     atexit.register(program.close)
     add_command(debugger, program, "oprint", OPRINT, lambda _, text: print_value(program, text))
     add_command(debugger, program, "osuggest", OSUGGEST, lambda _, text: program.suggest(text))
+    for name, manual in REPORTS.items():
+        add_command(debugger, program, f"o{name}", manual, report(program, name))
     add_command(debugger, program, "obreak", OBREAK, lambda at, text: add_breakpoint(program, at.GetTarget(), text))
     add_command(debugger, program, "osettings", OSETTINGS, lambda _, text: program.configure(text))

@@ -8,12 +8,9 @@ from collections.abc import Hashable
 import lldb
 
 from .client import Json, OffsightError
-from .lldb_values import adopt_value, content, from_bytes, share_value
+from .lldb_values import content, persist, share_value
 from .program import Program
 from .syntax import dollar_names
-
-# lldb copies a value into a persistent variable, however large it is.
-MAX_COPY = 1 << 20
 
 
 class LldbProgram(Program):
@@ -21,8 +18,9 @@ class LldbProgram(Program):
         super().__init__()
         self._debugger = debugger
         self.enter(lldb.SBExecutionContext())
-        # For each name, the server's number for its value. lldb's own copy has lost the address, and perhaps the type.
-        self._kept: dict[str, tuple[int, int]] = {}
+        # lldb's copy of a result has lost its address, and perhaps its type, so the server keeps one too.
+        # For each name: which opening of the program that was in, the server's number, and the bytes of lldb's copy.
+        self._kept: dict[str, tuple[int, int, bytes | None]] = {}
 
     def enter(self, context: lldb.SBExecutionContext) -> None:
         """lldb hands each command and callback its place, which need not be the selected one."""
@@ -95,9 +93,9 @@ class LldbProgram(Program):
     def variables(self, expression: str) -> Json:
         found: Json = {}
         for name in dollar_names(expression):
-            session, number = self._kept.get(name, (None, 0))
+            opening, number, copy = self._kept.get(name, (None, 0, None))
             value = self._frame.FindValue(f"${name}", lldb.eValueTypeConstResult)
-            if session == self.openings:
+            if opening == self.openings and (not value.IsValid() or content(value) == copy):
                 found[name] = {"kept": number}
             elif value.IsValid():
                 found[name] = share_value(value)
@@ -105,12 +103,7 @@ class LldbProgram(Program):
 
     def record(self, answer: Json) -> str:
         """Makes a result a persistent variable, as `expression` does, and returns its name."""
-        value = adopt_value(self._target, answer["value"])
-        if value is None or value.GetByteSize() > MAX_COPY:
-            text = answer["text"].encode()[:4096] + b"\0"
-            characters = self._target.GetBasicType(lldb.eBasicTypeChar).GetArrayType(len(text))
-            value = from_bytes(self._target, text, characters)
-        name = str(value.Persist().GetName())
-        kept = self.openings, self.keep_last()
+        persistent = persist(self._target, answer["value"])
+        name, kept = str(persistent.GetName()), (self.openings, self.keep_last(), content(persistent))
         self._kept.update(dict.fromkeys(filter(None, (name.removeprefix("$"), answer["assigns"])), kept))
         return name

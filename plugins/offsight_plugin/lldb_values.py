@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import re
+
 import lldb
 
 from .client import Json, OffsightError
 
 MAX_DEPTH = 32
+MAX_COPY = 1 << 20
+PLACEHOLDER = "enum class Elsewhere { known_only_to_oprint }; Elsewhere::known_only_to_oprint"
 
 
 def layout(type_: lldb.SBType) -> list[list[object]]:
@@ -60,18 +64,35 @@ def adopt_type(target: lldb.SBTarget, shared: Json) -> lldb.SBType | None:
     return inner.GetArrayType(shared["count"]) if shared["kind"] == "array" else inner.GetPointerType()
 
 
-def from_bytes(target: lldb.SBTarget, raw: bytes, type_: lldb.SBType) -> lldb.SBValue:
-    data = lldb.SBData()
-    data.SetDataWithOwnership(lldb.SBError(), raw, lldb.eByteOrderLittle, 8)
-    return target.CreateValueFromData("result", data, type_)
-
-
-def adopt_value(target: lldb.SBTarget, shared: Json | None) -> lldb.SBValue | None:
-    """`None` if lldb lacks the type, or cannot read the value."""
-    type_ = None if shared is None else adopt_type(target, shared["type"])
-    if shared is None or type_ is None:
+def literal(type_: lldb.SBType, raw: bytes) -> str | None:
+    """An expression for the scalar with these bytes."""
+    name, bits = type_.GetName(), int.from_bytes(raw, "little")
+    if not re.fullmatch(r"[\w:<>, *]+", name) or len(raw) > 8:
         return None
-    if "bytes" in shared:
-        return from_bytes(target, bytes.fromhex(shared["bytes"]), type_)
-    value = target.CreateValueFromAddress("result", lldb.SBAddress(shared["address"], target), type_)
-    return value if value.GetError().Success() else None
+    if name in ("float", "double"):
+        return f"__builtin_bit_cast({name}, {bits}{'u' if name == 'float' else 'ul'})"
+    is_whole = type_.GetTypeFlags() & (lldb.eTypeIsInteger | lldb.eTypeIsPointer | lldb.eTypeIsEnumeration)
+    return f"({name}){bits}ul" if is_whole else None
+
+
+def persist(target: lldb.SBTarget, shared: Json | None) -> lldb.SBValue:
+    """A new persistent variable with this value, or else one that only holds its place.
+
+    `Persist` is right only for a value in the program's memory, so a scalar is written out as an expression.
+    """
+    options = lldb.SBExpressionOptions()
+    options.SetAllowJIT(False)
+    options.SetLanguage(lldb.eLanguageTypeC_plus_plus)
+    type_ = None if shared is None else adopt_type(target, shared["type"])
+    if shared is not None and type_ is not None and type_.GetByteSize() <= MAX_COPY:
+        located, raw = None, bytes.fromhex(shared.get("bytes", ""))
+        if "address" in shared:
+            located = target.CreateValueFromAddress("result", lldb.SBAddress(shared["address"], target), type_)
+            raw = content(located) or b""
+        text = literal(type_, raw) if raw else None
+        copy = text and target.EvaluateExpression(text, options)
+        if copy and content(copy) == raw and share_type(copy.GetType()) == share_type(type_):
+            return copy
+        if located is not None and raw:
+            return located.Persist()
+    return target.EvaluateExpression(PLACEHOLDER, options)

@@ -15,6 +15,14 @@ Usage: obreak LOCATION [if CONDITION]
 It stops in kernels, and not in their stubs or host copies. Where the
 condition has no value, it stops and says why."""
 
+# The commands that show what the command line's do, by their names there.
+REPORTS = {
+    "where": """Find the threads or indices at which a condition holds.
+Usage: owhere [--for 'i in 0..n']... [--limit N] [--frame F] CONDITION""",
+    "table": """Show a value across threads, indices or an array's elements.
+Usage: otable [--for 'i in 0..n']... [--stats] [--npy F] [--png F] [--limit N] EXPRESSION""",
+}
+
 OSETTINGS = """Set offsight's options, or show them.
 Usage: osettings [--models F] [--debug-dir DIR] [--source-dir DIR] [--sysroot DIR]
                  [--cxx PATH] [--no-models] [--no-calls] [--no-compile] [--defaults]

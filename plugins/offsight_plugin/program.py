@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from .client import Client, Json, OffsightError, ServerLostError
 from .settings import parse_settings
@@ -54,7 +54,6 @@ class Program(ABC):
         self._identity: Hashable = None
         self._modules: Hashable = None
         self._stop: Hashable = None
-        self.target: int | None = None
 
     @abstractmethod
     def warn(self, text: str) -> None: ...
@@ -147,14 +146,12 @@ class Program(ABC):
         self._persist(lambda client: client.request("offsight/debugger/keep", params))
         return self._last_kept
 
-    def request(self, method: str, params: Json, variables: Json) -> Any:
-        """Sends one of the server's general methods about the selected frame."""
-
-        def send(client: Client) -> Any:
-            self._ask(client, "select", {"variables": variables}, True)
-            return client.request(method, {**params, "target": self.target})
-
-        return self._persist(send)
+    def command(self, name: str, text: str) -> str:
+        """What the command line's command of this name prints."""
+        answer = self.ask("command", name=name, expression=text, variables=self.variables(text), directory=os.getcwd())
+        if not answer["text"]:
+            raise OffsightError(answer["problem"].rstrip())
+        return f"{answer['text']}{answer['problem']}".rstrip()
 
     def holds(self, condition: str) -> bool:
         """Tests a condition at a breakpoint. Each register costs time, so more are sent only after a refusal."""
@@ -251,7 +248,6 @@ class Program(ABC):
             self._identity = None
             self.openings += 1
             answer = client.request("offsight/debugger/open", {**self.own_settings(), **self._settings, "stop": stop})
-            self.target = answer["target"]
         self._identity, self._modules = identity, modules
         for warning in answer["warnings"] if stop["threads"] else []:
             self.warn_once(warning)

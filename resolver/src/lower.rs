@@ -136,6 +136,7 @@ impl<'a> Lowerer<'a> {
             Step::Then(_, inner)
             | Step::Require(_, inner)
             | Step::Bounds { index: inner, .. }
+            | Step::Remarked { body: inner, .. }
             | Step::Modelled(_, inner) => self.form(inner)?,
             Step::NonNull(inner, _) | Step::InProgram(inner, _) => self.form(inner)?,
             Step::InScratch(inner, ..) => self.changed(inner, &|form| match form {
@@ -151,8 +152,8 @@ impl<'a> Lowerer<'a> {
                 Form::Unspeakable("the work-item's ids are in the runtime, not in a variable")
             }
             Step::Native(..) => Form::Unspeakable("it needs a library function"),
-            #[allow(unreachable_patterns)]
-            _ => Form::Unspeakable("it calls a function"),
+            // Even if its result is not used, the rest of the expression sees what it wrote.
+            Step::Call(..) | Step::Placed(..) => return no_form("it calls a function"),
         })
     }
 

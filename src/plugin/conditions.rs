@@ -8,8 +8,8 @@ use crate::{Diagnostic, Severity};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Condition {
-    /// C that holds exactly where the condition holds or has no value.
-    Lowered(String),
+    /// C that holds exactly where the condition holds or has no value: for a remote stub, and for gdb itself.
+    Lowered { for_stub: String, for_gdb: String },
     /// It is evaluated at each hit, for this reason.
     Evaluated(String),
     /// It can have no value here.
@@ -56,8 +56,10 @@ impl Bridge<'_> {
         let lowered_in = |scope| resolver::plan(db, scope, &text, &[])?.lower_condition(db, scope);
         let steps_in = |scope, code: &str| resolver::plan(db, scope, code, &[]).ok();
         match lowered_in(scope) {
-            Ok(code) if steps_in(scope, &code) == steps_in(scope.with_later_locals(db), &code) => {
-                Condition::Lowered(code)
+            Ok((for_stub, for_gdb))
+                if steps_in(scope, &for_stub) == steps_in(scope.with_later_locals(db), &for_stub) =>
+            {
+                Condition::Lowered { for_stub, for_gdb }
             }
             Ok(_) => evaluated("a debugger would take a name in it for a local that is declared later"),
             Err(refusal) => evaluated(refusal.message.trim_start_matches("this has no form in plain C: ")),

@@ -1,5 +1,7 @@
 //! A breakpoint's condition in plain C. It keeps the plan's checks, so that it also holds wherever one would fail.
 
+use std::sync::Arc;
+
 use offsight_grammar::{Arithmetic, BinaryOp};
 
 use super::form::{Form, Text, no_form};
@@ -13,6 +15,9 @@ pub(super) struct Guards {
     path: Vec<Form>,
     /// Each holds if a check fails, and is safe to evaluate if none before it holds.
     failures: Vec<Text>,
+    /// The variables and members that are read, and those that have been read into convenience variables.
+    reads: Vec<String>,
+    kept: Vec<String>,
 }
 
 /// The comparison with zero that tells whether a scalar is true, or false.
@@ -123,41 +128,78 @@ impl Lowerer<'_> {
             {
                 no_form("a debugger does not check that a floating value fits in an integer")
             }
-            Step::Load { ty: Arithmetic::Bool, bits: None, .. } => {
-                let truth = self.translate(step)?;
-                if matches!(&truth, Form::Value(text) if text.is_lvalue()) {
-                    self.keep_below(&truth, &Form::Number(2))?;
-                }
-                Ok(truth)
-            }
+            Step::Load { ty, bits, .. } => match self.translate(step)? {
+                Form::Value(text) => self.loaded(text, *ty == Arithmetic::Bool && bits.is_none()),
+                other => Ok(other),
+            },
             _ => self.translate(step),
         }
     }
+
+    fn loaded(&mut self, mut text: Text, is_whole_bool: bool) -> Outcome<Form> {
+        let is_read = text.is_lvalue();
+        let guards = self.guards.get_or_insert_default();
+        if let Some(number) = guards.kept.iter().position(|kept| *kept == text.code) {
+            text.code = variable(number);
+        } else if is_in_variable(&text.code) && !guards.reads.contains(&text.code) {
+            guards.reads.push(text.code.clone());
+        }
+        let value = Form::Value(text);
+        if is_whole_bool && is_read {
+            self.keep_below(&value, &Form::Number(2))?;
+        }
+        Ok(value)
+    }
+}
+
+/// Whether this is a variable or a member of one, which can be read before any check.
+fn is_in_variable(code: &str) -> bool {
+    let path = code.trim_start_matches("this->");
+    !path.starts_with(|c: char| c.is_ascii_digit()) && path.chars().all(|c| c.is_alphanumeric() || "_.:".contains(c))
+}
+
+fn variable(number: usize) -> String {
+    format!("$_o{number}")
 }
 
 impl Plan {
-    /// C that is true where this plan yields true or is refused by a check. `scope` is the one that it was made in.
-    pub fn lower_condition(&self, db: &dyn Db, scope: Scope) -> Outcome<String> {
+    fn guarded(&self, db: &dyn Db, scope: Scope, kept: &[String]) -> Outcome<(String, Vec<String>)> {
         let is_value = self.query == Query::Value && self.ty.is_scalar();
         let ty = self.ty.representation(db).filter(|_| is_value && !matches!(self.ty.kind, Kind::MemberPointer(..)));
         let Some(ty) = ty else { return no_form("it is not a condition") };
-        let mut lowerer = Lowerer { guards: Some(Guards::default()), ..Lowerer::new(db, scope) };
+        let guards = Some(Guards { kept: kept.to_vec(), ..Guards::default() });
+        let mut lowerer = Lowerer { guards, ..Lowerer::new(db, scope) };
         let mut truth = lowerer.form(&self.root)?;
         if ty != Arithmetic::Bool {
             truth = convert(db, &truth, ty, Arithmetic::Bool)?;
         }
-        let mut parts = lowerer.guards.unwrap_or_default().failures;
+        let Guards { failures: mut parts, reads, .. } = lowerer.guards.unwrap_or_default();
         parts.push(truth.text(db, Arithmetic::Bool)?);
         let first = parts.remove(0);
-        let code = parts.iter().try_fold(first, |all, part| all.joined(BinaryOp::Or, part, Arithmetic::Bool))?.code;
+        let all = parts.iter().try_fold(first, |all, part| all.joined(BinaryOp::Or, part, Arithmetic::Bool))?;
+        Ok((all.code, reads))
+    }
 
+    /// C that is true where this plan yields true or is refused by a check. `scope` is the one that it was made in.
+    ///
+    /// The second text means the same, and reads each member once into a convenience variable. That is faster in gdb,
+    /// but gdb cannot hand it to a remote stub.
+    pub fn lower_condition(&self, db: &dyn Db, scope: Scope) -> Outcome<(String, String)> {
+        let (code, mut reads) = self.guarded(db, scope, &[])?;
         // The names in it come from debug info, and a debugger would run whatever they spell.
         let is_plain = |c: char| c.is_alphanumeric() || " _.,:?!=<>+-*/%&|^~()[]".contains(c);
-        match crate::plan(db, scope, &code, &[]) {
-            Ok(plain) if plain.via == Via::Builtin && plain.missing.is_empty() && code.chars().all(is_plain) => {
-                Ok(code)
-            }
-            _ => no_form("a name in it cannot be written in C"),
+        let is_builtin = |plan: Arc<Plan>| plan.via == Via::Builtin && plan.missing.is_empty();
+        if !code.chars().all(is_plain) || !crate::plan(db, scope, &code, &[]).is_ok_and(is_builtin) {
+            return no_form("a name in it cannot be written in C");
         }
+        let is_part_of_name = |c: char| c.is_alphanumeric() || "_.".contains(c);
+        let is_whole = |(at, read): &(usize, &str)| {
+            !code[..*at].ends_with(is_part_of_name) && !code[at + read.len()..].starts_with(is_part_of_name)
+        };
+        reads.retain(|read| code.match_indices(read.as_str()).filter(is_whole).count() > 1);
+        let assignments: String =
+            reads.iter().enumerate().map(|(number, read)| format!("{} = {read}, ", variable(number))).collect();
+        let with_variables = assignments + &self.guarded(db, scope, &reads)?.0;
+        Ok((code, with_variables))
     }
 }

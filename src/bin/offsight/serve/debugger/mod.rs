@@ -1,6 +1,7 @@
 //! The methods `offsight/debugger/...`, which the plug-ins for gdb and lldb use. `docs/debuggers.md` lists them.
 
 mod breakpoints;
+mod commands;
 mod target;
 mod values;
 mod wire;
@@ -131,6 +132,7 @@ pub fn handle(server: &mut Server, method: &str, params: Value) -> Reply {
         (_, "evaluate") => values::evaluate(open, bridge, text),
         (_, "keep") => Ok(values::keep(open, bridge, read(&params)?)),
         (_, "suggest") => values::suggest(bridge, text),
+        (_, "command") => Ok(commands::run(bridge.0, text, read(&params)?)?),
         (_, "complete") => Ok(values::complete(bridge, text)),
         (_, "method") => Ok(values::method(bridge, read(&params)?)),
         (_, "apply") => values::apply(bridge, text),

@@ -1,0 +1,52 @@
+//! lldb 22.
+
+use crate::debuggers::{Debugger, Exchange, sample, sample_source};
+
+const KILL_SERVER: &str = "script import os; reply = lldb.SBCommandReturnObject(); \
+    lldb.debugger.GetCommandInterpreter().HandleCommand('osettings', reply); \
+    os.kill(int(reply.GetOutput().split()[-1][:-1]), 9)";
+
+const AT_MAIN: &[Exchange<'_>] = &[
+    ("oprint values[2]", &["(int) $0 = 30"]),
+    ("oprint points.back()", &["(Point) $1 = {x = 3, y = 4}"]),
+    ("oprint $0 + $1.y + ages[name]", &["$2 = 75"]),
+    ("expression $2 + $1.x", &["= 78"]),
+    ("oprint ratio / 2", &["(double) $4 = 0.125"]),
+    ("expression $4 * 16", &["= 2"]),
+    ("oprint Point{7, 8}", &["(Point) $6 = {x = 7, y = 8}"]),
+    ("oprint $6.y", &["= 8"]),
+    ("oprint /x values.at(3)", &["= 0x28"]),
+    ("oprint values[6]", &["index 6 is out of range"]),
+    ("owhere --for 'i in 0..6' values[i] == $0", &["i = 2"]),
+    (KILL_SERVER, &[]),
+    ("oprint values[5]", &["starting it again", "= 60"]),
+    ("oprint $1.y", &["= 4", "!starting it again"]),
+];
+
+#[test]
+#[ignore = "needs g++, gdb 18 and lldb 22"]
+fn on_a_core() {
+    Debugger::Lldb.check(&sample_source(), &sample().0, Some(&sample().1), AT_MAIN);
+}
+
+#[test]
+#[ignore = "needs g++, gdb 18 and lldb 22"]
+fn on_a_live_program() {
+    let before: &[Exchange<'_>] = &[("obreak {main}", &["Breakpoint 1"]), ("run", &[])];
+    let after: &[Exchange<'_>] = &[
+        ("expression ratio = 4", &[]),
+        ("oprint ratio * 2", &["= 8"]),
+        ("obreak {loop} if values[i] == 30", &[]),
+        ("obreak {loop} if valeus[i]", &["did you mean `values`"]),
+        ("continue", &["!no value"]),
+        ("oprint i", &["= 2"]),
+        ("continue", &["the breakpoint's condition has no value", "index 6 is out of range"]),
+        ("kill", &[]),
+        ("obreak descend if depth == 0 && own == 2", &[]),
+        ("run", &["depth=0"]),
+        ("up 2", &[]),
+        ("oprint 10 * doubled + own", &["= 42"]),
+        ("kill", &[]),
+    ];
+    Debugger::Lldb.check(&sample_source(), &sample().0, None, &[before, AT_MAIN, after].concat());
+}

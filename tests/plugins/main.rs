@@ -1,0 +1,9 @@
+//! The plug-ins, in real gdb and lldb: on live programs, through gdbserver and on cores.
+
+#[path = "../common/mod.rs"]
+mod common;
+mod conditions;
+mod debuggers;
+mod gdb;
+mod lldb;
+mod sycl;
