@@ -207,7 +207,7 @@ impl Runner<'_> {
         };
         message.extend(self.availability(variable, bit));
         refusal(Code::OptimisedOut, message).help(match self.process.target().gpu() {
-            Some(_) => "even with `-G`, a GPU's register is used again after the variable's last use",
+            Some(_) => "`nvcc -G` keeps most variables, but only up to their last use",
             None => "build with `-O0` or `-Og` to keep it",
         })
     }

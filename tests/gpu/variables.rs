@@ -127,6 +127,7 @@ fn clangs_optimised_code_gives_what_it_kept() {
         &[("gid", "85"), ("wide", "85.125"), ("blockTag", "702"), ("Tile", "8"), ("threadIdx.x", "5")],
     );
     refused(&mut session, "history[0]", "optimised-out", "history");
+    refused(&mut session, "near", "optimised-out", "near");
 }
 
 #[test]

@@ -120,6 +120,10 @@ impl Printer<'_> {
             Err(cause) if !matches!(cause.code, Code::NotInSnapshot | Code::OptimisedOut | Code::Undefined) => {
                 Err(cause)
             }
+            // With both ends gone, the object is shown by its members, or refused if none is left.
+            Err(cause) if cause.code != Code::NotInSnapshot && self.check_present(object as u64, 1).is_err() => {
+                Err(cause)
+            }
             _ => Ok(()),
         }
     }
