@@ -35,6 +35,12 @@ pub struct LaneRange {
     pub threads: [RangeInclusive<u32>; 3],
 }
 
+impl LaneRange {
+    pub(crate) fn covering(lanes: &[Lane]) -> Vec<LaneRange> {
+        join(lanes.iter().map(bounds_of).collect())
+    }
+}
+
 impl fmt::Display for LaneRange {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let text = |ranges: &[RangeInclusive<u32>; 3]| {

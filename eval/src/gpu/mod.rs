@@ -41,6 +41,9 @@ pub trait Gpu: Send + Sync {
     /// The cubin whose code holds the address.
     fn cubin_at(&self, address: u64) -> Option<&Cubin>;
 
+    /// The number of the constant bank that holds a generic address, and the offset in it.
+    fn constant_bank_at(&self, address: u64) -> Option<(u32, u64)>;
+
     /// The lane that faulted or trapped.
     fn culprit(&self) -> Option<Lane>;
 

@@ -39,18 +39,21 @@ impl Dump {
         }
     }
 
+    pub fn constant_bank_at(&self, address: u64) -> Option<(u32, u64)> {
+        self.spaces.iter().flat_map(|spaces| self.sections.rows(spaces.banks)).find_map(|bank| {
+            let offset = address.checked_sub(bank.long(0)?)?;
+            (offset < bank.word(8)?.into()).then_some((bank.word(12)?, offset))
+        })
+    }
+
     fn in_global_memory(&self, address: u64) -> Result<&[u8], MemoryCause> {
         let before = &self.global_memory[..self.global_memory.partition_point(|(start, _)| *start <= address)];
         let found = before.last().map(|(start, index)| self.rest_of(*index, Some(address - start)));
-        let is_constant = || {
-            let mut banks = self.spaces.iter().flat_map(|spaces| self.sections.rows(spaces.banks));
-            banks.any(|bank| {
-                bank.long(0).zip(bank.word(8)).is_some_and(|(start, size)| address.wrapping_sub(start) < size.into())
-            })
-        };
         found.unwrap_or(Err(MemoryCause::Unmapped)).map_err(|cause| match cause {
             _ if cause != MemoryCause::Unmapped || address < NULL_PAGE => cause,
-            _ if self.flags & SKIP_CONSTANT != 0 && is_constant() => MemoryCause::Skipped("constbank"),
+            _ if self.flags & SKIP_CONSTANT != 0 && self.constant_bank_at(address).is_some() => {
+                MemoryCause::Skipped("constbank")
+            }
             _ if self.global_memory.is_empty() && self.is_partial => MemoryCause::Truncated,
             _ if self.global_memory.is_empty() || self.flags & SKIP_GLOBAL != 0 => MemoryCause::Skipped("global"),
             _ => cause,

@@ -138,6 +138,10 @@ impl Gpu for View {
         self.dump.cubins.at(address)
     }
 
+    fn constant_bank_at(&self, address: u64) -> Option<(u32, u64)> {
+        self.dump.constant_bank_at(address)
+    }
+
     fn culprit(&self) -> Option<Lane> {
         self.dump.culprit
     }
