@@ -15,7 +15,7 @@ fn is_word(c: char) -> bool {
 fn is_hidden(word: &str) -> bool {
     let is_tagged =
         |prefix| word.strip_prefix(prefix).is_some_and(|rest: &str| rest.starts_with(|c: char| c.is_ascii_digit()));
-    word.starts_with("_INTERNAL_") || is_tagged("THRUST_") || is_tagged("CUB_")
+    word.starts_with("_INTERNAL_") || ["THRUST_", "CUB_", "_V_"].into_iter().any(is_tagged)
 }
 
 fn clean(text: &str) -> String {
@@ -173,7 +173,10 @@ pub(super) fn mentions<'t>(text: &'t str, mut found: impl FnMut(Mention<'t>)) {
         let is_scope = byte == b':' && bytes.get(at + 1) == Some(&b':');
         if is_scope || b" ,>)*&".contains(&byte) {
             let name = text.get(starts[depth]..at).unwrap_or_default();
-            if name.starts_with(|c: char| c.is_alphabetic() || c == '_' || c == '{') && !name.ends_with(')') {
+            if name.starts_with(|c: char| c.is_alphabetic() || c == '_' || c == '{')
+                && !name.ends_with(')')
+                && !matches!(name, "const" | "volatile")
+            {
                 found(Mention { name, is_type: !is_scope && depth > 0 });
             }
         }
@@ -193,6 +196,7 @@ mod tests {
     #[test]
     fn a_files_private_namespace_is_dropped() {
         assert_eq!(name_in("_ZN37_INTERNAL_557b7503_7_blur_cu_kWeights9atomicAddEPii").unwrap(), "atomicAdd");
+        assert_eq!(type_in("N6thrust16_V_300200_SM_90010device_ptrIfEE").unwrap(), "thrust::device_ptr<float>");
         assert_eq!(type_in("N4cuda3std3__45arrayIfLm3EEE").unwrap(), "cuda::std::__4::array<float, 3ul>");
     }
 
