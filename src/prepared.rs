@@ -55,6 +55,9 @@ impl Session {
         let mut inputs = Vec::new();
         if resolved.holds_in != Some((self.stamps.modules, self.frame.scope(&self.db))) {
             (*resolved, inputs) = self.resolve_value(&expression.text)?;
+        } else if !Arc::ptr_eq(&resolved.source.frame, &self.frame) {
+            let source = Arc::make_mut(&mut resolved.source);
+            (source.process, source.frame, source.stop) = (self.process.clone(), self.frame.clone(), self.stamps.stop);
         }
         let source = resolved.source.clone();
         drop(resolved);
@@ -77,15 +80,16 @@ impl Session {
         // The length after an `@` is part of the plan, and compiled code is placed anew at each stop.
         let is_fixed = values.is_empty() && !text.contains('@') && plan.via != Via::Compiled;
         let holds_in = is_fixed.then(|| (self.stamps.modules, self.frame.scope(&self.db)));
-        Ok((Resolved { source: Arc::new(Source { plan, format, span: offset..text.len() }), holds_in }, values))
+        let (process, frame, stop) = (self.process.clone(), self.frame.clone(), self.stamps.stop);
+        let source = Arc::new(Source { plan, format, span: offset..text.len(), process, frame, stop });
+        Ok((Resolved { source, holds_in }, values))
     }
 
     fn run_source(&mut self, source: Arc<Source>, inputs: &[Saved], text: &str) -> Result<Value, Box<Diagnostic>> {
         let inner = Evaluator::new(&self.db, &self.process, &self.frame)
             .run(&source.plan, &inputs.iter().collect::<Vec<_>>())
             .map_err(|refusal| self.refusal(with_suggestions(refusal, &source.plan), text, source.span.start))?;
-        let (process, frame) = (self.process.clone(), self.frame.clone());
-        let value = Value { inner, source, process, frame, stop: self.stamps.stop, is_part: false };
+        let value = Value { inner, source, is_part: false };
         if let Query::Assign(name) = &value.source.plan.query {
             self.set_variable(name, &value)?;
         }

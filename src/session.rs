@@ -121,7 +121,7 @@ impl Session {
         Ok(Session { core: Some(core.to_path_buf()), ..session })
     }
 
-    /// Holds a live process still until the session is dropped, or this process ends.
+    /// Holds a live process still until the session and its values, expressions and places are dropped.
     pub fn attach(pid: u32, executable: Option<&Path>, options: &Options) -> Result<Session, Error> {
         Session::open(options, |search| Opened::from_stop(Stop::attach(pid, executable, search)))
     }

@@ -15,19 +15,20 @@ use crate::{Answer, Diagnostic, Session, Severity};
 pub struct Value {
     pub(crate) inner: eval::Value,
     pub(crate) source: Arc<Source>,
-    pub(crate) process: Arc<Process>,
-    pub(crate) frame: Arc<Frame>,
-    pub(crate) stop: u64,
     /// It is a part of the expression's result, so the expression's notes are not its own.
     pub(crate) is_part: bool,
 }
 
-/// The expression that a value came from.
+/// The expression and the place that a value came from.
+#[derive(Clone)]
 pub(crate) struct Source {
     pub plan: Arc<Plan>,
     pub format: Option<Format>,
     /// Where the expression stands in the user's text.
     pub span: Range<usize>,
+    pub process: Arc<Process>,
+    pub frame: Arc<Frame>,
+    pub stop: u64,
 }
 
 /// A page of a value's parts.
@@ -58,16 +59,17 @@ impl Source {
 
 impl Session {
     fn look_at<T>(&self, value: &Value, look: impl FnOnce(&Evaluator<'_>) -> Outcome<T>) -> Result<T, Box<Diagnostic>> {
-        if value.stop != self.stamps.stop {
+        if value.source.stop != self.stamps.stop {
             let message = "this value is from an earlier stop, or from another session";
             return Err(Diagnostic::new(Code::Stale.text(), message, value.source.span.clone()));
         }
-        look(&Evaluator::new(&self.db, &value.process, &value.frame)).map_err(|refusal| value.source.refusal(*refusal))
+        look(&Evaluator::new(&self.db, &value.source.process, &value.source.frame))
+            .map_err(|refusal| value.source.refusal(*refusal))
     }
 
     /// The value's type, text and notes, as [`Session::evaluate`] gives them. It does not enter the history.
     pub fn answer(&self, value: &Value) -> Result<Answer, Box<Diagnostic>> {
-        let Source { plan, format, span } = &*value.source;
+        let Source { plan, format, span, .. } = &*value.source;
         self.look_at(value, |evaluator| {
             let mut answer = self.value_answer(evaluator, plan, &value.inner, *format, span.start)?;
             if value.is_part {
@@ -99,10 +101,7 @@ impl Session {
     /// An empty range gives the count alone.
     pub fn children(&self, value: &Value, range: Range<u64>) -> Result<Children, Box<Diagnostic>> {
         let (total, page) = self.look_at(value, |evaluator| evaluator.children(&value.inner, range))?;
-        let part = |inner| {
-            let (source, process, frame) = (value.source.clone(), value.process.clone(), value.frame.clone());
-            Value { inner, source, process, frame, stop: value.stop, is_part: true }
-        };
+        let part = |inner| Value { inner, source: value.source.clone(), is_part: true };
         let child = |(name, inner): (String, Outcome<eval::Value>)| Child {
             name,
             value: inner.map(part).map_err(|refusal| value.source.refusal(*refusal)),

@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 
-use offsight_resolver::scalar::Properties;
 use offsight_resolver::{Arithmetic, Bits, Class, Code, Kind, Outcome, Plan, Type, View};
 
 use crate::run::Runner;

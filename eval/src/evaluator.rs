@@ -6,7 +6,7 @@ use offsight_resolver::{Arithmetic, Code, Db, Diagnostic, Kind, Outcome, Plan, T
 use crate::run::Runner;
 use crate::scratch::{Object, Scratch};
 use crate::show::Printer;
-use crate::{Format, Frame, Limits, Process, Target, reach, refusal};
+use crate::{Format, Frame, Limits, Process, Target, direct, reach, refusal};
 
 #[derive(Clone, Copy)]
 pub struct Evaluator<'a> {
@@ -84,6 +84,11 @@ impl<'a> Evaluator<'a> {
     /// `inputs` are the values of the `$variables` that the plan was made with, in the same order.
     pub fn run(&self, plan: &Plan, inputs: &[&Saved]) -> Outcome<Value> {
         self.process.proceed()?;
+        if inputs.is_empty()
+            && let Some(bits) = direct::run(self.process, self.frame, plan)
+        {
+            return Ok(Value::new(plan.ty, bits, Scratch::default()));
+        }
         let mut runner = Runner::new(self, Scratch::default());
         for input in inputs {
             if runner.scratch.conflicts_with(&input.value.scratch) {

@@ -9,6 +9,7 @@ mod call_site;
 mod children;
 mod context;
 mod describe;
+mod direct;
 mod dynamic;
 mod evaluator;
 mod frame;
