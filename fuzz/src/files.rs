@@ -1,6 +1,6 @@
 //! Inputs that are whole files.
 
-use offsight::Session;
+use offsight::{Locator, Session};
 
 use crate::fixtures::{self, all_in, explore, options, temporary};
 
@@ -22,4 +22,23 @@ pub fn core(input: &[u8]) -> bool {
     };
     let _ = session.warnings();
     explore(&mut session)
+}
+
+pub fn containers() -> Vec<Vec<u8>> {
+    all_in("fixtures/offload", ".xz")
+}
+
+pub fn container(input: &[u8]) -> bool {
+    let Ok(locator) = Locator::open(&temporary("binary", input), &options()) else { return false };
+    let all = locator.locate("*").map(|found| found.locations).unwrap_or_default();
+    for location in all.iter().filter(|location| location.is_device).take(3) {
+        let _ = locator.locate(&location.name);
+        let _ = location
+            .file
+            .as_ref()
+            .zip(location.line)
+            .map(|(file, line)| locator.locate_line(file, line.saturating_add(2)));
+    }
+    let _ = locator.locate("misspelt");
+    !all.is_empty()
 }

@@ -3,6 +3,7 @@
 mod debug_info;
 mod files;
 mod fixtures;
+mod patches;
 mod text;
 
 /// One kind of input.
@@ -21,6 +22,9 @@ pub const TARGETS: &[Target] = &[
     Target { name: "core", seeds: files::cores, run: files::core },
     Target { name: "debug_info", seeds: debug_info::all_sections, run: debug_info::sections },
     Target { name: "location", seeds: debug_info::locations, run: debug_info::location },
+    Target { name: "container", seeds: files::containers, run: files::container },
+    Target { name: "gpu_dump", seeds: patches::seeds, run: patches::gpu_dump },
+    Target { name: "index_cache", seeds: patches::seeds, run: patches::index_cache },
 ];
 
 pub fn target(name: &str) -> Option<&'static Target> {
