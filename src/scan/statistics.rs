@@ -27,6 +27,7 @@ pub fn approximate(ty: Arithmetic, bits: u128) -> f64 {
 }
 
 /// Where a value lies between two others, from 0 to 1.
+#[inline]
 pub fn fraction(value: f64, low: f64, high: f64) -> f64 {
     let scale = if (high - low).is_finite() { 1.0 } else { 0.5 };
     if high > low { (value * scale - low * scale) / (high * scale - low * scale) } else { 0.5 }

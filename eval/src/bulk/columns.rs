@@ -18,10 +18,12 @@ impl Line {
         Line { first, step: 0 }
     }
 
+    #[inline]
     fn at(self, place: usize) -> u64 {
         self.first.wrapping_add(self.step.wrapping_mul(place as u64))
     }
 
+    #[inline]
     pub fn slope(self, repr: Repr) -> i64 {
         if repr.is_wide() { self.step as i64 } else { (self.step as i32).into() }
     }
@@ -53,12 +55,15 @@ pub trait Scalar: Copy {
 macro_rules! words {
     ($word:ty, $field:ident, $signed:ty, $float:ty) => {
         impl Word for $word {
+            #[inline]
             fn cut(word: u64) -> $word {
                 word as $word
             }
+            #[inline]
             fn of(column: &Column) -> &[$word] {
                 &column.$field
             }
+            #[inline]
             fn of_mut(column: &mut Column) -> &mut Vec<$word> {
                 &mut column.$field
             }
@@ -70,9 +75,11 @@ macro_rules! words {
     ($scalar:ty as $word:ty, $from:expr, $to:expr) => {
         impl Scalar for $scalar {
             type Word = $word;
+            #[inline]
             fn from_word(word: $word) -> $scalar {
                 $from(word)
             }
+            #[inline]
             fn word(self) -> $word {
                 $to(self)
             }
@@ -97,6 +104,7 @@ impl Columns {
         columns
     }
 
+    #[inline]
     pub fn line(&self, reg: Reg) -> Option<Line> {
         self.columns[reg.at].line
     }
@@ -106,6 +114,7 @@ impl Columns {
     }
 
     /// The value, if it is known to be the same at every place.
+    #[inline]
     pub fn uniform(&self, reg: Reg) -> Option<i128> {
         self.line(reg).filter(|line| line.step == 0 || self.count == 1).map(|line| reg.repr.value(line.first))
     }
@@ -118,6 +127,7 @@ impl Columns {
         reg.repr.holds(last).then_some([first, last])
     }
 
+    #[inline]
     pub fn get(&self, reg: Reg, place: usize) -> i128 {
         let column = &self.columns[reg.at];
         reg.repr.value(match column.line {
@@ -143,11 +153,13 @@ impl Columns {
     }
 
     /// The words of a column that is filled, or is not a line.
+    #[inline]
     pub fn words<W: Word>(&self, reg: Reg) -> &[W] {
         &W::of(&self.columns[reg.at])[..self.count]
     }
 
     /// Lets `write` set a column's words while it reads the other columns.
+    #[inline]
     pub fn write<W: Word, T>(&mut self, to: Reg, write: impl FnOnce(&Columns, &mut [W]) -> T) -> T {
         let mut words = self.take(to);
         let result = write(self, &mut words[..self.count]);

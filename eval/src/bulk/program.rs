@@ -33,10 +33,12 @@ impl Repr {
         }
     }
 
+    #[inline]
     pub fn is_wide(self) -> bool {
         matches!(self, Repr::I64 | Repr::U64)
     }
 
+    #[inline]
     pub fn value(self, word: u64) -> i128 {
         match self {
             Repr::I32 => (word as i32).into(),
@@ -46,6 +48,7 @@ impl Repr {
         }
     }
 
+    #[inline]
     pub fn holds(self, value: i128) -> bool {
         self.value(value as u64) == value
     }
