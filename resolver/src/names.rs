@@ -30,7 +30,7 @@ pub enum Parent {
 pub(crate) fn is_version_namespace(name: &str) -> bool {
     let numbered =
         |prefix| name.strip_prefix(prefix).is_some_and(|rest: &str| rest.starts_with(|c: char| c.is_ascii_digit()));
-    ["_V", "__", "__cxx", "__ndk", "THRUST_", "CUB_"].into_iter().any(numbered)
+    ["_V", "_V_", "__", "__cxx", "__ndk", "THRUST_", "CUB_"].into_iter().any(numbered)
 }
 
 impl Namespace {
