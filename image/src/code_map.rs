@@ -189,7 +189,7 @@ impl Builder {
 
 fn holding<'a, T>(extents: &[Extent], parts: &'a [T], address: u64) -> Option<(u64, &'a [T])> {
     let before = &extents[..extents.partition_point(|extent| { extent.start } <= address)];
-    let extent = before.iter().rev().take(64).find(|extent| address < { extent.end })?;
+    let extent = before.iter().rev().take(64).find(|extent| (extent.start..extent.end).contains(&address))?;
     Some((extent.start, parts.get(extent.first as usize..extent.after as usize)?))
 }
 

@@ -8,14 +8,17 @@ use super::Request;
 
 static UNKNOWN: std::sync::LazyLock<[SourceFrame; 1]> = std::sync::LazyLock::new(Default::default);
 
-/// Nearly all names are, and they are most of the output. Each 16 bytes compile to vector code.
+/// Whether it is printable ASCII that needs no escape. Names are most of the output, so this tests eight bytes at once.
 fn is_plain(text: &str) -> bool {
-    let is_special = |byte: u8| (byte.wrapping_sub(b' ') > b'~' - b' ') | (byte == b'"') | (byte == b'\\');
-    let has_special = |bytes: &[u8; 16]| bytes.iter().fold(0, |any, byte| any | u8::from(is_special(*byte))) != 0;
-    match text.as_bytes().last_chunk() {
-        Some(last) => !has_special(last) && !text.as_bytes().as_chunks().0.iter().any(has_special),
-        None => !text.bytes().any(is_special),
-    }
+    const ONES: u64 = u64::MAX / 0xff;
+    // In ASCII, a byte's top bit ends up set only if some byte wraps around or is DEL.
+    let marks = |word: u64| {
+        let equal = |byte: u8| (word ^ (ONES * u64::from(byte))).wrapping_sub(ONES);
+        word | word.wrapping_add(ONES) | word.wrapping_sub(ONES * u64::from(b' ')) | equal(b'"') | equal(b'\\')
+    };
+    let (words, rest) = text.as_bytes().as_chunks();
+    let last = rest.iter().fold(ONES * u64::from(b' '), |word, byte| word << 8 | u64::from(*byte));
+    words.iter().fold(marks(last), |all, word| all | marks(u64::from_le_bytes(*word))) & (ONES * 0x80) == 0
 }
 
 fn write_string(out: &mut impl Write, text: &str) -> io::Result<()> {
@@ -75,4 +78,15 @@ pub fn write_text(out: &mut impl Write, frames: &[SourceFrame]) -> io::Result<()
         write(&frame.file, format_args!(":{}:{}\n", frame.line, frame.column))?;
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn any_special_character_is_noticed_at_any_place() {
+        for (c, before) in ('\0'..='\u{ff}').flat_map(|c| (0..20).map(move |before| (c, before))) {
+            let is_plain = (' '..='~').contains(&c) && c != '"' && c != '\\';
+            assert_eq!(super::is_plain(&format!("{}{c} ~", "a".repeat(before))), is_plain, "{c:?} at {before}");
+        }
+    }
 }
