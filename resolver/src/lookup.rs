@@ -188,3 +188,59 @@ pub(crate) fn names_in(db: &dyn Db, home: Home, namespace: Namespace) -> impl It
         .filter_map(|(_, die)| declared_name(&die))
         .map(base_name)
 }
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+    use std::sync::Arc;
+
+    use offsight_image::{Bytes, Elf, Image};
+
+    use super::*;
+    use crate::{Database, Scope};
+
+    fn load(db: &mut Database, name: &str, role: Role) -> Module {
+        let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../fixtures/stops").join(name).join(name);
+        let elf = Elf::parse(Bytes::map(&path).unwrap()).unwrap();
+        db.add_module(Arc::new(Image::new(path, elf, Arc::default())), role)
+    }
+
+    fn queries_for<T>(db: &Database, work: impl FnOnce() -> T) -> (u64, T) {
+        let before = db.queries_run();
+        let result = work();
+        (db.queries_run() - before, result)
+    }
+
+    #[test]
+    fn loading_a_library_reruns_only_the_lookups_that_it_can_change() {
+        let mut db = Database::new(Arc::default(), true);
+        let program = load(&mut db, "tour", Role::Host);
+        db.set_modules(vec![program]);
+        let image = program.image(&db).clone();
+        let blocks = image.debug_info().unwrap().scopes_at(image.symbol_named("_Z7descendi").unwrap().address);
+        let scope = Scope::inside(&db, program, &blocks, None);
+        let plan = |db: &Database, text| queries_for(db, || crate::plan(db, scope, text, &[]).is_ok());
+        let look_up = |db: &Database, name| {
+            queries_for(db, || in_realm(db, Realm::Host, Namespace::global(db), name, false).len())
+        };
+        assert_eq!(
+            ["depth + twice", "sizeof(Link)", "sizeof(Sample)"].map(|text| plan(&db, text).1),
+            [true, true, false]
+        );
+        assert_eq!(["counter", "items"].map(|name| look_up(&db, name).1), [1, 0]);
+
+        // A device's code is another program: only the list of the host's modules is made again, and it is the same.
+        let device = load(&mut db, "cpp_refusals", Role::Device);
+        db.set_modules(vec![program, device]);
+        assert_eq!([look_up(&db, "counter"), look_up(&db, "items")], [(1, 1), (0, 0)]);
+        assert_eq!(plan(&db, "sizeof(Sample)"), (0, false));
+
+        let library = load(&mut db, "cpp_optimised", Role::Host);
+        db.set_modules(vec![program, device, library]);
+        // What the stop's own unit settles cannot change.
+        assert_eq!([plan(&db, "depth + twice"), plan(&db, "sizeof(Link)")], [(0, true), (0, true)]);
+        // After the list of modules, each name is looked for in the library, and not again in the program.
+        assert_eq!([look_up(&db, "counter"), look_up(&db, "items")], [(2, 1), (1, 1)]);
+        assert!(plan(&db, "sizeof(Sample)").1);
+    }
+}
