@@ -52,7 +52,7 @@ fn words(values: &[usize]) -> Vec<u8> {
 fn abbreviations() -> Vec<u8> {
     let (name, low, high) =
         ((DW_AT_name, DW_FORM_string), (DW_AT_low_pc, DW_FORM_addr), (DW_AT_high_pc, DW_FORM_data8));
-    let all: [(DwTag, u8, &[(DwAt, DwForm)]); 5] = [
+    let all: [(DwTag, u8, &[_]); 5] = [
         (DW_TAG_compile_unit, 1, &[low, high, (DW_AT_description, DW_FORM_block4)]),
         (DW_TAG_namespace, 1, &[name]),
         (DW_TAG_structure_type, 1, &[name, (DW_AT_byte_size, DW_FORM_indirect)]),
