@@ -174,7 +174,11 @@ impl Instantiator {
                 let linked =
                     linked.map_or_else(|| Ok::<_, Failure>(link(&built.object, &program()?, stop.process)?), Ok)?;
                 let (thunk, span) = (&built.thunk, built.thunk.span());
-                let step = linked.call(thunk.inputs.iter().map(|input| input.step.clone()).collect(), span);
+                let step = linked.call(
+                    &thunk.phrase.text[span.range()],
+                    thunk.inputs.iter().map(|input| input.step.clone()).collect(),
+                    span,
+                );
                 let notes = request
                     .note
                     .into_iter()

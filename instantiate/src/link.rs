@@ -13,7 +13,7 @@ use offsight_resolver::{Code, Diagnostic, Invocation, Native, Node, Outcome, Pla
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::source::ENTRY;
-use crate::symbols::{Binding, Linkage, Program};
+use crate::symbols::{Binding, Linkage, Program, is_stateless};
 
 const MAX_SIZE: u64 = 64 << 20;
 /// In the first page, which no program maps.
@@ -249,7 +249,8 @@ impl Linker<'_, '_> {
             let found = match owner.kind() {
                 SymbolKind::Text => self.program.function(name, linkage(owner))?,
                 _ => {
-                    let is_initialised_by_code = self.initialised.contains(&index);
+                    let is_initialised_by_code = self.initialised.contains(&index)
+                        && !(owner.size() == 1 && is_stateless(self.file.data(), name));
                     self.program.data(name, owner.size(), linkage(owner), is_writable, is_initialised_by_code)?
                 }
             };
@@ -444,11 +445,11 @@ pub(crate) fn link(object: &[u8], program: &Program<'_>, process: &Process) -> O
 
 impl Linked {
     /// The step that runs the thunk on the addresses that `inputs` yield.
-    pub fn call(&self, inputs: Vec<Node>, span: Span) -> Node {
+    pub fn call(&self, text: &str, inputs: Vec<Node>, span: Span) -> Node {
         let call = |offset, arguments| {
             let function =
                 Arc::new(Step::Member { object: Arc::new(Step::Placed(self.placed.clone())), offset, name: None });
-            Invocation::with_pointers("the compiled expression", function, arguments, Returned::word(), span)
+            Invocation::with_pointers(text, function, arguments, Returned::word(), span)
         };
         self.blanks.iter().fold(call(0, inputs), |rest, blank| {
             let place = Arc::new(Step::Constant((self.placed.address + blank.offset).into()));

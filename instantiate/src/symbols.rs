@@ -6,7 +6,7 @@ use std::cell::OnceCell;
 
 use gimli::constants::*;
 use offsight_eval::LoadedModule;
-use offsight_image::{Location, Op, Symbol, SymbolKind, UnitId, demangle};
+use offsight_image::{Die, Elf, Image, Location, Op, Symbol, SymbolKind, UnitId, demangle};
 use offsight_resolver::{Code, Diagnostic, Module, Node, Outcome, Span, thread_local_address};
 
 use crate::Stop;
@@ -37,6 +37,42 @@ pub(crate) struct Program<'a> {
 
 fn refuse<T>(code: Code, name: &str, why: &str) -> Outcome<T> {
     Err(Diagnostic::new(code, format!("the compiled code uses `{}`, {why}", demangle(name)), Span::default()))
+}
+
+/// A variable's name as debug info has it.
+fn short_name(symbol: &str) -> String {
+    let readable = demangle(symbol);
+    let (mut depth, mut start) = (0_usize, 0);
+    for (at, byte) in readable.bytes().enumerate() {
+        match byte {
+            b'<' | b'(' | b'[' => depth += 1,
+            b'>' | b')' | b']' => depth = depth.saturating_sub(1),
+            b':' if depth == 0 => start = at + 1,
+            _ => {}
+        }
+    }
+    readable[start..].split(['[', '<']).next().unwrap_or_default().to_string()
+}
+
+/// Whether the object's variable is of an empty class, as tags and function objects are. No constructor can change it.
+pub(crate) fn is_stateless(object: &[u8], symbol: &str) -> bool {
+    let Ok(elf) = Elf::parse(object.to_vec().into()) else { return false };
+    let (image, short) = (Image::new("object".into(), elf, Default::default()), short_name(symbol));
+    let Ok(info) = image.debug_info() else { return false };
+    let is_empty = |variable: Die<'_>| {
+        let chain =
+            std::iter::successors(variable.inherited(|die| die.reference(DW_AT_type)), |ty| ty.reference(DW_AT_type));
+        let is_alias = |ty: &Die<'_>| matches!(ty.tag(), DW_TAG_const_type | DW_TAG_typedef);
+        chain.take(16).find(|ty| !is_alias(ty)).is_some_and(|ty| {
+            let mut parts = ty.children_with(|tag| matches!(tag, DW_TAG_member | DW_TAG_inheritance));
+            matches!(ty.tag(), DW_TAG_class_type | DW_TAG_structure_type)
+                && !ty.is_declaration()
+                && parts.all(|part| part.is_declaration())
+        })
+    };
+    let dies = info.find(&short).filter_map(|indexed| info.die(indexed.id));
+    let mut variables = dies.filter(|die| die.tag() == DW_TAG_variable).peekable();
+    variables.peek().is_some() && variables.all(is_empty)
 }
 
 impl<'a> Program<'a> {
@@ -142,10 +178,9 @@ impl<'a> Program<'a> {
         let own = namesakes
             .iter()
             .find(|symbol| self.variables().iter().any(|(_, address)| *address == Some(symbol.address)));
-        let readable = demangle(name);
-        let short = readable.rsplit("::").next().and_then(|last| last.split(['[', '<']).next());
+        let short = short_name(name);
         match own {
-            None if is_writable && self.variables().iter().any(|(name, _)| name.is_some() && *name == short) => {
+            None if is_writable && self.variables().iter().any(|(name, _)| *name == Some(&short)) => {
                 refuse(Code::OptimisedOut, name, "which the optimiser has removed or changed")
             }
             _ => Ok(own.copied()),

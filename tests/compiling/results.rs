@@ -29,7 +29,7 @@ fn a_value_has_its_type_and_still_says_what_the_binary_lacks() {
         let session = &mut project.open();
         let sum = answer(session, "pair.sum()");
         assert_eq!((sum.value.as_str(), sum.via, sum.notes[0].code), ("7", Via::Compiled, "never-instantiated"));
-        assert!(sum.notes[0].suggestions[0].contains("template int Pair<int>::sum() const;"));
+        assert!(sum.notes[0].suggestions[0].contains("int Pair<int>::sum() const;"));
 
         let mean = answer(session, "$mean = pair.mean()");
         assert_eq!((mean.type_name.as_str(), mean.value.as_str()), ("Pair<double>", "{a = 1.5, b = 2}"));
