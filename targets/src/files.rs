@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use object::elf;
 use offsight_eval::LoadedModule;
-use offsight_image::{Bytes, DebugSearch, Elf, ElfError, Image};
+use offsight_image::{Bytes, DebugSearch, Elf, ElfError, Image, Segment};
 
 use crate::OpenError;
 use crate::memory::{Memory, words};
@@ -56,6 +56,8 @@ pub(crate) fn dynamic_entries(binary: &Elf) -> Vec<(u64, u64)> {
 
 /// The parts of a binary that are the same in memory as in the file, by their address before any bias.
 pub(crate) fn constant_parts(binary: &Elf) -> Vec<(u64, Bytes)> {
+    const DT_STRTAB: u64 = 5;
+    const DT_SYMTAB: u64 = 6;
     const DT_TEXTREL: u64 = 22;
     const DT_FLAGS: u64 = 30;
     const DF_TEXTREL: u64 = 4;
@@ -63,7 +65,20 @@ pub(crate) fn constant_parts(binary: &Elf) -> Vec<(u64, Bytes)> {
     if dynamic_entries(binary).iter().any(patches_code) {
         return Vec::new();
     }
-    let read_only = binary.loads().filter(|segment| !segment.writable);
+    // patchelf moves the dynamic symbols to a writable segment of their own, which nothing writes to.
+    let tables: Vec<u64> = dynamic_entries(binary)
+        .iter()
+        .filter(|(tag, _)| matches!(*tag, DT_STRTAB | DT_SYMTAB))
+        .map(|entry| entry.1)
+        .collect();
+    let holds = |segment: &Segment, at: u64| at.wrapping_sub(segment.address) < segment.file_size;
+    let has_moved_tables = |segment: &Segment| {
+        segment.offset != 0
+            && segment.file_size == segment.memory_size
+            && tables.iter().any(|at| holds(segment, *at))
+            && !dynamic_address(binary).is_some_and(|at| holds(segment, at))
+    };
+    let read_only = binary.loads().filter(|segment| !segment.writable || has_moved_tables(segment));
     read_only
         .filter_map(|segment| Some((segment.address, binary.bytes.part(segment.offset, segment.file_size)?)))
         .collect()
