@@ -89,6 +89,6 @@ assert (cube == 999 + numpy.arange(cube.size).reshape(cube.shape)).all() and cub
         tools::run(
             common::offsight().args(["table", accessor, "--core"]).arg(common::recorded(stop)).arg("--npy").arg(&path),
         );
-        tools::run(Command::new("python3").args(["-c", script]).arg(&path));
+        tools::run(Command::new(tools::toolchain("checks/bin/python3")).args(["-c", script]).arg(&path));
     }
 }
