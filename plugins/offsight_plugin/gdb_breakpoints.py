@@ -124,15 +124,15 @@ class Breakpoints:
 
     def add(self, text: str) -> None:
         location, condition = split_breakpoint(text)
-        for breakpoint_ in self._create(location):
-            watched = Watched(self._program, breakpoint_, location, condition)
-            try:
-                report = watched.refresh()
-            except BaseException:
-                breakpoint_.delete()
-                raise
-            self._watched[breakpoint_.number] = watched
-            gdb.write("".join(f"{line}\n" for line in report))
+        created = [Watched(self._program, each, location, condition) for each in self._create(location)]
+        try:
+            report = [line for watched in created for line in watched.refresh()]
+        except BaseException:
+            for watched in created:
+                watched.breakpoint.delete()
+            raise
+        self._watched.update((watched.breakpoint.number, watched) for watched in created)
+        gdb.write("".join(f"{line}\n" for line in report))
 
     def _create(self, location: str) -> list[gdb.Breakpoint]:
         """gdb knows no kernel by the name that its programmer gave it, so a kernel is set by its line."""

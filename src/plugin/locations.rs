@@ -21,16 +21,18 @@ impl Bridge<'_> {
         self.0.process.symbol_at(address).map(|(_, offset)| address.wrapping_sub(offset))
     }
 
-    /// If a name stands for a kernel, the lines of all that it stands for. A debugger can wait for code at a line.
+    /// The lines of the kernels that have this name. A debugger can wait for code at a line.
     pub fn kernel_lines(&self, request: &str) -> Vec<(PathBuf, u32)> {
         let is_name = request.starts_with(|c: char| c.is_alphabetic() || "_:".contains(c))
             && request.rsplit_once(':').is_none_or(|(_, line)| line.parse::<u32>().is_err());
         let found = if is_name { self.resolved(request) } else { Vec::new() };
-        if !found.iter().any(|location| location.role == Role::Kernel) {
-            return Vec::new();
-        }
-        let real = found.into_iter().filter(|location| !location.role.stands_in());
-        let mut lines: Vec<_> = real.filter_map(|location| location.file.zip(location.line)).collect();
+        // A functor's kernel has the line of its class, and only the copy of its body tells where that is.
+        let body = |kernel: &Location| {
+            let is_copy = |it: &&Location| it.role == Role::HostCopy && it.kernel.as_ref() == Some(&kernel.symbol);
+            let body = found.iter().find(is_copy).unwrap_or(kernel);
+            body.file.clone().zip(body.line)
+        };
+        let mut lines: Vec<_> = found.iter().filter(|it| it.role == Role::Kernel).filter_map(body).collect();
         lines.sort();
         lines.dedup();
         lines

@@ -53,6 +53,15 @@ fn it_agrees_with_the_compiler() {
 }
 
 #[test]
+fn a_line_names_no_kernel_and_the_stop_in_one_is_where_it_was_meant() {
+    let mut session = open("sycl_first/kernel");
+    let frame = session.frame();
+    let (bridge, line) = (Bridge(&mut session), format!("sycl_first.cpp:{}", frame.line.unwrap()));
+    assert_eq!(bridge.kernel_lines(&line), []);
+    assert_eq!(bridge.misplaced(&line, &[frame.pc.unwrap()]), [None]);
+}
+
+#[test]
 fn gdb_itself_reads_each_member_once() {
     let Condition::Lowered { for_gdb, .. } = condition(&mut open("sycl_first/host"), "data[hostId[0]] < 0") else {
         panic!("it is not lowered");
