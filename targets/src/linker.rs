@@ -1,5 +1,7 @@
 //! Works out which binaries a program had loaded, where, and in which order.
 
+mod embedded;
+
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
@@ -56,7 +58,7 @@ impl Loader<'_> {
             } else if let Some(index) = given.iter().position(|library| library.bias == link.bias) {
                 modules.push(LoadedModule { link_map: Some(link.address), ..given.remove(index) });
             } else if mapped.is_some() || (Some(link.bias) != vdso && link.name.parent() > Some(Path::new(""))) {
-                modules.extend(self.linked(&link, mapped));
+                modules.extend(self.linked(&link, mapped, &modules));
             } else if link.name == Path::new(VDSO) {
                 vdso.get_or_insert(link.bias);
             }
@@ -65,7 +67,7 @@ impl Loader<'_> {
         // The list is missing from a truncated core, and leaves out other `dlmopen` namespaces.
         let files = self.mappings.chunk_by(|a, b| a.path == b.path).filter(|run| run.len() > 1 && run[0].is_file_start);
         for run in files.filter(|run| !seen.contains(run[0].path.as_path())).take(MAX_LIBRARIES) {
-            modules.extend(self.unlinked(&run[0]));
+            modules.extend(self.unlinked(&run[0], &modules));
         }
         modules.extend(vdso.and_then(|address| self.vdso(address)));
         let (objects, is_whole) = jit::objects(self.memory, &modules, self.finder);
@@ -110,9 +112,9 @@ impl<'a> Loader<'a> {
         Ok(self.finder.module(path, binary, bias))
     }
 
-    fn linked(&mut self, link: &Link, mapped: Option<&Path>) -> Option<LoadedModule> {
+    fn linked(&mut self, link: &Link, mapped: Option<&Path>, hosts: &[LoadedModule]) -> Option<LoadedModule> {
         let names: Vec<&Path> = mapped.into_iter().chain([link.name.as_path()]).collect();
-        let found = self.finder.find(&names, |binary| {
+        let found = self.finder.find_or_extract(&names, hosts, |binary| {
             files::compare(binary, self.memory, files::header_address(binary).wrapping_add(link.bias))?;
             let fits = files::dynamic_address(binary) == Some(link.dynamic.wrapping_sub(link.bias));
             if fits { Ok(link.bias) } else { Err("its segments differ".to_string()) }
@@ -120,10 +122,10 @@ impl<'a> Loader<'a> {
         Some(LoadedModule { link_map: Some(link.address), ..self.library(names[0], found)? })
     }
 
-    fn unlinked(&mut self, first: &Mapping) -> Option<LoadedModule> {
+    fn unlinked(&mut self, first: &Mapping, hosts: &[LoadedModule]) -> Option<LoadedModule> {
         let header = first.range.start;
         Elf::parse(self.memory.bytes(header, PAGE)?).ok().filter(|loaded| loaded.kind == elf::ET_DYN)?;
-        let found = self.finder.find(&[&first.path], |binary| {
+        let found = self.finder.find_or_extract(&[&first.path], hosts, |binary| {
             files::compare(binary, self.memory, header).map(|_| header.wrapping_sub(files::header_address(binary)))
         });
         self.library(&first.path, found)
