@@ -8,8 +8,8 @@ use std::io::{self, Write};
 use offsight::{Error, FrameInfo, Local, Session, ThreadInfo};
 use serde_json::{Value, json};
 
-pub use self::lanes::{group_json, stop_json};
-use crate::{Outcome, Status, json, output};
+pub use self::lanes::{group_json, range_json, stop_json, write_ranges};
+use crate::{Outcome, Status, hang, json, output};
 
 /// Finding a frame by its number walks the stack, and runaway recursion leaves many thousands.
 const MAX_FRAMES_WITH_LOCALS: usize = 1024;
@@ -74,8 +74,7 @@ fn heading(threads: &[ThreadInfo]) -> String {
     text
 }
 
-fn print_frames(frames: &[FrameInfo], locals: &[Vec<Local>]) -> io::Result<()> {
-    let mut out = io::stdout().lock();
+fn write_frames(frames: &[FrameInfo], locals: &[Vec<Local>], out: &mut dyn Write) -> io::Result<()> {
     for frame in frames {
         writeln!(out, "  #{:<2} {frame}", frame.number)?;
         locals
@@ -93,19 +92,34 @@ fn frames_json(frames: &[FrameInfo], locals: &[Vec<Local>]) -> Value {
 
 /// This moves the session's place if it reads locals.
 pub fn run(session: &mut Session, as_json: bool, with_locals: bool) -> Outcome {
+    list(session, as_json, with_locals, &mut io::stdout())
+}
+
+/// The text for people, without locals.
+pub fn write(session: &mut Session, out: &mut dyn Write) -> Outcome {
+    list(session, false, false, out)
+}
+
+fn list(session: &mut Session, as_json: bool, with_locals: bool, out: &mut dyn Write) -> Outcome {
     if let Some(stop) = session.gpu_stop() {
-        return lanes::run(session, &stop, as_json, with_locals);
+        return lanes::list(session, &stop, as_json, with_locals, out);
     } else if session.threads().is_empty() {
         return Err(Error::new("an executable alone has no threads", "give --core or --pid").into());
     }
+    let barriers = session.barriers()?;
     for (index, group) in groups(session, with_locals)?.iter().enumerate() {
         if as_json {
             let threads: Value = group.threads.iter().map(json::thread).collect();
-            json::write_line(&json!({ "threads": threads, "frames": frames_json(&group.frames, &group.locals) }))?;
+            let (frames, barriers) =
+                (frames_json(&group.frames, &group.locals), hang::json_of(&barriers, &group.threads));
+            json::write_line(&json!({ "threads": threads, "frames": frames, "barriers": barriers }))?;
         } else {
-            writeln!(io::stdout(), "{}{}", if index == 0 { "" } else { "\n" }, heading(&group.threads))?;
-            print_frames(&group.frames, &group.locals)?;
+            writeln!(out, "{}{}", if index == 0 { "" } else { "\n" }, heading(&group.threads))?;
+            write_frames(&group.frames, &group.locals, out)?;
         }
+    }
+    if !as_json {
+        hang::write(&barriers, out)?;
     }
     Ok(Status::Answered)
 }

@@ -95,3 +95,7 @@ pub fn lower(server: &mut Server, Expression { expression, place }: Expression) 
         Err(refusal) => json::refusal(&expression, &refusal),
     })
 }
+
+pub fn whois(server: &mut Server, Expression { expression, place }: Expression) -> Reply {
+    server.at(&place, |session| Ok(crate::whois::json(session, &expression)))
+}

@@ -86,6 +86,8 @@ fn route(server: &mut Server, method: &str, params: Value) -> Reply {
         "offsight/lower" => expressions::lower(server, parse(params)?),
         "offsight/where" => scans::matches(server, parse(params)?),
         "offsight/table" => scans::table(server, parse(params)?),
+        "offsight/whois" => expressions::whois(server, parse(params)?),
+        "offsight/mappings" => stacks::mappings(server, parse(params)?),
         "offsight/resolve" => symbols::resolve(server, parse(params)?),
         "offsight/symbolize" => addresses::symbolize(server, parse(params)?),
         "textDocument/didOpen" => editor::opened(server, parse(params)?),

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::fault::Reply;
 use super::{Place, Server, Settings};
-use crate::{json, threads};
+use crate::{hang, json, threads, whois};
 
 const MAX_PAGE: u64 = 10_000;
 
@@ -74,7 +74,14 @@ pub fn select(server: &mut Server, mut place: Place) -> Reply {
 }
 
 pub fn threads(server: &mut Server, place: Place) -> Reply {
-    server.at(&place, |session| Ok(json!({ "threads": session.threads().iter().map(json::thread).collect::<Value>() })))
+    server.at(&place, |session| {
+        let threads: Value = session.threads().iter().map(json::thread).collect();
+        Ok(json!({ "threads": threads, "barriers": hang::json(&session.barriers()?) }))
+    })
+}
+
+pub fn mappings(server: &mut Server, place: Place) -> Reply {
+    server.at(&place, |session| Ok(json!({ "mappings": whois::mappings_json(session)? })))
 }
 
 pub fn lanes(server: &mut Server, Listing { page, place }: Listing) -> Reply {

@@ -6,8 +6,8 @@ use std::ops::RangeInclusive;
 use offsight::{GpuFault, GpuStop, KernelInfo, LaneGroup, LaneRange, Local, Session, escape};
 use serde_json::{Value, json};
 
-use super::{frames_json, locals_by_frame, print_frames};
-use crate::{Outcome, Status, json, output};
+use super::{frames_json, locals_by_frame, write_frames};
+use crate::{Outcome, Status, hang, json, output};
 
 /// Every second lane of a warp is already 16 ranges. `--json` has them all.
 const MAX_RANGES: usize = 6;
@@ -16,8 +16,7 @@ fn triple([x, y, z]: [u32; 3]) -> String {
     format!("({x},{y},{z})")
 }
 
-fn print_fault(fault: &GpuFault) -> io::Result<()> {
-    let mut out = io::stdout().lock();
+fn write_fault(fault: &GpuFault, out: &mut dyn Write) -> io::Result<()> {
     match fault.candidates - 1 {
         0 => writeln!(out, "{} in {}", fault.cause, fault.lane)?,
         others => writeln!(
@@ -33,10 +32,9 @@ fn print_fault(fault: &GpuFault) -> io::Result<()> {
     writeln!(out, "  {}in {}", instruction.or_else(address).unwrap_or_default(), fault.place)
 }
 
-fn print_stop(stop: &GpuStop, is_whole: bool) -> io::Result<()> {
-    let mut out = io::stdout().lock();
+fn write_stop(stop: &GpuStop, is_whole: bool, out: &mut dyn Write) -> io::Result<()> {
     match &stop.fault {
-        Some(fault) => print_fault(fault)?,
+        Some(fault) => write_fault(fault, out)?,
         None if !is_whole => writeln!(out, "no fault is recorded in what is left of the dump")?,
         None if stop.kernels.is_empty() => {
             writeln!(out, "no kernel is running on {}", escape(&stop.devices.join("; ")))?
@@ -59,8 +57,15 @@ fn print_stop(stop: &GpuStop, is_whole: bool) -> io::Result<()> {
     Ok(())
 }
 
-fn print_group(stop: &GpuStop, group: &LaneGroup, locals: &[Vec<Local>]) -> io::Result<()> {
-    let mut out = io::stdout().lock();
+pub fn write_ranges(ranges: &[LaneRange], indent: &str, out: &mut dyn Write) -> io::Result<()> {
+    ranges.iter().take(MAX_RANGES).try_for_each(|range| writeln!(out, "{indent}{range}"))?;
+    match ranges.len().saturating_sub(MAX_RANGES) {
+        0 => Ok(()),
+        more => writeln!(out, "{indent}and {}", output::count(more, "more range")),
+    }
+}
+
+fn write_group(stop: &GpuStop, group: &LaneGroup, locals: &[Vec<Local>], out: &mut dyn Write) -> io::Result<()> {
     let grid = if stop.kernels.len() > 1 { format!(" of grid {}", group.first.grid) } else { String::new() };
     writeln!(
         out,
@@ -68,14 +73,11 @@ fn print_group(stop: &GpuStop, group: &LaneGroup, locals: &[Vec<Local>]) -> io::
         output::count(group.count, "lane"),
         if group.is_at_fault { ", at fault" } else { "" }
     )?;
-    group.ranges.iter().take(MAX_RANGES).try_for_each(|range| writeln!(out, "  {range}"))?;
-    if let Some(more @ 1..) = group.ranges.len().checked_sub(MAX_RANGES) {
-        writeln!(out, "  and {}", output::count(more, "more range"))?;
-    }
+    write_ranges(&group.ranges, "  ", out)?;
     if !locals.is_empty() && group.count > 1 {
         writeln!(out, "  with the locals of {}", group.first)?;
     }
-    print_frames(&group.frames, locals)
+    write_frames(&group.frames, locals, out)
 }
 
 pub fn stop_json(stop: &GpuStop) -> Value {
@@ -96,21 +98,28 @@ pub fn stop_json(stop: &GpuStop) -> Value {
     json!({ "devices": stop.devices, "fault": stop.fault.as_ref().map(fault), "kernels": kernels })
 }
 
-pub fn group_json(group: &LaneGroup, locals: &[Vec<Local>]) -> Value {
+pub fn range_json(range: &LaneRange) -> Value {
     let bounds = |ranges: &[RangeInclusive<u32>; 3]| ranges.each_ref().map(|range| [*range.start(), *range.end()]);
-    let range = |range: &LaneRange| json!({ "block": bounds(&range.blocks), "thread": bounds(&range.threads) });
+    json!({ "block": bounds(&range.blocks), "thread": bounds(&range.threads) })
+}
+
+pub fn group_json(group: &LaneGroup, locals: &[Vec<Local>]) -> Value {
     json!({
         "grid": group.first.grid, "block": group.first.block, "thread": group.first.thread,
         "lanes": group.count, "at_fault": group.is_at_fault,
-        "ranges": group.ranges.iter().map(range).collect::<Value>(), "frames": frames_json(&group.frames, locals),
+        "ranges": group.ranges.iter().map(range_json).collect::<Value>(), "frames": frames_json(&group.frames, locals),
     })
 }
 
-pub fn run(session: &mut Session, stop: &GpuStop, as_json: bool, with_locals: bool) -> Outcome {
+pub fn list(session: &mut Session, stop: &GpuStop, as_json: bool, with_locals: bool, out: &mut dyn Write) -> Outcome {
+    let barriers = session.barriers()?;
     if as_json {
-        json::write_line(&stop_json(stop))?;
+        let mut line = stop_json(stop);
+        line["barriers"] = hang::json(&barriers);
+        json::write_line(&line)?;
     } else {
-        print_stop(stop, !stop.devices.is_empty() && (!stop.kernels.is_empty() || session.warnings().is_empty()))?;
+        let is_whole = !stop.devices.is_empty() && (!stop.kernels.is_empty() || session.warnings().is_empty());
+        write_stop(stop, is_whole, out)?;
     }
     for group in session.lane_groups()? {
         let mut locals = Vec::new();
@@ -121,8 +130,11 @@ pub fn run(session: &mut Session, stop: &GpuStop, as_json: bool, with_locals: bo
         if as_json {
             json::write_line(&group_json(&group, &locals))?;
         } else {
-            print_group(stop, &group, &locals)?;
+            write_group(stop, &group, &locals, out)?;
         }
+    }
+    if !as_json {
+        hang::write(&barriers, out)?;
     }
     Ok(Status::Answered)
 }

@@ -1,0 +1,155 @@
+//! Follows the few instructions of a runtime's own getter, so that its layout need not be known.
+//!
+//! Unlike a call in the sandbox, this works on any host, and says where the result was kept.
+
+use iced_x86::{Instruction, Mnemonic, OpKind, Register};
+use rustc_hash::FxHashMap;
+
+use crate::{Process, Registers, memory};
+
+const MAX_STEPS: usize = 64;
+
+/// What a getter returns.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Fetched {
+    pub value: u64,
+    /// Where it was loaded from, unless it is a constant.
+    pub origin: Option<u64>,
+}
+
+struct Machine<'a> {
+    process: &'a Process,
+    thread_pointer: Option<u64>,
+    /// By number. A register that is absent is unknown.
+    registers: FxHashMap<usize, Fetched>,
+    /// The operands of the last comparison.
+    compared: Option<(i64, i64)>,
+}
+
+/// A general register's number and size. Those of 8 and 16 bits are not followed.
+fn numbered(register: Register) -> Option<(usize, u8)> {
+    let among = |first: Register| (register as usize).checked_sub(first as usize).filter(|number| *number < 16);
+    among(Register::RAX).map(|number| (number, 8)).or_else(|| Some((among(Register::EAX)?, 4)))
+}
+
+fn plain(value: u64) -> Fetched {
+    Fetched { value, origin: None }
+}
+
+fn signed(value: u64, size: u8) -> i64 {
+    if size == 4 { i64::from(value as i32) } else { value as i64 }
+}
+
+impl Machine<'_> {
+    fn register(&self, register: Register) -> Option<Fetched> {
+        let (number, size) = numbered(register)?;
+        let content = *self.registers.get(&number)?;
+        Some(Fetched { value: if size == 4 { content.value & 0xffff_ffff } else { content.value }, ..content })
+    }
+
+    fn address(&self, instruction: &Instruction) -> Option<u64> {
+        let part = |register| match register {
+            // The displacement already holds the instruction's address.
+            Register::None | Register::RIP => Some(0),
+            _ => Some(self.register(register)?.value),
+        };
+        let segment = if instruction.segment_prefix() == Register::FS { self.thread_pointer? } else { 0 };
+        let index = part(instruction.memory_index())?.wrapping_mul(instruction.memory_index_scale().into());
+        let parts = [part(instruction.memory_base())?, index, instruction.memory_displacement64()];
+        Some(parts.into_iter().fold(segment, u64::wrapping_add))
+    }
+
+    fn operand(&self, instruction: &Instruction, number: u32, size: u8) -> Option<Fetched> {
+        match instruction.op_kind(number) {
+            OpKind::Register => self.register(instruction.op_register(number)),
+            OpKind::Memory => {
+                let address = self.address(instruction)?;
+                let value = memory::number(self.process.target(), address, size).ok()? as u64;
+                Some(Fetched { value, origin: Some(address) })
+            }
+            _ => instruction.try_immediate(number).ok().map(plain),
+        }
+    }
+
+    fn compare(&self, instruction: &Instruction) -> Option<(i64, i64)> {
+        let size = match (instruction.op0_kind(), instruction.memory_size()) {
+            (OpKind::Register, _) => numbered(instruction.op0_register())?.1,
+            (_, iced_x86::MemorySize::UInt32) => 4,
+            (_, iced_x86::MemorySize::UInt64) => 8,
+            _ => return None,
+        };
+        let [a, b] = [0, 1].map(|number| Some(signed(self.operand(instruction, number, size)?.value, size)));
+        Some(if instruction.mnemonic() == Mnemonic::Test { (a? & b?, 0) } else { (a?, b?) })
+    }
+
+    fn is_taken(&self, jump: Mnemonic) -> Option<bool> {
+        let (a, b) = self.compared?;
+        Some(match jump {
+            Mnemonic::Je => a == b,
+            Mnemonic::Jne => a != b,
+            Mnemonic::Jl | Mnemonic::Js => a < b,
+            Mnemonic::Jge | Mnemonic::Jns => a >= b,
+            Mnemonic::Jle => a <= b,
+            Mnemonic::Jg => a > b,
+            _ => return None,
+        })
+    }
+
+    /// Runs an instruction that writes its first operand, which must be a register.
+    fn assign(&mut self, instruction: &Instruction) -> Option<()> {
+        let (number, size) = numbered(instruction.op0_register())?;
+        let content = match instruction.mnemonic() {
+            Mnemonic::Mov => self.operand(instruction, 1, size),
+            Mnemonic::Movsxd => self.operand(instruction, 1, 4).map(|narrow| plain(signed(narrow.value, 4) as u64)),
+            Mnemonic::Lea => self.address(instruction).map(plain),
+            Mnemonic::Pop => None,
+            Mnemonic::Xor | Mnemonic::Add | Mnemonic::Sub => {
+                self.compared = None;
+                let is_zeroed = instruction.op0_register() == instruction.op1_register();
+                (is_zeroed && instruction.mnemonic() == Mnemonic::Xor).then_some(plain(0))
+            }
+            _ => return None,
+        };
+        self.registers.remove(&number);
+        self.registers.extend(content.map(|content| (number, content)));
+        Some(())
+    }
+}
+
+impl Process {
+    /// The thread's pointer, which is also its `pthread_t`.
+    pub fn thread_pointer(&self, thread: usize) -> Option<u64> {
+        self.target().registers(thread)?.word(Registers::FS_BASE)
+    }
+
+    /// The `int` that the function at `entry` returns in a thread, if any call that it makes returns `called`.
+    ///
+    /// `None` if it does more than load, compare and branch.
+    pub fn follow_getter(&self, entry: u64, thread_pointer: Option<u64>, called: Option<u64>) -> Option<Fetched> {
+        let mut machine = Machine { process: self, thread_pointer, registers: FxHashMap::default(), compared: None };
+        let mut address = entry;
+        for _ in 0..MAX_STEPS {
+            let instruction = self.instruction_at(address)?;
+            address = instruction.next_ip();
+            match instruction.mnemonic() {
+                Mnemonic::Ret => return machine.register(Register::EAX),
+                Mnemonic::Endbr64 | Mnemonic::Nop | Mnemonic::Push => {}
+                Mnemonic::Cmp | Mnemonic::Test => machine.compared = machine.compare(&instruction),
+                Mnemonic::Call => {
+                    (machine.registers, machine.compared) = ([(0, plain(called?))].into_iter().collect(), None)
+                }
+                Mnemonic::Cdqe => {
+                    let wide = signed(machine.register(Register::EAX)?.value, 4);
+                    machine.registers.insert(0, plain(wide as u64));
+                }
+                jump if instruction.op0_kind() == OpKind::NearBranch64 => {
+                    if jump == Mnemonic::Jmp || machine.is_taken(jump)? {
+                        address = instruction.near_branch_target();
+                    }
+                }
+                _ => machine.assign(&instruction)?,
+            }
+        }
+        None
+    }
+}

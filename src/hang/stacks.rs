@@ -1,0 +1,117 @@
+//! What a thread's stack says about its part in a team. The runtimes have no debug info, and few symbols.
+
+use offsight_eval::Frame;
+use offsight_image::is_runtime_library;
+
+use super::BarrierKind;
+use super::sites::{Site, Sites, barrier_in, is_runtime_function};
+use crate::FrameInfo;
+
+const MAX_FRAMES: usize = 4096;
+
+pub(super) fn is_openmp_library(file_name: &str) -> bool {
+    ["libomp", "libiomp5", "libgomp"].contains(&file_name.split(['.', '-']).next().unwrap_or_default())
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Owner {
+    Program,
+    OpenMp,
+    /// The C or C++ runtime.
+    System,
+}
+
+#[derive(Clone)]
+pub(super) enum Activity {
+    Working,
+    /// It is the primary thread, and is still setting the team up.
+    Forking,
+    Waiting(Site),
+    /// It has only the runtime's frames: it is after a region's body, before one, or idle.
+    Outside,
+}
+
+#[derive(Clone)]
+pub(super) struct Standing {
+    pub activity: Activity,
+    /// The functions that the runtime has called, innermost first, by their addresses: regions and tasks.
+    pub bodies: Vec<u64>,
+    /// The innermost parallel region that it started.
+    pub fork: Option<Site>,
+    pub place: Option<FrameInfo>,
+    pub calling: Option<String>,
+}
+
+impl Sites<'_> {
+    /// The name of a frame's symbol, which a snapshot keeps for the libraries that it leaves out.
+    fn symbol(&self, frame: &Frame) -> Option<String> {
+        match frame.module() {
+            Some(_) => Some(
+                self.session.process.symbol_at(frame.pc()?.wrapping_sub((frame.number() > 0).into()))?.0.name.into(),
+            ),
+            None => frame.function(&self.session.db),
+        }
+    }
+
+    fn owner(&self, frame: &Frame) -> Owner {
+        match frame.module_name(&self.session.db) {
+            Some(module) if is_runtime_library(&module) => Owner::System,
+            Some(module) if is_openmp_library(&module) => Owner::OpenMp,
+            _ if self.symbol(frame).is_some_and(|name| is_runtime_function(&name)) => Owner::OpenMp,
+            _ => Owner::Program,
+        }
+    }
+
+    fn called_by(&self, frame: &Frame) -> Option<Site> {
+        self.barrier_behind(&self.call_ending_at(frame.pc()?)?)
+    }
+
+    /// `inside` are the libraries' frames at the top of the stack, and `caller` the program's frame below them.
+    fn activity(&self, inside: &[(Frame, Owner)], caller: Option<&Frame>) -> Activity {
+        let runtime: Vec<&Frame> =
+            inside.iter().filter(|(_, it)| *it == Owner::OpenMp).map(|(frame, _)| frame).collect();
+        let names: Vec<String> = runtime.iter().filter_map(|frame| self.symbol(frame)).collect();
+        let unplaced = |name: &String| Some(Site { kind: barrier_in(name)?, place: None, note: None });
+        if let Some(body) = names.iter().position(|name| name == "__kmp_invoke_microtask") {
+            // The region's body has left no frame.
+            return names[..body].iter().rev().find_map(unplaced).map_or(Activity::Working, Activity::Waiting);
+        } else if names.iter().any(|name| ["__kmp_fork_call", "GOMP_parallel", "gomp_team_start"].contains(&&**name)) {
+            // `GOMP_parallel` ends with a jump, so it has no frame once the region's body is done.
+            return Activity::Forking;
+        }
+        let named = || {
+            let place = caller.map(|frame| self.session.frame_info(frame));
+            names.iter().rev().find_map(unplaced).map(|site| Site { place, ..site })
+        };
+        match caller {
+            _ if runtime.is_empty() => Activity::Working,
+            Some(caller) => self.called_by(caller).or_else(named).map_or(Activity::Working, Activity::Waiting),
+            None => Activity::Outside,
+        }
+    }
+
+    pub fn standing(&self, thread: usize) -> Standing {
+        let session = self.session;
+        let frames = session.process.frames(&session.db, thread).take(MAX_FRAMES);
+        let frames: Vec<(Frame, Owner)> = frames.map(|frame| (frame.clone(), self.owner(&frame))).collect();
+        let (inside, below) = frames.split_at(frames.iter().take_while(|(_, owner)| *owner != Owner::Program).count());
+        let caller = below.first().map(|(frame, _)| frame);
+        let borders = |inner, outer| frames.windows(2).filter(move |pair| (pair[0].1, pair[1].1) == (inner, outer));
+        let body =
+            |frame: &Frame| frame.pc().and_then(|pc| self.start_of(pc.wrapping_sub((frame.number() > 0).into())));
+        let mut entered = borders(Owner::OpenMp, Owner::Program).filter_map(|pair| self.called_by(&pair[1].0));
+
+        // A library without lines says less than the program's call of it.
+        let own = below.iter().position(|(frame, owner)| *owner == Owner::Program && frame.line().is_some());
+        let position = inside.len() + own.unwrap_or(0);
+        let callee = position.checked_sub(1).filter(|_| caller.is_some()).map(|index| &frames[index].0);
+        let entry = || self.entry(&self.call_ending_at(frames.get(position)?.0.pc()?)?);
+        Standing {
+            activity: self.activity(inside, caller),
+            bodies: borders(Owner::Program, Owner::OpenMp).map(|pair| body(&pair[0].0).unwrap_or(0)).collect(),
+            fork: entered.find(|site| site.kind == BarrierKind::Region),
+            place: frames.get(position).map(|(frame, _)| session.frame_info(frame)),
+            calling: callee.and_then(|callee| entry().or_else(|| callee.short_name(&session.db))),
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! Addresses that no variable names: code, symbols, stacks and a GPU's kinds of memory.
+
+use offsight_cubin::{Register, WINDOW_SIZE};
+use offsight_eval::{Gpu, MemoryCause, StackSlot};
+use offsight_image::{SymbolKind, demangle_name};
+use offsight_resolver::{Code, Diagnostic, Span};
+
+use super::{Identity, IdentityKind};
+use crate::Session;
+
+pub(super) struct Region {
+    pub name: String,
+    /// 0 in a region whose start is not known.
+    pub offset: u64,
+}
+
+impl Session {
+    pub(super) fn function_identity(&self, address: u64) -> Option<Identity> {
+        let (symbol, offset) =
+            self.process.symbol_at(address).filter(|(symbol, _)| symbol.kind == SymbolKind::Function)?;
+        let frames: Vec<_> = self.process.frames_at_address(address).collect();
+        let (function, inlined) = frames.split_last()?;
+        let name = function.function(&self.db).unwrap_or_else(|| demangle_name(symbol.name));
+        let note = |frame| format!("the instruction belongs to {}", self.frame_info(frame));
+        Some(Identity {
+            region: function.module_name(&self.db).map(|module| format!("the code of `{module}`")),
+            notes: inlined.iter().take(1).map(note).collect(),
+            ..Identity::new(address, IdentityKind::Function, name, offset).at(function.line().cloned())
+        })
+    }
+
+    pub(super) fn symbol_identity(&self, address: u64) -> Option<Identity> {
+        let (symbol, offset) = self.process.symbol_at(address)?;
+        Some(Identity::new(address, IdentityKind::Symbol, demangle_name(symbol.name), offset))
+    }
+
+    pub(super) fn region(&self, address: u64, slot: Option<&StackSlot>) -> Option<Region> {
+        if let Some(gpu) = self.opened.target.gpu() {
+            return self.gpu_region(gpu, address);
+        } else if let Some(slot) = slot {
+            return Some(Region { name: format!("the stack of thread {}", slot.thread + 1), offset: 0 });
+        }
+        let (_, loaded) = self.process.module_at(address)?;
+        let (own, module) = (address.wrapping_sub(loaded.bias), loaded.image.file_name());
+        let segment = loaded.image.elf().loads().find(|it| own.wrapping_sub(it.address) < it.memory_size)?;
+        let name = format!("the {} of `{module}`", if segment.writable { "data" } else { "code or constants" });
+        Some(Region { name, offset: own.wrapping_sub(segment.address) })
+    }
+
+    /// Why the byte at an address cannot be read.
+    fn absence(&self, address: u64) -> Option<MemoryCause> {
+        match address {
+            u64::MAX => Some(MemoryCause::Unmapped),
+            _ => self.opened.target.read(address, &mut [0]).err().map(|error| error.cause),
+        }
+    }
+
+    /// The current lane's window that holds an address, whether or not the lane has memory there.
+    fn window(&self, address: u64) -> Option<Region> {
+        let ((gpu, lane), own) = self.process.lane().zip(self.lane())?;
+        let offset_in = |window| address.checked_sub(gpu.register(lane, window)?).filter(|at| *at < WINDOW_SIZE);
+        let local = |offset| Region { name: format!("the local memory of {own}"), offset };
+        let [x, y, z] = own.block;
+        let shared = |offset| Region { name: format!("the shared memory of block ({x},{y},{z})"), offset };
+        offset_in(Register::LocalWindow).map(local).or_else(|| offset_in(Register::SharedWindow).map(shared))
+    }
+
+    fn gpu_region(&self, gpu: &dyn Gpu, address: u64) -> Option<Region> {
+        let absence = self.absence(address);
+        if absence == Some(MemoryCause::Unmapped) {
+            return None;
+        }
+        let constant = |(bank, offset)| {
+            let name = if bank == 0 { "the constant memory of the kernel's launch" } else { "constant memory" };
+            Region { name: name.into(), offset }
+        };
+        // Of memory that the dump leaves out, nothing says that it was allocated.
+        let global = || absence.is_none().then(|| Region { name: "global memory".into(), offset: 0 });
+        self.window(address).or_else(|| gpu.constant_bank_at(address).map(constant)).or_else(global)
+    }
+
+    pub(super) fn unknown(&self, address: u64) -> Box<Diagnostic> {
+        let refusal = |why: &str| Diagnostic::new(Code::UnknownAddress, format!("{address:#x} {why}"), Span::default());
+        let elsewhere = "choose a thread and a frame whose variables lead to it";
+        match (self.absence(address), self.window(address)) {
+            _ if address == 0 => refusal("is the null pointer"),
+            (Some(MemoryCause::Unmapped), Some(Region { name, offset })) => {
+                refusal(&format!("is at offset {offset} in the window of {name}, which has nothing there"))
+            }
+            (Some(MemoryCause::Unmapped), None) => refusal("is not mapped: the program has no memory there")
+                .help("the pointer may be dangling or not yet initialised"),
+            (Some(MemoryCause::NoProcess), _) => {
+                refusal("is not in the executable").help("give a core with `--core`, or a process with `--pid`")
+            }
+            (Some(MemoryCause::NoLane), _) => refusal("is in shared or local memory, and there is no lane"),
+            (Some(_), _) if self.is_gpu() => {
+                refusal("is not in the dump, and no variable here leads to it").help(elsewhere)
+            }
+            _ => refusal("is in the heap or other memory of the program's, but no variable here leads to it")
+                .help(elsewhere),
+        }
+    }
+}
