@@ -1,8 +1,8 @@
 //! A conditional breakpoint on a modelled subscript: `obreak`, beside gdb's own condition on the same text.
 //! Needs what `.ci/toolchains` installs. `OFFSIGHT_HITS` lowers the number of hits.
 //!
-//! The program has the operator, so gdb calls it at each hit. libstdc++'s own xmethods, which gdb would use in its
-//! place, are slower still and are turned off.
+//! The program has the operator, and gdb is measured both calling it and using libstdc++'s xmethod in its place.
+//! A condition on a plain variable shows what the stop itself costs, which bounds any gain.
 
 #[path = "../tests/common/mod.rs"]
 mod common;
@@ -34,9 +34,8 @@ int main(int, char **arguments) {
 /// The seconds from setting the breakpoint to its stop, at the last hit.
 fn seconds(executable: &Path, hits: u32, set_up: &str, breakpoint: &str) -> f64 {
     let commands = [
-        set_up,
         &format!("start {hits}"),
-        "disable xmethod .* libstdc.*",
+        set_up,
         "python import time; start = time.perf_counter()",
         breakpoint,
         "continue",
@@ -58,12 +57,18 @@ fn main() {
     let (executable, line) = (tools::build("gcc", &source, &[], folder.path()), tools::location(&source, "hit"));
     let load = format!("source {}", plugin.display());
 
-    let own = seconds(&executable, hits, "echo", &format!("break {line} if {CONDITION}"));
-    let lowered = seconds(&executable, hits, &load, &format!("obreak {line} if {CONDITION}"));
-    // A register keeps the condition from being lowered.
-    let evaluated = seconds(&executable, hits, &load, &format!("obreak {line} if {CONDITION} && $rsp"));
-    let each = |seconds: f64| seconds / f64::from(hits) * 1e6;
-    println!("{hits} hits of `{CONDITION}`: gdb's own condition takes {:.0} µs a hit", each(own));
-    println!("obreak: {:.0} µs a hit, {:.1} times faster (goal {GOAL})", each(lowered), own / lowered);
-    println!("obreak, evaluating at each hit: {:.0} µs a hit, {:.1} times faster", each(evaluated), own / evaluated);
+    let micros = |set_up: &str, command: &str, condition: &str| {
+        seconds(&executable, hits, set_up, &format!("{command} {line} if {condition}")) / f64::from(hits) * 1e6
+    };
+    let (calling, shipped) = (micros("disable xmethod", "break", CONDITION), micros("echo", "break", CONDITION));
+    println!("{hits} hits of `{CONDITION}`, in µs a hit; the goal for obreak is {GOAL} times faster");
+    println!("gdb: {calling:.0} calling the operator, {shipped:.0} with libstdc++'s xmethod");
+    for (label, own) in [
+        ("obreak", micros(&load, "obreak", CONDITION)),
+        // A register keeps the condition from being lowered.
+        ("obreak, evaluating at each hit", micros(&load, "obreak", &format!("{CONDITION} && $rsp"))),
+        ("gdb on a plain variable", micros("echo", "break", &format!("i == {}", hits - 1))),
+    ] {
+        println!("{label}: {own:.0}, which is {:.1} and {:.1} times faster", calling / own, shipped / own);
+    }
 }
