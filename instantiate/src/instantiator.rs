@@ -6,8 +6,8 @@ use std::sync::{Arc, Weak};
 use offsight_eval::{Frame, LoadedModule, Process};
 use offsight_image::{Bytes, Elf, Image, UnitId};
 use offsight_resolver::{
-    Code, Conflict, Database, Diagnostic, Input, Lexical, Missing, Module, Phrase, Plan, Role, Scope, Span, Thunk,
-    ThunkCall, ThunkTypes, Type, cpp_tokens,
+    Code, Conflict, CppToken, Database, Diagnostic, Input, Lexical, Mention, Missing, Module, Phrase, Plan, Query,
+    Role, Scope, Span, Thunk, ThunkCall, ThunkTypes, Type, cpp_tokens,
 };
 use rustc_hash::FxHashMap;
 
@@ -58,6 +58,7 @@ struct Built {
     thunk: Thunk,
     object: Vec<u8>,
     result: Type,
+    names_type: bool,
     notes: Vec<Diagnostic>,
     /// Its plan at the latest stop.
     linked: Option<(Weak<Process>, Arc<Plan>)>,
@@ -78,6 +79,8 @@ pub struct Instantiator {
     recipes: FxHashMap<(Module, UnitId), Arc<Recipe>>,
     built: FxHashMap<Key, Built>,
 }
+
+type Compiled = (Form, Vec<u8>, Linked);
 
 /// One unit, ready to be compiled.
 struct Job<'a> {
@@ -184,12 +187,13 @@ impl Instantiator {
                     .into_iter()
                     .chain(built.notes.iter().map(|note| Diagnostic { span, ..note.clone() }))
                     .collect();
-                Arc::new(thunk.plan(
+                let plan = thunk.plan(
                     db,
                     ThunkCall { step, refusals: linked.refusals, result: built.result },
                     request.missing,
                     notes,
-                ))
+                );
+                Arc::new(if built.names_type { Plan { query: Query::Type, ..plan } } else { plan })
             }
         };
         built.linked = Some((Arc::downgrade(stop.process), plan.clone()));
@@ -202,6 +206,12 @@ fn other_compiler(recipe: &Recipe, compiler: &Compiler) -> Option<Lack> {
     let built_by = recipe.producer.map_or("another compiler".into(), |version| version.to_string());
     let cause = format!("that {} compiles it as {built_by} did", compiler.version);
     (recipe.producer != Some(compiler.version)).then(|| Lack::new(cause, "name the program's own compiler with --cxx"))
+}
+
+/// Whether the text is a name, with at most template arguments and `*` besides.
+fn may_be_type(phrase: &Phrase) -> bool {
+    let is_part = |token: &CppToken| !matches!(token.kind, Lexical::Symbol(byte) if !b":<>,*-".contains(&byte));
+    phrase.assigned.is_none() && phrase.tokens[0].kind == Lexical::Word && phrase.tokens.iter().all(is_part)
 }
 
 /// Words that a unit need not hold for the compiler to know them.
@@ -290,7 +300,7 @@ impl<'a> Job<'a> {
         let thunk = Thunk::describe(db, scope, phrase, request.inputs, &|word| unit.survey.expansion(word))?;
         let other = other_compiler(&self.recipe, &translator.compiler);
         let changed = freshness::check(&self.recipe, &unit.survey, &stop.binary(db, module))?;
-        let (object, linked) = match self.search(translator, &unit, &thunk)? {
+        let (form, object, linked) = match self.search(translator, &unit, &thunk)? {
             Ok(found) => found,
             Err(complaint) => return Ok(Err(complaint)),
         };
@@ -327,7 +337,10 @@ impl<'a> Job<'a> {
             .into_iter()
             .chain(self.recipe.assumptions.iter().chain(&other).chain(&unchecked).map(assumed))
             .collect();
-        Ok(Ok((Built { thunk, object, result: types.result, notes, linked: None }, linked)))
+        Ok(Ok((
+            Built { thunk, object, result: types.result, names_type: form.names_type, notes, linked: None },
+            linked,
+        )))
     }
 
     /// Whether the function's own text, outside or inside its directives, has a word that is not an input's name.
@@ -337,10 +350,7 @@ impl<'a> Job<'a> {
         };
         let phrase = &thunk.phrase;
         let is_input = |word: &str| {
-            thunk
-                .inputs
-                .iter()
-                .any(|input| input.mention == offsight_resolver::Mention::Name(word.into()) && !input.ty.cv.is_const)
+            thunk.inputs.iter().any(|input| input.mention == Mention::Name(word.into()) && !input.ty.cv.is_const)
         };
         let words: Vec<&str> = phrase
             .words()
@@ -363,7 +373,7 @@ impl<'a> Job<'a> {
         translator: &Translator,
         unit: &Surveyed,
         thunk: &Thunk,
-    ) -> Result<Result<(Vec<u8>, Linked), Complaint>, Failure> {
+    ) -> Result<Result<Compiled, Complaint>, Failure> {
         let can_enter = translator.dialect == Dialect::Host
             && self.outline.holder.as_ref().is_some_and(|holder| holder.statement.is_some());
         let mut form = Form {
@@ -394,7 +404,7 @@ impl<'a> Job<'a> {
                         self.outline.definitions.iter().any(|definition| symbol.contains(&definition.name))
                     };
                     if has_bodies || !linked.undefined.iter().any(is_left_out) {
-                        return Ok(Ok((object, linked)));
+                        return Ok(Ok((form, object, linked)));
                     }
                     form.keeps_bodies = true;
                     continue;
@@ -420,6 +430,11 @@ impl<'a> Job<'a> {
             };
             match complaint.culprit {
                 _ if complaint.is_about_binding_the_result() && !form.copies_result => form.copies_result = true,
+                Culprit::Scaffold | Culprit::Expression(_)
+                    if !form.names_type && complaint.message.starts_with("expected") && may_be_type(&thunk.phrase) =>
+                {
+                    (form.names_type, first_error) = (true, error);
+                }
                 Culprit::Source if !has_bodies => form.keeps_bodies = true,
                 Culprit::Scaffold
                     if !form.is_outside_class

@@ -3,6 +3,7 @@
 //! `recipe` finds the unit's source and flags, `source` writes a thunk into a copy of it, `translate` turns that text
 //! into an object, and `link` binds the object to the program's own functions and data. The result is an ordinary
 //! plan, whose one call runs in the sandbox.
+#![allow(non_upper_case_globals)]
 
 mod cache;
 mod compiler;

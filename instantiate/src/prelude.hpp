@@ -22,3 +22,6 @@ template <> struct __offsight_copy<void> {
 template <class F> auto __offsight_value(F compute) -> decltype(__offsight_copy<decltype(compute())>::of(compute)) {
     return __offsight_copy<decltype(compute())>::of(compute);
 }
+
+// Instantiates a type, for its debug info.
+template <class T> T &__offsight_complete() { return *reinterpret_cast<T *>(sizeof(T)); }

@@ -25,6 +25,8 @@ pub(crate) struct Form {
     /// The thunk does not derive from the function's class, which is `final` or a union.
     pub is_outside_class: bool,
     pub copies_result: bool,
+    /// The text is a type, so the thunk is compiled for its debug info and never run.
+    pub names_type: bool,
 }
 
 pub(crate) struct Generated {
@@ -177,8 +179,11 @@ impl Writer<'_> {
                 _ = writeln!(text, "auto &{name} = *__offsight_p{index};");
             }
         }
-        let (open, close) =
-            if self.form.copies_result { ("__offsight_value([&] { return (", "); })") } else { ("(", ")") };
+        let (open, close) = match self.form {
+            Form { names_type: true, .. } => ("__offsight_complete<", ">()"),
+            Form { copies_result: true, .. } => ("__offsight_value([&] { return (", "); })"),
+            _ => ("(", ")"),
+        };
         let inputs: String = arguments.iter().map(|argument| format!(", {argument}")).collect();
         _ = write!(
             text,

@@ -36,6 +36,7 @@ fn a_value_has_its_type_and_still_says_what_the_binary_lacks() {
         assert_eq!(value(session, "$mean.sum() + $1"), "10.5");
         assert_eq!(answer(session, "pair.clear()").type_name, "void");
         assert_eq!(value(session, "pair.a"), "3");
+        assert!(value(session, "ptype Pair<short>").contains("short b;"));
         assert_eq!(refusal(session, "Pair<int>{pair.a = 1}.sum()").code, "write");
 
         let text = "1 + pair.half()";

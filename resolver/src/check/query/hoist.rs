@@ -102,6 +102,8 @@ impl Checker<'_> {
             }
         }
         match &expr.kind {
+            // Debug info has no default arguments, and no overloads that the program never uses.
+            ExprKind::Call(..) => true,
             ExprKind::Member { arrow, member, .. } => has_class && (*arrow || member.last().args.is_some()),
             ExprKind::Unary(UnaryOp::AddressOf, operand) => matches!(operand.kind, ExprKind::Name(_)),
             ExprKind::Cast(_, ty, _) => has_class || self.type_id(ty, expr.span).is_ok_and(|ty| ty.class().is_some()),
