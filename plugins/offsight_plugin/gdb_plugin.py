@@ -9,6 +9,7 @@ import gdb
 from .gdb_breakpoints import Breakpoints, Stops
 from .gdb_commands import Command, Evaluate, ExpressionCommand, print_value
 from .gdb_program import GdbProgram
+from .gdb_stepping import install_step_warning
 from .gdb_xmethods import install_xmethods
 from .manuals import OBREAK, OPRINT, OSETTINGS, OSUGGEST, REPORTS
 
@@ -20,6 +21,7 @@ def report(program: GdbProgram, name: str, text: str) -> None:
 def install() -> None:
     program = GdbProgram()
     install_xmethods(program)
+    install_step_warning(program)
     Evaluate(program)
     Stops(program)
     ExpressionCommand(program, "oprint", OPRINT, lambda text: print_value(program, text))

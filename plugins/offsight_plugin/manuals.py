@@ -21,6 +21,10 @@ REPORTS = {
 Usage: owhere [--for 'i in 0..n']... [--limit N] [--frame F] CONDITION""",
     "table": """Show a value across threads, indices or an array's elements.
 Usage: otable [--for 'i in 0..n']... [--stats] [--npy F] [--png F] [--limit N] EXPRESSION""",
+    "whois": """Say what is at an address, or list OpenMP's mappings.
+Usage: owhois EXPRESSION | --mappings""",
+    "threads": """List the threads, grouped by stack, and say who waits at which barrier.
+Usage: othreads""",
 }
 
 OSETTINGS = """Set offsight's options, or show them.

@@ -34,6 +34,9 @@ const AT_MAIN: &[Exchange<'_>] = &[
     ("osuggest ages.count(name)", &["count"]),
     ("owhere --for 'i in 0..6' values[i] == 80 * $half", &["i = 3"]),
     ("otable --stats values", &["35"]),
+    ("owhois &points[1].y", &["points[1].y"]),
+    ("owhois nothing", &["no `nothing` is declared"]),
+    ("othreads", &["main at"]),
     (KILL_SERVER, &[]),
     ("print values[5]", &["starting it again", "= 60"]),
     ("oprint values[4]", &["= 50", "!starting it again"]),
@@ -118,6 +121,23 @@ fn the_selected_thread_and_frame_count_and_breakpoints_outlive_a_run() {
         ("obreak", &["usage"]),
     ];
     check(Debugger::Gdb13, None, &[exchanges]);
+}
+
+#[test]
+#[ignore = "needs g++, gdb 13 and gdb 18"]
+fn a_step_over_a_barrier_is_warned_of_only_under_scheduler_locking() {
+    let (source, folder) = (sample_source().with_file_name("barrier.cpp"), tempfile::tempdir().unwrap());
+    let executable = tools::build("gcc", &source, &["-fopenmp"], folder.path());
+    let exchanges: &[Exchange<'_>] = &[
+        ("break {early}", &[]),
+        ("run", &[]),
+        ("set scheduler-locking step", &[]),
+        ("next", &["!offsight:"]),
+        ("owarn-before next", &["offsight:", "barrier"]),
+        ("owarn-before continue", &["!offsight:"]),
+        ("show user hook-next", &["owarn-before next"]),
+    ];
+    GDBS.iter().for_each(|gdb| gdb.check(&source, &executable, None, exchanges));
 }
 
 #[test]

@@ -17,8 +17,15 @@ const EMPTY_TABLE: &str = "sources: dict[str, str] = {}";
 
 // Each module comes after those that it imports.
 const SHARED: Modules = modules!["client", "settings", "program", "syntax", "manuals"];
-const GDB: Modules =
-    modules!["gdb_values", "gdb_program", "gdb_xmethods", "gdb_breakpoints", "gdb_commands", "gdb_plugin"];
+const GDB: Modules = modules![
+    "gdb_values",
+    "gdb_program",
+    "gdb_xmethods",
+    "gdb_breakpoints",
+    "gdb_stepping",
+    "gdb_commands",
+    "gdb_plugin"
+];
 const LLDB: Modules = modules!["lldb_values", "lldb_program", "lldb_breakpoints", "lldb_plugin"];
 
 #[derive(Clone, Copy, clap::ValueEnum)]

@@ -1,4 +1,4 @@
-//! `owhere` and `otable`, which show what the command line would.
+//! `owhere`, `otable`, `owhois` and `othreads`, which show what the command line would.
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use crate::serve::fault::{Fault, Reply};
-use crate::{Failure, Status, scan};
+use crate::{Failure, Status, scan, threads, whois};
 
 /// The most text in one answer.
 const MAX_TEXT: usize = 1 << 20;
@@ -46,6 +46,10 @@ pub fn run(session: &mut Session, text: &str, Command { name, directory }: Comma
             let streams = &mut scan::Streams { out: &mut out, aside: &mut aside, has_colour: false };
             scan::answer_line(session, &format!("{name} {text}"), streams)
         }
+        "whois" => {
+            whois::write(session, text, &mut out, |text, refusal| aside.extend(refusal.render(text, false).bytes()))
+        }
+        "threads" => threads::write(session, &mut out),
         _ => return Err(Fault::invalid_params(format!("there is no command `{name}`"))),
     };
     let problem = match outcome {

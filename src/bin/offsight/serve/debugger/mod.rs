@@ -133,6 +133,7 @@ pub fn handle(server: &mut Server, method: &str, params: Value) -> Reply {
         (_, "keep") => Ok(values::keep(open, bridge, read(&params)?)),
         (_, "suggest") => values::suggest(bridge, text),
         (_, "command") => Ok(commands::run(bridge.0, text, read(&params)?)?),
+        (_, "ahead") => Ok(json!({ "warning": bridge.0.barrier_ahead().map(|warning| warning.to_string()) })),
         (_, "complete") => Ok(values::complete(bridge, text)),
         (_, "method") => Ok(values::method(bridge, read(&params)?)),
         (_, "apply") => values::apply(bridge, text),
