@@ -3,6 +3,7 @@
 
 /// How far a directive is looked for, in lines.
 const MAX_DISTANCE: usize = 10_000;
+const MAX_CONTINUATIONS: usize = 64;
 
 pub(super) struct Source(Vec<String>);
 
@@ -17,6 +18,10 @@ pub(super) struct Directive {
 impl Directive {
     pub fn has(&self, word: &str) -> bool {
         self.words.iter().any(|own| own == word)
+    }
+
+    fn shares_work(&self) -> bool {
+        ["for", "loop", "sections", "single"].iter().any(|word| self.is(word))
     }
 
     pub fn is(&self, word: &str) -> bool {
@@ -55,7 +60,8 @@ impl Source {
     pub fn directive_at(&self, line: u32) -> Option<Directive> {
         let first = (line as usize).checked_sub(1)?;
         let lines = self.0.get(first..).filter(|lines| lines.first().is_some_and(|text| text.starts_with('#')))?;
-        let count = (lines.iter().take_while(|text| text.ends_with('\\')).count() + 1).min(lines.len());
+        let count =
+            (lines.iter().take(MAX_CONTINUATIONS).take_while(|text| text.ends_with('\\')).count() + 1).min(lines.len());
         let words = lines[..count].iter().flat_map(|text| text.split(|c: char| !c.is_alphanumeric() && c != '_'));
         let mut words = words.filter(|word| !word.is_empty());
         let is_directive = words.next() == Some("pragma") && words.next() == Some("omp");
@@ -78,8 +84,17 @@ impl Source {
     /// The innermost `for`, `sections` or `single` whose directive or statement has the line.
     pub fn construct_around(&self, line: u32) -> Option<Directive> {
         let mut above = (1..=line).rev().take(MAX_DISTANCE).filter_map(|line| self.directive_at(line));
-        let nearest = above.find(|it| ["for", "loop", "sections", "single"].iter().any(|word| it.is(word)))?;
+        let nearest = above.find(Directive::shares_work)?;
         (line as usize <= self.last_line(&nearest)?).then_some(nearest)
+    }
+
+    /// How many barriers the parallel region around a line has, or else the whole file.
+    pub fn barriers_around(&self, line: u32) -> usize {
+        let mut above = (1..=line).rev().take(MAX_DISTANCE).filter_map(|line| self.directive_at(line));
+        let nearest = above.find(|it| it.is("parallel")).and_then(|it| Some(it.line..=self.last_line(&it)? as u32));
+        let lines = nearest.filter(|lines| lines.contains(&line)).unwrap_or(1..=self.0.len() as u32);
+        let directives = lines.filter_map(|line| self.directive_at(line));
+        directives.filter(|it| it.is("barrier") || it.shares_work() && !it.has("nowait")).count()
     }
 
     /// The `single` that is on the line, or else is the next directive.

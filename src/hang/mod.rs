@@ -99,6 +99,8 @@ pub struct Party {
 pub struct TeamMember {
     /// Its [`ThreadInfo::number`](crate::ThreadInfo::number).
     pub thread: usize,
+    /// The system's id.
+    pub id: u32,
     /// Its `omp_get_thread_num()`, if that is known.
     pub number: Option<u32>,
 }

@@ -8,7 +8,7 @@ use object::read::elf::ElfFile64;
 use object::{LittleEndian, Object, ObjectSymbol, ObjectSymbolTable, RelocationTarget};
 use offsight_eval::{CallSite, Callee, Routine};
 use offsight_image::{Bytes, Image};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::BarrierKind;
 use super::directives::Source;
@@ -16,7 +16,8 @@ use crate::{FrameInfo, Session};
 
 const MAX_SOURCE_SIZE: usize = 16 << 20;
 const MAX_LOCATION: u64 = 4096;
-const MERGED: &str = "the optimiser may have merged several barriers into this call, so the line may be another's";
+const MERGED: &str =
+    "the optimiser may have merged several barriers into this call, so its line is unknown; -O0 keeps them apart";
 const NO_DIRECTIVE: &str = "the line may be a neighbouring statement's: no directive for it was found in the source";
 
 /// A barrier in the program's code.
@@ -25,6 +26,13 @@ pub(super) struct Site {
     pub kind: BarrierKind,
     pub place: Option<FrameInfo>,
     pub note: Option<&'static str>,
+}
+
+impl Site {
+    fn forget_line(&mut self) {
+        self.place.iter_mut().for_each(|place| (place.file, place.line) = (None, None));
+        self.note = Some(MERGED);
+    }
 }
 
 pub(super) fn is_runtime_function(name: &str) -> bool {
@@ -149,12 +157,14 @@ impl<'a> Sites<'a> {
     pub fn barrier(&self, call: &CallSite) -> Option<Site> {
         let entry = self.entry(call)?;
         let mut site = Site { kind: barrier_in(&entry)?, place: self.place_of(call), note: None };
-        if entry.starts_with("GOMP_") {
+        if entry.starts_with("GOMP_") && self.may_be_merged(call, &entry, &site) {
+            site.forget_line();
+        } else if entry.starts_with("GOMP_") {
             self.refine_gnu(call, &mut site);
         } else if let Some((flags, line)) = call.argument.and_then(|address| self.ident(address)) {
             self.refine_llvm(flags, line, &mut site);
         } else if site.kind == BarrierKind::Unknown && call.is_join {
-            site.note = Some(MERGED);
+            site.forget_line();
         }
         Some(site)
     }
@@ -187,6 +197,22 @@ impl<'a> Sites<'a> {
         })
     }
 
+    /// Whether optimised code has fewer calls like this one than there are constructs that need one.
+    fn may_be_merged(&self, call: &CallSite, entry: &str, site: &Site) -> bool {
+        let routine = self.routine(call.address).filter(|routine| call.is_join && !routine.keeps_frame_pointer());
+        let Some(routine) = routine.filter(|_| site.kind != BarrierKind::Region) else { return false };
+        let lines = |counts: &dyn Fn(&str) -> bool| {
+            let calls = routine.calls.iter().filter(|call| self.entry(call).is_some_and(|name| counts(&name)));
+            calls.map(|call| self.place_of(call).and_then(|place| place.line)).collect::<FxHashSet<_>>().len()
+        };
+        if let Some((family, _)) = entry.split_once("_end") {
+            return lines(&|name| name.starts_with(family) && name.ends_with("_start")) > lines(&|name| name == entry);
+        }
+        let written = site.place.as_ref().and_then(|place| Some(self.source(place)?.barriers_around(place.line?)));
+        written
+            .is_none_or(|written| written > lines(&|name| barrier_in(name).is_some_and(|it| it != BarrierKind::Region)))
+    }
+
     fn refine_gnu(&self, call: &CallSite, site: &mut Site) {
         let Some(place) = site.place.as_mut().filter(|_| site.kind != BarrierKind::Region) else { return };
         if site.kind == BarrierKind::Unknown && self.ends_single(call, place.line) {
@@ -215,9 +241,6 @@ impl<'a> Sites<'a> {
         match kind.filter(agrees).zip(directive) {
             Some((kind, directive)) => (site.kind, place.line) = (kind, Some(directive.line)),
             None => site.note = place.line.map(|_| NO_DIRECTIVE),
-        }
-        if call.is_join && self.routine(call.address).is_some_and(|routine| !routine.keeps_frame_pointer()) {
-            site.note = Some(MERGED);
         }
     }
 

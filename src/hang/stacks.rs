@@ -66,6 +66,17 @@ impl Sites<'_> {
         self.barrier_behind(&self.call_ending_at(frame.pc()?)?)
     }
 
+    fn is_forking(&self, frame: &Frame) -> bool {
+        match self.symbol(frame).as_deref() {
+            Some("__kmp_fork_call" | "gomp_team_start") => true,
+            // GNU's ends with a jump, so it has no frame once the region's body is done. LLVM's has one throughout.
+            Some("GOMP_parallel") => frame
+                .module()
+                .is_some_and(|module| module.image(&self.session.db).exported_symbol("__kmpc_fork_call").is_none()),
+            _ => false,
+        }
+    }
+
     /// `inside` are the libraries' frames at the top of the stack, and `caller` the program's frame below them.
     fn activity(&self, inside: &[(Frame, Owner)], caller: Option<&Frame>) -> Activity {
         let runtime: Vec<&Frame> =
@@ -75,8 +86,7 @@ impl Sites<'_> {
         if let Some(body) = names.iter().position(|name| name == "__kmp_invoke_microtask") {
             // The region's body has left no frame.
             return names[..body].iter().rev().find_map(unplaced).map_or(Activity::Working, Activity::Waiting);
-        } else if names.iter().any(|name| ["__kmp_fork_call", "GOMP_parallel", "gomp_team_start"].contains(&&**name)) {
-            // `GOMP_parallel` ends with a jump, so it has no frame once the region's body is done.
+        } else if runtime.iter().any(|frame| self.is_forking(frame)) {
             return Activity::Forking;
         }
         let named = || {

@@ -32,10 +32,12 @@ impl fmt::Display for StepWarning {
         let subject = if self.is_waiting { "this thread waits at" } else { "this line can reach" };
         write!(f, "{subject} {}", self.kind)?;
         self.place.as_ref().map_or(Ok(()), |place| write!(f, " in {place}"))?;
-        let missing: Vec<String> = self.missing.iter().map(|absent| absent.party.to_string()).collect();
-        let who = if missing.is_empty() { "the team's other threads".into() } else { missing.join(" and ") };
+        // A debugger has thread numbers of its own.
+        let members = self.missing.iter().flat_map(|absent| &absent.party.threads);
+        let missing: Vec<String> = members.map(|member| format!("LWP {}", member.id)).collect();
+        let who = if missing.is_empty() { "the team's other threads".into() } else { missing.join(", ") };
         write!(f, ", which waits for {who}; a step cannot pass it while scheduler locking holds them, so first ")?;
-        write!(f, "`set scheduler-locking off`, or use `tbreak` after the barrier and `continue` with it off")
+        write!(f, "`set scheduler-locking off`")
     }
 }
 

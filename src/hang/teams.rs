@@ -199,7 +199,11 @@ impl Session {
                 teams.push(Team { members: Vec::new(), size: seat.map(|seat| seat.size), is_llvm });
                 teams.len() - 1
             });
-            let id = TeamMember { thread: thread + 1, number: seat.map(|seat| seat.number) };
+            let id = TeamMember {
+                thread: thread + 1,
+                id: self.opened.target.threads()[thread].id,
+                number: seat.map(|seat| seat.number),
+            };
             teams[index].members.push(Member { id, standing });
         }
         // Idle workers still name the team that they were last in.

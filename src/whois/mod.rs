@@ -5,7 +5,7 @@ mod regions;
 
 use std::path::PathBuf;
 
-use offsight_eval::{Evaluator, Ownership, StackSlot};
+use offsight_eval::{Evaluator, MemoryCause, Ownership, StackSlot};
 use offsight_image::SourceLine;
 use offsight_resolver::{Code, Kind, Outcome, Type};
 
@@ -133,12 +133,16 @@ impl Session {
         let slot = evaluator.stack_slot(address);
         let ownership = evaluator.ownership(address, wanted, slot.as_ref())?;
         let (variable, region) = (self.variable_identity(address, &ownership), self.region(address, slot.as_ref()));
+        // A wild pointer leads to no object.
+        let is_wild = ownership.is_indirect && self.absence(address) == Some(MemoryCause::Unmapped);
+        let (wild, variable) = if is_wild { (variable, None) } else { (None, variable) };
         let (mapped, mut notes) = match self.mapped_identity(address) {
             Ok(mapped) => (mapped, Vec::new()),
             Err(error) => (None, vec![format!("OpenMP's mappings were not searched: {}", error.cause)]),
         };
         let part = variable.as_ref().filter(|_| mapped.is_some()).map(|variable| variable.name.clone());
         let found = mapped.or(variable).or_else(|| self.symbol_identity(address)).or_else(|| {
+            notes.extend(wild.map(|wild| format!("`{}` would be there", wild.name)));
             notes.extend(hints(&ownership));
             let region = region.as_ref()?;
             let unnamed = Identity::new(address, IdentityKind::Region, region.name.clone(), region.offset);

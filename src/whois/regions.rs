@@ -48,7 +48,7 @@ impl Session {
     }
 
     /// Why the byte at an address cannot be read.
-    fn absence(&self, address: u64) -> Option<MemoryCause> {
+    pub(super) fn absence(&self, address: u64) -> Option<MemoryCause> {
         match address {
             u64::MAX => Some(MemoryCause::Unmapped),
             _ => self.opened.target.read(address, &mut [0]).err().map(|error| error.cause),
@@ -96,8 +96,10 @@ impl Session {
             (Some(_), _) if self.is_gpu() => {
                 refusal("is not in the dump, and no variable here leads to it").help(elsewhere)
             }
-            _ => refusal("is in the heap or other memory of the program's, but no variable here leads to it")
-                .help(elsewhere),
+            _ => refusal(
+                "is in the heap or other memory of the program's, but in no object that the variables here lead to",
+            )
+            .help(elsewhere),
         }
     }
 }

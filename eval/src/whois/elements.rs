@@ -84,9 +84,16 @@ impl Search<'_> {
                 self.queue_pointee(object.part(plan.ty, address, object.path.clone()));
                 None
             }
-            // A model's own type has members that the program does not know.
-            View::As(plan) if plan.ty.class().is_some_and(|it| it.entry(db).is_none() && view(db, it).is_none()) => {
-                None
+            // A tuple is shown as a model's own type, with a member that refers to each element.
+            View::As(plan)
+                if let Some(parts) = plan.ty.class().filter(|it| it.entry(db).is_none() && view(db, *it).is_none()) =>
+            {
+                let start = self.runner.run(plan, [this]).ok()? as u64;
+                parts.layout(db)?.fields.iter().enumerate().find_map(|(index, field)| {
+                    let View::As(element) = view(db, field.ty.class()?).as_ref()? else { return None };
+                    let path = Path::Named(format!("std::get<{index}>({})", object.path.text()));
+                    self.offer(container, element, &[start.wrapping_add(field.offset).into()], |_| path)
+                })
             }
             View::As(plan) => self.offer(container, plan, &[this], |_| object.path.clone()),
             View::Choice { index, options } => {
@@ -135,9 +142,11 @@ impl Search<'_> {
     fn in_grid(&mut self, container: (&Object, bool), element: &Plan, extents: &[u128]) -> Option<Object> {
         let (object, leads_on) = container;
         let count = extents.iter().try_fold(1, |count: u128, extent| count.checked_mul(*extent))?;
+        let is_optional = object.ty.class().is_some_and(|class| class.name(self.runner.db) == "optional");
         let offer = |search: &mut Self, indices: &[u128]| {
             let path = |_: &mut Self| match indices {
                 [] => object.path.behind(),
+                _ if is_optional => object.path.behind(),
                 _ => object.path.indexed(&indices.iter().map(|index| format!("[{index}]")).collect::<String>()),
             };
             search.offer(container, element, &[&[object.address.into()], indices].concat(), path)

@@ -2,7 +2,7 @@
 
 use gimli::{DW_AT_location, DW_TAG_variable};
 use offsight_image::{Die, SourceLine, SymbolKind, base_name, demangle_name};
-use offsight_resolver::{Entry, Kind, Module, Outcome, Type, plan_variable, variable};
+use offsight_resolver::{Entry, Kind, Outcome, Type, plan_variable, variable};
 
 use super::search::{Nearby, Object, Part, Path, Search};
 use crate::run::Runner;
@@ -103,7 +103,7 @@ impl Evaluator<'_> {
 
     /// The globals that the current function's unit defines.
     fn entries_of_unit(&self) -> Option<Vec<Entry>> {
-        let (module, info): (Module, _) = self.frame.module().zip(self.frame.call.debug_info())?;
+        let (module, info) = self.frame.module().zip(self.frame.call.debug_info())?;
         let unit = self.frame.blocks().first()?.with_origins().last()?.id().unit;
         let definitions = info.root(unit)?.children_with(|tag| tag == DW_TAG_variable);
         let all = info.declared_in(unit).map(|(_, die)| die).chain(definitions).filter(is_stored);
@@ -148,8 +148,13 @@ impl Evaluator<'_> {
         let mut search = Search::new(Runner::new(self, scratch), address, wanted);
         let own = roots.iter().map(|root| &root.object).find(|object| search.holds(object.ty, object.address));
         let holder = own.cloned().or_else(|| {
-            roots.iter().for_each(|root| search.queue(root.object.clone()));
-            search.run()
+            // What is in scope comes first, and what only a pointer leads to comes last.
+            let is_in_scope = |root: &&Root| root.frame.as_ref().is_none_or(|it| it.is_same(self.frame));
+            roots.iter().filter(is_in_scope).for_each(|root| search.queue(root.object.clone()));
+            search.run(false).or_else(|| {
+                roots.iter().for_each(|root| search.queue(root.object.clone()));
+                search.run(true)
+            })
         });
         self.process.proceed()?;
         let Some(holder) = holder else {
@@ -167,6 +172,10 @@ impl Evaluator<'_> {
 }
 
 impl Frame {
+    fn is_same(&self, other: &Frame) -> bool {
+        (self.thread(), self.number()) == (other.thread(), other.number())
+    }
+
     /// Whether it is in the C or C++ runtime.
     fn is_in_runtime_library(&self) -> bool {
         self.call.loaded().is_some_and(|loaded| offsight_image::is_runtime_library(&loaded.image.file_name()))

@@ -150,11 +150,16 @@ impl<'a> Search<'a> {
 
     /// Goes inwards from an object that holds the address.
     pub fn narrow(&mut self, mut object: Object) -> Part {
+        let mut named = object.clone();
         for _ in 0..MAX_NESTING {
             let Some(inner) = (!self.is_wanted(&object)).then(|| self.inner(&object)).flatten() else { break };
+            // A base or an anonymous member has no name of its own.
+            if inner.path.text() != named.path.text() {
+                named = inner.clone();
+            }
             object = inner;
         }
-        Part { path: object.path.text(), ty: object.ty, offset: self.address.wrapping_sub(object.address) }
+        Part { path: named.path.text(), ty: named.ty, offset: self.address.wrapping_sub(named.address) }
     }
 
     fn inner(&mut self, object: &Object) -> Option<Object> {
@@ -229,7 +234,7 @@ impl<'a> Search<'a> {
     }
 
     /// The first of all that the queued objects lead to that holds the address.
-    pub fn run(&mut self) -> Option<Object> {
+    pub fn run(&mut self, follows_pointers: bool) -> Option<Object> {
         while self.spend() {
             match self.owned.pop_front() {
                 Some(object) if self.holds(object.ty, object.address) => return Some(object),
@@ -239,7 +244,7 @@ impl<'a> Search<'a> {
                     }
                 }
                 None => {
-                    let pointee = self.pointed_to.pop_front()?;
+                    let pointee = self.pointed_to.pop_front_if(|_| follows_pointers)?;
                     self.queue(self.complete(pointee));
                 }
             }

@@ -40,7 +40,10 @@ pub fn write(barriers: &[Barrier], out: &mut dyn Write) -> io::Result<()> {
 }
 
 fn party_json(party: &Party) -> Value {
-    let threads = party.threads.iter().map(|member| json!({ "number": member.thread, "team_number": member.number }));
+    let threads = party
+        .threads
+        .iter()
+        .map(|member| json!({ "number": member.thread, "id": member.id, "team_number": member.number }));
     let ranges: Value = party.lanes.iter().map(range_json).collect();
     json!({ "count": party.count, "threads": threads.collect::<Value>(), "ranges": ranges })
 }
