@@ -126,7 +126,9 @@ impl Session {
         inputs: &[Input],
         resolved: Outcome<Arc<Plan>>,
     ) -> Outcome<Arc<Plan>> {
-        let is_allowed = !self.options.no_compile && !self.options.no_calls && self.frame.thread().is_some();
+        // An idle GPU has no threads, but it has memory.
+        let has_memory = self.frame.thread().is_some() || self.is_gpu();
+        let is_allowed = !self.options.no_compile && !self.options.no_calls && has_memory;
         if !is_allowed || resolved.as_ref().is_ok_and(|plan| !plan.lacks_code()) {
             return resolved;
         }

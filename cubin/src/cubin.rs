@@ -1,5 +1,6 @@
 //! One cubin.
 
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
@@ -98,6 +99,18 @@ impl Cubin {
     /// Whether the function at this address is `__global__`.
     pub fn is_kernel(&self, address: u64) -> bool {
         self.container.function_at(address).is_some_and(|function| function.kind == Kind::Kernel)
+    }
+
+    /// The `__shared__` variables that the kernel at this address has, with their offsets in a block's shared memory.
+    pub fn shared_variables(&self, kernel: u64) -> impl Iterator<Item = (&str, Range<u64>)> {
+        let (cubin, kernel) = (&self.container, self.container.function_at(kernel).map(|kernel| &*kernel.name));
+        let own = cubin.symbols.iter().filter(move |symbol| {
+            let section = cubin.sections.get(usize::from(symbol.raw.st_shndx.get(object::LittleEndian).0));
+            // A section that names no kernel holds what several kernels use.
+            let owner = section.and_then(|section| section.name.strip_prefix(".nv.shared."));
+            symbol.kind == Kind::Shared && (owner.is_none() || owner == kernel)
+        });
+        own.map(|symbol| (&*symbol.name, symbol.range.clone()))
     }
 
     /// The machine code from an address to the end of its section. The driver's last patches may be missing.

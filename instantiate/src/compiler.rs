@@ -10,6 +10,9 @@ use offsight_image::Monitor;
 use crate::cache::{self, Cache, Stamp};
 use crate::{Failure, Lack, subprocess};
 
+/// Older ones write typed pointers in their IR, or do not know recent GPUs.
+const OLDEST_CLANG: u32 = 16;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Family {
     Gcc,
@@ -72,7 +75,7 @@ pub(crate) struct Compiler {
 }
 
 /// A relative entry of `PATH` would find what lies beside a stranger's core.
-fn on_path(name: &Path) -> Option<PathBuf> {
+pub(crate) fn on_path(name: &Path) -> Option<PathBuf> {
     let folders =
         std::env::split_paths(&std::env::var_os("PATH")?).filter(|folder| folder.is_absolute()).collect::<Vec<_>>();
     which::which_in_global(name, std::env::join_paths(folders).ok()).ok()?.find(|path| path.is_absolute())
@@ -115,6 +118,28 @@ impl Compiler {
             )
             .into()
         })
+    }
+
+    /// The one that the user named, or else `clang++` or the newest `clang++-N`. Only clang can compile CUDA for the host.
+    pub fn clang(named: Option<&Path>, cache: &Cache, monitor: &Monitor) -> Result<Compiler, Failure> {
+        let fits =
+            |compiler: &Compiler| compiler.version.family == Family::Clang && compiler.version.major >= OLDEST_CLANG;
+        let lack =
+            |cause: String| Lack::new(cause, format!("install clang {OLDEST_CLANG} or later, or name it with --cxx"));
+        if named.is_some() {
+            let compiler = Compiler::choose(named, None, cache, monitor)?;
+            let cause = format!("{} cannot compile device code for the host", compiler.version);
+            return if fits(&compiler) { Ok(compiler) } else { Err(lack(cause).into()) };
+        }
+        let numbered = (OLDEST_CLANG..OLDEST_CLANG + 40).rev().map(|major| format!("clang++-{major}"));
+        for path in ["clang++".into()].into_iter().chain(numbered).filter_map(|name: String| on_path(name.as_ref())) {
+            match Compiler::at(path, cache, monitor) {
+                Ok(compiler) if fits(&compiler) => return Ok(compiler),
+                Err(cancelled @ Failure::Refused(_)) => return Err(cancelled),
+                _ => {}
+            }
+        }
+        Err(lack("device code needs clang++, and no recent one is on PATH".into()).into())
     }
 
     fn at(path: PathBuf, cache: &Cache, monitor: &Monitor) -> Result<Compiler, Failure> {

@@ -13,6 +13,7 @@ use rustc_hash::FxHashMap;
 
 use crate::cache::Cache;
 use crate::compiler::Compiler;
+use crate::cuda::{self, Toolkit};
 use crate::errors::{Complaint, Culprit};
 use crate::link::{Linked, link};
 use crate::outline::Outline;
@@ -25,6 +26,8 @@ use crate::{Failure, Lack, Settings, freshness, unwritable};
 const MAX_SOURCE: usize = 64 << 20;
 /// How many expressions are remembered. The cache on disk has the rest.
 const MAX_REMEMBERED: usize = 256;
+/// How many classes of one expression may be looked for in other namespaces. Each takes a compilation.
+const MAX_QUALIFIED: usize = 8;
 /// Tried in turn where nothing records the standard.
 const STANDARDS: [&str; 3] = ["-std=gnu++20", "-std=gnu++17", "-std=gnu++2b"];
 
@@ -104,6 +107,20 @@ impl Stop<'_> {
             .ok_or_else(|| Lack::new("this frame has no source", "choose a frame that has debug info"))
     }
 
+    /// The compiler, and CUDA if this is a GPU's dump.
+    fn tools(
+        &self,
+        settings: &Settings<'_>,
+        recipe: &Recipe,
+        cache: &Cache,
+    ) -> Result<(Compiler, Option<Toolkit>), Failure> {
+        let monitor = &self.process.monitor;
+        Ok(match self.process.target().gpu() {
+            Some(_) => (Compiler::clang(settings.compiler, cache, monitor)?, Some(Toolkit::find()?)),
+            None => (Compiler::choose(settings.compiler, recipe.producer, cache, monitor)?, None),
+        })
+    }
+
     /// A kernel has no file of its own.
     fn binary(&self, db: &Database, module: Module) -> PathBuf {
         let linked_into = self.modules.first().filter(|_| module.role(db) == Role::Device).unwrap_or(&module);
@@ -122,8 +139,13 @@ impl Instantiator {
         Ok(self.cache.insert(cache).clone())
     }
 
-    fn recipe(&mut self, db: &Database, stop: &Stop<'_>, settings: &Settings<'_>) -> Result<Arc<Recipe>, Lack> {
-        let (module, unit) = stop.unit(db)?;
+    fn recipe(
+        &mut self,
+        db: &Database,
+        stop: &Stop<'_>,
+        (module, unit): (Module, UnitId),
+        settings: &Settings<'_>,
+    ) -> Result<Arc<Recipe>, Lack> {
         if let Some(known) = self.recipes.get(&(module, unit)) {
             return Ok(known.clone());
         }
@@ -134,9 +156,9 @@ impl Instantiator {
 
     /// Runs the compiler only to ask for its version.
     pub fn setup(&mut self, db: &Database, stop: &Stop<'_>, settings: &Settings<'_>) -> Result<Setup, Failure> {
-        let (recipe, cache) = (self.recipe(db, stop, settings)?, self.cache(settings)?);
-        let compiler = Compiler::choose(settings.compiler, recipe.producer, &cache, &stop.process.monitor)?;
-        let assumptions = recipe.assumptions.iter().cloned().chain(other_compiler(&recipe, &compiler)).collect();
+        let (recipe, cache) = (self.recipe(db, stop, stop.unit(db)?, settings)?, self.cache(settings)?);
+        let (compiler, _) = stop.tools(settings, &recipe, &cache)?;
+        let assumptions = recipe.assumptions.iter().cloned().chain(other_compiler(stop, &recipe, &compiler)).collect();
         Ok(Setup {
             compiler: compiler.path,
             source: recipe.source.clone(),
@@ -157,7 +179,7 @@ impl Instantiator {
             self.built.clear();
             self.modules = stop.modules.to_vec();
         }
-        let (module, unit) = stop.unit(db)?;
+        let (module, unit) = cuda::unit_for(stop, request.phrase).map_or_else(|| stop.unit(db), Ok)?;
         let program = || {
             Program::new(stop, module, unit)
                 .ok_or_else(|| Lack::new("this frame's module is not loaded", "choose another frame"))
@@ -167,7 +189,12 @@ impl Instantiator {
         let (mut built, linked) = match self.built.remove(&key) {
             Some(built) => (built, None),
             None => {
-                let job = Job::new(stop, program()?, self.recipe(db, stop, settings)?, self.cache(settings)?)?;
+                let job = Job::new(
+                    stop,
+                    program()?,
+                    self.recipe(db, stop, (module, unit), settings)?,
+                    self.cache(settings)?,
+                )?;
                 job.build(db, settings, &request).map(|(built, linked)| (built, Some(linked)))?
             }
         };
@@ -202,7 +229,11 @@ impl Instantiator {
     }
 }
 
-fn other_compiler(recipe: &Recipe, compiler: &Compiler) -> Option<Lack> {
+fn other_compiler(stop: &Stop<'_>, recipe: &Recipe, compiler: &Compiler) -> Option<Lack> {
+    if stop.process.target().gpu().is_some() && recipe.producer.is_none() {
+        let cause = format!("that {} compiles it as nvcc did", compiler.version);
+        return Some(Lack::new(cause, "only clang can compile device code for the host"));
+    }
     let built_by = recipe.producer.map_or("another compiler".into(), |version| version.to_string());
     let cause = format!("that {} compiles it as {built_by} did", compiler.version);
     (recipe.producer != Some(compiler.version)).then(|| Lack::new(cause, "name the program's own compiler with --cxx"))
@@ -263,10 +294,14 @@ impl<'a> Job<'a> {
         for standard in STANDARDS.iter().take(if self.recipe.standard_is_unknown { STANDARDS.len() } else { 1 }) {
             let mut flags = self.recipe.flags.clone();
             flags.switches.extend(self.recipe.standard_is_unknown.then(|| standard.to_string()));
-            let compiler =
-                Compiler::choose(settings.compiler, self.recipe.producer, &self.cache, &self.stop.process.monitor)?;
-            let dialect = if self.program.is_device() { Dialect::SyclDevice } else { Dialect::Host };
-            match self.build_with(db, &Translator::new(compiler, dialect, &flags, &self.recipe.source), request)? {
+            let (compiler, toolkit) = self.stop.tools(settings, &self.recipe, &self.cache)?;
+            let (dialect, first_arguments) = match toolkit.as_ref().zip(self.program.gpu()) {
+                Some((toolkit, device)) => (Dialect::Cuda, toolkit.arguments(device.architecture())?),
+                None => (if self.program.is_device() { Dialect::SyclDevice } else { Dialect::Host }, Vec::new()),
+            };
+            let translator =
+                Translator::new(compiler, dialect, &flags, &self.recipe.source).with_arguments(first_arguments);
+            match self.build_with(db, &translator, toolkit.as_ref(), request)? {
                 Ok(built) => return Ok(built),
                 Err(complaint) => _ = first.get_or_insert(self.does_not_compile(&complaint)),
             }
@@ -279,6 +314,7 @@ impl<'a> Job<'a> {
         &self,
         db: &mut Database,
         translator: &Translator,
+        toolkit: Option<&Toolkit>,
         request: &Request<'_>,
     ) -> Result<Result<(Built, Linked), Complaint>, Failure> {
         let (stop, phrase) = (self.stop, request.phrase);
@@ -296,11 +332,25 @@ impl<'a> Job<'a> {
                 phrase.tokens[index].range.end,
             )));
         }
-        let (scope, (module, _)) = (stop.frame.scope(db), stop.unit(db)?);
-        let thunk = Thunk::describe(db, scope, phrase, request.inputs, &|word| unit.survey.expansion(word))?;
-        let other = other_compiler(&self.recipe, &translator.compiler);
-        let changed = freshness::check(&self.recipe, &unit.survey, &stop.binary(db, module))?;
-        let (form, object, linked) = match self.search(translator, &unit, &thunk)? {
+        let (scope, (module, home)) = (stop.frame.scope(db), self.program.unit());
+        let mut thunk = Thunk::describe(db, scope, phrase, request.inputs, &|word| unit.survey.expansion(word))?;
+        let other = other_compiler(stop, &self.recipe, &translator.compiler);
+        let changed = match toolkit {
+            Some(toolkit) => {
+                cuda::check_sizes(module.image(db), home, &unit.survey, &toolkit.include).map(|()| None)?
+            }
+            None => freshness::check(&self.recipe, &unit.survey, &stop.binary(db, module))?,
+        };
+        // nvcc describes no template parameter and not every local, and one of those may hide a global.
+        let is_undescribed = |(at, word): (usize, &str)| {
+            phrase.is_unqualified(at)
+                && !is_built_in(word)
+                && !["(", ":"].contains(&phrase.token(at + 1))
+                && offsight_resolver::plan(db, scope, word, &[]).is_err_and(|refusal| refusal.code == Code::UnknownName)
+        };
+        let may_be_local =
+            toolkit.is_some() && phrase.words().any(is_undescribed) && self.function_mentions(&thunk, false);
+        let (form, object, linked) = match self.search(translator, &unit, &mut thunk, may_be_local)? {
             Ok(found) => found,
             Err(complaint) => return Ok(Err(complaint)),
         };
@@ -312,7 +362,7 @@ impl<'a> Job<'a> {
         );
         let compiled = db.add_module(Arc::new(image), if self.program.is_device() { Role::Device } else { Role::Host });
         let types = ThunkTypes::read(db, compiled, YIELD).ok_or_else(unreadable)?;
-        let undescribed = types.check(db, scope, &thunk).map_err(|conflict| {
+        let undescribed = types.check(db, (module, home), toolkit.is_some(), &thunk).map_err(|conflict| {
             let (code, what) = match conflict {
                 Conflict::Layout(what) => (Code::UnknownLayout, what),
                 Conflict::Source(what) => (Code::SourceChanged, what),
@@ -333,9 +383,10 @@ impl<'a> Job<'a> {
                 "build with -fstandalone-debug (clang) or -femit-class-debug-always (g++)",
             )
         });
+        let floating = toolkit.and_then(|_| cuda::floating_assumption(&object));
         let notes = changed
             .into_iter()
-            .chain(self.recipe.assumptions.iter().chain(&other).chain(&unchecked).map(assumed))
+            .chain(self.recipe.assumptions.iter().chain(&other).chain(&unchecked).chain(&floating).map(assumed))
             .collect();
         Ok(Ok((
             Built { thunk, object, result: types.result, names_type: form.names_type, notes, linked: None },
@@ -372,27 +423,30 @@ impl<'a> Job<'a> {
         &self,
         translator: &Translator,
         unit: &Surveyed,
-        thunk: &Thunk,
+        thunk: &mut Thunk,
+        may_be_local: bool,
     ) -> Result<Result<Compiled, Complaint>, Failure> {
-        let can_enter = translator.dialect == Dialect::Host
+        let can_enter = translator.dialect != Dialect::SyclDevice
             && self.outline.holder.as_ref().is_some_and(|holder| holder.statement.is_some());
         let mut form = Form {
             // A kernel's functions cannot be taken from the program.
             keeps_bodies: translator.dialect != Dialect::Host || self.outline.definitions.is_empty(),
-            is_in_function: can_enter && (thunk.local_only.is_some() || self.function_mentions(thunk, true)),
+            is_in_function: can_enter
+                && (may_be_local || thunk.local_only.is_some() || self.function_mentions(thunk, true)),
             ..Form::default()
         };
+        let local_only = thunk.local_only.clone();
         let out_of_reach = || {
             let cause = format!(
                 "`{}` has a name only inside this function, where no code can be added",
-                thunk.local_only.as_deref().unwrap_or("a type")
+                local_only.as_deref().unwrap_or("a type")
             );
             Lack::new(cause, "declare it at namespace scope, or use its members")
         };
         if thunk.local_only.is_some() && !can_enter {
             return Err(out_of_reach().into());
         }
-        let mut first_error = None;
+        let (mut first_error, mut qualified) = (None, 0);
         loop {
             let generated = source::generate(thunk, form, &self.source, &self.recipe.source, &self.outline)
                 .ok_or_else(out_of_reach)?;
@@ -411,6 +465,11 @@ impl<'a> Job<'a> {
                 }
                 Err(complaint) => complaint,
             };
+            let is_gpus_scaffold = translator.dialect == Dialect::Cuda && complaint.culprit == Culprit::Scaffold;
+            if is_gpus_scaffold && qualified < MAX_QUALIFIED && cuda::qualify_types(thunk, &complaint.message) {
+                qualified += 1;
+                continue;
+            }
             let is_about_names = [
                 "not declared",
                 "not been declared",

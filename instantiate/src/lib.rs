@@ -7,6 +7,7 @@
 
 mod cache;
 mod compiler;
+mod cuda;
 mod database;
 mod errors;
 mod flags;

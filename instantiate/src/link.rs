@@ -12,6 +12,7 @@ use offsight_image::demangle;
 use offsight_resolver::{Code, Diagnostic, Invocation, Native, Node, Outcome, Placed, Returned, Span, Step};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::cuda::Import;
 use crate::source::ENTRY;
 use crate::symbols::{Binding, Linkage, Program, is_stateless};
 
@@ -195,6 +196,16 @@ impl Linker<'_, '_> {
         let name = symbol.name().map_err(unsupported)?;
         if let Some((code, message)) = failed_check(name) {
             return self.trap(code, message.into());
+        }
+        match self.program.gpu().filter(|_| !symbol.is_weak()).map(|device| device.import(name)).transpose()?.flatten()
+        {
+            Some(Import::Variable(address)) => return Ok(Target::Program(Binding::Address(address))),
+            // mov eax, the value; ret
+            Some(Import::Value(value)) => {
+                return self.append(&[&[0xb8][..], &value.to_le_bytes(), &[0xc3]].concat(), 6, 1).map(Target::Own);
+            }
+            Some(Import::Refusal(code, message)) => return self.trap(code, message),
+            None => {}
         }
         let readable = demangle(name);
         match name {

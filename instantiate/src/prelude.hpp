@@ -1,4 +1,7 @@
 // Comes before the program's own source. It includes nothing, and declares only reserved names.
+#ifndef __OFFSIGHT_CODE
+#define __OFFSIGHT_CODE
+#endif
 extern "C" __OFFSIGHT_EXTERNAL __attribute__((noreturn)) void __offsight_leave(const volatile void *);
 
 template <class T> struct __offsight_object { typedef T type; };
@@ -7,21 +10,22 @@ template <class T> struct __offsight_object<T &&> { typedef T type; };
 
 // The thunk ends here, in mid-expression, so the result may refer to temporaries: none is destroyed.
 // This instance's debug info gives the types of the result and of the inputs.
-template <class T, class... Inputs> void __offsight_yield(T &&result, Inputs *...) {
+template <class T, class... Inputs> __OFFSIGHT_CODE void __offsight_yield(T &&result, Inputs *...) {
     __offsight_leave((const volatile void *)__builtin_addressof(result));
 }
 
 // For results that no reference binds to: void, bit-fields and packed members.
 struct __offsight_void {};
 template <class T> struct __offsight_copy {
-    template <class F> static T of(F compute) { return compute(); }
+    template <class F> __OFFSIGHT_CODE static T of(F compute) { return compute(); }
 };
 template <> struct __offsight_copy<void> {
-    template <class F> static __offsight_void of(F compute) { return compute(), __offsight_void(); }
+    template <class F> __OFFSIGHT_CODE static __offsight_void of(F compute) { return compute(), __offsight_void(); }
 };
-template <class F> auto __offsight_value(F compute) -> decltype(__offsight_copy<decltype(compute())>::of(compute)) {
+template <class F>
+__OFFSIGHT_CODE auto __offsight_value(F compute) -> decltype(__offsight_copy<decltype(compute())>::of(compute)) {
     return __offsight_copy<decltype(compute())>::of(compute);
 }
 
 // Instantiates a type, for its debug info.
-template <class T> T &__offsight_complete() { return *reinterpret_cast<T *>(sizeof(T)); }
+template <class T> __OFFSIGHT_CODE T &__offsight_complete() { return *reinterpret_cast<T *>(sizeof(T)); }

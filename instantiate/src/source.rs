@@ -173,7 +173,7 @@ impl Writer<'_> {
                 ),
                 None => (format!("static void __offsight_body({parameters})"), String::new()),
             };
-        _ = writeln!(text, "{head} {{ {{\n{}", self.thunk.declarations.join("\n"));
+        _ = writeln!(text, "__OFFSIGHT_CODE {head} {{ {{\n{}", self.thunk.declarations.join("\n"));
         for (index, input) in self.thunk.inputs.iter().enumerate().filter(|(index, _)| !self.is_used_in_place(*index)) {
             if let Mention::Name(name) = &input.mention {
                 _ = writeln!(text, "auto &{name} = *__offsight_p{index};");
@@ -191,7 +191,11 @@ impl Writer<'_> {
             line_marker(1, EXPRESSION.as_ref()),
             line_marker(1, SCAFFOLD.as_ref())
         );
-        _ = writeln!(text, "static void {ENTRY}({parameters}) {{ {call}__offsight_body({}); }}", arguments.join(", "));
+        _ = writeln!(
+            text,
+            "__OFFSIGHT_CODE static void {ENTRY}({parameters}) {{ {call}__offsight_body({}); }}",
+            arguments.join(", ")
+        );
         text += &"};".repeat(depth.max(1));
         (text, (0..depth.max(1)).map(|index| format!("__offsight_S{index}::")).collect::<String>() + ENTRY)
     }

@@ -1,6 +1,7 @@
 //! Decides which of an object's symbols mean the program's own functions and data.
 //!
 //! A thunk is compiled from the program's source, so it has a fresh copy of each static. Using that would be wrong.
+#![allow(non_upper_case_globals)]
 
 use std::cell::OnceCell;
 
@@ -10,6 +11,7 @@ use offsight_image::{Die, Elf, Image, Location, Op, Symbol, SymbolKind, UnitId, 
 use offsight_resolver::{Code, Diagnostic, Module, Node, Outcome, Span, thread_local_address};
 
 use crate::Stop;
+use crate::cuda::Device;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Linkage {
@@ -102,6 +104,15 @@ impl<'a> Program<'a> {
             }
             _ => Some(Binding::Address(symbol.address.wrapping_add(loaded.bias))),
         })
+    }
+
+    pub fn unit(&self) -> (Module, UnitId) {
+        (self.home.0, self.unit)
+    }
+
+    /// The unit's cubin, if this is a GPU's dump.
+    pub fn gpu(&self) -> Option<Device<'a>> {
+        Some(Device { gpu: self.stop.process.target().gpu()?, image: &self.home.1.image })
     }
 
     pub fn is_device(&self) -> bool {
@@ -197,6 +208,9 @@ impl<'a> Program<'a> {
         is_writable: bool,
         is_initialised_by_code: bool,
     ) -> Outcome<Option<Binding>> {
+        if let Some(device) = self.gpu() {
+            return Ok(device.data(name, size, is_writable)?.map(Binding::Address));
+        }
         let (module, home) = self.home;
         let found = match linkage {
             _ if name.starts_with("DW.ref.") || name.contains("__offsight") || self.is_device() && !is_writable => {

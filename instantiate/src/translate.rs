@@ -9,6 +9,7 @@ use offsight_image::{Bytes, Monitor};
 
 use crate::cache::{self, Cache, Stamp};
 use crate::compiler::{Compiler, Family};
+use crate::cuda;
 use crate::errors::{Complaint, Culprit};
 use crate::flags::Flags;
 use crate::source::line_marker;
@@ -17,6 +18,7 @@ use crate::survey::Survey;
 use crate::{Failure, Lack, unwritable, work_folder};
 
 const INPUT: &str = "thunk.cpp";
+const HOST_IR: &str = "thunk.ll";
 const OUTPUT: &str = "output";
 
 /// Which of a source file's programs is compiled. Each runs on the host.
@@ -25,6 +27,8 @@ pub(crate) enum Dialect {
     Host,
     /// A kernel's code, with the layouts that it has on a device.
     SyclDevice,
+    /// A GPU's code, by way of IR.
+    Cuda,
 }
 
 /// A compiler, with the flags for one unit.
@@ -60,7 +64,9 @@ fn crashed(finished: &Finished) -> Failure {
 impl Translator {
     pub fn new(compiler: Compiler, dialect: Dialect, flags: &Flags, source: &Path) -> Translator {
         // The large code model lets the object lie anywhere, however far from the program's data.
-        let mut arguments: Vec<OsString> = words("-O0 -w -fPIC -mcmodel=large -ftls-model=initial-exec -ffunction-sections -fdata-sections -fno-access-control -fno-stack-protector -fcf-protection=none").collect();
+        let placement = "-fPIC -mcmodel=large -ftls-model=initial-exec -ffunction-sections -fdata-sections";
+        let mut arguments: Vec<OsString> = words(placement).filter(|_| dialect != Dialect::Cuda).collect();
+        arguments.extend(words("-O0 -w -fno-access-control -fno-stack-protector -fcf-protection=none"));
         arguments.extend(words(match compiler.is_gcc() {
             true => "-fmax-errors=1 -fdiagnostics-color=never -fno-diagnostics-show-caret -femit-class-debug-always -fno-gnu-unique",
             false => "-ferror-limit=1 -fno-color-diagnostics -fno-caret-diagnostics -fstandalone-debug -fno-crash-diagnostics",
@@ -100,6 +106,10 @@ impl Translator {
                 prologue += "#define __OFFSIGHT_EXTERNAL __attribute__((sycl_device))\n";
                 prologue += include_str!("spirv.hpp");
             }
+            Dialect::Cuda => {
+                arguments.extend(words("-ffp-contract=off -fno-fast-math -fno-openmp"));
+                prologue += cuda::RUNTIME;
+            }
         }
         // After a declaration, g++ no longer loads a precompiled header that it finds beside an included one.
         prologue += include_str!("prelude.hpp");
@@ -108,6 +118,12 @@ impl Translator {
         prologue.extend(forced.map(|file| format!("#include \"{file}\"\n")));
         prologue += &line_marker(1, source);
         Translator { compiler, dialect, source: source.into(), arguments, prologue }
+    }
+
+    /// These come first, so that no folder of the program's hides one of theirs.
+    pub fn with_arguments(mut self, first: Vec<OsString>) -> Translator {
+        self.arguments.splice(..0, first);
+        self
     }
 
     fn key(&self, parts: &[&[u8]]) -> String {
@@ -128,6 +144,9 @@ impl Translator {
     ) -> Result<Finished, Failure> {
         let arguments: Vec<OsString> =
             self.arguments.iter().cloned().chain(more).chain(words("-o")).chain(words(OUTPUT)).collect();
+        for name in cuda::EMPTY_HEADERS.iter().filter(|_| self.dialect == Dialect::Cuda) {
+            fs::write(folder.join(name), "").map_err(unwritable)?;
+        }
         subprocess::run(&self.compiler.path, &arguments, folder, monitor)
     }
 
@@ -205,7 +224,17 @@ impl Translator {
     ) -> Result<Result<Vec<u8>, Finished>, Failure> {
         let (_task, folder) = (monitor.start("compiling the expression", None), work_folder()?);
         fs::write(folder.path().join(INPUT), text).map_err(unwritable)?;
-        let finished = self.run(more.into_iter().chain(words("-g -c")).chain(words(INPUT)), folder.path(), monitor)?;
+        let goal = if self.dialect == Dialect::Cuda { "-g -S -emit-llvm" } else { "-g -c" };
+        let mut finished = self.run(more.into_iter().chain(words(goal)).chain(words(INPUT)), folder.path(), monitor)?;
+        if self.dialect == Dialect::Cuda && finished.status == Some(0) {
+            let ir = fs::read_to_string(folder.path().join(OUTPUT)).map_err(unwritable)?;
+            fs::write(folder.path().join(HOST_IR), cuda::retarget(&ir)).map_err(unwritable)?;
+            let arguments = [cuda::host_arguments(), vec![HOST_IR.into(), "-o".into(), OUTPUT.into()]].concat();
+            finished = subprocess::run(&self.compiler.path, &arguments, folder.path(), monitor)?;
+            if finished.status != Some(0) {
+                return Err(crashed(&finished));
+            }
+        }
         Ok(fs::read(folder.path().join(OUTPUT)).ok().filter(|_| finished.status == Some(0)).ok_or(finished))
     }
 

@@ -1,15 +1,16 @@
 //! Compares what a thunk's debug info says with the program's: layouts, constants and the lines of declarations.
 
 use gimli::constants::*;
-use offsight_image::{Die, base_name};
+use offsight_image::{Die, UnitId, base_name};
 use rustc_hash::FxHashSet;
 
 use crate::class::described_layout;
 use crate::dwarf_types::{described_type, is_class_tag, through_signature};
-use crate::{Class, Db, Entry, Field, Kind, Layout, Module, Scope, Thunk, Type, enumeration, function};
+use crate::{Base, Class, Db, Entry, Field, Kind, Layout, Module, Thunk, Type, enumeration, function};
 
 /// Pointers lead to ever more types. Those nearest to the expression are compared first.
 const MAX_TYPES: usize = 20_000;
+const MAX_BASES: usize = 256;
 
 /// The types that a compiled thunk works with, as its own debug info describes them.
 pub struct ThunkTypes {
@@ -44,15 +45,19 @@ impl ThunkTypes {
 
     /// Checks the inputs' types, and whatever else both the thunk and the program describe.
     /// Gives the names of the inputs' classes that the program does not describe.
-    pub fn check(&self, db: &dyn Db, scope: Scope, thunk: &Thunk) -> Result<Vec<String>, Conflict> {
+    pub fn check(
+        &self,
+        db: &dyn Db,
+        (program, unit): (Module, UnitId),
+        is_gpu: bool,
+        thunk: &Thunk,
+    ) -> Result<Vec<String>, Conflict> {
         let pairs = thunk.inputs.iter().map(|input| input.ty).zip(self.inputs.iter().copied());
         let undescribed =
             pairs.clone().filter_map(|(own, _)| own.class()).filter(|class| described_layout(db, *class).is_none());
         let names = undescribed.map(|class| Type::from(class).spell(db)).filter(|name| !is_standard(name)).collect();
-        let mut comparison = Comparison { db, pending: pairs.collect(), moved: None };
-        if let Some((program, unit)) = scope.unit(db) {
-            comparison.add_namesakes(self.module, program, unit)?;
-        }
+        let mut comparison = Comparison { db, pending: pairs.collect(), moved: None, is_gpu };
+        comparison.add_namesakes(self.module, program, unit)?;
         comparison.run().map(|()| names)
     }
 }
@@ -74,10 +79,12 @@ struct Comparison<'a> {
     pending: Vec<(Type, Type)>,
     /// Reported only if no layout differs, which would say more.
     moved: Option<String>,
+    /// The program's side is a cubin's, which another compiler may have written, with another release of CUDA.
+    is_gpu: bool,
 }
 
 impl Comparison<'_> {
-    fn add_namesakes(&mut self, thunk: Module, program: Module, home: offsight_image::UnitId) -> Result<(), Conflict> {
+    fn add_namesakes(&mut self, thunk: Module, program: Module, home: UnitId) -> Result<(), Conflict> {
         let db = self.db;
         let Some((own, info)) = thunk.debug_info(db).zip(program.debug_info(db)) else { return Ok(()) };
         for (path, die) in own.units().iter().flat_map(|unit| own.declared_in(*unit)) {
@@ -85,7 +92,7 @@ impl Comparison<'_> {
             if path
                 .last()
                 .and_then(|(name, _)| name)
-                .is_some_and(|top| ["std", "sycl"].contains(&top) || top.starts_with("__"))
+                .is_some_and(|top| ["std", "sycl", "cuda", "thrust", "cub"].contains(&top) || top.starts_with("__"))
             {
                 continue;
             }
@@ -96,7 +103,11 @@ impl Comparison<'_> {
             };
             let is_type = is_class_tag(die.tag()) || die.tag() == DW_TAG_enumeration_type;
             let is_constant = die.tag() == DW_TAG_variable && die.has(DW_AT_const_value);
-            let Some(name) = die.name().filter(|_| is_constant || is_type && has_data()) else { continue };
+            // nvcc may not say which namespace a class is in, and then only a variable leads to it.
+            let is_variable = self.is_gpu && die.tag() == DW_TAG_variable && die.has(DW_AT_location);
+            let Some(name) = die.name().filter(|_| is_constant || is_variable || is_type && has_data()) else {
+                continue;
+            };
             let candidates = info.find_in(home, base_name(name)).filter(|indexed| {
                 indexed.may_be(name)
                     && indexed.namespace.is_some_and(|other| other.map(|(name, _)| name).eq(path.map(|(name, _)| name)))
@@ -108,6 +119,8 @@ impl Comparison<'_> {
             let (entry, theirs) = (Entry::of(db, thunk, &die), Entry::of(db, program, &other));
             if is_type {
                 self.pending.push((described_type(db, theirs), described_type(db, entry)));
+            } else if is_variable {
+                self.pending.push((crate::type_of(db, program, &other), crate::type_of(db, thunk, &die)));
             } else if !crate::templates::is_instance(db, entry) && namesakes.next().is_none() {
                 self.constants(theirs, &other, &die)?;
             }
@@ -185,11 +198,11 @@ impl Comparison<'_> {
             return Ok(());
         }
         let (Some(was), Some(is)) = (described_layout(db, program), described_layout(db, thunk)) else { return Ok(()) };
-        if let Some(difference) = difference(was, is) {
+        if let Some(difference) = difference(db, was, is) {
             return Err(Conflict::Layout(format!("in `{}`, {difference}", Type::from(program).spell(db))));
         }
         self.pending.extend(data(was).zip(data(is)).map(|(a, b)| (a.ty, b.ty)));
-        self.pending.extend(was.bases.iter().zip(&is.bases).map(|(a, b)| (a.class.into(), b.class.into())));
+        self.pending.extend(bases(db, was).zip(bases(db, is)).map(|(a, b)| (a.class.into(), b.class.into())));
         let Some((was, is)) = was.definition.zip(is.definition) else { return Ok(()) };
         let members =
             |entry: Entry| entry.die(db).children_with(|tag| matches!(tag, DW_TAG_member | DW_TAG_variable)).take(256);
@@ -204,6 +217,7 @@ impl Comparison<'_> {
             if let Some((then, now)) = member.unsigned(DW_AT_decl_line).zip(other.unsigned(DW_AT_decl_line))
                 && then != now
                 && then != 0
+                && !self.is_gpu
                 && self.moved.is_none()
                 && let Some(class) = Some(Type::from(program).spell(db)).filter(|class| !is_standard(class))
             {
@@ -216,10 +230,28 @@ impl Comparison<'_> {
 
 fn data(layout: &Layout) -> impl Iterator<Item = &Field> {
     // Device debug info does not mark the pointer to the vtable, and each compiler has its own name for it.
-    layout.fields.iter().filter(|field| !field.name.as_ref().is_some_and(|name| name.starts_with("_vptr")))
+    layout
+        .fields
+        .iter()
+        .filter(|field| !field.name.as_ref().is_some_and(|name| name.trim_start_matches('_').starts_with("vptr")))
 }
 
-fn difference(was: &Layout, is: &Layout) -> Option<String> {
+/// Those that hold data. nvcc leaves the others out.
+fn bases<'a>(db: &'a dyn Db, layout: &'a Layout) -> impl Iterator<Item = &'a Base> {
+    layout.bases.iter().filter(move |base| {
+        let mut pending = vec![base.class];
+        for _ in 0..MAX_BASES {
+            let Some(class) = pending.pop() else { return false };
+            match described_layout(db, class).as_ref().filter(|layout| layout.fields.is_empty()) {
+                Some(layout) => pending.extend(layout.bases.iter().map(|base| base.class)),
+                None => break,
+            }
+        }
+        true
+    })
+}
+
+fn difference(db: &dyn Db, was: &Layout, is: &Layout) -> Option<String> {
     let name = |field: &Field| field.name.clone().unwrap_or("an unnamed member".into());
     let place = |field: &Field| (field.offset, field.bits);
     for field in data(was).filter(|field| field.name.is_some()) {
@@ -234,7 +266,7 @@ fn difference(was: &Layout, is: &Layout) -> Option<String> {
             Some(_) => {}
         }
     }
-    let offsets = |layout: &Layout| layout.bases.iter().map(|base| base.offset).collect::<Vec<_>>();
+    let offsets = |layout: &Layout| bases(db, layout).map(|base| base.offset).collect::<Vec<_>>();
     if was.size != is.size {
         Some(format!("the size is {} bytes in the program, and {} in the source", was.size, is.size))
     } else if !data(was).map(place).eq(data(is).map(place)) {

@@ -1,0 +1,86 @@
+//! Device functions on a GPU's dump. The GPU's machine code cannot run here, so its source is compiled for the host.
+//!
+//! clang compiles the source as the device sees it, with the headers that `toolkit` finds. `retarget` turns that IR
+//! into the host's, and `binding` gives it the dump's variables and the lane's ids.
+
+mod binding;
+mod freshness;
+mod retarget;
+mod toolkit;
+
+pub(crate) use binding::{Device, Import};
+pub(crate) use freshness::check_sizes;
+use object::Object;
+use offsight_image::UnitId;
+use offsight_resolver::{Module, Phrase, Thunk};
+pub(crate) use retarget::{host_arguments, retarget};
+pub(crate) use toolkit::{EMPTY_HEADERS, Toolkit};
+
+use crate::{Lack, Stop};
+
+/// Comes before the thunk's own prelude.
+pub(crate) const RUNTIME: &str = include_str!("runtime.hpp");
+
+/// Where no lane is running: the unit that declares most of the expression's words.
+pub(crate) fn unit_for(stop: &Stop<'_>, phrase: &Phrase) -> Option<(Module, UnitId)> {
+    stop.process.target().gpu().filter(|_| stop.frame.thread().is_none())?;
+    let mut units = Vec::new();
+    for (module, loaded) in stop.loaded() {
+        let Ok(info) = loaded.image.debug_info() else { continue };
+        for &unit in info.units().iter() {
+            if info.root(unit).is_some_and(|root| !root.has(gimli::DW_AT_artificial)) {
+                let known = phrase.words().filter(|(_, word)| info.find_in(unit, word).next().is_some()).count();
+                units.push((known, module, unit));
+            }
+        }
+    }
+    units.into_iter().rev().max_by_key(|(known, ..)| *known).map(|(_, module, unit)| (module, unit))
+}
+
+/// nvcc gives some classes no namespace. If clang's message says where such a class is, this writes it there.
+pub(crate) fn qualify_types(thunk: &mut Thunk, message: &str) -> bool {
+    let Some(meant) = message.split_once("did you mean '").and_then(|(_, rest)| rest.strip_suffix("'?")) else {
+        return false;
+    };
+    let is_word = |c: char| c.is_alphanumeric() || c == '_';
+    let is_path = meant.chars().all(|c| is_word(c) || c == ':');
+    let Some((_, name)) = meant.rsplit_once("::").filter(|(scope, _)| is_path && !scope.is_empty()) else {
+        return false;
+    };
+    let inputs = thunk.inputs.iter_mut().filter_map(|input| input.spelled.as_mut());
+    let mut is_changed = false;
+    for text in inputs.chain(thunk.classes.iter_mut().flatten()).chain(&mut thunk.declarations) {
+        let paths = text.split_inclusive(|c| !is_word(c) && c != ':').map(|piece| {
+            let path = piece.trim_end_matches(|c| !is_word(c) && c != ':');
+            match path.trim_start_matches("::").strip_prefix(name) {
+                Some(rest) if rest.is_empty() || rest.starts_with(':') => {
+                    format!("::{}{rest}{}", meant.trim_start_matches("::"), &piece[path.len()..])
+                }
+                _ => piece.to_string(),
+            }
+        });
+        let qualified: String = paths.collect();
+        is_changed |= qualified != *text;
+        *text = qualified;
+    }
+    is_changed
+}
+
+/// What the object's floating results depend on, beyond the source.
+pub(crate) fn floating_assumption(object: &[u8]) -> Option<Lack> {
+    let file = object::File::parse(object).ok()?;
+    let has = |marker| file.symbol_by_name(marker).is_some();
+    if has(retarget::MAY_FUSE) {
+        Some(Lack::new(
+            "that each product is rounded before it is added: the GPU may fuse the two, which changes the last bits",
+            "build with -fmad=false (nvcc) or -ffp-contract=off (clang), and without fast maths",
+        ))
+    } else {
+        has(retarget::DIVIDES).then(|| {
+            Lack::new(
+                "that division and square roots are rounded correctly, as nvcc does by default",
+                "build without --use_fast_math, -prec-div=false and -prec-sqrt=false",
+            )
+        })
+    }
+}
