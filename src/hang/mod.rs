@@ -113,7 +113,7 @@ pub struct Absentees {
     pub party: Party,
     /// Their innermost frame of the program's own.
     pub place: Option<FrameInfo>,
-    /// The library's function that this frame is calling, unescaped.
+    /// The function that this frame is calling, or else its library, unescaped.
     pub calling: Option<String>,
     /// They wait at another barrier, of this kind.
     pub other_barrier: Option<BarrierKind>,

@@ -89,10 +89,8 @@ impl Sites<'_> {
         } else if runtime.iter().any(|frame| self.is_forking(frame)) {
             return Activity::Forking;
         }
-        let named = || {
-            let place = caller.map(|frame| self.session.frame_info(frame));
-            names.iter().rev().find_map(unplaced).map(|site| Site { place, ..site })
-        };
+        // After a jump, the caller's line is not the barrier's.
+        let named = || names.iter().rev().find_map(unplaced);
         match caller {
             _ if runtime.is_empty() => Activity::Working,
             Some(caller) => self.called_by(caller).or_else(named).map_or(Activity::Working, Activity::Waiting),
@@ -121,7 +119,9 @@ impl Sites<'_> {
             bodies: borders(Owner::Program, Owner::OpenMp).map(|pair| body(&pair[0].0).unwrap_or(0)).collect(),
             fork: entered.find(|site| site.kind == BarrierKind::Region),
             place: frames.get(position).map(|(frame, _)| session.frame_info(frame)),
-            calling: callee.and_then(|callee| entry().or_else(|| callee.short_name(&session.db))),
+            calling: callee.and_then(|callee| {
+                entry().or_else(|| callee.short_name(&session.db)).or_else(|| callee.module_name(&session.db))
+            }),
         }
     }
 }

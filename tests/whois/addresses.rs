@@ -28,6 +28,16 @@ fn a_variable_is_named_with_its_members_and_indices() {
 }
 
 #[test]
+fn members_of_bases_and_unions_and_statics_have_their_own_names() {
+    let mut session = open("cpp_language/objects");
+    let objects =
+        ["widget.Sized::id", "widget.extent", "drive.serial", "drive.writes", "drive.sectors", "overlapped.only"];
+    assert_named_as_written(&mut session, &objects);
+    assert_names(&mut session, &[("&tagged.whole", "tagged.whole"), ("(void *)&tagged.whole", "tagged")]);
+    assert_named_as_written(&mut open("cpp_language/scopes"), &["visits", "geo::Survey::taken", "perThread"]);
+}
+
+#[test]
 fn the_pointers_type_tells_an_object_from_its_first_member() {
     let cases = [("&ring", "ring"), ("(void *)&ring", "ring.value"), ("table", "table"), ("cursor", "table[0]")];
     assert_names(&mut tour(), &cases);

@@ -127,7 +127,11 @@ impl Evaluator<'_> {
         let qualified = symbol.map(|(symbol, _)| demangle_name(symbol.name).replace("[abi:cxx11]", ""));
         let is_plain = |name: &String| name.ends_with(&format!("::{}", found.name)) && !name.contains("_INTERNAL_");
         let path = Path::Named(qualified.filter(is_plain).unwrap_or_else(|| found.name.clone()));
-        Some(Root { entry, frame: frame.cloned(), object: Object { ty, address, path, root: index, depth: 0 } })
+        Some(Root {
+            entry,
+            frame: frame.cloned(),
+            object: Object { ty, address, path, root: index, depth: 0, whole: None },
+        })
     }
 
     /// The variable that holds an address, or else the nearest that leads to it.

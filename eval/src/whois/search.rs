@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use offsight_resolver::{Class, Kind, Type, view};
+use offsight_resolver::{Base, BaseOffset, Class, Kind, Type, view};
 use rustc_hash::FxHashSet;
 
 use crate::memory::PAGE;
@@ -89,11 +89,13 @@ pub(super) struct Object {
     /// The index of the variable that it was reached from.
     pub root: usize,
     pub depth: u32,
+    /// The class that it is a base of.
+    pub whole: Option<Class>,
 }
 
 impl Object {
     pub fn part(&self, ty: Type, address: u64, path: Path) -> Object {
-        Object { ty, address, path, root: self.root, depth: self.depth }
+        Object { ty, address, path, root: self.root, depth: self.depth, whole: None }
     }
 }
 
@@ -175,6 +177,7 @@ impl<'a> Search<'a> {
             return self.element_holding(object, view, false);
         }
         let mut holders = self.members(object, class);
+        holders.extend(self.virtual_bases(object, class));
         holders.retain(|member| self.holds(member.ty, member.address));
         if holders.len() > 1 {
             // An empty class shares its address with a neighbour, and a base may lend its padding to a member.
@@ -187,13 +190,35 @@ impl<'a> Search<'a> {
         holders.pop().filter(|_| holders.is_empty())
     }
 
+    /// Its virtual bases do not count.
     fn has_data_at(&self, class: Class, start: u64, nesting: u32) -> bool {
         let Some(layout) = class.layout(self.runner.db).filter(|_| nesting < MAX_DEPTH) else { return true };
         layout.fields.iter().any(|field| self.holds(field.ty, start.wrapping_add(field.offset)))
-            || layout.bases.iter().any(|base| {
+            || layout.bases.iter().filter(|base| matches!(base.offset, BaseOffset::Fixed(_))).any(|base| {
                 let at = self.runner.base_address(start, base);
                 at.is_ok_and(|at| self.holds(base.class.into(), at) && self.has_data_at(base.class, at, nesting + 1))
             })
+    }
+
+    /// The virtual bases of its bases, which lie outside those.
+    fn virtual_bases(&self, object: &Object, class: Class) -> Vec<Object> {
+        let is_indirect = |path: &[Base]| matches!(path, [_, .., Base { offset: BaseOffset::Virtual(_), .. }]);
+        let part = |(base, path): &(Class, Vec<Base>)| {
+            let address = path.iter().try_fold(object.address, |at, base| self.runner.base_address(at, base)).ok()?;
+            let whole = object.whole.or(Some(class));
+            Some(Object { whole, ..object.part((*base).into(), address, object.path.clone()) })
+        };
+        class.subobjects(self.runner.db).iter().filter(|(_, path)| is_indirect(path)).filter_map(part).collect()
+    }
+
+    /// A base's member takes the base's name if the whole object has another of that name.
+    fn qualified(&self, name: &str, class: Class, whole: Option<Class>) -> String {
+        let db = self.runner.db;
+        let has = |class: Class| {
+            class.layout(db).is_some_and(|it| it.fields.iter().any(|it| it.name.as_deref() == Some(name)))
+        };
+        let count = whole.map_or(0, |whole| whole.subobjects(db).iter().filter(|(class, _)| has(*class)).count());
+        if count > 1 { format!("{}::{name}", Type::from(class).spell(db)) } else { name.into() }
     }
 
     /// Bases, and the members that have an address.
@@ -201,11 +226,15 @@ impl<'a> Search<'a> {
         let Some(layout) = class.layout(self.runner.db) else { return Vec::new() };
         let bases = layout.bases.iter().filter_map(|base| {
             let address = self.runner.base_address(object.address, base).ok()?;
-            Some(object.part(base.class.into(), address, object.path.clone()))
+            Some(Object {
+                whole: object.whole.or(Some(class)),
+                ..object.part(base.class.into(), address, object.path.clone())
+            })
         });
         let fields = layout.fields.iter().filter(|field| !field.is_vtable_pointer && field.bits.is_none());
         let fields = fields.map(|field| {
-            object.part(field.ty, object.address.wrapping_add(field.offset), object.path.member(field.name.as_deref()))
+            let name = field.name.as_deref().map(|name| self.qualified(name, class, object.whole));
+            object.part(field.ty, object.address.wrapping_add(field.offset), object.path.member(name.as_deref()))
         });
         bases.chain(fields).collect()
     }
