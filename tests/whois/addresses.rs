@@ -34,7 +34,8 @@ fn members_of_bases_and_unions_and_statics_have_their_own_names() {
         ["widget.Sized::id", "widget.extent", "drive.serial", "drive.writes", "drive.sectors", "overlapped.only"];
     assert_named_as_written(&mut session, &objects);
     assert_names(&mut session, &[("&tagged.whole", "tagged.whole"), ("(void *)&tagged.whole", "tagged")]);
-    assert_named_as_written(&mut open("cpp_language/scopes"), &["visits", "geo::Survey::taken", "perThread"]);
+    let cases = [("&visits", "visits"), ("&taken", "geo::Survey::taken"), ("&perThread", "perThread")];
+    assert_names(&mut open("cpp_language/scopes"), &cases);
 }
 
 #[test]
