@@ -7,10 +7,12 @@ use offsight_image::{DebugInfo, Die, DieId, Image};
 use salsa::Setter;
 
 use crate::Models;
+use crate::requests::Requests;
 
 #[salsa::db]
 pub trait Db: salsa::Database {
     fn program(&self) -> Program;
+    fn requests(&self) -> &Requests;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -122,6 +124,7 @@ impl Entry {
 pub struct Database {
     storage: salsa::Storage<Self>,
     program: Option<Program>,
+    requests: Requests,
     executed: Arc<AtomicU64>,
 }
 
@@ -132,6 +135,10 @@ impl salsa::Database for Database {}
 impl Db for Database {
     fn program(&self) -> Program {
         self.program.expect("set by the constructor")
+    }
+
+    fn requests(&self) -> &Requests {
+        &self.requests
     }
 }
 
@@ -144,7 +151,12 @@ impl Database {
                 counter.fetch_add(1, Ordering::Relaxed);
             }
         };
-        let mut db = Database { storage: salsa::Storage::new(Some(Box::new(count))), program: None, executed };
+        let mut db = Database {
+            storage: salsa::Storage::new(Some(Box::new(count))),
+            program: None,
+            requests: Requests::default(),
+            executed,
+        };
         db.program = Some(Program::new(&db, Vec::new(), models, use_models));
         db
     }
@@ -157,9 +169,9 @@ impl Database {
         self.program().set_modules(self).to(modules);
     }
 
-    /// Lets salsa free the plans that were used least recently.
+    /// Forgets the plans, so that new ones can take their place.
     pub fn start_revision(&mut self) {
-        salsa::Database::synthetic_write(self, salsa::Durability::LOW);
+        self.requests.clone().recycle(self);
     }
 
     /// How many queries have run, as opposed to being answered from memory.

@@ -18,6 +18,7 @@ mod missing;
 mod models;
 mod names;
 mod plan;
+mod requests;
 pub mod scalar;
 mod scope;
 mod spell;

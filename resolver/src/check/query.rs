@@ -15,6 +15,7 @@ use super::operand::Operand;
 use super::{Checker, Term};
 use crate::dwarf_types::is_class_tag;
 use crate::function::{self, Body};
+use crate::requests::{Question, Request};
 use crate::{
     Class, Code, Db, Diagnostic, Entry, Input, Kind, Missing, Node, Outcome, Plan, Query, Realm, Scope, Step, Type,
     Via, plan as steps,
@@ -23,27 +24,15 @@ use crate::{
 /// How many members' `<` may turn out to be comparisons; each costs another parse.
 const MAX_REPARSES: usize = 64;
 
-#[salsa::interned]
-struct Request<'db> {
-    #[returns(copy)]
-    scope: Scope,
-    text: String,
-    inputs: Vec<Input>,
-}
-
 /// The plan for an expression, or for a type's name. `inputs` are the `$variables` that the text names.
 pub fn plan(db: &dyn Db, scope: Scope, text: &str, inputs: &[Input]) -> Outcome<Arc<Plan>> {
-    planned(db, Request::new(db, scope, text, inputs))
+    planned(db, db.requests().of(db, Question { scope, text: text.into(), inputs: inputs.into() }))
 }
 
-#[salsa::tracked(returns(clone), lru = 4096)]
-fn planned<'db>(db: &'db dyn Db, request: Request<'db>) -> Outcome<Arc<Plan>> {
-    let checker = |enums_are_fixed| Checker {
-        text: request.text(db),
-        inputs: request.inputs(db),
-        enums_are_fixed,
-        ..Checker::new(db, request.scope(db))
-    };
+#[salsa::tracked(returns(clone))]
+fn planned(db: &dyn Db, request: Request) -> Outcome<Arc<Plan>> {
+    let Question { scope, text, inputs } = request.question(db);
+    let checker = |enums_are_fixed| Checker { text, inputs, enums_are_fixed, ..Checker::new(db, *scope) };
     let mut first = checker(false);
     let mut plan = first.query()?;
     if first.met_unclear_enum {
