@@ -165,7 +165,7 @@ fn from_manifest(
                 };
                 let found = match index {
                     0 => Ok(finder.executable(executable, Some(&entry.path), check)?),
-                    _ => finder.find(&[&entry.path], check),
+                    _ => finder.find_or_extract(&[&entry.path], &modules, check),
                 };
                 match found {
                     Ok((path, binary, ())) => (path, binary, false),

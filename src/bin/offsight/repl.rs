@@ -6,7 +6,7 @@ use std::path::Path;
 use offsight::{Error, Session};
 
 use crate::lines::{self, Line};
-use crate::{Failure, Outcome, Status, editor, expressions, output, place, scan, threads};
+use crate::{Failure, Outcome, Status, editor, expressions, output, place, scan, threads, whois};
 
 /// Each command's name, its operand and what it does.
 pub const COMMANDS: &[(&str, &str, &str)] = &[
@@ -17,6 +17,7 @@ pub const COMMANDS: &[(&str, &str, &str)] = &[
     ("lower", "EXPR", "the same expression in plain C"),
     ("where", "CONDITION", "the places where it holds; `--for 'i in 0..n'` and other options come first"),
     ("table", "EXPR", "its value at each place, or its elements; options as for `where`"),
+    ("whois", "ADDRESS", "say what an address is; `--mappings` lists OpenMP's"),
     ("locals", "", "the frame's parameters and locals"),
     ("bt", "", "the thread's stack"),
     ("threads", "", "every stack, with equal ones grouped"),
@@ -87,6 +88,9 @@ fn dispatch(session: &mut Session, text: &str) -> Outcome {
         ("lower", ..) => return expressions::print_lowered(session, &operand.as_bytes().into()),
         ("where" | "table", ..) if !operand.is_empty() && !continues_variable(session, text) => {
             return scan::at_prompt(session, text);
+        }
+        ("whois", ..) if !continues_variable(session, text) => {
+            return whois::write(session, operand, &mut out, output::refusal);
         }
         ("threads", "", _) => return threads::run(session, false, false),
         ("locals", "", _) | ("info", "locals", _) => match &session.locals()[..] {
