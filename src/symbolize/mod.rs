@@ -33,8 +33,8 @@ pub struct Symbolizer {
 
 struct Code {
     inner: offsight_image::Symbolizer,
-    /// Each of the file's sections starts at 0, so they were given addresses apart.
-    is_placed: bool,
+    /// The way back, if each of the file's sections starts at 0 and so they were given addresses apart.
+    placed: Option<FileAddress>,
     /// What to add to an address of the file, unless it could be in any of several sections.
     shift: Option<u64>,
 }
@@ -43,24 +43,27 @@ fn unusable(path: &Path, why: impl std::fmt::Display, remedy: &str) -> Error {
     Error::new(format!("cannot symbolize in `{}`: {why}", path.display()), remedy)
 }
 
+/// Takes an address in an image back to the file's own.
+type FileAddress = Box<dyn Fn(u64) -> u64 + Send + Sync>;
+
 impl Code {
-    fn new(image: Arc<Image>, is_placed: bool) -> Code {
-        let mut shift = Some(0);
-        if is_placed {
+    fn new(image: Arc<Image>, file_address: Option<FileAddress>) -> Code {
+        let (mut shift, mut is_placed) = (Some(0), false);
+        if let Some(file_address) = &file_address {
             let functions = image.symbols().iter().filter(|symbol| symbol.kind == SymbolKind::Function);
             let mut sections =
-                functions.filter_map(|it| Some(it.address - section_offset(&image.elf().bytes, it.address)?));
-            let first = sections.next().unwrap_or(0);
-            shift = sections.all(|section| section == first).then_some(first);
+                functions.map(|it| it.address.wrapping_sub(file_address(it.address))).filter(|at| *at != 0);
+            if let Some(first) = sections.next() {
+                (shift, is_placed) = (sections.all(|section| section == first).then_some(first), true);
+            }
         }
-        Code { inner: offsight_image::Symbolizer::new(image), is_placed, shift }
+        Code { inner: offsight_image::Symbolizer::new(image), placed: file_address.filter(|_| is_placed), shift }
     }
 
     fn symbolize(&mut self, addresses: &[u64]) -> Vec<Vec<SourceFrame>> {
         let mut answers = self.inner.symbolize(addresses);
-        for frame in answers.iter_mut().filter(|_| self.is_placed).flatten() {
-            frame.start_address =
-                frame.start_address.and_then(|at| section_offset(&self.inner.image().elf().bytes, at));
+        if let Some(file_address) = &self.placed {
+            answers.iter_mut().flatten().for_each(|frame| frame.start_address = frame.start_address.map(file_address));
         }
         answers
     }
@@ -81,7 +84,9 @@ impl Symbolizer {
             return Symbolizer::of_devices(path, &bytes, None, options);
         }
         let placed = place(&bytes);
-        let is_placed = placed.is_some();
+        let file_address = placed
+            .clone()
+            .map(|placed| Box::new(move |address| section_offset(&placed, address).unwrap_or(address)) as FileAddress);
         let elf = Elf::parse(placed.unwrap_or(bytes));
         let elf = elf.map_err(|why| unusable(path, why, "give a 64-bit executable, library or object"))?;
         if elf.kind == elf::ET_CORE {
@@ -90,7 +95,7 @@ impl Symbolizer {
             return Err(unusable(path, "it is truncated", "copy or build it again"));
         }
         let image = Arc::new(Image::new(path.into(), elf, Arc::new(options.search()?)));
-        Ok(Symbolizer { path: path.into(), images: vec![Code::new(image, is_placed)], skipped: Vec::new() })
+        Ok(Symbolizer { path: path.into(), images: vec![Code::new(image, file_address)], skipped: Vec::new() })
     }
 
     /// Opens the device code in a binary: all for an architecture such as `gfx90a`, or one image such as `2:gfx90a`.
@@ -107,13 +112,12 @@ impl Symbolizer {
                 // SPIR-V and PTX have no addresses.
                 Ok(found) if found.elf().is_none() => {}
                 Ok(found) => {
-                    if arch.is_none_or(|arch| arch == found.arch || arch == label(&found)) {
-                        // Placing makes a copy.
-                        let is_placed =
-                            |image: &Image| found.elf().is_some_and(|own| own.as_ptr() != image.elf().bytes.as_ptr());
-                        images.extend(found.image().map(|image| Code::new(image.clone(), is_placed(image))));
+                    known.insert(found.arch.clone());
+                    if arch.is_none_or(|arch| arch == found.arch || arch == label(&found))
+                        && let Some(image) = found.image().cloned()
+                    {
+                        images.push(Code::new(image, Some(Box::new(move |address| found.file_address(address)))));
                     }
-                    known.insert(found.arch);
                 }
             }
         }
@@ -152,7 +156,7 @@ impl Symbolizer {
         for code in &mut self.images {
             let Some(found) = code.inner.image().symbol_named(symbol) else { continue };
             // What follows a placed function is not what follows it when it is loaded.
-            if code.is_placed && offset >= found.size.max(1) {
+            if code.placed.is_some() && offset >= found.size.max(1) {
                 return Err(Error::new(format!("`{symbol}` is only {:#x} bytes long", found.size), "check the offset"));
             }
             let address = found.address.saturating_add(offset);
