@@ -54,32 +54,53 @@ pub(crate) fn dynamic_entries(binary: &Elf) -> Vec<(u64, u64)> {
     entries.take_while(|(tag, _)| *tag != 0).collect()
 }
 
+/// Whether the dynamic linker may write to read-only segments. A library can say that it does, and have no such relocation.
+fn patches_code(binary: &Elf, dynamic: &[(u64, u64)]) -> bool {
+    const DT_RELA: u64 = 7;
+    const DT_RELASZ: u64 = 8;
+    const DT_REL: u64 = 17;
+    const DT_TEXTREL: u64 = 22;
+    const DT_FLAGS: u64 = 30;
+    const DT_RELR: u64 = 36;
+    const DF_TEXTREL: u64 = 4;
+    let value = |wanted| dynamic.iter().find(|(tag, _)| *tag == wanted).map(|(_, value)| *value);
+    let only_writes_data = || {
+        let (table, size) =
+            value(DT_RELA).zip(value(DT_RELASZ)).filter(|_| value(DT_REL).or(value(DT_RELR)).is_none())?;
+        let segment = binary.loads().find(|segment| holds(segment, table))?;
+        let table = binary.bytes.part(segment.offset.checked_add(table - segment.address)?, size)?;
+        let code: Vec<&Segment> = binary.loads().filter(|segment| !segment.writable).collect();
+        let mut places = table.as_chunks::<24>().0.iter().filter_map(|entry| words(entry).next());
+        Some(code.len() <= MAX_SEGMENTS && !places.any(|at| code.iter().any(|segment| holds(segment, at))))
+    };
+    (value(DT_TEXTREL).is_some() || value(DT_FLAGS).is_some_and(|flags| flags & DF_TEXTREL != 0))
+        && only_writes_data() != Some(true)
+}
+
+fn holds(segment: &Segment, address: u64) -> bool {
+    address.checked_sub(segment.address).is_some_and(|offset| offset < segment.file_size)
+}
+
 /// The parts of a binary that are the same in memory as in the file, by their address before any bias.
 pub(crate) fn constant_parts(binary: &Elf) -> Vec<(u64, Bytes)> {
     const DT_STRTAB: u64 = 5;
     const DT_SYMTAB: u64 = 6;
-    const DT_TEXTREL: u64 = 22;
-    const DT_FLAGS: u64 = 30;
-    const DF_TEXTREL: u64 = 4;
-    let patches_code = |(tag, value): &(u64, u64)| *tag == DT_TEXTREL || (*tag == DT_FLAGS && value & DF_TEXTREL != 0);
-    if dynamic_entries(binary).iter().any(patches_code) {
+    let dynamic = dynamic_entries(binary);
+    if patches_code(binary, &dynamic) {
         return Vec::new();
     }
     // patchelf moves the dynamic symbols to a writable segment of their own, which nothing writes to.
-    let tables: Vec<u64> = dynamic_entries(binary)
-        .iter()
-        .filter(|(tag, _)| matches!(*tag, DT_STRTAB | DT_SYMTAB))
-        .map(|entry| entry.1)
-        .collect();
-    let holds = |segment: &Segment, at: u64| at.wrapping_sub(segment.address) < segment.file_size;
+    let tables: Vec<u64> =
+        dynamic.iter().filter(|(tag, _)| matches!(*tag, DT_STRTAB | DT_SYMTAB)).map(|entry| entry.1).take(2).collect();
+    let own = dynamic_address(binary);
     let has_moved_tables = |segment: &Segment| {
         segment.offset != 0
             && segment.file_size == segment.memory_size
             && tables.iter().any(|at| holds(segment, *at))
-            && !dynamic_address(binary).is_some_and(|at| holds(segment, at))
+            && !own.is_some_and(|at| holds(segment, at))
     };
-    let read_only = binary.loads().filter(|segment| !segment.writable || has_moved_tables(segment));
-    read_only
+    let constant = binary.loads().filter(|segment| !segment.writable || has_moved_tables(segment));
+    constant
         .filter_map(|segment| Some((segment.address, binary.bytes.part(segment.offset, segment.file_size)?)))
         .collect()
 }
