@@ -233,7 +233,10 @@ impl Checker<'_> {
                         Err(Diagnostic::new(Code::Unsupported, message, span)
                             .help("cast the arguments to the parameters' types"))
                     }
-                    None => self.call_described(call, &chosen, *entry),
+                    None => {
+                        let result = self.call_described(call, &chosen, *entry)?;
+                        Ok(self.with_doubts(call, &chosen, *entry, result))
+                    }
                 };
             }
             // The result's type is only in the source.

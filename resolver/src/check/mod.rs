@@ -12,6 +12,7 @@ mod construct;
 mod copy;
 mod deduce;
 mod display;
+mod doubt;
 mod entity;
 mod find;
 mod implicit;
