@@ -15,7 +15,7 @@ fn each_target_accepts_a_seed() {
     }
 }
 
-/// A finding's file is named `TARGET-what_it_did`.
+/// `findings/` holds what a fuzzer found, and inputs that were made to have no end. Each is named `TARGET-what_it_does`.
 #[test]
 fn past_findings_end_without_a_panic() {
     let findings = std::fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("findings")).unwrap();
