@@ -345,6 +345,7 @@ impl<'a> Job<'a> {
         let is_undescribed = |(at, word): (usize, &str)| {
             phrase.is_unqualified(at)
                 && !is_built_in(word)
+                && !["return", "if", "else", "for", "while", "do", "break", "continue", "static"].contains(&word)
                 && !["(", ":"].contains(&phrase.token(at + 1))
                 && offsight_resolver::plan(db, scope, word, &[]).is_err_and(|refusal| refusal.code == Code::UnknownName)
         };

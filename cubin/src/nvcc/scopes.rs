@@ -113,7 +113,12 @@ impl<'e> Scopes<'e> {
                 self.evidence.scopes.get(&id).map(|scope| (scope.as_str(), false))
             }
         };
-        if let Some((scope, is_closure)) = scope.filter(|_| tree.parent(id) == Some(self.unit)) {
+        // nvcc may describe a closure inside the first class that holds one.
+        let is_in_class = tree.parent(id).is_some_and(|parent| is_class(tree.tag(parent)));
+        let is_astray = |(scope, is_closure): &(&str, bool)| {
+            *is_closure && is_in_class && self.by_name.get(*scope).copied() != tree.parent(id)
+        };
+        if let Some((scope, is_closure)) = scope.filter(|own| tree.parent(id) == Some(self.unit) || is_astray(own)) {
             let parent = holder.unwrap_or_else(|| self.holder(tree, scope, is_closure, 0));
             tree.move_into(id, parent);
         }

@@ -17,7 +17,6 @@ pub(super) const DIVIDES: &str = "__offsight_divides";
 /// Starts the name that stands for an intrinsic.
 pub(super) const INTRINSIC: &str = "__offsight_nvvm_";
 pub(super) const INLINE_PTX: &str = "__offsight_inline_ptx";
-const SQUARE_ROOT: &str = "@__offsight_nvvm_sqrt_f(";
 
 /// How the result is compiled. The large code model lets it lie anywhere, however far from the dump's data.
 pub(crate) fn host_arguments() -> Vec<OsString> {
@@ -47,7 +46,7 @@ fn with_host_names(line: &str) -> Cow<'_, str> {
     let mut renamed = Cow::Borrowed(line);
     for range in globals(line).collect::<Vec<_>>().into_iter().rev() {
         let name = &line[range.clone()];
-        if let Some(intrinsic) = name.strip_prefix("llvm.nvvm.") {
+        if let Some(intrinsic) = name.strip_prefix("llvm.nvvm.").or(name.strip_prefix("__nvvm_")) {
             renamed.to_mut().replace_range(range, &(INTRINSIC.to_string() + &intrinsic.replace('.', "_")));
         } else if let Some(function) = name.strip_prefix("__offsight_libc_") {
             renamed.to_mut().replace_range(range, function);
@@ -82,9 +81,7 @@ fn without_assembly(line: &str, is_defined: &dyn Fn(&str) -> bool) -> Option<Str
 fn instruction(line: &str, is_defined: &dyn Fn(&str) -> bool) -> String {
     without_assembly(line, is_defined).unwrap_or_else(|| match indirect_callee(line) {
         Some(callee) => format!("  call void @__offsight_check_callee(ptr {callee})\n{line}"),
-        None if line.starts_with("define ") => line.replacen(" ptx_kernel ", " ", 1),
-        // clang makes libdevice choose an approximation, where nvcc rounds correctly.
-        None => line.replacen("@__nv_sqrtf(", SQUARE_ROOT, 1),
+        None => line.replacen(" ptx_kernel ", " ", 1).replacen("define available_externally", "define internal", 1),
     })
 }
 
@@ -158,7 +155,7 @@ pub(crate) fn retarget(ir: &str) -> String {
     };
     let has = |part: &str| own().any(|text| text.contains(part));
     let may_fuse = has(" = fmul ") && (has(" = fadd ") || has(" = fsub "));
-    for (marker, holds) in [(MAY_FUSE, may_fuse), (DIVIDES, has(" = fdiv ") || has(SQUARE_ROOT))] {
+    for (marker, holds) in [(MAY_FUSE, may_fuse), (DIVIDES, has(" = fdiv ") || has("@__nv_sqrtf("))] {
         host.extend(holds.then(|| format!("@{marker} = global i8 0\n")));
     }
     host

@@ -81,6 +81,8 @@ __OFFSIGHT_EXACT(float, f, 32, f)
 __OFFSIGHT_EXACT(double, d, 64, )
 __OFFSIGHT_IS(float, add_rz_f, (float x, float y), __offsight_add_rz<unsigned>(x, y))
 __OFFSIGHT_IS(double, add_rz_d, (double x, double y), __offsight_add_rz<unsigned long>(x, y))
+// libdevice asks for __CUDA_ARCH, __CUDA_PREC_… and __CUDA_FTZ. These are nvcc's defaults; clang's are less exact.
+__OFFSIGHT_IS(int, reflect, (const char *name), name[7] == 'A' ? __CUDA_ARCH__ : name[7] == 'P')
 __OFFSIGHT_IS(float, sqrt_f, (float x), __builtin_sqrtf(x))
 __OFFSIGHT_IS(float, d2f_rn, (double x), x)
 __OFFSIGHT_IS(int, d2i_hi, (double x), __builtin_bit_cast(unsigned long, x) >> 32)

@@ -51,6 +51,7 @@ impl Toolkit {
         let fixed = "-x cuda --cuda-device-only -nocudainc -nocudalib --cuda-feature=+ptx80 \
             -Xclang -target-sdk-version=12.0 -Xclang -fcuda-allow-variadic-functions \
             -include __clang_cuda_runtime_wrapper.h -idirafter . -fdiscard-value-names -Wno-everything \
+            -Xclang -disable-llvm-passes \
             -Xclang -fsanitize=array-bounds,shift-exponent,float-cast-overflow";
         let mut arguments: Vec<OsString> = fixed.split(' ').map(Into::into).collect();
         arguments.push(format!("--cuda-gpu-arch=sm_{number}").into());
