@@ -129,7 +129,7 @@ impl Session {
         // An idle GPU has no threads, but it has memory.
         let has_memory = self.frame.thread().is_some() || self.is_gpu();
         let is_allowed = !self.options.no_compile && !self.options.no_calls && has_memory;
-        if !is_allowed || resolved.as_ref().is_ok_and(|plan| !plan.lacks_code()) {
+        if !is_allowed || resolved.as_ref().is_ok_and(|plan| !plan.lacks_code() && !plan.has_doubts()) {
             return resolved;
         }
         let Some(phrase) = Phrase::new(text) else {
@@ -151,6 +151,7 @@ impl Session {
         });
         match (compiled, resolved) {
             (Ok(plan), _) => Ok(plan),
+            (Err(Failure::Lacking(_) | Failure::Refused(_)), Ok(plan)) if !plan.lacks_code() => Ok(plan),
             // The missing code may be on a path that is not taken.
             (Err(Failure::Lacking(lack)), Ok(plan)) => Ok(Arc::new(plan.with_help(vec![help_for(lack)]))),
             (Err(failure), Ok(_)) => Err(verdict(failure, text)),

@@ -118,6 +118,12 @@ impl Plan {
         })
     }
 
+    /// Whether it calls a function where the compiler may choose another overload.
+    pub fn has_doubts(&self) -> bool {
+        self.via == Via::Call
+            && any_step(&self.root, |step| matches!(step, Step::Remarked { notes, .. } if !notes.is_empty()))
+    }
+
     /// The same plan. If it ends at missing code, the refusal has this help as well.
     pub fn with_help(&self, help: Vec<String>) -> Plan {
         let query = match &self.query {
