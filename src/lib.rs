@@ -1,6 +1,7 @@
 //! Evaluates C++ and SYCL expressions on a stopped program, also where the compiler left the code out.
 //!
-//! A [`Session`] opens a core, a live process or an executable, and answers at a place in it.
+//! A [`Session`] opens a core, a GPU's dump, a live process, an executable or a debugger's own [`Target`], and answers
+//! at a place in it. A [`Locator`] and a [`Symbolizer`] go between names, lines and addresses, in device code too.
 //! Nothing ever runs inside the program.
 //!
 //! ```no_run
@@ -46,13 +47,13 @@ mod variables;
 mod whois;
 
 pub use concurrent::{Canceller, Reader};
-pub use declarations::*;
+pub use declarations::{Declaration, Declarations};
 pub use diagnostic::{Diagnostic, Severity};
 pub use error::Error;
 pub use evaluate::{Answer, Completion, Suggested, Via};
-pub use gpu::*;
-pub use hang::*;
-pub use instantiate::*;
+pub use gpu::{GpuFault, GpuStop, KernelInfo, LaneGroup, LaneInfo, LaneRange, ThreadGroup};
+pub use hang::{Absentees, Barrier, BarrierKind, Party, StepWarning, TeamMember};
+pub use instantiate::CompilerSetup;
 pub use modules::ModuleInfo;
 pub use offsight_eval::escape;
 pub use offsight_image::Progress;
@@ -60,11 +61,14 @@ pub use options::Options;
 pub use place::{FrameInfo, Local, ThreadInfo};
 pub use prepared::Expression;
 pub use registers::Registers;
-pub use resolve::*;
-pub use scan::*;
+pub use resolve::{Instruction, Location, Locator, Resolution, Role, Statement};
+pub use scan::{
+    Scan, ScanAxis, ScanBin, ScanCell, ScanDomain, ScanError, ScanExports, ScanExtreme, ScanFailure, ScanKind,
+    ScanPlace, ScanReport, ScanRun, ScanStatistics, ScanTally,
+};
 pub use session::{Place, Session};
 pub use snapshot::SnapshotInfo;
-pub use symbolize::*;
+pub use symbolize::{SourceFrame, Symbolizer};
 pub use target::{Binary, Target};
 pub use value::{Child, Children, Value};
-pub use whois::*;
+pub use whois::{Identity, IdentityKind, Mapping};

@@ -30,7 +30,6 @@ fn without_models_the_note_becomes_the_error() {
         assert!(!error.suggestions.is_empty());
     }
     assert_eq!(value(&mut kernel, "sizeof(index + 5)"), "8");
-    
 }
 
 #[test]

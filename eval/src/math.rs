@@ -111,6 +111,13 @@ pub(crate) fn call(name: &str, ty: Arithmetic, operands: &[u128]) -> Outcome<u12
     Ok(scalar::from_f64(ty, result.ok_or_else(unsupported)?))
 }
 
+/// Whether IEEE 754 leaves the function only one result, so that every device agrees.
+pub(crate) fn is_exact(name: &str) -> bool {
+    let exact = "ceil copysign fabs fdim floor fma fmax fmin fmod ilogb ldexp logb nearbyint nextafter remainder rint \
+                 round scalbn sqrt trunc";
+    exact.split(' ').any(|known| known == name)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -46,7 +46,12 @@ fn moved_root<'a>(was: &'a Path, is: &'a Path) -> Option<(&'a Path, &'a Path)> {
 impl Recipe {
     /// `binary` is the file that the unit was linked into. It differs from `image` for a kernel.
     pub fn of(image: &Image, unit: UnitId, binary: &Path, settings: &Settings<'_>) -> Result<Recipe, Lack> {
-        let unknown = || Lack::new("the debug info does not name this function's source file", "build it with -g");
+        let unknown = || {
+            Lack::new(
+                "the debug info does not name this function's source file",
+                "build it with -g, and device code with -G",
+            )
+        };
         let info = image.debug_info().map_err(|_| unknown())?;
         let root = info.root(unit).filter(|root| root.has(DW_AT_name)).ok_or_else(unknown)?;
         let directory = Path::new(text(&root, DW_AT_comp_dir));

@@ -14,7 +14,13 @@ Examples:
   offsight repl --pid 4242
   offsight suggest --core core 'v.at(2)'
   offsight lower --core core 'acc[5][3][4]'
-  offsight threads --core core
+  offsight where --core core --for 'i in 0..n' 'v[i] < 0'
+  offsight table --core core --stats acc
+  offsight whois --core core 'p + 4'
+  offsight threads --core crash.nvcore
+  offsight resolve --exe app kernels.cu:42
+  offsight symbolize --exe app 0x1139
+  offsight plugin gdb > ~/.offsight-gdb.py
   offsight snapshot --core core -o small.core
   offsight doctor --core core
 
@@ -207,8 +213,7 @@ fn separate_expressions(mut given: Vec<OsString>) -> Vec<OsString> {
     let all = Arguments::command();
     let command = given.get(1).and_then(|name| all.find_subcommand(name));
     let takes_text = |command: &&clap::Command| command.get_positionals().next().is_some();
-    let Some(command) = command.filter(|command| takes_text(command) && given[2..] != ["-h"])
-    else {
+    let Some(command) = command.filter(|command| takes_text(command) && given[2..] != ["-h"]) else {
         return given;
     };
     let takes_value = |name| {
