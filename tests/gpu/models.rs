@@ -46,3 +46,10 @@ fn small_floats_tuples_and_vectors_have_values() {
     ];
     check(&mut open("library"), "operator()", &cases);
 }
+
+#[test]
+fn maths_that_a_gpu_may_round_otherwise_has_a_note() {
+    let mut session = open("blur-debug");
+    let mut is_assumed = |text| session.evaluate(text).unwrap().notes.iter().any(|note| note.code == "assumed");
+    assert_eq!(["exp(salt / 100.0)", "sqrt(salt / 100.0)"].map(&mut is_assumed), [true, false]);
+}
