@@ -240,7 +240,13 @@ fn doctor_gives_a_remedy_for_each_thing_that_is_missing() {
 
 #[test]
 fn every_command_has_an_example() {
-    for command in ["eval", "repl", "suggest", "lower", "threads", "snapshot", "doctor"] {
-        assert_says(&run(&[command, "--help"]), 0, &[&format!("  offsight {command} --")]);
+    let help = printed(&run(&["--help"]));
+    let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
+    let commands: Vec<(&str, &str)> = listed.filter_map(|line| line.trim_start().split_once(' ')).collect();
+    assert!(commands.len() > 10, "{help}");
+    for (command, summary) in commands.into_iter().filter(|(command, _)| *command != "help") {
+        let own = printed(&run(&[command, "--help"]));
+        let examples = own.split_once("\nExample").map_or("", |(_, examples)| examples);
+        assert!(!summary.trim().is_empty() && examples.contains(&format!("offsight {command}")), "{own}");
     }
 }

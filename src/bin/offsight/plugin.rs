@@ -34,7 +34,9 @@ enum Debugger {
     Lldb,
 }
 
+/// Print the script that puts offsight into gdb or lldb
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  offsight plugin gdb > ~/.offsight-gdb.py && gdb -x ~/.offsight-gdb.py app core")]
 pub struct Arguments {
     /// The debugger to write the script for
     debugger: Debugger,
