@@ -3,7 +3,7 @@
 //! It needs no scratch memory, notes or messages. At a fault or any other kind of step it gives up, and the plan runs
 //! again in full.
 
-use offsight_image::{Location, Op};
+use offsight_image::{BaseType, Location, Op};
 use offsight_resolver::scalar::{self, Properties};
 use offsight_resolver::{Arithmetic, Plan, Step, Storage, UnaryStep, Variable};
 
@@ -39,6 +39,9 @@ impl Direct<'_> {
             [Op::Address(address)] => Some(address.wrapping_add(self.process.loaded(variable.module)?.bias)),
             [Op::FrameOffset(offset)] if !self.call.is_outside_body() => {
                 Some(Context::new(self.process, self.call).frame_base().ok()?.wrapping_add_signed(offset))
+            }
+            [Op::RegisterOffset(number, offset, BaseType::Generic)] if self.call.position.is_some() => {
+                Some(self.call.state.registers.word(number)?.wrapping_add_signed(offset))
             }
             _ => None,
         }

@@ -1,6 +1,7 @@
 //! Sources of a program's bytes.
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use offsight_eval::{MemoryCause, MemoryError};
 use offsight_image::Bytes;
@@ -28,6 +29,8 @@ fn copy(memory: &(impl Memory + ?Sized), address: u64, length: u64) -> Option<By
 /// Runs of bytes at known addresses.
 pub(crate) struct Pieces {
     sorted: Vec<(u64, Bytes)>,
+    /// The index of the piece that was found last. Most reads go to the same one.
+    recent: AtomicUsize,
     /// Why the other addresses cannot be read.
     otherwise: MemoryCause,
 }
@@ -36,12 +39,18 @@ impl Pieces {
     pub fn new(mut pieces: Vec<(u64, Bytes)>, otherwise: MemoryCause) -> Pieces {
         pieces.retain(|(start, bytes)| !bytes.is_empty() && start.checked_add(bytes.len() as u64).is_some());
         pieces.sort_by_key(|(start, _)| *start);
-        Pieces { sorted: pieces, otherwise }
+        Pieces { sorted: pieces, recent: AtomicUsize::new(0), otherwise }
     }
 
     /// The piece that holds the address, and the address's offset in it.
     fn find(&self, address: u64) -> Option<(&Bytes, u64)> {
-        let (start, bytes) = self.sorted[..self.sorted.partition_point(|(start, _)| *start <= address)].last()?;
+        let has_started = |index: usize| self.sorted.get(index).is_some_and(|(start, _)| *start <= address);
+        let mut index = self.recent.load(Ordering::Relaxed);
+        if !has_started(index) || has_started(index + 1) {
+            index = self.sorted.partition_point(|(start, _)| *start <= address).checked_sub(1)?;
+            self.recent.store(index, Ordering::Relaxed);
+        }
+        let (start, bytes) = &self.sorted[index];
         (address - start < bytes.len() as u64).then_some((bytes, address - start))
     }
 
