@@ -202,7 +202,7 @@ impl Comparison<'_> {
             return Err(Conflict::Layout(format!("in `{}`, {difference}", Type::from(program).spell(db))));
         }
         self.pending.extend(data(was).zip(data(is)).map(|(a, b)| (a.ty, b.ty)));
-        self.pending.extend(bases(db, was).zip(bases(db, is)).map(|(a, b)| (a.class.into(), b.class.into())));
+        self.pending.extend(bases(db, was, is).zip(bases(db, is, was)).map(|(a, b)| (a.class.into(), b.class.into())));
         let Some((was, is)) = was.definition.zip(is.definition) else { return Ok(()) };
         let members =
             |entry: Entry| entry.die(db).children_with(|tag| matches!(tag, DW_TAG_member | DW_TAG_variable)).take(256);
@@ -236,9 +236,15 @@ fn data(layout: &Layout) -> impl Iterator<Item = &Field> {
         .filter(|field| !field.name.as_ref().is_some_and(|name| name.trim_start_matches('_').starts_with("vptr")))
 }
 
-/// Those that hold data. nvcc leaves the others out.
-fn bases<'a>(db: &'a dyn Db, layout: &'a Layout) -> impl Iterator<Item = &'a Base> {
+/// The bases to compare with another layout's. nvcc leaves out those that hold no data.
+///
+/// Equally many are all compared, since clang may only declare an empty base on one side.
+fn bases<'a>(db: &'a dyn Db, layout: &'a Layout, other: &Layout) -> impl Iterator<Item = &'a Base> + use<'a> {
+    let takes_all = layout.bases.len() == other.bases.len();
     layout.bases.iter().filter(move |base| {
+        if takes_all {
+            return true;
+        }
         let mut pending = vec![base.class];
         for _ in 0..MAX_BASES {
             let Some(class) = pending.pop() else { return false };
@@ -266,12 +272,13 @@ fn difference(db: &dyn Db, was: &Layout, is: &Layout) -> Option<String> {
             Some(_) => {}
         }
     }
-    let offsets = |layout: &Layout| bases(db, layout).map(|base| base.offset).collect::<Vec<_>>();
+    let offsets =
+        |layout: &Layout, other: &Layout| bases(db, layout, other).map(|base| base.offset).collect::<Vec<_>>();
     if was.size != is.size {
         Some(format!("the size is {} bytes in the program, and {} in the source", was.size, is.size))
     } else if !data(was).map(place).eq(data(is).map(place)) {
         Some("the source has other members than the program".into())
     } else {
-        (offsets(was) != offsets(is)).then(|| "the source has other bases than the program".into())
+        (offsets(was, is) != offsets(is, was)).then(|| "the source has other bases than the program".into())
     }
 }
