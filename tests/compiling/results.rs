@@ -84,3 +84,17 @@ fn sources_that_have_moved_are_asked_for_and_then_used() {
     let session = &mut project.open_with(|options| options.source_dirs = vec![project.path("moved")]);
     assert_eq!(value(session, "pair.sum() + ANSWER"), "49");
 }
+
+#[test]
+#[ignore = "needs clang and gdb"]
+fn an_empty_base_that_the_program_only_declares_is_no_difference() {
+    let app = "#include <string>
+#include \"stop.h\"
+template <class T> struct Named { std::string name; T value; std::string label() const { return name + '!'; } };
+int main() {
+    Named<int> item{\"bolt\", 4};
+    STOP(here);
+}";
+    let project = Project::new(&[("app.cpp", app)]).build("clang", &[]);
+    assert_eq!(value(&mut project.open(), "item.label()"), "\"bolt!\"");
+}
