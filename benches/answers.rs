@@ -8,6 +8,7 @@ mod common;
 use std::path::Path;
 use std::process::Command;
 
+use common::median;
 use common::suite::Suite;
 use common::tools;
 
@@ -45,11 +46,6 @@ fn gdb_times(executable: &Path, core: &Path, expressions: &Path) -> Vec<f64> {
     let mut gdb = Command::new(tools::toolchain("gdb18/bin/gdb"));
     let printed = tools::run(gdb.args(["-nx", "-q", "-batch"]).args([executable, core]).arg("-x").arg(script));
     printed.lines().filter_map(|line| line.strip_prefix("MICROS ")?.parse().ok()).collect()
-}
-
-fn median(mut times: Vec<f64>) -> f64 {
-    times.sort_by(f64::total_cmp);
-    times[times.len() / 2]
 }
 
 fn main() {

@@ -7,6 +7,7 @@ mod common;
 
 use std::time::Instant;
 
+use common::median;
 use common::suite::Suite;
 use common::tools;
 
@@ -18,12 +19,6 @@ fn seconds<T>(work: impl FnOnce() -> T) -> f64 {
     let start = Instant::now();
     work();
     start.elapsed().as_secs_f64()
-}
-
-fn median(times: impl Iterator<Item = f64>) -> f64 {
-    let mut times: Vec<f64> = times.collect();
-    times.sort_by(f64::total_cmp);
-    times[times.len() / 2]
 }
 
 fn measure(suite: &Suite, compiler: &str) {

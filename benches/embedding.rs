@@ -12,6 +12,7 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Instant;
 
+use common::median;
 use common::suite::Suite;
 use common::tools;
 use offsight::{Options, Session};
@@ -54,12 +55,6 @@ fn gdb_nanos(executable: &Path, core: &Path, expressions: &[&str]) -> HashMap<us
     let printed = tools::run(gdb.args(["-nx", "-q", "-batch"]).args([executable, core]).arg("-x").arg(script));
     let times = printed.lines().filter_map(|line| line.strip_prefix("NANOS ")?.split_once(' '));
     times.map(|(number, nanos)| (number.parse().unwrap(), nanos.parse().unwrap())).collect()
-}
-
-fn median(numbers: impl Iterator<Item = f64>) -> f64 {
-    let mut numbers: Vec<f64> = numbers.collect();
-    numbers.sort_by(f64::total_cmp);
-    numbers[numbers.len() / 2]
 }
 
 fn main() {

@@ -16,6 +16,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Instant;
 
+use common::median;
 use common::tools;
 use serde_json::Value;
 
@@ -55,11 +56,6 @@ fn setting<T: std::str::FromStr>(name: &str) -> Option<T> {
     std::env::var(name).ok().map(|text| text.parse().unwrap_or_else(|_| panic!("{name} is not valid")))
 }
 
-fn median(mut times: Vec<f64>) -> f64 {
-    times.sort_by(f64::total_cmp);
-    times[times.len() / 2]
-}
-
 /// The median time of `where --json`, and its matches.
 fn time_where(core: &Path, arguments: &[&str]) -> (f64, Vec<Value>) {
     let mut found = Vec::new();
@@ -70,7 +66,7 @@ fn time_where(core: &Path, arguments: &[&str]) -> (f64, Vec<Value>) {
         found = serde_json::Deserializer::from_slice(&output.stdout).into_iter().map(Result::unwrap).collect();
         seconds
     };
-    (median((0..RUNS).map(run).collect()), found)
+    (median((0..RUNS).map(run)), found)
 }
 
 fn elements() {
@@ -92,7 +88,7 @@ fn elements() {
         assert_eq!(matches.parse(), Ok(found.len()));
         seconds.parse().unwrap()
     };
-    let native = median((0..RUNS).map(run).collect());
+    let native = median((0..RUNS).map(run));
 
     let (script, sampled) = (folder.path().join("loop.gdb"), count.min(PYTHON_ELEMENTS));
     std::fs::write(&script, GDB_LOOP.replace("COUNT", &sampled.to_string())).unwrap();

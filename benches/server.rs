@@ -12,6 +12,7 @@ use std::process::{Child, ChildStdout, Command, Stdio};
 use std::time::Instant;
 
 use client::{Client, framed, uri};
+use common::median;
 use common::suite::Suite;
 use common::{fixture, recorded, tools};
 use serde_json::json;
@@ -52,18 +53,13 @@ impl Drop for Gdb {
     }
 }
 
-fn median(mut numbers: Vec<f64>) -> f64 {
-    numbers.sort_by(f64::total_cmp);
-    numbers[numbers.len() / 2]
-}
-
 fn micros<T>(mut round_trip: impl FnMut() -> T) -> f64 {
     let time = |_| {
         let start = Instant::now();
         round_trip();
         start.elapsed().as_secs_f64() * 1e6
     };
-    median((0..ROUNDS).map(time).collect())
+    median((0..ROUNDS).map(time))
 }
 
 /// The expressions are those of `cpp_language` that both answer. Neither client parses the answer.

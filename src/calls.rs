@@ -3,10 +3,9 @@
 use offsight_eval::{Calls, Process};
 
 use crate::Options;
-use crate::session::Opened;
 
 /// The scratch process starts at the first call.
-pub(crate) fn connect(process: &mut Process, _opened: &Opened, options: &Options) {
+pub(crate) fn connect(process: &mut Process, options: &Options) {
     if !options.no_calls {
         process.calls = Calls::in_sandbox(offsight_sandbox::start);
     }

@@ -100,7 +100,7 @@ fn register_modules(db: &mut Database, known: &[Module], target: &dyn Target) ->
 fn connect(opened: &Opened, modules: &[Module], options: &Options) -> Arc<Process> {
     let mut process = Process::new(opened.target.clone(), modules.to_vec());
     process.monitor = options.monitor.clone();
-    calls::connect(&mut process, opened, options);
+    calls::connect(&mut process, options);
     Arc::new(process)
 }
 

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use offsight_resolver::{Arithmetic, Bits, Class, Code, Kind, Outcome, Plan, Type, View};
 
+use crate::corruption::{CYCLE, CycleFinder, corrupt, plausible};
 use crate::run::Runner;
 use crate::{Evaluator, Value, escape, refusal};
 
@@ -13,8 +14,6 @@ pub const MAX_PAGE: u64 = 10_000;
 const MAX_STEPS: u64 = 1 << 24;
 /// How many wrappers, such as `optional` and `reference_wrapper`, are looked through.
 const MAX_WRAPPERS: u32 = 16;
-/// No address space holds more elements.
-const MAX_COUNT: u128 = 1 << 47;
 
 /// How many children a value has, and the names and values of those that were asked for.
 pub type Page = (u64, Vec<(String, Outcome<Value>)>);
@@ -24,11 +23,6 @@ struct Pager<'a> {
     parent: &'a Value,
     wanted: Range<u64>,
     wrappers: u32,
-}
-
-fn plausible(count: u128) -> Outcome<u64> {
-    let corrupt = || refusal(Code::Corrupt, format!("the object is corrupt or not initialised: its size is {count}"));
-    if count > MAX_COUNT { Err(corrupt()) } else { Ok(count as u64) }
 }
 
 impl Evaluator<'_> {
@@ -179,19 +173,14 @@ impl Pager<'_> {
             return Err(refusal(Code::Limit, "only the first 16 million elements of a linked container can be listed"));
         }
         let (mut cursors, mut cursor) = (Vec::new(), self.runner().run(first, [object])?);
-        // Brent's method: a cycle comes back to the cursor that was marked at the last power of two.
-        let mut mark = cursor;
+        let mut cycle = CycleFinder::default();
         for index in 0..end {
             if index > 0 {
                 self.at.process.proceed()?;
                 cursor = self.runner().run(next, [object, cursor])?;
-                if cursor == mark {
-                    return Err(refusal(
-                        Code::Corrupt,
-                        "the object is corrupt or not initialised: its links form a cycle",
-                    ));
-                }
-                mark = if index.is_power_of_two() { cursor } else { mark };
+            }
+            if cycle.has_seen(&[cursor]) {
+                return Err(corrupt(CYCLE));
             }
             cursors.extend((index >= self.wanted.start).then_some(cursor));
         }

@@ -8,6 +8,7 @@ mod call;
 mod call_site;
 mod children;
 mod context;
+mod corruption;
 mod describe;
 mod direct;
 mod dynamic;

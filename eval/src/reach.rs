@@ -7,8 +7,9 @@ use offsight_resolver::scalar::Properties;
 use offsight_resolver::{Class, Entry, Kind, Outcome, Plan, Type, View, variable, view};
 use rustc_hash::FxHashSet;
 
+use crate::corruption::CycleFinder;
 use crate::memory::PAGE;
-use crate::run::{CycleFinder, Runner};
+use crate::run::Runner;
 use crate::sycl;
 
 /// Bounds the work on types that debug info nests without end, or that have no size.

@@ -9,6 +9,7 @@ use offsight_resolver::{
 };
 
 use crate::context::Context;
+use crate::corruption::{CYCLE, CycleFinder, corrupt};
 use crate::location::Environment;
 use crate::scratch::{Object, Scratch};
 use crate::{CallState, Evaluator, Frame, Process, math, refusal};
@@ -301,9 +302,6 @@ impl<'a> Runner<'a> {
     }
 
     fn repeat(&mut self, state: &[(u32, Node, Node)], condition: &Step, span: Span) -> Outcome<()> {
-        let corrupt = |why: &str| {
-            Err(Diagnostic::new(Code::Corrupt, format!("the object is corrupt or not initialised: {why}"), span))
-        };
         let older = self.scratch.count();
         let mut values = Vec::with_capacity(state.len());
         for (slot, first, _) in state {
@@ -316,9 +314,9 @@ impl<'a> Runner<'a> {
             self.iterations += 1;
             self.process.proceed()?;
             if cycle.has_seen(&values) {
-                return corrupt("its links form a cycle");
+                return Err(corrupt(CYCLE).at(span));
             } else if self.iterations > MAX_ITERATIONS {
-                return corrupt("it has no end after 16 million steps");
+                return Err(corrupt("it has no end after 16 million steps").at(span));
             }
             for (value, (_, _, next)) in values.iter_mut().zip(state) {
                 *value = self.step(next)?;
@@ -332,23 +330,5 @@ impl<'a> Runner<'a> {
             }
         }
         Ok(())
-    }
-}
-
-/// Brent's method: compares each state with the one at the last power of two.
-#[derive(Default)]
-pub(crate) struct CycleFinder {
-    remembered: Vec<u128>,
-    count: u64,
-}
-
-impl CycleFinder {
-    pub fn has_seen(&mut self, state: &[u128]) -> bool {
-        let is_repeat = self.count > 0 && self.remembered == state;
-        self.count += 1;
-        if self.count.is_power_of_two() {
-            state.clone_into(&mut self.remembered);
-        }
-        is_repeat
     }
 }

@@ -63,3 +63,9 @@ pub fn offsight_alone() -> Command {
 pub fn printed(output: &Output) -> String {
     String::from_utf8_lossy(&[&output.stdout[..], &output.stderr].concat()).into_owned()
 }
+
+pub fn median(numbers: impl IntoIterator<Item = f64>) -> f64 {
+    let mut numbers = Vec::from_iter(numbers);
+    numbers.sort_by(f64::total_cmp);
+    numbers[numbers.len() / 2]
+}

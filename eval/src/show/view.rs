@@ -4,26 +4,16 @@ use offsight_resolver::scalar::Properties;
 use offsight_resolver::{Code, Diagnostic, Outcome, Plan, View};
 
 use super::{MAX_ENTRIES, Printer, text};
+use crate::corruption::{CYCLE, corrupt, plausible};
 use crate::refusal;
-
-/// No address space holds more elements.
-const MAX_COUNT: u128 = 1 << 47;
-
-fn corrupt(why: String) -> Box<Diagnostic> {
-    refusal(Code::Corrupt, format!("the object is corrupt or not initialised: {why}"))
-}
 
 /// Blames the container if its elements would lie where the program has no memory.
 fn beyond_memory(cause: Box<Diagnostic>, count: u128) -> Box<Diagnostic> {
     if crate::memory::is_unmapped(&cause) {
-        corrupt(format!("its {count} elements are not all in the program's memory"))
+        corrupt(&format!("its {count} elements are not all in the program's memory"))
     } else {
         cause
     }
-}
-
-fn plausible(count: u128) -> Outcome<u64> {
-    if count > MAX_COUNT { Err(corrupt(format!("its size is {count}"))) } else { Ok(count as u64) }
 }
 
 impl Printer<'_> {
@@ -149,7 +139,7 @@ impl Printer<'_> {
                 None => self.runner.run(first, [object])?,
             };
             if cursors.contains(&cursor) {
-                return Err(corrupt("its links form a cycle".to_string()));
+                return Err(corrupt(CYCLE));
             }
             cursors.push(cursor);
         }

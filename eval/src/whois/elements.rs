@@ -4,7 +4,7 @@ use offsight_resolver::{Kind, Plan, Step, View, view};
 
 use super::search::{Object, Path, Search};
 use crate::Value;
-use crate::run::CycleFinder;
+use crate::corruption::CycleFinder;
 
 /// A grid of more elements is first taken to have fixed strides.
 const MAX_UNSTRIDED: u128 = 64;

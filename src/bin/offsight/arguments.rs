@@ -183,6 +183,17 @@ pub struct Target {
     pub source_dir: Vec<PathBuf>,
 }
 
+// Where the commands that read a binary alone look for its debug files.
+#[derive(Args)]
+pub struct DebugFiles {
+    /// A copy of the root folder of the machine that the program ran on
+    #[arg(long, value_name = "DIR")]
+    pub sysroot: Option<PathBuf>,
+    /// A folder with separate debug files; repeatable
+    #[arg(long, value_name = "DIR")]
+    pub debug_dir: Vec<PathBuf>,
+}
+
 #[derive(Args, Default)]
 #[command(next_help_heading = "Sources of values")]
 pub struct Sources {

@@ -62,3 +62,7 @@ pub fn local(local: &Local) -> String {
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
+
+pub fn hex(address: u64) -> String {
+    format!("{address:#x}")
+}

@@ -4,10 +4,12 @@ use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use offsight::{Error, Location, Locator, Options, Role, Statement, escape};
+use offsight::{Error, Location, Locator, Role, Statement, escape};
 use serde_json::{Value, json};
 
-use crate::{Outcome, Status, output, progress};
+use crate::arguments::DebugFiles;
+use crate::output::hex;
+use crate::{Outcome, Status, output};
 
 const MAX_WARNINGS: usize = 8;
 const ROLES: [Role; 4] = [Role::Kernel, Role::Function, Role::Stub, Role::HostCopy];
@@ -34,12 +36,8 @@ pub struct Arguments {
     /// List only locations for this architecture, such as gfx90a
     #[arg(long)]
     arch: Option<String>,
-    /// Look for debug files under this root
-    #[arg(long, value_name = "DIR")]
-    sysroot: Option<PathBuf>,
-    /// Also look for debug files here
-    #[arg(long, value_name = "DIR")]
-    debug_dir: Vec<PathBuf>,
+    #[command(flatten)]
+    debug_files: DebugFiles,
     /// A name, which may be partial, mangled or a glob; or a line
     #[arg(value_name = "NAME | FILE:LINE")]
     request: String,
@@ -51,9 +49,7 @@ fn role(name: String) -> Result<Role, &'static str> {
 
 impl Arguments {
     pub fn run(self) -> Outcome {
-        let mut options = Options::default();
-        (options.sysroot, options.debug_dirs) = (self.sysroot, self.debug_dir);
-        progress::show_on_terminal(&mut options);
+        let options = self.debug_files.options();
         let locator = Locator::open(&self.exe, &options)?.only(self.role, self.arch.as_deref());
         let resolution = locator.locate(&self.request)?;
         resolution.warnings.iter().take(MAX_WARNINGS).for_each(output::warning);
@@ -80,10 +76,6 @@ impl Arguments {
         std::mem::forget(locator);
         Ok(Status::Answered)
     }
-}
-
-fn hex(address: u64) -> String {
-    format!("{address:#x}")
 }
 
 /// Addresses are numbers.

@@ -5,10 +5,11 @@ mod format;
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::PathBuf;
 
-use offsight::{Error, Options, SourceFrame, Symbolizer};
+use offsight::{Error, SourceFrame, Symbolizer};
 use rayon::prelude::*;
 
-use crate::{Outcome, Status, output, progress};
+use crate::arguments::DebugFiles;
+use crate::{Outcome, Status, output};
 
 /// All the input that is there is answered as one batch, up to this many bytes.
 const BATCH_SIZE: usize = 1 << 20;
@@ -39,12 +40,8 @@ pub struct Arguments {
     /// Write llvm-symbolizer's JSON
     #[arg(long)]
     json: bool,
-    /// A copy of the root folder of the machine that the program ran on
-    #[arg(long, value_name = "DIR")]
-    sysroot: Option<PathBuf>,
-    /// A folder with separate debug files; repeatable
-    #[arg(long, value_name = "DIR")]
-    debug_dir: Vec<PathBuf>,
+    #[command(flatten)]
+    debug_files: DebugFiles,
     /// An address in the file, or SYMBOL+OFFSET; without any, one is read from each line of standard input
     #[arg(value_name = "ADDRESS")]
     addresses: Vec<String>,
@@ -191,9 +188,7 @@ impl Answering {
 
 impl Arguments {
     pub fn run(self) -> Outcome {
-        let mut options = Options::default();
-        (options.sysroot, options.debug_dirs) = (self.sysroot, self.debug_dir);
-        progress::show_on_terminal(&mut options);
+        let options = self.debug_files.options();
         let symbolizer = match &self.arch {
             Some(arch) => Symbolizer::open_device(&self.exe, arch, &options),
             None => Symbolizer::open(&self.exe, &options),

@@ -2,10 +2,19 @@
 
 use offsight::{Error, Options, Session};
 
-use crate::arguments::{Setting, Sources, Target};
+use crate::arguments::{DebugFiles, Setting, Sources, Target};
 use crate::{output, progress};
 
 const MAX_WARNINGS: usize = 3;
+
+impl DebugFiles {
+    pub fn options(self) -> Options {
+        let mut options = Options::default();
+        (options.sysroot, options.debug_dirs) = (self.sysroot, self.debug_dir);
+        progress::show_on_terminal(&mut options);
+        options
+    }
+}
 
 impl Target {
     pub fn is_given(&self) -> bool {

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use crate::arguments::Setting;
 use crate::lines::Line;
+use crate::output::hex;
 use crate::{Outcome, Status, json, output};
 
 const EXAMPLES: &str = "\
@@ -149,10 +150,6 @@ fn write_mappings(session: &Session, out: &mut dyn Write) -> Outcome {
         writeln!(out, "{}", cells.trim_end())?;
     }
     Ok(Status::Answered)
-}
-
-fn hex(address: u64) -> String {
-    format!("{address:#x}")
 }
 
 fn mapping_json(mapping: &Mapping) -> Value {
