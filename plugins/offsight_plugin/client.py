@@ -7,15 +7,17 @@ import json
 import os
 import select
 import shutil
+import signal
 import socket
 import subprocess
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
 from typing import Any
 
 Json = dict[str, Any]
 CANCELLED = -32800
-# How often a wait looks for Ctrl-C, in milliseconds.
-POLL_INTERVAL = 100
+# How often a wait looks for Ctrl-C, in seconds.
+POLL_INTERVAL = 0.1
 
 
 class OffsightError(Exception):
@@ -24,6 +26,17 @@ class OffsightError(Exception):
 
 class ServerLostError(OffsightError):
     """The server has ended, and the request has no answer."""
+
+
+@contextlib.contextmanager
+def sigint(how: int) -> Iterator[None]:
+    """Blocks Ctrl-C's signal in this thread for a while, or unblocks it."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, ())
+    try:
+        signal.pthread_sigmask(how, {signal.SIGINT})
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 class Client:
@@ -49,6 +62,7 @@ class Client:
         self._is_interrupted = is_interrupted
         self._input = bytearray()
         self._last_id = 0
+        self._next_look = 0.0
 
     @property
     def pid(self) -> int:
@@ -64,18 +78,21 @@ class Client:
         self._process.wait()
 
     def request(self, method: str, params: Json) -> Any:
-        """Waits for the result. Ctrl-C cancels the request, and a second one gives the server up."""
-        self._last_id += 1
-        self._send({"id": self._last_id, "method": method, "params": params})
-        try:
-            response = self._response(self._is_interrupted)
-        except KeyboardInterrupt:
-            self._send({"method": "$/cancelRequest", "params": {"id": self._last_id}})
+        """Waits for the result. Ctrl-C cancels the request, and in gdb a second one gives the server up."""
+        # A KeyboardInterrupt at just any point would lose a part of a message, and both sides would wait for good.
+        with sigint(signal.SIG_BLOCK):
+            self._last_id += 1
+            self._next_look = time.monotonic() + POLL_INTERVAL
+            self._send({"id": self._last_id, "method": method, "params": params})
             try:
-                self._response(lambda: False)
+                response = self._response(self._is_interrupted)
             except KeyboardInterrupt:
-                self.close()
-            raise
+                self._send({"method": "$/cancelRequest", "params": {"id": self._last_id}})
+                try:
+                    self._response(lambda: False)
+                except KeyboardInterrupt:
+                    self.close()
+                raise
         if "error" not in response:
             return response.get("result")
         if response["error"]["code"] == CANCELLED:
@@ -91,7 +108,9 @@ class Client:
             elif "id" in message:
                 result = None
                 try:
-                    result = self._serve(message["method"], message.get("params") or {})
+                    # A remote target can be slow to answer.
+                    with sigint(signal.SIG_UNBLOCK):
+                        result = self._serve(message["method"], message.get("params") or {})
                 except Exception:
                     # What the debugger cannot supply is refused by the server, with its address or name.
                     result = None
@@ -116,15 +135,23 @@ class Client:
                         message: Json = json.loads(self._input[start:stop])
                         del self._input[:stop]
                         return message
-                while not self._poll.poll(POLL_INTERVAL):
-                    if is_interrupted():
-                        raise KeyboardInterrupt
+                self._wait(is_interrupted)
                 more = self._socket.recv(1 << 16)
             except (OSError, ValueError, IndexError):
                 raise self._lost() from None
             if not more:
                 raise self._lost()
             self._input += more
+
+    def _wait(self, is_interrupted: Callable[[], bool]) -> None:
+        """Looks for Ctrl-C by the clock, since a server that reads much memory is never silent."""
+        while True:
+            if time.monotonic() >= self._next_look:
+                self._next_look = time.monotonic() + POLL_INTERVAL
+                if signal.sigtimedwait({signal.SIGINT}, 0) or is_interrupted():
+                    raise KeyboardInterrupt
+            if self._poll.poll(1000 * POLL_INTERVAL):
+                return
 
     def _lost(self) -> ServerLostError:
         with contextlib.suppress(subprocess.TimeoutExpired):

@@ -212,10 +212,10 @@ class GdbProgram(Program):
 
 def history_number(name: str) -> int | None:
     """The position in the history that `$NAME` stands for, if it is not a variable."""
-    if name.isdigit() and int(name) > 0:
+    if name.isdecimal() and int(name) > 0:
         return int(name)
     if name in ("", "0"):
         return gdb.history_count()
-    if name == "$" or (name.startswith("$") and name[1:].isdigit()):
+    if name == "$" or (name.startswith("$") and name[1:].isdecimal()):
         return gdb.history_count() - int(name[1:] or 1)
     return None

@@ -57,6 +57,8 @@ def on_hit(frame: lldb.SBFrame, location: lldb.SBBreakpointLocation, extra: lldb
     except OffsightError as error:
         watched.program.warn(f"offsight: stopped because the breakpoint's condition has no value:\n{error}")
         return True
+    except KeyboardInterrupt:
+        return True
 
 
 def create(program: LldbProgram, target: lldb.SBTarget, location: str) -> list[lldb.SBBreakpoint]:

@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from .client import Client, Json, OffsightError, ServerLostError
 from .settings import parse_settings
+from .syntax import without_quotes
 
 T = TypeVar("T")
 
@@ -148,7 +149,8 @@ class Program(ABC):
 
     def command(self, name: str, text: str) -> str:
         """What the command line's command of this name prints."""
-        answer = self.ask("command", name=name, expression=text, variables=self.variables(text), directory=os.getcwd())
+        variables = self.variables(without_quotes(text))
+        answer = self.ask("command", name=name, expression=text, variables=variables, directory=os.getcwd())
         if not answer["text"]:
             raise OffsightError(answer["problem"].rstrip())
         return f"{answer['text']}{answer['problem']}".rstrip()

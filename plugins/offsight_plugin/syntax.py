@@ -8,6 +8,8 @@ from .client import OffsightError
 
 # A string, a character, or a name that starts with `$`. A quote inside a number separates its digits.
 TOKEN = re.compile(r""" "(?:\\.|[^"\\])*" | \b\d[\w']* | '(?:\\.|[^'\\])*' | \$(\$?\w*) """, re.VERBOSE)
+QUOTED_RANGE = re.compile(r""" --for [=\s]+ (['"]) (.*?) \1 """, re.VERBOSE)
+QUOTED_EXPRESSION = re.compile(r""" ' ([^'\\]{2,}) ' \s* $ """, re.VERBOSE)
 
 
 def dollar_names(expression: str) -> set[str]:
@@ -15,6 +17,11 @@ def dollar_names(expression: str) -> set[str]:
     if "$" not in expression:
         return set()
     return {token[1] for token in TOKEN.finditer(expression) if token[1] is not None}
+
+
+def without_quotes(arguments: str) -> str:
+    """The arguments of `owhere` or `otable`, without the quotes around its ranges or around its whole expression."""
+    return QUOTED_EXPRESSION.sub(r"\1", QUOTED_RANGE.sub(r"\2", arguments))
 
 
 def split_breakpoint(text: str) -> tuple[str, str]:

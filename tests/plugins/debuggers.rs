@@ -20,6 +20,18 @@ pub const GDBS: [Debugger; 2] = [Debugger::Gdb13, Debugger::Gdb18];
 /// A command, and texts that its output must hold. One that starts with `!` must be absent.
 pub type Exchange<'a> = (&'a str, &'a [&'a str]);
 
+/// What the commands that report print at the stop `main`, in any debugger. `$two` must be 2.
+pub const REPORTS: &[Exchange<'_>] = &[
+    ("owhere --for 'i in 0..6' values[i] == 20 * $two", &["i = 3"]),
+    ("otable --for 'i in 0..$two' points[i].y", &["i = 0  2  4", "2 places"]),
+    ("otable --for \"i in $two..3\" values[i]", &["i = 2  30"]),
+    ("otable --for 'i in 0..2' 'values[i + $two]'", &["i = 0  30  40"]),
+    ("otable --stats values", &["35"]),
+    ("owhois &points[1].y", &["`points[1].y`"]),
+    ("owhois nothing", &["no `nothing` is declared"]),
+    ("othreads", &["#0  main at"]),
+];
+
 pub fn sample_source() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/plugins/sample.cpp")
 }
@@ -69,7 +81,7 @@ impl Debugger {
         let mut command = with_offsight(program);
         match self {
             Debugger::Lldb => command
-                .args(["-x", "-b", "-O", "settings set target.disable-aslr false", "-O"])
+                .args(["-x", "-O", "settings set target.disable-aslr false", "-O"])
                 .arg(format!("command script import '{}'", script.display())),
             _ => command.args(["-nx", "-q", "-ix"]).arg(script),
         };
@@ -87,7 +99,7 @@ impl Debugger {
             let script = folder.path().join("commands");
             let marked = commands.map(|command| format!("script print('{MARK}', flush=True)\n{command}\n"));
             std::fs::write(&script, marked.collect::<String>()).unwrap();
-            debugger.arg("-o").arg(format!("command source -e false -c false '{}'", script.display()));
+            debugger.args(["-b", "-o"]).arg(format!("command source -e false -c false '{}'", script.display()));
         } else {
             let marked = commands.flat_map(|command| [format!("echo \\n{MARK}\\n"), command]);
             debugger.arg("-batch").args(marked.chain(["echo".into()]).flat_map(|command| ["-ex".into(), command]));

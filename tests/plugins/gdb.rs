@@ -4,7 +4,7 @@ use std::path::Path;
 
 use crate::common::suite::Suite;
 use crate::common::tools;
-use crate::debuggers::{Debugger, Exchange, GDBS, sample, sample_source, with_offsight};
+use crate::debuggers::{Debugger, Exchange, GDBS, REPORTS, sample, sample_source, with_offsight};
 
 const KILL_SERVER: &str =
     "python import os; os.kill(int(gdb.execute('osettings', to_string=True).split()[-1][:-1]), 9)";
@@ -32,11 +32,7 @@ const AT_MAIN: &[Exchange<'_>] = &[
     ("oprint nothing", &["no `nothing` is declared"]),
     ("complete oprint 1 + values.capa", &["oprint 1 + values.capacity"]),
     ("osuggest ages.count(name)", &["count"]),
-    ("owhere --for 'i in 0..6' values[i] == 80 * $half", &["i = 3"]),
-    ("otable --stats values", &["35"]),
-    ("owhois &points[1].y", &["points[1].y"]),
-    ("owhois nothing", &["no `nothing` is declared"]),
-    ("othreads", &["main at"]),
+    ("set $two = 2", &[]),
     (KILL_SERVER, &[]),
     ("print values[5]", &["starting it again", "= 60"]),
     ("oprint values[4]", &["= 50", "!starting it again"]),
@@ -66,7 +62,11 @@ fn check(debugger: Debugger, core: Option<&Path>, parts: &[&[Exchange<'_>]]) {
 #[ignore = "needs g++, gdb 13 and gdb 18"]
 fn on_a_core() {
     for gdb in GDBS {
-        check(gdb, Some(&sample().1), &[AT_MAIN, &[("print counter.next()", &["= 2"]), ("print counter", &["= 1}"])]]);
+        check(
+            gdb,
+            Some(&sample().1),
+            &[AT_MAIN, REPORTS, &[("print counter.next()", &["= 2"]), ("print counter", &["= 1}"])]],
+        );
     }
 }
 
@@ -85,7 +85,7 @@ fn on_a_live_program() {
         ("set $r11 = $saved", &[]),
     ];
     for gdb in GDBS {
-        check(gdb, None, &[&[("break {main}", &[]), ("run", &[])], AT_MAIN, changes, BREAKPOINTS]);
+        check(gdb, None, &[&[("break {main}", &[]), ("run", &[])], AT_MAIN, REPORTS, changes, BREAKPOINTS]);
     }
 }
 
@@ -101,7 +101,7 @@ fn through_gdbserver_which_tests_the_condition_itself() {
         ("set debug remote 0", &[]),
         ("print i", &["= 2"]),
     ];
-    check(Debugger::Gdb13, None, &[start, AT_MAIN, BREAKPOINTS]);
+    check(Debugger::Gdb13, None, &[start, AT_MAIN, REPORTS, BREAKPOINTS]);
     check(Debugger::Gdb13, None, &[start, to_stub]);
 }
 

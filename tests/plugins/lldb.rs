@@ -1,6 +1,6 @@
 //! lldb 22.
 
-use crate::debuggers::{Debugger, Exchange, sample, sample_source};
+use crate::debuggers::{Debugger, Exchange, REPORTS, sample, sample_source};
 
 const KILL_SERVER: &str = "script import os; reply = lldb.SBCommandReturnObject(); \
     lldb.debugger.GetCommandInterpreter().HandleCommand('osettings', reply); \
@@ -21,12 +21,13 @@ const AT_MAIN: &[Exchange<'_>] = &[
     (KILL_SERVER, &[]),
     ("oprint values[5]", &["starting it again", "= 60"]),
     ("oprint $1.y", &["= 4", "!starting it again"]),
+    ("oprint $two = 2", &[]),
 ];
 
 #[test]
 #[ignore = "needs g++, gdb 18 and lldb 22"]
 fn on_a_core() {
-    Debugger::Lldb.check(&sample_source(), &sample().0, Some(&sample().1), AT_MAIN);
+    Debugger::Lldb.check(&sample_source(), &sample().0, Some(&sample().1), &[AT_MAIN, REPORTS].concat());
 }
 
 #[test]
@@ -46,7 +47,9 @@ fn on_a_live_program() {
         ("run", &["depth=0"]),
         ("up 2", &[]),
         ("oprint 10 * doubled + own", &["= 42"]),
+        ("othreads", &["#3  descend at", "thread 2 (id"]),
+        ("otable own", &["2 threads of type int"]),
         ("kill", &[]),
     ];
-    Debugger::Lldb.check(&sample_source(), &sample().0, None, &[before, AT_MAIN, after].concat());
+    Debugger::Lldb.check(&sample_source(), &sample().0, None, &[before, AT_MAIN, REPORTS, after].concat());
 }

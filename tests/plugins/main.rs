@@ -5,5 +5,6 @@ mod common;
 mod conditions;
 mod debuggers;
 mod gdb;
+mod interrupts;
 mod lldb;
 mod sycl;

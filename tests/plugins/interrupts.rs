@@ -1,0 +1,61 @@
+//! Ctrl-C cancels a request, and the same server answers the next one.
+
+use std::io::Write;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use crate::common::tools;
+use crate::debuggers::{Debugger, sample, sample_source};
+
+/// Each takes hours. One leaves the connection silent, and the other keeps it busy with reads.
+const ENDLESS: [&str; 2] = ["i < 0", "((char *)0x100000000000)[512 * i]"];
+/// Where the signal lands is a matter of chance.
+const ROUNDS: usize = 4;
+
+struct Running(Child);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.0.kill().and_then(|()| self.0.wait());
+    }
+}
+
+fn check(debugger: Debugger) {
+    let (folder, pictures) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let log = folder.path().join("log");
+    let mut command = debugger.command(folder.path());
+    command.arg(&sample().0).current_dir(pictures.path()).stdin(Stdio::piped());
+    let mut running = Running(command.stdout(std::fs::File::create(&log).unwrap()).spawn().unwrap());
+    let mut input = running.0.stdin.take().unwrap();
+    let printed = || std::fs::read_to_string(&log).unwrap();
+    let wait_until = |what: &str, holds: &dyn Fn() -> bool| {
+        let deadline = Instant::now() + Duration::from_secs(60);
+        while !holds() {
+            assert!(Instant::now() < deadline, "{debugger:?} never came to {what}:\n{}", printed());
+            std::thread::sleep(Duration::from_millis(20));
+        }
+    };
+    // A scan keeps the draft of its picture for as long as it runs.
+    let is_scanning = || pictures.path().read_dir().unwrap().next().is_some();
+
+    writeln!(input, "b {}\nrun", tools::location(&sample_source(), "main")).unwrap();
+    wait_until("the stop", &|| printed().contains("STOP(main)") || printed().contains("stop reason"));
+    for (round, expression) in ENDLESS.repeat(ROUNDS).into_iter().enumerate() {
+        writeln!(input, "otable --png map.png --for 'i in 0..1L << 39' {expression}").unwrap();
+        wait_until("the scan", &is_scanning);
+        tools::run(Command::new("sh").args(["-c", &format!("kill -INT {}", running.0.id())]));
+        wait_until("the scan's end", &|| !is_scanning());
+        writeln!(input, "oprint 100 * values[2] + {round}").unwrap();
+        wait_until("the next answer", &|| printed().contains(&format!("= {}", 3000 + round)));
+    }
+    assert!(!printed().contains("starting it again") && !printed().contains("Traceback"), "{}", printed());
+    writeln!(input, "kill").unwrap();
+    drop(input);
+    running.0.wait().unwrap();
+}
+
+#[test]
+#[ignore = "needs g++, gdb 13, gdb 18 and lldb 22"]
+fn a_scan_is_cancelled_whether_it_computes_or_reads() {
+    [Debugger::Gdb13, Debugger::Gdb18, Debugger::Lldb].into_iter().for_each(check);
+}
