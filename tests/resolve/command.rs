@@ -21,6 +21,12 @@ fn json_has_a_line_for_each_location() {
 }
 
 #[test]
+fn json_escapes_the_controls_that_it_could_let_through() {
+    let output = resolve(&Sample::holding("a\u{9b}2J", &contents("reverse.zebin")), &["--json", "reverse"]);
+    assert!(printed(&output).contains(r"a\u009b2J") && !printed(&output).contains('\u{9b}'), "{}", printed(&output));
+}
+
+#[test]
 fn a_miss_exits_with_1_and_a_bad_file_with_2() {
     let miss = resolve(&Sample::new("reverse.zebin"), &["revers\x1b"]);
     assert_eq!(miss.status.code(), Some(1));

@@ -5,14 +5,19 @@ use std::io::{self, Write};
 use offsight::{Answer, Diagnostic, Error, FrameInfo, Local, ThreadInfo};
 use serde_json::{Value, json};
 
+/// JSON lets DEL and the C1 controls through, and terminals act on them.
+pub fn escape_controls(json: String) -> String {
+    let escaped = |c: char| if c.is_control() { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() };
+    if json.contains(char::is_control) { json.chars().map(escaped).collect() } else { json }
+}
+
+/// One line, which is safe for a terminal.
+pub fn write(out: &mut dyn Write, value: &Value) -> io::Result<()> {
+    out.write_all((escape_controls(value.to_string()) + "\n").as_bytes())
+}
+
 pub fn write_line(value: &Value) -> io::Result<()> {
-    let mut line = String::new();
-    for c in value.to_string().chars() {
-        // JSON lets DEL and the C1 controls through, and terminals act on them.
-        if c.is_control() { line += &format!("\\u{:04x}", u32::from(c)) } else { line.push(c) }
-    }
-    line.push('\n');
-    io::stdout().write_all(line.as_bytes())
+    write(&mut io::stdout(), value)
 }
 
 pub fn diagnostic(diagnostic: &Diagnostic) -> Value {

@@ -69,7 +69,7 @@ impl Arguments {
         }
         let mut out = BufWriter::new(io::stdout().lock());
         for location in &resolution.locations {
-            if self.json { writeln!(out, "{}", json(location)) } else { write_text(&mut out, location) }?;
+            if self.json { crate::json::write(&mut out, &json(location)) } else { write_text(&mut out, location) }?;
         }
         out.flush()?;
         // The process ends here, and freeing a large program's tables one by one would only delay that.

@@ -7,15 +7,8 @@ use offsight::{
 };
 use serde_json::{Value, json};
 
+pub use crate::json::write;
 use crate::json::{diagnostic, frame};
-
-pub fn write(out: &mut dyn Write, value: &Value) -> io::Result<()> {
-    // JSON lets DEL and the C1 controls through, and terminals act on them.
-    let text = value.to_string();
-    let escaped = |c: char| if c.is_control() { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() };
-    let text = if text.contains(char::is_control) { text.chars().map(escaped).collect() } else { text };
-    writeln!(out, "{text}")
-}
 
 /// A line for each place. There may be millions, so indices are written without building a tree.
 pub fn write_run(out: &mut dyn Write, run: &ScanRun) -> io::Result<()> {

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use offsight::{SourceFrame, escape};
 
 use super::Request;
+use crate::json::escape_controls;
 
 static UNKNOWN: std::sync::LazyLock<[SourceFrame; 1]> = std::sync::LazyLock::new(Default::default);
 
@@ -25,11 +26,7 @@ fn write_string(out: &mut impl Write, text: &str) -> io::Result<()> {
     if is_plain(text) {
         return ["\"", text, "\""].into_iter().try_for_each(|part| out.write_all(part.as_bytes()));
     }
-    // JSON lets DEL and the C1 controls through, and terminals act on them.
-    let quoted = serde_json::to_string(text)?;
-    quoted
-        .chars()
-        .try_for_each(|c| if c.is_control() { write!(out, "\\u{:04x}", u32::from(c)) } else { write!(out, "{c}") })
+    out.write_all(escape_controls(serde_json::to_string(text)?).as_bytes())
 }
 
 fn write_json_frames(out: &mut impl Write, frames: &[SourceFrame]) -> io::Result<()> {
