@@ -24,6 +24,12 @@ enum Purpose {
     Steps,
 }
 
+/// Puts a number in a span's place. Blanks fill it up, so that later spans stay where they are.
+pub(crate) fn overwrite(text: &mut String, span: Span, number: &str) {
+    let blanks = " ".repeat(span.range().len().saturating_sub(number.len()));
+    text.replace_range(span.range(), &format!("{number}{blanks}"));
+}
+
 impl Session {
     pub(crate) fn inputs(&self, text: &str) -> Outcome<(Vec<Input>, Vec<Saved>)> {
         let (mut inputs, mut values) = (Vec::<Input>::new(), Vec::new());
@@ -71,8 +77,7 @@ impl Session {
             let evaluator = Evaluator::new(&self.db, &self.process, &self.frame);
             let length =
                 evaluator.run(&plan, &values.iter().collect::<Vec<_>>()).map_err(|refusal| refusal.at(span))?;
-            let number = format!("{:1$}", evaluator.scalar(&length).unwrap_or_default(), span.range().len());
-            text.to_mut().replace_range(span.range(), &number);
+            overwrite(text.to_mut(), span, &evaluator.scalar(&length).unwrap_or_default());
         }
     }
 

@@ -66,3 +66,8 @@ pub fn count(number: usize, noun: &str) -> String {
 pub fn hex(address: u64) -> String {
     format!("{address:#x}")
 }
+
+/// The width of a column of these texts. `format!` panics on one that needs more than 16 bits.
+pub fn widest<S: AsRef<str>>(texts: impl IntoIterator<Item = S>) -> usize {
+    texts.into_iter().map(|text| text.as_ref().chars().count()).max().unwrap_or(0).min(u16::MAX.into())
+}

@@ -144,7 +144,7 @@ fn write_mappings(session: &Session, out: &mut dyn Write) -> Outcome {
             escape(&source(mapping.file.as_deref(), mapping.line).unwrap_or_default()),
         ]
     }));
-    let widths: [usize; 7] = std::array::from_fn(|column| rows.iter().map(|row| row[column].len()).max().unwrap_or(0));
+    let widths: [usize; 7] = std::array::from_fn(|column| output::widest(rows.iter().map(|row| &row[column])));
     for row in &rows {
         let cells: String = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
         writeln!(out, "{}", cells.trim_end())?;

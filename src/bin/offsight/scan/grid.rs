@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use offsight::{ScanCell, ScanDomain, ScanKind, ScanPlace, escape};
 
 use super::fold::Region;
+use crate::output::widest;
 
 const WIDTH: usize = 120;
 /// A longer value gets a line of its own.
@@ -29,10 +30,6 @@ fn is_in_same_row(a: &ScanPlace, b: &ScanPlace) -> bool {
         }
         _ => outer(a) == outer(b),
     }
-}
-
-fn widest<S: AsRef<str>>(texts: impl IntoIterator<Item = S>) -> usize {
-    texts.into_iter().map(|text| text.as_ref().chars().count()).max().unwrap_or(0)
 }
 
 impl Grid {
