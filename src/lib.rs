@@ -19,7 +19,6 @@
 
 mod at_line;
 mod bind;
-mod calls;
 mod concurrent;
 mod declarations;
 mod diagnostic;

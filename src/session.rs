@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use offsight_eval::{Frame, LoadedModule, Process, Target};
+use offsight_eval::{Calls, Frame, LoadedModule, Process, Target};
 use offsight_image::{DebugSearch, is_runtime_library};
 use offsight_resolver::{Database, Module, Role};
 use offsight_targets::{OpenError, Stop, read_dump};
@@ -12,7 +12,7 @@ use offsight_targets::{OpenError, Stop, read_dump};
 use crate::instantiate::Instantiations;
 use crate::target::Hosted;
 use crate::variables::Variables;
-use crate::{Error, Options, calls, gpu};
+use crate::{Error, Options, gpu};
 
 /// A stopped program, a place in it, and the `$` variables and history of what was evaluated there.
 ///
@@ -100,7 +100,10 @@ fn register_modules(db: &mut Database, known: &[Module], target: &dyn Target) ->
 fn connect(opened: &Opened, modules: &[Module], options: &Options) -> Arc<Process> {
     let mut process = Process::new(opened.target.clone(), modules.to_vec());
     process.monitor = options.monitor.clone();
-    calls::connect(&mut process, options);
+    if !options.no_calls {
+        // The scratch process starts at the first call.
+        process.calls = Calls::in_sandbox(offsight_sandbox::start);
+    }
     Arc::new(process)
 }
 
@@ -203,6 +206,13 @@ impl Session {
         self.opened.target.modules().first().map(|module| module.image.path()).filter(|path| path.is_file())
     }
 
+    /// Whether a path leads to the core or to a module, which no output may replace.
+    pub(crate) fn is_input(&self, path: &Path) -> bool {
+        let modules = self.opened.target.modules().iter().map(|module| module.image.path());
+        let mut inputs = self.core.as_deref().into_iter().chain(modules).filter_map(|input| input.canonicalize().ok());
+        path.canonicalize().is_ok_and(|path| inputs.any(|input| input == path))
+    }
+
     /// Lets later expressions start a compiler, or not. This overrides [`Options::no_compile`].
     pub fn allow_compiling(&mut self, is_allowed: bool) {
         self.options.no_compile = !is_allowed;
@@ -223,7 +233,8 @@ impl Session {
         self.opened.warnings.clone()
     }
 
-    /// How many of the resolver's queries have run, as opposed to being answered from memory.
+    /// How many of the resolver's queries have run, as opposed to being answered from memory. It is for tests.
+    #[doc(hidden)]
     pub fn queries_run(&self) -> u64 {
         self.db.queries_run()
     }

@@ -42,12 +42,7 @@ impl Session {
         if thread_count == 0 {
             return Err(refuse("an executable alone has no memory to keep", "give --core or --pid"));
         }
-        let mut inputs =
-            self.core.as_deref().into_iter().chain(stop.modules().iter().map(|module| module.image.path()));
-        if path
-            .canonicalize()
-            .is_ok_and(|output| inputs.any(|input| input.canonicalize().is_ok_and(|input| input == output)))
-        {
+        if self.is_input(path) {
             return Err(refuse("it is one of the files being read", "choose another name"));
         }
 

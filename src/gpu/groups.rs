@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use offsight_eval::{Gpu, Lane};
 use rustc_hash::FxHashMap;
 
-use super::LaneInfo;
+use super::{LaneInfo, has_faulted};
 use crate::{Error, FrameInfo, Session};
 
 /// The lanes of one kernel whose stacks have the same functions and lines.
@@ -119,8 +119,7 @@ impl Session {
                     return Err(Error::new("grouping the lanes was cancelled", "ask again"));
                 }
             }
-            let has_faulted = lane.is_active && (lane.exception != 0 || gpu.warps()[lane.warp].is_broken);
-            let is_at_fault = has_faulted || culprit == Some(lane);
+            let is_at_fault = has_faulted(gpu, &lane) || culprit == Some(lane);
             let group = *by_stack.entry((lane.grid, is_at_fault, gpu.stack(lane.index))).or_insert_with(|| {
                 let mut frames = self.lane_frames(lane.index);
                 // Lanes in one loop are at many instructions of a few lines.

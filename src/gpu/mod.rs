@@ -7,6 +7,7 @@ mod stop;
 use std::path::Path;
 
 pub use offsight_eval::ThreadGroup;
+use offsight_eval::{Gpu, Lane};
 use offsight_image::{Bytes, DebugSearch};
 use offsight_targets::CudaDump;
 
@@ -41,6 +42,11 @@ impl Session {
     pub fn step_together(&self) -> ThreadGroup {
         self.opened.target.step_together()
     }
+}
+
+/// Whether a lane ran an instruction that raised an exception or trapped.
+pub(crate) fn has_faulted(gpu: &dyn Gpu, lane: &Lane) -> bool {
+    lane.is_active && (lane.exception != 0 || gpu.warps()[lane.warp].is_broken)
 }
 
 /// Coordinates as cuda-gdb writes them.

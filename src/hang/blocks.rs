@@ -6,6 +6,7 @@ use offsight_eval::{Gpu, Lane};
 use rustc_hash::FxHashMap;
 
 use super::{Absentees, Barrier, BarrierKind, Party, is_same_place};
+use crate::gpu::has_faulted;
 use crate::{FrameInfo, LaneRange, Session};
 
 /// These hold from sm_70 on.
@@ -134,8 +135,7 @@ impl Session {
             let indices = gpu.warps()[block.warps.clone()].iter().flat_map(|warp| warp.lanes.clone());
             let lanes: Vec<Lane> = indices.filter_map(|index| gpu.lane(index)).collect();
             let mut wait_of = |lane: &Lane| {
-                let has_stopped = lane.is_active && (lane.exception != 0 || gpu.warps()[lane.warp].is_broken);
-                waits.entry(lane.pc).or_insert_with(|| wait_at(gpu, lane.pc)).filter(|_| !has_stopped)
+                waits.entry(lane.pc).or_insert_with(|| wait_at(gpu, lane.pc)).filter(|_| !has_faulted(gpu, lane))
             };
             if !lanes.iter().any(|lane| wait_of(lane).is_some()) {
                 continue;

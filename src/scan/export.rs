@@ -1,15 +1,12 @@
 //! Takes a scan's numbers to the statistics and to files. No file is touched until all are complete.
 
-use std::fmt::Display;
-use std::fs;
-use std::io::{self, BufWriter, Write};
+use std::io::{BufWriter, Write};
 use std::ops::ControlFlow;
-use std::path::{Path, PathBuf};
 
 use offsight_resolver::Arithmetic;
 use offsight_resolver::scalar::Properties;
-use tempfile::NamedTempFile;
 
+use super::draft::{Draft, unwritable};
 use super::heat::{Heat, Layout};
 use super::job::{Job, Places};
 use super::npy::Npy;
@@ -20,68 +17,6 @@ use crate::{Error, Session};
 
 /// Up to this many numbers are kept for the histogram. More are computed again.
 const MAX_KEPT: u64 = 1 << 19;
-const WRITABLE: &str = "choose a file in a writable folder with free space";
-
-/// A file that is written beside its final place.
-struct Draft<'a> {
-    named: &'a Path,
-    /// With links followed, so that they stay links.
-    path: PathBuf,
-    file: NamedTempFile,
-}
-
-fn unwritable(path: &Path, why: impl Display, remedy: &str) -> Error {
-    Error::new(format!("cannot write `{}`: {why}", path.display()), remedy)
-}
-
-impl<'a> Draft<'a> {
-    fn start(session: &Session, named: &'a Path) -> Result<Draft<'a>, Error> {
-        let failed = |error: io::Error| unwritable(named, error.kind(), WRITABLE);
-        let path = named.canonicalize().or_else(|_| std::path::absolute(named)).map_err(failed)?;
-        let modules = session.opened.target.modules().iter().map(|module| module.image.path());
-        let old = fs::metadata(&path).ok();
-        if old.is_some()
-            && session
-                .core
-                .as_deref()
-                .into_iter()
-                .chain(modules)
-                .any(|input| input.canonicalize().is_ok_and(|input| input == path))
-        {
-            return Err(unwritable(named, "it is one of the files being read", "choose another name"));
-        }
-        match &old {
-            Some(old) if !old.is_file() => return Err(unwritable(named, "it is not a regular file", "name a file")),
-            Some(_) => drop(fs::OpenOptions::new().write(true).open(&path).map_err(failed)?),
-            None if named.as_os_str().as_encoded_bytes().ends_with(b"/") => {
-                return Err(unwritable(named, "it names a folder", "name a file"));
-            }
-            None => {}
-        }
-        let mut builder = tempfile::Builder::new();
-        #[cfg(unix)]
-        builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
-        let file =
-            builder.prefix(".offsight").tempfile_in(path.parent().unwrap_or(&path)).map_err(|error| {
-                match error.kind() {
-                    io::ErrorKind::NotFound => {
-                        unwritable(named, "its folder does not exist", "create the folder, or choose another")
-                    }
-                    _ => failed(error),
-                }
-            })?;
-        old.map_or(Ok(()), |old| file.as_file().set_permissions(old.permissions())).map_err(failed)?;
-        Ok(Draft { named, path, file })
-    }
-
-    fn failed(&self, error: io::Error) -> Error {
-        unwritable(self.named, error, WRITABLE)
-    }
-
-    fn publish(self) -> Result<(), Error> {
-        self.file.persist(&self.path).map(drop).map_err(|failure| unwritable(self.named, failure.error, WRITABLE))
-    }
-}
 
 fn ragged(job: &Job) -> Error {
     let examples = match &job.places {

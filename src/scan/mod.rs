@@ -1,5 +1,6 @@
 //! One expression at many places: every thread or GPU lane, every element of an array, or ranges of indices.
 
+mod draft;
 mod elements;
 mod export;
 mod heat;
