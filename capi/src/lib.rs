@@ -1,5 +1,6 @@
 //! The C interface of offsight. `include/offsight.h` is generated from this crate, and opens with the rules that every
 //! function shares; those rules are the safety contract of each.
+#![warn(missing_docs)]
 #![allow(unsafe_code, clippy::missing_safety_doc)]
 
 mod boundary;
