@@ -2,6 +2,7 @@
 
 use gimli::constants::{DW_AT_decl_line, DW_TAG_lexical_block, DW_TAG_variable};
 use offsight_image::Die;
+use offsight_resolver::{Listed, is_compilers_own};
 
 use crate::Session;
 
@@ -23,7 +24,7 @@ pub struct Declarations {
 pub struct Declaration {
     /// As the source has it.
     pub name: String,
-    /// From 1. What the compiler made up, such as `this`, has none.
+    /// From 1. `this` and a lambda's captures have none.
     pub line: Option<u32>,
 }
 
@@ -39,8 +40,12 @@ impl Session {
     /// Lets an editor tell which variable a name in the source means.
     pub fn declarations(&self) -> Declarations {
         let Some(function) = self.frame.blocks().into_iter().next() else { return Declarations::default() };
-        let locals = self.frame.scope(&self.db).locals(&self.db);
-        let in_scope: Vec<_> = locals.iter().filter_map(|local| declaration(&local.entry.die(&self.db))).collect();
+        let declared = |listed: Listed| match listed {
+            Listed::Variable(local) => declaration(&local.entry.die(&self.db)),
+            Listed::Capture(name) => Some(Declaration { name, line: None }),
+        };
+        let listing = self.frame.scope(&self.db).listing(&self.db);
+        let in_scope: Vec<_> = listing.into_iter().filter_map(declared).collect();
         let mut elsewhere = Vec::new();
         // What was optimised away is only in the abstract origin.
         let mut blocks: Vec<_> = function.with_origins().collect();
@@ -48,7 +53,7 @@ impl Session {
             for child in block.children_with(|tag| tag == DW_TAG_lexical_block || tag == DW_TAG_variable) {
                 if child.tag() == DW_TAG_lexical_block {
                     blocks.push(child);
-                } else {
+                } else if !is_compilers_own(&child) {
                     elsewhere.extend(declaration(&child).filter(|other| !in_scope.contains(other)));
                 }
             }

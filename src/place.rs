@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use offsight_eval::{Evaluator, Frame, escape};
 use offsight_image::Bytes;
-use offsight_resolver::plan_variable;
+use offsight_resolver::Listed;
 
 use crate::{Diagnostic, Error, Session, Severity};
 
@@ -119,7 +119,8 @@ impl Session {
         self.move_to(frame)
     }
 
-    /// Moves to the current thread's innermost frame with this unqualified name, without template arguments.
+    /// Moves to the current thread's innermost frame with this name: unqualified and without template arguments, or as
+    /// [`FrameInfo::function`] has it, less any leading scopes.
     pub fn select_function(&mut self, name: &str) -> Result<(), Error> {
         let thread = self.current_thread()?;
         let frame = self.process.frame_named(&self.db, thread, name).ok_or_else(|| {
@@ -135,23 +136,30 @@ impl Session {
         self.move_to(frame)
     }
 
-    /// The current frame's parameters and locals, outermost block first.
+    /// The current frame's captures, parameters and locals, outermost block first. Those that the compiler made up,
+    /// such as `__for_range`, are left out, and can still be evaluated by name.
     pub fn locals(&self) -> Vec<Local> {
         let evaluator = Evaluator::new(&self.db, &self.process, &self.frame);
-        let read = |local: offsight_resolver::Local| {
-            let value =
-                plan_variable(&self.db, local.entry).and_then(|plan| evaluator.show(&evaluator.run(&plan, &[])?, None));
+        let scope = self.frame.scope(&self.db);
+        let read = |listed: Listed| {
+            let value = listed.plan(&self.db, scope).and_then(|plan| evaluator.show(&evaluator.run(&plan, &[])?, None));
             let value = value.map_err(|refusal| Box::new(Diagnostic::adopt(*refusal, Severity::Error, 0)));
-            Local { name: local.name, is_parameter: local.is_parameter, value }
+            let is_parameter = matches!(&listed, Listed::Variable(local) if local.is_parameter);
+            Local { name: listed.name().to_string(), is_parameter, value }
         };
-        self.frame.scope(&self.db).locals(&self.db).into_iter().map(read).collect()
+        scope.listing(&self.db).into_iter().map(read).collect()
     }
 
     /// The text of the current frame's line, escaped, if its source file can be found.
     pub fn source_line(&self) -> Option<String> {
-        let at = self.frame.line()?;
-        let source = self.options.source_candidates(&at.file).iter().find_map(|path| Bytes::map(path).ok())?;
-        let line = source.split(|byte| *byte == b'\n').nth(at.line.checked_sub(1)? as usize)?.trim_ascii();
+        self.source_line_of(&self.frame())
+    }
+
+    /// The same for any frame.
+    pub fn source_line_of(&self, frame: &FrameInfo) -> Option<String> {
+        let candidates = self.options.source_candidates(frame.file.as_ref()?);
+        let source = candidates.iter().find_map(|path| Bytes::map(path).ok())?;
+        let line = source.split(|byte| *byte == b'\n').nth(frame.line?.checked_sub(1)? as usize)?.trim_ascii();
         Some(escape(&String::from_utf8_lossy(&line[..line.len().min(MAX_SOURCE_LINE)]).replace('\t', " ")))
     }
 

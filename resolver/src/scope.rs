@@ -134,8 +134,11 @@ impl Scope {
     /// Outermost first. Hidden ones are listed too.
     pub fn locals(self, db: &dyn Db) -> Vec<Local> {
         let variables = self.blocks(db).iter().flat_map(|entry| &block(db, *entry).variables);
+        // g++ may move an inlined function's variable into a block that the abstract origin does not have.
+        let origins: FxHashSet<_> =
+            variables.clone().filter_map(|entry| Some(entry.die(db).reference(DW_AT_abstract_origin)?.id())).collect();
         let local = |entry: &Entry| {
-            let die = entry.die(db);
+            let die = Some(entry.die(db)).filter(|die| !origins.contains(&die.id()))?;
             let name = die.name().filter(|_| visible_from(&die) <= self.declared_by(db))?;
             Some(Local { name: name.to_string(), entry: *entry, is_parameter: die.tag() == DW_TAG_formal_parameter })
         };

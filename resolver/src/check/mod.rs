@@ -37,6 +37,7 @@ pub use display::{View, view};
 use inline::Frame;
 pub(crate) use modelled::modelled_layout;
 use operand::Operand;
+pub(crate) use query::plan_capture;
 pub use query::{class_named, plan, plan_variable};
 pub(crate) use remedy::is_nameable;
 

@@ -49,6 +49,16 @@ pub fn plan_variable(db: &dyn Db, entry: Entry) -> Outcome<Arc<Plan>> {
     checker.finish(operand).map(Arc::new)
 }
 
+/// The plan that reads a capture of the scope's lambda, even if a local hides its name.
+pub(crate) fn plan_capture(db: &dyn Db, scope: Scope, name: &str) -> Outcome<Arc<Plan>> {
+    let (mut checker, span) = (Checker::new(db, scope), Span::default());
+    let operand = match name {
+        "this" => checker.this(span)?,
+        _ => checker.captured(checker.find_capture(name).unwrap_or_default(), span)?,
+    };
+    checker.finish(operand).map(Arc::new)
+}
+
 /// The class that a demangled name, such as a vtable's, stands for.
 pub fn class_named(db: &dyn Db, realm: Realm, name: &str) -> Option<Class> {
     named_class(db, realm, name.to_string())
