@@ -190,7 +190,8 @@ impl Session {
         format: Option<Format>,
         offset: usize,
     ) -> Outcome<Answer> {
-        let notes = plan.missing.iter().map(|missing| *missing.diagnostic()).chain(value.notes().iter().cloned());
+        let missing = plan.missing.iter().filter(|_| !self.options.brief).map(|missing| *missing.diagnostic());
+        let notes = missing.chain(value.notes().iter().cloned());
         Ok(Answer {
             type_name: plan.ty.spell(&self.db),
             value: evaluator.show(value, format)?,

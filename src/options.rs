@@ -27,6 +27,8 @@ pub struct Options {
     pub no_calls: bool,
     /// No missing code is compiled.
     pub no_compile: bool,
+    /// A value has no notes on the missing code that a model or the compiler supplied. Other notes stay.
+    pub brief: bool,
     /// The program's C++ compiler. Without it, one is looked for on `PATH`.
     pub cxx: Option<PathBuf>,
     /// Where indexes and compiled code are kept, in place of `$XDG_CACHE_HOME/offsight`.

@@ -198,7 +198,15 @@ fn suggest_and_lower_write_only_code_on_standard_output() {
 }
 
 #[test]
+fn a_scan_gives_each_note_once_and_its_code_has_no_indices() {
+    let output = run(&["where", "--core", KERNEL, "--for", "i in 0..6", "anAccessor[i][0][0] > anAccessor[0][i][0]"]);
+    assert_says(&output, 0, &["5 matches", "never) offsight_at(anAccessor, {}, 0, 0);"]);
+    assert_eq!(printed(&output).matches("note[").count(), 1);
+}
+
+#[test]
 fn threads_lists_stacks_and_locals() {
+    assert_eq!(run(&["bt", "--core", KERNEL]), run(&["threads", "--core", KERNEL]));
     assert_says(&run(&["threads", "--core", KERNEL, "--locals"]), 0, &["thread 1 (id ", "#0 ", "index = {32}"]);
     let groups = json_lines(&run(&["threads", "--core", HOST, "--json"]));
     assert_eq!(groups[0]["threads"][0]["number"], 1);

@@ -90,3 +90,26 @@ shape = ["rows", "cols"]"#;
     let mistake = refusal(&mut main, "view.broken()");
     assert!(mistake.code == "bad-model" && mistake.message.contains("mine.toml:4"), "{mistake:?}");
 }
+
+#[test]
+fn a_frame_is_found_by_the_end_of_its_qualified_name() {
+    let mut session = open("cpp_language/lambda");
+    for name in ["capture", "Survey::capture", "geo::Survey::capture"] {
+        session.select_function(name).unwrap();
+        assert_eq!(session.frame().number, 1);
+    }
+    assert!(session.select_function("vey::capture").is_err());
+}
+
+#[test]
+fn brief_answers_keep_the_notes_about_the_value() {
+    let mut session = open_with("sycl_first/kernel", |options| options.brief = true);
+    let notes = session.evaluate("anAccessor[5][3][4] + 2147483647").unwrap().notes;
+    assert_eq!(notes.iter().map(|note| note.code).collect::<Vec<_>>(), ["signed-overflow"]);
+}
+
+#[test]
+fn a_constant_of_the_function_around_a_kernel_is_not_said_to_need_a_capture() {
+    let refused = refusal(&mut open("sycl_reduce/step"), "count");
+    assert!(refused.help.iter().any(|help| help.contains("a constant needs no capture")), "{refused:?}");
+}

@@ -145,7 +145,12 @@ impl Process {
     /// The innermost frame whose function has this unqualified name, or else this qualified one.
     pub fn frame_named(&self, db: &dyn Db, thread: usize, name: &str) -> Option<Frame> {
         let short = self.frames(db, thread).find(|frame| frame.short_name(db).as_deref() == Some(name));
-        short.or_else(|| self.frames(db, thread).find(|frame| frame.function(db).as_deref() == Some(name)))
+        let ends_in_name =
+            |whole: String| whole.strip_suffix(name).is_some_and(|scope| scope.is_empty() || scope.ends_with("::"));
+        let exact = || self.frames(db, thread).find(|frame| frame.function(db).as_deref() == Some(name));
+        short
+            .or_else(exact)
+            .or_else(|| self.frames(db, thread).find(|frame| frame.function(db).is_some_and(ends_in_name)))
     }
 
     /// Thread 0's frame that matches one of another lane with the same stack. What was worked out there is kept.

@@ -166,7 +166,11 @@ impl Suggestion {
 
     /// The line that keeps the function in device code.
     fn kernel_lines(&self) -> Vec<String> {
-        let keep = format!("    if (volatile bool never = false; never) {};", self.wrapper.call());
+        // The source has no `$` variables, and the call never runs.
+        let arguments = self
+            .wrapper
+            .listed(|param| if param.argument.contains('$') { "{}".into() } else { param.argument.clone() });
+        let keep = format!("    if (volatile bool never = false; never) {}({arguments});", self.wrapper.name());
         let lines = [
             "Device code keeps only what a kernel calls. In the kernel, before the stop, add:",
             "    #ifndef NDEBUG",

@@ -107,10 +107,18 @@ pub fn valued(findings: &Findings) -> impl Iterator<Item = (u64, u128)> {
 
 impl Job {
     /// `plans` are all that it runs, and there is at least one.
-    pub fn new(domain: ScanDomain, source: Source, wanted: Wanted, places: Places, plans: &[&Plan]) -> Job {
+    pub fn new(
+        domain: ScanDomain,
+        source: Source,
+        wanted: Wanted,
+        places: Places,
+        plans: &[&Plan],
+        is_brief: bool,
+    ) -> Job {
         let mut notes: Vec<Diagnostic> = Vec::new();
-        for note in plans.iter().flat_map(|plan| &plan.missing).map(|missing| source.note(*missing.diagnostic())) {
-            if !notes.contains(&note) {
+        let missing = plans.iter().flat_map(|plan| &plan.missing).filter(|_| !is_brief);
+        for note in missing.map(|missing| source.note(*missing.diagnostic())) {
+            if !notes.iter().any(|known| known.message == note.message) {
                 notes.push(note);
             }
         }

@@ -270,6 +270,6 @@ impl Session {
             type_name: plan.ty.unqualified().spell(&self.db),
         };
         let places = Places::Indices { frame: self.frame.clone(), question, space };
-        Ok(Job::new(domain, source, wanted, places, &[&plan]))
+        Ok(Job::new(domain, source, wanted, places, &[&plan], self.options.brief))
     }
 }

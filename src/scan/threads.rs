@@ -155,7 +155,14 @@ impl Session {
         let domain = ScanDomain { kind, count: members.len() as u64, axes: Vec::new(), frame: None, type_name };
         let block_dims = process.target().gpu().iter().flat_map(|gpu| gpu.grids()).map(|grid| grid.block_dim).collect();
         let places = Places::Threads(Crowd { members, block_dims, stacks });
-        Ok(Job::new(domain, source, wanted, places, &plans.iter().map(Arc::as_ref).collect::<Vec<_>>()))
+        Ok(Job::new(
+            domain,
+            source,
+            wanted,
+            places,
+            &plans.iter().map(Arc::as_ref).collect::<Vec<_>>(),
+            self.options.brief,
+        ))
     }
 
     fn resolve_in_thread(&mut self, thread: usize, scan: &Scan, source: &Source, wanted: Wanted) -> Outcome<Resolved> {

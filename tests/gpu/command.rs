@@ -60,3 +60,9 @@ fn a_wrong_place_says_where_to_look() {
     let (status, text) = run("eval", &["--frame", "park", "ticket"]);
     assert!(status == 2 && text.contains("thread (1,0,0) has one"), "{text}");
 }
+
+#[test]
+fn doctor_speaks_of_cubins_and_lanes() {
+    let (_, text) = run("doctor", &[]);
+    assert!(text.contains("device code: ") && text.contains("lanes: 186;") && !text.contains("executable"), "{text}");
+}

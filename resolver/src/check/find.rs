@@ -440,7 +440,17 @@ impl Checker<'_> {
                 format!("`{name}` is a local of the enclosing function, and was not captured"),
                 span,
             );
-            return Err(error.help("choose that function's frame, if it is still on the stack"));
+            let error = error.help("choose that function's frame, if it is still on the stack");
+            let is_const = |entry: &Entry| {
+                entry.tag(self.db) == DW_TAG_variable && {
+                    let ty = variable(self.db, *entry).ty;
+                    ty.is_scalar() && ty != ty.unqualified()
+                }
+            };
+            return Err(match found.entries.iter().any(is_const) {
+                true => error.help("a constant needs no capture, but the debug info records no value for this one"),
+                false => error,
+            });
         }
         Ok(found)
     }

@@ -31,7 +31,7 @@ const EVAL_EXAMPLES: &str = "\
 Examples:
   offsight eval --core core 'index + 5' 'acc[5][3][4]'
   offsight eval --core core --thread 2 --frame main '/x flags' 'ptype grid'
-  offsight eval --pid 4242 '$n = v.size()' 'v[$n - 1]'
+  offsight eval --pid 4242 --brief '$n = v.size()' 'v[$n - 1]'
   offsight eval --exe app --json --file expressions.txt";
 
 /// Evaluates C++ and SYCL expressions on core dumps, also where the compiler left the code out.
@@ -100,12 +100,12 @@ pub enum Command {
         stdio: bool,
     },
     /// List the threads' stacks, with equal ones grouped
-    #[command(after_help = "Example:\n  offsight threads --core core --locals")]
+    #[command(alias = "bt", after_help = "Example:\n  offsight threads --core core --locals")]
     Threads {
         /// Write a line of JSON for each group of threads
         #[arg(long)]
         json: bool,
-        /// Show each frame's parameters and locals
+        /// Show each frame's parameters, locals and captures
         #[arg(long)]
         locals: bool,
         #[command(flatten)]
@@ -209,6 +209,9 @@ pub struct Sources {
     /// Compile no missing code
     #[arg(long)]
     pub no_compile: bool,
+    /// Leave out the notes on missing code that a model or the compiler supplied
+    #[arg(long)]
+    pub brief: bool,
     /// The program's C++ compiler [default: its kind, from PATH]
     #[arg(long, value_name = "PATH")]
     pub cxx: Option<PathBuf>,

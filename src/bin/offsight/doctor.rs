@@ -38,9 +38,7 @@ pub fn run(target: &Target, sources: &Sources) -> Outcome {
     }
     let installed = compiler(sources.cxx.as_deref());
     match &mut opened {
-        Ok(Some(session)) if installed.is_ok() && session.frame().file.is_some() && !session.is_gpu() => {
-            examine_compiling(session)?
-        }
+        Ok(Some(session)) if installed.is_ok() && session.frame().file.is_some() => examine_compiling(session)?,
         _ => report("compiler", installed)?,
     }
     report("sandbox", sandbox())?;
@@ -74,7 +72,11 @@ fn describe(module: &ModuleInfo) -> String {
 fn examine(session: &Session) -> io::Result<()> {
     let modules = session.modules();
     let Some((executable, others)) = modules.split_first() else { return Ok(()) };
-    report("executable", Ok(describe(executable)))?;
+    if session.is_gpu() {
+        report("device code", Ok(count(modules.len(), "cubin")))?;
+    } else {
+        report("executable", Ok(describe(executable)))?;
+    }
     report("debug info", executable.debug_file.clone().map(|file| file.display().to_string()))?;
     session.warnings().into_iter().try_for_each(|warning| report("target", Err(warning)))?;
 
@@ -102,7 +104,11 @@ fn examine(session: &Session) -> io::Result<()> {
         report("kernels", finding)?;
     }
     if session.thread().is_some() {
-        report("threads", Ok(format!("{}; the default place is {}", session.threads().len(), output::place(session))))?;
+        let (topic, number) = match session.gpu_stop() {
+            Some(stop) => ("lanes", stop.kernels.iter().map(|kernel| kernel.lanes).sum()),
+            None => ("threads", session.threads().len()),
+        };
+        report(topic, Ok(format!("{number}; the default place is {}", output::place(session))))?;
     }
     if let Some(file) = session.frame().file {
         let lost = || {

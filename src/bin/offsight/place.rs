@@ -15,7 +15,7 @@ pub struct Place {
     /// On a GPU that runs several kernels, the thread's, as `threads` numbers them
     #[arg(long, value_name = "N")]
     pub grid: Option<usize>,
-    /// The frame, by its number from 0 or its function's unqualified name [default: the innermost of the program's own]
+    /// The frame, by its number from 0 or its function's name [default: the innermost of the program's own]
     #[arg(long, value_name = "N|FUNCTION")]
     pub frame: Option<String>,
 }

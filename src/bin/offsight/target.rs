@@ -30,6 +30,7 @@ impl Target {
         options.no_models = sources.no_models;
         options.no_calls = sources.no_calls;
         options.no_compile = sources.no_compile;
+        options.brief = sources.brief;
         options.cxx.clone_from(&sources.cxx);
         progress::show_on_terminal(&mut options);
         options

@@ -40,7 +40,7 @@ impl Settings {
 
     pub fn options(&self) -> Options {
         let Settings { models, no_models, no_calls, no_compile, cxx, .. } = self.clone();
-        self.target().options(&Sources { models, no_models, no_calls, no_compile, cxx })
+        self.target().options(&Sources { models, no_models, no_calls, no_compile, cxx, brief: false })
     }
 
     pub fn open(&self, options: &Options) -> Result<Session, Error> {

@@ -16,7 +16,7 @@ fn triple([x, y, z]: [u32; 3]) -> String {
     format!("({x},{y},{z})")
 }
 
-fn write_fault(fault: &GpuFault, out: &mut dyn Write) -> io::Result<()> {
+fn write_fault(session: &Session, fault: &GpuFault, out: &mut dyn Write) -> io::Result<()> {
     match fault.candidates - 1 {
         0 => writeln!(out, "{} in {}", fault.cause, fault.lane)?,
         others => writeln!(
@@ -29,12 +29,14 @@ fn write_fault(fault: &GpuFault, out: &mut dyn Write) -> io::Result<()> {
     }
     let instruction = fault.access.zip(fault.place.pc).map(|(access, pc)| format!("the {access} at {pc:#x}, "));
     let address = || fault.place.pc.map(|pc| format!("at {pc:#x}, "));
-    writeln!(out, "  {}in {}", instruction.or_else(address).unwrap_or_default(), fault.place)
+    writeln!(out, "  {}in {}", instruction.or_else(address).unwrap_or_default(), fault.place)?;
+    let source = fault.place.line.zip(session.source_line_of(&fault.place));
+    source.map_or(Ok(()), |(number, text)| writeln!(out, "  {number} | {text}"))
 }
 
-fn write_stop(stop: &GpuStop, is_whole: bool, out: &mut dyn Write) -> io::Result<()> {
+fn write_stop(session: &Session, stop: &GpuStop, is_whole: bool, out: &mut dyn Write) -> io::Result<()> {
     match &stop.fault {
-        Some(fault) => write_fault(fault, out)?,
+        Some(fault) => write_fault(session, fault, out)?,
         None if !is_whole => writeln!(out, "no fault is recorded in what is left of the dump")?,
         None if stop.kernels.is_empty() => {
             writeln!(out, "no kernel is running on {}", escape(&stop.devices.join("; ")))?
@@ -119,7 +121,7 @@ pub fn list(session: &mut Session, stop: &GpuStop, as_json: bool, with_locals: b
         json::write_line(&line)?;
     } else {
         let is_whole = !stop.devices.is_empty() && (!stop.kernels.is_empty() || session.warnings().is_empty());
-        write_stop(stop, is_whole, out)?;
+        write_stop(session, stop, is_whole, out)?;
     }
     for group in session.lane_groups()? {
         let mut locals = Vec::new();
