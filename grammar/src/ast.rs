@@ -253,7 +253,7 @@ pub struct Name {
 
 #[derive(Clone, Debug)]
 pub struct Segment {
-    /// An identifier, an operator's name such as `operator+`, or [`Segment::DECLTYPE`].
+    /// An identifier, an operator's name such as `operator+`, or `decltype`.
     pub identifier: String,
     pub args: Option<Vec<Expr>>,
     pub span: Span,
@@ -267,7 +267,7 @@ impl PartialEq for Segment {
 
 impl Segment {
     /// `decltype(e)` is the segment of this name, with `e` as its argument.
-    pub const DECLTYPE: &str = "decltype";
+    pub(crate) const DECLTYPE: &str = "decltype";
 
     pub fn decltype_operand(&self) -> Option<&Expr> {
         self.args.as_ref().filter(|_| self.identifier == Self::DECLTYPE)?.first()

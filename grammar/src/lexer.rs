@@ -4,7 +4,7 @@ use crate::token::{Lexeme, Token};
 use crate::{AddressSpace, BinaryOp, CastKind, Cv, MAX_LENGTH, Span, SyntaxError, literal, words};
 
 /// How debug info spells the name of an unnamed namespace.
-const UNNAMED_NAMESPACE: &str = "(anonymous namespace)";
+pub const UNNAMED_NAMESPACE: &str = "(anonymous namespace)";
 
 pub fn lex(text: &str) -> Result<Vec<Lexeme<'_>>, SyntaxError> {
     if text.len() > MAX_LENGTH {

@@ -3,6 +3,7 @@
 //! Text goes through three stages: the lexer, a classifier that settles what C++ leaves ambiguous,
 //! and an LALR(1) parser. The crate knows no program: it asks an [`Oracle`] about names.
 
+mod actions;
 mod ast;
 mod classify;
 mod error;
@@ -19,9 +20,10 @@ lalrpop_util::lalrpop_mod!(
     cpp
 );
 
-pub use ast::*;
+pub use ast::{AddressSpace, Arithmetic, BinaryOp, CastKind, Cv, Expr, ExprKind, Name, Segment, Span, TypeId, UnaryOp};
 pub use classify::{NameKind, NoScope, Oracle};
 pub use error::{MAX_DEPTH, MAX_LENGTH, MAX_NESTING, SyntaxError};
+pub use lexer::UNNAMED_NAMESPACE;
 pub use literal::{Encoding, FloatSuffix, IntegerSuffix, Literal};
 pub use parse::{normalise_name, parse_expression, parse_type};
 pub use signature::{Parameter, Signature, parse_signature};

@@ -1,6 +1,7 @@
 //! Where an entry was declared, and what makes two entries the same entity.
 
 use gimli::constants::*;
+pub(crate) use offsight_grammar::UNNAMED_NAMESPACE;
 use offsight_grammar::normalise_name;
 use offsight_image::{Die, NamespacePath, base_name};
 
@@ -8,8 +9,6 @@ use crate::class::Origin;
 use crate::dwarf_types::{is_class_tag, through_signature};
 use crate::types::{MAX_TYPE_DEPTH, Text};
 use crate::{Class, Db, Entry, Module};
-
-pub(crate) const UNNAMED_NAMESPACE: &str = "(anonymous namespace)";
 
 /// A namespace is its path, whichever unit opens it.
 #[salsa::interned(unsafe(no_lifetime), revisions = usize::MAX, debug)]

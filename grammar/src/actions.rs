@@ -1,0 +1,46 @@
+//! What the grammar's actions call to build the tree, within its limits.
+
+use crate::{BinaryOp, Cv, Expr, ExprKind, MAX_DEPTH, MAX_NESTING, Name, Span, SyntaxError, TypeId};
+
+pub(crate) fn node(kind: ExprKind, start: usize, end: usize) -> Result<Box<Expr>, SyntaxError> {
+    let expr = Expr::new(kind, Span::new(start, end));
+    if expr.depth() > MAX_DEPTH {
+        return Err(SyntaxError::too_deep(MAX_DEPTH as usize, expr.span));
+    }
+    Ok(Box::new(expr))
+}
+
+pub(crate) fn binary(op: BinaryOp, left: Box<Expr>, right: Box<Expr>) -> Result<Box<Expr>, SyntaxError> {
+    let (start, end) = (left.span.range().start, right.span.range().end);
+    node(ExprKind::Binary(op, left, right), start, end)
+}
+
+pub(crate) enum Declarator {
+    Pointer(Cv),
+    Reference,
+    RvalueReference,
+    MemberPointer(Name, Cv),
+    Array(Option<Box<Expr>>),
+    #[allow(clippy::vec_box)]
+    Function(Vec<Box<TypeId>>, bool, Cv),
+}
+
+/// Applies declarators, given outermost first, to a type.
+pub(crate) fn declare(base: TypeId, declarators: Vec<Declarator>, span: Span) -> Result<Box<TypeId>, SyntaxError> {
+    if base.depth() as usize + declarators.len() > MAX_NESTING * 2 {
+        return Err(SyntaxError::too_deep(MAX_NESTING, span));
+    }
+    Ok(declarators.into_iter().rfold(Box::new(base), |inner, declarator| {
+        Box::new(match declarator {
+            Declarator::Pointer(cv) => TypeId::Pointer(inner).qualified(cv),
+            Declarator::Reference => TypeId::Reference(inner),
+            Declarator::RvalueReference => TypeId::RvalueReference(inner),
+            Declarator::MemberPointer(class, cv) => TypeId::MemberPointer(class, inner).qualified(cv),
+            Declarator::Array(bound) => TypeId::Array(inner, bound),
+            Declarator::Function(params, variadic, cv) => {
+                let params = params.into_iter().map(|param| *param).filter(|param| *param != TypeId::Void).collect();
+                TypeId::Function { result: inner, params, variadic, cv }
+            }
+        })
+    }))
+}
