@@ -14,6 +14,10 @@ use crate::survey::Survey;
 pub(crate) const RESTORE: &str =
     "restore the sources that the program was built from, or give their folder with --source-dir";
 
+pub(crate) fn comes_with_the_compiler(file: &Path) -> bool {
+    ["/include/c++/", "/lib/clang/", "/lib/gcc/"].iter().any(|part| file.to_string_lossy().contains(part))
+}
+
 fn shared_tail(a: &Path, b: &Path) -> usize {
     a.iter().rev().zip(b.iter().rev()).take_while(|(a, b)| a == b).count()
 }
@@ -38,9 +42,8 @@ pub(crate) fn check(recipe: &Recipe, survey: &Survey, binary: &Path) -> Outcome<
     let built = Stamp::of(binary).map(|stamp| stamp.modified);
     let mut newer = Vec::new();
     for (file, name) in files.into_iter().zip(&read) {
-        let text = name.to_string_lossy();
         // The system's headers change with each update, and keep their binary interface.
-        if ["/include/c++/", "/lib/clang/", "/lib/gcc/"].iter().any(|part| text.contains(part))
+        if comes_with_the_compiler(name)
             || name.starts_with("/usr/include/x86_64-linux-gnu")
             || name.parent() == Some("/usr/include".as_ref())
         {

@@ -1,22 +1,24 @@
 //! Compiles an expression whose code the binary lacks, and links it against the stopped program.
 //!
 //! `recipe` finds the unit's source and flags, `source` writes a thunk into a copy of it, `translate` turns that text
-//! into an object, and `link` binds the object to the program's own functions and data. The result is an ordinary
-//! plan, whose one call runs in the sandbox.
+//! into an object, and `link` binds the object to the program's own functions and data. A `job` takes one expression
+//! through these. The result is an ordinary plan, whose one call runs in the sandbox.
 #![allow(non_upper_case_globals)]
 
 mod cache;
+mod compile_commands;
 mod compiler;
+mod complaint;
 mod cuda;
-mod database;
-mod errors;
 mod flags;
 mod freshness;
 mod instantiator;
+mod job;
 mod link;
 mod outline;
 mod recipe;
 mod source;
+mod stop;
 mod subprocess;
 mod survey;
 mod symbols;
@@ -24,8 +26,9 @@ mod translate;
 
 use std::path::{Path, PathBuf};
 
-pub use instantiator::{Instantiator, Request, Setup, Stop};
+pub use instantiator::{Instantiator, Request, Setup};
 use offsight_resolver::{Code, Diagnostic, Span};
+pub use stop::Stop;
 
 /// What the user chose.
 pub struct Settings<'a> {

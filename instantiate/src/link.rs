@@ -14,7 +14,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::cuda::Import;
 use crate::source::ENTRY;
-use crate::symbols::{Binding, Linkage, Program, is_stateless};
+use crate::symbols::{Binding, Linkage, Program, is_stateless, refuse};
 
 const MAX_SIZE: u64 = 64 << 20;
 /// In the first page, which no program maps.
@@ -237,11 +237,7 @@ impl Linker<'_, '_> {
                     format!("this calls `{readable}`, which neither the unit's source nor any loaded module defines"),
                 )
             }
-            _ => Err(Diagnostic::new(
-                Code::OptimisedOut,
-                format!("the compiled code uses `{readable}`, which no loaded module defines"),
-                Span::default(),
-            )),
+            _ => refuse(Code::OptimisedOut, name, "which no loaded module defines"),
         }
     }
 

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use gimli::constants::*;
 use offsight_image::{Die, Image, UnitId};
 
+use crate::compile_commands::{Listed, Wanted};
 use crate::compiler::Version;
-use crate::database::{Listed, Wanted};
 use crate::flags::{Flags, normalised, split_recorded};
 use crate::{Lack, Settings};
 

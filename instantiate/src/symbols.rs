@@ -1,7 +1,6 @@
 //! Decides which of an object's symbols mean the program's own functions and data.
 //!
 //! A thunk is compiled from the program's source, so it has a fresh copy of each static. Using that would be wrong.
-#![allow(non_upper_case_globals)]
 
 use std::cell::OnceCell;
 
@@ -37,8 +36,8 @@ pub(crate) struct Program<'a> {
     variables: OnceCell<Vec<(Option<&'a str>, Option<u64>)>>,
 }
 
-fn refuse<T>(code: Code, name: &str, why: &str) -> Outcome<T> {
-    Err(Diagnostic::new(code, format!("the compiled code uses `{}`, {why}", demangle(name)), Span::default()))
+pub(crate) fn refuse<T>(code: Code, symbol: &str, why: &str) -> Outcome<T> {
+    Err(Diagnostic::new(code, format!("the compiled code uses `{}`, {why}", demangle(symbol)), Span::default()))
 }
 
 /// A variable's name as debug info has it.

@@ -9,8 +9,8 @@ use offsight_image::{Bytes, Monitor};
 
 use crate::cache::{self, Cache, Stamp};
 use crate::compiler::{Compiler, Family};
+use crate::complaint::{Complaint, Culprit};
 use crate::cuda;
-use crate::errors::{Complaint, Culprit};
 use crate::flags::Flags;
 use crate::source::line_marker;
 use crate::subprocess::{self, Finished};

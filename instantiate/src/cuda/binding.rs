@@ -3,9 +3,10 @@
 use offsight_cubin::Register;
 use offsight_eval::{Focus, Gpu, Lane};
 use offsight_image::{Image, SymbolKind, demangle};
-use offsight_resolver::{Code, Diagnostic, Outcome, Span};
+use offsight_resolver::{Code, Outcome};
 
 use super::retarget::{INLINE_PTX, INTRINSIC};
+use crate::symbols::refuse;
 
 const WARP_SIZE: u32 = 32;
 
@@ -21,10 +22,6 @@ pub(crate) enum Import {
     Value(u32),
     /// A function that must not be reached.
     Refusal(Code, String),
-}
-
-fn refuse<T>(code: Code, name: &str, why: &str) -> Outcome<T> {
-    Err(Diagnostic::new(code, format!("the compiled code uses `{}`, {why}", demangle(name)), Span::default()))
 }
 
 /// The same for both compilers: nvcc puts what is `static` into a namespace of its own.

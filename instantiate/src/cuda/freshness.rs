@@ -7,14 +7,12 @@ use object::{Object, ObjectSection};
 use offsight_image::{Image, UnitId};
 use offsight_resolver::{Code, Diagnostic, Outcome, Span};
 
-use crate::freshness::RESTORE;
+use crate::freshness::{RESTORE, comes_with_the_compiler};
 use crate::survey::Survey;
 
 /// Libraries that come with CUDA or the compiler differ from release to release. Their layouts are still compared.
 fn is_toolchains(file: &Path, toolkit: &Path) -> bool {
-    file.starts_with(toolkit)
-        || file.starts_with("/usr/include")
-        || ["/include/c++/", "/lib/clang/", "/lib/gcc/"].iter().any(|part| file.to_string_lossy().contains(part))
+    file.starts_with(toolkit) || file.starts_with("/usr/include") || comes_with_the_compiler(file)
 }
 
 /// Each file's name, without its folder, and its size.

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use offsight_grammar::Span;
+
 use super::tokens::{CppToken, Lexical, cpp_tokens};
 
 /// Each subexpression is checked by itself, which takes quadratic time.
@@ -120,6 +122,10 @@ impl Phrase {
     /// Empty past either end.
     pub fn token(&self, index: usize) -> &str {
         self.tokens.get(index).map_or("", |token| &self.text[token.range.clone()])
+    }
+
+    pub fn span(&self, index: usize) -> Span {
+        Span::new(self.tokens[index].range.start, self.tokens[index].range.end)
     }
 
     pub fn is_in_lambda(&self, index: usize) -> bool {

@@ -119,7 +119,7 @@ impl Describer<'_> {
             if let Some(name) =
                 word.strip_prefix('$').filter(|_| !parts.iter().any(|part| part.span.range().contains(&range.start)))
             {
-                parts.push(self.checker.dollar(name, Span::new(range.start, range.end))?);
+                parts.push(self.checker.dollar(name, phrase.span(index))?);
             }
         }
         parts.into_iter().try_for_each(|part| {
@@ -136,7 +136,7 @@ impl Describer<'_> {
         // A word in a lambda or a macro may be declared there, and so need not be usable at the stop.
         let mut words: Vec<(String, Span, bool)> = Vec::new();
         for (index, word) in phrase.words().filter(|(index, _)| !is_in_part(*index)) {
-            let span = Span::new(phrase.tokens[index].range.start, phrase.tokens[index].range.end);
+            let span = phrase.span(index);
             words.extend(phrase.is_unqualified(index).then(|| (word.to_string(), span, !phrase.is_in_lambda(index))));
             words.extend(macros(word).into_iter().flatten().map(|word| (word, span, false)));
         }
