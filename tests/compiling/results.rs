@@ -98,3 +98,21 @@ int main() {
     let project = Project::new(&[("app.cpp", app)]).build("clang", &[]);
     assert_eq!(value(&mut project.open(), "item.label()"), "\"bolt!\"");
 }
+
+#[test]
+#[ignore = "needs g++ and gdb"]
+fn an_unused_member_template_wins_over_a_member_that_needs_a_conversion() {
+    let app = "#include \"stop.h\"
+struct Ledger {
+    int fee(long) const { return 1; }
+    template <class T> int fee(T) const { return 2; }
+};
+int main() {
+    Ledger ledger;
+    int used = ledger.fee(1L);
+    STOP(here);
+}";
+    let project = Project::new(&[("app.cpp", app)]).build("gcc", &[]);
+    let session = &mut project.open();
+    assert_eq!([value(session, "ledger.fee(3)"), value(session, "ledger.fee(3L)")], ["2", "1"]);
+}

@@ -26,14 +26,10 @@ impl Checker<'_> {
 
     /// Adds an `assumed` note if need be. The session takes that as a reason to ask the compiler.
     pub(super) fn with_doubts(&self, call: &Call<'_>, chosen: &Viable, callee: Entry, result: Operand) -> Operand {
-        // A class lists all its members, used or not.
-        if function::owner(self.db, callee).is_some() {
-            return result;
-        }
         let is_inexact = |rank| !matches!(rank, Rank::Exact | Rank::Ellipsis);
         let unless = if chosen.conversions.iter().any(|conversion| is_inexact(conversion.rank)) {
             "an inline overload or a template that the program never uses fits better"
-        } else if self.is_defined_after_the_stop(callee) {
+        } else if function::owner(self.db, callee).is_none() && self.is_defined_after_the_stop(callee) {
             "it is not yet declared at this line"
         } else {
             return result;
