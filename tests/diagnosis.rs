@@ -16,6 +16,13 @@ fn a_model_supplies_the_value_and_notes_what_was_never_instantiated() {
 }
 
 #[test]
+fn a_suggestion_never_names_a_type_that_only_a_model_has() {
+    let answer = open("std_containers/main").evaluate("*std::next(chain.begin(), 2)").unwrap();
+    let code = Vec::from_iter(answer.notes.iter().flat_map(|note| note.suggestions.clone())).concat();
+    assert!(code.contains("offsight suggest") && !code.contains("_node_iterator"), "{code}");
+}
+
+#[test]
 fn a_model_of_a_function_that_has_code_adds_no_note() {
     let answer = open("sycl_first/kernel").evaluate("anAccessor[workItemId]").unwrap();
     assert_eq!((answer.value.as_str(), answer.notes.len()), ("1234", 0));

@@ -115,6 +115,12 @@ impl Class {
         })
     }
 
+    /// Whether a model made it up, as `std::_node_iterator`. No library declares such a name.
+    pub(crate) fn is_models_own(self, db: &dyn Db) -> bool {
+        let is_made_up = |rest: &str| rest.starts_with(|first: char| first.is_ascii_lowercase());
+        self.entry(db).is_none() && self.name(db).strip_prefix('_').is_some_and(is_made_up)
+    }
+
     pub(crate) fn is_closure(self, db: &dyn Db) -> bool {
         let name = self.name(db);
         (name.is_empty() || name.starts_with("_ZTS") || name.starts_with("<lambda"))

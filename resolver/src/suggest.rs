@@ -141,6 +141,7 @@ impl Suggestion {
     fn definitions(&self) -> String {
         let wrapper = &self.wrapper;
         let code = match &self.remedy {
+            _ if !wrapper.is_nameable && !self.has_plain_operands => return comment(WRAP_THE_WHOLE),
             _ if !wrapper.is_nameable => {
                 return comment(
                     "Its types have no name outside their function: use the expression once, near the stop.",
@@ -183,11 +184,7 @@ impl Suggestion {
     fn what_to_type(&self) -> Option<String> {
         let call = match &self.remedy {
             _ if !self.wrapper.is_nameable => return None,
-            _ if !self.has_plain_operands => {
-                return Some(comment(
-                    "A debugger cannot pass these operands: `offsight suggest` wraps the whole expression.",
-                ));
-            }
+            _ if !self.has_plain_operands => return Some(comment(WRAP_THE_WHOLE)),
             _ if self.is_padded() => self.wrapper.call() + ".value",
             Remedy::Instantiate { call, .. } => call.clone()?,
             Remedy::Overload(_) => return None,
@@ -204,6 +201,7 @@ impl Suggestion {
     }
 }
 
+const WRAP_THE_WHOLE: &str = "A debugger cannot pass these operands: `offsight suggest` wraps the whole expression.";
 const ABOVE_THE_KERNEL: &str = "Add this above the function or class that holds the kernel.";
 
 /// One block for a source file, without repeats. Empty if there is nothing to add.

@@ -50,6 +50,7 @@ pub(crate) fn is_nameable(db: &dyn Db, ty: Type) -> bool {
             }
             Kind::Enum(entry) if is_local(names::parent(db, entry)) => return false,
             Kind::Class(class) if is_local(class.parent(db)) || class.is_closure(db) => return false,
+            Kind::Class(class) if class.is_models_own(db) => return false,
             Kind::Class(class) => pending.extend(
                 modelled::arguments_of(db, class)
                     .iter()
