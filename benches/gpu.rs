@@ -10,37 +10,18 @@ mod common;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::Instant;
 
+use common::cost::{self, Cost};
 use common::tools;
 
 /// How many times as fast as cuda-gdb it must be.
 const GOAL: f64 = 10.0;
 const RUNS: usize = 5;
 
-struct Measured {
-    seconds: f64,
-    mebibytes: f64,
-    value: String,
-}
-
-/// The run with the median time. Both tools end by printing `… = VALUE`.
-fn measure(command: &Command) -> Measured {
-    let once = |_| {
-        let peak = tempfile::NamedTempFile::new().unwrap();
-        let mut timed = Command::new("/usr/bin/time");
-        timed.args(["-f", "%M", "-o"]).arg(peak.path()).arg(command.get_program()).args(command.get_args());
-        timed.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
-        let start = Instant::now();
-        let printed = tools::run(&mut timed);
-        let seconds = start.elapsed().as_secs_f64();
-        let value = printed.lines().filter_map(|line| line.split_once(" = ")).rfind(|(label, _)| !label.contains(' '));
-        let kibibytes: f64 = std::fs::read_to_string(peak.path()).unwrap().trim().parse().unwrap();
-        Measured { seconds, mebibytes: kibibytes / 1024.0, value: value.expect(&printed).1.to_string() }
-    };
-    let mut runs: Vec<Measured> = (0..RUNS).map(once).collect();
-    runs.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
-    runs.swap_remove(RUNS / 2)
+/// Both tools end by printing `… = VALUE`.
+fn value(run: &Cost) -> &str {
+    let values = run.printed.lines().filter_map(|line| line.split_once(" = "));
+    values.rev().find(|(label, _)| !label.contains(' ')).expect(&run.printed).1
 }
 
 fn unpacked(dump: PathBuf, folder: &Path) -> PathBuf {
@@ -63,13 +44,13 @@ fn main() {
         folder.path(),
     );
 
-    let ours = measure(common::offsight().args(["eval", "--frame", "1", &variable, "--core"]).arg(&dump));
+    let ours = cost::median(RUNS, common::offsight().args(["eval", "--frame", "1", &variable, "--core"]).arg(&dump));
     let mut gdb = Command::new(tools::toolchain("cuda/bin/cuda-gdb"));
     gdb.args(["-nx", "-q", "-batch", "-ex"]).arg(format!("target cudacore {}", dump.display()));
-    let theirs = measure(gdb.args(["-ex", "frame 1", "-ex", &format!("print {variable}")]));
-    assert_eq!(ours.value, theirs.value);
+    let theirs = cost::median(RUNS, gdb.args(["-ex", "frame 1", "-ex", &format!("print {variable}")]));
+    assert_eq!(value(&ours), value(&theirs));
     for (name, run) in [("offsight", &ours), ("cuda-gdb", &theirs)] {
-        println!("{name}: {variable} = {} in {:.0} ms and {:.0} MiB", run.value, run.seconds * 1e3, run.mebibytes);
+        println!("{name}: {variable} = {} in {:.0} ms and {:.0} MiB", value(run), run.seconds * 1e3, run.mebibytes);
     }
     let goal = if given.is_some() { format!(" (goal {GOAL}, in less memory)") } else { String::new() };
     println!(

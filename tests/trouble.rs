@@ -5,8 +5,9 @@ mod common;
 use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
-use common::{fixture, offsight_alone, printed, recorded};
+use common::{cost, fixture, offsight_alone, printed, recorded};
 
 /// What `eval` prints for `view.cols` on a core of `tour`.
 fn eval(core: &Path) -> String {
@@ -85,4 +86,18 @@ fn a_cache_that_cannot_be_made_is_no_error() {
     command.args(["eval", "view.cols", "--exe"]).arg(fixture("stops/tour/tour"));
     let output = command.arg("--core").arg(stored(folder.path(), "core.zst", &packed)).output().unwrap();
     assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
+}
+
+#[test]
+fn a_disk_that_is_full_is_named_as_the_cause() {
+    let folder = tempfile::tempdir().unwrap();
+    let [packed, ..] = packings(&fs::read(recorded("tour/main")).unwrap());
+    let (core, snapshot) = (stored(folder.path(), "core.zst", &packed), folder.path().join("snapshot"));
+    let without_room =
+        |command: &Command| printed(&cost::after("trap '' XFSZ; ulimit -f 1", command).output().unwrap());
+    let output = without_room(offsight_alone().args(["eval", "view.cols", "--core"]).arg(core));
+    assert!(output.contains("cannot be unpacked") && output.contains("free disk space"), "{output}");
+    let output =
+        without_room(offsight_alone().args(["snapshot", "--core"]).arg(recorded("tour/main")).arg("-o").arg(&snapshot));
+    assert!(output.contains("File too large") && !snapshot.exists(), "{output}");
 }

@@ -1,6 +1,8 @@
 //! What the integration tests share: recorded stops, suites of cases, and real toolchains.
 #![allow(dead_code)]
 
+pub mod cost;
+pub mod processes;
 pub mod suite;
 pub mod tools;
 
