@@ -8,6 +8,8 @@ mod editor;
 mod expressions;
 mod fault;
 mod framing;
+#[cfg(any(test, fuzzing))]
+mod fuzzed;
 mod lifecycle;
 mod place;
 mod progress;
