@@ -1,10 +1,11 @@
 //! When a compiler is started, and with what. A script that logs its arguments stands in for it.
 
 use std::fs;
-use std::time::Duration;
+use std::process::Stdio;
 
 use offsight::Session;
 
+use crate::common::processes::{eventually, has_ended, signal};
 use crate::common::{self, printed, refusal, value};
 use crate::project::Project;
 
@@ -72,22 +73,36 @@ fn a_planted_database_gets_only_harmless_flags_through() {
     assert!(!project.path("evil.ran").exists());
 }
 
+const STUCK: &str = "sleep 600 & echo $! > child.new; mv child.new child; wait";
+
+/// The process that a [`STUCK`] compiler waits for, once it has started.
+fn child_of_compiler(project: &Project) -> u32 {
+    eventually(|| fs::read_to_string(project.path("child")).ok()?.trim().parse().ok())
+}
+
 #[test]
 fn cancelling_ends_the_compiler_and_its_children() {
-    let (project, mut session) = with_compiler("sleep 600 & echo $! > child.new; mv child.new child; wait");
-    let (canceller, child) = (session.canceller(), project.path("child"));
-    let wait_until = |is_done: &(dyn Fn() -> bool + Sync)| {
-        (0..6000).any(|_| {
-            std::thread::sleep(Duration::from_millis(10));
-            is_done()
-        })
-    };
-    std::thread::scope(|scope| {
-        scope.spawn(|| wait_until(&|| child.exists()).then(|| canceller.cancel()));
-        assert_eq!(refusal(&mut session, "three.emplace_back(4)").code, "cancelled");
-    });
-    let status = format!("/proc/{}/stat", fs::read_to_string(child).unwrap().trim());
-    assert!(wait_until(&|| fs::read_to_string(&status).ok().is_none_or(|status| status.contains(") Z "))));
+    let (project, mut session) = with_compiler(STUCK);
+    let canceller = session.canceller();
+    let running = std::thread::spawn(move || refusal(&mut session, "three.emplace_back(4)").code);
+    let child = child_of_compiler(&project);
+    canceller.cancel();
+    assert_eq!(running.join().unwrap(), "cancelled");
+    eventually(|| has_ended(child).then_some(()));
+}
+
+#[test]
+fn ctrl_c_leaves_no_compiler_and_no_temporary_file() {
+    let ((project, _), temporary) = (with_compiler(STUCK), tempfile::tempdir().unwrap());
+    let mut command = common::offsight();
+    command.args(["eval", "three.emplace_back(4)", "--core"]).arg(common::recorded(STOP));
+    command.arg("--source-dir").arg(project.path("")).arg("--cxx").arg(project.path("bin/g++"));
+    let mut offsight = command.env("TMPDIR", temporary.path()).stdout(Stdio::null()).spawn().unwrap();
+    let child = child_of_compiler(&project);
+    signal(offsight.id(), "INT");
+    assert_eq!(offsight.wait().unwrap().code(), Some(130));
+    eventually(|| has_ended(child).then_some(()));
+    assert_eq!(fs::read_dir(&temporary).unwrap().count(), 0);
 }
 
 #[test]

@@ -13,7 +13,7 @@ use rustyline::history::FileHistory;
 use rustyline::validate::Validator;
 use rustyline::{CompletionType, Config, Context, Editor, Helper};
 
-use crate::{Outcome, Status, repl};
+use crate::{Outcome, Status, interrupt, repl};
 
 const HISTORY_LENGTH: usize = 2000;
 
@@ -76,7 +76,8 @@ pub fn interact(session: Session) -> Outcome {
             Ok(line) if line.trim().is_empty() => {}
             Ok(line) => {
                 let _ = history.as_ref().map(|file| editor.append_history(file));
-                if repl::execute(&mut session.borrow_mut(), &line.as_bytes().into())?.is_none() {
+                let line = line.as_bytes().into();
+                if interrupt::cancels(&mut session.borrow_mut(), |session| repl::execute(session, &line))?.is_none() {
                     return Ok(Status::Answered);
                 }
             }

@@ -9,7 +9,7 @@ use offsight::{Session, escape};
 
 use crate::arguments::Setting;
 use crate::lines::{self, Line};
-use crate::{Outcome, Status, json, output};
+use crate::{Outcome, Status, interrupt, json, output};
 
 pub fn eval(setting: &Setting, as_json: bool, file: Option<&Path>, arguments: Vec<OsString>) -> Outcome {
     let lines = lines::gather(file, arguments)?;
@@ -21,7 +21,8 @@ pub fn eval(setting: &Setting, as_json: bool, file: Option<&Path>, arguments: Ve
     for line in lines {
         let line = line?;
         let started = Instant::now();
-        let outcome = line.expression().and_then(|text| session.evaluate(text));
+        let outcome =
+            line.expression().and_then(|text| interrupt::ends(&mut session, |session| session.evaluate(text)));
         let micros = started.elapsed().as_micros() as u64;
         match &outcome {
             _ if as_json => json::write_line(&json::evaluation(&line.text, &outcome, micros))?,

@@ -1,4 +1,6 @@
 //! The `offsight` command.
+// When fuzzing, libFuzzer has the `main`, and runs `serve::fuzzed`.
+#![cfg_attr(fuzzing, no_main, allow(dead_code))]
 
 mod arguments;
 mod doctor;
@@ -6,6 +8,7 @@ mod editor;
 mod expressions;
 mod hang;
 mod help_files;
+mod interrupt;
 mod json;
 mod lines;
 mod output;

@@ -6,7 +6,7 @@ use std::path::Path;
 use offsight::{Error, Session};
 
 use crate::lines::{self, Line};
-use crate::{Failure, Outcome, Status, editor, expressions, output, place, scan, threads, whois};
+use crate::{Failure, Outcome, Status, editor, expressions, interrupt, output, place, scan, threads, whois};
 
 /// Each command's name, its operand and what it does.
 pub const COMMANDS: &[(&str, &str, &str)] = &[
@@ -27,7 +27,7 @@ pub const COMMANDS: &[(&str, &str, &str)] = &[
     ("up", "[N]", "move towards the callers"),
     ("down", "[N]", "move towards the callees"),
     ("help", "", "this text"),
-    ("quit", "", "leave; also Ctrl-D"),
+    ("quit", "", "leave; also Ctrl-D. Ctrl-C cancels a command"),
 ];
 
 const HELP_ENDING: &str =
@@ -41,7 +41,8 @@ pub fn run(mut session: Session) -> Outcome {
     }
     let mut status = Status::Answered;
     for line in lines::gather(Some(Path::new("-")), Vec::new())? {
-        let Some(next) = execute(&mut session, &line?)? else { break };
+        let line = line?;
+        let Some(next) = interrupt::ends(&mut session, |session| execute(session, &line))? else { break };
         status = status.max(next);
     }
     Ok(status)

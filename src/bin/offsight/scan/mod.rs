@@ -10,16 +10,15 @@ use std::ffi::OsString;
 use std::io::{self, BufWriter, Write};
 use std::ops::ControlFlow;
 use std::path::PathBuf;
-use std::sync::{Mutex, Once};
 use std::time::{Duration, Instant};
 
 use clap::Args;
 pub use line::answer_line;
-use offsight::{Canceller, Scan, ScanError, ScanExports, ScanKind, ScanReport, Session};
+use offsight::{Scan, ScanError, ScanExports, ScanKind, ScanReport, Session};
 
 use crate::arguments::Setting;
 use crate::lines::Line;
-use crate::{Outcome, Status, progress};
+use crate::{Outcome, Status, interrupt, progress};
 
 /// How many values a table for people has, unless a limit is given.
 const SHOWN: u64 = 4096;
@@ -151,18 +150,10 @@ impl Write for Terminal {
 
 /// Answers on the standard streams. Ctrl-C cancels the scan, and a second one ends the process.
 fn on_terminal(session: &mut Session, answer: impl FnOnce(&mut Session, &mut Streams<'_>) -> Outcome) -> Outcome {
-    static RUNNING: Mutex<Option<Canceller>> = Mutex::new(None);
-    static HANDLER: Once = Once::new();
-    let swap = |canceller| RUNNING.lock().ok().and_then(|mut running| std::mem::replace(&mut *running, canceller));
-    // Without the handler, Ctrl-C still ends the process, and an existing file is still intact.
-    HANDLER.call_once(|| {
-        let _ = ctrlc::set_handler(move || swap(None).unwrap_or_else(|| std::process::exit(130)).cancel());
-    });
-    swap(Some(session.canceller()));
     let (mut out, has_colour) = (BufWriter::with_capacity(1 << 16, Terminal), text::has_colour());
-    let outcome = answer(session, &mut Streams { out: &mut out, aside: &mut io::stderr(), has_colour });
-    swap(None);
-    session.canceller().reset();
+    let outcome = interrupt::cancels(session, |session| {
+        answer(session, &mut Streams { out: &mut out, aside: &mut io::stderr(), has_colour })
+    });
     out.flush()?;
     outcome
 }
