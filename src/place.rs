@@ -129,11 +129,21 @@ impl Session {
             let remedy = match (other, self.lane_in_function(name)) {
                 (Some(other), _) => format!("thread {0} has one, so choose that with --thread {0}", other + 1),
                 (_, Some(lane)) => format!("{lane} has one, so choose that with --block and --thread"),
+                _ if self.is_stripped() => {
+                    "the executable is stripped: give its debug file's folder with --debug-dir, or the unstripped file with --exe".into()
+                }
                 _ => format!("give the name without its scope or template arguments; {LIST_STACKS}"),
             };
             Error::new(format!("{} has no frame in `{name}`", self.thread_name(thread)), remedy)
         });
         self.move_to(frame)
+    }
+
+    /// Whether neither debug info nor a symbol table names the executable's own functions.
+    fn is_stripped(&self) -> bool {
+        self.opened.target.modules().first().is_some_and(|module| {
+            module.image.debug_info().is_err() && module.image.symbols().iter().all(|symbol| symbol.exported)
+        })
     }
 
     /// The current frame's captures, parameters and locals, outermost block first. Those that the compiler made up,

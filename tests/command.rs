@@ -153,6 +153,18 @@ fn an_executable_without_debug_info_is_named_as_the_cause() {
 }
 
 #[test]
+fn a_stripped_executable_is_named_as_the_cause_of_a_missing_frame() {
+    let folder = tempfile::tempdir().unwrap();
+    let (stripped, mut bytes) = (folder.path().join("tour"), fs::read(common::fixture("stops/tour/tour")).unwrap());
+    // The count of section headers.
+    bytes[60..64].fill(0);
+    fs::write(&stripped, bytes).unwrap();
+    let core = "fixtures/stops/tour/main.core";
+    let output = run(&["eval", "--core", core, "--exe", text(&stripped), "--frame", "descend", "1"]);
+    assert_says(&output, 2, &["no frame in `descend`", "the executable is stripped"]);
+}
+
+#[test]
 fn a_deeply_nested_expression_is_refused_briefly() {
     let input = format!("{}1{}\n1 + 1", "(".repeat(100_000), ")".repeat(100_000));
     let output = run_with_input(&["eval", "--core", KERNEL, "--file", "-"], &input);
