@@ -43,11 +43,14 @@ impl Packed {
     pub fn inflate(&self) -> Result<Bytes, &'static str> {
         let mut plain = Vec::new();
         plain.try_reserve_exact(self.size).map_err(|_| TOO_LARGE)?;
+        // Only at the end of the stream does a decoder compare its checksum.
         let done = match self.method {
             Method::Zlib => flate2::Decompress::new(true)
                 .decompress_vec(&self.data, &mut plain, flate2::FlushDecompress::Finish)
-                .is_ok(),
-            Method::Zstd => self.decoder().and_then(|all| all.take(self.size as u64).read_to_end(&mut plain)).is_ok(),
+                .is_ok_and(|status| status == flate2::Status::StreamEnd),
+            Method::Zstd => {
+                self.decoder().and_then(|all| all.take(self.size as u64 + 1).read_to_end(&mut plain)).is_ok()
+            }
         };
         if done && plain.len() == self.size { Ok(plain.into()) } else { Err(BROKEN) }
     }
@@ -203,5 +206,21 @@ impl LazySection {
         let is_early = |turn: &mut Turn| turn.stored < start && !turn.is_broken;
         let mut turn = stream.changed.wait_while(stream.turn.lock().ok()?, is_early).ok()?;
         (!turn.is_broken).then(|| turn.stored = end)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stream_must_end_where_its_header_says() {
+        let plain = [7; 100];
+        let mut zlib = Vec::new();
+        flate2::read::ZlibEncoder::new(&plain[..], flate2::Compression::fast()).read_to_end(&mut zlib).unwrap();
+        for (method, data) in [(Method::Zlib, zlib), (Method::Zstd, zstd::encode_all(&plain[..], 1).unwrap())] {
+            let inflated = |size| Packed { method, size, data: data.clone().into() }.inflate().map(|all| all.to_vec());
+            assert_eq!([99, 100, 101].map(inflated), [Err(BROKEN), Ok(plain.to_vec()), Err(BROKEN)]);
+        }
     }
 }

@@ -46,7 +46,8 @@ impl Packed {
                 plain.resize(size as usize, 0);
                 lz4_flex::block::decompress_into(data, &mut plain).is_ok_and(|written| written == plain.len())
             }
-            Method::Zlib => flate2::bufread::ZlibDecoder::new(data).take(size).read_to_end(&mut plain).is_ok(),
+            // Reading past the end has the decoder compare its checksum.
+            Method::Zlib => flate2::bufread::ZlibDecoder::new(data).take(size + 1).read_to_end(&mut plain).is_ok(),
             // Padding may follow the frame.
             Method::Zstd => zstd::zstd_safe::find_frame_compressed_size(data)
                 .is_ok_and(|length| zstd::zstd_safe::decompress(&mut plain, &data[..length]).is_ok()),

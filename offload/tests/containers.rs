@@ -154,6 +154,13 @@ fn inflation_is_bounded() {
 }
 
 #[test]
+fn a_bundle_that_fails_its_checksum_is_skipped() {
+    let mut packed = compressed_bundle(3, false, &bundle(&[spirv("a")]));
+    *packed.last_mut().unwrap() ^= 1;
+    assert_eq!(kernels(packed), ["it does not inflate"]);
+}
+
+#[test]
 fn a_container_that_is_cut_short_warns_and_one_with_a_wrong_byte_does_not_panic() {
     let image = spirv("a");
     let lz4 = fatbin(&[fatbin_entry(2, 0x2000, &lz4_flex::block::compress(&image), image.len())]);
