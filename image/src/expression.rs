@@ -38,6 +38,7 @@ pub enum Op {
     PlusConstant(u64),
     Pick(u8),
     /// Goes on at the operation of this index; if conditional, only when the top is not zero.
+    /// The index is out of range if no operation was decoded at the target.
     Jump {
         to: usize,
         conditional: bool,
@@ -83,13 +84,13 @@ pub(crate) fn decode(bytes: Reader, encoding: gimli::Encoding, owner: Option<&Di
 }
 
 fn decode_nested(bytes: Reader, encoding: gimli::Encoding, owner: Option<&Die<'_>>, nested: bool) -> Expression {
+    // Each operation's offset, with its index.
     let (mut ops, mut offsets) = (Vec::new(), Vec::new());
     let mut rest = bytes;
     while let Some(&code) = rest.first() {
-        offsets.push(bytes.len() - rest.len());
+        offsets.push((bytes.len() - rest.len(), ops.len()));
         let code = gimli::DwOp(code);
         if code == gimli::DW_OP_nop {
-            offsets.pop();
             rest = rest.range_from(1..);
             continue;
         }
@@ -112,9 +113,10 @@ fn decode_nested(bytes: Reader, encoding: gimli::Encoding, owner: Option<&Die<'_
             break;
         }
     }
+    offsets.push((bytes.len(), ops.len()));
     for op in &mut ops {
         if let Op::Jump { to, .. } = op {
-            *to = offsets.partition_point(|offset| offset < to);
+            *to = offsets.binary_search_by_key(to, |(offset, _)| *offset).map_or(usize::MAX, |at| offsets[at].1);
         }
     }
     ops.into()
@@ -182,4 +184,28 @@ fn translate(code: gimli::DwOp, operation: Operation<Reader>, owner: Option<&Die
         Uninitialized => Op::Uninitialised,
         _ => return None,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn target_of_first(bytes: &'static [u8]) -> usize {
+        let encoding = gimli::Encoding { address_size: 8, format: gimli::Format::Dwarf32, version: 5 };
+        let ops = decode(Reader::new(bytes, gimli::LittleEndian), encoding, None);
+        let Op::Jump { to, .. } = ops[0] else { panic!("it starts with a jump") };
+        to
+    }
+
+    #[test]
+    fn a_jump_lands_on_its_operation_or_nowhere() {
+        const SKIP: u8 = gimli::DW_OP_skip.0;
+        const BYTE: u8 = gimli::DW_OP_const1u.0;
+        const NOP: u8 = gimli::DW_OP_nop.0;
+        const UNKNOWN: u8 = 0x01;
+        assert_eq!(target_of_first(&[SKIP, 2, 0, BYTE, 1, NOP, BYTE, 2]), 2);
+        assert_eq!(target_of_first(&[SKIP, 2, 0, BYTE, 1]), 2);
+        assert_eq!(target_of_first(&[SKIP, 1, 0, BYTE, 1]), usize::MAX);
+        assert_eq!(target_of_first(&[SKIP, 1, 0, UNKNOWN, BYTE, 2]), usize::MAX);
+    }
 }
