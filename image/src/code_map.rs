@@ -135,8 +135,7 @@ impl Builder {
         // For each open function or call: its depth, its index or `NONE` without code, and its own ranges.
         let mut open: Vec<(usize, u32, std::ops::Range<usize>)> = Vec::new();
         let (mut depth, mut innermost) = (0, None);
-        // Any number of entries may share one long list of ranges.
-        let most_spans = (unit.raw.header.length_including_self() * 16).max(1 << 20);
+        let most_spans = unit.most_ranges();
         for (offset, shape) in Walk::new(&unit.raw) {
             if shape.is_end() {
                 depth = usize::saturating_sub(depth, 1);

@@ -157,6 +157,10 @@ impl Elf {
     /// The contents of the sections of this name, inflated, relocated and joined.
     /// A `.dwo` file has one `.debug_info.dwo` for each type unit.
     pub(crate) fn contents(&self, name: &str) -> Result<Bytes, String> {
+        let stored = self.sections_named(name).filter_map(|(_, section)| self.raw(section));
+        if stored.map(|data| data.len() as u64).fold(0, u64::saturating_add) > self.bytes.len() as u64 {
+            return Err(format!("the `{name}` sections overlap"));
+        }
         let mut parts = Vec::new();
         for (index, section) in self.sections_named(name) {
             let data = self.inflate(section).map_err(|why| format!("`{name}` {why}"))?;
@@ -165,9 +169,6 @@ impl Elf {
         Ok(match &parts[..] {
             [] => Bytes::EMPTY,
             [only] => only.clone(),
-            _ if parts.iter().map(|part| part.len() as u64).sum::<u64>() > MAX_INFLATION * self.bytes.len() as u64 => {
-                return Err(format!("the `{name}` sections overlap"));
-            }
             _ => parts.iter().flat_map(|part| part.iter().copied()).collect::<Vec<u8>>().into(),
         })
     }

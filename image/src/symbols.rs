@@ -7,7 +7,7 @@ use object::elf;
 use object::read::elf::SectionHeader;
 use rustc_hash::FxHashMap;
 
-use crate::elf::table_of;
+use crate::elf::{Section, table_of};
 use crate::{Bytes, Elf};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,14 +30,19 @@ pub struct Symbol<'a> {
     pub exported: bool,
 }
 
-/// The symbols that a file defines, in its full and its dynamic table.
-fn defined<'e>(elf: &'e Elf, keep: impl Fn(&[u8]) -> bool + Copy + 'e) -> impl Iterator<Item = Symbol<'static>> + 'e {
+/// A file's full and its dynamic table, each with its entries.
+fn tables(elf: &Elf) -> impl Iterator<Item = (&Section, &'static [elf::Sym64<LE>])> {
     let table = |kind| elf.sections.iter().find(move |section| section.header.sh_type(LE) == kind);
-    [elf::SHT_SYMTAB, elf::SHT_DYNSYM].into_iter().filter_map(table).flat_map(move |table| {
+    let tables = [elf::SHT_SYMTAB, elf::SHT_DYNSYM].into_iter().filter_map(table);
+    tables.filter_map(|table| Some((table, table_of(elf.raw(table)?.unbound()))))
+}
+
+/// The symbols that a file defines.
+fn defined<'e>(elf: &'e Elf, keep: impl Fn(&[u8]) -> bool + Copy + 'e) -> impl Iterator<Item = Symbol<'static>> + 'e {
+    tables(elf).flat_map(move |(table, entries)| {
         let names = elf.sections.get(table.header.sh_link(LE) as usize).and_then(|names| elf.raw(names));
         let names = names.map_or(&[][..], |names| names.unbound());
-        let entries = elf.raw(table).map_or(&[][..], |entries| entries.unbound());
-        table_of::<elf::Sym64<LE>>(entries).iter().filter_map(move |entry| {
+        entries.iter().filter_map(move |entry| {
             let kind = match entry.st_type() {
                 _ if entry.st_shndx.get(LE) == elf::SHN_UNDEF => return None,
                 elf::STT_FUNC | elf::STT_GNU_IFUNC => SymbolKind::Function,
@@ -66,10 +71,7 @@ pub(crate) fn scan<'a>(elf: &'a Elf, name: &'a str) -> Option<Symbol<'a>> {
 
 /// The addresses of a file's IFUNCs.
 pub(crate) fn indirect(elf: &Elf) -> Vec<u64> {
-    let tables =
-        elf.sections.iter().filter(|section| matches!(section.header.sh_type(LE), elf::SHT_SYMTAB | elf::SHT_DYNSYM));
-    let entries =
-        tables.filter_map(|table| elf.raw(table)).flat_map(|entries| table_of::<elf::Sym64<LE>>(entries.unbound()));
+    let entries = tables(elf).flat_map(|(_, entries)| entries);
     entries.filter(|entry| entry.st_type() == elf::STT_GNU_IFUNC).map(|entry| elf.symbol_address(entry)).collect()
 }
 

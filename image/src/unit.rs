@@ -21,7 +21,7 @@ pub(crate) struct Node {
     pub tag: DwTag,
 }
 
-pub(crate) const NO_PARENT: u32 = u32::MAX;
+const NO_PARENT: u32 = u32::MAX;
 
 pub(crate) struct Unit {
     pub id: UnitId,
@@ -77,12 +77,19 @@ impl Unit {
         self.tree().binary_search_by_key(&offset, |node| node.offset).ok()
     }
 
+    /// How many code ranges are kept, since any number of entries may share one long list of them.
+    pub fn most_ranges(&self) -> usize {
+        (self.raw.header.length_including_self() * 16).max(1 << 20)
+    }
+
     /// The code ranges of the unit's functions, sorted, each with its entry's offset.
     pub fn functions(&self, info: &DebugInfo) -> &[(Range<u64>, u32)] {
         self.functions.get_or_init(|| {
-            let mut functions = Vec::new();
+            let (mut functions, mut room) = (Vec::new(), self.most_ranges());
             for node in self.tree().iter().filter(|node| node.tag == gimli::DW_TAG_subprogram) {
                 let ranges = Die::read(info, self, node.offset).map(|function| function.ranges()).unwrap_or_default();
+                let Some(left) = room.checked_sub(ranges.len()) else { break };
+                room = left;
                 // The linker moves a function that it drops to address 0.
                 functions.extend(ranges.into_iter().filter(|range| range.start != 0).map(|range| (range, node.offset)));
             }
