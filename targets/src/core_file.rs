@@ -33,11 +33,17 @@ fn present(core: &Elf, segment: &Segment) -> Bytes {
 
 fn read_notes(core: &Elf) -> Notes {
     let mut found = Notes::default();
+    // The registers that follow a damaged status are not those of the thread before it.
+    let mut awaits_floating = false;
     for segment in core.segments.iter().filter(|segment| segment.kind == elf::PT_NOTE).take(MAX_NOTE_SEGMENTS) {
         for note in offsight_image::notes(&present(core, segment), segment.alignment) {
             match (note.owner, note.kind) {
-                (b"CORE", elf::NT_PRSTATUS) => found.threads.extend(notes::read_status(note.data)),
-                (b"CORE", elf::NT_FPREGSET) => {
+                (b"CORE", elf::NT_PRSTATUS) => {
+                    let thread = notes::read_status(note.data);
+                    awaits_floating = thread.is_some();
+                    found.threads.extend(thread);
+                }
+                (b"CORE", elf::NT_FPREGSET) if std::mem::take(&mut awaits_floating) => {
                     if let Some(thread) = found.threads.last_mut() {
                         notes::read_floating(&mut thread.registers, note.data);
                     }

@@ -38,6 +38,17 @@ fn registers_go_by_dwarf_number_and_only_the_first_thread_has_the_signal() {
 }
 
 #[test]
+fn a_thread_that_is_lost_does_not_leave_its_vector_registers_to_another() {
+    let sample = Sample::new();
+    let mut core = sample.core();
+    let second_status = memchr::memmem::find_iter(&core, b"\x01\0\0\0CORE").nth(1).unwrap();
+    core[second_status] = 0x77;
+    let (stop, xmm1) = (sample.open_bytes(&core).unwrap(), 18);
+    let [only] = stop.threads() else { panic!("one thread") };
+    assert_eq!((only.id, only.registers.get(xmm1)), (101, Some(1 << 64 | 101)));
+}
+
+#[test]
 fn modules_are_the_executable_its_libraries_and_then_jit_objects() {
     let stop = Sample::new().open().unwrap();
     assert_eq!(names(&stop), ["app", "libjit.so", "jit-1"]);
