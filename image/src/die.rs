@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use gimli::{AttributeValue, DwAt, DwTag};
 
-use crate::dwarf::Reader;
+use crate::dwarf::{FIRST_SPLIT, Reader, SHARED};
 use crate::expression;
 use crate::unit::Unit;
 use crate::{DebugInfo, Location};
@@ -21,7 +21,7 @@ pub struct UnitId {
 impl UnitId {
     /// Whether it is in a `.dwo` or `.dwp` file.
     pub fn is_split(self) -> bool {
-        self.file >= crate::dwarf::FIRST_SPLIT
+        self.file >= FIRST_SPLIT
     }
 }
 
@@ -247,7 +247,7 @@ impl DebugInfo {
         match reference {
             AttributeValue::UnitRef(offset) => Die::read(self, unit, u32::try_from(offset.0).ok()?),
             AttributeValue::DebugInfoRef(offset) => self.at_section_offset(unit.id.file, offset.0),
-            AttributeValue::DebugInfoRefSup(offset) => self.in_shared_file(offset.0),
+            AttributeValue::DebugInfoRefSup(offset) => self.at_section_offset(SHARED, offset.0),
             AttributeValue::DebugTypesRef(signature) => self.with_signature(unit.id.file, signature),
             _ => None,
         }

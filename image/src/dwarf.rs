@@ -241,10 +241,6 @@ impl DebugInfo {
         self.die(DieId { unit: UnitId { file, index }, offset })
     }
 
-    pub(crate) fn in_shared_file(&self, offset: usize) -> Option<Die<'_>> {
-        self.at_section_offset(SHARED, offset)
-    }
-
     pub(crate) fn with_signature(&self, from: u32, signature: DebugTypeSignature) -> Option<Die<'_>> {
         let in_file = |file| Some(UnitId { file, index: self.file(file)?.type_unit(signature)? });
         let unit = in_file(from).or_else(|| in_file(MAIN)).or_else(|| {

@@ -132,14 +132,13 @@ impl DebugInfo {
 
     /// Every unit that holds entries. This opens all split files.
     pub fn units(&self) -> &[UnitId] {
-        self.index.units.get_or_init(|| self.all_units())
-    }
-
-    /// Like [`DebugInfo::units`], as a list of its own.
-    pub fn all_units(&self) -> Vec<UnitId> {
-        let mut all: Vec<UnitId> = self.main.slots().flat_map(|(index, _)| self.contents_of(index)).collect();
-        all.extend(self.common_units());
-        all
+        self.index.units.get_or_init(|| {
+            let own = self.main.slots().flat_map(|(index, _)| self.contents_of(index));
+            let mut all: Vec<UnitId> = own.collect();
+            // Only now is it known whether a package is in use.
+            all.extend(self.common_units());
+            all
+        })
     }
 
     /// The definitions of functions with this name and any template arguments, in any scope.

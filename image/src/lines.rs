@@ -14,14 +14,48 @@ pub struct SourceLine {
     pub line: u32,
 }
 
-#[derive(Clone, Copy)]
-struct Row {
-    address: u64,
-    file: u32,
-    line: u32,
-    is_statement: bool,
-    ends_prologue: bool,
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Row {
+    pub address: u64,
+    /// The next row's address.
+    pub end: u64,
+    pub file: u32,
+    pub line: u32,
+    pub column: u32,
+    pub is_statement: bool,
+    pub ends_prologue: bool,
     begins_epilogue: bool,
+}
+
+/// Visits the rows of each sequence, less those of code that the linker dropped.
+pub(crate) fn for_each_sequence(unit: &Unit, mut visit: impl FnMut(&[Row])) {
+    let Some(program) = unit.raw.line_program.clone() else { return };
+    let (mut all, mut rows) = (program.rows(), Vec::<Row>::new());
+    while let Ok(Some((_, row))) = all.next_row() {
+        if let Some(last) = rows.last_mut() {
+            last.end = row.address().max(last.address);
+        }
+        if row.end_sequence() {
+            if rows.first().is_some_and(|first| first.address != 0) {
+                visit(&rows);
+            }
+            rows.clear();
+            continue;
+        }
+        rows.push(Row {
+            address: row.address(),
+            end: row.address(),
+            file: row.file_index() as u32,
+            line: row.line().map_or(0, |line| line.get() as u32),
+            column: match row.column() {
+                gimli::ColumnType::Column(column) => column.get() as u32,
+                gimli::ColumnType::LeftEdge => 0,
+            },
+            is_statement: row.is_stmt(),
+            ends_prologue: row.prologue_end(),
+            begins_epilogue: row.epilogue_begin(),
+        });
+    }
 }
 
 #[derive(Default)]
@@ -33,25 +67,9 @@ pub(crate) struct LineTable {
 impl LineTable {
     fn read(unit: &Unit) -> LineTable {
         let mut table = LineTable::default();
-        let Some(program) = unit.raw.line_program.clone() else { return table };
-        let (mut all, mut rows) = (program.rows(), Vec::<Row>::new());
-        while let Ok(Some((_, row))) = all.next_row() {
-            if !row.end_sequence() {
-                let line = row.line().map_or(0, |line| line.get() as u32);
-                rows.push(Row {
-                    address: row.address(),
-                    file: row.file_index() as u32,
-                    line,
-                    is_statement: row.is_stmt(),
-                    ends_prologue: row.prologue_end(),
-                    begins_epilogue: row.epilogue_begin(),
-                });
-            } else if let Some(first) = rows.first().filter(|first| first.address != 0) {
-                table.sequences.push((first.address..row.address(), std::mem::take(&mut rows)));
-            } else {
-                rows.clear();
-            }
-        }
+        for_each_sequence(unit, |rows| {
+            table.sequences.push((rows[0].address..rows[rows.len() - 1].end, rows.to_vec()))
+        });
         table.sequences.sort_by_key(|(range, _)| range.start);
         table
     }
@@ -72,26 +90,6 @@ impl LineTable {
 }
 
 impl DebugInfo {
-    pub(crate) fn file_path(&self, unit: &Unit, index: u64) -> Option<PathBuf> {
-        let unit = self.file_table(unit)?;
-        let header = unit.raw.line_program.as_ref()?.header();
-        let dwarf = &self.file(unit.id.file)?.dwarf;
-        let text = |value| Some(PathBuf::from(&*dwarf.attr_string(&unit.raw, value).ok()?.to_string_lossy()));
-        let file = header.file(index)?;
-        let mut path = unit.raw.comp_dir.map(|folder| PathBuf::from(&*folder.to_string_lossy())).unwrap_or_default();
-        let folder = file.directory(header).filter(|_| file.directory_index() != 0).and_then(text);
-        // A build that maps its root to `.` does so in the working folder and in each source's folder alike.
-        if path.starts_with(".")
-            && path != Path::new(".")
-            && folder.as_ref().is_some_and(|folder| folder.starts_with("."))
-        {
-            path.clear();
-        }
-        path.extend(folder);
-        path.push(text(file.path_name())?);
-        Some(path.components().collect())
-    }
-
     pub fn line_at(&self, address: u64) -> Option<SourceLine> {
         let unit = self.main_unit_at(address)?;
         let row = unit.lines.get_or_init(|| LineTable::read(unit)).row_at(address)?;
@@ -152,14 +150,7 @@ mod tests {
 
     #[test]
     fn a_statement_names_its_own_address_and_the_last_row_those_after_it() {
-        let row = |address, line, is_statement| Row {
-            address,
-            file: 1,
-            line,
-            is_statement,
-            ends_prologue: false,
-            begins_epilogue: false,
-        };
+        let row = |address, line, is_statement| Row { address, line, is_statement, ..Row::default() };
         let table =
             LineTable { sequences: vec![(16..48, vec![row(16, 115, true), row(16, 117, false), row(32, 0, true)])] };
         let lines = [15, 16, 20, 40, 48].map(|address| table.row_at(address).map(|row| row.line));

@@ -1,24 +1,57 @@
-//! What a unit records about its compilation: its files, and the macros that it started with.
+//! The paths of source files.
 
-use std::path::PathBuf;
+use std::path::{Component, Path, PathBuf};
 
-use gimli::{AttributeValue, MacroEntry, SectionId};
-
-use crate::dwarf::Reader;
 use crate::unit::Unit;
 use crate::{DebugInfo, UnitId};
 
-/// Compilers predefine about a thousand.
-const MAX_MACROS: usize = 4096;
-/// This ends a cycle of imports.
-const MAX_MACRO_ENTRIES: usize = 1 << 18;
-const MAX_MACRO_LENGTH: usize = 4096;
+/// Whether a path that a compiler recorded is the file that a user means. Either may lack leading folders.
+pub fn names_file(recorded: &Path, wanted: &Path) -> bool {
+    if recorded.file_name() != wanted.file_name() {
+        return false;
+    }
+    let (recorded, wanted) = (tidy(recorded), tidy(wanted));
+    recorded.ends_with(&wanted) || recorded.is_relative() && wanted.is_absolute() && wanted.ends_with(&recorded)
+}
+
+fn tidy(path: &Path) -> PathBuf {
+    let mut tidy = PathBuf::new();
+    for component in path.components() {
+        match component {
+            Component::CurDir => {}
+            Component::ParentDir => _ = tidy.pop(),
+            other => tidy.push(other),
+        }
+    }
+    tidy
+}
 
 impl DebugInfo {
     /// The unit whose line table numbers this one's files. A split unit of code uses its skeleton's.
-    pub(crate) fn file_table<'a>(&'a self, unit: &'a Unit) -> Option<&'a Unit> {
+    fn file_table<'a>(&'a self, unit: &'a Unit) -> Option<&'a Unit> {
         let is_split_code = unit.raw.dwo_id.is_some() && unit.id.is_split();
         if unit.raw.line_program.is_some() && !is_split_code { Some(unit) } else { self.skeleton(unit.id) }
+    }
+
+    /// A file's path, without the parts that say nothing.
+    pub(crate) fn file_path(&self, unit: &Unit, index: u64) -> Option<PathBuf> {
+        let unit = self.file_table(unit)?;
+        let header = unit.raw.line_program.as_ref()?.header();
+        let dwarf = &self.file(unit.id.file)?.dwarf;
+        let text = |value| Some(PathBuf::from(&*dwarf.attr_string(&unit.raw, value).ok()?.to_string_lossy()));
+        let file = header.file(index)?;
+        let mut path = unit.raw.comp_dir.map(|folder| PathBuf::from(&*folder.to_string_lossy())).unwrap_or_default();
+        let folder = file.directory(header).filter(|_| file.directory_index() != 0).and_then(text);
+        // A build that maps its root to `.` does so in the working folder and in each source's folder alike.
+        if path.starts_with(".")
+            && path != Path::new(".")
+            && folder.as_ref().is_some_and(|folder| folder.starts_with("."))
+        {
+            path.clear();
+        }
+        path.extend(folder);
+        path.push(text(file.path_name())?);
+        Some(path.components().collect())
     }
 
     /// A file's path as llvm-symbolizer writes it: the recorded parts joined, and not tidied.
@@ -46,41 +79,23 @@ impl DebugInfo {
         described.collect()
     }
 
-    /// The macros that the compiler and its command line defined, each as `NAME VALUE`.
-    /// `None` if the unit has no table of macros, which takes `-g3` or `-fdebug-macro`.
-    pub fn predefined_macros(&self, unit: UnitId) -> Option<Vec<String>> {
-        let (root, file) = (self.root(unit)?, self.file(unit.file)?);
-        let table = |offset| gimli::DebugMacro::from(file.whole(SectionId::DebugMacro)).get_macros(offset).ok();
-        let attributes = [gimli::DW_AT_macros, gimli::DW_AT_GNU_macros, gimli::DW_AT_macro_info];
-        let first: gimli::MacroIter<Reader> = match attributes.into_iter().find_map(|name| root.value(name))? {
-            AttributeValue::DebugMacroRef(offset) => table(offset)?,
-            AttributeValue::SecOffset(offset) => table(gimli::DebugMacroOffset(offset))?,
-            AttributeValue::DebugMacinfoRef(offset) => {
-                gimli::DebugMacinfo::from(file.whole(SectionId::DebugMacinfo)).get_macinfo(offset).ok()?
-            }
-            _ => return None,
-        };
-        let text = |value: gimli::MacroString<Reader>| {
-            let text = value.string(root.unit.raw.unit_ref(&file.dwarf)).ok();
-            text.filter(|text| text.len() <= MAX_MACRO_LENGTH).map(|text| text.to_string_lossy().into_owned())
-        };
-        // g++ writes them before the first file and clang after the last, so the files' own are passed over.
-        let (mut open, mut files, mut defined) = (vec![first], 0usize, Vec::<String>::new());
-        for _ in 0..MAX_MACRO_ENTRIES {
-            let Some(entries) = open.last_mut().filter(|_| defined.len() < MAX_MACROS) else { break };
-            match entries.next() {
-                Ok(Some(MacroEntry::Define { line: 0, text: value })) => defined.extend(text(value)),
-                Ok(Some(MacroEntry::Undef { line: 0, name })) => {
-                    let name = text(name);
-                    defined.retain(|known| known.split([' ', '(']).next() != name.as_deref());
-                }
-                Ok(Some(MacroEntry::StartFile { .. })) => files += 1,
-                Ok(Some(MacroEntry::EndFile)) => files = files.saturating_sub(1),
-                Ok(Some(MacroEntry::Import { offset })) if files == 0 && open.len() < 16 => open.extend(table(offset)),
-                Ok(Some(_)) => {}
-                Ok(None) | Err(_) => drop(open.pop()),
-            }
-        }
-        Some(defined)
+    /// The main source file of each unit.
+    pub fn source_files(&self) -> Vec<PathBuf> {
+        self.main_units().filter_map(|unit| Some(PathBuf::from(&*unit.raw.name?.to_string_lossy()))).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_goes_by_whole_trailing_components() {
+        let names = |recorded: &str, wanted: &str| names_file(recorded.as_ref(), wanted.as_ref());
+        assert!(names("/src/build/../gpu/blur.cu", "src/gpu/blur.cu"));
+        assert!(names("/src/blur.cu", "./blur.cu"));
+        assert!(names("./gpu/blur.cu", "/home/me/gpu/blur.cu"));
+        assert!(!names("/src/unblur.cu", "blur.cu"));
+        assert!(!names("/src/cpu/blur.cu", "gpu/blur.cu"));
     }
 }

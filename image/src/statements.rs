@@ -1,13 +1,14 @@
 //! Places to break: the statements of a source line, the start of a function's body, and inlined copies.
 
 use std::ops::Range;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
+use crate::lines::{Row, for_each_sequence};
 use crate::unit::Unit;
-use crate::{DebugInfo, Die, SourceLine, UnitId, base_name};
+use crate::{DebugInfo, Die, SourceLine, UnitId, base_name, names_file};
 
 /// A place that the compiler recommends for a breakpoint.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -24,69 +25,6 @@ pub struct FunctionStart {
     pub at: SourceLine,
     /// The first statement after the prologue.
     pub body: Statement,
-}
-
-#[derive(Clone, Copy)]
-struct Row {
-    address: u64,
-    /// The next row's address.
-    end: u64,
-    file: u64,
-    line: u32,
-    column: u32,
-    is_statement: bool,
-    ends_prologue: bool,
-}
-
-/// Whether a path that a compiler recorded is the file that a user means. Either may lack leading folders.
-pub fn names_file(recorded: &Path, wanted: &Path) -> bool {
-    if recorded.file_name() != wanted.file_name() {
-        return false;
-    }
-    let (recorded, wanted) = (tidy(recorded), tidy(wanted));
-    recorded.ends_with(&wanted) || recorded.is_relative() && wanted.is_absolute() && wanted.ends_with(&recorded)
-}
-
-fn tidy(path: &Path) -> PathBuf {
-    let mut tidy = PathBuf::new();
-    for component in path.components() {
-        match component {
-            Component::CurDir => {}
-            Component::ParentDir => _ = tidy.pop(),
-            other => tidy.push(other),
-        }
-    }
-    tidy
-}
-
-/// Visits the rows of each sequence, less those of code that the linker dropped.
-fn for_each_sequence(unit: &Unit, mut visit: impl FnMut(&[Row])) {
-    let Some(program) = unit.raw.line_program.clone() else { return };
-    let (mut all, mut rows) = (program.rows(), Vec::<Row>::new());
-    while let Ok(Some((_, row))) = all.next_row() {
-        if let Some(last) = rows.last_mut() {
-            last.end = row.address().max(last.address);
-        }
-        if row.end_sequence() {
-            if rows.first().is_some_and(|first| first.address != 0) {
-                visit(&rows);
-            }
-            rows.clear();
-            continue;
-        }
-        rows.push(Row {
-            address: row.address(),
-            end: row.address(),
-            file: row.file_index(),
-            line: row.line().map_or(0, |line| line.get() as u32),
-            column: match row.column() {
-                gimli::ColumnType::Column(column) => column.get() as u32,
-                gimli::ColumnType::LeftEdge => 0,
-            },
-            is_statement: row.is_stmt(),
-            ends_prologue: row.prologue_end(),
-        });
-    }
 }
 
 /// The code of the statement that the first row starts, and how many rows it takes.
@@ -135,7 +73,7 @@ impl DebugInfo {
             while let Some(row) = rows.first() {
                 let is_wanted = row.is_statement && (line.max(1)..=best).contains(&row.line);
                 let mut taken = 1;
-                if let Some(path) = is_wanted.then(|| paths.get(&row.file)).flatten() {
+                if let Some(path) = is_wanted.then(|| paths.get(&row.file.into())).flatten() {
                     if row.line < best {
                         (found, best) = (Vec::new(), row.line);
                     }
@@ -176,22 +114,17 @@ impl DebugInfo {
 
     fn function_start(&self, unit: &Unit, rows: &[Row]) -> Option<FunctionStart> {
         let (first, body) = prologue(rows)?;
-        let line = |row: Row| Some(SourceLine { file: self.file_path(unit, row.file)?, line: row.line });
+        let line = |row: Row| Some(SourceLine { file: self.file_path(unit, row.file.into())?, line: row.line });
         let (code, _) = statement_code(&rows[body..]);
         let body = Statement { at: line(rows[body])?, column: rows[body].column, code };
         Some(FunctionStart { at: line(rows[first])?, body })
-    }
-
-    /// The main source file of each unit.
-    pub fn source_files(&self) -> Vec<PathBuf> {
-        self.main_units().filter_map(|unit| Some(PathBuf::from(&*unit.raw.name?.to_string_lossy()))).collect()
     }
 
     /// The inlined calls of functions with this name, which has no scope or template arguments.
     /// `everywhere` reads all units, and so also finds functions that the index does not list.
     pub fn inlined_copies(&self, name: &str, everywhere: bool) -> Vec<Die<'_>> {
         let mut units = if everywhere {
-            self.all_units()
+            self.units().to_vec()
         } else {
             let inlined = self.functions_named(name).into_iter().filter(|die| die.has(gimli::DW_AT_inline));
             inlined.map(|die| die.id().unit).collect()
@@ -203,20 +136,5 @@ impl DebugInfo {
             calls.filter(|call| call.name().map(base_name) == Some(name))
         };
         units.into_iter().flat_map(copies).collect()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_file_goes_by_whole_trailing_components() {
-        let names = |recorded: &str, wanted: &str| names_file(recorded.as_ref(), wanted.as_ref());
-        assert!(names("/src/build/../gpu/blur.cu", "src/gpu/blur.cu"));
-        assert!(names("/src/blur.cu", "./blur.cu"));
-        assert!(names("./gpu/blur.cu", "/home/me/gpu/blur.cu"));
-        assert!(!names("/src/unblur.cu", "blur.cu"));
-        assert!(!names("/src/cpu/blur.cu", "gpu/blur.cu"));
     }
 }
