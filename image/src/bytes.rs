@@ -19,7 +19,7 @@ enum Owner {
     File(Mmap, Stamp),
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Bytes {
     /// Points into `owner`.
     slice: &'static [u8],

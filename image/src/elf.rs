@@ -29,6 +29,7 @@ pub enum ElfError {
 pub struct Segment {
     pub kind: elf::ProgramType,
     pub writable: bool,
+    pub executable: bool,
     pub address: u64,
     pub memory_size: u64,
     pub offset: u64,
@@ -87,6 +88,7 @@ impl Elf {
         let segments = segments.iter().map(|segment| Segment {
             kind: segment.p_type(LE),
             writable: segment.p_flags(LE).0 & elf::PF_W.0 != 0,
+            executable: segment.p_flags(LE).0 & elf::PF_X.0 != 0,
             address: segment.p_vaddr(LE),
             memory_size: segment.p_memsz(LE),
             offset: segment.p_offset(LE),

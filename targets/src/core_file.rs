@@ -6,14 +6,15 @@ use object::elf;
 use offsight_eval::{LoadedModule, MemoryCause, Thread};
 use offsight_image::{Bytes, DebugSearch, Elf, ElfError, Image, Segment};
 
-use crate::files::{self, Finder};
+use crate::binary;
+use crate::error::COPY_AGAIN;
+use crate::files::Finder;
 use crate::linker::Loader;
 use crate::manifest::{self, Manifest, Source};
 use crate::memory::{Pieces, Ranges, extent};
 use crate::notes::{self, Auxv, Mapping};
 use crate::{OpenError, Stop, Warning, read_dump};
 
-const COPY_AGAIN: &str = "copy it again, or raise `ulimit -c` and free disk space before the next run";
 /// Real cores have one. Many that overlap would multiply the threads.
 const MAX_NOTE_SEGMENTS: usize = 4;
 
@@ -165,7 +166,7 @@ fn from_manifest(
             Source::DeviceObject(_) if index == 0 => return Err(damaged()),
             Source::DeviceObject(bytes) => (entry.path, Elf::parse(bytes).map_err(|_| damaged())?, true),
             Source::File { identity } => {
-                let check = |binary: &Elf| match files::identity(binary) {
+                let check = |binary: &Elf| match binary::identity(binary) {
                     own if own == identity => Ok(()),
                     own => Err(format!("it has {own}, and the program had {identity}")),
                 };

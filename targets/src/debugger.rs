@@ -6,7 +6,8 @@ use std::sync::Arc;
 use offsight_eval::{LoadedModule, MemoryCause, MemoryError};
 use offsight_image::{DebugSearch, Elf};
 
-use crate::files::{self, Finder, PAGE};
+use crate::binary::{self, PAGE};
+use crate::files::Finder;
 use crate::linker::Loader;
 use crate::memory::Memory;
 use crate::notes::Auxv;
@@ -53,7 +54,7 @@ impl<F: Fn(u64, &mut [u8]) -> bool + Send + Sync> Memory for Served<F> {
 
 /// The bias of a binary, if it is the one that was loaded there.
 fn placed(binary: &Elf, placement: Placement, memory: &dyn Memory) -> Result<u64, String> {
-    let first = files::header_address(binary);
+    let first = binary::header_address(binary);
     let bias = match placement {
         Placement::Header(address) => address.wrapping_sub(first),
         Placement::Entry(address) => address.wrapping_sub(binary.entry),
@@ -61,9 +62,9 @@ fn placed(binary: &Elf, placement: Placement, memory: &dyn Memory) -> Result<u64
     if !bias.is_multiple_of(PAGE) {
         return Err("it cannot have been loaded at that address".into());
     }
-    files::compare(binary, memory, first.wrapping_add(bias))?;
+    binary::compare(binary, memory, first.wrapping_add(bias))?;
     if binary.build_id().is_none() {
-        files::compare_contents(binary, memory, bias)?;
+        binary::compare_contents(binary, memory, bias)?;
     }
     Ok(bias)
 }

@@ -3,6 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
+pub(crate) const COPY_AGAIN: &str = "copy it again, or raise `ulimit -c` and free disk space before the next run";
+
 #[derive(Debug, thiserror::Error)]
 #[error("{cause}; {remedy}")]
 #[non_exhaustive]
@@ -47,7 +49,7 @@ pub enum Warning {
 impl Warning {
     pub fn remedy(&self) -> &'static str {
         match self {
-            Warning::Truncated { .. } => "copy it again, or raise `ulimit -c` and free disk space before the next run",
+            Warning::Truncated { .. } => COPY_AGAIN,
             Warning::MissingLibrary(_) | Warning::MismatchedLibrary { .. } => {
                 "put the library that the program loaded beside the core, or under --sysroot DIR"
             }

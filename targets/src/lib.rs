@@ -3,6 +3,7 @@
 //! A byte is taken from a file on disk only if the file matches the program and the program could not
 //! have changed the byte. Memory that nothing holds is an error with its cause, never zero.
 
+mod binary;
 mod core_file;
 mod cuda;
 mod debugger;
@@ -22,7 +23,7 @@ mod tracer;
 mod unpack;
 mod writer;
 
-pub use cuda::*;
+pub use cuda::CudaDump;
 pub use debugger::{Placement, hosted_modules, read_through};
 pub use error::{OpenError, Warning};
 pub use snapshot::{Recorder, Written};

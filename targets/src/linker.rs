@@ -1,7 +1,5 @@
 //! Works out which binaries a program had loaded, where, and in which order.
 
-mod embedded;
-
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
@@ -9,7 +7,8 @@ use object::elf;
 use offsight_eval::LoadedModule;
 use offsight_image::Elf;
 
-use crate::files::{self, Finder, NotFound, PAGE};
+use crate::binary::{self, PAGE};
+use crate::files::{Finder, NotFound};
 use crate::memory::{Memory, words};
 use crate::notes::{Auxv, Mapping, reported_path};
 use crate::{OpenError, Warning, jit};
@@ -46,7 +45,7 @@ impl Loader<'_> {
     pub fn with_libraries(&mut self, executable: LoadedModule, mut given: Vec<LoadedModule>) -> Vec<LoadedModule> {
         let mut modules = vec![executable];
         let own_dynamic =
-            files::dynamic_address(modules[0].image.elf()).map(|address| address.wrapping_add(modules[0].bias));
+            binary::dynamic_address(modules[0].image.elf()).map(|address| address.wrapping_add(modules[0].bias));
         let mut vdso = self.auxv.get(Auxv::VDSO);
         let mut seen: HashSet<&Path> =
             self.auxv.get(Auxv::ENTRY).and_then(|entry| self.file_at(entry)).into_iter().collect();
@@ -93,8 +92,8 @@ impl<'a> Loader<'a> {
         let header = starts.map(|mapping| mapping.range.start).find(|start| (*start..=entry).contains(&headers));
         let header = header.unwrap_or(headers & !(PAGE - 1));
         let check = |binary: &Elf| {
-            let verified = files::compare(binary, self.memory, header)?;
-            let bias = header.wrapping_sub(files::header_address(binary));
+            let verified = binary::compare(binary, self.memory, header)?;
+            let bias = header.wrapping_sub(binary::header_address(binary));
             let count = self.auxv.get(Auxv::PROGRAM_HEADER_COUNT);
             let fits = binary.entry.wrapping_add(bias) == entry
                 && (bias == 0 || binary.kind == elf::ET_DYN)
@@ -103,7 +102,7 @@ impl<'a> Loader<'a> {
                 return Err("its entry point or its segments differ".to_string());
             }
             if binary.build_id().is_none() {
-                files::compare_contents(binary, self.memory, bias)?;
+                binary::compare_contents(binary, self.memory, bias)?;
             }
             Ok((bias, verified))
         };
@@ -115,8 +114,8 @@ impl<'a> Loader<'a> {
     fn linked(&mut self, link: &Link, mapped: Option<&Path>, hosts: &[LoadedModule]) -> Option<LoadedModule> {
         let names: Vec<&Path> = mapped.into_iter().chain([link.name.as_path()]).collect();
         let found = self.finder.find_or_extract(&names, hosts, |binary| {
-            files::compare(binary, self.memory, files::header_address(binary).wrapping_add(link.bias))?;
-            let fits = files::dynamic_address(binary) == Some(link.dynamic.wrapping_sub(link.bias));
+            binary::compare(binary, self.memory, binary::header_address(binary).wrapping_add(link.bias))?;
+            let fits = binary::dynamic_address(binary) == Some(link.dynamic.wrapping_sub(link.bias));
             if fits { Ok(link.bias) } else { Err("its segments differ".to_string()) }
         });
         Some(LoadedModule { link_map: Some(link.address), ..self.library(names[0], found)? })
@@ -126,7 +125,7 @@ impl<'a> Loader<'a> {
         let header = first.range.start;
         Elf::parse(self.memory.bytes(header, PAGE)?).ok().filter(|loaded| loaded.kind == elf::ET_DYN)?;
         let found = self.finder.find_or_extract(&[&first.path], hosts, |binary| {
-            files::compare(binary, self.memory, header).map(|_| header.wrapping_sub(files::header_address(binary)))
+            binary::compare(binary, self.memory, header).map(|_| header.wrapping_sub(binary::header_address(binary)))
         });
         self.library(&first.path, found)
     }
@@ -145,27 +144,17 @@ impl<'a> Loader<'a> {
         let section_count = (self.memory.word(address.checked_add(56)?)? >> 32) & 0xffff;
         let size = sections_offset.checked_add(section_count * 64).filter(|size| *size <= MAX_VDSO_SIZE)?;
         let binary = Elf::parse(self.memory.bytes(address, size)?).ok()?;
-        let bias = address.wrapping_sub(files::header_address(&binary));
+        let bias = address.wrapping_sub(binary::header_address(&binary));
         Some(self.finder.module(VDSO.into(), binary, bias))
-    }
-}
-
-impl NotFound {
-    pub fn warning(self, name: &Path) -> Warning {
-        match self {
-            NotFound::Missing => Warning::MissingLibrary(name.to_path_buf()),
-            NotFound::Mismatched { path, why } => Warning::MismatchedLibrary { path, why },
-        }
     }
 }
 
 /// Follows `DT_DEBUG` to `r_debug`, and walks its list as far as it can be read.
 fn links(memory: &dyn Memory, executable: &LoadedModule) -> Vec<Link> {
-    const DT_DEBUG: u64 = 21;
     let first = || {
         let binary = executable.image.elf();
-        let index = files::dynamic_entries(binary).iter().position(|(tag, _)| *tag == DT_DEBUG)? as u64;
-        let slot = files::dynamic_address(binary)?.wrapping_add(executable.bias).wrapping_add(index * 16 + 8);
+        let index = binary::dynamic_entries(binary).iter().position(|(tag, _)| *tag == elf::DT_DEBUG)? as u64;
+        let slot = binary::dynamic_address(binary)?.wrapping_add(executable.bias).wrapping_add(index * 16 + 8);
         memory.word(memory.word(slot)?.checked_add(8)?)
     };
     let (mut links, mut seen, mut next) = (Vec::new(), HashSet::new(), first());

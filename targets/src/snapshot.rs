@@ -6,9 +6,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use object::LittleEndian as LE;
-use object::elf::{self, FileHeader64};
-use object::read::elf::{FileHeader, ProgramHeader};
+use object::elf;
 use offsight_eval::{LoadedModule, MemoryError, RecordedFrame, Registers, Target, Thread};
 use offsight_image::{SymbolKind, is_runtime_library};
 
@@ -16,7 +14,7 @@ use crate::manifest::{self, Manifest, ModuleEntry, Source};
 use crate::memory::{Ranges, extent};
 use crate::notes::{self, Auxv};
 use crate::writer::CoreWriter;
-use crate::{Stop, files};
+use crate::{Stop, binary};
 
 /// A gap of this many bytes is kept, since a second program header would cost as much.
 const MERGE_GAP: u64 = 56;
@@ -90,13 +88,8 @@ fn is_kept(module: &LoadedModule, stacks: &[Vec<RecordedFrame>]) -> bool {
 }
 
 fn code_ranges(module: &LoadedModule) -> Vec<Range<u64>> {
-    let data: &[u8] = &module.image.elf().bytes;
-    let segments =
-        FileHeader64::<LE>::parse(data).and_then(|header| header.program_headers(LE, data)).unwrap_or_default();
-    let code = segments
-        .iter()
-        .filter(|segment| segment.p_type(LE) == elf::PT_LOAD && segment.p_flags(LE).0 & elf::PF_X.0 != 0);
-    code.map(|segment| extent(segment.p_vaddr(LE).wrapping_add(module.bias), segment.p_memsz(LE))).collect()
+    let code = module.image.elf().loads().filter(|segment| segment.executable);
+    code.map(|segment| extent(segment.address.wrapping_add(module.bias), segment.memory_size)).collect()
 }
 
 /// A file in the snapshot's own folder goes by its name alone, so that the two can move together.
@@ -125,7 +118,7 @@ impl Recorder {
         let mut withheld = Vec::from_iter(strings);
         for (module, is_kept) in self.stop.modules().iter().zip(kept).filter(|(module, _)| !module.is_device) {
             if *is_kept {
-                let constants = files::constant_parts(module.image.elf()).into_iter();
+                let constants = binary::constant_parts(module.image.elf()).into_iter();
                 withheld.extend(
                     constants.map(|(address, bytes)| extent(address.wrapping_add(module.bias), bytes.len() as u64)),
                 );
@@ -153,7 +146,7 @@ impl Recorder {
             let (file, binary) = (module.image.path(), module.image.elf());
             let (path, source) = match module.is_device {
                 true => (file.to_path_buf(), Source::DeviceObject(binary.bytes.clone())),
-                false => (recorded_name(file, folder), Source::File { identity: files::identity(binary) }),
+                false => (recorded_name(file, folder), Source::File { identity: binary::identity(binary) }),
             };
             ModuleEntry { path, bias: module.bias, link_map: module.link_map, source }
         };

@@ -6,7 +6,8 @@ use std::path::Path;
 use offsight_eval::{LoadedModule, MemoryCause, MemoryError, RecordedFrame, Target, Thread};
 use offsight_image::DebugSearch;
 
-use crate::files::{self, Finder};
+use crate::binary;
+use crate::files::Finder;
 use crate::memory::{Memory, Pieces, Ranges};
 use crate::notes::Auxv;
 use crate::{OpenError, Warning};
@@ -32,7 +33,7 @@ pub struct Stop {
 impl Stop {
     pub(crate) fn new(memory: Box<dyn Memory>, modules: Vec<LoadedModule>, threads: Vec<Thread>) -> Stop {
         let placed = |module: &LoadedModule| {
-            let (parts, bias) = (files::constant_parts(module.image.elf()), module.bias);
+            let (parts, bias) = (binary::constant_parts(module.image.elf()), module.bias);
             parts.into_iter().map(move |(address, bytes)| (address.wrapping_add(bias), bytes))
         };
         let constants = modules.iter().filter(|module| !module.is_device).flat_map(placed).collect();
@@ -44,7 +45,7 @@ impl Stop {
 
     /// An executable alone: it has no threads, and no memory but its read-only segments.
     pub fn executable(path: &Path, search: &DebugSearch) -> Result<Stop, OpenError> {
-        let module = Finder::new(search, &[]).module(path.to_path_buf(), files::open_binary(path)?, 0);
+        let module = Finder::new(search, &[]).module(path.to_path_buf(), binary::open(path)?, 0);
         Ok(Stop::new(Box::new(Pieces::new(Vec::new(), MemoryCause::NoProcess)), vec![module], Vec::new()))
     }
 
@@ -77,7 +78,7 @@ impl Target for Stop {
         while let Err(error) = self.memory.read(address, buffer) {
             let rest = &mut buffer[(error.address - address) as usize..];
             // One page at a time, since the dump may hold the next one, and it knows better.
-            let in_page = rest.len().min((files::PAGE - error.address % files::PAGE) as usize);
+            let in_page = rest.len().min((binary::PAGE - error.address % binary::PAGE) as usize);
             let count =
                 self.constants.read_some(error.address, &mut rest[..in_page]).ok_or_else(|| self.explain(error))?;
             address = error.address + count as u64;

@@ -44,7 +44,9 @@ impl Cubins {
             match parse(PathBuf::from(format!("cubin-{number}")), bytes) {
                 Ok(cubin) => {
                     let is_wanted = is_running || is_idle && cubin.has_lines();
-                    is_wanted.then(|| cubin.damage()).flatten().map(warn);
+                    if is_wanted && let Some(why) = cubin.damage() {
+                        warn(why);
+                    }
                     parsed.push((is_wanted, cubin));
                 }
                 Err(why) => warn(&why),

@@ -30,6 +30,7 @@ pub(super) struct WarpSections {
     pub predicates: Index,
 }
 
+#[derive(Default)]
 pub(super) struct Dump {
     pub sections: Sections,
     pub cubins: Cubins,
@@ -87,30 +88,9 @@ impl<'a> Tables<'a> {
 }
 
 impl Dump {
-    fn empty(file: Bytes) -> Dump {
-        let (cubins, devices, grids, blocks, warps, spaces, shared_memory) = Default::default();
-        let (warp_sections, lane_sections, global_memory, flags, is_partial, culprit) = Default::default();
-        let sections = Sections::new(file);
-        Dump {
-            sections,
-            cubins,
-            devices,
-            grids,
-            blocks,
-            warps,
-            spaces,
-            shared_memory,
-            warp_sections,
-            lane_sections,
-            global_memory,
-            flags,
-            is_partial,
-            culprit,
-        }
-    }
-
     pub fn read(file: Bytes, monitor: &Monitor) -> Result<(Dump, Vec<OpenError>), OpenError> {
-        let (sections, mut dump, mut warnings) = (Sections::new(file.clone()), Dump::empty(file), Vec::new());
+        let (sections, mut warnings) = (Sections::new(file), Vec::new());
+        let mut dump = Dump { sections: sections.clone(), ..Dump::default() };
         let mut tables = dump.index(&sections, &mut warnings);
         let strings = sections.all().find(|(section, _)| section.is_strings()).map_or(0, |(_, index)| index);
         let mut listed = Vec::new();

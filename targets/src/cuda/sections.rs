@@ -100,6 +100,7 @@ impl Row<'_> {
     }
 }
 
+#[derive(Clone, Default)]
 pub(super) struct Sections {
     pub file: Bytes,
     /// The headers that the file holds whole.
