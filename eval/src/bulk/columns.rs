@@ -201,13 +201,13 @@ impl Columns {
         })
     }
 
-    /// How many places have a 1 in a column of zeros and ones.
-    pub fn ones(&mut self, reg: Reg) -> usize {
+    /// How many places have a true condition. One that has failed, or is not reached, may hold any byte.
+    pub fn count_true(&mut self, reg: Reg) -> usize {
         if let Some(value) = self.uniform(reg) {
             return if value == 0 { 0 } else { self.count };
         }
         self.fill::<u32>(reg);
-        self.words::<u32>(reg).iter().fold(0_u32, |sum, word| sum.wrapping_add(*word)) as usize
+        self.words::<u32>(reg).iter().fold(0_u32, |sum, word| sum.wrapping_add((*word != 0).into())) as usize
     }
 
     pub fn select<W: Word>(&mut self, to: Reg, condition: Reg, then: Reg, otherwise: Reg) {

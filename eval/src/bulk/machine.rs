@@ -134,9 +134,9 @@ impl<'a> Machine<'a> {
     }
 
     fn branch(&mut self, condition: Reg, then: &[Instruction], otherwise: &[Instruction]) {
-        match self.columns.ones(condition) {
+        match self.columns.count_true(condition) {
             0 => self.run_all(otherwise),
-            ones if ones == self.columns.count => self.run_all(then),
+            count if count == self.columns.count => self.run_all(then),
             _ => {
                 for (arm, holds) in [(then, true), (otherwise, false)] {
                     self.guards.push((condition, holds));
