@@ -51,6 +51,13 @@ pub(crate) struct Piece<'a> {
     pub offset: u64,
 }
 
+impl Piece<'_> {
+    /// A whole object that cannot be found.
+    pub fn missing(cause: Box<Diagnostic>) -> Self {
+        Piece { place: Place::Missing(Some(cause)), bits: None, offset: 0 }
+    }
+}
+
 pub(crate) fn lost(why: impl Into<String>) -> Box<Diagnostic> {
     refusal(Code::OptimisedOut, why)
 }

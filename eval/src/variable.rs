@@ -50,9 +50,7 @@ impl Runner<'_> {
             {
                 let message = "the function is just being entered or left, so its frame is not in place";
                 let cause = refusal(Code::Undefined, message).help("look at the arguments in the caller's frame");
-                let size = variable.ty.size(self.db).unwrap_or(0);
-                let missing = Piece { place: Place::Missing(Some(cause)), bits: None, offset: 0 };
-                return self.assemble(variable, size, [missing], &context, pointers);
+                return self.assemble(variable, [Piece::missing(cause)], &context, pointers);
             }
             Storage::Located(Location::Everywhere(ops)) => ops,
             Storage::Located(list) => {
@@ -62,37 +60,23 @@ impl Runner<'_> {
                 let fault = context.call.position.and_then(|(_, depth)| self.process.overrun_fault(depth));
                 if here.is_some() && fault.is_some_and(|fault| list.at(fault) != here) {
                     let cause = refusal(Code::Undefined, "it is set by the faulting instruction, or just after it");
-                    let missing = Piece { place: Place::Missing(Some(cause)), bits: None, offset: 0 };
-                    return self.assemble(
-                        variable,
-                        variable.ty.size(self.db).unwrap_or(0),
-                        [missing],
-                        &context,
-                        pointers,
-                    );
+                    return self.assemble(variable, [Piece::missing(cause)], &context, pointers);
                 }
                 here.map_or(&[], |ops| ops)
             }
         };
-        let size = variable.ty.size(self.db).unwrap_or(0);
         let mut pieces = location::pieces(ops, &context).peekable();
         if let Some(&Piece { place: Place::Memory(address), bits: None, .. }) = pieces.peek() {
             if !context.call.is_sycl() || !variable.is_automatic() {
                 return Ok(address);
             }
-            return match sycl::correct(&context, name, ops, address, size) {
+            return match sycl::correct(&context, name, ops, address, variable.ty.size(self.db).unwrap_or(0)) {
                 Ok(Correction::At(address)) => Ok(address),
                 Ok(Correction::Holds(word)) => self.keep(variable, Object::of(word.to_le_bytes().to_vec())),
-                Err(cause) => self.assemble(
-                    variable,
-                    size,
-                    [Piece { place: Place::Missing(Some(cause)), bits: None, offset: 0 }],
-                    &context,
-                    pointers,
-                ),
+                Err(cause) => self.assemble(variable, [Piece::missing(cause)], &context, pointers),
             };
         }
-        self.assemble(variable, size, pieces, &context, pointers)
+        self.assemble(variable, pieces, &context, pointers)
     }
 
     fn keep(&mut self, variable: &Arc<Variable>, mut object: Object) -> Outcome<u64> {
@@ -106,11 +90,11 @@ impl Runner<'_> {
     fn assemble<'p>(
         &mut self,
         variable: &Arc<Variable>,
-        size: u64,
         pieces: impl IntoIterator<Item = Piece<'p>>,
         context: &Context<'_>,
         pointers: &mut u8,
     ) -> Outcome<u64> {
+        let size = variable.ty.size(self.db).unwrap_or(0);
         if size > MAX_OBJECT_SIZE {
             return Err(self.gone(variable, None, 0));
         }
@@ -160,7 +144,7 @@ impl Runner<'_> {
                 *pointers = pointers
                     .checked_sub(1)
                     .ok_or_else(|| location::lost("it leads through too many removed pointers"))?;
-                copy(&self.pointee(pointee, pointers)?.wrapping_add_signed(offset).to_le_bytes(), piece.offset)
+                copy(&self.pointee(pointee, context, pointers)?.wrapping_add_signed(offset).to_le_bytes(), piece.offset)
             }
             Place::Memory(address) => {
                 let mut bytes = vec![0; (piece.offset % 8 + count).div_ceil(8) as usize];
@@ -171,10 +155,17 @@ impl Runner<'_> {
     }
 
     /// The address of what a removed pointer would point to.
-    fn pointee(&mut self, id: DieId, pointers: &mut u8) -> Outcome<u64> {
+    fn pointee(&mut self, id: DieId, context: &Context<'_>, pointers: &mut u8) -> Outcome<u64> {
         let (call, unknown) = (&self.frame.call, || location::lost("what it points to is not described"));
-        let (module, die) =
-            self.frame.module().zip(call.debug_info().and_then(|info| info.die(id))).ok_or_else(unknown)?;
+        // The entry is in the pointer's module, which for a global need not be the frame's.
+        let is_frames =
+            context.module.zip(call.loaded()).is_some_and(|(own, frames)| Arc::ptr_eq(&own.image, &frames.image));
+        let (module, die) = self
+            .frame
+            .module()
+            .filter(|_| is_frames)
+            .zip(call.debug_info().and_then(|info| info.die(id)))
+            .ok_or_else(unknown)?;
         if die.tag() == DW_TAG_dwarf_procedure {
             let Some(Location::Everywhere(ops)) = die.location(DW_AT_location) else { return Err(unknown()) };
             let [Op::ImplicitValue(bytes)] = &ops[..] else { return Err(unknown()) };
