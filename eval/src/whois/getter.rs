@@ -17,6 +17,12 @@ pub struct Fetched {
     pub origin: Option<u64>,
 }
 
+impl Fetched {
+    fn cut_to(self, size: u8) -> Fetched {
+        Fetched { value: if size == 4 { self.value & 0xffff_ffff } else { self.value }, ..self }
+    }
+}
+
 struct Machine<'a> {
     process: &'a Process,
     thread_pointer: Option<u64>,
@@ -43,8 +49,7 @@ fn signed(value: u64, size: u8) -> i64 {
 impl Machine<'_> {
     fn register(&self, register: Register) -> Option<Fetched> {
         let (number, size) = numbered(register)?;
-        let content = *self.registers.get(&number)?;
-        Some(Fetched { value: if size == 4 { content.value & 0xffff_ffff } else { content.value }, ..content })
+        Some(self.registers.get(&number)?.cut_to(size))
     }
 
     fn address(&self, instruction: &Instruction) -> Option<u64> {
@@ -111,7 +116,7 @@ impl Machine<'_> {
             _ => return None,
         };
         self.registers.remove(&number);
-        self.registers.extend(content.map(|content| (number, content)));
+        self.registers.extend(content.map(|content| (number, content.cut_to(size))));
         Some(())
     }
 }
