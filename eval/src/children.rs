@@ -5,11 +5,12 @@ use std::ops::Range;
 use offsight_resolver::{Arithmetic, Bits, Class, Code, Kind, Outcome, Plan, Type, View};
 
 use crate::corruption::{CYCLE, CycleFinder, corrupt, plausible};
+use crate::grid::{element_count, indices_at};
 use crate::run::Runner;
 use crate::{Evaluator, Value, escape, refusal};
 
 /// The most children in one page.
-pub const MAX_PAGE: u64 = 10_000;
+const MAX_PAGE: u64 = 10_000;
 /// How far a linked container is followed to reach a page.
 const MAX_STEPS: u64 = 1 << 24;
 /// How many wrappers, such as `optional` and `reference_wrapper`, are looked through.
@@ -141,14 +142,11 @@ impl Pager<'_> {
                 None => Ok(Page::default()),
             },
             View::Grid { shape, element } => {
-                let extents = shape.iter().map(number).collect::<Outcome<Vec<u128>>>()?;
-                let count = plausible(extents.iter().fold(1, |count: u128, extent| count.saturating_mul(*extent)))?;
-                self.list(count, |position| {
-                    let (mut inputs, mut rest) = (vec![object; extents.len() + 1], u128::from(position));
-                    for (index, extent) in inputs[1..].iter_mut().zip(&extents).rev() {
-                        (*index, rest) = (rest % extent, rest / extent);
-                    }
-                    let name: String = inputs[1..].iter().map(|index| format!("[{index}]")).collect();
+                let extents = self.runner().extents(shape, object)?;
+                self.list(plausible(element_count(&extents))?, |position| {
+                    let indices = indices_at(position.into(), &extents);
+                    let name: String = indices.iter().map(|index| format!("[{index}]")).collect();
+                    let inputs = [&[object], &indices[..]].concat();
                     (if name.is_empty() { "*".into() } else { name }, self.result(element, &inputs))
                 })
             }

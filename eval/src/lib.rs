@@ -15,6 +15,7 @@ mod dynamic;
 mod evaluator;
 mod frame;
 mod gpu;
+mod grid;
 mod location;
 mod math;
 mod memory;

@@ -4,16 +4,18 @@ use std::collections::VecDeque;
 
 use gimli::DW_TAG_variable;
 use offsight_resolver::scalar::Properties;
-use offsight_resolver::{Class, Entry, Kind, Outcome, Plan, Type, View, variable, view};
+use offsight_resolver::{Class, Db, Entry, Kind, Outcome, Plan, Type, View, variable, view};
 use rustc_hash::FxHashSet;
 
 use crate::corruption::CycleFinder;
+use crate::grid::{element_count, indices_at};
 use crate::memory::PAGE;
 use crate::run::Runner;
 use crate::sycl;
 
 /// Bounds the work on types that debug info nests without end, or that have no size.
 const MAX_OBJECTS: usize = 1 << 20;
+const MAX_NESTING: u32 = 64;
 
 /// How far [`Evaluator::read_reachable`](crate::Evaluator::read_reachable) goes.
 #[derive(Clone, Copy, Debug)]
@@ -41,6 +43,15 @@ struct Walker<'a> {
     pending: VecDeque<(Type, u64, u32)>,
     seen: FxHashSet<(Kind, u64)>,
     is_cut_short: bool,
+}
+
+/// Whether an object of this type may hold a pointer.
+pub(crate) fn may_lead_on(db: &dyn Db, mut ty: Type) -> bool {
+    for _ in 0..MAX_NESTING {
+        let Some((element, _)) = ty.elements(db) else { break };
+        ty = element;
+    }
+    matches!(ty.kind, Kind::Class(_) | Kind::Pointer(_) | Kind::Reference(_) | Kind::RvalueReference(_))
 }
 
 pub(crate) fn read_reachable(runner: Runner<'_>, limits: &Limits) -> bool {
@@ -78,7 +89,9 @@ impl Walker<'_> {
             let variable = variable(self.runner.db, entry);
             let objects = self.runner.scratch.count();
             match self.runner.variable(variable) {
-                Ok(address) if self.may_lead_on(variable.ty) || self.runner.scratch.object_at(address).is_none() => {
+                Ok(address)
+                    if may_lead_on(self.runner.db, variable.ty) || self.runner.scratch.object_at(address).is_none() =>
+                {
                     self.add(variable.ty, address, 0)
                 }
                 _ => self.runner.scratch.release(objects, []),
@@ -91,15 +104,6 @@ impl Walker<'_> {
         }
         self.runner.scratch.release(0, []);
         self.runner.copies.clear();
-    }
-
-    fn may_lead_on(&self, ty: Type) -> bool {
-        match ty.elements(self.runner.db) {
-            Some((element, _)) => element.arithmetic().is_none(),
-            None => {
-                matches!(ty.kind, Kind::Class(_) | Kind::Pointer(_) | Kind::Reference(_) | Kind::RvalueReference(_))
-            }
-        }
     }
 
     fn add(&mut self, ty: Type, address: u64, depth: u32) {
@@ -139,7 +143,7 @@ impl Walker<'_> {
     /// Queues what an object points to. `nesting` counts the members that led here.
     fn follow(&mut self, ty: Type, address: u64, depth: u32, nesting: u32) -> Outcome<()> {
         let db = self.runner.db;
-        if !self.may_lead_on(ty) || nesting > 64 || self.spend(1) == 0 {
+        if !may_lead_on(db, ty) || nesting > MAX_NESTING || self.spend(1) == 0 {
             return Ok(());
         }
         match (ty.kind, ty.elements(db)) {
@@ -258,15 +262,9 @@ impl Walker<'_> {
                 self.read(data as u64, length.saturating_add(1).saturating_mul(size));
             }
             View::Grid { shape, element } => {
-                let extents =
-                    shape.iter().map(|extent| self.runner.run(extent, [object])).collect::<Outcome<Vec<u128>>>()?;
-                let mut inputs = vec![object; extents.len() + 1];
-                for position in 0..self.limited(extents.iter().fold(1, |count, extent| count.saturating_mul(*extent))) {
-                    let mut rest = u128::from(position);
-                    for (index, extent) in inputs[1..].iter_mut().zip(&extents).rev() {
-                        (*index, rest) = (rest % extent, rest / extent);
-                    }
-                    self.result(element, &inputs, depth)?;
+                let extents = self.runner.extents(shape, object)?;
+                for position in 0..self.limited(element_count(&extents)) {
+                    self.result(element, &[&[object], &indices_at(position.into(), &extents)[..]].concat(), depth)?;
                 }
             }
             View::Walk { count, first, next, item, key } => {

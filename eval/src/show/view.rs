@@ -5,6 +5,7 @@ use offsight_resolver::{Code, Diagnostic, Outcome, Plan, View};
 
 use super::{MAX_ENTRIES, Printer, text};
 use crate::corruption::{CYCLE, corrupt, plausible};
+use crate::grid::element_count;
 use crate::refusal;
 
 /// Blames the container if its elements would lie where the program has no memory.
@@ -62,9 +63,8 @@ impl Printer<'_> {
                 Ok(())
             }
             View::Grid { shape, element } => {
-                let extents =
-                    shape.iter().map(|extent| self.runner.run(extent, [object])).collect::<Outcome<Vec<u128>>>()?;
-                let count = extents.iter().fold(1_u128, |count, extent| count.saturating_mul(*extent));
+                let extents = self.runner.extents(shape, object)?;
+                let count = element_count(&extents);
                 if plausible(count)? > 0 {
                     self.check_last(element, object, &extents).map_err(|cause| beyond_memory(cause, count))?;
                 }

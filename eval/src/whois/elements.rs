@@ -5,17 +5,11 @@ use offsight_resolver::{Kind, Plan, Step, View, view};
 use super::search::{Object, Path, Search};
 use crate::Value;
 use crate::corruption::CycleFinder;
+use crate::grid::indices_at;
+use crate::reach::may_lead_on;
 
 /// A grid of more elements is first taken to have fixed strides.
 const MAX_UNSTRIDED: u128 = 64;
-
-fn indices_at(mut position: u128, extents: &[u128]) -> Vec<u128> {
-    let mut indices = vec![0; extents.len()];
-    for (index, extent) in indices.iter_mut().zip(extents).rev() {
-        (*index, position) = (position % extent, position / extent);
-    }
-    indices
-}
 
 /// The indices of the last element that starts at or before `offset`, counted from the element at index 0.
 fn solve(offset: i128, strides: &[i128], extents: &[u128]) -> Option<Vec<u128>> {
@@ -66,7 +60,7 @@ impl Search<'_> {
         if !is_kept {
             self.runner.scratch.release(objects, []);
         }
-        let address = address.filter(|_| holds || leads_on && self.may_lead_on(plan.ty))?;
+        let address = address.filter(|_| holds || leads_on && may_lead_on(self.runner.db, plan.ty))?;
         let element = container.part(plan.ty, address, path(self));
         if !holds {
             self.queue(element);
@@ -109,8 +103,7 @@ impl Search<'_> {
                 Some(object.part(character, start + index * size, object.path.indexed(&format!("[{index}]"))))
             }
             View::Grid { shape, element } => {
-                let extents = shape.iter().map(|extent| self.runner.run(extent, [this]).ok());
-                let extents: Vec<u128> = extents.collect::<Option<_>>()?;
+                let extents = self.runner.extents(shape, this).ok()?;
                 self.in_grid(container, element, &extents)
             }
             View::Walk { count, first, next, item, key } => {
@@ -157,7 +150,7 @@ impl Search<'_> {
             if let Some(strides) = self.strides(object, element, extents, first, count) {
                 let indices = solve(i128::from(self.address) - first, &strides, extents);
                 let found = indices.and_then(|indices| offer(self, &indices));
-                if found.is_some() || !(leads_on && self.may_lead_on(element.ty)) {
+                if found.is_some() || !(leads_on && may_lead_on(self.runner.db, element.ty)) {
                     return found;
                 }
             }

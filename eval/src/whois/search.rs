@@ -6,6 +6,7 @@ use offsight_resolver::{Base, BaseOffset, Class, Kind, Type, view};
 use rustc_hash::FxHashSet;
 
 use crate::memory::PAGE;
+use crate::reach::may_lead_on;
 use crate::run::Runner;
 
 /// How many objects and elements one search looks at.
@@ -138,14 +139,6 @@ impl<'a> Search<'a> {
         ty.size(self.runner.db).is_some_and(is_inside) && self.runner.scratch.object_at(start).is_none()
     }
 
-    pub fn may_lead_on(&self, mut ty: Type) -> bool {
-        for _ in 0..MAX_NESTING {
-            let Some((element, _)) = ty.elements(self.runner.db) else { break };
-            ty = element;
-        }
-        matches!(ty.kind, Kind::Class(_) | Kind::Pointer(_) | Kind::Reference(_) | Kind::RvalueReference(_))
-    }
-
     fn is_wanted(&self, object: &Object) -> bool {
         object.address == self.address && self.wanted.is_some_and(|ty| ty.same_unqualified(self.runner.db, object.ty))
     }
@@ -240,7 +233,7 @@ impl<'a> Search<'a> {
     }
 
     pub fn queue(&mut self, object: Object) {
-        let matters = self.may_lead_on(object.ty) || self.holds(object.ty, object.address);
+        let matters = may_lead_on(self.runner.db, object.ty) || self.holds(object.ty, object.address);
         if matters && object.depth <= MAX_DEPTH && self.seen.insert((object.ty.kind, object.address)) {
             self.owned.push_back(object);
         }
