@@ -36,17 +36,17 @@ mod unwind;
 mod variable;
 mod whois;
 
-pub use bulk::*;
-pub use call::*;
+pub use bulk::{Findings, Pace, Question, Serve, Shown, Sweep, Tile, Wanted, in_order};
+pub use call::{CallBlock, Calls, Changes, MachineCall, MachineResult, PAGE_SIZE, Page, Sandbox};
 pub use describe::describe;
 pub use evaluator::{Evaluator, Saved, Value};
 pub use frame::Frame;
-pub use gpu::*;
+pub use gpu::{Block, Device, FAILED_ASSERT, Focus, Gpu, Grid, Lane, Warp};
 pub use process::Process;
 pub use reach::Limits;
 pub use show::{Format, escape};
-pub use target::{LoadedModule, MemoryCause, MemoryError, RecordedFrame, Registers, Target, Thread};
-pub use whois::*;
+pub use target::{LoadedModule, MemoryCause, MemoryError, RecordedFrame, Registers, Target, Thread, ThreadGroup};
+pub use whois::{CallSite, Callee, Fetched, Nearby, Ownership, Part, Routine, StackSlot};
 
 use offsight_resolver::{Code, Diagnostic, Span};
 

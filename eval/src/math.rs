@@ -8,7 +8,7 @@ use offsight_resolver::{Arithmetic, Code, Outcome};
 use crate::refusal;
 
 /// Their results need no rounding, so a wider type gives the same as `double` where its operands fit in one.
-const EXACT: [&str; 15] = [
+const NEVER_ROUNDED: [&str; 15] = [
     "fabs",
     "floor",
     "ceil",
@@ -95,7 +95,8 @@ pub(crate) fn call(name: &str, ty: Arithmetic, operands: &[u128]) -> Outcome<u12
     let single = || in_single(name, &widened.iter().map(|value| *value as f32).collect::<Vec<_>>()).map(f64::from);
     let fits_double = || operands.iter().zip(&widened).all(|(bits, value)| scalar::from_f64(ty, *value) == *bits);
     let is_exact = |result: &f64| {
-        EXACT.contains(&name) || name == "sqrt" && *result == f64::from(*result as f32) && result * result == widened[0]
+        NEVER_ROUNDED.contains(&name)
+            || name == "sqrt" && *result == f64::from(*result as f32) && result * result == widened[0]
     };
     let result = match ty {
         Arithmetic::Double => in_double(name, &widened),
@@ -112,7 +113,7 @@ pub(crate) fn call(name: &str, ty: Arithmetic, operands: &[u128]) -> Outcome<u12
 }
 
 /// Whether IEEE 754 leaves the function only one result, so that every device agrees.
-pub(crate) fn is_exact(name: &str) -> bool {
+pub(crate) fn is_same_everywhere(name: &str) -> bool {
     let exact = "ceil copysign fabs fdim floor fma fmax fmin fmod ilogb ldexp logb nearbyint nextafter remainder rint \
                  round scalbn sqrt trunc";
     exact.split(' ').any(|known| known == name)

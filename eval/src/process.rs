@@ -6,10 +6,11 @@ use std::sync::{Arc, Mutex, OnceLock};
 use offsight_image::{Monitor, Symbol};
 use offsight_resolver::{Code, Module, Outcome};
 
+use crate::gpu::LaneCall;
 use crate::sycl::WorkItem;
 use crate::tls::Facts;
 use crate::unwind::Stack;
-use crate::{Calls, Focus, Gpu, LaneCall, LoadedModule, Target, refusal};
+use crate::{Calls, Focus, Gpu, LoadedModule, Target, refusal};
 
 /// A [`Target`] together with the resolver's view of its modules. It caches stacks, so make a new one for each stop.
 pub struct Process {

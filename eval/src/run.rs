@@ -8,11 +8,12 @@ use offsight_resolver::{
     UnaryStep, Variable,
 };
 
+use crate::call::CallState;
 use crate::context::Context;
 use crate::corruption::{CYCLE, CycleFinder, corrupt};
 use crate::location::Environment;
 use crate::scratch::{Object, Scratch};
-use crate::{CallState, Evaluator, Frame, Process, math, refusal};
+use crate::{Evaluator, Frame, Process, math, refusal};
 
 /// For all the loops of one run together.
 const MAX_ITERATIONS: u32 = 1 << 24;
@@ -180,7 +181,7 @@ impl<'a> Runner<'a> {
                 }
                 if let Native::Math(name, _) = native
                     && self.process.target().gpu().is_some()
-                    && !math::is_exact(name)
+                    && !math::is_same_everywhere(name)
                     && !self.notes.iter().any(|note| note.span == *span)
                 {
                     let message = format!("this is the host's `{name}`; a GPU's may differ in the last bits");

@@ -66,7 +66,7 @@ impl Format {
     }
 
     /// The offset of the first magic number after the one that starts `data`.
-    pub fn next_after(&self, data: &[u8]) -> Option<usize> {
+    fn next_after(&self, data: &[u8]) -> Option<usize> {
         let rest = data.get(1..)?;
         self.magics.iter().filter_map(|magic| memchr::memmem::find(rest, magic)).min().map(|offset| offset + 1)
     }

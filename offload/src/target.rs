@@ -6,7 +6,7 @@ use object::read::elf::{FileHeader, SectionHeader};
 use crate::layout::{Header, code_section};
 use crate::stream::field;
 
-pub(crate) const X86_64: u16 = 62;
+const X86_64: u16 = 62;
 const AARCH64: u16 = 183;
 pub(crate) const CUDA: u16 = 190;
 pub(crate) const INTEL: u16 = 205;

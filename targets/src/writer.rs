@@ -16,7 +16,7 @@ pub(crate) struct CoreWriter {
 
 impl CoreWriter {
     /// One of the 65,535 header numbers is an escape, and one is for the notes.
-    pub const MAX_SEGMENTS: usize = 65_533;
+    const MAX_SEGMENTS: usize = 65_533;
 
     pub fn note(&mut self, owner: &[u8], kind: NoteType, data: &[u8]) -> io::Result<()> {
         let size = u32::try_from(data.len()).map_err(|_| io::Error::other("a note is over 4 GiB"))?;

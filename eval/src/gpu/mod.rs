@@ -12,7 +12,6 @@ use offsight_cubin::{Cubin, Register};
 
 pub(crate) use self::stack::LaneCall;
 use crate::Target;
-pub use crate::target::ThreadGroup;
 
 /// `CUDBG_EXCEPTION_WARP_ASSERT`.
 pub const FAILED_ASSERT: u32 = 12;

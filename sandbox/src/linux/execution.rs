@@ -135,7 +135,6 @@ impl<'a> Execution<'a> {
             Stop::SystemCall => self.system_call()?,
             Stop::Fault(Signal::SIGTRAP, ..) if self.state.registers.rip == stub::RETURN + 1 => return Ok(true),
             Stop::Fault(Signal::SIGTRAP, ..) => self.trap()?,
-
             Stop::Fault(signal, reason, _) => return Err(self.signalled(signal, reason)),
         }
         Ok(false)
