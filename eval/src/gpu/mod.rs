@@ -90,7 +90,6 @@ pub struct Block {
     pub grid: usize,
     pub index: [u32; 3],
     pub cluster: [u32; 3],
-    pub sm: u32,
     pub warps: Range<usize>,
 }
 

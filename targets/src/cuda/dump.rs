@@ -196,7 +196,7 @@ impl Dump {
             self.grids.push(grid);
             self.spaces.push(spaces);
         }
-        for (sm_row, sm) in tables.rows(kind::SMS, device)? {
+        for (_, sm) in tables.rows(kind::SMS, device)? {
             for (row, owner) in tables.rows(kind::BLOCKS, sm)? {
                 let read = row.long(0).and_then(|id| grids.get(&id)).zip(row.triple(8));
                 let Some((&grid, index)) = tables.sound(read) else { continue };
@@ -205,8 +205,8 @@ impl Dump {
                     let read = self.read_warp(tables, row, warp);
                     tables.sound(read);
                 }
-                let (cluster, sm) = (row.triple(24).unwrap_or_default(), sm_row.word(0).unwrap_or(0));
-                self.blocks.push(Block { grid, index, cluster, sm, warps: first..self.warps.len() });
+                let cluster = row.triple(24).unwrap_or_default();
+                self.blocks.push(Block { grid, index, cluster, warps: first..self.warps.len() });
                 self.shared_memory.push(tables.child(kind::SHARED_MEMORY, owner));
             }
         }
