@@ -154,13 +154,3 @@ pub fn fault_address(signal: &libc::siginfo_t) -> u64 {
     // SAFETY: the union holds only integers, and ptrace has filled all of it.
     unsafe { signal.si_addr() as u64 }
 }
-
-/// The processor time that a process has used.
-pub fn processor_time(pid: nix::unistd::Pid) -> Option<std::time::Duration> {
-    let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
-    // SAFETY: each function writes only to the local that it is given.
-    let is_read = unsafe {
-        libc::clock_getcpuclockid(pid.as_raw(), &mut clock) == 0 && libc::clock_gettime(clock, &mut time) == 0
-    };
-    is_read.then(|| std::time::Duration::new(time.tv_sec as u64, time.tv_nsec as u32))
-}

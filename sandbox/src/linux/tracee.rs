@@ -20,6 +20,7 @@ use nix::sys::ptrace::{self, Options, regset::NT_PRFPREG};
 use nix::sys::signal::{self, Signal};
 use nix::sys::uio::{self, RemoteIoVec};
 use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
+use nix::time::ClockId;
 use nix::unistd::Pid;
 use offsight_resolver::{Diagnostic, Outcome};
 
@@ -229,7 +230,7 @@ impl Tracee {
     }
 
     pub fn processor_time(&self) -> Duration {
-        stub::processor_time(self.pid).unwrap_or_default()
+        ClockId::pid_cpu_clock_id(self.pid).and_then(ClockId::now).map_or(Duration::ZERO, Duration::from)
     }
 
     pub fn write(&self, pieces: &[(u64, &[u8])]) -> Outcome<()> {
