@@ -64,6 +64,8 @@ fn explain(MemoryError { address, cause }: MemoryError) -> Box<Diagnostic> {
         MemoryCause::Skipped(kind) => unreadable(&format!("the dump leaves out {} memory", kind.replace("constbank", "constant")))
             .help(format!("dump again without `skip_{kind}_memory` in CUDA_COREDUMP_GENERATION_FLAGS")),
         MemoryCause::NoLane => no_lane("shared and local memory"),
+        MemoryCause::Ended => unreadable("the process has ended")
+            .help("it was killed while it was held; to keep a stop, write it with `offsight snapshot` or `gcore`"),
         MemoryCause::NotInSnapshot => refusal(Code::NotInSnapshot, format!("the memory at {address:#x} is not in this snapshot"))
             .help("evaluate this on the core that the snapshot was made from"),
     }

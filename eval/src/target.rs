@@ -86,6 +86,8 @@ pub enum MemoryCause {
     Skipped(&'static str),
     /// It is a lane's or a block's own memory, and there is no lane.
     NoLane,
+    /// A live process was killed while it was held.
+    Ended,
 }
 
 #[derive(Clone, Debug)]

@@ -92,6 +92,7 @@ impl Session {
             (Some(MemoryCause::NoProcess), _) => {
                 refusal("is not in the executable").help("give a core with `--core`, or a process with `--pid`")
             }
+            (Some(MemoryCause::Ended), _) => refusal("cannot be traced: the process has ended"),
             (Some(MemoryCause::NoLane), _) => refusal("is in shared or local memory, and there is no lane"),
             (Some(_), _) if self.is_gpu() => {
                 refusal("is not in the dump, and no variable here leads to it").help(elsewhere)

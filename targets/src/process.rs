@@ -24,7 +24,11 @@ struct LiveMemory {
 impl Memory for LiveMemory {
     fn read(&self, mut address: u64, mut buffer: &mut [u8]) -> Result<(), MemoryError> {
         while !buffer.is_empty() {
-            let count = self.file.read_at(buffer, address).ok().filter(|count| *count > 0);
+            let count = self.file.read_at(buffer, address).ok();
+            // A bad address is an error. Only a process whose memory is gone gives no bytes.
+            if count == Some(0) {
+                return Err(MemoryError { address, cause: MemoryCause::Ended });
+            }
             let next = count.and_then(|count| Some((count, address.checked_add(count as u64)?)));
             let (count, next) = next.ok_or(MemoryError { address, cause: MemoryCause::Unmapped })?;
             (address, buffer) = (next, &mut buffer[count..]);

@@ -64,6 +64,7 @@ impl Stop {
 
     fn explain(&self, error: MemoryError) -> MemoryError {
         match error.address {
+            _ if error.cause == MemoryCause::Ended => error,
             address if self.truncated.holding(address).is_some() => {
                 MemoryError { address, cause: MemoryCause::Truncated }
             }

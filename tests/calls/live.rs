@@ -10,6 +10,7 @@ use std::{fs, thread};
 
 use offsight::{Options, Session};
 
+use crate::common::processes::{eventually, has_ended, signal, status};
 use crate::common::{self, refusal, tools, value};
 
 static EXECUTABLE: LazyLock<PathBuf> = LazyLock::new(|| {
@@ -68,23 +69,6 @@ impl Drop for Subject {
         let _ = self.child.kill();
         let _ = self.child.wait();
     }
-}
-
-/// The state and the parent of a process.
-fn status(pid: u32) -> Option<(char, u32)> {
-    let text = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
-    let mut fields = text.rsplit_once(") ")?.1.split(' ');
-    Some((fields.next()?.chars().next()?, fields.next()?.parse().ok()?))
-}
-
-fn eventually<T>(mut look: impl FnMut() -> Option<T>) -> T {
-    let attempt = |_| {
-        look().or_else(|| {
-            thread::sleep(Duration::from_millis(10));
-            None
-        })
-    };
-    (0..6000).find_map(attempt).expect("it did not happen within a minute")
 }
 
 fn scratch_process_of(parent: u32) -> u32 {
@@ -186,7 +170,7 @@ fn the_scratch_process_does_not_outlive_a_killed_offsight() {
     let scratch = scratch_process_of(offsight.id());
     offsight.kill().unwrap();
     offsight.wait().unwrap();
-    eventually(|| status(scratch).is_none_or(|(state, _)| state == 'Z').then_some(()));
+    eventually(|| has_ended(scratch).then_some(()));
 }
 
 #[test]
@@ -195,8 +179,32 @@ fn a_scratch_process_that_is_killed_is_replaced() {
     let mut offsight = subject.command().spawn().unwrap();
     offsight.stdin.take().unwrap().write_all(b"subject::spin()\nsubject::bump(1)\n").unwrap();
     let scratch = scratch_process_of(offsight.id());
-    tools::run(Command::new("sh").args(["-c", &format!("kill -KILL {scratch}")]));
+    signal(scratch, "KILL");
     let lines: Vec<String> = BufReader::new(offsight.stdout.take().unwrap()).lines().map(Result::unwrap).collect();
     offsight.wait().unwrap();
     assert!(lines[0].contains("was killed") && lines[1].contains(r#""value":"6""#), "{lines:?}");
+}
+
+#[test]
+fn a_process_that_is_killed_while_it_is_held_is_named_as_the_cause() {
+    let mut subject = Subject::start();
+    let mut session = subject.attach();
+    assert_eq!(value(&mut session, "subject::COUNTER"), "5");
+    subject.child.kill().unwrap();
+    let error = eventually(|| session.evaluate("subject::COUNTER").err());
+    assert!(error.message.ends_with("the process has ended"), "{error:?}");
+    let error = refusal(&mut session, "subject::bump(1)");
+    assert!(error.message.contains("the process has ended"), "{error:?}");
+}
+
+#[test]
+fn ctrl_c_during_a_call_lets_the_process_go_on_as_it_was() {
+    let mut subject = Subject::start();
+    let mut offsight = subject.command().spawn().unwrap();
+    offsight.stdin.take().unwrap().write_all("subject::bump(1), subject::spin()\n".repeat(30).as_bytes()).unwrap();
+    scratch_process_of(offsight.id());
+    signal(offsight.id(), "INT");
+    assert_eq!(offsight.wait().unwrap().code(), Some(130));
+    drop(subject.child.stdin.take());
+    assert_eq!(std::io::read_to_string(subject.child.stdout.take().unwrap()).unwrap(), "5\n");
 }
