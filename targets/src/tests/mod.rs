@@ -58,6 +58,15 @@ fn modules_are_the_executable_its_libraries_and_then_jit_objects() {
 }
 
 #[test]
+fn a_core_may_have_more_segments_than_its_header_can_count() {
+    const FAR: u64 = 0x1_0000_0000;
+    let mut sample = Sample::new();
+    sample.memory.extend((0..70_000_u64).map(|number| (FAR + number * 0x1000, number.to_le_bytes().to_vec())));
+    let stop = sample.open().unwrap();
+    assert_eq!((read(&stop, FAR + 69_999 * 0x1000), stop.warnings()), (Ok(69_999_u64.to_le_bytes()), &[][..]));
+}
+
+#[test]
 fn a_file_stands_in_only_for_pages_that_cannot_have_changed() {
     let mut sample = Sample::new();
     sample.memory.retain(|(start, _)| *start != LIBRARY + DATA);
