@@ -56,6 +56,13 @@ impl Session {
         self.opened.target.modules().iter().map(|module| describe(&module.image, module.is_device)).collect()
     }
 
+    pub(crate) fn damage_here(&self) -> Option<Error> {
+        let name = self.frame.has_damaged_debug_info().then(|| self.frame.module_name(&self.db))??;
+        let cause =
+            format!("the debug info of `{name}` is damaged, so variables may be missing or be taken for others");
+        Some(Error::new(cause, "copy or build it again"))
+    }
+
     /// Adds to a refusal of a name that debug info is missing, if it is.
     pub(crate) fn blame_debug_info(&self, refusal: &mut Diagnostic) {
         let lack = |module: &Module| lack_of_debug_info(module.image(&self.db));
@@ -63,7 +70,8 @@ impl Session {
         let is_in_no_module = self.frame.thread().is_some() && self.frame.module_name(&self.db).is_none();
         let own = self.frame.module().filter(|module| module.role(&self.db) != Role::Runtime);
         // A program without debug info may well be stopped in a library that has some.
-        let culprit = own.as_ref().and_then(lack).or_else(|| self.modules.first().and_then(lack));
+        let culprit =
+            own.as_ref().and_then(lack).or_else(|| self.modules.first().and_then(lack)).or_else(|| self.damage_here());
         if let Some(Error { cause, remedy, .. }) = culprit {
             if refusal.code == Code::UnknownName && (!has_lines || own.is_none()) {
                 refusal.code = Code::NoDebugInfo;

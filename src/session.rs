@@ -228,9 +228,9 @@ impl Session {
         self.options.source_candidates(recorded).into_iter().find(|path| path.is_file())
     }
 
-    /// What is missing from the target, such as libraries or the end of a truncated core.
+    /// What is missing from the target, such as libraries, the end of a truncated core, or part of this frame's debug info.
     pub fn warnings(&self) -> Vec<Error> {
-        self.opened.warnings.clone()
+        self.opened.warnings.iter().cloned().chain(self.damage_here()).collect()
     }
 
     /// How many of the resolver's queries have run, as opposed to being answered from memory. It is for tests.

@@ -7,7 +7,9 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use common::{cost, fixture, offsight_alone, printed, recorded};
+use common::{cost, fixture, offsight_alone, printed, recorded, tools};
+use object::read::elf::ElfFile64;
+use object::{Endianness, Object, ObjectSection};
 
 /// What `eval` prints for `view.cols` on a core of `tour`.
 fn eval(core: &Path) -> String {
@@ -100,4 +102,21 @@ fn a_disk_that_is_full_is_named_as_the_cause() {
     let output =
         without_room(offsight_alone().args(["snapshot", "--core"]).arg(recorded("tour/main")).arg("-o").arg(&snapshot));
     assert!(output.contains("File too large") && !snapshot.exists(), "{output}");
+}
+
+#[test]
+#[ignore = "needs g++ and gdb"]
+fn damaged_debug_info_is_named_as_the_cause_of_a_missing_variable() {
+    let (folder, source) = (tempfile::tempdir().unwrap(), fixture("suites/tour.cpp"));
+    let executable = tools::build("gcc", &source, &[], folder.path());
+    let core = tools::dump(&executable, &source, "main");
+    let mut bytes = fs::read(&executable).unwrap();
+    let file = ElfFile64::<Endianness>::parse(&bytes[..]).unwrap();
+    let (start, _) = file.section_by_name(".debug_info").unwrap().file_range().unwrap();
+    bytes[start as usize + 200..][..100].fill(0xff);
+    fs::write(&executable, bytes).unwrap();
+    let output = printed(&offsight_alone().args(["eval", "view", "--core"]).arg(core).output().unwrap());
+    for said in ["warning: the debug info of `tour` is damaged", "help: the debug info of `tour` is damaged"] {
+        assert!(output.contains(said), "{output}");
+    }
 }

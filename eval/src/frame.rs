@@ -91,6 +91,12 @@ impl Frame {
         self.call.scopes().filter(is_own).collect()
     }
 
+    /// Whether its function may have more variables than can be read.
+    pub fn has_damaged_debug_info(&self) -> bool {
+        let is_damaged = || Some(self.call.debug_info()?.is_damaged_at(self.call.file_address()?));
+        !is_in_runtime(&self.call) && is_damaged() == Some(true)
+    }
+
     pub fn line(&self) -> Option<&SourceLine> {
         let find = || match self.call.scopes().filter(is_inlined_call).nth(self.inlining) {
             Some(callee) => callee.called_at(),

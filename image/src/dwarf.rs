@@ -251,6 +251,12 @@ impl DebugInfo {
         self.die(DieId { unit, offset: offset.0 as u32 })
     }
 
+    /// Whether entries are missing from the unit that holds the address.
+    pub fn is_damaged_at(&self, address: u64) -> bool {
+        let units = self.main_unit_at(address).map(|main| self.contents_of(main.id.index));
+        units.into_iter().flatten().filter_map(|id| self.unit(id)).any(Unit::is_damaged)
+    }
+
     /// The function, inlined calls and blocks that hold the address, outermost first.
     pub fn scopes_at(&self, address: u64) -> Vec<Die<'_>> {
         let function = self.main_unit_at(address).and_then(|main| {

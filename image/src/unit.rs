@@ -26,7 +26,8 @@ const NO_PARENT: u32 = u32::MAX;
 pub(crate) struct Unit {
     pub id: UnitId,
     pub raw: gimli::Unit<Reader>,
-    tree: OnceLock<Vec<Node>>,
+    /// With whether it is whole.
+    tree: OnceLock<(Vec<Node>, bool)>,
     functions: OnceLock<Vec<(Range<u64>, u32)>>,
     pub lines: OnceLock<LineTable>,
     pub names: OnceLock<UnitNames>,
@@ -40,6 +41,15 @@ impl Unit {
 
     /// All entries in file order, up to the first damaged one.
     pub fn tree(&self) -> &[Node] {
+        &self.walked().0
+    }
+
+    /// Whether the entries end early, or do not form one tree.
+    pub fn is_damaged(&self) -> bool {
+        !self.walked().1
+    }
+
+    fn walked(&self) -> &(Vec<Node>, bool) {
         self.tree.get_or_init(|| {
             let mut nodes: Vec<Node> = Vec::new();
             let mut parent = NO_PARENT;
@@ -56,10 +66,11 @@ impl Unit {
                 }
             }
             let count = nodes.len() as u32;
+            let is_whole = parent == NO_PARENT && nodes.first().is_some_and(|root| root.end == count);
             while let Some(open) = nodes.get_mut(parent as usize) {
                 (open.end, parent) = (count, open.parent);
             }
-            nodes
+            (nodes, is_whole)
         })
     }
 
