@@ -35,10 +35,14 @@ fn as_note(refusal: &Diagnostic, text: &str) -> Option<Diagnostic> {
             refusal.message.replace(OR_NOTHING, "")
         }
         Code::Syntax | Code::Unsupported => return None,
-        _ => format!(
-            "the binary lacks what `{}` needs: it is a macro, or was never instantiated",
-            text.get(refusal.span.range())?
-        ),
+        Code::IncompleteType | Code::UnknownLayout => refusal.message.clone(),
+        code => {
+            let cause = match code {
+                Code::UnknownName => "it is a macro, or was never instantiated",
+                _ => "it was never instantiated, or the debug info leaves it out",
+            };
+            format!("the binary lacks what `{}` needs: {cause}", text.get(refusal.span.range())?)
+        }
     };
     let is_specific = matches!(refusal.code, Code::InlinedEverywhere | Code::RemovedByLinker);
     let code = if is_specific { refusal.code } else { Code::NeverInstantiated };

@@ -223,3 +223,36 @@ fn a_parameter_has_no_value_before_the_prologue_stores_it() {
         assert_eq!(value(&mut session, "length"), "3");
     }
 }
+
+const AUTO_PARAMETERS: &str = r#"#include "stop.h"
+template <auto N> struct Tag { decltype(N) held; static inline int width = sizeof(N); };
+template <auto N> int width_of() { return sizeof(N); }
+int which(Tag<1>) { return 4; }
+int which(Tag<1L>) { return 8; }
+int main() {
+    Tag<1> narrow{}; Tag<1L> wide{}; Tag<true> flag{};
+    int sum = narrow.width + wide.width + width_of<1>() + width_of<1L>();
+    STOP(main);
+    return !sum;
+}"#;
+
+#[test]
+#[ignore = "needs g++, clang and gdb"]
+fn instances_whose_arguments_differ_only_in_type_are_told_apart() {
+    for compiler in ["gcc", "clang"] {
+        let folder = tempfile::tempdir().unwrap();
+        let source = write(folder.path(), "program.cpp", AUTO_PARAMETERS);
+        let core = tools::dump(&tools::build(compiler, &source, &[], folder.path()), &source, "main");
+        let mut options = Options::default();
+        options.no_compile = true;
+        let mut session = Session::open_core(&core, None, &options).unwrap();
+        for (expression, expected) in [
+            ("sizeof(Tag<1>) * 100 + sizeof(Tag<1L>) * 10 + sizeof(Tag<true>)", "481"),
+            ("Tag<1>::width * 10 + Tag<1L>::width", "48"),
+            ("which(narrow) * 10 + which(wide)", "48"),
+        ] {
+            assert_eq!(value(&mut session, expression), expected, "{expression} with {compiler}");
+        }
+        assert_eq!(refusal(&mut session, "width_of<1L>()").code, "ambiguous");
+    }
+}

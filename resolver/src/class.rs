@@ -5,7 +5,8 @@ use offsight_image::{Die, Location, Op, base_name};
 
 use crate::names::{self, Namespace, Parent};
 use crate::scalar::Properties;
-use crate::templates::{Argument, same_arguments};
+use crate::stack::deeper;
+use crate::templates::{Argument, differ_in_value_types, same_arguments};
 use crate::types::MAX_TYPE_DEPTH;
 use crate::{Bits, Db, Entry, Kind, Module, Realm, Type, check, lookup, type_of};
 
@@ -62,6 +63,13 @@ pub enum BaseOffset {
     Virtual(u64),
 }
 
+impl Layout {
+    /// The types of its fields, and then of its bases.
+    pub(crate) fn parts(&self) -> impl Iterator<Item = Type> {
+        self.fields.iter().map(|field| field.ty).chain(self.bases.iter().map(|base| base.class.into()))
+    }
+}
+
 impl Class {
     pub fn entry(self, db: &dyn Db) -> Option<Entry> {
         match self.origin(db) {
@@ -96,7 +104,11 @@ impl Class {
         self == other
             || self.name(db) == other.name(db)
                 && match (self.origin(db), other.origin(db)) {
-                    (Origin::Described(a), Origin::Described(b)) => names::identity(db, *a) == names::identity(db, *b),
+                    (Origin::Described(a), Origin::Described(b)) => {
+                        let in_one_unit = (a.module(db), a.id(db).unit) == (b.module(db), b.id(db).unit);
+                        names::identity(db, *a) == names::identity(db, *b)
+                            && !(in_one_unit && differ_in_value_types(db, *a, *b))
+                    }
                     (
                         Origin::Modelled { namespace: x, args: a, .. },
                         Origin::Modelled { namespace: y, args: b, .. },
@@ -292,7 +304,7 @@ fn class_alignment(db: &dyn Db, class: Class) -> Option<u64> {
     // A field of unknown alignment needs no more than the room that it has.
     let mut unknown = 0;
     for (index, field) in layout.fields.iter().enumerate() {
-        let Some(natural) = stacker::maybe_grow(64 << 10, 1 << 20, || field.ty.alignment(db)) else {
+        let Some(natural) = deeper(|| field.ty.alignment(db)) else {
             let end = layout.fields.get(index + 1).map_or(layout.size, |next| next.offset);
             unknown = end.checked_sub(field.offset).filter(|room| *room > 0)?.max(unknown);
             continue;
@@ -304,7 +316,7 @@ fn class_alignment(db: &dyn Db, class: Class) -> Option<u64> {
         most = most.max(natural);
     }
     for base in &layout.bases {
-        most = most.max(class_alignment(db, base.class)?).max(if let BaseOffset::Virtual(_) = base.offset {
+        most = most.max(deeper(|| class_alignment(db, base.class))?).max(if let BaseOffset::Virtual(_) = base.offset {
             8
         } else {
             1

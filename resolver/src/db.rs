@@ -59,9 +59,9 @@ pub struct Entry {
     /// These two are asked for at every lookup, and reading the entry again would cost more than the rest of it.
     #[returns(copy)]
     pub(crate) tag: gimli::DwTag,
-    /// Whether it may be an instance of a template.
+    /// Whether it is a parameter, or a variable that only its block can refer to.
     #[returns(copy)]
-    pub(crate) may_be_instance: bool,
+    pub(crate) is_plain_local: bool,
 }
 
 impl Module {
@@ -96,8 +96,8 @@ fn realm_modules(db: &dyn Db, realm: Realm, _key: ()) -> Vec<Module> {
 
 impl Entry {
     pub fn of(db: &dyn Db, module: Module, die: &Die<'_>) -> Entry {
-        let is_plain_variable = die.tag() == gimli::DW_TAG_formal_parameter || die.is_plain_local();
-        Entry::new(db, module, die.id(), die.tag(), !is_plain_variable)
+        let is_plain_local = die.tag() == gimli::DW_TAG_formal_parameter || die.is_plain_local();
+        Entry::new(db, module, die.id(), die.tag(), is_plain_local)
     }
 
     /// # Panics

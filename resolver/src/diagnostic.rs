@@ -65,6 +65,23 @@ codes! {
     EnumPromotion "enum-promotion",
 }
 
+impl Code {
+    /// Whether the cause is that the binary or its debug info lacks something that the source has.
+    pub fn is_missing_code(self) -> bool {
+        use Code::*;
+        matches!(
+            self,
+            NeverInstantiated
+                | InlinedEverywhere
+                | RemovedByLinker
+                | IncompleteType
+                | Unsupported
+                | UnknownLayout
+                | NeedsGpu
+        )
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Diagnostic {
     pub code: Code,

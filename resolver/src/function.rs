@@ -5,6 +5,7 @@ use offsight_grammar::{Cv, TypeId, parse_type};
 use offsight_image::{SymbolKind, base_name, generic_signature};
 
 use crate::names::{self, Parent};
+use crate::templates::has_parameters;
 use crate::types::{Signature, same_parameters};
 use crate::{Class, Db, Entry, Kind, Module, Type, lookup, type_of};
 
@@ -42,8 +43,7 @@ pub(crate) fn function(db: &dyn Db, entry: Entry) -> Function {
             .into_iter()
             .find(|(at, _)| declaration.flag(*at))
             .map(|(_, rvalue)| rvalue),
-        is_template: base_name(whole) != whole
-            || declaration.children_with(crate::templates::is_parameter_tag).next().is_some(),
+        is_template: base_name(whole) != whole || has_parameters(&declaration),
         is_explicit: declaration.flag(DW_AT_explicit),
         is_deleted: declaration.flag(DW_AT_deleted),
         is_implicit: declaration.is_artificial() || declaration.unsigned(DW_AT_defaulted).is_some_and(|how| how != 0),

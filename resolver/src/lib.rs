@@ -23,13 +23,14 @@ mod requests;
 pub mod scalar;
 mod scope;
 mod spell;
+mod stack;
 mod storage;
 mod suggest;
 mod templates;
 mod thunk;
 mod types;
 
-pub use abi::*;
+pub use abi::{Content, Destination, Eightbyte, Invocation, Passed, Placed, Returned};
 pub use check::{Completion, View, class_named, complete, plan, plan_variable, view};
 pub use class::{Base, BaseOffset, Class, Field, Layout};
 pub use db::{Database, Db, Entry, Module, Realm, Role};
@@ -41,11 +42,12 @@ pub use lower::lower;
 pub use missing::Missing;
 pub use models::{ModelError, Models};
 pub use offsight_grammar::{Arithmetic, BinaryOp, Span};
-pub use plan::{
-    Bits, Category, Input, Native, Node, Plan, Query, Requirement, Retyping, Step, Store, Stored, UnaryStep, Via,
-};
+pub use plan::{Bits, Input, Native, Node, Plan, Query, Requirement, Retyping, Step, Store, Stored, UnaryStep, Via};
 pub use scope::{Local, Scope};
-pub use storage::{Storage, Variable, variable};
+pub use storage::{Storage, Variable, thread_local_address, variable};
 pub use suggest::{Suggestion, suggest, suggestion_block};
-pub use thunk::*;
+pub use thunk::{
+    Conflict, CppToken, Lexical, MAX_COMPILED_LENGTH, Mention, Phrase, Thunk, ThunkCall, ThunkInput, ThunkTypes,
+    cpp_tokens,
+};
 pub use types::{Kind, Type};

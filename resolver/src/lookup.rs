@@ -41,7 +41,7 @@ fn search(db: &dyn Db, search: Search) -> Vec<Entry> {
     let mut found = Vec::new();
     let mut read = FxHashSet::default();
     for indexed in indexed {
-        if indexed.repeat_key().is_some_and(|key| !read.insert(key)) {
+        if search.unit(db).is_none() && indexed.repeat_key().is_some_and(|key| !read.insert(key)) {
             continue;
         }
         let is_member = |path: &NamespacePath<'_>| {
@@ -54,7 +54,9 @@ fn search(db: &dyn Db, search: Search) -> Vec<Entry> {
             || matches!(die.tag(), DW_TAG_variable | DW_TAG_imported_declaration)
             || die.tag() == DW_TAG_subprogram && !die.is_external();
         let key = (path.collect::<Vec<_>>(), whole, die.tag(), die.linkage_name(), die.is_declaration());
-        if is_per_unit || seen.insert(key) {
+        // g++ gives `Tag<1>` and `Tag<1L>` one name.
+        let is_own_instance = search.unit(db).is_some() && is_class_tag(die.tag()) && whole != name;
+        if is_per_unit || is_own_instance || seen.insert(key) {
             found.push(Entry::of(db, module, &die));
         }
     }

@@ -4,7 +4,7 @@
 //! into the values that were stored in them.
 
 mod address;
-mod exchange;
+
 mod form;
 mod guard;
 
@@ -15,6 +15,7 @@ use offsight_grammar::{Arithmetic, BinaryOp};
 use rustc_hash::FxHashMap;
 
 use crate::scalar::{self, Properties};
+use crate::stack::deeper;
 use crate::{
     Code, Db, Kind, Node, Outcome, Plan, Query, Retyping, Scope, Step, Store, Stored, Type, UnaryStep, Variable,
 };
@@ -63,7 +64,7 @@ impl<'a> Lowerer<'a> {
     }
 
     fn form(&mut self, step: &Node) -> Outcome<Form> {
-        stacker::maybe_grow(256 << 10, 1 << 20, || match self.guards {
+        deeper(|| match self.guards {
             Some(_) => self.translate_checked(step),
             None => self.translate(step),
         })
@@ -79,7 +80,7 @@ impl<'a> Lowerer<'a> {
 
     fn each_arm(&mut self, form: &Form, change: &dyn Fn(&Form) -> Outcome<Form>) -> Outcome<Form> {
         match form {
-            Form::Choice(condition, a, b) => stacker::maybe_grow(256 << 10, 1 << 20, || {
+            Form::Choice(condition, a, b) => deeper(|| {
                 let (a, b) = (self.each_arm(a, change)?, self.each_arm(b, change)?);
                 self.choice(condition.clone(), a, b)
             }),
@@ -218,7 +219,7 @@ fn decay(db: &dyn Db, address: &Form) -> Outcome<Form> {
 
 fn cast(db: &dyn Db, address: &Form, ty: Type) -> Outcome<Form> {
     // Debuggers find a template's instance only under the compiler's own spelling, if at all.
-    let has_simple_name = !ty.spell_exactly(db).contains(['<', '(']);
+    let has_simple_name = !ty.name_in_debug_info(db).contains(['<', '(']);
     Ok(match address {
         Form::Temporary(..) | Form::Number(_) => address.clone(),
         _ if ty.pointee(db).is_none() => Form::Value(address.number(db, Arithmetic::UnsignedLong)?),

@@ -9,6 +9,9 @@ use crate::dwarf_types::through_signature;
 use crate::lookup::{self, declared_name};
 use crate::{Class, Db, Entry, Field, Module};
 
+/// How deep anonymous structs and unions are looked into.
+const MAX_ANONYMOUS_DEPTH: u32 = 8;
+
 /// By name without template arguments.
 pub(crate) type Declarations = FxHashMap<String, Vec<Entry>>;
 
@@ -70,31 +73,42 @@ pub(crate) fn merged_members(db: &dyn Db, class: Class) -> Declarations {
     members
 }
 
-/// A field by name, also inside anonymous structs and unions, with its offset from the class's start.
-pub(crate) fn find_field(db: &dyn Db, fields: &[Field], name: &str, depth: u32) -> Option<Field> {
-    fields.iter().find_map(|field| match &field.name {
-        Some(own) => (own == name).then(|| field.clone()),
-        None if depth < 8 => {
-            let inner = find_field(db, &described_layout(db, field.ty.class()?).as_ref()?.fields, name, depth + 1)?;
-            Some(Field {
-                offset: field.offset.wrapping_add(inner.offset),
-                ty: inner.ty.qualified(field.ty.cv),
-                ..inner
-            })
+/// The first named field that is wanted, also inside anonymous structs and unions, with its offset in the whole.
+/// Each class is entered once, since damaged debug info can make them hold each other.
+fn first_field<'a>(
+    db: &'a dyn Db,
+    fields: &'a [Field],
+    is_wanted: &mut impl FnMut(&'a Field) -> bool,
+    entered: &mut FxHashSet<Class>,
+    depth: u32,
+) -> Option<Field> {
+    fields.iter().find_map(|field| {
+        if field.name.is_some() {
+            return is_wanted(field).then(|| field.clone());
         }
-        None => None,
+        let class = field.ty.class().filter(|class| depth < MAX_ANONYMOUS_DEPTH && entered.insert(*class))?;
+        let inner = first_field(db, &described_layout(db, class).as_ref()?.fields, is_wanted, entered, depth + 1)?;
+        Some(Field { offset: field.offset.wrapping_add(inner.offset), ty: inner.ty.qualified(field.ty.cv), ..inner })
     })
 }
 
-/// The names of the fields, also those inside anonymous structs and unions.
-pub(crate) fn field_names<'a>(db: &'a dyn Db, class: Class, depth: u32, into: &mut Vec<&'a str>) {
-    for field in
-        described_layout(db, class).iter().flat_map(|layout| &layout.fields).filter(|field| !field.is_vtable_pointer)
-    {
-        match (&field.name, field.ty.class()) {
-            (Some(name), _) => into.push(name),
-            (None, Some(inner)) if depth < 8 && into.len() < 1 << 16 => field_names(db, inner, depth + 1, into),
-            (None, _) => {}
-        }
-    }
+pub(crate) fn find_field(db: &dyn Db, fields: &[Field], name: &str) -> Option<Field> {
+    first_field(db, fields, &mut |field| field.name.as_deref() == Some(name), &mut FxHashSet::default(), 0)
+}
+
+/// The names that [`find_field`] finds in a class.
+pub(crate) fn field_names(db: &dyn Db, class: Class) -> Vec<&str> {
+    let fields = described_layout(db, class).as_ref().map_or(&[][..], |layout| &layout.fields);
+    let mut names = Vec::new();
+    first_field(
+        db,
+        fields,
+        &mut |field| {
+            names.extend(field.name.as_deref().filter(|_| !field.is_vtable_pointer));
+            false
+        },
+        &mut FxHashSet::default(),
+        0,
+    );
+    names
 }

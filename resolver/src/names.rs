@@ -7,6 +7,7 @@ use offsight_image::{Die, NamespacePath, base_name};
 
 use crate::class::Origin;
 use crate::dwarf_types::{is_class_tag, through_signature};
+use crate::templates::{has_parameters, variable_instance_name};
 use crate::types::{MAX_TYPE_DEPTH, Text};
 use crate::{Class, Db, Entry, Module};
 
@@ -140,24 +141,8 @@ impl Parent {
 /// The entry's unqualified name, with its template arguments spelled the same for every compiler.
 #[salsa::tracked]
 pub(crate) fn own_name(db: &dyn Db, entry: Entry) -> Option<String> {
-    let die = entry.die(db);
-    let name = die.name()?;
-    // An instance of a variable template has its arguments only in its mangled name.
-    let mangled = (die.tag() == DW_TAG_variable && name == base_name(name)).then(|| variable_symbol(db, entry, &die));
-    let mangled = mangled.flatten().filter(|mangled| mangled.ends_with('E'));
-    let demangled = mangled.map(offsight_image::demangle).filter(|text| text.ends_with('>'));
-    Some(normalise_name(
-        demangled.as_ref().and_then(|text| Some(&text[text.find(&format!("{name}<"))?..])).unwrap_or(name),
-    ))
-}
-
-/// g++ gives a `constexpr` variable no mangled name, but the symbol at its address has one.
-fn variable_symbol<'a>(db: &'a dyn Db, entry: Entry, die: &Die<'a>) -> Option<&'a str> {
-    die.linkage_name().or_else(|| match die.location(DW_AT_location).filter(|_| die.flag(DW_AT_const_expr))?.at(0)?[..]
-    {
-        [offsight_image::Op::Address(address)] => Some(entry.module(db).image(db).symbol_at(address)?.name),
-        _ => None,
-    })
+    let name = entry.die(db).name()?;
+    Some(normalise_name(variable_instance_name(db, entry).as_deref().unwrap_or(name)))
 }
 
 /// Text that is equal for two entries exactly when they declare the same type or variable.
@@ -168,10 +153,7 @@ pub(crate) fn identity(db: &dyn Db, entry: Entry) -> Text {
         let die = entry.die(db);
         match own_name(db, entry) {
             // Without its arguments, a template's name does not tell its instances apart.
-            Some(name)
-                if name == base_name(name)
-                    && die.children_with(crate::templates::is_parameter_tag).next().is_some() =>
-            {
+            Some(name) if name == base_name(name) && has_parameters(&die) => {
                 format!("{name}@{entry:?}")
             }
             Some(name) => name.clone(),

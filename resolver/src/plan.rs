@@ -8,16 +8,9 @@ use std::sync::Arc;
 use offsight_grammar::{Arithmetic, BinaryOp, Span};
 
 use crate::scalar::{self, Properties};
-use crate::{Class, Code, Diagnostic, Invocation, Missing, Module, Placed, Type, Variable};
+use crate::{Class, Code, Db, Diagnostic, Invocation, Missing, Module, Placed, Storage, Type, Variable, stack};
 
 pub type Node = Arc<Step>;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Category {
-    Lvalue,
-    Xvalue,
-    Prvalue,
-}
 
 /// The costliest source that an answer needed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -42,7 +35,7 @@ pub struct Input {
     pub ty: Type,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Query {
     Value,
     /// `$name = …`: the value is to be kept under this name.
@@ -65,6 +58,43 @@ pub struct Plan {
     pub missing: Vec<Arc<Missing>>,
     /// The plan if unscoped enums had `: unsigned` written out, which DWARF does not record.
     pub alternative: Option<Box<Plan>>,
+}
+
+impl Plan {
+    /// A plan for a scalar's bits or an object's address, as this step yields them.
+    pub fn of_step(ty: Type, root: Node) -> Plan {
+        let (query, via) = (Query::Value, Via::Builtin);
+        Plan { query, ty, root, length: None, slots: 0, via, missing: Vec::new(), alternative: None }
+    }
+
+    /// The plan for a pointer to the result, if that is a scalar that is read from an object.
+    pub fn pointer_to_result(&self, db: &dyn Db) -> Option<Plan> {
+        let Step::Load { address, bits: None, .. } = &*self.root else { return None };
+        self.ty.is_scalar().then(|| Plan { slots: self.slots, ..Plan::of_step(self.ty.pointer(db), address.clone()) })
+    }
+
+    /// Whether running it may end at code, or a constant, that only the source has.
+    pub fn lacks_code(&self) -> bool {
+        any_step(&self.root, |step| match step {
+            Step::Refuse(refusal, _) => refusal.code.is_missing_code(),
+            Step::Variable(variable, _) => variable.storage == Storage::Undefined && variable.ty.cv.is_const,
+            _ => false,
+        })
+    }
+
+    /// Whether it calls a function where the compiler may choose another overload.
+    pub fn has_doubts(&self) -> bool {
+        self.via == Via::Call
+            && any_step(&self.root, |step| matches!(step, Step::Remarked { notes, .. } if !notes.is_empty()))
+    }
+
+    /// The same plan. If it ends at missing code, the refusal has this help as well.
+    pub fn with_help(&self, help: Vec<String>) -> Plan {
+        let query = self.query.clone();
+        let root = Arc::new(Step::Remarked { body: self.root.clone(), notes: Vec::new(), help });
+        let alternative = self.alternative.as_ref().map(|other| Box::new(other.with_help(Vec::new())));
+        Plan { query, root, length: self.length.clone(), missing: self.missing.clone(), alternative, ..*self }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -215,6 +245,16 @@ pub enum Native {
     WorkItem(String),
 }
 
+/// A call with many arguments makes a chain of steps as long.
+impl Drop for Step {
+    fn drop(&mut self) {
+        if stack::is_low() {
+            let whole = std::mem::replace(self, Step::Constant(0));
+            stack::deeper(|| drop(whole));
+        }
+    }
+}
+
 impl Step {
     pub fn constant(&self) -> Option<u128> {
         match self {
@@ -272,6 +312,17 @@ impl Step {
     }
 }
 
+pub(crate) fn any_step(root: &Node, test: impl Fn(&Step) -> bool) -> bool {
+    let mut pending = vec![root];
+    while let Some(step) = pending.pop() {
+        if test(step) {
+            return true;
+        }
+        pending.extend(step.children());
+    }
+    false
+}
+
 // The builders fold what is constant and has no fault, so that template arguments can be computed.
 
 pub(crate) fn constant(bits: u128) -> Node {
@@ -323,6 +374,10 @@ pub(crate) fn element(base: Node, index: Node, stride: u64) -> Node {
         }
         None => Arc::new(Step::Element { base, index, stride }),
     }
+}
+
+pub(crate) fn refuse(refusal: Box<Diagnostic>) -> Node {
+    Arc::new(Step::Refuse(refusal, None))
 }
 
 pub(crate) fn load_word(address: Node, span: Span) -> Node {

@@ -110,7 +110,7 @@ pub fn from_f64(ty: Arithmetic, value: f64) -> u128 {
 }
 
 /// Rounds a literal's digits. `None` if it is too large for the type.
-pub fn parse_float(ty: Arithmetic, digits: &str) -> Option<u128> {
+pub(crate) fn parse_float(ty: Arithmetic, digits: &str) -> Option<u128> {
     match ty {
         _ if digits.starts_with("0x") => {}
         Arithmetic::Double => {

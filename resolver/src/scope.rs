@@ -1,7 +1,7 @@
 //! Lexical scopes: the blocks around a stop, and what they declare.
 
 use gimli::constants::*;
-use offsight_image::Die;
+use offsight_image::{Die, UnitId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::dwarf_types::is_class_tag;
@@ -153,6 +153,16 @@ impl Scope {
     /// The function's object parameter and its class. In a lambda, that is the closure.
     pub(crate) fn object(self, db: &dyn Db) -> Option<(Entry, Class)> {
         object_parameter(db, *self.blocks(db).first()?)
+    }
+
+    /// The unit whose source holds or includes the function.
+    pub fn unit(self, db: &dyn Db) -> Option<(Module, UnitId)> {
+        self.home(db).map(|home| (home.module, home.unit))
+    }
+
+    /// The scope as gdb and lldb see it, where a block's later locals are visible too.
+    pub fn with_later_locals(self, db: &dyn Db) -> Scope {
+        Scope::new(db, self.realm(db), self.home(db), self.blocks(db).clone(), u32::MAX)
     }
 }
 

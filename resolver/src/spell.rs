@@ -49,7 +49,8 @@ impl Type {
         Speller { db, style: Style::Source, depth: 0, fuel: &Cell::new(FUEL) }.syntax(self).to_string()
     }
 
-    pub(crate) fn spell_exactly(self, db: &dyn Db) -> String {
+    /// The name under which a debugger finds the type: the compiler's own spelling, without typedefs.
+    pub fn name_in_debug_info(self, db: &dyn Db) -> String {
         Speller { db, style: Style::Exact, depth: 0, fuel: &Cell::new(FUEL) }.syntax(self).to_string()
     }
 

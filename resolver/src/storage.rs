@@ -8,7 +8,7 @@ use offsight_image::{Constant, Die, Location, Op, SymbolKind};
 
 use crate::names::{self, Parent};
 use crate::scalar::Properties;
-use crate::{Db, Entry, Kind, Module, Realm, Type, lookup, type_of};
+use crate::{Db, Entry, Kind, Module, Node, Realm, Span, Step, Type, lookup, type_of};
 
 #[derive(Debug, PartialEq)]
 pub struct Variable {
@@ -99,6 +99,13 @@ fn at_symbol(address: u64, kind: SymbolKind) -> Storage {
         _ => vec![Op::Address(address)],
     };
     Storage::Located(Location::Everywhere(ops.into()))
+}
+
+/// Yields the address, in the stopped thread, of what is at `offset` in a module's block of thread-locals.
+pub fn thread_local_address(module: Module, name: &str, offset: u64) -> Node {
+    let storage = at_symbol(offset, SymbolKind::ThreadLocal);
+    let variable = Variable { name: name.into(), qualified_name: name.into(), ty: Type::VOID, module, storage };
+    Arc::new(Step::Variable(Arc::new(variable), Span::default()))
 }
 
 pub(crate) fn symbol_variable(db: &dyn Db, realm: Realm, symbol: &str, ty: Type) -> Option<Variable> {

@@ -2,7 +2,7 @@
 
 use gimli::constants::*;
 use offsight_grammar::{Expr, ExprKind, Literal, NoScope, UnaryOp, parse_expression};
-use offsight_image::Die;
+use offsight_image::{Die, Op, base_name, demangle};
 
 use crate::class::described_layout;
 use crate::dwarf_types::{described_type, is_class_tag};
@@ -18,6 +18,10 @@ pub enum Argument {
 }
 
 impl Argument {
+    pub(crate) fn ty(&self) -> Option<Type> {
+        if let Argument::Type(ty) = self { Some(*ty) } else { None }
+    }
+
     pub(crate) fn same(&self, db: &dyn Db, other: &Argument) -> bool {
         match (self, other) {
             (Argument::Type(a), Argument::Type(b)) => a.same(db, *b),
@@ -63,18 +67,34 @@ pub(crate) fn argument_of(db: &dyn Db, module: Module, die: &Die<'_>) -> Argumen
     }
 }
 
+pub(crate) fn has_parameters(die: &Die<'_>) -> bool {
+    die.children_with(is_parameter_tag).next().is_some()
+}
+
+/// An instance of a variable template has its arguments only in its mangled name. This gives its name with them.
+pub(crate) fn variable_instance_name(db: &dyn Db, entry: Entry) -> Option<String> {
+    let die = Some(entry.die(db)).filter(|die| die.tag() == DW_TAG_variable)?;
+    // g++ gives a `constexpr` variable no mangled name, but the symbol at its address has one.
+    let by_address = || match die.location(DW_AT_location)?.at(0)?[..] {
+        [Op::Address(address)] => Some(entry.module(db).image(db).symbol_at(address)?.name),
+        _ => None,
+    };
+    let symbol = die.linkage_name().or_else(|| die.flag(DW_AT_const_expr).then(by_address)?);
+    let demangled =
+        Some(demangle(symbol.filter(|symbol| symbol.ends_with('E'))?)).filter(|text| text.ends_with('>'))?;
+    Some(demangled[demangled.find(&format!("{}<", die.name()?))?..].to_string())
+}
+
 /// Whether the entry is an instance of a template.
 pub(crate) fn is_instance(db: &dyn Db, entry: Entry) -> bool {
-    if !entry.may_be_instance(db) {
-        return false;
+    let has_arguments = |name: &str| base_name(name) != name;
+    match entry.tag(db) {
+        _ if entry.is_plain_local(db) => false,
+        DW_TAG_variable => {
+            names::own_name(db, entry).as_deref().is_some_and(has_arguments) || has_parameters(&entry.die(db))
+        }
+        _ => entry.die(db).name().is_some_and(has_arguments),
     }
-    let die = entry.die(db);
-    let name = match die.tag() == DW_TAG_variable && (die.linkage_name().is_some() || die.flag(DW_AT_const_expr)) {
-        true => names::own_name(db, entry).as_deref(),
-        false => die.name(),
-    };
-    name.is_some_and(|name| offsight_image::base_name(name) != name)
-        || die.tag() == DW_TAG_variable && die.children_with(is_parameter_tag).next().is_some()
 }
 
 /// The template parameter entries of a class or function.
@@ -82,7 +102,7 @@ pub(crate) fn is_instance(db: &dyn Db, entry: Entry) -> bool {
 pub(crate) fn bound_parameters(db: &dyn Db, entry: Entry) -> Vec<Bound> {
     let module = entry.module(db);
     let die = entry.die(db);
-    let holder = die.with_origins().find(|die| die.children_with(is_parameter_tag).next().is_some());
+    let holder = die.with_origins().find(has_parameters);
     let mut all = Vec::new();
     for parameter in holder.iter().flat_map(|holder| holder.children_with(is_parameter_tag)) {
         let in_pack = parameter.tag() == DW_TAG_GNU_template_parameter_pack;
@@ -147,11 +167,42 @@ pub(crate) fn is_instance_for(db: &dyn Db, entry: Entry, args: &[Argument]) -> b
             && given.iter().zip(args).all(|(bound, arg)| bound.argument.same(db, arg));
     }
     let matches = |(text, arg): (&Expr, &Argument)| match arg {
-        Argument::Type(ty) => text.to_string() == ty.spell_exactly(db),
+        Argument::Type(ty) => text.to_string() == ty.name_in_debug_info(db),
         Argument::Value(value, _) => {
             spelled_value(text) == Some(*value) || crate::spell::without_versions(&text.to_string()) == arg.spell(db)
         }
         Argument::Other(name) => text.to_string() == *name,
     };
     spelled.is_some_and(|spelled| spelled.len() == args.len() && spelled.iter().zip(args).all(matches))
+}
+
+/// The type of the instance's argument at this position, if that is a value.
+fn value_type(db: &dyn Db, entry: Entry, index: usize) -> Option<Type> {
+    match complete_parameters(db, entry)?.get(index)?.argument {
+        Argument::Value(_, ty) => Some(ty),
+        _ => None,
+    }
+}
+
+/// Those of a template's instances that are for these arguments.
+pub(crate) fn instances_for(db: &dyn Db, entries: &[Entry], args: &[Argument]) -> Vec<Entry> {
+    let mut matching: Vec<Entry> = entries.iter().copied().filter(|entry| is_instance_for(db, *entry, args)).collect();
+    for (index, arg) in args.iter().enumerate() {
+        let Argument::Value(_, wanted) = arg else { continue };
+        // Only an `auto` parameter takes one value in two types, and then the argument is not converted.
+        let mut types = matching.iter().filter_map(|entry| value_type(db, *entry, index));
+        if types.next().is_some_and(|first| types.any(|other| !other.same(db, first))) {
+            matching.retain(|entry| value_type(db, *entry, index).is_some_and(|ty| ty.same(db, *wanted)));
+        }
+    }
+    matching
+}
+
+/// Whether two instances have values of different types for an `auto` parameter, which their names do not show.
+pub(crate) fn differ_in_value_types(db: &dyn Db, a: Entry, b: Entry) -> bool {
+    let mut pairs = bound_parameters(db, a).iter().zip(bound_parameters(db, b));
+    pairs.any(|(a, b)| match (&a.argument, &b.argument) {
+        (Argument::Value(_, a), Argument::Value(_, b)) => a.representation(db) != b.representation(db),
+        _ => false,
+    })
 }

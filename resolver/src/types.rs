@@ -175,6 +175,11 @@ impl Type {
         }
     }
 
+    /// The type without any levels of arrays and vectors.
+    pub(crate) fn innermost(self, db: &dyn Db) -> Type {
+        self.elements(db).map_or(self, |(element, _)| element.innermost(db))
+    }
+
     /// The type of an expression of this type, once it is used as a value.
     pub(crate) fn decayed(self, db: &dyn Db) -> Type {
         match self.kind {

@@ -158,10 +158,9 @@ fn is_wide_vector(db: &dyn Db, mut ty: Type, size: u64) -> bool {
         let inner = match ty.kind {
             Kind::Vector(..) => return true,
             Kind::Array(element, Some(1)) => Some(element.get(db)),
-            Kind::Class(class) => class.layout(db).and_then(|layout| {
-                let bases = layout.bases.iter().map(|base| base.class.into());
-                layout.fields.iter().map(|field| field.ty).chain(bases).find(|part| part.size(db) == Some(size))
-            }),
+            Kind::Class(class) => {
+                class.layout(db).and_then(|layout| layout.parts().find(|part| part.size(db) == Some(size)))
+            }
             _ => None,
         };
         let Some(inner) = inner else { break };

@@ -93,10 +93,6 @@ pub struct Placed {
 }
 
 impl Returned {
-    pub fn in_memory(size: u64) -> Returned {
-        Returned::Memory(size)
-    }
-
     /// A pointer, or a reference.
     pub fn word() -> Returned {
         Returned::Scalar(Arithmetic::UnsignedLong, vec![Eightbyte::Integer(0)])

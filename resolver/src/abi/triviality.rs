@@ -68,10 +68,7 @@ fn any_part(db: &dyn Db, class: Class, decide: impl Fn(Class, Entry) -> Option<b
             Some(false) => continue,
             None => pending.extend(layout.bases.iter().map(|base| base.class)),
         }
-        for field in &layout.fields {
-            let innermost = std::iter::successors(Some(field.ty), |ty| Some(ty.elements(db)?.0)).last();
-            pending.extend(innermost.and_then(Type::class));
-        }
+        pending.extend(layout.fields.iter().filter_map(|field| field.ty.innermost(db).class()));
     }
     unknown.map_or(Ok(false), Err)
 }

@@ -6,12 +6,12 @@ use offsight_grammar::{Arithmetic, Cv, Expr, ExprKind, Name, Span, UnaryOp};
 
 use super::entity::Entity;
 use super::find::{Found, Wanted};
-use super::operand::{Detail, Lets, Operand};
+use super::operand::{Category, Detail, Lets, Operand};
 use super::{Checker, Term};
 use crate::diagnostic::ill_formed;
 use crate::plan::{self, Retyping};
 use crate::types::Inner;
-use crate::{Category, Class, Code, Diagnostic, Field, Kind, Node, Outcome, Step, Type, function};
+use crate::{Class, Code, Diagnostic, Field, Kind, Node, Outcome, Step, Type, function};
 
 /// `operator->` may return a class with an `operator->` of its own, without end.
 const MAX_ARROWS: usize = 32;
@@ -322,12 +322,11 @@ impl Checker<'_> {
             let uncalled =
                 Diagnostic::new(Code::IllFormed, "a member function that is bound to an object must be called", span);
             let bound = Detail::Bound { object: object.step, member: pointer.step };
-            return Ok(Operand::prvalue(to, Arc::new(Step::Refuse(uncalled, None)), span).with(bound));
+            return Ok(Operand::prvalue(to, plan::refuse(uncalled), span).with(bound));
         }
         let offset = self.share(pointer.step, &mut lets);
         let null = Diagnostic::new(Code::NullDereference, "the pointer to a member is null", span);
-        let index =
-            plan::choose(self.is_member(pointer.ty, offset.clone(), span), offset, Arc::new(Step::Refuse(null, None)));
+        let index = plan::choose(self.is_member(pointer.ty, offset.clone(), span), offset, plan::refuse(null));
         let (ty, category) =
             (to.qualified(object.ty.cv), if object.is_lvalue() { Category::Lvalue } else { Category::Xvalue });
         let bytes = plan::retyped(object.step, Retyping::Cast(Type::from(Arithmetic::Char).pointer(self.db)));
@@ -348,7 +347,8 @@ impl Checker<'_> {
         Ok(Operand::lvalue(ty, plan::retyped(address, Retyping::Cast(ty.pointer(self.db))), span))
     }
 
-    /// An array's length is part of its type, so a plan cannot leave it open. The caller evaluates one that is not constant, and asks again.
+    /// An array's length is part of its type, so a plan cannot leave it open.
+    /// The caller evaluates one that is not constant, and asks again.
     fn run_time_count(&mut self, count: &Expr) -> Outcome<u64> {
         let value = self.value(count)?;
         if value.known().is_some() || !value.ty.is_integral() || self.frame.is_some() {

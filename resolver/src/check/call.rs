@@ -13,7 +13,7 @@ use crate::diagnostic::ill_formed;
 use crate::models::friend_key;
 use crate::names::{self, Namespace};
 use crate::templates::Argument;
-use crate::{Class, Code, Diagnostic, Entry, Kind, Missing, Node, Outcome, Step, Type, function};
+use crate::{Class, Code, Diagnostic, Entry, Kind, Missing, Node, Outcome, Step, Type, function, plan};
 
 pub(super) fn callees(found: Found) -> Vec<Callee> {
     let modelled = found.modelled.into_iter().filter(|modelled| modelled.item.is_function()).map(Callee::Modelled);
@@ -25,15 +25,7 @@ impl Checker<'_> {
         let mut args = Vec::with_capacity(written.len());
         for expr in written {
             for term in self.expand(expr)? {
-                args.push(match term {
-                    Term::Value(value) => value,
-                    Term::Type(ty) => {
-                        return ill_formed(
-                            format!("`{}` is a type, and a value is needed here", self.spell(ty)),
-                            self.locate(expr.span),
-                        );
-                    }
-                });
+                args.push(self.as_value(term, expr)?);
             }
         }
         Ok(args)
@@ -167,11 +159,7 @@ impl Checker<'_> {
                             .collect::<Vec<_>>(),
                     );
                     if self.frame.is_none() {
-                        pending.extend(
-                            modelled::arguments_of(db, class)
-                                .iter()
-                                .filter_map(|arg| if let Argument::Type(ty) = arg { Some(*ty) } else { None }),
-                        );
+                        pending.extend(modelled::arguments_of(db, class).iter().filter_map(Argument::ty));
                     }
                 }
                 _ => {}
@@ -206,9 +194,7 @@ impl Checker<'_> {
 
     /// The function that a model stands for, if the debug info declares it.
     fn declared_choice(&mut self, call: &Call<'_>, callees: &[Callee]) -> Option<(Entry, Viable)> {
-        let described: Vec<Callee> =
-            callees.iter().filter(|callee| matches!(callee, Callee::Described(_))).cloned().collect();
-        let best = self.viable(call, &described).and_then(|viable| self.best(call, viable)).ok()??;
+        let best = self.best_described(call, callees)?;
         if let Target::Described(entry) = best.target { Some((entry, best)) } else { None }
     }
 
@@ -275,7 +261,7 @@ impl Checker<'_> {
             None => {
                 let message = format!("the debug info does not declare {}", self.describe_target(call, &chosen));
                 let error = Diagnostic::new(Code::NeedsCall, message, span).help("leave out `--no-models`");
-                result.map(|_| self.after_operands(call, Arc::new(Step::Refuse(error, None))))
+                result.map(|_| self.after_operands(call, plan::refuse(error)))
             }
         };
         Ok(match (partial, result.bits()) {

@@ -6,11 +6,11 @@ use offsight_cubin::{Register, WINDOW_SIZE};
 use offsight_grammar::{AddressSpace, Arithmetic, BinaryOp, CastKind, Cv, Span};
 
 use super::Checker;
-use super::operand::{Lets, Operand};
+use super::operand::{Category, Lets, Operand};
 use crate::diagnostic::ill_formed;
 use crate::plan::{self, Retyping};
 use crate::scalar::Properties;
-use crate::{Category, Class, Code, Diagnostic, Kind, Node, Outcome, Step, Type};
+use crate::{Class, Code, Diagnostic, Kind, Node, Outcome, Step, Type};
 
 const ALL_QUALIFIERS: Cv = Cv { is_const: true, is_volatile: true };
 
@@ -261,10 +261,6 @@ impl Checker<'_> {
             format!("the object is no `{}`, so this throws `std::bad_cast`", self.spell(target)),
             span,
         );
-        Ok(Some(self.result(
-            to,
-            lets.around(plan::choose(found.clone(), found, Arc::new(Step::Refuse(failure, None)))),
-            span,
-        )))
+        Ok(Some(self.result(to, lets.around(plan::choose(found.clone(), found, plan::refuse(failure))), span)))
     }
 }

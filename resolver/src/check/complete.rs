@@ -39,7 +39,7 @@ fn operand_start(text: &str) -> usize {
 /// Completes the name or member that ends `text`.
 pub fn complete(db: &dyn Db, scope: Scope, text: &str, inputs: &[Input]) -> Completion {
     let before = text.trim_end_matches(is_word);
-    let mut checker = Checker { inputs, slots: inputs.len() as u32, ..Checker::new(db, scope) };
+    let mut checker = Checker::of_text(db, scope, "", inputs);
     let accessor = [".", "->", "::"].into_iter().find_map(|accessor| Some((accessor, before.strip_suffix(accessor)?)));
     let mut candidates = match accessor {
         _ if before.ends_with('$') => inputs.iter().map(|input| input.name.clone()).collect(),
@@ -83,7 +83,7 @@ impl Checker<'_> {
             Kind::Enum(entry) => names.extend(enumeration(db, entry).enumerators.iter().map(|(name, _)| name.as_str())),
             Kind::Class(class) => {
                 for (class, _) in class.subobjects(db) {
-                    members::field_names(db, *class, 0, &mut names);
+                    names.extend(members::field_names(db, *class));
                     names.extend(
                         members::own_members(db, *class)
                             .keys()

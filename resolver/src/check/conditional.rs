@@ -3,10 +3,10 @@
 use offsight_grammar::{Expr, Span};
 
 use super::Checker;
-use super::operand::Operand;
+use super::operand::{Category, Operand};
 use super::standard::common_type;
 use crate::diagnostic::ill_formed;
-use crate::{Category, Kind, Outcome, Type, plan};
+use crate::{Kind, Outcome, Type, plan};
 
 impl Checker<'_> {
     pub(super) fn conditional(

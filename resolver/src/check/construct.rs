@@ -7,17 +7,21 @@ use offsight_grammar::{CastKind, Expr, ExprKind, Name, Span, TypeId};
 
 use super::entity::Entity;
 use super::find::Wanted;
-use super::operand::{Detail, Operand};
+use super::operand::Operand;
 use super::overload::{Call, Callee, Form};
 use super::{Checker, Term};
 use crate::diagnostic::ill_formed;
 use crate::models::CONSTRUCTOR;
+use crate::stack::deeper;
 use crate::{
     BaseOffset, Bits, Class, Code, Diagnostic, Entry, Kind, Outcome, Step, Store, Stored, Type, function, members, plan,
 };
 
 /// The size of the largest temporary.
 const MAX_TEMPORARY: u64 = 1 << 24;
+/// How many terms it counts for to initialise from braces, and to fill an aggregate.
+const LIST_TERMS: usize = 16;
+const AGGREGATE_TERMS: usize = 64;
 
 type Items = std::iter::Peekable<std::vec::IntoIter<Operand>>;
 
@@ -68,7 +72,8 @@ impl Checker<'_> {
         direct: bool,
         span: Span,
     ) -> Outcome<Operand> {
-        match (ty.kind, items.len()) {
+        self.spend(LIST_TERMS, span)?;
+        deeper(|| match (ty.kind, items.len()) {
             (Kind::Class(class), _) => self.construct_class(class, items, Form::Constructor(class), span),
             (Kind::Array(element, None), count) if count > 0 => {
                 self.aggregate(element.get(self.db).array(self.db, Some(count as u64)), items, span)
@@ -84,7 +89,7 @@ impl Checker<'_> {
             (_, 1) if direct && items[0].ty.class().is_some() => self.cast(CastKind::Static, items.remove(0), ty, span),
             (_, 1) => self.without_narrowing(items.remove(0), ty),
             _ => ill_formed(format!("`{}` cannot be made from {} values", self.spell(ty), items.len()), span),
-        }
+        })
     }
 
     fn without_narrowing(&mut self, item: Operand, ty: Type) -> Outcome<Operand> {
@@ -190,17 +195,15 @@ impl Checker<'_> {
     /// Takes as many items as the aggregate has parts.
     fn fill(&mut self, ty: Type, offset: u64, items: &mut Items, stores: &mut Vec<Store>, span: Span) -> Outcome<()> {
         let db = self.db;
-        self.terms += 64;
-        if self.terms > super::MAX_TERMS {
-            return Err(Diagnostic::new(Code::Limit, "the type has too many parts to initialise", span));
-        }
+        self.spend(AGGREGATE_TERMS, span)
+            .map_err(|_| Diagnostic::new(Code::Limit, "the type has too many parts to initialise", span))?;
         if let Some((element, bound)) = ty.elements(db) {
             let stride = element.size(db).unwrap_or(0);
             for index in 0..bound.unwrap_or(0) {
                 if items.peek().is_none() && element.is_scalar() && !matches!(element.kind, Kind::MemberPointer(..)) {
                     break;
                 }
-                self.part(element, offset.wrapping_add(index * stride), None, items, stores, span)?;
+                self.part(element, offset.wrapping_add(index.wrapping_mul(stride)), None, items, stores, span)?;
             }
             return Ok(());
         }
@@ -244,7 +247,7 @@ impl Checker<'_> {
         };
         // Without braces of its own, an inner aggregate takes its values from the outer list.
         if self.is_aggregate(ty) && !items.peek().is_some_and(|item| is_whole(item, self)) {
-            return stacker::maybe_grow(256 << 10, 4 << 20, || self.fill(ty, offset, items, stores, span));
+            return deeper(|| self.fill(ty, offset, items, stores, span));
         }
         let item = items.next().unwrap_or_else(|| Operand::list(Vec::new(), span));
         stores.push(self.store(ty, offset, bits, item)?);
@@ -296,7 +299,7 @@ impl Checker<'_> {
             let value = self.value(value)?;
             stores.push(self.store(place.ty, offset as u64, place.bits(), value)?);
         }
-        self.object(ty, stores, span).map(|object| object.with(Detail::None))
+        self.object(ty, stores, span)
     }
 
     fn designated_in_order(&mut self, ty: Type, args: &[Expr], span: Span) -> Outcome<Operand> {

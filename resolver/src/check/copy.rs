@@ -7,23 +7,28 @@ use std::sync::Arc;
 
 use gimli::DW_TAG_subprogram;
 use offsight_grammar::Cv;
+use rustc_hash::FxHashSet;
 
 use super::inline::Frame;
-use super::operand::Operand;
+use super::operand::{Category, Operand};
 use super::overload::{Call, Callee, Form};
 use super::{Checker, modelled};
 use crate::models::CONSTRUCTOR;
 use crate::names::Namespace;
+use crate::stack::deeper;
 use crate::{
-    Category, Class, Code, Diagnostic, Entry, Node, Outcome, Step, Store, Stored, Type, abi, function, members,
+    Class, Code, Diagnostic, Entry, Layout, Node, Outcome, Step, Store, Stored, Type, abi, function, members, plan,
 };
+
+/// Classes that nest deeper are taken to have a copy constructor.
+const MAX_MEMBER_DEPTH: u32 = 7;
 
 /// Whether the step yields an object that it has just made.
 fn is_new(mut step: &Step) -> bool {
     loop {
         step = match step {
             Step::Object { .. } | Step::Call(_) | Step::Refuse(..) => return true,
-            Step::If(_, then, otherwise) if stacker::maybe_grow(64 << 10, 1 << 20, || is_new(then)) => otherwise,
+            Step::If(_, then, otherwise) if deeper(|| is_new(then)) => otherwise,
             Step::Let { body: inner, .. }
             | Step::Then(_, inner)
             | Step::Require(_, inner)
@@ -37,7 +42,7 @@ fn is_new(mut step: &Step) -> bool {
 impl Checker<'_> {
     pub(super) fn copy(&mut self, object: Operand) -> Outcome<Operand> {
         let is_elided = object.category == Category::Prvalue || self.frame.is_some();
-        match object.ty.class().filter(|_| !is_elided && self.has_copy_constructor(object.ty, 0)) {
+        match object.ty.class().filter(|_| !is_elided && self.has_copy_constructor(object.ty)) {
             Some(class) => self.real_copy(object, class),
             None => Ok(Operand::prvalue(object.ty.unqualified(), object.step, object.span)),
         }
@@ -52,7 +57,7 @@ impl Checker<'_> {
     /// Makes sure that a temporary does not stand for another object.
     pub(super) fn unshared(&mut self, object: Operand) -> Outcome<Operand> {
         let is_shared = object.category == Category::Prvalue && !is_new(&object.step);
-        match object.ty.class().filter(|_| is_shared && !self.has_copy_constructor(object.ty, 0)) {
+        match object.ty.class().filter(|_| is_shared && !self.has_copy_constructor(object.ty)) {
             Some(class) => {
                 self.real_copy(Operand::lvalue(object.ty.qualified(Cv::CONST), object.step, object.span), class)
             }
@@ -105,31 +110,33 @@ impl Checker<'_> {
             None => {
                 let message =
                     format!("the copy constructor of `{}` was never emitted, or does not exist", self.spell(ty));
-                Ok(Operand::prvalue(
-                    ty,
-                    Arc::new(Step::Refuse(Diagnostic::new(Code::NeverInstantiated, message, span), None)),
-                    span,
-                ))
+                Ok(Operand::prvalue(ty, plan::refuse(Diagnostic::new(Code::NeverInstantiated, message, span)), span))
             }
         }
     }
 
     /// Whether code of the program's own, which no model stands for, takes part in a copy.
-    fn has_copy_constructor(&self, ty: Type, depth: u32) -> bool {
+    fn has_copy_constructor(&self, ty: Type) -> bool {
         let db = self.db;
-        if let Some((element, _)) = ty.elements(db) {
-            return self.has_copy_constructor(element, depth);
+        let unmodelled =
+            |ty: Type| ty.innermost(db).class().filter(|class| modelled::sections_of(db, *class).is_empty());
+        let is_provided = |entry: &Entry| !function::function(db, *entry).is_implicit;
+        // A set, since members of one type would multiply at each level.
+        let mut level: FxHashSet<Class> = unmodelled(ty).into_iter().collect();
+        for _ in 0..MAX_MEMBER_DEPTH {
+            if level
+                .iter()
+                .any(|class| self.copy_constructors(*class, members::own_members(db, *class)).iter().any(is_provided))
+            {
+                return true;
+            }
+            level = level
+                .iter()
+                .filter_map(|class| class.layout(db))
+                .flat_map(Layout::parts)
+                .filter_map(unmodelled)
+                .collect();
         }
-        let Some(class) = ty.class().filter(|class| modelled::sections_of(db, *class).is_empty()) else { return false };
-        let declared = self.copy_constructors(class, members::own_members(db, class));
-        if depth > 6 || declared.iter().any(|entry| !function::function(db, *entry).is_implicit) {
-            return true;
-        }
-        class.layout(db).is_some_and(|layout| {
-            let bases = layout.bases.iter().map(|base| base.class.into());
-            bases
-                .chain(layout.fields.iter().map(|field| field.ty))
-                .any(|part| self.has_copy_constructor(part, depth + 1))
-        })
+        !level.is_empty()
     }
 }

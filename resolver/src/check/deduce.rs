@@ -91,7 +91,8 @@ impl Checker<'_> {
                 actual.get(index),
             ) {
                 (ExprKind::Pack(_), Some(name), _) => {
-                    deduction.bindings.push((name.to_string(), Binding::Arguments(actual[index..].to_vec())));
+                    let rest = actual.get(index..).unwrap_or_default();
+                    deduction.bindings.push((name.to_string(), Binding::Arguments(rest.to_vec())));
                     true
                 }
                 (_, _, None) => false,

@@ -2,16 +2,16 @@
 
 use gimli::constants::*;
 use offsight_grammar::{Name, NameKind, Segment, Span};
-use offsight_image::Location;
 
 use super::find::{Found, Implied, Wanted};
 use super::inline::Binding;
-use super::operand::{Detail, Operand};
+use super::operand::{Category, Detail, Operand};
 use super::{Checker, Term};
-use crate::diagnostic::{ill_formed, nearest};
+use crate::diagnostic::ill_formed;
 use crate::names::{self, Namespace, Parent};
+use crate::stack::deeper;
 use crate::templates::{self, Argument};
-use crate::{Category, Code, Diagnostic, Entry, Outcome, Step, Storage, Type, function, plan, scope, variable};
+use crate::{Code, Diagnostic, Entry, Outcome, Step, Type, function, plan, variable};
 
 pub(super) enum Entity {
     Term(Term),
@@ -20,6 +20,15 @@ pub(super) enum Entity {
     Field(Found),
     /// Functions, or a class template without arguments, whose deduction guides they are.
     Functions(Found),
+}
+
+/// A member's entry is a static one here, since fields are found in layouts.
+fn is_variable_tag(tag: DwTag) -> bool {
+    matches!(tag, DW_TAG_variable | DW_TAG_member | DW_TAG_formal_parameter)
+}
+
+fn is_value_tag(tag: DwTag) -> bool {
+    is_variable_tag(tag) || matches!(tag, DW_TAG_enumerator | DW_TAG_template_value_parameter)
 }
 
 impl Checker<'_> {
@@ -89,7 +98,7 @@ impl Checker<'_> {
             .transpose()?;
         let found = match in_object.filter(|found| !found.is_empty()) {
             Some(found) => found,
-            None => stacker::maybe_grow(256 << 10, 4 << 20, || self.find_name(&outer, Wanted::Scopes, None))?,
+            None => deeper(|| self.find_name(&outer, Wanted::Scopes, None))?,
         };
         self.interpret(found, &outer, Wanted::Scopes).map(Some)
     }
@@ -137,16 +146,7 @@ impl Checker<'_> {
             return self.decltype(operand).map(|ty| Entity::Term(Term::Type(ty)));
         }
         let tag = |entry: &Entry| entry.tag(db);
-        let is_value = |entry: &Entry| {
-            matches!(
-                tag(entry),
-                DW_TAG_variable
-                    | DW_TAG_member
-                    | DW_TAG_formal_parameter
-                    | DW_TAG_enumerator
-                    | DW_TAG_template_value_parameter
-            )
-        };
+        let is_value = |entry: &Entry| is_value_tag(tag(entry));
         let modelled_term = found.modelled.iter().any(|item| !item.item.is_function());
         let is_template = found.entries.iter().any(|entry| templates::is_instance(db, *entry));
         if last.args.is_some() && (found.field.is_some() || !is_template && found.entries.iter().any(is_value)) {
@@ -161,10 +161,9 @@ impl Checker<'_> {
         if modelled_term && (found.entries.is_empty() || is_template) {
             return self.modelled_term(&found.modelled, last, span).map(Entity::Term);
         }
-        let has_functions = found.entries.iter().any(|entry| tag(entry) == DW_TAG_subprogram)
-            || !modelled_term && !found.modelled.is_empty();
-        let names_class = found.modelled_class_in.is_some()
-            || !found.entries.is_empty() && !found.entries.iter().any(|entry| tag(entry) == DW_TAG_subprogram);
+        let declares_function = found.entries.iter().any(|entry| tag(entry) == DW_TAG_subprogram);
+        let has_functions = declares_function || !modelled_term && !found.modelled.is_empty();
+        let names_class = found.modelled_class_in.is_some() || !found.entries.is_empty() && !declares_function;
         let values: Vec<Entry> = found.entries.iter().copied().filter(is_value).collect();
         if !values.is_empty() {
             let values = if is_template { self.instances(&values, last, span)?.1 } else { values };
@@ -235,8 +234,11 @@ impl Checker<'_> {
             }
             let first = entries[0];
             let value = |entry: Entry| entry.die(db).inherited(|die| die.constant(DW_AT_const_value));
+            // The names of `width<1>` and `width<1L>` are alike, and their symbols are not.
+            let symbol = |entry: Entry| entry.die(db).linkage_name().filter(|_| templates::is_instance(db, entry));
             let is_same = |other: &Entry| {
                 names::identity(db, *other) == names::identity(db, first)
+                    && symbol(*other).zip(symbol(first)).is_none_or(|(a, b)| a == b)
                     && (other.die(db).is_external()
                         || other.id(db).unit == first.id(db).unit
                         || value(first).is_some() && value(*other) == value(first))
@@ -246,7 +248,7 @@ impl Checker<'_> {
             }
         }
         let Some(&entry) = entries.first() else { return Err(self.never_instantiated(name, span)) };
-        if matches!(entry.tag(db), DW_TAG_variable | DW_TAG_member | DW_TAG_formal_parameter) {
+        if is_variable_tag(entry.tag(db)) {
             return Ok(Term::Value(self.variable(entry, span)));
         }
         let die = entry.die(db);
@@ -301,8 +303,7 @@ impl Checker<'_> {
             return ill_formed(format!("`{}` is a template, and needs its arguments", segment.identifier), span);
         };
         let args = self.template_arguments(args)?;
-        let matching =
-            entries.iter().copied().filter(|entry| templates::is_instance_for(self.db, *entry, &args)).collect();
+        let matching = templates::instances_for(self.db, entries, &args);
         Ok((args, matching))
     }
 
@@ -343,103 +344,6 @@ impl Checker<'_> {
             }
         };
         Ok(Operand::lvalue(function::function(self.db, entry).ty(self.db), step, span))
-    }
-
-    /// Tries what is not quite in scope, and else explains the miss.
-    fn last_resort(&mut self, name: &Name, wanted: Wanted, span: Span) -> Outcome<Entity> {
-        let db = self.db;
-        if let Some(identifier) = name.identifier().filter(|_| self.frame.is_none()) {
-            let later = self
-                .scope
-                .blocks(db)
-                .iter()
-                .rev()
-                .find_map(|block| scope::block(db, *block).names.get(identifier)?.first().copied());
-            if let Some(entry) = later.filter(|entry| wanted == Wanted::Anything && entry.tag(db) == DW_TAG_variable) {
-                // Optimised code runs lines out of order, and then its location list says when the value holds.
-                if let Storage::Located(Location::List(_)) | Storage::Constant(_) = variable(db, entry).storage {
-                    return Ok(Entity::Term(Term::Value(self.variable(entry, span))));
-                }
-                let line = scope::visible_from(&entry.die(db));
-                return Err(Diagnostic::new(
-                    Code::NotInScope,
-                    format!("`{identifier}` is declared at line {line}, after this stop"),
-                    span,
-                ));
-            }
-            let found = self.find_in_namespace(Namespace::global(db), identifier, wanted);
-            if !found.is_empty() {
-                return self.interpret(found, name, wanted);
-            }
-            if let Some(symbol) = crate::storage::symbol_variable(
-                db,
-                self.realm(),
-                identifier,
-                Type::opaque(db, "<data without debug info>", None),
-            ) {
-                return Ok(Entity::Term(Term::Value(Operand::lvalue(
-                    symbol.ty,
-                    Step::Variable(symbol.into(), span).into(),
-                    span,
-                ))));
-            }
-        }
-        Err(self.unknown(name, span))
-    }
-
-    pub(super) fn is_on_gpu(&self) -> bool {
-        let modules = self.realm().modules(self.db);
-        modules.first().is_some_and(|module| module.image(self.db).elf().machine == offsight_cubin::MACHINE)
-    }
-
-    /// Whether the stop is in a unit that only stands in for a cubin's debug info.
-    fn lacks_device_debug_info(&self) -> bool {
-        let is_stand_in = |module: &crate::Module, unit| {
-            module.debug_info(self.db).and_then(|info| info.root(unit)).is_some_and(|root| root.flag(DW_AT_artificial))
-        };
-        let has_only_stand_ins = |module: &crate::Module| {
-            module.debug_info(self.db).is_none_or(|info| info.units().iter().all(|unit| is_stand_in(module, *unit)))
-        };
-        self.is_on_gpu()
-            && match self.scope.home(self.db) {
-                Some(home) => is_stand_in(&home.module, home.unit),
-                None => self.realm().modules(self.db).iter().all(has_only_stand_ins),
-            }
-    }
-
-    pub(super) fn unknown(&mut self, name: &Name, span: Span) -> Box<Diagnostic> {
-        let last = name.last();
-        let (place, candidates) = match self.qualifier(name, None) {
-            Ok(Some(Entity::Term(Term::Type(ty)))) => return self.no_member(ty, last, false),
-            Ok(Some(Entity::Namespace(namespace))) => (
-                format!(
-                    "in namespace `{}`",
-                    Some(namespace.written(self.db)).filter(|path| !path.is_empty()).unwrap_or("::".into())
-                ),
-                self.names_in_namespace(namespace),
-            ),
-            _ => ("in this scope".to_string(), self.visible_names()),
-        };
-        if ["typeid", "noexcept", "new", "delete", "throw"].contains(&last.identifier.as_str()) {
-            return Diagnostic::new(Code::Unsupported, format!("`{}` is not supported", last.identifier), span);
-        }
-        if self.lacks_device_debug_info() {
-            let message =
-                format!("`{name}` cannot be looked up, because this code was built without variables and types");
-            return Diagnostic::new(Code::NoDebugInfo, message, span)
-                .help("build with `nvcc -G` or `clang++ -g`; `-lineinfo`, Triton and PyTorch give lines at most")
-                .help("`threadIdx`, registers such as `$R2`, and globals through a cast such as `*(int *)&name` work");
-        }
-        let near = nearest(&last.identifier, &candidates);
-        let error = Diagnostic::new(
-            Code::UnknownName,
-            format!("no `{}` is declared {place}", last.identifier),
-            if name.is_qualified() { self.locate(last.span) } else { span },
-        );
-        match near {
-            Some(_) => error.did_you_mean(near),
-            None => error.help("debug info leaves out macros, and the templates, inline functions and constants that the program never uses"),
-        }
     }
 
     pub(super) fn this(&mut self, span: Span) -> Outcome<Operand> {

@@ -209,7 +209,7 @@ impl Checker<'_> {
         let mut found = Found::default();
         if wanted == Wanted::Anything {
             let layout = if self.is_raw(class) { described_layout(db, class).as_ref() } else { class.layout(db) };
-            found.field = layout.and_then(|layout| find_field(db, &layout.fields, name, 0));
+            found.field = layout.and_then(|layout| find_field(db, &layout.fields, name));
         }
         if found.field.is_some() {
             return found;
@@ -325,7 +325,7 @@ impl Checker<'_> {
             let layout =
                 variable(db, *union).ty.class().and_then(|class| class.layout(db)).filter(|layout| layout.is_union);
             if let Some(field) =
-                layout.and_then(|layout| find_field(db, &layout.fields, name, 0)).filter(|_| found.is_empty())
+                layout.and_then(|layout| find_field(db, &layout.fields, name)).filter(|_| found.is_empty())
             {
                 found = Found { field: Some(field), inside: Some(*union), ..Found::default() };
             }
@@ -337,8 +337,7 @@ impl Checker<'_> {
     pub(super) fn find_capture(&self, name: &str) -> Option<Found> {
         let (closure, class) = self.scope.object(self.db).filter(|(_, class)| class.is_closure(self.db))?;
         let fields = &class.layout(self.db)?.fields;
-        let field =
-            find_field(self.db, fields, name, 0).or_else(|| find_field(self.db, fields, &format!("__{name}"), 0))?;
+        let field = find_field(self.db, fields, name).or_else(|| find_field(self.db, fields, &format!("__{name}")))?;
         Some(Found { field: Some(field), inside: Some(closure), ..Found::default() })
     }
 

@@ -6,13 +6,16 @@ use gimli::DW_TAG_subprogram;
 use offsight_grammar::{Arithmetic, Cv};
 
 use super::Checker;
-use super::operand::Operand;
+use super::operand::{Category, Operand};
 use super::overload::{Call, Callee, Form};
 use super::standard::Rank;
 use crate::diagnostic::ill_formed;
 use crate::models::CONVERSION;
 use crate::scalar::{self, Properties};
-use crate::{Category, Kind, Node, Outcome, Type, function, members};
+use crate::{Kind, Node, Outcome, Type, function, members};
+
+/// How many terms it counts for to try a braced list as a parameter. Overloads multiply that at each level of braces.
+const TRIAL_TERMS: usize = 128;
 
 #[derive(Clone)]
 pub(super) struct Conversion {
@@ -41,6 +44,7 @@ impl Checker<'_> {
         let target = to.without_reference(db);
         let takes_temporaries = !matches!(to.kind, Kind::Reference(_)) || target.cv == Cv::CONST;
         if let Some(items) = from.items() {
+            self.spend(TRIAL_TERMS, from.span).ok()?;
             let built = self
                 .list_initialise(target.unqualified(), items.to_vec(), false, from.span)
                 .ok()
@@ -96,6 +100,10 @@ impl Checker<'_> {
     }
 
     pub(super) fn convert(&mut self, from: Operand, to: Type) -> Outcome<Operand> {
+        // Trying a list first, and again for its error, would double the work at each level of braces.
+        if let Some(items) = from.items().filter(|_| to.referent(self.db).is_none()) {
+            return self.list_initialise(to.unqualified(), items.to_vec(), false, from.span);
+        }
         match self.implicit(&from, to, true) {
             Some(conversion) => self.apply(from, conversion),
             None => match from.items() {

@@ -9,6 +9,7 @@ use super::operand::{Lets, Operand};
 use super::{Checker, Term, modelled};
 use crate::diagnostic::ill_formed;
 use crate::scalar::Properties;
+use crate::stack::deeper;
 use crate::templates::Argument;
 use crate::{Code, Diagnostic, Kind, Native, Node, Outcome, Step, Type};
 
@@ -81,7 +82,11 @@ impl Checker<'_> {
     /// One argument as written, which in a model may stand for several.
     pub(super) fn expand(&mut self, expr: &Expr) -> Outcome<Vec<Term>> {
         match &expr.kind {
-            ExprKind::Pack(inner) if let Some(terms) = self.pack(inner) => terms,
+            ExprKind::Pack(inner) if let Some(terms) = self.pack(inner) => {
+                let terms = terms?;
+                self.spend(terms.len(), self.locate(expr.span))?;
+                Ok(terms)
+            }
             ExprKind::Call(callee, args)
                 if let (ExprKind::Dollar(name), [index, count, body], Some(_)) =
                     (&callee.kind, &args[..], &self.frame)
@@ -126,7 +131,7 @@ impl Checker<'_> {
             ("if", [condition, then, rest @ ..]) if !rest.is_empty() => match (self.truth(condition)?, rest) {
                 (true, _) => self.term(then),
                 (false, [otherwise]) => self.term(otherwise),
-                (false, _) => self.intrinsic(name, rest, span),
+                (false, _) => deeper(|| self.intrinsic(name, rest, span)),
             },
             ("let", [variable, value, rest @ ..]) if !rest.is_empty() => {
                 let mut lets = Lets::default();
@@ -135,7 +140,7 @@ impl Checker<'_> {
                     ty => ty,
                 };
                 let body = self.with_binding(variable, binding_of(bound), |checker| {
-                    if let [body] = rest { checker.term(body) } else { checker.intrinsic(name, rest, span) }
+                    if let [body] = rest { checker.term(body) } else { deeper(|| checker.intrinsic(name, rest, span)) }
                 })?;
                 Ok(if let Term::Value(body) = body { Term::Value(lets.around_operand(body)) } else { body })
             }

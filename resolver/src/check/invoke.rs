@@ -34,7 +34,7 @@ impl Checker<'_> {
                 Diagnostic::new(Code::Unsupported, format!("a call cannot pass `{}`: {why}", self.spell(ty)), span)
             }
         };
-        Arc::new(Step::Refuse(error, None))
+        plan::refuse(error)
     }
 
     fn prepare(&mut self, from: Operand, conversion: Conversion) -> Outcome<Prepared> {
@@ -110,7 +110,7 @@ impl Checker<'_> {
         let is_deduced = std::iter::successors(Some(declared), |ty| ty.referent(db).or(ty.pointee(db)))
             .any(|ty| matches!(ty.kind, Kind::Opaque(opaque) if opaque.name(db).contains("auto")));
         match function::owner(db, entry) {
-            Some(class) if matches!(call.form, Form::Constructor(_) | Form::Converting) => class.into(),
+            Some(class) if call.form.constructs() => class.into(),
             _ if is_deduced => abi::definition(db, entry).map_or(declared, |code| function::function(db, code).result),
             _ => declared,
         }
@@ -120,7 +120,7 @@ impl Checker<'_> {
     pub(super) fn call_described(&mut self, call: &Call<'_>, chosen: &Viable, entry: Entry) -> Outcome<Operand> {
         let (db, span, ty) = (self.db, call.span, self.result_type(call, entry));
         let own = function::function(db, entry);
-        let constructed = ty.class().filter(|_| matches!(call.form, Form::Constructor(_) | Form::Converting));
+        let constructed = ty.class().filter(|_| call.form.constructs());
         let is_member = own.object.is_some() && constructed.is_none();
         let objects = usize::from(call.split(is_member).0.is_some());
         let (mut lets, mut arguments) = (Lets::default(), Vec::new());
@@ -147,15 +147,11 @@ impl Checker<'_> {
             None if is_virtual => {
                 let message =
                     format!("the debug info does not say where `{}` is in the vtable", function::declarator(db, entry));
-                return Ok(self.result(
-                    ty,
-                    Arc::new(Step::Refuse(Diagnostic::new(Code::Unsupported, message, span), None)),
-                    span,
-                ));
+                return Ok(self.result(ty, plan::refuse(Diagnostic::new(Code::Unsupported, message, span)), span));
             }
             None => match abi::entrance(db, entry, span) {
                 Ok(address) => address,
-                Err(refusal) => return Ok(self.result(ty, Arc::new(Step::Refuse(refusal, None)), span)),
+                Err(refusal) => return Ok(self.result(ty, plan::refuse(refusal), span)),
             },
         };
         let convention = Convention::of(entry.realm(db));

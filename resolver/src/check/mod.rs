@@ -1,6 +1,7 @@
 //! Checks an expression by the rules of C++, and builds its steps.
 //!
-//! Checking has no side effect beyond numbering slots, so a conversion or an overload can be tried and dropped.
+//! Checking only numbers slots, counts its work and notes what to check again, so a conversion or an overload can be
+//! tried and dropped.
 
 mod access;
 mod arithmetic;
@@ -12,6 +13,7 @@ mod construct;
 mod copy;
 mod deduce;
 mod display;
+mod dollar;
 mod doubt;
 mod entity;
 mod find;
@@ -29,6 +31,7 @@ mod remedy;
 mod report;
 mod standard;
 mod type_id;
+mod unknown;
 
 use offsight_grammar::{BinaryOp, Expr, ExprKind, Span, UnaryOp};
 
@@ -42,10 +45,11 @@ pub use query::{class_named, plan, plan_variable};
 pub(crate) use remedy::is_nameable;
 
 use crate::diagnostic::ill_formed;
+use crate::stack::deeper;
 use crate::{Code, Db, Diagnostic, Input, Outcome, Realm, Scope, Type};
 
 /// How many subexpressions one plan may have, those of the models that it uses included.
-const MAX_TERMS: u32 = 2_000_000;
+const MAX_TERMS: usize = 2_000_000;
 
 /// What an expression's syntax may turn out to be.
 #[derive(Clone)]
@@ -61,7 +65,7 @@ struct Checker<'a> {
     text: &'a str,
     inputs: &'a [Input],
     slots: u32,
-    terms: u32,
+    terms: usize,
     /// The model code that is being checked, if any.
     frame: Option<Frame>,
     trial: Option<modelled::Trial>,
@@ -94,9 +98,19 @@ impl<'a> Checker<'a> {
         }
     }
 
+    /// For the user's text, whose `$` variables fill the first slots.
+    fn of_text(db: &'a dyn Db, scope: Scope, text: &'a str, inputs: &'a [Input]) -> Checker<'a> {
+        Checker { text, inputs, slots: inputs.len() as u32, ..Checker::new(db, scope) }
+    }
+
     /// Model code works on the types of its object's program.
     fn realm(&self) -> Realm {
         self.frame.as_ref().map_or_else(|| self.scope.realm(self.db), |frame| frame.realm)
+    }
+
+    fn is_on_gpu(&self) -> bool {
+        let modules = self.realm().modules(self.db);
+        modules.first().is_some_and(|module| module.image(self.db).elf().machine == offsight_cubin::MACHINE)
     }
 
     /// Where to report a fault. Inside a model, that is the user's call.
@@ -109,7 +123,12 @@ impl<'a> Checker<'a> {
     }
 
     fn value(&mut self, expr: &Expr) -> Outcome<Operand> {
-        match self.term(expr)? {
+        let term = self.term(expr)?;
+        self.as_value(term, expr)
+    }
+
+    fn as_value(&self, term: Term, expr: &Expr) -> Outcome<Operand> {
+        match term {
             Term::Value(operand) => Ok(operand),
             Term::Type(ty) => ill_formed(
                 format!("`{}` is a type, and a value is needed here", self.spell(ty)),
@@ -118,17 +137,23 @@ impl<'a> Checker<'a> {
         }
     }
 
-    fn term(&mut self, expr: &Expr) -> Outcome<Term> {
-        self.terms += 1;
+    /// Counts work against [`MAX_TERMS`]. Whatever can multiply, as overloads and packs do, must pass through here.
+    fn spend(&mut self, terms: usize, span: Span) -> Outcome<()> {
+        self.terms = self.terms.saturating_add(terms);
         if self.terms > MAX_TERMS {
             return Err(Diagnostic::new(
                 Code::Limit,
                 format!("the expression expands to more than {MAX_TERMS} terms"),
-                self.locate(expr.span),
+                span,
             ));
         }
+        Ok(())
+    }
+
+    fn term(&mut self, expr: &Expr) -> Outcome<Term> {
         let span = self.locate(expr.span);
-        let mut term = stacker::maybe_grow(256 << 10, 4 << 20, || self.dispatch(expr, span))?;
+        self.spend(1, span)?;
+        let mut term = deeper(|| self.dispatch(expr, span))?;
         if let Term::Value(operand) = &mut term {
             operand.span = span;
         }

@@ -9,7 +9,7 @@ use super::inline::{Binding, Bindings, Frame};
 use super::operand::Operand;
 use super::{Checker, Term};
 use crate::class::Origin;
-use crate::models::{Item, ItemKind, Items, ModelError, Pattern, Section};
+use crate::models::{Item, ItemKind, Items, ModelError, Pattern, Section, friend_key};
 use crate::names::Namespace;
 use crate::templates::{self, Argument};
 use crate::{Class, Code, Db, Diagnostic, Field, Layout, Outcome, Scope, Step, Type};
@@ -202,6 +202,33 @@ pub(crate) fn modelled_layout(db: &dyn Db, class: Class) -> Option<Layout> {
 
 pub(super) fn is_proxy(db: &dyn Db, ty: Type) -> bool {
     ty.class().is_some_and(|class| sections_of(db, class).iter().any(|applied| applied.section.is_proxy))
+}
+
+impl Class {
+    /// Whether the class has a model with this member function or operator.
+    pub fn has_modelled(self, db: &dyn Db, function: &str) -> bool {
+        let (path, name) = (enclosing_path(db, self), self.name(db));
+        let sections = || sections_for(db, &path);
+        let is_own = |section: &&Arc<Section>| {
+            section.patterns.iter().any(|pattern| pattern.name == name && pattern.namespace == path)
+        };
+        let declares = |items: &Items| {
+            [function, &friend_key(function)]
+                .iter()
+                .filter_map(|key| items.get(*key))
+                .flatten()
+                .any(|item| item.is_function() && !item.is_private())
+        };
+        let has_member = |section: &Arc<Section>| {
+            declares(&section.items) || section.layouts.iter().any(|(_, items)| declares(items))
+        };
+        let has_operator = |section: &Arc<Section>| {
+            function.starts_with("operator") && section.opens.contains(&path) && declares(&section.items)
+        };
+        db.program().use_models(db)
+            && sections().any(|section| is_own(&section))
+            && (sections().filter(is_own).any(has_member) || sections().any(has_operator))
+    }
 }
 
 impl Checker<'_> {

@@ -7,7 +7,14 @@ use offsight_grammar::{Arithmetic, Span};
 use super::Checker;
 use crate::diagnostic::ill_formed;
 use crate::plan::{self, Retyping};
-use crate::{Bits, Category, Code, Diagnostic, Kind, Missing, Node, Outcome, Step, Store, Stored, Type};
+use crate::{Bits, Code, Diagnostic, Kind, Missing, Node, Outcome, Step, Store, Stored, Type};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Category {
+    Lvalue,
+    Xvalue,
+    Prvalue,
+}
 
 #[derive(Clone)]
 pub(super) struct Operand {
@@ -220,11 +227,8 @@ impl Checker<'_> {
 
     /// The size that the program gives objects of the type.
     pub(super) fn size_of(&self, ty: Type, span: Span) -> Outcome<u64> {
-        let mut innermost = ty;
-        while let Some((element, _)) = innermost.elements(self.db) {
-            innermost = element;
-        }
-        let is_described = innermost
+        let is_described = ty
+            .innermost(self.db)
             .class()
             .is_none_or(|class| class.layout(self.db).is_some_and(|layout| layout.definition.is_some()));
         ty.size(self.db).filter(|_| is_described).ok_or_else(|| self.incomplete(ty, span))

@@ -11,6 +11,9 @@ use super::overload::{Call, Callee, Form, Target, Viable};
 use super::standard::Rank;
 use crate::{Kind, Outcome, Type};
 
+/// `operator<=>` may return a class that is itself compared through `<=>`, without end.
+const MAX_REWRITES: u32 = 32;
+
 fn may_overload(operand: &Operand) -> bool {
     matches!(operand.ty.kind, Kind::Class(_) | Kind::Enum(_))
 }
@@ -102,6 +105,17 @@ impl Checker<'_> {
     }
 
     pub(super) fn binary(&mut self, op: BinaryOp, left: Operand, right: Operand, span: Span) -> Outcome<Operand> {
+        self.binary_after(0, op, left, right, span)
+    }
+
+    fn binary_after(
+        &mut self,
+        rewrites: u32,
+        op: BinaryOp,
+        left: Operand,
+        right: Operand,
+        span: Span,
+    ) -> Outcome<Operand> {
         use BinaryOp::*;
         if op == DotStar || !may_overload(&left) && !may_overload(&right) || op == Comma && self.frame.is_some() {
             return self.builtin_binary(op, left, right, span);
@@ -111,7 +125,7 @@ impl Checker<'_> {
         let has_class = operands.iter().any(|operand| operand.ty.class().is_some());
         match choice {
             Choice::Function(result) => return Ok(result),
-            _ if has_class && let Some(result) = self.rewritten(op, &operands, span)? => return Ok(result),
+            _ if has_class && let Some(result) = self.rewritten(rewrites, op, &operands, span)? => return Ok(result),
             Choice::None if has_class && !matches!(op, Comma | And | Or | ArrowStar) => {
                 return Err(self.no_operator(&name, &operands, span));
             }
@@ -122,10 +136,16 @@ impl Checker<'_> {
     }
 
     /// C++20 also finds `==` reversed, `!=` as `==`, and the relations as `<=>`.
-    fn rewritten(&mut self, op: BinaryOp, [left, right]: &[Operand; 2], span: Span) -> Outcome<Option<Operand>> {
+    fn rewritten(
+        &mut self,
+        rewrites: u32,
+        op: BinaryOp,
+        [left, right]: &[Operand; 2],
+        span: Span,
+    ) -> Outcome<Option<Operand>> {
         let name = match op {
             BinaryOp::Eq | BinaryOp::Ne => "operator==",
-            _ if op.is_comparison() => "operator<=>",
+            _ if op.is_comparison() && rewrites < MAX_REWRITES => "operator<=>",
             _ => return Ok(None),
         };
         for (reversed, operands) in [(false, [left.clone(), right.clone()]), (true, [right.clone(), left.clone()])] {
@@ -134,8 +154,8 @@ impl Checker<'_> {
             return match op {
                 BinaryOp::Eq => Ok(result),
                 BinaryOp::Ne => self.unary(UnaryOp::Not, result, span),
-                _ if reversed => self.binary(op, zero, result, span),
-                _ => self.binary(op, result, zero, span),
+                _ if reversed => self.binary_after(rewrites + 1, op, zero, result, span),
+                _ => self.binary_after(rewrites + 1, op, result, zero, span),
             }
             .map(Some);
         }

@@ -25,7 +25,7 @@ pub(super) enum Callee {
 
 #[derive(Clone, Copy)]
 pub(super) enum Form {
-    /// `f(x)`, with the qualifiers that were written before the name.
+    /// `f(x)`.
     Function,
     /// `object.f(x)`.
     Method,
@@ -63,6 +63,18 @@ pub(super) struct Viable {
     pub is_template: bool,
 }
 
+impl Callee {
+    pub fn described(&self) -> Option<Entry> {
+        if let Callee::Described(entry) = self { Some(*entry) } else { None }
+    }
+}
+
+impl Form {
+    pub fn constructs(self) -> bool {
+        matches!(self, Form::Constructor(_) | Form::Converting)
+    }
+}
+
 impl Call<'_> {
     /// The object, if any, then the arguments.
     pub fn operands(&self) -> impl Iterator<Item = &Operand> {
@@ -90,6 +102,7 @@ impl Checker<'_> {
                 let (theirs, other) = (function::function(db, distinct[*other]), distinct[*other]);
                 (own.object, own.needs_rvalue) == (theirs.object, theirs.needs_rvalue)
                     && same_parameters(db, &own.params, &theirs.params)
+                    && !(own.is_template && templates::differ_in_value_types(db, entry, other))
                     && (function::owner(db, entry).is_some()
                         || names::parent(db, entry) == names::parent(db, other)
                         || entry.die(db).linkage_name() == other.die(db).linkage_name())
@@ -121,7 +134,7 @@ impl Checker<'_> {
     fn described_viable(&mut self, call: &Call<'_>, entry: Entry, by_defaults: bool) -> Option<Viable> {
         let db = self.db;
         let function = function::function(db, entry);
-        let is_constructor = matches!(call.form, Form::Constructor(_) | Form::Converting);
+        let is_constructor = call.form.constructs();
         let is_member = function.object.is_some() && !is_constructor;
         let (object, args) = call.split(is_member);
         let is_converting = matches!(call.form, Form::Converting);
@@ -158,7 +171,7 @@ impl Checker<'_> {
     }
 
     fn modelled_viable(&mut self, call: &Call<'_>, function: &Modelled) -> Outcome<Option<Viable>> {
-        let is_constructor = matches!(call.form, Form::Constructor(_) | Form::Converting);
+        let is_constructor = call.form.constructs();
         let is_member = function.class.is_some() && function.item.kind == ItemKind::Function && !is_constructor;
         let (object, args) = call.split(is_member);
         let is_converting = matches!(call.form, Form::Converting);
@@ -254,8 +267,7 @@ impl Checker<'_> {
         callees: &[Callee],
     ) -> Option<Entry> {
         let db = self.db;
-        let described =
-            callees.iter().filter_map(|callee| if let Callee::Described(entry) = callee { Some(*entry) } else { None });
+        let described = callees.iter().filter_map(Callee::described);
         // Of the operators, only `()` may have defaults.
         let may_have_defaults = |entry: &Entry| {
             entry.tag(db) == gimli::DW_TAG_subprogram
@@ -285,6 +297,12 @@ impl Checker<'_> {
                     .help("cast the arguments to the parameters' types"))
             }
         }
+    }
+
+    /// The best of the functions that the debug info declares, as if there were no models.
+    pub(super) fn best_described(&mut self, call: &Call<'_>, callees: &[Callee]) -> Option<Viable> {
+        let described: Vec<Callee> = callees.iter().filter_map(Callee::described).map(Callee::Described).collect();
+        self.viable(call, &described).and_then(|viable| self.best(call, viable)).ok()?
     }
 
     pub(super) fn resolve(&mut self, call: &Call<'_>, callees: &[Callee]) -> Outcome<Operand> {

@@ -16,6 +16,7 @@ use super::{Checker, Term};
 use crate::dwarf_types::is_class_tag;
 use crate::function::{self, Body};
 use crate::requests::{Question, Request};
+use crate::stack::deeper;
 use crate::{
     Class, Code, Db, Diagnostic, Entry, Input, Kind, Missing, Node, Outcome, Plan, Query, Realm, Scope, Step, Type,
     Via, plan as steps,
@@ -23,20 +24,27 @@ use crate::{
 
 /// How many members' `<` may turn out to be comparisons; each costs another parse.
 const MAX_REPARSES: usize = 64;
+/// Comparing two plans recurses, so a larger one keeps its alternative even if that is the same.
+const MAX_COMPARED_TERMS: usize = 4096;
 
 /// The plan for an expression, or for a type's name. `inputs` are the `$variables` that the text names.
 pub fn plan(db: &dyn Db, scope: Scope, text: &str, inputs: &[Input]) -> Outcome<Arc<Plan>> {
     planned(db, db.requests().of(db, Question { scope, text: text.into(), inputs: inputs.into() }))
 }
 
-#[salsa::tracked(returns(clone))]
+// No query depends on it, and comparing a deep plan with its key's last one could exhaust the stack.
+#[salsa::tracked(returns(clone), no_eq)]
 fn planned(db: &dyn Db, request: Request) -> Outcome<Arc<Plan>> {
     let Question { scope, text, inputs } = request.question(db);
-    let checker = |enums_are_fixed| Checker { text, inputs, enums_are_fixed, ..Checker::new(db, *scope) };
+    let checker = |enums_are_fixed| Checker { enums_are_fixed, ..Checker::of_text(db, *scope, text, inputs) };
     let mut first = checker(false);
     let mut plan = first.query()?;
     if first.met_unclear_enum {
-        plan.alternative = checker(true).query().ok().filter(|other| other.root != plan.root).map(Box::new);
+        plan.alternative = checker(true)
+            .query()
+            .ok()
+            .filter(|other| first.terms > MAX_COMPARED_TERMS || other.root != plan.root)
+            .map(Box::new);
     }
     Ok(Arc::new(plan))
 }
@@ -136,6 +144,10 @@ impl Checker<'_> {
             self.slots = self.inputs.len() as u32;
             let text = self.text;
             let outcome = parse_expression(text, self).map_err(Box::from).and_then(|expr| self.whole(&expr));
+            // A conversion that ran into the limit was taken for one that does not exist.
+            if !outcome.as_ref().is_err_and(|refusal| refusal.code == Code::Limit) {
+                self.spend(0, Span::new(0, text.len()))?;
+            }
             if outcome.is_ok() || self.data_members.len() == known || known >= MAX_REPARSES {
                 return outcome;
             }
@@ -193,7 +205,7 @@ impl Checker<'_> {
 }
 
 fn survey(step: &Node, via: &mut Via, found: &mut Vec<Arc<Missing>>) {
-    stacker::maybe_grow(64 << 10, 1 << 20, || step.children().into_iter().for_each(|child| survey(child, via, found)));
+    deeper(|| step.children().into_iter().for_each(|child| survey(child, via, found)));
     *via = (*via).max(step.via());
     if let Step::Modelled(Some(missing), _) | Step::Refuse(_, Some(missing)) = &**step
         && !found.iter().any(|known| known.name == missing.name && known.suggestion == missing.suggestion)

@@ -72,11 +72,9 @@ impl Checker<'_> {
         result: Type,
     ) -> Option<Arc<Missing>> {
         let db = self.db;
-        let described: Vec<Callee> =
-            callees.iter().filter(|callee| matches!(callee, Callee::Described(_))).cloned().collect();
-        let declared = self.viable(call, &described).ok().and_then(|viable| self.best(call, viable).ok()?);
+
         // A declaration that needs more conversion than the model did is another overload than the compiler's choice.
-        let declared = declared.filter(|declared| {
+        let declared = self.best_described(call, callees).filter(|declared| {
             declared
                 .conversions
                 .iter()
@@ -227,10 +225,7 @@ impl Checker<'_> {
         let args = self.listed(&call.args);
         let mut error =
             self.perhaps_uninstantiated(call, format!("`{name}({args})`"), format!("no `{name}` takes ({args})"));
-        let entries: Vec<_> = callees
-            .iter()
-            .filter_map(|callee| if let Callee::Described(entry) = callee { Some(*entry) } else { None })
-            .collect();
+        let entries: Vec<_> = callees.iter().filter_map(Callee::described).collect();
         let mut known: Vec<String> =
             self.distinct_functions(&entries).iter().take(6).map(|entry| function::declarator(db, *entry)).collect();
         if known.is_empty() {

@@ -1,20 +1,22 @@
-//! Written types and template arguments.
+//! Written types, template arguments, and the operators that ask about a type.
 
 use offsight_grammar::{Expr, ExprKind, Name, Span, TypeId};
 
 use super::entity::Entity;
 use super::find::{Found, Wanted};
 use super::inline::Binding;
+use super::operand::{Category, Operand};
 use super::{Checker, Term};
 use crate::diagnostic::ill_formed;
-use crate::templates::Argument;
+use crate::stack::deeper;
+use crate::templates::{Argument, instances_for};
 use crate::types::{Inner, Signature};
-use crate::{Category, Kind, Outcome, Type};
+use crate::{Code, Diagnostic, Kind, Outcome, Type, plan};
 
 impl Checker<'_> {
     pub(super) fn type_id(&mut self, written: &TypeId, span: Span) -> Outcome<Type> {
         let db = self.db;
-        let mut inner = |inner: &TypeId| stacker::maybe_grow(256 << 10, 4 << 20, || self.type_id(inner, span));
+        let mut inner = |inner: &TypeId| deeper(|| self.type_id(inner, span));
         let ty = match written {
             TypeId::Void => Type::VOID,
             TypeId::Auto => return ill_formed("`auto` cannot stand here", span),
@@ -107,12 +109,7 @@ impl Checker<'_> {
             let given = args.len();
             self.add_default_arguments(namespace, &last.identifier, &mut args, span)?;
             if args.len() > given {
-                matching = found
-                    .entries
-                    .iter()
-                    .copied()
-                    .filter(|entry| crate::templates::is_instance_for(db, *entry, &args))
-                    .collect();
+                matching = instances_for(db, &found.entries, &args);
             }
             if matching.is_empty() {
                 return self
@@ -125,16 +122,43 @@ impl Checker<'_> {
     }
 
     /// The operand of `sizeof` or `decltype`, in which a data member needs no object.
-    pub(super) fn unevaluated(&mut self, expr: &Expr) -> Outcome<Term> {
+    fn unevaluated(&mut self, expr: &Expr) -> Outcome<Term> {
         if let ExprKind::Name(name) = &expr.without_parens().kind
             && let Entity::Field(Found { field: Some(field), inside: None, .. }) =
                 self.entity(name, Wanted::Anything)?
         {
-            let fallback =
-                self.field_at(crate::plan::constant(0), Default::default(), Category::Lvalue, &field, expr.span);
+            let fallback = self.field_at(plan::constant(0), Default::default(), Category::Lvalue, &field, expr.span);
             return Ok(self.term(expr).unwrap_or(Term::Value(fallback)));
         }
         self.term(expr)
+    }
+
+    /// `sizeof` or `alignof`.
+    pub(super) fn measure(&mut self, operand: &Expr, alignment: bool, span: Span) -> Outcome<Operand> {
+        let ty = match self.unevaluated(operand)? {
+            Term::Type(ty) => ty.without_reference(self.db),
+            Term::Value(value) if value.bits().is_some() && value.category != Category::Prvalue => {
+                return ill_formed("a bit-field has no size in bytes", span);
+            }
+            Term::Value(value) => match value.length().zip(value.ty.elements(self.db)) {
+                Some((length, (element, _))) if !alignment => {
+                    let size = plan::element(plan::constant(0), length, self.size_of(element, span)?);
+                    return Ok(Operand::prvalue(Type::SIZE, size, span));
+                }
+                _ => value.ty,
+            },
+        };
+        let mut result = self.size_of(ty, span)?;
+        if alignment {
+            result = ty.alignment(self.db).ok_or_else(|| {
+                Diagnostic::new(
+                    Code::Unsupported,
+                    format!("the debug info does not determine the alignment of `{}`", self.spell(ty)),
+                    span,
+                )
+            })?;
+        }
+        Ok(Operand::constant(Type::SIZE, result.into(), span))
     }
 
     pub(super) fn decltype(&mut self, expr: &Expr) -> Outcome<Type> {

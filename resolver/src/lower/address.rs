@@ -42,7 +42,7 @@ fn misleads_lldb(db: &dyn Db, layout: &Layout, field: &Field) -> bool {
 fn field_named(db: &dyn Db, class: Class, name: &str) -> Option<Field> {
     let mut found = class.subobjects(db).iter().filter_map(|(holder, path)| {
         let layout = described_layout(db, *holder).as_ref()?;
-        Some((find_field(db, &layout.fields, name, 0)?, layout, path))
+        Some((find_field(db, &layout.fields, name)?, layout, path))
     });
     let (field, layout, path) = found.next().filter(|(.., path)| path.is_empty() || found.next().is_none())?;
     if misleads_lldb(db, layout, &field) {

@@ -49,7 +49,12 @@ impl Text {
         if self.ty.same_unqualified(db, to) {
             return Ok(self);
         }
-        Text::new(format!("({}){}", to.spell_exactly(db), self.at(PREFIX)), PREFIX, to)
+        Text::new(format!("({}){}", to.name_in_debug_info(db), self.at(PREFIX)), PREFIX, to)
+    }
+
+    /// As a number, also if it is a pointer or an enum.
+    fn number(self, db: &dyn Db, ty: Arithmetic) -> Outcome<Text> {
+        if self.ty.arithmetic().is_some() { Ok(self) } else { self.cast(db, ty.into()) }
     }
 
     pub fn joined(&self, op: BinaryOp, right: &Text, ty: impl Into<Type>) -> Outcome<Text> {
@@ -125,10 +130,8 @@ impl Form {
         self.text(db, Arithmetic::UnsignedLong)?.cast(db, Type::from(Arithmetic::Char).pointer(db))
     }
 
-    /// The text as a number, also if it is a pointer's or an enum's.
     pub fn number(&self, db: &dyn Db, ty: Arithmetic) -> Outcome<Text> {
-        let text = self.text(db, ty)?;
-        if text.ty.arithmetic().is_some() { Ok(text) } else { text.cast(db, ty.into()) }
+        self.text(db, ty)?.number(db, ty)
     }
 
     /// The lvalue at this address, if a debugger knows its type.
@@ -154,7 +157,7 @@ fn choice(db: &dyn Db, condition: &Text, a: &Form, b: &Form, ty: Arithmetic) -> 
         (_, Form::Number(0)) if ty == Arithmetic::Bool => return condition.joined(BinaryOp::And, &then, ty),
         (Form::Number(1), _) if ty == Arithmetic::Bool => return condition.joined(BinaryOp::Or, &otherwise, ty),
         _ if then.ty.same_unqualified(db, otherwise.ty) => {}
-        _ => (then, otherwise) = (a.number(db, ty)?, b.number(db, ty)?),
+        _ => (then, otherwise) = (then.number(db, ty)?, otherwise.number(db, ty)?),
     }
     let code =
         format!("{} ? {} : {}", condition.at(CONDITIONAL + 1), then.at(CONDITIONAL + 1), otherwise.at(CONDITIONAL));

@@ -4,7 +4,8 @@ use offsight_grammar::Span;
 
 use super::{Parameter, Remedy, Returns, Suggestion, Wrapper, is_plain_text};
 use crate::check::is_nameable;
-use crate::{Code, Db, Input, Kind, Outcome, Plan, Query, Scope, lower, plan};
+use crate::thunk::is_unqualified;
+use crate::{Code, Db, Input, Kind, Lexical, Outcome, Plan, Query, Scope, cpp_tokens, lower, plan};
 
 /// What to add to the program so that a plain debugger evaluates the expression. Empty if the binary lacks nothing.
 pub fn suggest(db: &dyn Db, scope: Scope, text: &str, inputs: &[Input]) -> Outcome<Vec<Suggestion>> {
@@ -89,21 +90,7 @@ fn declare(db: &dyn Db, scope: Scope, wrapper: &mut Wrapper, name: &str, plan: &
 }
 
 /// The words that are neither a member's name nor qualified, with their offsets.
-fn free_names(text: &str) -> Vec<(usize, &str)> {
-    let is_word = |c: char| c.is_alphanumeric() || c == '_';
-    let (mut names, mut chars) = (Vec::new(), text.char_indices().peekable());
-    while let Some((start, first)) = chars.next() {
-        if matches!(first, '"' | '\'') {
-            while let Some((_, c)) = chars.next().filter(|(_, c)| *c != first) {
-                chars.next_if(|_| c == '\\');
-            }
-        } else if is_word(first) {
-            while chars.next_if(|(_, c)| is_word(*c) || first.is_numeric() && matches!(c, '.' | '\'')).is_some() {}
-            let before = text[..start].trim_end();
-            if !first.is_numeric() && ![".", "->", "::"].iter().any(|mark| before.ends_with(mark)) {
-                names.push((start, &text[start..chars.peek().map_or(text.len(), |(end, _)| *end)]));
-            }
-        }
-    }
-    names
+fn free_names(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    let words = cpp_tokens(text.as_bytes()).filter(|token| token.kind == Lexical::Word);
+    words.filter(|word| is_unqualified(text, word.range.start)).map(|word| (word.range.start, &text[word.range]))
 }

@@ -9,16 +9,14 @@ use std::sync::Arc;
 
 pub use agreement::{Conflict, ThunkTypes};
 use offsight_grammar::{Arithmetic, BinaryOp, Cv, Span};
-use offsight_image::{BaseType, Location, Op, UnitId};
+
+pub(crate) use phrase::is_unqualified;
 pub use phrase::{MAX_COMPILED_LENGTH, Phrase};
 pub use tokens::{CppToken, Lexical, cpp_tokens};
 
 use crate::check::is_nameable;
 use crate::suggest::is_plain_text;
-use crate::{
-    Code, Db, Diagnostic, Kind, Missing, Module, Node, Plan, Query, Scope, Step, Storage, Suggestion, Type, Variable,
-    Via, plan,
-};
+use crate::{Db, Diagnostic, Kind, Missing, Node, Plan, Query, Step, Suggestion, Type, Via, plan};
 
 /// How the expression refers to something that the thunk is given.
 #[derive(Clone, Debug, PartialEq)]
@@ -73,70 +71,6 @@ pub(crate) fn source_name(db: &dyn Db, ty: Type) -> Option<String> {
     [ty.spell_for_source(db), ty.spell(db)].into_iter().find(is_closed).filter(|_| is_nameable(db, ty))
 }
 
-pub(crate) fn any_step(root: &Node, test: impl Fn(&Step) -> bool) -> bool {
-    let mut pending = vec![root];
-    while let Some(step) = pending.pop() {
-        if test(step) {
-            return true;
-        }
-        pending.extend(step.children());
-    }
-    false
-}
-
-impl Code {
-    /// Whether the cause is that the binary or its debug info lacks something that the source has.
-    pub fn is_missing_code(self) -> bool {
-        use Code::*;
-        matches!(
-            self,
-            NeverInstantiated
-                | InlinedEverywhere
-                | RemovedByLinker
-                | IncompleteType
-                | Unsupported
-                | UnknownLayout
-                | NeedsGpu
-        )
-    }
-}
-
-impl Scope {
-    /// The unit whose source holds or includes the function.
-    pub fn unit(self, db: &dyn Db) -> Option<(Module, UnitId)> {
-        self.home(db).map(|home| (home.module, home.unit))
-    }
-}
-
-impl Plan {
-    /// Whether running it may end at code, or a constant, that only the source has.
-    pub fn lacks_code(&self) -> bool {
-        any_step(&self.root, |step| match step {
-            Step::Refuse(refusal, _) => refusal.code.is_missing_code(),
-            Step::Variable(variable, _) => variable.storage == Storage::Undefined && variable.ty.cv.is_const,
-            _ => false,
-        })
-    }
-
-    /// Whether it calls a function where the compiler may choose another overload.
-    pub fn has_doubts(&self) -> bool {
-        self.via == Via::Call
-            && any_step(&self.root, |step| matches!(step, Step::Remarked { notes, .. } if !notes.is_empty()))
-    }
-
-    /// The same plan. If it ends at missing code, the refusal has this help as well.
-    pub fn with_help(&self, help: Vec<String>) -> Plan {
-        let query = match &self.query {
-            Query::Value => Query::Value,
-            Query::Assign(name) => Query::Assign(name.clone()),
-            Query::Type => Query::Type,
-        };
-        let root = Arc::new(Step::Remarked { body: self.root.clone(), notes: Vec::new(), help });
-        let alternative = self.alternative.as_ref().map(|other| Box::new(other.with_help(Vec::new())));
-        Plan { query, root, length: self.length.clone(), missing: self.missing.clone(), alternative, ..*self }
-    }
-}
-
 /// How to run a thunk that was compiled and linked.
 pub struct ThunkCall {
     /// Yields the address of the result, or `-1 - i` where the code ran into `refusals[i]`.
@@ -164,7 +98,7 @@ impl Thunk {
         let checked = call.refusals.into_iter().zip(0..).fold(value, |otherwise, (refusal, index)| {
             let mark = plan::constant((u64::MAX - index).into());
             let is_hit = plan::binary(BinaryOp::Eq, Arithmetic::UnsignedLong, address.clone(), mark, span);
-            plan::choose(is_hit, Arc::new(Step::Refuse(Box::new(refusal).at(span), None)), otherwise)
+            plan::choose(is_hit, plan::refuse(Box::new(refusal).at(span)), otherwise)
         });
         let body = Arc::new(Step::Let { slot, value: call.step, body: checked });
         Plan {
@@ -178,14 +112,6 @@ impl Thunk {
             alternative: None,
         }
     }
-}
-
-/// Yields the address, in the stopped thread, of what is at `offset` in a module's block of thread-locals.
-pub fn thread_local_address(module: Module, name: &str, offset: u64) -> Node {
-    let ops = [Op::Constant(offset.into(), BaseType::Generic), Op::ThreadLocal];
-    let storage = Storage::Located(Location::Everywhere(ops.to_vec().into()));
-    let variable = Variable { name: name.into(), qualified_name: name.into(), ty: Type::VOID, module, storage };
-    Arc::new(Step::Variable(Arc::new(variable), Span::default()))
 }
 
 impl Suggestion {

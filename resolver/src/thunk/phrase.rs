@@ -43,6 +43,12 @@ pub struct Phrase {
     pub(crate) lambdas: Vec<Range<usize>>,
 }
 
+/// Whether the word at `start` is looked up at the stop, and not in a class or namespace that is written before it.
+pub(crate) fn is_unqualified(text: &str, start: usize) -> bool {
+    let before = text[..start].trim_end();
+    !(before.ends_with('.') && !before.ends_with("...") || before.ends_with("->") || before.ends_with("::"))
+}
+
 /// For each opening bracket, the index of the one that closes it.
 fn partners(tokens: &[CppToken]) -> Option<Vec<usize>> {
     let (mut partners, mut open) = ((0..tokens.len()).collect::<Vec<_>>(), Vec::new());
@@ -138,10 +144,8 @@ impl Phrase {
         words.map(|(index, _)| (index, self.token(index)))
     }
 
-    /// Whether the word is looked up at the stop, and not in a class or namespace that is written before it.
     pub fn is_unqualified(&self, index: usize) -> bool {
-        let before = self.text[..self.tokens[index].range.start].trim_end();
-        !(before.ends_with('.') && !before.ends_with("...") || before.ends_with("->") || before.ends_with("::"))
+        is_unqualified(&self.text, self.tokens[index].range.start)
     }
 
     /// The value's text, with each lambda replaced by a name of the same length, so that the grammar can parse it.

@@ -6,7 +6,9 @@ use offsight_grammar::{BinaryOp, Expr, ExprKind, UnaryOp, parse_expression};
 
 use crate::check::operand::Operand;
 use crate::check::{Checker, Term, write_refused};
-use crate::thunk::{any_step, source_name};
+use crate::plan::any_step;
+use crate::stack::deeper;
+use crate::thunk::source_name;
 use crate::{Code, Db, Diagnostic, Input, Kind, Lexical, Native, Outcome, Phrase, Scope, Step, Via};
 
 fn operands(expr: &Expr) -> Vec<&Expr> {
@@ -82,7 +84,7 @@ impl Checker<'_> {
         }
         let mut may_write = false;
         for operand in operands(expr) {
-            may_write |= stacker::maybe_grow(256 << 10, 4 << 20, || self.hoist(operand, is_eager, is_macro, parts))?;
+            may_write |= deeper(|| self.hoist(operand, is_eager, is_macro, parts))?;
             is_eager &= !(is_conditional || is_sequenced && may_write);
         }
         Ok(may_write
@@ -98,7 +100,7 @@ impl Checker<'_> {
                 Ok(Term::Type(_)) => has_class = true,
                 // A function's name is no value by itself.
                 Err(_) if matches!(operand.kind, ExprKind::Name(_)) => has_class = true,
-                Err(_) => return stacker::maybe_grow(256 << 10, 4 << 20, || self.may_lack_declaration(operand)),
+                Err(_) => return deeper(|| self.may_lack_declaration(operand)),
             }
         }
         match &expr.kind {
@@ -121,7 +123,7 @@ impl Phrase {
     /// Whether a compiler, which has the source, might accept what the resolver refused.
     pub fn may_compile(&self, db: &dyn Db, scope: Scope, inputs: &[Input], refusal: &Diagnostic) -> bool {
         let text = self.without_lambdas();
-        let mut checker = Checker { text: &text, inputs, slots: inputs.len() as u32, ..Checker::new(db, scope) };
+        let mut checker = Checker::of_text(db, scope, &text, inputs);
         let at = self.tokens.iter().position(|token| token.range.start == refusal.span.start as usize);
         match refusal.code {
             Code::UnknownName => at.is_none_or(|at| !self.token(at).starts_with('$')),

@@ -41,7 +41,7 @@ impl Thunk {
         macros: &dyn Fn(&str) -> Option<Vec<String>>,
     ) -> Outcome<Thunk> {
         let text = phrase.without_lambdas();
-        let checker = Checker { text: &text, inputs, slots: inputs.len() as u32, ..Checker::new(db, scope) };
+        let checker = Checker::of_text(db, scope, &text, inputs);
         let enclosing = scope.enclosing(db);
         let outer =
             enclosing.iter().filter_map(|outer| if let Parent::Block(block) = outer { Some(*block) } else { None });

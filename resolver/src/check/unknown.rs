@@ -1,0 +1,107 @@
+//! A name that lookup does not find: what is not quite in scope, and else the reason for the miss.
+
+use gimli::constants::*;
+use offsight_grammar::{Name, Span};
+use offsight_image::Location;
+
+use super::entity::Entity;
+use super::find::Wanted;
+use super::operand::Operand;
+use super::{Checker, Term};
+use crate::diagnostic::nearest;
+use crate::names::Namespace;
+use crate::{Code, Diagnostic, Outcome, Step, Storage, Type, scope, variable};
+
+impl Checker<'_> {
+    /// Tries what is not quite in scope, and else explains the miss.
+    pub(super) fn last_resort(&mut self, name: &Name, wanted: Wanted, span: Span) -> Outcome<Entity> {
+        let db = self.db;
+        if let Some(identifier) = name.identifier().filter(|_| self.frame.is_none()) {
+            let later = self
+                .scope
+                .blocks(db)
+                .iter()
+                .rev()
+                .find_map(|block| scope::block(db, *block).names.get(identifier)?.first().copied());
+            if let Some(entry) = later.filter(|entry| wanted == Wanted::Anything && entry.tag(db) == DW_TAG_variable) {
+                // Optimised code runs lines out of order, and then its location list says when the value holds.
+                if let Storage::Located(Location::List(_)) | Storage::Constant(_) = variable(db, entry).storage {
+                    return Ok(Entity::Term(Term::Value(self.variable(entry, span))));
+                }
+                let line = scope::visible_from(&entry.die(db));
+                return Err(Diagnostic::new(
+                    Code::NotInScope,
+                    format!("`{identifier}` is declared at line {line}, after this stop"),
+                    span,
+                ));
+            }
+            let found = self.find_in_namespace(Namespace::global(db), identifier, wanted);
+            if !found.is_empty() {
+                return self.interpret(found, name, wanted);
+            }
+            if let Some(symbol) = crate::storage::symbol_variable(
+                db,
+                self.realm(),
+                identifier,
+                Type::opaque(db, "<data without debug info>", None),
+            ) {
+                return Ok(Entity::Term(Term::Value(Operand::lvalue(
+                    symbol.ty,
+                    Step::Variable(symbol.into(), span).into(),
+                    span,
+                ))));
+            }
+        }
+        Err(self.unknown(name, span))
+    }
+
+    /// Whether the stop is in a unit that only stands in for a cubin's debug info.
+    fn lacks_device_debug_info(&self) -> bool {
+        let is_stand_in = |module: &crate::Module, unit| {
+            module.debug_info(self.db).and_then(|info| info.root(unit)).is_some_and(|root| root.flag(DW_AT_artificial))
+        };
+        let has_only_stand_ins = |module: &crate::Module| {
+            module.debug_info(self.db).is_none_or(|info| info.units().iter().all(|unit| is_stand_in(module, *unit)))
+        };
+        self.is_on_gpu()
+            && match self.scope.home(self.db) {
+                Some(home) => is_stand_in(&home.module, home.unit),
+                None => self.realm().modules(self.db).iter().all(has_only_stand_ins),
+            }
+    }
+
+    pub(super) fn unknown(&mut self, name: &Name, span: Span) -> Box<Diagnostic> {
+        let last = name.last();
+        let (place, candidates) = match self.qualifier(name, None) {
+            Ok(Some(Entity::Term(Term::Type(ty)))) => return self.no_member(ty, last, false),
+            Ok(Some(Entity::Namespace(namespace))) => (
+                format!(
+                    "in namespace `{}`",
+                    Some(namespace.written(self.db)).filter(|path| !path.is_empty()).unwrap_or("::".into())
+                ),
+                self.names_in_namespace(namespace),
+            ),
+            _ => ("in this scope".to_string(), self.visible_names()),
+        };
+        if ["typeid", "noexcept", "new", "delete", "throw"].contains(&last.identifier.as_str()) {
+            return Diagnostic::new(Code::Unsupported, format!("`{}` is not supported", last.identifier), span);
+        }
+        if self.lacks_device_debug_info() {
+            let message =
+                format!("`{name}` cannot be looked up, because this code was built without variables and types");
+            return Diagnostic::new(Code::NoDebugInfo, message, span)
+                .help("build with `nvcc -G` or `clang++ -g`; `-lineinfo`, Triton and PyTorch give lines at most")
+                .help("`threadIdx`, registers such as `$R2`, and globals through a cast such as `*(int *)&name` work");
+        }
+        let near = nearest(&last.identifier, &candidates);
+        let error = Diagnostic::new(
+            Code::UnknownName,
+            format!("no `{}` is declared {place}", last.identifier),
+            if name.is_qualified() { self.locate(last.span) } else { span },
+        );
+        match near {
+            Some(_) => error.did_you_mean(near),
+            None => error.help("debug info leaves out macros, and the templates, inline functions and constants that the program never uses"),
+        }
+    }
+}
