@@ -148,6 +148,11 @@ impl Elf {
         )
     }
 
+    /// Whether it holds debug info, or names a file that does.
+    pub fn leads_to_debug_info(&self) -> bool {
+        self.plain_size(".debug_info") > 0 || self.section(".gnu_debuglink").is_some()
+    }
+
     pub(crate) fn section(&self, name: &str) -> Option<&Section> {
         self.sections.iter().find(|section| section.name == name && section.header.sh_type(LE) != elf::SHT_NOBITS)
     }

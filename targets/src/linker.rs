@@ -115,6 +115,10 @@ impl<'a> Loader<'a> {
         let names: Vec<&Path> = mapped.into_iter().chain([link.name.as_path()]).collect();
         let found = self.finder.find_or_extract(&names, hosts, |binary| {
             binary::compare(binary, self.memory, binary::header_address(binary).wrapping_add(link.bias))?;
+            // Vendors' runtimes are large, often have no build id, and describe no variables.
+            if binary.build_id().is_none() && binary.leads_to_debug_info() {
+                binary::compare_contents(binary, self.memory, link.bias)?;
+            }
             let fits = binary::dynamic_address(binary) == Some(link.dynamic.wrapping_sub(link.bias));
             if fits { Ok(link.bias) } else { Err("its segments differ".to_string()) }
         });

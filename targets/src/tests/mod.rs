@@ -118,6 +118,19 @@ fn another_build_of_the_executable_is_refused_and_of_a_library_is_skipped() {
 }
 
 #[test]
+fn a_library_that_was_rebuilt_without_a_build_id_is_left_out() {
+    let (mut sample, mut file) = (Sample::new(), binary(LIBRARY, true));
+    put(&mut file, 0x200, &[0, 0, 0]);
+    sample.poke(LIBRARY + 0x200, &[0, 0, 0]);
+    fs::write(&sample.recorded[1], &file).unwrap();
+    sample.memory.push((LIBRARY + CODE, file[CODE as usize..DATA as usize].to_vec()));
+    assert_eq!(sample.open().unwrap().warnings(), []);
+    sample.poke(LIBRARY + CODE, &[1]);
+    let stop = sample.open().unwrap();
+    assert!(names(&stop) == ["app"] && stop.warnings()[0].to_string().contains("code or constants differ"));
+}
+
+#[test]
 fn without_a_build_id_the_dumped_bytes_decide() {
     let mut sample = Sample::new();
     let mut file = binary(APP, true);
