@@ -27,6 +27,15 @@ pub enum Via {
 }
 
 impl Via {
+    pub(crate) fn of(via: resolver::Via) -> Via {
+        match via {
+            resolver::Via::Builtin => Via::Builtin,
+            resolver::Via::Model => Via::Model,
+            resolver::Via::Call => Via::Call,
+            resolver::Via::Compiled => Via::Compiled,
+        }
+    }
+
     /// `builtin`, `model`, `call` or `compiled`.
     pub fn name(self) -> &'static str {
         match self {
@@ -42,7 +51,7 @@ impl Via {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Answer {
-    /// Its C++ type.
+    /// Its C++ type, unescaped.
     pub type_name: String,
     /// The text for people, with control characters escaped. It describes the type if a type was asked for.
     pub value: String,
@@ -158,7 +167,7 @@ impl Session {
             type_name: plan.ty.spell(&self.db),
             value,
             scalar: None,
-            via: via(plan),
+            via: Via::of(plan.via),
             notes: Vec::new(),
             history: None,
         }
@@ -196,7 +205,7 @@ impl Session {
             type_name: plan.ty.spell(&self.db),
             value: evaluator.show(value, format)?,
             scalar: evaluator.scalar(value),
-            via: via(plan),
+            via: Via::of(plan.via),
             notes: notes.map(|note| Diagnostic::adopt(note, Severity::Note, offset)).collect(),
             history: None,
         })
@@ -213,15 +222,6 @@ impl Session {
             self.blame_debug_info(&mut refusal);
         }
         Box::new(Diagnostic::adopt(*refusal, Severity::Error, offset))
-    }
-}
-
-fn via(plan: &Plan) -> Via {
-    match plan.via {
-        resolver::Via::Builtin => Via::Builtin,
-        resolver::Via::Model => Via::Model,
-        resolver::Via::Call => Via::Call,
-        resolver::Via::Compiled => Via::Compiled,
     }
 }
 

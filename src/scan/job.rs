@@ -145,12 +145,7 @@ impl Job {
         limit: Option<u64>,
         mut take: impl FnMut(&Stretch<'_>) -> ControlFlow<()>,
     ) -> Result<ScanReport, ScanError> {
-        let via = match self.via {
-            resolver::Via::Builtin => Via::Builtin,
-            resolver::Via::Model => Via::Model,
-            resolver::Via::Call => Via::Call,
-            resolver::Via::Compiled => Via::Compiled,
-        };
+        let via = Via::of(self.via);
         let (domain, notes, (visited, matches, failures, statistics)) =
             (self.domain.clone(), self.notes.clone(), Default::default());
         let mut report = ScanReport { domain, visited, matches, failures, notes, via, statistics };

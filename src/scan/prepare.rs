@@ -13,7 +13,7 @@ use super::job::{Job, Places};
 use super::ranges::{Axis, Limit, Raggedness, Space};
 use super::text::{Index, Source, WrittenRange};
 use super::{Scan, ScanDomain, ScanError, ScanKind};
-use crate::bind::Bound;
+use crate::bind::{Bound, overwrite};
 use crate::{Error, Session};
 
 const MAX_RANGES: usize = 16;
@@ -110,7 +110,7 @@ impl Session {
                 return Err(Diagnostic::new(Code::Unsupported, "this length may differ from place to place", span)
                     .help("write a number, or use a subscript and --for"));
             }
-            text.replace_range(span.range(), &format!("{:<1$}", 1, span.range().len()));
+            overwrite(&mut text, span, "1");
         }
         Ok(text)
     }

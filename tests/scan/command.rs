@@ -63,6 +63,20 @@ fn statistics_name_the_first_extremes_and_draw_a_histogram() {
 }
 
 #[test]
+fn statistics_say_what_they_leave_out() {
+    let stats = |expression| run("tour/main", &["table", "--stats", "--for", "i in 0..3", expression]);
+    assert_says(&stats("1.0 / i"), 0, "the extremes, the mean and the histogram leave out NaNs and infinities\n");
+    assert!(!printed(&stats("1.0 * i")).contains("leave out"));
+}
+
+#[test]
+fn a_length_or_a_label_may_be_wider_than_any_column() {
+    let (length, name) = (format!("*cursor@(length{}- length + 2)", " ".repeat(70_000)), "i".repeat(70_000));
+    assert_says(&run("tour/main", &["table", &length]), 0, "[0]  1  2\n");
+    assert_says(&run("tour/main", &["table", "--for", &format!("{name} in 0..2"), "7"]), 0, "i = 0  7\n");
+}
+
+#[test]
 fn bad_input_gets_a_clear_message() {
     let cases: [(&[&str], i32, &str); 13] = [
         (&["where", "--for", "i in 3..length", "i"], 2, "the range of `i` is empty: it is 3..3"),

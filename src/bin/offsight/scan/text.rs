@@ -85,6 +85,9 @@ pub fn statistics(out: &mut dyn Write, domain: &ScanDomain, all: &ScanStatistics
             None => writeln!(out, "{name:<12}{value}")?,
         }
     }
+    if all.minimum.is_some() && all.nans.count + all.infinities.count > 0 {
+        writeln!(out, "the extremes, the mean and the histogram leave out NaNs and infinities")?;
+    }
     let bins = || all.histogram.iter();
     let most = bins().map(|bin| bin.count).max().unwrap_or(0).max(1);
     let (width, digits) =
