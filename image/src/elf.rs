@@ -148,9 +148,13 @@ impl Elf {
         )
     }
 
+    pub(crate) fn has_dwarf(&self) -> bool {
+        self.section(".debug_info").or(self.section(".zdebug_info")).is_some()
+    }
+
     /// Whether it holds debug info, or names a file that does.
     pub fn leads_to_debug_info(&self) -> bool {
-        self.plain_size(".debug_info") > 0 || self.section(".gnu_debuglink").is_some()
+        self.has_dwarf() || self.section(".gnu_debuglink").is_some()
     }
 
     pub(crate) fn section(&self, name: &str) -> Option<&Section> {

@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use crate::cfi::Cfi;
 use crate::dwarf::Thresholds;
 use crate::symbols::{self, Symbols};
-use crate::{DebugInfo, DebugSearch, Elf, Symbol, UnwindRow, search};
+use crate::{DebugInfo, DebugSearch, Elf, Symbol, UnwindRow};
 
 pub struct Image {
     path: PathBuf,
@@ -81,7 +81,7 @@ impl Image {
     fn separate(&self) -> Option<&(PathBuf, Elf)> {
         self.separate
             .get_or_init(|| {
-                if search::has_dwarf(&self.elf) { None } else { self.search.debug_file(&self.path, &self.elf) }
+                if self.elf.has_dwarf() { None } else { self.search.debug_file(&self.path, &self.elf) }
             })
             .as_ref()
     }
@@ -93,7 +93,7 @@ impl Image {
 
     fn dwarf_source(&self) -> Option<(&Path, &Elf)> {
         let (path, elf) = self.separate().map_or((&self.path, &self.elf), |(path, elf)| (path, elf));
-        search::has_dwarf(elf).then_some((path, elf))
+        elf.has_dwarf().then_some((path, elf))
     }
 
     /// The DWARF, or why there is none.

@@ -53,7 +53,7 @@ impl DebugSearch {
         let candidates =
             self.by_build_id(id).into_iter().chain(named).chain(std::iter::once_with(|| debuginfod(id)).flatten());
         candidates.filter_map(|path| Some((path.clone(), open(&path)?))).find(|(_, elf)| {
-            elf.build_id().as_ref() == Some(id) && (has_dwarf(elf) || elf.section(".debug_str").is_some())
+            elf.build_id().as_ref() == Some(id) && (elf.has_dwarf() || elf.section(".debug_str").is_some())
         })
     }
 
@@ -110,10 +110,6 @@ impl DebugSearch {
         let elsewhere = self.debug_dirs.iter().filter_map(|dir| Some(dir.join(beside.file_name()?)));
         std::iter::once(beside.clone()).chain(elsewhere).find_map(|path| open(&path))
     }
-}
-
-pub(crate) fn has_dwarf(elf: &Elf) -> bool {
-    elf.section(".debug_info").or(elf.section(".zdebug_info")).is_some()
 }
 
 /// Asks the servers that the user has set up, if any.
