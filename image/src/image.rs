@@ -80,9 +80,7 @@ impl Image {
 
     fn separate(&self) -> Option<&(PathBuf, Elf)> {
         self.separate
-            .get_or_init(|| {
-                if self.elf.has_dwarf() { None } else { self.search.debug_file(&self.path, &self.elf) }
-            })
+            .get_or_init(|| if self.elf.has_dwarf() { None } else { self.search.debug_file(&self.path, &self.elf) })
             .as_ref()
     }
 

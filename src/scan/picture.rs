@@ -184,6 +184,7 @@ impl Picture<'_> {
         let rows = ticks(&layout.rows, pixels_a_place[0], 28);
         let columns = ticks(&layout.columns, pixels_a_place[1], widest_column[0].max(widest_column[1]) + 3 * LETTER);
         let (title, caption, scale, legend) = (shortened(self.title, 100), self.caption(), self.scale(), self.legend());
+        let rows_title = shortened(&layout.rows.title, 100);
 
         let left = MARGIN + rows.iter().map(|(_, label)| width(label)).max().unwrap_or(0) + LETTER;
         let (bar, bar_high) = (left + wide + 28, high.max(120));
@@ -191,7 +192,7 @@ impl Picture<'_> {
         let right = [
             bar + 28 + scale.iter().map(|(_, label)| width(label)).max().unwrap_or(0),
             MARGIN + width(&title) * 9 / LETTER,
-            MARGIN + width(&caption).max(width(&layout.rows.title)),
+            MARGIN + width(&caption).max(width(&rows_title)),
             left + legend.iter().map(|(_, text)| width(text) + 44).sum::<i32>(),
         ];
         let bottom = below + if legend.is_empty() { 0 } else { 28 };
@@ -202,7 +203,7 @@ impl Picture<'_> {
             Text::new(&title, Point::new(MARGIN, 24), MonoTextStyle::new(&FONT_9X15_BOLD, INK)).draw(&mut canvas);
         canvas.write(&caption, [MARGIN, 42], Alignment::Left);
         self.draw_map(&mut canvas, left, [high, wide]);
-        canvas.write(&layout.rows.title, [MARGIN, TOP - 16], Alignment::Left);
+        canvas.write(&rows_title, [MARGIN, TOP - 16], Alignment::Left);
         for (y, label) in rows.iter().filter(|(_, label)| !label.is_empty()) {
             canvas.fill([left - 5, TOP + y], [4, 1], INK);
             canvas.write(label, [left - LETTER, TOP + y], Alignment::Right);
