@@ -8,6 +8,7 @@ mod abi;
 mod check;
 mod class;
 mod db;
+mod default_arguments;
 mod diagnostic;
 mod dwarf_types;
 mod function;

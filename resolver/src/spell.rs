@@ -6,6 +6,7 @@ use offsight_grammar::{Arithmetic, Expr, ExprKind, IntegerSuffix, Literal, Name,
 use offsight_image::{base_name, demangle_type};
 
 use crate::class::Origin;
+use crate::default_arguments::without_default_arguments;
 use crate::names::{self, Parent, UNNAMED_NAMESPACE, is_version_namespace};
 use crate::scalar::Properties;
 use crate::templates::{self, Argument};
@@ -229,7 +230,10 @@ impl Speller<'_> {
                     .and_then(|text| text.strip_prefix("std::basic_"))
                     .map_or_else(|| text.clone(), |short| format!("std::{short}"))
             }
-            None => qualifier + &without_versions(name),
+            None => {
+                let text = qualifier + &without_versions(name);
+                without_default_arguments(&text, MAX_ARGUMENT_DEPTH).unwrap_or(text)
+            }
         }
     }
 }
