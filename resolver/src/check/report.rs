@@ -238,6 +238,11 @@ impl Checker<'_> {
                 .collect();
         }
         error.help.extend((!known.is_empty()).then(|| format!("the candidates include `{}`", known.join("`, `"))));
+        if matches!(call.form, Form::Function) && entries.iter().any(|entry| function::owner(db, *entry).is_none()) {
+            error
+                .help
+                .push("debug info leaves out the overloads of a free function that the program never uses".into());
+        }
         let takes_more = |entry: &crate::Entry| {
             entry.tag(db) == gimli::DW_TAG_subprogram && function::function(db, *entry).params.len() > call.args.len()
         };
