@@ -109,7 +109,17 @@ fn brief_answers_keep_the_notes_about_the_value() {
 }
 
 #[test]
-fn a_constant_of_the_function_around_a_kernel_is_not_said_to_need_a_capture() {
-    let refused = refusal(&mut open("sycl_reduce/step"), "count");
-    assert!(refused.help.iter().any(|help| help.contains("a constant needs no capture")), "{refused:?}");
+fn a_constant_of_the_function_around_a_kernel_keeps_its_type_and_has_no_address() {
+    let mut kernel = open_with("sycl_reduce/step", |options| options.no_compile = true);
+    let answer = kernel.evaluate("width").unwrap();
+    assert_eq!((answer.type_name.as_str(), answer.value.as_str()), ("const size_t", "16"));
+    assert!(kernel.evaluate("&width").is_err());
+    assert_eq!(refusal(&mut kernel, "q").code, "not-in-scope");
+}
+
+#[test]
+fn a_call_that_matches_no_free_function_says_that_unused_overloads_are_not_recorded() {
+    let mut main = open_with("std_containers/main", |options| options.no_compile = true);
+    let refused = refusal(&mut main, "std::max({1, 2, 3})");
+    assert!(refused.help.iter().any(|help| help.contains("overloads of a free function")), "{refused:?}");
 }

@@ -59,9 +59,18 @@ macro_rules! built {
 recorded!(cpp_language cpp_optimised cpp_refusals std_containers sycl_first sycl_reduce tour);
 
 built!(
-    cpp_corners cpp_language cpp_optimised cpp_refusals tour
+    cpp_constants cpp_corners cpp_language cpp_optimised cpp_refusals tour
     cpp_abi cpp_compiled
     lib_arrays lib_cccl sycl_calls sycl_vectors
     std_containers std_mdspan std_more
     sycl_first sycl_functor sycl_reduce sycl_stencil sycl_tiled sycl_usm sycl_corners
 );
+
+#[test]
+#[ignore = "needs g++, clang and gdb"]
+fn an_optimised_lambda_has_the_constants_of_its_function() {
+    let mut suite = Suite::read("cpp_constants");
+    // These are refused: `inner` is only in inlined copies, and clang leaves no trace of where the block ends.
+    suite.cases.retain(|case| !case.expression.contains("inner") && case.stop != "after_block");
+    suite.check(&["-O2"]);
+}

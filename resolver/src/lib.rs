@@ -19,6 +19,7 @@ mod members;
 mod missing;
 mod models;
 mod names;
+mod outer;
 mod plan;
 mod requests;
 pub mod scalar;

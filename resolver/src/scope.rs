@@ -8,6 +8,7 @@ use crate::dwarf_types::is_class_tag;
 use crate::lookup::{self, Home};
 use crate::members::{self, Declarations};
 use crate::names::{self, Namespace, Parent};
+use crate::outer::{self, Enclosing};
 use crate::{Class, Db, Entry, Module, Realm, type_of};
 
 /// Everything that decides what a name means. The pc is not part of it.
@@ -69,6 +70,8 @@ pub(crate) struct Block {
     /// Anonymous unions, whose members are names of the block.
     pub unions: Vec<Entry>,
     pub variables: Vec<Entry>,
+    /// The enclosing function's constants that g++ says a lambda uses.
+    pub folded_captures: Vec<String>,
     /// The line from which each entry is in scope.
     pub lines: FxHashMap<Entry, u32>,
 }
@@ -83,6 +86,9 @@ pub(crate) fn block(db: &dyn Db, entry: Entry) -> Block {
                 .directives
                 .extend(lookup::imported_namespace(db, &child).map(|named| (visible_from(&child), named))),
             (DW_TAG_variable, None) => block.unions.push(Entry::of(db, module, &child)),
+            (DW_TAG_variable, Some(name)) if outer::is_folded_capture(&child) => {
+                block.folded_captures.push(name.into())
+            }
             (DW_TAG_subprogram, _) if !child.is_declaration() => {}
             (tag, _) => {
                 if matches!(tag, DW_TAG_variable | DW_TAG_formal_parameter) && !child.is_declaration() {
@@ -147,7 +153,12 @@ impl Scope {
 
     /// The scopes around the function, innermost first.
     pub(crate) fn enclosing(self, db: &dyn Db) -> &[Parent] {
-        enclosing(db, self)
+        &enclosing(db, self).scopes
+    }
+
+    /// See [`Enclosing::doubtful`].
+    pub(crate) fn doubtful_blocks(self, db: &dyn Db) -> &[(Entry, Entry)] {
+        &enclosing(db, self).doubtful
     }
 
     /// The function's object parameter and its class. In a lambda, that is the closure.
@@ -167,8 +178,9 @@ impl Scope {
 }
 
 #[salsa::tracked]
-fn enclosing(db: &dyn Db, scope: Scope) -> Vec<Parent> {
-    let innermost = scope.blocks(db).first().map(|function| names::parent(db, *function));
+fn enclosing(db: &dyn Db, scope: Scope) -> Enclosing {
+    let function = scope.blocks(db).first().copied();
+    let innermost = function.map(|function| names::parent(db, function));
     let global = Parent::Namespace(Namespace::global(db));
     let mut all: Vec<Parent> = innermost.unwrap_or(global).outwards(db).collect();
     // A type unit does not record the function that a local class is in, but its stub does.
@@ -185,23 +197,30 @@ fn enclosing(db: &dyn Db, scope: Scope) -> Vec<Parent> {
         && scope.realm(db) != Realm::Host
     {
         let namespace = || kernel_namespace(db, closure).map(Parent::Namespace);
-        let written_in = scope.blocks(db).first().and_then(|kernel| host_copy_scope(db, *kernel)).or_else(namespace);
-        // The host's classes have other layouts.
-        all.splice(1.., written_in.unwrap_or(global).outwards(db).filter(|outer| !matches!(outer, Parent::Class(_))));
+        let on_host = function.and_then(|kernel| host_closure(db, kernel, closure));
+        let written_in = on_host.or_else(namespace).unwrap_or(global);
+        let mut enclosing = outer::enclosing_from(db, function, written_in.outwards(db).collect());
+        // The host's classes have other layouts. Its closures stay, since a capture hides a name.
+        let is_kept =
+            |outer: &Parent| !matches!(outer, Parent::Class(class) if Some(*outer) == on_host || !class.is_closure(db));
+        enclosing.scopes.retain(is_kept);
+        enclosing.scopes.insert(0, Parent::Class(closure));
+        return enclosing;
     }
-    all
+    outer::enclosing_from(db, function, all)
 }
 
-/// The scope around the closure of the host's copy of a kernel.
-fn host_copy_scope(db: &dyn Db, kernel: Entry) -> Option<Parent> {
-    let symbol = kernel.die(db).linkage_name()?;
-    Realm::Host.modules(db).first().and_then(|module| {
+/// The host's copy of a kernel's closure.
+fn host_closure(db: &dyn Db, kernel: Entry, closure: Class) -> Option<Parent> {
+    let by_code = || {
+        let (symbol, module) = (kernel.die(db).linkage_name()?, *Realm::Host.modules(db).first()?);
         let address = module.image(db).symbol_named(symbol)?.address;
-        names::parent_of(db, *module, module.debug_info(db)?.scopes_at(address).first()?).outer(db)
-    })
+        Some(names::parent_of(db, module, module.debug_info(db)?.scopes_at(address).first()?))
+    };
+    by_code().or_else(|| outer::host_closure_named(db, kernel, closure.name(db)).map(Parent::Class))
 }
 
-/// Where the optimiser left no host copy, the closure's mangled name still gives the namespace.
+/// Where the host has no copy, the closure's mangled name still gives the namespace.
 fn kernel_namespace(db: &dyn Db, closure: Class) -> Option<Namespace> {
     let text =
         offsight_image::demangle_type(closure.name(db).strip_prefix("_ZTS")?)?.replace(names::UNNAMED_NAMESPACE, "@");

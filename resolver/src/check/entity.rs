@@ -187,6 +187,9 @@ impl Checker<'_> {
         match found.implied {
             Some(Implied::Argument(argument)) => self.argument_term(argument, span).map(Entity::Term),
             Some(Implied::Enumerator(ty, value)) => Ok(Entity::Term(Term::Value(Operand::constant(ty, value, span)))),
+            Some(Implied::Constant(local, bits)) => {
+                Ok(Entity::Term(Term::Value(self.constant_local(local, bits, span))))
+            }
             Some(Implied::Namespace(namespace)) => Ok(Entity::Namespace(namespace)),
             None => self.last_resort(name, wanted, span),
         }

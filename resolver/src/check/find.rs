@@ -5,6 +5,7 @@ use offsight_grammar::Span;
 
 use super::Checker;
 use super::modelled::{self, Modelled};
+use super::uncaptured::not_captured;
 use crate::class::described_layout;
 use crate::dwarf_types::{described_type, is_class_tag};
 use crate::members::{self, find_field};
@@ -43,6 +44,8 @@ pub(super) enum Implied {
     Argument(Argument),
     Namespace(Namespace),
     Enumerator(Type, u128),
+    /// A constant of the function around a lambda, and its value.
+    Constant(Entry, u128),
 }
 
 impl Found {
@@ -59,7 +62,7 @@ impl Found {
     }
 }
 
-fn names_scope(tag: DwTag) -> bool {
+pub(super) fn names_scope(tag: DwTag) -> bool {
     is_class_tag(tag)
         || matches!(
             tag,
@@ -304,7 +307,7 @@ impl Checker<'_> {
     }
 
     /// The last declaration in the block that is in scope by the stop's line.
-    fn find_in_block(&self, block: Entry, name: &str, wanted: Wanted) -> Found {
+    pub(super) fn find_in_block(&self, block: Entry, name: &str, wanted: Wanted) -> Found {
         let db = self.db;
         let (block, declared_by) = (scope::block(db, block), self.scope.declared_by(db));
         let mut visible: Vec<(u32, Entry)> = block
@@ -333,11 +336,16 @@ impl Checker<'_> {
         found
     }
 
-    /// A capture of the lambda that the stop is in. g++ puts `__` before its name.
+    /// g++ puts `__` before a capture's name.
+    fn capture_of(&self, class: Class, name: &str) -> Option<Field> {
+        let fields = &class.is_closure(self.db).then(|| class.layout(self.db))??.fields;
+        find_field(self.db, fields, name).or_else(|| find_field(self.db, fields, &format!("__{name}")))
+    }
+
+    /// A capture of the lambda that the stop is in.
     pub(super) fn find_capture(&self, name: &str) -> Option<Found> {
-        let (closure, class) = self.scope.object(self.db).filter(|(_, class)| class.is_closure(self.db))?;
-        let fields = &class.layout(self.db)?.fields;
-        let field = find_field(self.db, fields, name).or_else(|| find_field(self.db, fields, &format!("__{name}")))?;
+        let (closure, class) = self.scope.object(self.db)?;
+        let field = self.capture_of(class, name)?;
         Some(Found { field: Some(field), inside: Some(closure), ..Found::default() })
     }
 
@@ -383,10 +391,17 @@ impl Checker<'_> {
             return Ok(found);
         }
         let enclosing = self.scope.enclosing(db);
-        for scope in enclosing {
+        for (at, scope) in enclosing.iter().enumerate() {
             let found = match *scope {
                 Parent::Block(block) => {
-                    in_block(block).map(|found| self.refuse_uncaptured(found, name, span)).transpose()?
+                    self.refuse_doubtful(block, name, wanted, span)?;
+                    in_block(block).map(|found| self.without_frame(found, name, span)).transpose()?
+                }
+                // An outer lambda's `[size = 2]` hides the function's `size`.
+                Parent::Class(class)
+                    if wanted == Wanted::Anything && at > 0 && self.capture_of(class, name).is_some() =>
+                {
+                    return Err(not_captured(name, span));
                 }
                 Parent::Class(class) if !skip_classes && !class.is_closure(db) => {
                     Some(self.find_in_enclosing_class(class, name, wanted, span)?)
@@ -413,45 +428,6 @@ impl Checker<'_> {
             }
         }
         Ok(Found::default())
-    }
-
-    /// A local of the function around a lambda is in another frame, which may be long gone.
-    fn refuse_uncaptured(&self, found: Found, name: &str, span: Span) -> Outcome<Found> {
-        let is_automatic = |entry: &Entry| {
-            matches!(entry.tag(self.db), DW_TAG_variable | DW_TAG_formal_parameter)
-                && variable(self.db, *entry).is_automatic()
-                && crate::storage::constant_value(self.db, *entry).is_none()
-        };
-        // Of the host's declarations, a kernel shares only what has no layout.
-        let is_foreign = |entry: &Entry| {
-            entry.realm(self.db) != self.realm()
-                && match entry.tag(self.db) {
-                    DW_TAG_variable | DW_TAG_formal_parameter => {
-                        crate::storage::constant_value(self.db, *entry).is_none()
-                    }
-                    tag if names_scope(tag) && tag != DW_TAG_namespace => self.type_named_by(*entry).class().is_some(),
-                    _ => false,
-                }
-        };
-        if found.entries.iter().chain(&found.inside).any(|entry| is_automatic(entry) || is_foreign(entry)) {
-            let error = Diagnostic::new(
-                Code::NotInScope,
-                format!("`{name}` is a local of the enclosing function, and was not captured"),
-                span,
-            );
-            let error = error.help("choose that function's frame, if it is still on the stack");
-            let is_const = |entry: &Entry| {
-                entry.tag(self.db) == DW_TAG_variable && {
-                    let ty = variable(self.db, *entry).ty;
-                    ty.is_scalar() && ty != ty.unqualified()
-                }
-            };
-            return Err(match found.entries.iter().any(is_const) {
-                true => error.help("a constant needs no capture, but the debug info records no value for this one"),
-                false => error,
-            });
-        }
-        Ok(found)
     }
 
     /// The type that a class, enum or typedef entry names.

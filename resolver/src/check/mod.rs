@@ -31,6 +31,7 @@ mod remedy;
 mod report;
 mod standard;
 mod type_id;
+mod uncaptured;
 mod unknown;
 
 use offsight_grammar::{BinaryOp, Expr, ExprKind, Span, UnaryOp};
