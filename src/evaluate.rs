@@ -200,7 +200,7 @@ impl Session {
         offset: usize,
     ) -> Outcome<Answer> {
         let missing = plan.missing.iter().filter(|_| !self.options.brief).map(|missing| *missing.diagnostic());
-        let notes = missing.chain(value.notes().iter().cloned());
+        let notes = missing.chain(plan.assumed.iter().chain(value.notes()).cloned());
         Ok(Answer {
             type_name: plan.ty.spell(&self.db),
             value: evaluator.show(value, format)?,

@@ -2,9 +2,7 @@
 
 use std::sync::Arc;
 
-use offsight_resolver::{
-    Arithmetic, BinaryOp, Code, Database, Input, Node, Outcome, Plan, Query, Span, Step, Type, Via, plan,
-};
+use offsight_resolver::{Arithmetic, BinaryOp, Code, Database, Input, Node, Outcome, Plan, Span, Step, Type, plan};
 
 use crate::mock::Mock;
 use crate::{Evaluator, Process, Question, Registers, Saved, Sweep, Thread, Tile, Wanted};
@@ -92,16 +90,7 @@ fn a_loop_over_cyclic_links_stops_at_once() {
     let root =
         Step::Loop { state: vec![(0, Step::Constant(0x5000).into(), next.into())], condition, result: cursor(), span }
             .into();
-    let walk = Plan {
-        query: Query::Value,
-        ty: Type::SIZE,
-        root,
-        length: None,
-        slots: 1,
-        via: Via::Builtin,
-        missing: Vec::new(),
-        alternative: None,
-    };
+    let walk = Plan { slots: 1, ..Plan::of_step(Type::SIZE, root) };
     assert_eq!(Stop::new(Mock::with_words(0x5000, &[0x5008, 0x5010, 0])).run(&walk, &[]).unwrap(), "0");
     let refusal = Stop::new(Mock::with_words(0x5000, &[0x5008, 0x5010, 0x5008])).run(&walk, &[]).unwrap_err();
     assert!(refusal.code == Code::Corrupt && refusal.message.contains("cycle"), "{refusal:?}");

@@ -56,6 +56,8 @@ pub struct Plan {
     pub via: Via,
     /// The functions that the expression needs and the binary lacks.
     pub missing: Vec<Arc<Missing>>,
+    /// Notes on the constants that were taken on trust. They are folded, so no step can carry these.
+    pub assumed: Vec<Diagnostic>,
     /// The plan if unscoped enums had `: unsigned` written out, which DWARF does not record.
     pub alternative: Option<Box<Plan>>,
 }
@@ -64,7 +66,17 @@ impl Plan {
     /// A plan for a scalar's bits or an object's address, as this step yields them.
     pub fn of_step(ty: Type, root: Node) -> Plan {
         let (query, via) = (Query::Value, Via::Builtin);
-        Plan { query, ty, root, length: None, slots: 0, via, missing: Vec::new(), alternative: None }
+        Plan {
+            query,
+            ty,
+            root,
+            length: None,
+            slots: 0,
+            via,
+            missing: Vec::new(),
+            assumed: Vec::new(),
+            alternative: None,
+        }
     }
 
     /// The plan for a pointer to the result, if that is a scalar that is read from an object.
@@ -93,7 +105,8 @@ impl Plan {
         let query = self.query.clone();
         let root = Arc::new(Step::Remarked { body: self.root.clone(), notes: Vec::new(), help });
         let alternative = self.alternative.as_ref().map(|other| Box::new(other.with_help(Vec::new())));
-        Plan { query, root, length: self.length.clone(), missing: self.missing.clone(), alternative, ..*self }
+        let (missing, assumed) = (self.missing.clone(), self.assumed.clone());
+        Plan { query, root, length: self.length.clone(), missing, assumed, alternative, ..*self }
     }
 }
 

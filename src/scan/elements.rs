@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use offsight_eval::{Question, Saved, Wanted};
-use offsight_resolver::{Arithmetic, Base, BaseOffset, Db, Node, Plan, Query, Span, Step, Type, Via, View, view};
+use offsight_resolver::{Arithmetic, Base, BaseOffset, Db, Node, Plan, Span, Step, Type, Via, View, view};
 
 /// Models can wrap each other without end.
 const MAX_LEVELS: usize = 16;
@@ -51,8 +51,8 @@ impl Level<'_> {
 
 /// The plan with another result.
 pub fn derived(plan: &Plan, ty: Type, root: Node) -> Plan {
-    let (slots, via, missing) = (plan.slots, plan.via, plan.missing.clone());
-    Plan { query: Query::Value, ty, root, length: None, slots, via, missing, alternative: None }
+    let (missing, assumed) = (plan.missing.clone(), plan.assumed.clone());
+    Plan { slots: plan.slots, via: plan.via, missing, assumed, ..Plan::of_step(ty, root) }
 }
 
 fn bound_to(slot: u32, value: Node, body: Node) -> Node {

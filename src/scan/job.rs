@@ -117,7 +117,8 @@ impl Job {
     ) -> Job {
         let mut notes: Vec<Diagnostic> = Vec::new();
         let missing = plans.iter().flat_map(|plan| &plan.missing).filter(|_| !is_brief);
-        for note in missing.map(|missing| source.note(*missing.diagnostic())) {
+        let assumed = plans.iter().flat_map(|plan| &plan.assumed).cloned();
+        for note in missing.map(|missing| *missing.diagnostic()).chain(assumed).map(|note| source.note(note)) {
             if !notes.iter().any(|known| known.message == note.message) {
                 notes.push(note);
             }

@@ -292,6 +292,9 @@ impl Checker<'_> {
         let known = variable
             .constant(self.db)
             .or_else(|| variable.ty.cv.is_const.then(|| crate::storage::constant_value(self.db, entry))?);
+        if known.is_some() {
+            self.note_if_from_host(entry, span);
+        }
         operand.with(known.map_or(Detail::None, Detail::Known))
     }
 

@@ -74,6 +74,7 @@ struct Checker<'a> {
     enums_are_fixed: bool,
     met_unclear_enum: bool,
     met_function: bool,
+    assumed: Vec<Diagnostic>,
     /// The call being resolved, if it names its function with a qualifier and so is not virtual.
     qualified_call: Option<Span>,
     /// The offsets of members that took `<` for template arguments and turned out to be data.
@@ -94,6 +95,7 @@ impl<'a> Checker<'a> {
             enums_are_fixed: false,
             met_unclear_enum: false,
             met_function: false,
+            assumed: Vec::new(),
             qualified_call: None,
             data_members: Vec::new(),
         }

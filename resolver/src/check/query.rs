@@ -199,6 +199,7 @@ impl Checker<'_> {
             slots: self.slots,
             via,
             missing,
+            assumed: self.assumed.clone(),
             alternative: None,
         })
     }

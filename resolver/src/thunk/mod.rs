@@ -62,6 +62,7 @@ pub struct Thunk {
     pub(crate) slots: u32,
     /// What the modelled parts stand for.
     pub(crate) missing: Vec<Arc<Missing>>,
+    pub(crate) assumed: Vec<Diagnostic>,
 }
 
 /// The type as source text, if it has such a name and that name is inert.
@@ -109,6 +110,7 @@ impl Thunk {
             slots: slot + 1,
             via: Via::Compiled,
             missing: if missing.is_empty() { self.missing.clone() } else { missing.to_vec() },
+            assumed: self.assumed.clone(),
             alternative: None,
         }
     }

@@ -76,6 +76,7 @@ impl Thunk {
                     .any(|block| block.tag(db) != DW_TAG_lexical_block && templates::is_instance(db, *block)),
             slots: 0,
             missing: Vec::new(),
+            assumed: Vec::new(),
         };
         let mut describer = Describer { checker, blocks, thunk };
         describer.add_parts(&text, &|word| macros(word).is_some())?;
@@ -85,7 +86,8 @@ impl Thunk {
         thunk.inputs.iter().for_each(|input| super::survey(&input.step, &mut crate::Via::Builtin, &mut thunk.missing));
         let unnamed = classes.iter().zip(&thunk.classes).find(|(_, spelled)| spelled.is_none());
         let unnamed = unnamed.map(|(class, _)| crate::Type::from(*class).spell(db));
-        Ok(Thunk { slots: checker.slots, local_only: thunk.local_only.clone().or(unnamed), ..thunk })
+        let local_only = thunk.local_only.clone().or(unnamed);
+        Ok(Thunk { slots: checker.slots, assumed: checker.assumed, local_only, ..thunk })
     }
 }
 
