@@ -227,10 +227,12 @@ fn a_parameter_has_no_value_before_the_prologue_stores_it() {
 const AUTO_PARAMETERS: &str = r#"#include "stop.h"
 template <auto N> struct Tag { decltype(N) held; static inline int width = sizeof(N); };
 template <auto N> int width_of() { return sizeof(N); }
+template <auto N> constexpr int bytes = sizeof(N);
 int which(Tag<1>) { return 4; }
 int which(Tag<1L>) { return 8; }
 int main() {
-    Tag<1> narrow{}; Tag<1L> wide{}; Tag<true> flag{};
+    Tag<1> narrow{}; Tag<1L> wide{}; Tag<true> flag{}; Tag<2> two{};
+    const int *used[] = {&bytes<2>, &bytes<3L>, &bytes<4UL>, &bytes<'c'>};
     int sum = narrow.width + wide.width + width_of<1>() + width_of<1L>();
     STOP(main);
     return !sum;
@@ -254,5 +256,10 @@ fn instances_whose_arguments_differ_only_in_type_are_told_apart() {
             assert_eq!(value(&mut session, expression), expected, "{expression} with {compiler}");
         }
         assert_eq!(refusal(&mut session, "width_of<1L>()").code, "ambiguous");
+        // Each of these has one instance, so nothing shows whether its argument would be converted.
+        let mut notes = |text| session.evaluate(text).unwrap().notes.iter().map(|note| note.code).collect::<Vec<_>>();
+        assert_eq!(notes("sizeof(Tag<2L>) + bytes<2>"), ["assumed"], "with {compiler}");
+        assert_eq!(notes("bytes<2L>"), ["assumed"], "with {compiler}");
+        assert!(notes("sizeof(Tag<2>) + bytes<2> + bytes<3L> + bytes<4UL> + bytes<'c'>").is_empty(), "with {compiler}");
     }
 }

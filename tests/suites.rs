@@ -60,7 +60,7 @@ recorded!(cpp_language cpp_optimised cpp_refusals std_containers sycl_first sycl
 
 built!(
     cpp_constants cpp_corners cpp_language cpp_optimised cpp_refusals tour
-    cpp_abi cpp_compiled
+    cpp_abi cpp_compiled cpp_unrecorded
     lib_arrays lib_cccl sycl_calls sycl_vectors
     std_containers std_mdspan std_more
     sycl_first sycl_functor sycl_reduce sycl_stencil sycl_tiled sycl_usm sycl_corners

@@ -259,14 +259,21 @@ impl<'a> Job<'a> {
         if thunk.local_only.is_some() && !can_enter {
             return Err(out_of_reach().into());
         }
-        let (mut first_error, mut qualified) = (None, 0);
+        let (mut first_error, mut unlinked, mut qualified) = (None, None::<Box<Diagnostic>>, 0);
         loop {
             let generated = source::generate(thunk, form, &self.source, &self.recipe.source, &self.outline)
                 .ok_or_else(out_of_reach)?;
             let has_bodies = form.keeps_bodies || form.is_in_function;
             let complaint = match translator.object(unit, &generated.text, &self.cache, &self.stop.process.monitor)? {
                 Ok(object) => {
-                    let linked = link(&object, &self.program, self.stop.process)?;
+                    let linked = match link(&object, &self.program, self.stop.process) {
+                        // A `static const` member needs no definition as long as only its value is used.
+                        Err(refusal) if refusal.code == Code::OptimisedOut && !form.copies_result => {
+                            (form.copies_result, unlinked) = (true, Some(refusal));
+                            continue;
+                        }
+                        linked => linked?,
+                    };
                     let is_left_out = |symbol: &String| {
                         self.outline.definitions.iter().any(|definition| symbol.contains(&definition.name))
                     };
@@ -276,6 +283,7 @@ impl<'a> Job<'a> {
                     form.keeps_bodies = true;
                     continue;
                 }
+                Err(_) if let Some(refusal) = unlinked => return Err(refusal.into()),
                 Err(complaint) => complaint,
             };
             let is_gpus_scaffold = translator.dialect == Dialect::Cuda && complaint.culprit == Culprit::Scaffold;

@@ -87,17 +87,13 @@ impl Plan {
 
     /// Whether running it may end at code, or a constant, that only the source has.
     pub fn lacks_code(&self) -> bool {
-        any_step(&self.root, |step| match step {
-            Step::Refuse(refusal, _) => refusal.code.is_missing_code(),
-            Step::Variable(variable, _) => variable.storage == Storage::Undefined && variable.ty.cv.is_const,
-            _ => false,
-        })
+        any_step(&self.root, Step::lacks_code)
     }
 
-    /// Whether it calls a function where the compiler may choose another overload.
+    /// Whether the compiler may choose another overload, or another instance of a template.
     pub fn has_doubts(&self) -> bool {
-        self.via == Via::Call
-            && any_step(&self.root, |step| matches!(step, Step::Remarked { notes, .. } if !notes.is_empty()))
+        let is_doubt = |step: &Step| matches!(step, Step::Remarked { notes, .. } if !notes.is_empty());
+        is_doubt(&self.root) || self.via == Via::Call && any_step(&self.root, is_doubt)
     }
 
     /// The same plan. If it ends at missing code, the refusal has this help as well.
@@ -273,6 +269,14 @@ impl Step {
         match self {
             Step::Constant(bits) => Some(*bits),
             _ => None,
+        }
+    }
+
+    pub(crate) fn lacks_code(&self) -> bool {
+        match self {
+            Step::Refuse(refusal, _) => refusal.code.is_missing_code(),
+            Step::Variable(variable, _) => variable.storage == Storage::Undefined && variable.ty.cv.is_const,
+            _ => false,
         }
     }
 

@@ -4,6 +4,7 @@ use gimli::constants::*;
 use offsight_grammar::{Expr, ExprKind, Literal, NoScope, UnaryOp, parse_expression};
 use offsight_image::{Die, Op, base_name, demangle};
 
+use crate::check::integer_type;
 use crate::class::described_layout;
 use crate::dwarf_types::{described_type, is_class_tag};
 use crate::scalar::Properties;
@@ -182,6 +183,34 @@ fn value_type(db: &dyn Db, entry: Entry, index: usize) -> Option<Type> {
         Argument::Value(_, ty) => Some(ty),
         _ => None,
     }
+}
+
+/// The type of a variable's argument, which g++ records only in the mangled name.
+fn mangled_value_type(db: &dyn Db, entry: Entry, index: usize) -> Option<String> {
+    let spelled = spelled_arguments(db, entry).as_ref().filter(|_| entry.tag(db) == DW_TAG_variable)?;
+    let argument = &spelled.get(index)?.kind;
+    match if let ExprKind::Unary(UnaryOp::Minus, number) = argument { &number.kind } else { argument } {
+        &ExprKind::Literal(Literal::Integer { decimal, unsigned, suffix, .. }) => {
+            Some(integer_type(0, decimal, unsigned, suffix)?.text().into())
+        }
+        ExprKind::Literal(Literal::Bool(_)) => Some("bool".into()),
+        ExprKind::Cast(_, ty, _) => Some(ty.to_string()),
+        _ => None,
+    }
+}
+
+/// The type of a value among the arguments, and the other type that the instance has there. An `int` does not count:
+/// that is how people, and g++'s names, write a number of any type.
+pub(crate) fn converted_value(db: &dyn Db, instance: Entry, args: &[Argument]) -> Option<[String; 2]> {
+    args.iter().enumerate().find_map(|(index, arg)| {
+        let Argument::Value(_, written) = arg else { return None };
+        let taken = match value_type(db, instance, index) {
+            _ if written.same(db, Type::INT) => None,
+            Some(taken) => (!taken.same(db, *written)).then(|| taken.spell(db)),
+            None => mangled_value_type(db, instance, index).filter(|taken| *taken != written.name_in_debug_info(db)),
+        };
+        taken.map(|taken| [written.spell(db), taken])
+    })
 }
 
 /// Those of a template's instances that are for these arguments.

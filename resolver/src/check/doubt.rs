@@ -1,4 +1,4 @@
-//! Calls for which the compiler may choose another overload than the debug info suggests.
+//! Names for which the compiler may choose another overload or instance than the debug info suggests.
 
 use std::sync::Arc;
 
@@ -8,7 +8,10 @@ use super::Checker;
 use super::operand::Operand;
 use super::overload::{Call, Viable};
 use super::standard::Rank;
-use crate::{Code, Diagnostic, Entry, Step, function};
+use crate::templates::{Argument, converted_value};
+use crate::{Code, Diagnostic, Entry, Node, Span, Step, function};
+
+const CAN_BE_CHECKED: &str = "with the source and a compiler, this is checked";
 
 impl Checker<'_> {
     /// The debug info has a function's definition, and not the prototypes before it.
@@ -35,8 +38,29 @@ impl Checker<'_> {
             return result;
         };
         let message = format!("this calls `{}`, unless {unless}", function::declarator(self.db, callee));
-        let note =
-            Diagnostic::new(Code::Assumed, message, call.span).help("with the source and a compiler, this is checked");
+        let note = Diagnostic::new(Code::Assumed, message, call.span).help(CAN_BE_CHECKED);
         result.map(|body| Arc::new(Step::Remarked { body, notes: vec![*note], help: Vec::new() }))
+    }
+
+    /// An `auto` parameter would not convert its argument, and the debug info shows only the type that it got.
+    pub(super) fn doubt_instance(&mut self, instance: Entry, args: &[Argument], span: Span) {
+        let Some([written, taken]) = self.frame.is_none().then(|| converted_value(self.db, instance, args)).flatten()
+        else {
+            return;
+        };
+        let message = format!("the `{written}` argument is converted to `{taken}`, unless its parameter is `auto`");
+        self.doubts.push(*Diagnostic::new(Code::Assumed, message, span).help(CAN_BE_CHECKED));
+    }
+
+    /// The notes go around the whole plan, since a type or a constant leaves no step.
+    pub(super) fn with_doubted_instances(&self, root: Node) -> Node {
+        if self.doubts.is_empty() {
+            return root;
+        }
+        // The parser may have a name checked more than once.
+        let mut notes = self.doubts.clone();
+        notes.sort_by(|a, b| a.message.cmp(&b.message));
+        notes.dedup_by(|a, b| a.message == b.message);
+        Arc::new(Step::Remarked { body: root, notes, help: Vec::new() })
     }
 }

@@ -166,7 +166,7 @@ impl Checker<'_> {
         let names_class = found.modelled_class_in.is_some() || !found.entries.is_empty() && !declares_function;
         let values: Vec<Entry> = found.entries.iter().copied().filter(is_value).collect();
         if !values.is_empty() {
-            let values = if is_template { self.instances(&values, last, span)?.1 } else { values };
+            let values = if is_template { self.named_instances(&values, last, span)? } else { values };
             return self.value_entry(&values, name, span).map(Entity::Term);
         }
         if has_functions && (!names_class || last.args.is_none() && is_template) {
@@ -313,6 +313,14 @@ impl Checker<'_> {
         Ok((args, matching))
     }
 
+    fn named_instances(&mut self, entries: &[Entry], segment: &Segment, span: Span) -> Outcome<Vec<Entry>> {
+        let (args, matching) = self.instances(entries, segment, span)?;
+        if let Some(instance) = matching.first() {
+            self.doubt_instance(*instance, &args, span);
+        }
+        Ok(matching)
+    }
+
     pub(super) fn never_instantiated(&self, name: &Name, span: Span) -> Box<Diagnostic> {
         let error = Diagnostic::new(
             Code::NeverInstantiated,
@@ -325,7 +333,7 @@ impl Checker<'_> {
     pub(super) fn only_function(&mut self, found: &Found, name: &Name, span: Span) -> Outcome<Entry> {
         let mut entries = self.distinct_functions(&found.entries);
         if name.last().args.is_some() {
-            entries = self.instances(&entries, name.last(), span)?.1;
+            entries = self.named_instances(&entries, name.last(), span)?;
         }
         match entries[..] {
             [only] if name.last().args.is_some() || !function::function(self.db, only).is_template => Ok(only),

@@ -20,7 +20,7 @@ fn character_type(encoding: Encoding) -> Arithmetic {
     }
 }
 
-fn integer_type(value: u64, decimal: bool, unsigned: bool, suffix: IntegerSuffix) -> Option<Arithmetic> {
+pub(crate) fn integer_type(value: u64, decimal: bool, unsigned: bool, suffix: IntegerSuffix) -> Option<Arithmetic> {
     use Arithmetic::*;
     let ladder: &[Arithmetic] = match suffix {
         IntegerSuffix::None => &[Int, UnsignedInt, Long, UnsignedLong],

@@ -39,6 +39,7 @@ use offsight_grammar::{BinaryOp, Expr, ExprKind, Span, UnaryOp};
 pub use complete::{Completion, complete};
 pub use display::{View, view};
 use inline::Frame;
+pub(crate) use literal::integer_type;
 pub(crate) use modelled::modelled_layout;
 use operand::Operand;
 pub(crate) use query::plan_capture;
@@ -75,6 +76,8 @@ struct Checker<'a> {
     met_unclear_enum: bool,
     met_function: bool,
     assumed: Vec<Diagnostic>,
+    /// Notes on the instances for which the compiler may make others.
+    doubts: Vec<Diagnostic>,
     /// The call being resolved, if it names its function with a qualifier and so is not virtual.
     qualified_call: Option<Span>,
     /// The offsets of members that took `<` for template arguments and turned out to be data.
@@ -96,6 +99,7 @@ impl<'a> Checker<'a> {
             met_unclear_enum: false,
             met_function: false,
             assumed: Vec::new(),
+            doubts: Vec::new(),
             qualified_call: None,
             data_members: Vec::new(),
         }

@@ -183,6 +183,7 @@ impl Checker<'_> {
         } else {
             operand.step
         };
+        let root = self.with_doubted_instances(root);
         let (mut via, mut missing) = (Via::Builtin, Vec::new());
         if self.met_function {
             survey(&root, &mut via, &mut missing);

@@ -15,6 +15,8 @@ use crate::suggest::{Remedy, Suggestion};
 use crate::templates::Argument;
 use crate::{Code, Diagnostic, Kind, Missing, Type};
 
+pub(super) const CONSTANTS_LEAVE_NO_TRACE: &str =
+    "the debug info may leave out static members and enumerators that the program never uses";
 const UNUSED_LEAVE_NO_TRACE: &str =
     "member templates, hidden friends and operator templates that the program never uses leave no trace in debug info";
 
@@ -138,7 +140,10 @@ impl Checker<'_> {
             return Diagnostic::new(Code::NeverInstantiated, message, span).help(UNUSED_LEAVE_NO_TRACE);
         }
         let error = Diagnostic::new(Code::NoMember, format!("`{owner}` has no member `{name}`"), span);
-        if near.is_none() && is_called { error.help(UNUSED_LEAVE_NO_TRACE) } else { error.did_you_mean(near) }
+        match near {
+            None => error.help(if is_called { UNUSED_LEAVE_NO_TRACE } else { CONSTANTS_LEAVE_NO_TRACE }),
+            near => error.did_you_mean(near),
+        }
     }
 
     /// A call of a member that nothing declares.

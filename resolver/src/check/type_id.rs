@@ -118,7 +118,11 @@ impl Checker<'_> {
             }
         }
         let best = matching.iter().find(|entry| !entry.die(db).is_declaration()).or(matching.first());
-        best.map(|entry| self.type_named_by(*entry)).ok_or_else(|| self.never_instantiated(name, span))
+        let best = *best.ok_or_else(|| self.never_instantiated(name, span))?;
+        if found.modelled_class_in.is_none() {
+            self.doubt_instance(best, &args, span);
+        }
+        Ok(self.type_named_by(best))
     }
 
     /// The operand of `sizeof` or `decltype`, in which a data member needs no object.

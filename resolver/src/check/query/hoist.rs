@@ -5,6 +5,7 @@
 use offsight_grammar::{BinaryOp, Expr, ExprKind, UnaryOp, parse_expression};
 
 use crate::check::operand::Operand;
+use crate::check::report::CONSTANTS_LEAVE_NO_TRACE;
 use crate::check::{Checker, Term, write_refused};
 use crate::plan::any_step;
 use crate::stack::deeper;
@@ -33,7 +34,8 @@ impl Checker<'_> {
         if operands(expr).is_empty() || matches!(expr.kind, ExprKind::List(_) | ExprKind::Designated(..)) {
             return None;
         }
-        let operand = self.value(expr).ok()?;
+        let doubts = self.doubts.len();
+        let operand = self.value(expr).ok().filter(|_| self.doubts.len() == doubts)?;
         let is_plain = operand.known().is_none()
             && operand.bits().is_none()
             && operand.items().is_none()
@@ -50,7 +52,9 @@ impl Checker<'_> {
             Kind::Array(_, Some(_)) => operand.is_lvalue(),
             _ => false,
         };
-        let runs_code = any_step(&operand.step, |step| matches!(step, Step::Refuse(..)) || step.via() > Via::Model);
+        let runs_code = any_step(&operand.step, |step| {
+            matches!(step, Step::Refuse(..)) || step.lacks_code() || step.via() > Via::Model
+        });
         (is_plain && crosses && !runs_code && (is_eager || has_ids) && source_name(self.db, operand.ty).is_some())
             .then_some(operand)
     }
@@ -127,7 +131,8 @@ impl Phrase {
         let at = self.tokens.iter().position(|token| token.range.start == refusal.span.start as usize);
         match refusal.code {
             Code::UnknownName => at.is_none_or(|at| !self.token(at).starts_with('$')),
-            // Debug info lists every data member.
+            Code::NoMember if refusal.help.iter().any(|help| help == CONSTANTS_LEAVE_NO_TRACE) => true,
+            // The name is close to a member's. As a data member it is taken for a typo, which is not worth the wait.
             Code::NoMember => at.is_none_or(|at| {
                 ["(", "<", ":"].contains(&self.token(at + 1)) || self.token(at.wrapping_sub(1)) == ":"
             }),
