@@ -156,6 +156,8 @@ impl Session {
         match (compiled, resolved) {
             (Ok(plan), _) => Ok(plan),
             (Err(Failure::Lacking(_) | Failure::Refused(_)), Ok(plan)) if !plan.lacks_code() => Ok(plan),
+            // The compiler does not know another unit's `static`.
+            (Err(_), Ok(plan)) if plan.has_doubtful_name && !plan.lacks_code() => Ok(plan),
             // The missing code may be on a path that is not taken.
             (Err(Failure::Lacking(lack)), Ok(plan)) => Ok(Arc::new(plan.with_help(vec![help_for(lack)]))),
             (Err(failure), Ok(_)) => Err(verdict(failure, text)),

@@ -263,3 +263,29 @@ fn instances_whose_arguments_differ_only_in_type_are_told_apart() {
         assert!(notes("sizeof(Tag<2>) + bytes<2> + bytes<3L> + bytes<4UL> + bytes<'c'>").is_empty(), "with {compiler}");
     }
 }
+
+const DEPENDENT_BASE: &str = r#"#include "stop.h"
+int level = 4;
+template <class T> struct Base { int level = 8, depth = 2; };
+template <class T> struct Derived : Base<T> {
+    int run() const {
+        STOP(run);
+        return level;
+    }
+};
+int main() { return Derived<int>().run() - 4; }"#;
+
+#[test]
+#[ignore = "needs g++, clang and gdb"]
+fn a_member_of_a_templates_base_is_marked_where_it_hides_a_global() {
+    for compiler in ["gcc", "clang"] {
+        let folder = tempfile::tempdir().unwrap();
+        let source = write(folder.path(), "program.cpp", DEPENDENT_BASE);
+        let core = tools::dump(&tools::build(compiler, &source, &[], folder.path()), &source, "run");
+        let mut session = Session::open_core(&core, None, &Options::default()).unwrap();
+        let notes = session.evaluate("level").unwrap().notes;
+        assert!(notes[0].message.ends_with("the compiler takes `::level`"), "{notes:?}");
+        let answer = session.evaluate("this->level * 100 + ::level * 10 + depth").unwrap();
+        assert_eq!((answer.value.as_str(), answer.notes.len()), ("842", 0));
+    }
+}

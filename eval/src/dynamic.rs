@@ -2,13 +2,14 @@
 
 use gimli::constants::*;
 use offsight_image::demangle_type;
-use offsight_resolver::{Base, BaseOffset, Class, Code, Outcome, Type, class_named};
+use offsight_resolver::{Base, BaseOffset, Class, Code, Outcome, Type, class_named, class_named_near};
 
 use crate::refusal;
 use crate::run::Runner;
 
 const MAX_NAME: usize = 1 << 14;
 const MAX_SUBOBJECTS: usize = 4096;
+const MAX_SLOTS: u64 = 256;
 
 /// The most derived object that some subobject belongs to.
 pub(crate) struct Complete {
@@ -59,8 +60,19 @@ impl Runner<'_> {
             }));
         };
         let address = object.wrapping_add(self.word(vtable.wrapping_sub(16))?);
-        let class = class_named(self.db, class.realm(self.db), &name).filter(|class| class.layout(self.db).is_some());
-        Ok(Complete { address, name, class })
+        let class = class_named(self.db, class.realm(self.db), &name).or_else(|| self.private_class(vtable, &name));
+        Ok(Complete { address, name, class: class.filter(|class| class.layout(self.db).is_some()) })
+    }
+
+    /// Each unit has an unnamed namespace of its own. A class's virtual functions show whose it is in.
+    fn private_class(&self, vtable: u64, name: &str) -> Option<Class> {
+        let code_at = |slot: u64| {
+            let address = self.word(vtable.wrapping_add(8 * slot)).ok()?;
+            let (module, loaded) = self.process.module_at(address)?;
+            Some((module, address.wrapping_sub(loaded.bias)))
+        };
+        // The next table starts with an offset, which is in no module.
+        (0..MAX_SLOTS).map_while(code_at).find_map(|(module, code)| class_named_near(self.db, module, code, name))
     }
 
     /// The object and its bases. A virtual base comes once for each path to it.

@@ -6,7 +6,7 @@ use offsight_image::{Die, Location, Op, base_name};
 use crate::names::{self, Namespace, Parent};
 use crate::scalar::Properties;
 use crate::stack::deeper;
-use crate::templates::{Argument, differ_in_value_types, same_arguments};
+use crate::templates::{Argument, same_arguments};
 use crate::types::MAX_TYPE_DEPTH;
 use crate::{Bits, Db, Entry, Kind, Module, Realm, Type, check, lookup, type_of};
 
@@ -104,11 +104,7 @@ impl Class {
         self == other
             || self.name(db) == other.name(db)
                 && match (self.origin(db), other.origin(db)) {
-                    (Origin::Described(a), Origin::Described(b)) => {
-                        let in_one_unit = (a.module(db), a.id(db).unit) == (b.module(db), b.id(db).unit);
-                        names::identity(db, *a) == names::identity(db, *b)
-                            && !(in_one_unit && differ_in_value_types(db, *a, *b))
-                    }
+                    (Origin::Described(a), Origin::Described(b)) => names::is_same_type(db, *a, *b),
                     (
                         Origin::Modelled { namespace: x, args: a, .. },
                         Origin::Modelled { namespace: y, args: b, .. },

@@ -2,7 +2,7 @@
 
 use gimli::constants::*;
 use offsight_grammar::{Cv, TypeId, parse_type};
-use offsight_image::{SymbolKind, base_name, generic_signature};
+use offsight_image::{Symbol, SymbolKind, base_name, generic_signature};
 
 use crate::names::{self, Parent};
 use crate::templates::has_parameters;
@@ -150,6 +150,18 @@ fn body_of(db: &dyn Db, entry: Entry) -> Body {
     }
 }
 
+/// Whether two entries of one name declare the same function.
+fn is_same_function(db: &dyn Db, a: Entry, b: Entry) -> bool {
+    let same_scope = match (names::parent(db, a), names::parent(db, b)) {
+        (Parent::Class(a), Parent::Class(b)) => a.same(db, b),
+        (x, y) => x == y && names::private_unit(db, a) == names::private_unit(db, b),
+    };
+    let (a, b) = (function(db, a), function(db, b));
+    same_scope
+        && (a.object, a.needs_rvalue, a.variadic) == (b.object, b.needs_rvalue, b.variadic)
+        && same_parameters(db, &a.params, &b.params)
+}
+
 #[salsa::tracked(returns(copy))]
 pub(crate) fn body(db: &dyn Db, entry: Entry) -> Body {
     let (die, realm) = (entry.die(db), entry.realm(db));
@@ -172,21 +184,19 @@ pub(crate) fn body(db: &dyn Db, entry: Entry) -> Body {
         let found = symbol.as_ref().and_then(|symbol| {
             if module == entry.module(db) { image.symbol_named(symbol) } else { image.exported_symbol(symbol) }
         });
-        if let Some(found) = found.filter(|found| found.kind == SymbolKind::Function) {
+        // Each unit may have a local symbol of this name.
+        let is_own = |found: &Symbol<'_>| {
+            let code = || image.debug_info().ok()?.scopes_at(found.address).into_iter().next();
+            die.is_external()
+                || module == entry.module(db)
+                    && code().is_none_or(|code| is_same_function(db, entry, entry.sibling(db, &code)))
+        };
+        if let Some(found) = found.filter(|found| found.kind == SymbolKind::Function).filter(is_own) {
             return Body::At(module, found.address);
         }
     }
-    let own = function(db, entry);
     for other in lookup::definitions(db, realm, name) {
-        let same_scope = match (names::parent(db, entry), names::parent(db, other)) {
-            (Parent::Class(a), Parent::Class(b)) => a.same(db, b),
-            (a, b) => a == b,
-        };
-        if same_scope
-            && other.tag(db) == DW_TAG_subprogram
-            && function(db, other).object == own.object
-            && same_parameters(db, &function(db, other).params, &own.params)
-        {
+        if other.tag(db) == DW_TAG_subprogram && is_same_function(db, entry, other) {
             match body_of(db, other) {
                 found @ Body::At(..) => return found,
                 Body::Absent => {}

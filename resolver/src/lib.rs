@@ -33,7 +33,7 @@ mod thunk;
 mod types;
 
 pub use abi::{Content, Destination, Eightbyte, Invocation, Passed, Placed, Returned};
-pub use check::{Completion, View, class_named, complete, plan, plan_variable, view};
+pub use check::{Completion, View, class_named, class_named_near, complete, plan, plan_variable, view};
 pub use class::{Base, BaseOffset, Class, Field, Layout};
 pub use db::{Database, Db, Entry, Module, Realm, Role};
 pub use diagnostic::{Code, Diagnostic, Outcome};

@@ -111,7 +111,7 @@ fn searched(db: &dyn Db, realm: Realm, namespace: Namespace, runtime_too: bool) 
 pub(crate) fn descriptions(db: &dyn Db, entry: Entry) -> Vec<Entry> {
     let die = entry.die(db);
     let Some(name) = die.name() else { return Vec::new() };
-    let is_same = |other: &Entry| names::identity(db, *other) == names::identity(db, entry);
+    let is_same = |other: &Entry| names::is_same_type(db, *other, entry);
     let is_type = |tag| if die.tag() == DW_TAG_enumeration_type { tag == die.tag() } else { is_class_tag(tag) };
     let mut found = Vec::new();
     let mut consider = |module: Module, other: Die<'_>| {

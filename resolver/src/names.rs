@@ -7,7 +7,8 @@ use offsight_image::{Die, NamespacePath, base_name};
 
 use crate::class::Origin;
 use crate::dwarf_types::{is_class_tag, through_signature};
-use crate::templates::{has_parameters, variable_instance_name};
+use crate::lookup::Home;
+use crate::templates::{differ_despite_names, has_parameters, variable_instance_name};
 use crate::types::{MAX_TYPE_DEPTH, Text};
 use crate::{Class, Db, Entry, Module};
 
@@ -138,6 +139,15 @@ impl Parent {
     }
 }
 
+/// The unit that alone can name a function or a variable at namespace scope, if it has internal linkage.
+pub(crate) fn private_unit(db: &dyn Db, entry: Entry) -> Option<Home> {
+    let die = entry.die(db);
+    let is_private = matches!(die.tag(), DW_TAG_subprogram | DW_TAG_variable)
+        && !die.is_external()
+        && matches!(parent(db, entry), Parent::Namespace(_));
+    is_private.then(|| Home { module: entry.module(db), unit: die.declaration().id().unit })
+}
+
 /// The entry's unqualified name, with its template arguments spelled the same for every compiler.
 #[salsa::tracked]
 pub(crate) fn own_name(db: &dyn Db, entry: Entry) -> Option<String> {
@@ -145,10 +155,16 @@ pub(crate) fn own_name(db: &dyn Db, entry: Entry) -> Option<String> {
     Some(normalise_name(variable_instance_name(db, entry).as_deref().unwrap_or(name)))
 }
 
+pub(crate) fn is_same_type(db: &dyn Db, a: Entry, b: Entry) -> bool {
+    let in_one_unit = (a.module(db), a.id(db).unit) == (b.module(db), b.id(db).unit);
+    a == b || identity(db, a) == identity(db, b) && !(in_one_unit && differ_despite_names(db, a, b))
+}
+
 /// Text that is equal for two entries exactly when they declare the same type or variable.
 #[salsa::tracked(returns(copy))]
 pub(crate) fn identity(db: &dyn Db, entry: Entry) -> Text {
     let mut parts = Vec::new();
+    let unit = || format!("{:?}{:?}", entry.module(db), entry.die(db).declaration().id().unit);
     let own = |entry: Entry| {
         let die = entry.die(db);
         match own_name(db, entry) {
@@ -156,6 +172,8 @@ pub(crate) fn identity(db: &dyn Db, entry: Entry) -> Text {
             Some(name) if name == base_name(name) && has_parameters(&die) => {
                 format!("{name}@{entry:?}")
             }
+            // An instance for one unit's type is that unit's too.
+            Some(name) if die.name().is_some_and(|name| name.contains(UNNAMED_NAMESPACE)) => name.clone() + &unit(),
             Some(name) => name.clone(),
             None => {
                 let members: Vec<&str> = die
@@ -176,7 +194,7 @@ pub(crate) fn identity(db: &dyn Db, entry: Entry) -> Text {
             }
             Parent::Namespace(namespace) => {
                 parts.extend(namespace.path(db).iter().rev().map(|name| match name.as_str() {
-                    UNNAMED_NAMESPACE => format!("{:?}{:?}", entry.module(db), entry.die(db).declaration().id().unit),
+                    UNNAMED_NAMESPACE => unit(),
                     _ => name.clone(),
                 }));
                 break;

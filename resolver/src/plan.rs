@@ -56,8 +56,10 @@ pub struct Plan {
     pub via: Via,
     /// The functions that the expression needs and the binary lacks.
     pub missing: Vec<Arc<Missing>>,
-    /// Notes on the constants that were taken on trust. They are folded, so no step can carry these.
+    /// Notes on the names that were taken on trust. A type or a constant leaves no step that could carry them.
     pub assumed: Vec<Diagnostic>,
+    /// A compiler could check one of those.
+    pub has_doubtful_name: bool,
     /// The plan if unscoped enums had `: unsigned` written out, which DWARF does not record.
     pub alternative: Option<Box<Plan>>,
 }
@@ -65,16 +67,16 @@ pub struct Plan {
 impl Plan {
     /// A plan for a scalar's bits or an object's address, as this step yields them.
     pub fn of_step(ty: Type, root: Node) -> Plan {
-        let (query, via) = (Query::Value, Via::Builtin);
         Plan {
-            query,
+            query: Query::Value,
             ty,
             root,
             length: None,
             slots: 0,
-            via,
+            via: Via::Builtin,
             missing: Vec::new(),
             assumed: Vec::new(),
+            has_doubtful_name: false,
             alternative: None,
         }
     }
@@ -90,10 +92,10 @@ impl Plan {
         any_step(&self.root, Step::lacks_code)
     }
 
-    /// Whether the compiler may choose another overload, or another instance of a template.
+    /// Whether the compiler may choose another overload, or take a name for something else.
     pub fn has_doubts(&self) -> bool {
         let is_doubt = |step: &Step| matches!(step, Step::Remarked { notes, .. } if !notes.is_empty());
-        is_doubt(&self.root) || self.via == Via::Call && any_step(&self.root, is_doubt)
+        self.has_doubtful_name || self.via == Via::Call && any_step(&self.root, is_doubt)
     }
 
     /// The same plan. If it ends at missing code, the refusal has this help as well.

@@ -7,8 +7,12 @@ use offsight_image::{Die, Op, base_name, demangle};
 use crate::check::integer_type;
 use crate::class::described_layout;
 use crate::dwarf_types::{described_type, is_class_tag};
+use crate::names::Parent;
 use crate::scalar::Properties;
 use crate::{Db, Entry, Module, Type, names, type_of};
+
+/// Damaged debug info can make template arguments hold each other.
+const MAX_COMPARED: usize = 64;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Argument {
@@ -227,11 +231,29 @@ pub(crate) fn instances_for(db: &dyn Db, entries: &[Entry], args: &[Argument]) -
     matching
 }
 
-/// Whether two instances have values of different types for an `auto` parameter, which their names do not show.
-pub(crate) fn differ_in_value_types(db: &dyn Db, a: Entry, b: Entry) -> bool {
-    let mut pairs = bound_parameters(db, a).iter().zip(bound_parameters(db, b));
-    pairs.any(|(a, b)| match (&a.argument, &b.argument) {
-        (Argument::Value(_, a), Argument::Value(_, b)) => a.representation(db) != b.representation(db),
-        _ => false,
-    })
+/// Whether two instances differ in what their names do not show: the type of an `auto` parameter's value, or, with
+/// clang, the function that a local type is in.
+pub(crate) fn differ_despite_names(db: &dyn Db, a: Entry, b: Entry) -> bool {
+    let mut pending = vec![(a, b)];
+    for _ in 0..MAX_COMPARED {
+        let Some((a, b)) = pending.pop() else { break };
+        for (a, b) in bound_parameters(db, a).iter().zip(bound_parameters(db, b)) {
+            match (&a.argument, &b.argument) {
+                (Argument::Value(_, a), Argument::Value(_, b)) if a.representation(db) != b.representation(db) => {
+                    return true;
+                }
+                (Argument::Type(a), Argument::Type(b)) => {
+                    let entry = |ty: &Type| ty.pointee(db).unwrap_or(ty.without_reference(db)).class()?.entry(db);
+                    let Some((a, b)) = entry(a).zip(entry(b)).filter(|(a, b)| a != b) else { continue };
+                    let is_local = |entry| matches!(names::parent(db, entry), Parent::Block(_));
+                    if (is_local(a) || is_local(b)) && names::identity(db, a) != names::identity(db, b) {
+                        return true;
+                    }
+                    pending.push((a, b));
+                }
+                _ => {}
+            }
+        }
+    }
+    false
 }

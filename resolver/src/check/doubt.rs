@@ -1,17 +1,30 @@
-//! Names for which the compiler may choose another overload or instance than the debug info suggests.
+//! Names for which the compiler may choose another meaning than the debug info suggests.
 
+use std::ffi::OsString;
+use std::path::Path;
 use std::sync::Arc;
 
-use gimli::{DW_AT_decl_file, DW_AT_decl_line};
+use gimli::constants::*;
 
 use super::Checker;
+use super::find::Found;
 use super::operand::Operand;
 use super::overload::{Call, Viable};
 use super::standard::Rank;
+use crate::dwarf_types::is_class_tag;
+use crate::lookup::Home;
+use crate::names::{Parent, UNNAMED_NAMESPACE};
+use crate::storage::constant_value;
 use crate::templates::{Argument, converted_value};
-use crate::{Code, Diagnostic, Entry, Node, Span, Step, function};
+use crate::{Code, Diagnostic, Entry, Module, Realm, Span, Step, function, lookup, names};
 
 const CAN_BE_CHECKED: &str = "with the source and a compiler, this is checked";
+
+pub(super) fn note_once(notes: &mut Vec<Diagnostic>, note: Diagnostic) {
+    if !notes.iter().any(|known| known.message == note.message) {
+        notes.push(note);
+    }
+}
 
 impl Checker<'_> {
     /// The debug info has a function's definition, and not the prototypes before it.
@@ -49,18 +62,75 @@ impl Checker<'_> {
             return;
         };
         let message = format!("the `{written}` argument is converted to `{taken}`, unless its parameter is `auto`");
-        self.doubts.push(*Diagnostic::new(Code::Assumed, message, span).help(CAN_BE_CHECKED));
+        note_once(&mut self.doubts, *Diagnostic::new(Code::Assumed, message, span).help(CAN_BE_CHECKED));
     }
 
-    /// The notes go around the whole plan, since a type or a constant leaves no step.
-    pub(super) fn with_doubted_instances(&self, root: Node) -> Node {
-        if self.doubts.is_empty() {
-            return root;
+    /// The source file of the unit that alone can name the entry, unless every unit may mean the same by that name.
+    fn private_source(&self, entry: Entry, home: Home) -> Option<OsString> {
+        let (db, die) = (self.db, entry.die(self.db));
+        let Parent::Namespace(namespace) = names::parent(db, entry) else { return None };
+        let source_of =
+            |module: Module, unit| Some(Path::new(module.debug_info(db)?.root(unit)?.name()?).file_name()?.to_owned());
+        let is_unnamed = namespace.path(db).iter().any(|name| name == UNNAMED_NAMESPACE);
+        let declared = match die.tag() {
+            DW_TAG_enumerator => die.parent()?.declared_at(),
+            tag if is_class_tag(tag) && is_unnamed => lookup::descriptions(db, entry).first()?.die(db).declared_at(),
+            _ => die.declared_at(),
+        };
+        let file = declared.and_then(|at| Some(at.file.file_name()?.to_owned()));
+        // A type unit names no source file, so the extension must tell one from a header.
+        let is_other_source = |file: &OsString| {
+            Path::new(file).extension().is_some_and(|extension| extension.as_encoded_bytes().starts_with(b"c"))
+                && source_of(home.module, home.unit).is_some_and(|own| own != *file)
+        };
+        let source = source_of(entry.module(db), die.declaration().id().unit)
+            .or_else(|| file.clone().filter(is_other_source))?;
+        let is_in_source = file.as_ref() == Some(&source);
+        let is_private = match die.tag() {
+            DW_TAG_subprogram | DW_TAG_variable => {
+                names::private_unit(db, entry).is_some() && (is_in_source || constant_value(db, entry).is_none())
+            }
+            DW_TAG_typedef | DW_TAG_enumerator => is_in_source,
+            _ => is_in_source && is_unnamed,
+        };
+        is_private.then_some(source)
+    }
+
+    /// What is private to another unit answers as a convenience, but this unit may have a namesake that it never uses.
+    pub(super) fn doubt_private(&mut self, entry: Entry, span: Span) {
+        let db = self.db;
+        let Some(home) = self.scope.home(db).filter(|_| self.frame.is_none() && self.realm() == Realm::Host) else {
+            return;
+        };
+        let is_home = |unit| (home.module, home.unit) == (entry.module(db), unit);
+        if is_home(entry.id(db).unit) || is_home(entry.die(db).declaration().id().unit) {
+            return;
         }
-        // The parser may have a name checked more than once.
-        let mut notes = self.doubts.clone();
-        notes.sort_by(|a, b| a.message.cmp(&b.message));
-        notes.dedup_by(|a, b| a.message == b.message);
-        Arc::new(Step::Remarked { body: root, notes, help: Vec::new() })
+        let Some(source) = self.private_source(entry, home) else { return };
+        let (name, source) = (entry.spell(db), source.display());
+        let message = format!("this is the `{name}` of {source}, unless this file has its own that it never uses");
+        note_once(&mut self.doubts, *Diagnostic::new(Code::Assumed, message, span));
+    }
+
+    /// A template does not see into a base that depends on its parameters, and the debug info does not show which do.
+    /// Compiled code has the same members in scope, so it cannot check this.
+    pub(super) fn note_if_base_may_be_dependent(&mut self, found: &Found, name: &str, span: Span) {
+        let db = self.db;
+        let Some(((class, path), home)) = found.member_of.as_ref().zip(self.scope.home(db)) else { return };
+        if self.frame.is_some()
+            || !path.first().is_some_and(|base| base.class.is_templated(db))
+            || !class.is_templated(db)
+        {
+            return;
+        }
+        let mut outwards = std::iter::successors(Some(class.parent(db).namespace(db)), |inner| inner.parent(db));
+        let Some(outer) = outwards.find(|namespace| !lookup::in_unit(db, home, *namespace, name).is_empty()) else {
+            return;
+        };
+        let message = format!(
+            "this is `this->{name}`; if that base depends on a template parameter, the compiler takes `{}::{name}`",
+            outer.written(db)
+        );
+        note_once(&mut self.assumed, *Diagnostic::new(Code::Assumed, message, span));
     }
 }

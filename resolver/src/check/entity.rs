@@ -112,6 +112,9 @@ impl Checker<'_> {
             _ => {}
         }
         let found = self.find_name(name, wanted, None)?;
+        if let Some(identifier) = name.identifier() {
+            self.note_if_base_may_be_dependent(&found, identifier, name.span());
+        }
         self.interpret(found, name, wanted)
     }
 
@@ -195,10 +198,11 @@ impl Checker<'_> {
         }
     }
 
-    fn type_entry(&self, entries: &[Entry], name: &Name, span: Span) -> Outcome<Type> {
+    fn type_entry(&mut self, entries: &[Entry], name: &Name, span: Span) -> Outcome<Type> {
         if name.last().args.is_some() {
             return ill_formed(format!("`{}` is not a template", name.last().identifier), span);
         }
+        self.doubt_private(entries[0], span);
         let types: Vec<Type> = entries.iter().map(|entry| self.type_named_by(*entry)).collect();
         match types.iter().find(|other| !other.same(self.db, types[0])) {
             Some(other)
@@ -251,6 +255,7 @@ impl Checker<'_> {
             }
         }
         let Some(&entry) = entries.first() else { return Err(self.never_instantiated(name, span)) };
+        self.doubt_private(entry, span);
         if is_variable_tag(entry.tag(db)) {
             return Ok(Term::Value(self.variable(entry, span)));
         }
@@ -343,6 +348,7 @@ impl Checker<'_> {
     }
 
     pub(super) fn function_value(&mut self, entry: Entry, span: Span) -> Outcome<Operand> {
+        self.doubt_private(entry, span);
         let step = match function::body(self.db, entry) {
             function::Body::At(module, address) => Step::Address(module, address).into(),
             _ => {

@@ -10,7 +10,7 @@ use crate::class::described_layout;
 use crate::dwarf_types::{described_type, is_class_tag};
 use crate::members::{self, find_field};
 use crate::models::ItemKind;
-use crate::names::{Namespace, Parent};
+use crate::names::{self, Namespace, Parent};
 use crate::templates::{self, Argument};
 use crate::{
     Base, BaseOffset, Class, Code, Diagnostic, Entry, Field, Kind, Outcome, Realm, Storage, Type, enumeration, lookup,
@@ -132,6 +132,12 @@ impl Checker<'_> {
             // The C library's private names would answer for misspellings.
             let is_public = |entry: &Entry| name.ends_with("_t") || name == "FILE" || entry.die(db).is_external();
             others.retain(|entry| !runtime_too || wanted == Wanted::Scopes || is_public(entry));
+            // Another unit's `static` function is no overload of those that can be seen here.
+            let is_private =
+                |entry: &Entry| entry.tag(db) == DW_TAG_subprogram && names::private_unit(db, *entry).is_some();
+            if !entries.is_empty() || !others.iter().all(is_private) {
+                others.retain(|entry| !is_private(entry));
+            }
             let own = entries.len();
             entries.extend(others.into_iter().filter(|other| !entries[..own].contains(other)).collect::<Vec<_>>());
         }

@@ -43,7 +43,7 @@ pub(crate) use literal::integer_type;
 pub(crate) use modelled::modelled_layout;
 use operand::Operand;
 pub(crate) use query::plan_capture;
-pub use query::{class_named, plan, plan_variable};
+pub use query::{class_named, class_named_near, plan, plan_variable};
 pub(crate) use remedy::is_nameable;
 
 use crate::diagnostic::ill_formed;
@@ -76,7 +76,7 @@ struct Checker<'a> {
     met_unclear_enum: bool,
     met_function: bool,
     assumed: Vec<Diagnostic>,
-    /// Notes on the instances for which the compiler may make others.
+    /// Notes on the names that the compiler may take for something else.
     doubts: Vec<Diagnostic>,
     /// The call being resolved, if it names its function with a qualifier and so is not virtual.
     qualified_call: Option<Span>,

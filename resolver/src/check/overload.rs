@@ -95,6 +95,10 @@ impl Checker<'_> {
     pub(super) fn distinct_functions(&self, entries: &[Entry]) -> Vec<Entry> {
         let db = self.db;
         let mut distinct: Vec<Entry> = Vec::new();
+        let private_source = |entry: Entry| {
+            let at = names::private_unit(db, entry).and_then(|_| entry.die(db).declared_at())?;
+            Some((at.file.file_name()?.to_owned(), at.line))
+        };
         let mut by_name: rustc_hash::FxHashMap<&Option<String>, Vec<usize>> = Default::default();
         for &entry in entries.iter().filter(|entry| entry.tag(db) == gimli::DW_TAG_subprogram) {
             let own = function::function(db, entry);
@@ -102,7 +106,8 @@ impl Checker<'_> {
                 let (theirs, other) = (function::function(db, distinct[*other]), distinct[*other]);
                 (own.object, own.needs_rvalue) == (theirs.object, theirs.needs_rvalue)
                     && same_parameters(db, &own.params, &theirs.params)
-                    && !(own.is_template && templates::differ_in_value_types(db, entry, other))
+                    && private_source(entry) == private_source(other)
+                    && !(own.is_template && templates::differ_despite_names(db, entry, other))
                     && (function::owner(db, entry).is_some()
                         || names::parent(db, entry) == names::parent(db, other)
                         || entry.die(db).linkage_name() == other.die(db).linkage_name())

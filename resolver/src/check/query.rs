@@ -15,11 +15,12 @@ use super::operand::Operand;
 use super::{Checker, Term};
 use crate::dwarf_types::is_class_tag;
 use crate::function::{self, Body};
+use crate::names::UNNAMED_NAMESPACE;
 use crate::requests::{Question, Request};
 use crate::stack::deeper;
 use crate::{
-    Class, Code, Db, Diagnostic, Entry, Input, Kind, Missing, Node, Outcome, Plan, Query, Realm, Scope, Step, Type,
-    Via, plan as steps,
+    Class, Code, Db, Diagnostic, Entry, Input, Kind, Missing, Module, Node, Outcome, Plan, Query, Realm, Scope, Step,
+    Type, Via, plan as steps,
 };
 
 /// How many members' `<` may turn out to be comparisons; each costs another parse.
@@ -69,12 +70,19 @@ pub(crate) fn plan_capture(db: &dyn Db, scope: Scope, name: &str) -> Outcome<Arc
 
 /// The class that a demangled name, such as a vtable's, stands for.
 pub fn class_named(db: &dyn Db, realm: Realm, name: &str) -> Option<Class> {
-    named_class(db, realm, name.to_string())
+    named_class(db, Scope::global(db, realm), name.to_string())
+}
+
+/// As [`class_named`], for a name with an unnamed namespace in it: that of the unit with a private function at `code`.
+pub fn class_named_near(db: &dyn Db, module: Module, code: u64, name: &str) -> Option<Class> {
+    let function = module.debug_info(db)?.scopes_at(code).into_iter().next().filter(|code| !code.is_external())?;
+    let unit = Scope::of_entry(db, Entry::of(db, module, &function.declaration()));
+    named_class(db, unit, name.replace(&format!("{UNNAMED_NAMESPACE}::"), ""))
 }
 
 #[salsa::tracked(returns(copy))]
-fn named_class(db: &dyn Db, realm: Realm, name: String) -> Option<Class> {
-    let mut checker = Checker::new(db, Scope::global(db, realm));
+fn named_class(db: &dyn Db, scope: Scope, name: String) -> Option<Class> {
+    let mut checker = Checker::new(db, scope);
     let written = parse_type(&name, &mut NoScope).ok();
     let found =
         written.and_then(|ty| checker.type_id(&ty, Span::default()).ok()).or_else(|| local_class(&mut checker, &name));
@@ -183,7 +191,6 @@ impl Checker<'_> {
         } else {
             operand.step
         };
-        let root = self.with_doubted_instances(root);
         let (mut via, mut missing) = (Via::Builtin, Vec::new());
         if self.met_function {
             survey(&root, &mut via, &mut missing);
@@ -200,7 +207,8 @@ impl Checker<'_> {
             slots: self.slots,
             via,
             missing,
-            assumed: self.assumed.clone(),
+            assumed: [&self.assumed[..], &self.doubts].concat(),
+            has_doubtful_name: !self.doubts.is_empty(),
             alternative: None,
         })
     }

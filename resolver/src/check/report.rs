@@ -140,8 +140,11 @@ impl Checker<'_> {
             return Diagnostic::new(Code::NeverInstantiated, message, span).help(UNUSED_LEAVE_NO_TRACE);
         }
         let error = Diagnostic::new(Code::NoMember, format!("`{owner}` has no member `{name}`"), span);
+        // Another class loses only enumerators, and a plain typo should not wait for the compiler.
+        let may_be_constant = self.is_templated(ty) || name.contains(char::is_uppercase);
         match near {
-            None => error.help(if is_called { UNUSED_LEAVE_NO_TRACE } else { CONSTANTS_LEAVE_NO_TRACE }),
+            None if is_called => error.help(UNUSED_LEAVE_NO_TRACE),
+            None if may_be_constant => error.help(CONSTANTS_LEAVE_NO_TRACE),
             near => error.did_you_mean(near),
         }
     }

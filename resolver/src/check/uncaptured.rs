@@ -4,6 +4,7 @@ use gimli::constants::*;
 use offsight_grammar::Span;
 
 use super::Checker;
+use super::doubt::note_once;
 use super::find::{Found, Implied, Wanted, names_scope};
 use super::operand::{Category, Detail, Operand};
 use crate::storage::constant_value;
@@ -80,8 +81,6 @@ impl Checker<'_> {
         }
         let name = &variable(self.db, constant).name;
         let message = format!("this is the host's `{name}`; the kernel's differs if a device-only macro decides it");
-        if !self.assumed.iter().any(|note| note.message == message) {
-            self.assumed.push(*Diagnostic::new(Code::Assumed, message, span));
-        }
+        note_once(&mut self.assumed, *Diagnostic::new(Code::Assumed, message, span));
     }
 }

@@ -214,7 +214,9 @@ impl Comparison<'_> {
             if member.has(DW_AT_const_value) {
                 self.constants(was.sibling(db, &member), &member, other)?;
             }
-            if let Some((then, now)) = member.unsigned(DW_AT_decl_line).zip(other.unsigned(DW_AT_decl_line))
+            // g++ may give a static member the line of its definition, if it emits that.
+            if member.tag() == DW_TAG_member
+                && let Some((then, now)) = member.unsigned(DW_AT_decl_line).zip(other.unsigned(DW_AT_decl_line))
                 && then != now
                 && then != 0
                 && !self.is_gpu

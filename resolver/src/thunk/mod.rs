@@ -111,6 +111,7 @@ impl Thunk {
             via: Via::Compiled,
             missing: if missing.is_empty() { self.missing.clone() } else { missing.to_vec() },
             assumed: self.assumed.clone(),
+            has_doubtful_name: false,
             alternative: None,
         }
     }

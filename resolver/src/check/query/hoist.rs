@@ -34,8 +34,8 @@ impl Checker<'_> {
         if operands(expr).is_empty() || matches!(expr.kind, ExprKind::List(_) | ExprKind::Designated(..)) {
             return None;
         }
-        let doubts = self.doubts.len();
-        let operand = self.value(expr).ok().filter(|_| self.doubts.len() == doubts)?;
+        self.doubts.clear();
+        let operand = self.value(expr).ok().filter(|_| self.doubts.is_empty())?;
         let is_plain = operand.known().is_none()
             && operand.bits().is_none()
             && operand.items().is_none()
@@ -132,7 +132,7 @@ impl Phrase {
         match refusal.code {
             Code::UnknownName => at.is_none_or(|at| !self.token(at).starts_with('$')),
             Code::NoMember if refusal.help.iter().any(|help| help == CONSTANTS_LEAVE_NO_TRACE) => true,
-            // The name is close to a member's. As a data member it is taken for a typo, which is not worth the wait.
+            // Debug info lists every other data member.
             Code::NoMember => at.is_none_or(|at| {
                 ["(", "<", ":"].contains(&self.token(at + 1)) || self.token(at.wrapping_sub(1)) == ":"
             }),
