@@ -1,4 +1,4 @@
-//! Two units that give the same names to things of their own. The stop's unit decides what a name means.
+//! Units and modules that give the same names to different things. A name means what it does at the stop.
 
 mod common;
 
@@ -169,5 +169,30 @@ fn another_units_static_answers_where_nothing_else_has_the_name() {
         assert_eq!(answer.value, "1301");
         assert!(answer.notes[0].message.starts_with("this is the `tally` of other.cpp"), "{:?}", answer.notes);
         assert_eq!(value(&mut session, "*foreign"), "(Local) {padding = 0, v = 500}");
+    }
+}
+
+const LIBRARY: &str = r#"#include "stop.h"
+[[gnu::weak]] int hook() { return 100; }
+[[gnu::visibility("hidden")]] int own() { return 200; }
+int run() {
+    STOP(library);
+    return hook() + own();
+}"#;
+
+#[test]
+#[ignore = "needs g++, clang and gdb"]
+fn a_library_calls_the_executables_function_unless_its_own_is_hidden() {
+    for compiler in ["gcc", "clang"] {
+        let folder = tempfile::tempdir().unwrap();
+        let [library, program] = ["library.cpp", "program.cpp"].map(|name| folder.path().join(name));
+        fs::write(&library, LIBRARY).unwrap();
+        fs::write(&program, "int run(); int hook() { return 1; } int own() { return 2; } int main() { run(); }")
+            .unwrap();
+        let built = tools::build(compiler, &library, &["-shared", "-fPIC"], folder.path());
+        let executable = tools::build(compiler, &program, &["-rdynamic", built.to_str().unwrap()], folder.path());
+        let core = tools::dump(&executable, &library, "library");
+        let mut session = Session::open_core(&core, None, &Options::default()).unwrap();
+        assert_eq!(value(&mut session, "hook() + (&hook)() + own()"), "202", "with {compiler}");
     }
 }

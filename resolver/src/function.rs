@@ -150,6 +150,13 @@ fn body_of(db: &dyn Db, entry: Entry) -> Body {
     }
 }
 
+/// The dynamic linker binds what a library exports to the executable's function of that name, if there is one.
+fn interposed(db: &dyn Db, library: Module, symbol: &str) -> Option<Body> {
+    let executable = *library.realm(db).modules(db).first().filter(|first| **first != library)?;
+    let found = executable.image(db).exported_symbol(symbol).filter(|found| found.kind == SymbolKind::Function)?;
+    library.image(db).exported_symbol(symbol).map(|_| Body::At(executable, found.address))
+}
+
 /// Whether two entries of one name declare the same function.
 fn is_same_function(db: &dyn Db, a: Entry, b: Entry) -> bool {
     let same_scope = match (names::parent(db, a), names::parent(db, b)) {
@@ -166,11 +173,11 @@ fn is_same_function(db: &dyn Db, a: Entry, b: Entry) -> bool {
 pub(crate) fn body(db: &dyn Db, entry: Entry) -> Body {
     let (die, realm) = (entry.die(db), entry.realm(db));
     let mut best = body_of(db, entry);
-    if let Body::At(..) = best {
-        return best;
-    }
     let name = die.name().unwrap_or_default();
     let symbol = die.linkage_name().or(owner(db, entry).is_none().then_some(name));
+    if let Body::At(module, _) = best {
+        return symbol.filter(|_| die.is_external()).and_then(|symbol| interposed(db, module, symbol)).unwrap_or(best);
+    }
     // g++ declares a constructor under a name that no symbol has.
     let symbol = symbol.map(|symbol| {
         if owner(db, entry).is_some_and(|class| class.name(db) == base_name(name)) {
@@ -192,7 +199,7 @@ pub(crate) fn body(db: &dyn Db, entry: Entry) -> Body {
                     && code().is_none_or(|code| is_same_function(db, entry, entry.sibling(db, &code)))
         };
         if let Some(found) = found.filter(|found| found.kind == SymbolKind::Function).filter(is_own) {
-            return Body::At(module, found.address);
+            return interposed(db, module, found.name).unwrap_or(Body::At(module, found.address));
         }
     }
     for other in lookup::definitions(db, realm, name) {
