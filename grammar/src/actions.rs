@@ -15,6 +15,18 @@ pub(crate) fn binary(op: BinaryOp, left: Box<Expr>, right: Box<Expr>) -> Result<
     node(ExprKind::Binary(op, left, right), start, end)
 }
 
+/// Gives `right` to the pending operators that bind at least as tightly as `precedence`, which are the last ones.
+pub(crate) fn fold(
+    pending: &mut Vec<(Box<Expr>, BinaryOp)>,
+    mut right: Box<Expr>,
+    precedence: u8,
+) -> Result<Box<Expr>, SyntaxError> {
+    while let Some((left, op)) = pending.pop_if(|(_, op)| op.precedence() >= precedence) {
+        right = binary(op, left, right)?;
+    }
+    Ok(right)
+}
+
 pub(crate) enum Declarator {
     Pointer(Cv),
     Reference,
