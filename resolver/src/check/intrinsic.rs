@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use offsight_grammar::{Arithmetic, BinaryOp, Expr, ExprKind, Literal, Span};
+use offsight_grammar::{Arithmetic, BinaryOp, Cv, Expr, ExprKind, Literal, Span};
 
 use super::inline::Binding;
 use super::operand::{Lets, Operand};
@@ -145,6 +145,18 @@ impl Checker<'_> {
                 Ok(if let Term::Value(body) = body { Term::Value(lets.around_operand(body)) } else { body })
             }
             ("type", [operand]) => self.type_operand(operand).map(|ty| Term::Type(ty.unqualified())),
+            ("owned", [part]) => {
+                let cv = self.frame.as_ref().and_then(|frame| frame.this.as_ref()).map_or(Cv::NONE, |this| this.ty.cv);
+                Ok(match self.term(part)? {
+                    Term::Type(ty) => Term::Type(ty.qualified(cv)),
+                    Term::Value(part) if cv == Cv::NONE => Term::Value(part),
+                    Term::Value(part) if part.is_lvalue() => Term::Value(Operand { ty: part.ty.qualified(cv), ..part }),
+                    Term::Value(part) => {
+                        let ty = part.ty.pointee(db).map_or(part.ty, |to| to.qualified(cv).pointer(db));
+                        Term::Value(Operand { ty, ..part })
+                    }
+                })
+            }
             ("argument", [operand, index]) => {
                 let (ty, index) = (self.type_operand(operand)?, self.count(index)?);
                 match ty.class().and_then(|class| modelled::arguments_of(db, class).get(index as usize)) {
@@ -196,7 +208,7 @@ impl Checker<'_> {
     fn value_intrinsic(&mut self, name: &str, args: &[Expr], span: Span) -> Outcome<Operand> {
         let db = self.db;
         let native = |native, args, ty| Ok(Operand::prvalue(ty, Arc::new(Step::Native(native, args, span)), span));
-        let bytes = Type::VOID.qualified(offsight_grammar::Cv::CONST).pointer(db);
+        let bytes = Type::VOID.qualified(Cv::CONST).pointer(db);
         match (name, args) {
             ("count", [pack]) if let Some(binding) = pack.identifier().and_then(|name| self.bound(name)) => {
                 let count = match binding {
