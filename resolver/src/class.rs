@@ -7,7 +7,7 @@ use crate::names::{self, Namespace, Parent};
 use crate::scalar::Properties;
 use crate::stack::deeper;
 use crate::templates::{Argument, same_arguments};
-use crate::types::MAX_TYPE_DEPTH;
+use crate::types::{Alias, MAX_TYPE_DEPTH};
 use crate::{Bits, Db, Entry, Kind, Module, Realm, Type, check, lookup, type_of};
 
 /// No real class has this many base subobjects.
@@ -272,6 +272,23 @@ impl Type {
             _ => self.size(db),
         }
     }
+
+    /// What `alignof` gives. A typedef's `aligned` attribute counts here, though not in how arguments are passed.
+    pub(crate) fn written_alignment(self, db: &dyn Db) -> Option<u64> {
+        if let Some(Alias::Described(alias)) = self.alias {
+            let is_transparent =
+                |die: &Die<'_>| matches!(die.tag(), DW_TAG_typedef | DW_TAG_const_type | DW_TAG_volatile_type);
+            let chain = std::iter::successors(Some(alias.die(db)), |die| die.reference(DW_AT_type));
+            let mut typedefs = chain.take(MAX_TYPE_DEPTH as usize).take_while(is_transparent);
+            if let Some(stated) = typedefs.find_map(|die| die.unsigned(DW_AT_alignment)) {
+                return Some(stated);
+            }
+        }
+        match self.kind {
+            Kind::Array(inner, _) => inner.get(db).written_alignment(db),
+            _ => self.alignment(db),
+        }
+    }
 }
 
 fn no_alignment(_: &dyn Db, _: salsa::Id, _: Class) -> Option<u64> {
@@ -300,7 +317,7 @@ fn class_alignment(db: &dyn Db, class: Class) -> Option<u64> {
     // A field of unknown alignment needs no more than the room that it has.
     let mut unknown = 0;
     for (index, field) in layout.fields.iter().enumerate() {
-        let Some(natural) = deeper(|| field.ty.alignment(db)) else {
+        let Some(natural) = deeper(|| field.ty.written_alignment(db)) else {
             let end = layout.fields.get(index + 1).map_or(layout.size, |next| next.offset);
             unknown = end.checked_sub(field.offset).filter(|room| *room > 0)?.max(unknown);
             continue;

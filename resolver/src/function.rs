@@ -157,16 +157,42 @@ fn interposed(db: &dyn Db, library: Module, symbol: &str) -> Option<Body> {
     library.image(db).exported_symbol(symbol).map(|_| Body::At(executable, found.address))
 }
 
+/// Only a mangled name shows that a parameter points at a `noexcept` function.
+pub(crate) fn differ_in_noexcept(db: &dyn Db, a: Entry, b: Entry) -> bool {
+    let marks = |entry: Entry| {
+        Some(entry.die(db).linkage_name()?.match_indices("DoF").map(|(at, _)| at).collect::<Vec<usize>>())
+    };
+    let takes_function = |param: &Type| {
+        let to = param.without_reference(db);
+        matches!(to.kind, Kind::MemberPointer(..)) || matches!(to.pointee(db).unwrap_or(to).kind, Kind::Function(_))
+    };
+    function(db, a).params.iter().any(takes_function) && marks(a).zip(marks(b)).is_some_and(|(a, b)| a != b)
+}
+
+/// Members with the same parameters differ in their constraints, which are not recorded. Only the one that applies can
+/// have code, so either will do as long as they are called alike.
+pub(crate) fn are_unlike_twins(db: &dyn Db, a: Entry, b: Entry) -> bool {
+    let (own, theirs) = (function(db, a), function(db, b));
+    let is_listed_beside = || {
+        let [a, b] = [a, b].map(|entry| (entry.module(db), entry.die(db).declaration().id()));
+        a != b && (a.0, a.1.unit) == (b.0, b.1.unit)
+    };
+    let are_alike = own.result.same(db, theirs.result)
+        && (own.is_explicit, own.is_deleted) == (theirs.is_explicit, theirs.is_deleted);
+    !are_alike && !own.is_template && owner(db, a).is_some() && is_listed_beside()
+}
+
 /// Whether two entries of one name declare the same function.
 fn is_same_function(db: &dyn Db, a: Entry, b: Entry) -> bool {
     let same_scope = match (names::parent(db, a), names::parent(db, b)) {
         (Parent::Class(a), Parent::Class(b)) => a.same(db, b),
         (x, y) => x == y && names::private_unit(db, a) == names::private_unit(db, b),
     };
-    let (a, b) = (function(db, a), function(db, b));
+    let (own, theirs) = (function(db, a), function(db, b));
     same_scope
-        && (a.object, a.needs_rvalue, a.variadic) == (b.object, b.needs_rvalue, b.variadic)
-        && same_parameters(db, &a.params, &b.params)
+        && (own.object, own.needs_rvalue, own.variadic) == (theirs.object, theirs.needs_rvalue, theirs.variadic)
+        && same_parameters(db, &own.params, &theirs.params)
+        && !differ_in_noexcept(db, a, b)
 }
 
 #[salsa::tracked(returns(copy))]

@@ -46,7 +46,8 @@ impl Checker<'_> {
                 address = plan::retyped(address, Retyping::Cast(holder.ty.pointer(self.db)));
             }
         }
-        Ok(self.field_at(address, holder.ty.cv, holder.category, field, span))
+        let cv = if self.members_are_mutable && self.frame.is_none() { Cv::NONE } else { holder.ty.cv };
+        Ok(self.field_at(address, cv, holder.category, field, span))
     }
 
     fn is_hidden(&self, whole: Option<Class>, holder: Class, field: &Field) -> bool {

@@ -7,6 +7,7 @@ use offsight_grammar::{CastKind, Expr, ExprKind, Name, Span, TypeId};
 
 use super::entity::Entity;
 use super::find::Wanted;
+use super::list::listed_type;
 use super::operand::Operand;
 use super::overload::{Call, Callee, Form};
 use super::{Checker, Term};
@@ -74,6 +75,13 @@ impl Checker<'_> {
     ) -> Outcome<Operand> {
         self.spend(LIST_TERMS, span)?;
         deeper(|| match (ty.kind, items.len()) {
+            (Kind::Class(_), _)
+                if let Some(element) = listed_type(self.db, ty)
+                    && !matches!(&items[..], [only] if only.ty.same_unqualified(self.db, ty)) =>
+            {
+                self.initializer_list(ty, element, items, span)
+            }
+            (Kind::Class(class), 1..) if let Some(made) = self.by_list_constructor(class, &items, span)? => Ok(made),
             (Kind::Class(class), _) => self.construct_class(class, items, Form::Constructor(class), span),
             (Kind::Array(element, None), count) if count > 0 => {
                 self.aggregate(element.get(self.db).array(self.db, Some(count as u64)), items, span)
@@ -92,7 +100,7 @@ impl Checker<'_> {
         })
     }
 
-    fn without_narrowing(&mut self, item: Operand, ty: Type) -> Outcome<Operand> {
+    pub(super) fn without_narrowing(&mut self, item: Operand, ty: Type) -> Outcome<Operand> {
         match ty.arithmetic() {
             Some(to) if self.frame.is_none() && self.narrows(&item, to) => ill_formed(
                 format!("braces do not allow narrowing `{}` to `{}`", self.spell(item.ty), to.text()),
@@ -123,7 +131,7 @@ impl Checker<'_> {
         self.best(&call, viable)?.map(|best| self.invoke(&call, best, &callees)).transpose()
     }
 
-    fn constructor_call(
+    pub(super) fn constructor_call(
         &self,
         class: Class,
         args: Vec<Operand>,
@@ -144,7 +152,8 @@ impl Checker<'_> {
             return self.sliced(args.remove(0), class).and_then(|object| self.copy(object));
         }
         if let Some(made) = self.by_constructor(class, args.clone(), form, span)? {
-            return Ok(made);
+            let has_rival = matches!(&args[..], [only] if self.has_conversion_function(only, ty));
+            return Ok(if has_rival { self.unless_converted(args[0].ty, made, span) } else { made });
         }
         if let [only] = &args[..]
             && let Some(converted) = self.by_conversion_function(only, ty, true)?
@@ -182,7 +191,7 @@ impl Checker<'_> {
         }
     }
 
-    fn aggregate(&mut self, ty: Type, items: Vec<Operand>, span: Span) -> Outcome<Operand> {
+    pub(super) fn aggregate(&mut self, ty: Type, items: Vec<Operand>, span: Span) -> Outcome<Operand> {
         self.object(ty, Vec::new(), span)?;
         let (mut items, mut stores) = (items.into_iter().peekable(), Vec::new());
         self.fill(ty, 0, &mut items, &mut stores, span)?;

@@ -8,15 +8,17 @@ use gimli::constants::*;
 
 use super::Checker;
 use super::find::Found;
+use super::modelled::sections_of;
 use super::operand::Operand;
 use super::overload::{Call, Viable};
 use super::standard::Rank;
 use crate::dwarf_types::is_class_tag;
 use crate::lookup::Home;
+use crate::models::CONVERSION;
 use crate::names::{Parent, UNNAMED_NAMESPACE};
 use crate::storage::constant_value;
 use crate::templates::{Argument, converted_value};
-use crate::{Code, Diagnostic, Entry, Module, Realm, Span, Step, function, lookup, names};
+use crate::{Class, Code, Diagnostic, Entry, Module, Realm, Span, Step, Type, function, lookup, names};
 
 const CAN_BE_CHECKED: &str = "with the source and a compiler, this is checked";
 
@@ -24,6 +26,11 @@ pub(super) fn note_once(notes: &mut Vec<Diagnostic>, note: Diagnostic) {
     if !notes.iter().any(|known| known.message == note.message) {
         notes.push(note);
     }
+}
+
+fn doubted(result: Operand, message: String, span: Span) -> Operand {
+    let note = Diagnostic::new(Code::Assumed, message, span).help(CAN_BE_CHECKED);
+    result.map(|body| Arc::new(Step::Remarked { body, notes: vec![*note], help: Vec::new() }))
 }
 
 impl Checker<'_> {
@@ -50,9 +57,39 @@ impl Checker<'_> {
         } else {
             return result;
         };
-        let message = format!("this calls `{}`, unless {unless}", function::declarator(self.db, callee));
-        let note = Diagnostic::new(Code::Assumed, message, call.span).help(CAN_BE_CHECKED);
-        result.map(|body| Arc::new(Step::Remarked { body, notes: vec![*note], help: Vec::new() }))
+        doubted(result, format!("this calls `{}`, unless {unless}", function::declarator(self.db, callee)), call.span)
+    }
+
+    /// `result` is from `stand_in`, which the language takes only for want of an `operator` of the program's.
+    pub(super) fn unless_declared(&self, operator: &str, stand_in: &str, result: Operand, span: Span) -> Operand {
+        let message = format!("this uses {stand_in}, unless there is an `{operator}` that the program never uses");
+        if self.frame.is_some() { result } else { doubted(result, message, span) }
+    }
+
+    /// `result` is from the built-in operator. A model is trusted to have all of its class's operators.
+    pub(super) fn unless_overloaded(&self, operator: &str, types: &[Type], result: Operand, span: Span) -> Operand {
+        let converts_by_model = |class: Class| {
+            class.subobjects(self.db).iter().any(|(class, _)| !self.modelled_members(*class, CONVERSION).is_empty())
+        };
+        match types.iter().filter_map(|ty| ty.class()).all(converts_by_model) {
+            true => result,
+            false => self.unless_declared(operator, "a conversion and the built-in operator", result, span),
+        }
+    }
+
+    /// `made` is from a constructor. Compilers also weigh the argument's conversion function, beyond the standard.
+    pub(super) fn unless_converted(&self, from: Type, made: Operand, span: Span) -> Operand {
+        if self.frame.is_some() || made.ty.class().is_some_and(|class| !sections_of(self.db, class).is_empty()) {
+            return made;
+        }
+        let [from, to] = [from, made.ty].map(|ty| self.spell(ty));
+        doubted(made, format!("this constructs `{to}`, unless the conversion function of `{from}` fits better"), span)
+    }
+
+    /// `alignof(x)` is the alignment of the declaration, and an operand has only a type.
+    pub(super) fn doubt_alignment(&mut self, span: Span) {
+        let message = "this is the alignment of the type, unless the variable or member was given its own";
+        note_once(&mut self.doubts, *Diagnostic::new(Code::Assumed, message, span).help(CAN_BE_CHECKED));
     }
 
     /// An `auto` parameter would not convert its argument, and the debug info shows only the type that it got.

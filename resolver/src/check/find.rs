@@ -5,6 +5,7 @@ use offsight_grammar::Span;
 
 use super::Checker;
 use super::modelled::{self, Modelled};
+use super::report::USING_LEAVES_NO_TRACE;
 use super::uncaptured::not_captured;
 use crate::class::described_layout;
 use crate::dwarf_types::{described_type, is_class_tag};
@@ -237,10 +238,22 @@ impl Checker<'_> {
                 found.entries =
                     self.sift(lookup::definitions(db, class.realm(db), name).into_iter().filter(is_nested), wanted);
             }
-            // `using Base::field` leaves the field to be found in the base, which knows its offset.
-            found.entries.retain(|entry| entry.tag(db) != DW_TAG_member || entry.die(db).is_declaration());
+            let is_field = |entry: &mut Entry| entry.tag(db) == DW_TAG_member && !entry.die(db).is_declaration();
+            let imported: Vec<Entry> = found.entries.extract_if(.., is_field).collect();
+            if let Some(field) = imported.first().and_then(|field| self.imported_field(class, *field, name)) {
+                return field;
+            }
         }
         found
+    }
+
+    /// The field that `using Base::name` brings into the class, and the way to that base.
+    fn imported_field(&self, class: Class, field: Entry, name: &str) -> Option<Found> {
+        let db = self.db;
+        let Parent::Class(base) = names::parent(db, field) else { return None };
+        let [path] = class.paths_to(db, base)[..] else { return None };
+        let field = find_field(db, &base.layout(db)?.fields, name)?;
+        Some(Found { field: Some(field), member_of: Some((class, path.to_vec())), ..Found::default() })
     }
 
     fn find_member_once(&self, class: Class, name: &str, wanted: Wanted, merged: bool, span: Span) -> Outcome<Found> {
@@ -269,9 +282,8 @@ impl Checker<'_> {
                 "`{name}` is ambiguous in `{}`: it is in both `{first}` and `{second}`",
                 self.spell(class.into())
             );
-            return Err(
-                Diagnostic::new(Code::Ambiguous, message, span).help(format!("say which, as in `{first}::{name}`"))
-            );
+            let error = Diagnostic::new(Code::Ambiguous, message, span);
+            return Err(error.help(format!("say which, as in `{first}::{name}`")).help(USING_LEAVES_NO_TRACE));
         }
         // `using Base::f` gives a class its base's overloads, which a model of the base stands for.
         if found.modelled.is_empty() {
@@ -282,7 +294,8 @@ impl Checker<'_> {
                 .find(|owner| !owner.same(db, holder));
             found.modelled = imported.map_or_else(Vec::new, |base| self.modelled_members(base, name));
         }
-        found.member_of = Some((class, path.to_vec()));
+        let onward = found.member_of.take().map_or_else(Vec::new, |(_, onward)| onward);
+        found.member_of = Some((class, [path, &onward].concat()));
         Ok(found)
     }
 

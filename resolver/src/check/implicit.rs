@@ -6,6 +6,7 @@ use gimli::DW_TAG_subprogram;
 use offsight_grammar::{Arithmetic, Cv};
 
 use super::Checker;
+use super::list::listed_type;
 use super::operand::{Category, Operand};
 use super::overload::{Call, Callee, Form};
 use super::standard::Rank;
@@ -24,6 +25,13 @@ pub(super) struct Conversion {
     pub to: Type,
     /// The result, where finding the conversion meant building it.
     pub built: Option<Operand>,
+}
+
+/// A class's conversion functions to one type. They differ in the objects that they take.
+pub(super) struct Converter {
+    overloads: Vec<Callee>,
+    ty: Type,
+    is_explicit: bool,
 }
 
 impl Conversion {
@@ -49,11 +57,12 @@ impl Checker<'_> {
                 .list_initialise(target.unqualified(), items.to_vec(), false, from.span)
                 .ok()
                 .filter(|_| takes_temporaries)?;
-            return Some(Conversion {
-                rank: if target.class().is_some() { Rank::User } else { Rank::Conversion(0) },
-                to,
-                built: Some(built),
-            });
+            let rank = match listed_type(db, target) {
+                Some(element) if items.iter().all(|item| item.ty.same_unqualified(db, element)) => Rank::Exact,
+                None if target.class().is_some() => Rank::User,
+                _ => Rank::Conversion(0),
+            };
+            return Some(Conversion { rank, to, built: Some(built) });
         }
         if to.referent(db).is_some() {
             let steps =
@@ -130,10 +139,10 @@ impl Checker<'_> {
         converted.map_or_else(|| self.convert(operand, Type::BOOL), Ok).map(|truth| truth.step)
     }
 
-    /// The conversion functions of a class and its bases, each with its result type and whether it is explicit.
-    fn conversion_functions(&mut self, from: &Operand) -> Vec<(Callee, Type, bool)> {
+    /// The conversion functions of a class, and those of its bases that it does not hide.
+    fn converters(&mut self, from: &Operand) -> Vec<Converter> {
         let db = self.db;
-        let mut all: Vec<(Callee, Type, bool)> = Vec::new();
+        let mut all: Vec<Converter> = Vec::new();
         for (class, _) in from.ty.class().map_or(&[][..], |class| class.subobjects(db)) {
             let mut own = Vec::new();
             let modelled = self.modelled_members(*class, CONVERSION);
@@ -159,18 +168,30 @@ impl Checker<'_> {
                     callable.map(|(entry, function)| (Callee::Described(entry), function.result, function.is_explicit)),
                 );
             }
-            for function in own {
-                if !all.iter().any(|(_, known, _)| {
-                    known.without_reference(db).same_unqualified(db, function.1.without_reference(db))
-                }) {
-                    all.push(function);
+            let inherited_from = all.len();
+            for (callee, ty, is_explicit) in own {
+                let gives_same =
+                    |known: &Converter| known.ty.without_reference(db).same_unqualified(db, ty.without_reference(db));
+                match all.iter().position(gives_same) {
+                    None => all.push(Converter { overloads: vec![callee], ty, is_explicit }),
+                    Some(at) if at >= inherited_from && modelled.is_empty() && all[at].is_explicit == is_explicit => {
+                        all[at].overloads.push(callee)
+                    }
+                    Some(_) => {}
                 }
             }
         }
         all
     }
 
-    fn call_conversion(&mut self, from: &Operand, callee: Callee, ty: Type) -> Outcome<Operand> {
+    pub(super) fn has_conversion_function(&mut self, from: &Operand, to: Type) -> bool {
+        self.converters(from)
+            .iter()
+            .any(|converter| converter.ty.without_reference(self.db).same_unqualified(self.db, to))
+    }
+
+    fn call_conversion(&mut self, from: &Operand, converter: &Converter) -> Outcome<Operand> {
+        let ty = converter.ty;
         let name = format!("operator {}", ty.spell_for_source(self.db));
         let call = Call {
             name: &name,
@@ -180,7 +201,7 @@ impl Checker<'_> {
             form: Form::Conversion(ty),
             span: from.span,
         };
-        let result = self.resolve(&call, &[callee])?;
+        let result = self.resolve(&call, &converter.overloads)?;
         if ty.referent(self.db).is_some() { Ok(result) } else { self.convert(result, ty) }
     }
 
@@ -192,11 +213,10 @@ impl Checker<'_> {
         explicit: bool,
     ) -> Outcome<Option<Operand>> {
         let mut ranked = Vec::new();
-        for (callee, ty, is_explicit) in self.conversion_functions(from) {
-            let rank = self.standard_rank(&self.result(ty, crate::plan::constant(1), from.span), to);
-            ranked.extend(
-                rank.filter(|rank| !is_explicit || explicit && *rank == Rank::Exact).map(|rank| (rank, callee, ty)),
-            );
+        for converter in self.converters(from) {
+            let rank = self.standard_rank(&self.result(converter.ty, crate::plan::constant(1), from.span), to);
+            let rank = rank.filter(|rank| !converter.is_explicit || explicit && *rank == Rank::Exact);
+            ranked.extend(rank.map(|rank| (rank, converter)));
         }
         ranked.sort_by_key(|(rank, ..)| *rank);
         match &ranked[..] {
@@ -205,26 +225,29 @@ impl Checker<'_> {
                 format!("`{}` converts to `{}` in more than one way", self.spell(from.ty), self.spell(to)),
                 from.span,
             ),
-            [(_, callee, ty), ..] => self
-                .call_conversion(from, callee.clone(), *ty)
-                .and_then(|result| self.standard_convert(result, to))
-                .map(Some),
+            [(rank, converter), ..] => {
+                let result = self.call_conversion(from, converter).and_then(|own| self.standard_convert(own, to))?;
+                if *rank == Rank::Exact || converter.overloads[0].described().is_none() {
+                    return Ok(Some(result));
+                }
+                // A conversion template would give the very type.
+                let [wanted, used] = [to, converter.ty].map(|ty| format!("operator {}", self.spell(ty)));
+                Ok(Some(self.unless_declared(&wanted, &format!("`{used}`"), result, from.span)))
+            }
         }
     }
 
     /// The scalar that a class operand of a built-in operator converts to, if there is exactly one.
-    pub(super) fn scalar_conversion(&mut self, operand: &Operand) -> Option<(Callee, Type)> {
+    pub(super) fn scalar_conversion(&mut self, operand: &Operand) -> Option<Converter> {
         let db = self.db;
-        let mut options = self
-            .conversion_functions(operand)
-            .into_iter()
-            .filter(|(_, ty, is_explicit)| !is_explicit && ty.without_reference(db).decayed(db).is_scalar());
-        options.next().filter(|_| options.next().is_none()).map(|(callee, ty, _)| (callee, ty))
+        let is_usable = |own: &Converter| !own.is_explicit && own.ty.without_reference(db).decayed(db).is_scalar();
+        let mut options = self.converters(operand).into_iter().filter(is_usable);
+        options.next().filter(|_| options.next().is_none())
     }
 
     pub(super) fn as_scalar(&mut self, operand: Operand) -> Outcome<Operand> {
         match operand.ty.class().and_then(|_| self.scalar_conversion(&operand)) {
-            Some((callee, ty)) => self.call_conversion(&operand, callee, ty),
+            Some(converter) => self.call_conversion(&operand, &converter),
             None => Ok(operand),
         }
     }
@@ -245,7 +268,13 @@ impl Checker<'_> {
         };
         let are_related =
             a.rank != Rank::User || a.to.without_reference(db).same_unqualified(db, b.to.without_reference(db));
-        a.rank.cmp(&b.rank).then(if are_related { by_binding.then(by_qualifiers) } else { Ordering::Equal })
+        let takes_no_list =
+            |to: Type| argument.items().is_some() && listed_type(db, to.without_reference(db)).is_none();
+        (takes_no_list(a.to), a.rank).cmp(&(takes_no_list(b.to), b.rank)).then(if are_related {
+            by_binding.then(by_qualifiers)
+        } else {
+            Ordering::Equal
+        })
     }
 
     /// Whether braces forbid the conversion because it may lose information.

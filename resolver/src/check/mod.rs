@@ -21,6 +21,7 @@ mod implicit;
 mod inline;
 mod intrinsic;
 mod invoke;
+mod list;
 mod literal;
 mod modelled;
 mod operand;
@@ -74,6 +75,8 @@ struct Checker<'a> {
     /// Promote unscoped enums as if their underlying type was written out.
     enums_are_fixed: bool,
     met_unclear_enum: bool,
+    /// Take every member to be `mutable`, which debug info does not record.
+    members_are_mutable: bool,
     met_function: bool,
     assumed: Vec<Diagnostic>,
     /// Notes on the names that the compiler may take for something else.
@@ -97,6 +100,7 @@ impl<'a> Checker<'a> {
             trial: None,
             enums_are_fixed: false,
             met_unclear_enum: false,
+            members_are_mutable: false,
             met_function: false,
             assumed: Vec::new(),
             doubts: Vec::new(),

@@ -19,7 +19,7 @@ fn may_overload(operand: &Operand) -> bool {
 }
 
 enum Choice {
-    Function(Operand),
+    Function { result: Operand, is_modelled: bool },
     Builtin,
     None,
 }
@@ -73,7 +73,10 @@ impl Checker<'_> {
         viable.extend(self.builtin_candidate(operands, is_comparison).filter(|_| !has_model));
         Ok(match self.best(&call, viable)? {
             Some(Viable { target: Target::Builtin, .. }) => Choice::Builtin,
-            Some(best) => Choice::Function(self.invoke(&call, best, &candidates)?),
+            Some(best) => {
+                let is_modelled = matches!(best.target, Target::Modelled(..));
+                Choice::Function { result: self.invoke(&call, best, &candidates)?, is_modelled }
+            }
             None => Choice::None,
         })
     }
@@ -92,7 +95,7 @@ impl Checker<'_> {
             return Ok(None);
         }
         match self.choose_operator(&format!("operator{}", op.text()), std::slice::from_ref(operand), false, span)? {
-            Choice::Function(result) => Ok(Some(result)),
+            Choice::Function { result, .. } => Ok(Some(result)),
             Choice::None if operand.ty.class().is_some() && !matches!(op, UnaryOp::Not | UnaryOp::AddressOf) => {
                 Err(self.no_operator(&format!("operator{}", op.text()), std::slice::from_ref(operand), span))
             }
@@ -101,7 +104,14 @@ impl Checker<'_> {
     }
 
     pub(super) fn unary(&mut self, op: UnaryOp, operand: Operand, span: Span) -> Outcome<Operand> {
-        self.overloaded_unary(op, &operand, span)?.map_or_else(|| self.builtin_unary(op, operand, span), Ok)
+        if let Some(result) = self.overloaded_unary(op, &operand, span)? {
+            return Ok(result);
+        }
+        let (ty, result) = (operand.ty, self.builtin_unary(op, operand, span)?);
+        Ok(match ty.class().filter(|_| op != UnaryOp::AddressOf) {
+            Some(_) => self.unless_overloaded(&format!("operator{}", op.text()), &[ty], result, span),
+            None => result,
+        })
     }
 
     pub(super) fn binary(&mut self, op: BinaryOp, left: Operand, right: Operand, span: Span) -> Outcome<Operand> {
@@ -124,7 +134,7 @@ impl Checker<'_> {
         let choice = self.choose_operator(&name, &operands, op.is_comparison() || op == Spaceship, span)?;
         let has_class = operands.iter().any(|operand| operand.ty.class().is_some());
         match choice {
-            Choice::Function(result) => return Ok(result),
+            Choice::Function { result, .. } => return Ok(result),
             _ if has_class && let Some(result) = self.rewritten(rewrites, op, &operands, span)? => return Ok(result),
             Choice::None if has_class && !matches!(op, Comma | And | Or | ArrowStar) => {
                 return Err(self.no_operator(&name, &operands, span));
@@ -132,7 +142,8 @@ impl Checker<'_> {
             _ => {}
         }
         let [left, right] = operands;
-        self.builtin_binary(op, left, right, span)
+        let (types, result) = ([left.ty, right.ty], self.builtin_binary(op, left, right, span)?);
+        Ok(if matches!(op, Comma | ArrowStar) { result } else { self.unless_overloaded(&name, &types, result, span) })
     }
 
     /// C++20 also finds `==` reversed, `!=` as `==`, and the relations as `<=>`.
@@ -149,15 +160,21 @@ impl Checker<'_> {
             _ => return Ok(None),
         };
         for (reversed, operands) in [(false, [left.clone(), right.clone()]), (true, [right.clone(), left.clone()])] {
-            let Choice::Function(result) = self.choose_operator(name, &operands, true, span)? else { continue };
+            let Choice::Function { result, is_modelled } = self.choose_operator(name, &operands, true, span)? else {
+                continue;
+            };
             let zero = Operand::constant(Type::INT, 0, span).with(Detail::Zero);
-            return match op {
+            let result = match op {
                 BinaryOp::Eq => Ok(result),
                 BinaryOp::Ne => self.unary(UnaryOp::Not, result, span),
                 _ if reversed => self.binary_after(rewrites + 1, op, zero, result, span),
                 _ => self.binary_after(rewrites + 1, op, result, zero, span),
-            }
-            .map(Some);
+            }?;
+            let stand_in = format!("`{name}`{}", if reversed { " with its operands swapped" } else { "" });
+            return Ok(Some(match is_modelled {
+                true => result,
+                false => self.unless_declared(&format!("operator{}", op.text()), &stand_in, result, span),
+            }));
         }
         Ok(None)
     }
@@ -174,8 +191,9 @@ impl Checker<'_> {
         if found.is_empty() {
             return match &args[..] {
                 [index] if name == "operator[]" && self.scalar_conversion(&object).is_some() => {
-                    let pointer = self.as_scalar(object)?;
-                    self.builtin_subscript(pointer, index.clone(), false, span)
+                    let (ty, pointer) = (object.ty, self.as_scalar(object)?);
+                    let result = self.builtin_subscript(pointer, index.clone(), false, span)?;
+                    Ok(self.unless_overloaded(name, &[ty], result, span))
                 }
                 _ => Err(self.no_operator(name, &[vec![object], args].concat(), span)),
             };

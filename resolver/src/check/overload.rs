@@ -107,6 +107,8 @@ impl Checker<'_> {
                 (own.object, own.needs_rvalue) == (theirs.object, theirs.needs_rvalue)
                     && same_parameters(db, &own.params, &theirs.params)
                     && private_source(entry) == private_source(other)
+                    && !function::differ_in_noexcept(db, entry, other)
+                    && !function::are_unlike_twins(db, entry, other)
                     && !(own.is_template && templates::differ_despite_names(db, entry, other))
                     && (function::owner(db, entry).is_some()
                         || names::parent(db, entry) == names::parent(db, other)
@@ -293,13 +295,18 @@ impl Checker<'_> {
         match unbeaten.find(|other| !is_modelled(first) || !is_modelled(other)) {
             None => Ok(Some(first.clone())),
             Some(other) => {
-                let message = format!(
-                    "the call is ambiguous: it may mean {} or {}",
-                    self.describe_target(call, first),
-                    self.describe_target(call, other)
-                );
-                Err(Diagnostic::new(Code::Ambiguous, message, call.span)
-                    .help("cast the arguments to the parameters' types"))
+                let [first, other] = [first, other].map(|viable| self.describe_target(call, viable));
+                let (message, help) = match first == other {
+                    true => (
+                        format!("the call is ambiguous: the debug info shows two overloads as {first}"),
+                        "it records neither constraints nor `noexcept`; the compiler can choose, given the source",
+                    ),
+                    false => (
+                        format!("the call is ambiguous: it may mean {first} or {other}"),
+                        "cast the arguments to the parameters' types",
+                    ),
+                };
+                Err(Diagnostic::new(Code::Ambiguous, message, call.span).help(help))
             }
         }
     }

@@ -17,6 +17,7 @@ use crate::{Code, Diagnostic, Kind, Missing, Type};
 
 pub(super) const CONSTANTS_LEAVE_NO_TRACE: &str =
     "the debug info may leave out static members and enumerators that the program never uses";
+pub(super) const USING_LEAVES_NO_TRACE: &str = "the debug info may leave out a class's using-declarations";
 const UNUSED_LEAVE_NO_TRACE: &str =
     "member templates, hidden friends and operator templates that the program never uses leave no trace in debug info";
 
@@ -250,6 +251,13 @@ impl Checker<'_> {
             error
                 .help
                 .push("debug info leaves out the overloads of a free function that the program never uses".into());
+        }
+        let needs_change = |entry: &crate::Entry| {
+            entry.tag(db) == gimli::DW_TAG_subprogram
+                && function::function(db, *entry).object.is_some_and(|cv| !cv.is_const)
+        };
+        if call.object.as_ref().is_some_and(|object| object.ty.cv.is_const) && entries.iter().any(needs_change) {
+            error.help.push("the object is `const`, unless it is a `mutable` member: debug info does not say".into());
         }
         let takes_more = |entry: &crate::Entry| {
             entry.tag(db) == gimli::DW_TAG_subprogram && function::function(db, *entry).params.len() > call.args.len()

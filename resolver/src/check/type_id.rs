@@ -149,12 +149,19 @@ impl Checker<'_> {
                     let size = plan::element(plan::constant(0), length, self.size_of(element, span)?);
                     return Ok(Operand::prvalue(Type::SIZE, size, span));
                 }
-                _ => value.ty,
+                _ => {
+                    let is_declared =
+                        matches!(operand.without_parens().kind, ExprKind::Name(_) | ExprKind::Member { .. });
+                    if alignment && is_declared && self.frame.is_none() {
+                        self.doubt_alignment(span);
+                    }
+                    value.ty
+                }
             },
         };
         let mut result = self.size_of(ty, span)?;
         if alignment {
-            result = ty.alignment(self.db).ok_or_else(|| {
+            result = ty.written_alignment(self.db).ok_or_else(|| {
                 Diagnostic::new(
                     Code::Unsupported,
                     format!("the debug info does not determine the alignment of `{}`", self.spell(ty)),

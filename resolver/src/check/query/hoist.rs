@@ -5,7 +5,7 @@
 use offsight_grammar::{BinaryOp, Expr, ExprKind, UnaryOp, parse_expression};
 
 use crate::check::operand::Operand;
-use crate::check::report::CONSTANTS_LEAVE_NO_TRACE;
+use crate::check::report::{CONSTANTS_LEAVE_NO_TRACE, USING_LEAVES_NO_TRACE};
 use crate::check::{Checker, Term, write_refused};
 use crate::plan::any_step;
 use crate::stack::deeper;
@@ -57,6 +57,17 @@ impl Checker<'_> {
         });
         (is_plain && crosses && !runs_code && (is_eager || has_ids) && source_name(self.db, operand.ty).is_some())
             .then_some(operand)
+    }
+
+    /// Whether the expression is valid only if a member is `mutable`. Its parts would then be handed over as `const`.
+    pub(super) fn needs_mutable(&mut self, expr: &Expr) -> bool {
+        if self.term(expr).is_ok() {
+            return false;
+        }
+        self.members_are_mutable = true;
+        let is_valid = self.term(expr).is_ok();
+        self.members_are_mutable = false;
+        is_valid
     }
 
     /// Says whether compiled code remains that may write to memory.
@@ -132,6 +143,7 @@ impl Phrase {
         match refusal.code {
             Code::UnknownName => at.is_none_or(|at| !self.token(at).starts_with('$')),
             Code::NoMember if refusal.help.iter().any(|help| help == CONSTANTS_LEAVE_NO_TRACE) => true,
+            Code::Ambiguous if refusal.help.iter().any(|help| help == USING_LEAVES_NO_TRACE) => true,
             // Debug info lists every other data member.
             Code::NoMember => at.is_none_or(|at| {
                 ["(", "<", ":"].contains(&self.token(at + 1)) || self.token(at.wrapping_sub(1)) == ":"

@@ -112,7 +112,9 @@ impl Describer<'_> {
 
     fn add_parts(&mut self, text: &str, is_macro: &dyn Fn(&str) -> bool) -> Outcome<()> {
         let mut parts = Vec::new();
-        if let Ok(expr) = parse_expression(text, &mut self.checker) {
+        if let Ok(expr) = parse_expression(text, &mut self.checker)
+            && !self.checker.needs_mutable(&expr)
+        {
             self.checker.hoist(&expr, true, is_macro, &mut parts)?;
         }
         let phrase = self.thunk.phrase.clone();
@@ -188,7 +190,14 @@ impl Describer<'_> {
         if word == "this" {
             return Ok(true);
         }
-        let found = self.checker.find_unqualified(word, Wanted::Anything, false, span)?;
+        let found = match self.checker.find_unqualified(word, Wanted::Anything, false, span) {
+            // It is in two bases, and the source may choose one.
+            Err(refusal) if refusal.code == Code::Ambiguous => {
+                self.thunk.members.push(word.to_string());
+                return Ok(true);
+            }
+            found => found?,
+        };
         let is_parameter = matches!(found.implied, Some(Implied::Argument(_))) && found.member_of.is_none();
         if local.is_none() && found.inside.is_none() && !is_parameter {
             self.thunk.members.extend(found.member_of.is_some().then(|| word.to_string()));
