@@ -166,7 +166,7 @@ fn a_watch_window_gets_values_and_follows_changes() {
     let mut gdb = Debugger::Gdb13.command(folder.path());
     gdb.arg("--interpreter=mi").arg(&sample().0).stdin(std::fs::File::open(input).unwrap());
     let printed = crate::common::printed(&gdb.output().unwrap());
-    assert!(printed.contains(r#"name="watch",numchild="0",value="10",type="int""#), "{printed}");
+    assert!(printed.contains(r#"name="watch",numchild="0",value="10",type="const int""#), "{printed}");
     assert!(printed.contains(r#"name="watch",value="20""#), "{printed}");
 }
 
