@@ -289,3 +289,28 @@ fn a_member_of_a_templates_base_is_marked_where_it_hides_a_global() {
         assert_eq!((answer.value.as_str(), answer.notes.len()), ("842", 0));
     }
 }
+
+const INNER_STATIC: &str = r#"#include "stop.h"
+int main() {
+    int count = 1, alone = 2;
+    if (alone) {
+        static int count = 5;
+        alone += count++;
+    }
+    STOP(main);
+    return count + alone - 8;
+}"#;
+
+#[test]
+#[ignore = "needs g++, clang and gdb"]
+fn a_static_that_may_be_out_of_scope_is_marked() {
+    for (compiler, expected, notes) in [("gcc", "1", 0), ("clang", "6", 1)] {
+        let folder = tempfile::tempdir().unwrap();
+        let source = write(folder.path(), "program.cpp", INNER_STATIC);
+        let core = tools::dump(&tools::build(compiler, &source, &[], folder.path()), &source, "main");
+        let mut session = Session::open_core(&core, None, &Options::default()).unwrap();
+        let answer = session.evaluate("count").unwrap();
+        assert_eq!((answer.value.as_str(), answer.notes.len()), (expected, notes), "with {compiler}");
+        assert!(session.evaluate("alone").unwrap().notes.is_empty());
+    }
+}

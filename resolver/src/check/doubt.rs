@@ -18,7 +18,7 @@ use crate::models::CONVERSION;
 use crate::names::{Parent, UNNAMED_NAMESPACE};
 use crate::storage::constant_value;
 use crate::templates::{Argument, converted_value};
-use crate::{Class, Code, Diagnostic, Entry, Module, Realm, Span, Step, Type, function, lookup, names};
+use crate::{Class, Code, Diagnostic, Entry, Module, Realm, Span, Step, Type, function, lookup, names, scope};
 
 const CAN_BE_CHECKED: &str = "with the source and a compiler, this is checked";
 
@@ -147,6 +147,23 @@ impl Checker<'_> {
         let (name, source) = (entry.spell(db), source.display());
         let message = format!("this is the `{name}` of {source}, unless this file has its own that it never uses");
         note_once(&mut self.doubts, *Diagnostic::new(Code::Assumed, message, span));
+    }
+
+    /// clang lists a `static`, and the variable of a `catch` or a `switch`, in a block around their own.
+    /// That shows only where the block has an earlier variable of the name.
+    pub(super) fn note_if_scope_may_have_ended(&mut self, found: &Found, name: &str, span: Span) {
+        let db = self.db;
+        let Some(taken) = found.entries.first().filter(|_| self.frame.is_none()) else { return };
+        let mut blocks = self.scope.blocks(db).iter().map(|entry| scope::block(db, *entry));
+        let Some((block, line)) = blocks.find_map(|block| Some((block, *block.lines.get(taken)?))) else { return };
+        let is_variable = |entry: &&Entry| matches!(entry.tag(db), DW_TAG_variable | DW_TAG_formal_parameter);
+        let is_earlier = |entry: &Entry| block.lines.get(entry).is_some_and(|own| *own < line);
+        if block.names.get(name).into_iter().flatten().filter(is_variable).any(is_earlier) && is_variable(&taken) {
+            let message = format!(
+                "this is the `{name}` of line {line}, unless its scope has ended: an earlier one has the name too"
+            );
+            note_once(&mut self.assumed, *Diagnostic::new(Code::Assumed, message, span));
+        }
     }
 
     /// A template does not see into a base that depends on its parameters, and the debug info does not show which do.

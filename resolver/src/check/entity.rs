@@ -114,6 +114,7 @@ impl Checker<'_> {
         let found = self.find_name(name, wanted, None)?;
         if let Some(identifier) = name.identifier() {
             self.note_if_base_may_be_dependent(&found, identifier, name.span());
+            self.note_if_scope_may_have_ended(&found, identifier, name.span());
         }
         self.interpret(found, name, wanted)
     }
