@@ -223,7 +223,7 @@ impl Checker<'_> {
                         let result = self.call_described(call, &chosen, *entry)?;
                         self.doubt_private(*entry, span);
                         self.doubt_instance(*entry, call.explicit.as_deref().unwrap_or_default(), span);
-                        Ok(self.with_doubts(call, &chosen, *entry, result))
+                        Ok(self.with_doubts(call, &chosen, *entry, callees, result))
                     }
                 };
             }

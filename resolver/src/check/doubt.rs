@@ -10,7 +10,7 @@ use super::Checker;
 use super::find::Found;
 use super::modelled::sections_of;
 use super::operand::Operand;
-use super::overload::{Call, Viable};
+use super::overload::{Call, Callee, Viable};
 use super::standard::Rank;
 use crate::dwarf_types::is_class_tag;
 use crate::lookup::Home;
@@ -48,8 +48,20 @@ impl Checker<'_> {
     }
 
     /// Adds an `assumed` note if need be. The session takes that as a reason to ask the compiler.
-    pub(super) fn with_doubts(&self, call: &Call<'_>, chosen: &Viable, callee: Entry, result: Operand) -> Operand {
-        let is_inexact = |rank| !matches!(rank, Rank::Exact | Rank::Ellipsis);
+    pub(super) fn with_doubts(
+        &self,
+        call: &Call<'_>,
+        chosen: &Viable,
+        callee: Entry,
+        callees: &[Callee],
+        result: Operand,
+    ) -> Operand {
+        // `...` is the last resort, and a class that is only declared shows no constructor that could convert.
+        let described: Vec<Entry> = callees.iter().filter_map(Callee::described).collect();
+        let is_inexact = |rank| match rank {
+            Rank::Ellipsis => self.distinct_functions(&described).len() > 1,
+            _ => rank != Rank::Exact,
+        };
         let unless = if chosen.conversions.iter().any(|conversion| is_inexact(conversion.rank)) {
             "an inline overload or a template that the program never uses fits better"
         } else if function::owner(self.db, callee).is_none() && self.is_defined_after_the_stop(callee) {

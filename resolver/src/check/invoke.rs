@@ -41,6 +41,9 @@ impl Checker<'_> {
         let (db, param) = (self.db, conversion.to);
         let step = match (param.referent(db), param.class()) {
             (Some(target), _) => {
+                // A copy has its own vtable, where the original may be part of a derived object.
+                let is_dynamic = conversion.built.is_none() && from.ty.class().is_some_and(|own| own.has_vtable(db));
+                let from = if is_dynamic { self.unshared(from)? } else { from };
                 let mut bound = self.apply(from, conversion)?;
                 if let Some(class) = target.class() {
                     bound = if target.cv.is_const { bound } else { self.unshared(bound)? };
