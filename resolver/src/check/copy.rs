@@ -30,6 +30,7 @@ fn is_new(mut step: &Step) -> bool {
             Step::Object { .. } | Step::Call(_) | Step::Refuse(..) => return true,
             Step::If(_, then, otherwise) if deeper(|| is_new(then)) => otherwise,
             Step::Let { body: inner, .. }
+            | Step::Remarked { body: inner, .. }
             | Step::Then(_, inner)
             | Step::Require(_, inner)
             | Step::Modelled(_, inner)
