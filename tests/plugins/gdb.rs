@@ -18,7 +18,8 @@ const AT_MAIN: &[Exchange<'_>] = &[
     ("print values[6]", &["index 6 is out of range"]),
     ("print &values[1] - &values[0]", &["= 1"]),
     ("whatis points[1]", &["type = Point"]),
-    ("print points[1].sum() + owner->y", &["= 13"]),
+    ("print points[1].x + owner->y", &["= 9"]),
+    ("oprint points[1].sum() + owner->y", &["= 13"]),
     ("print ages[name] - ages[\"ada\"]", &["= 5"]),
     ("oprint points.back()", &["= {x = 3, y = 4}"]),
     ("print $.y", &["= 4"]),
@@ -37,6 +38,9 @@ const AT_MAIN: &[Exchange<'_>] = &[
     ("print values[5]", &["starting it again", "= 60"]),
     ("oprint values[4]", &["= 50", "!starting it again"]),
 ];
+
+/// Calls of the program's own functions: offsight's on a core, and gdb's on a live program.
+const CALLS: &[Exchange<'_>] = &[("print points[1].sum() + owner->y", &["= 13"]), ("print counter.next()", &["= 2"])];
 
 const BREAKPOINTS: &[Exchange<'_>] = &[
     ("obreak {loop} if values[i] == 30", &["gdb tests the condition"]),
@@ -58,15 +62,15 @@ fn check(debugger: Debugger, core: Option<&Path>, parts: &[&[Exchange<'_>]]) {
     debugger.check(&sample_source(), &sample().0, core, &parts.concat());
 }
 
+fn connect_to_gdbserver() -> String {
+    format!("target remote | gdbserver - {}", sample().0.display())
+}
+
 #[test]
 #[ignore = "needs g++, gdb 13 and gdb 18"]
 fn on_a_core() {
     for gdb in GDBS {
-        check(
-            gdb,
-            Some(&sample().1),
-            &[AT_MAIN, REPORTS, &[("print counter.next()", &["= 2"]), ("print counter", &["= 1}"])]],
-        );
+        check(gdb, Some(&sample().1), &[AT_MAIN, REPORTS, CALLS, &[("print counter", &["= 1}"])]]);
     }
 }
 
@@ -76,9 +80,6 @@ fn on_a_live_program() {
     let changes: &[Exchange<'_>] = &[
         ("print values[0] = 11", &[]),
         ("oprint values[0]", &["= 11"]),
-        ("print counter", &["count = 1"]),
-        ("print counter.next()", &["= 2"]),
-        ("oprint 10 * $$.count + counter.count", &["= 12"]),
         ("set $saved = $r11", &[]),
         ("set $r11 = 77", &[]),
         ("oprint $r11", &["= 77"]),
@@ -90,9 +91,22 @@ fn on_a_live_program() {
 }
 
 #[test]
+#[ignore = "needs g++, gdb 13, gdb 18 and gdbserver"]
+fn a_live_program_is_called_by_gdb_and_offsight_sees_the_change() {
+    let before: &[Exchange<'_>] = &[("oprint counter.count", &["= 1"]), ("print counter", &["$2 = {count = 1}"])];
+    let after: &[Exchange<'_>] = &[("oprint 10 * $2.count + counter.count", &["= 12"])];
+    check(Debugger::Gdb18, None, &[&[("break {main}", &[]), ("run", &[])], before, CALLS, after]);
+
+    // Without gdbserver, gdb 13 cannot finish any call on a processor with AMX: see docs/debuggers.md.
+    let connect = connect_to_gdbserver();
+    let start: &[Exchange<'_>] = &[("set sysroot /", &[]), (&connect, &[]), ("break {main}", &[]), ("continue", &[])];
+    check(Debugger::Gdb13, None, &[start, before, CALLS, after]);
+}
+
+#[test]
 #[ignore = "needs g++, gdb 13 and gdbserver"]
 fn through_gdbserver_which_tests_the_condition_itself() {
-    let connect = format!("target remote | gdbserver - {}", sample().0.display());
+    let connect = connect_to_gdbserver();
     let start: &[Exchange<'_>] = &[("set sysroot /", &[]), (&connect, &[]), ("break {main}", &[]), ("continue", &[])];
     let to_stub: &[Exchange<'_>] = &[
         ("obreak {loop} if values[i] == 30", &[]),
