@@ -62,8 +62,12 @@ fn check(debugger: Debugger, core: Option<&Path>, parts: &[&[Exchange<'_>]]) {
     debugger.check(&sample_source(), &sample().0, core, &parts.concat());
 }
 
-fn connect_to_gdbserver() -> String {
-    format!("target remote | gdbserver - {}", sample().0.display())
+/// Checks `parts` in gdb 13, from the stop `main`.
+#[track_caller]
+fn check_through_gdbserver(parts: &[&[Exchange<'_>]]) {
+    let connect = format!("target remote | gdbserver - {}", sample().0.display());
+    let start: &[Exchange<'_>] = &[("set sysroot /", &[]), (&connect, &[]), ("break {main}", &[]), ("continue", &[])];
+    check(Debugger::Gdb13, None, &[start, &parts.concat()]);
 }
 
 #[test]
@@ -98,16 +102,12 @@ fn a_live_program_is_called_by_gdb_and_offsight_sees_the_change() {
     check(Debugger::Gdb18, None, &[&[("break {main}", &[]), ("run", &[])], before, CALLS, after]);
 
     // Without gdbserver, gdb 13 cannot finish any call on a processor with AMX: see docs/debuggers.md.
-    let connect = connect_to_gdbserver();
-    let start: &[Exchange<'_>] = &[("set sysroot /", &[]), (&connect, &[]), ("break {main}", &[]), ("continue", &[])];
-    check(Debugger::Gdb13, None, &[start, before, CALLS, after]);
+    check_through_gdbserver(&[before, CALLS, after]);
 }
 
 #[test]
 #[ignore = "needs g++, gdb 13 and gdbserver"]
 fn through_gdbserver_which_tests_the_condition_itself() {
-    let connect = connect_to_gdbserver();
-    let start: &[Exchange<'_>] = &[("set sysroot /", &[]), (&connect, &[]), ("break {main}", &[]), ("continue", &[])];
     let to_stub: &[Exchange<'_>] = &[
         ("obreak {loop} if values[i] == 30", &[]),
         ("set debug remote 1", &[]),
@@ -115,8 +115,8 @@ fn through_gdbserver_which_tests_the_condition_itself() {
         ("set debug remote 0", &[]),
         ("print i", &["= 2"]),
     ];
-    check(Debugger::Gdb13, None, &[start, AT_MAIN, REPORTS, BREAKPOINTS]);
-    check(Debugger::Gdb13, None, &[start, to_stub]);
+    check_through_gdbserver(&[AT_MAIN, REPORTS, BREAKPOINTS]);
+    check_through_gdbserver(&[to_stub]);
 }
 
 #[test]
