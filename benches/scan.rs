@@ -6,7 +6,7 @@
 //! | `OFFSIGHT_SCAN_ELEMENTS` | The vector's length, in place of 100 million |
 //! | `OFFSIGHT_SWARM_SMALL`, `OFFSIGHT_SWARM_LARGE` | Dumps of a kernel `swarm` in which `mine < 0` at each global id that leaves 5000 when divided by 9973 |
 //! | `OFFSIGHT_SWARM_LANES` | How many lanes cuda-gdb visits, in place of all in the small dump |
-//! | `CUDA_GDB` | The debugger, in place of `cuda-gdb` |
+//! | `CUDA_GDB` | The debugger, in place of the toolchains' `cuda-gdb` |
 
 #[path = "../tests/common/mod.rs"]
 mod common;
@@ -125,7 +125,7 @@ fn time_cuda_gdb(dump: &Path, lanes: u64) -> f64 {
     }
     let script = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&script, commands).unwrap();
-    let mut debugger = Command::new(setting("CUDA_GDB").unwrap_or(PathBuf::from("cuda-gdb")));
+    let mut debugger = Command::new(setting("CUDA_GDB").unwrap_or_else(|| tools::toolchain("cuda/bin/cuda-gdb")));
     let started = Instant::now();
     let output = debugger.args(["-nx", "-q"]).stdin(script.reopen().unwrap()).output().unwrap();
     let seconds = started.elapsed().as_secs_f64();
