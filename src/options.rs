@@ -19,6 +19,8 @@ pub struct Options {
     pub debug_dirs: Vec<PathBuf>,
     /// Folders with source files that are no longer where they were compiled.
     pub source_dirs: Vec<PathBuf>,
+    /// Vouches for binaries and sources that are newer than the core or the binary, and that nothing else can match.
+    pub trust_files: bool,
     /// Files of models. Earlier ones take precedence over later ones, and all over the built-in models.
     pub model_files: Vec<PathBuf>,
     /// Models supply no values, though they still lend their signatures to diagnostics.
@@ -64,6 +66,7 @@ impl Options {
             None => Ok(DebugSearch {
                 sysroot: self.sysroot.clone(),
                 debug_dirs: self.debug_dirs.clone(),
+                trust_files: self.trust_files,
                 cache_dir: self.cache(),
                 monitor: self.monitor.clone(),
             }),

@@ -110,6 +110,9 @@ bool offsight_options_set_path(OffsightOptions *options, uint32_t which, const c
 // Turns off the sources in a mask of `OFFSIGHT_SOURCE_` constants. All are on by default.
 void offsight_options_disable(OffsightOptions *options, uint32_t sources);
 
+// Vouches for binaries and sources that are newer than the core or the binary, and that nothing else can match.
+void offsight_options_trust_files(OffsightOptions *options, bool is_trusted);
+
 // A session keeps its own copy, so this may follow opening one.
 void offsight_options_free(OffsightOptions *options);
 

@@ -67,6 +67,14 @@ pub unsafe extern "C" fn offsight_options_disable(options: *mut OffsightOptions,
     }
 }
 
+/// Vouches for binaries and sources that are newer than the core or the binary, and that nothing else can match.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn offsight_options_trust_files(options: *mut OffsightOptions, is_trusted: bool) {
+    if let Ok(OffsightOptions(options)) = unsafe { exclusive(options) } {
+        options.trust_files = is_trusted;
+    }
+}
+
 /// A session keeps its own copy, so this may follow opening one.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn offsight_options_free(options: *mut OffsightOptions) {

@@ -12,6 +12,8 @@ use crate::{BuildId, Bytes, Elf, Monitor};
 pub struct DebugSearch {
     pub sysroot: Option<PathBuf>,
     pub debug_dirs: Vec<PathBuf>,
+    /// The user vouches for files that cannot be matched, whatever their dates.
+    pub trust_files: bool,
     /// Where indexes are kept between runs.
     pub cache_dir: Option<PathBuf>,
     pub monitor: Monitor,

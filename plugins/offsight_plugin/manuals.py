@@ -29,6 +29,6 @@ Usage: othreads""",
 
 OSETTINGS = """Set offsight's options, or show them.
 Usage: osettings [--models F] [--debug-dir DIR] [--source-dir DIR] [--sysroot DIR]
-                 [--cxx PATH] [--no-models] [--no-calls] [--no-compile] [--defaults]
+                 [--trust-files] [--cxx PATH] [--no-models] [--no-calls] [--no-compile] [--defaults]
 
 The options replace all earlier ones."""

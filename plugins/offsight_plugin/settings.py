@@ -31,6 +31,7 @@ def parse_settings(text: str) -> Json:
     parser.add_argument("--debug-dir", action="append", type=path, dest="debugDirs", metavar="DIR")
     parser.add_argument("--source-dir", action="append", type=path, dest="sourceDirs", metavar="DIR")
     parser.add_argument("--sysroot", type=path, metavar="DIR")
+    parser.add_argument("--trust-files", action="store_true", dest="trustFiles")
     parser.add_argument("--cxx", metavar="PATH")
     for word in ("models", "calls", "compile"):
         parser.add_argument(f"--no-{word}", action="store_true", dest=f"no{word.title()}")

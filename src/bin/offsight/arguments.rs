@@ -181,6 +181,9 @@ pub struct Target {
     /// A folder with source files that have moved; repeatable
     #[arg(long, value_name = "DIR")]
     pub source_dir: Vec<PathBuf>,
+    /// Vouch for binaries and sources that have no build id or checksum, and a later date, as copies do
+    #[arg(long)]
+    pub trust_files: bool,
 }
 
 // Where the commands that read a binary alone look for its debug files.

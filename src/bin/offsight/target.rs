@@ -26,6 +26,7 @@ impl Target {
         options.sysroot.clone_from(&self.sysroot);
         options.debug_dirs.clone_from(&self.debug_dir);
         options.source_dirs.clone_from(&self.source_dir);
+        options.trust_files = self.trust_files;
         options.model_files = sources.models.iter().cloned().chain(Options::user_model_file()).collect();
         options.no_models = sources.no_models;
         options.no_calls = sources.no_calls;

@@ -16,6 +16,7 @@ pub struct Settings {
     sysroot: Option<PathBuf>,
     debug_dirs: Vec<PathBuf>,
     source_dirs: Vec<PathBuf>,
+    trust_files: bool,
     models: Vec<PathBuf>,
     no_models: bool,
     no_calls: bool,
@@ -35,7 +36,7 @@ impl Settings {
 
     fn target(&self) -> Target {
         let Settings { core, pid, exe, sysroot, debug_dirs: debug_dir, source_dirs: source_dir, .. } = self.clone();
-        Target { core, pid, exe, sysroot, debug_dir, source_dir, ..Target::default() }
+        Target { core, pid, exe, sysroot, debug_dir, source_dir, trust_files: self.trust_files, ..Target::default() }
     }
 
     pub fn options(&self) -> Options {
