@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use offsight_resolver::{Arithmetic, Bits, Class, Code, Kind, Outcome, Plan, Type, View};
+use offsight_resolver::{Bits, Class, Code, Kind, Outcome, Plan, Scalar, Type, View};
 
 use crate::corruption::{CYCLE, CycleFinder, corrupt, plausible};
 use crate::grid::{element_count, indices_at};
@@ -46,13 +46,14 @@ impl Pager<'_> {
 
     fn object(&self, ty: Type, address: u64, bits: Option<Bits>) -> Outcome<Value> {
         let (db, runner) = (self.at.db, self.runner());
+        if let Some((ty, value)) = runner.load_big_endian(ty, address, bits)? {
+            return Ok(Value::new(ty, value, runner.scratch));
+        }
         let content = match ty.kind {
             Kind::Reference(inner) | Kind::RvalueReference(inner) => {
                 return self.object(inner.get(db), runner.word(address)?, None);
             }
-            _ if ty.is_scalar() => {
-                runner.load_raw(address, ty.representation(db).unwrap_or(Arithmetic::UnsignedLong), bits)?
-            }
+            _ if ty.is_scalar() => runner.load_raw(address, ty.representation(db).unwrap_or(Scalar::U64), bits)?,
             _ => address.into(),
         };
         Ok(Value::new(ty, content, runner.scratch))

@@ -38,7 +38,7 @@ pub fn describe(db: &dyn Db, ty: Type) -> String {
                 enumeration
                     .enumerators
                     .iter()
-                    .map(|(name, value)| format!("    {name} = {},", scalar::text(underlying, *value))),
+                    .map(|(name, value)| format!("    {name} = {},", scalar::text(underlying.scalar, *value))),
             );
             lines.push("}".to_string());
         }

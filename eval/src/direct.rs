@@ -4,8 +4,8 @@
 //! again in full.
 
 use offsight_image::{BaseType, Location, Op};
-use offsight_resolver::scalar::{self, Properties};
-use offsight_resolver::{Arithmetic, Plan, Step, Storage, UnaryStep, Variable};
+use offsight_resolver::scalar;
+use offsight_resolver::{Plan, Scalar, Step, Storage, UnaryStep, Variable};
 
 use crate::context::Context;
 use crate::location::Environment;
@@ -47,14 +47,14 @@ impl Direct<'_> {
         }
     }
 
-    fn load(&self, address: u64, ty: Arithmetic) -> Option<u128> {
+    fn load(&self, address: u64, ty: Scalar) -> Option<u128> {
         let (mut bytes, size) = ([0; 8], ty.size());
         if !(PAGE..=u64::MAX - PAGE).contains(&address) {
             return None;
         }
         self.process.target().read(address, bytes.get_mut(..size.into())?).ok()?;
         let bits = scalar::extend(u64::from_le_bytes(bytes).into(), u32::from(size) * 8, ty.is_signed());
-        (ty != Arithmetic::Bool || bits < 2).then_some(bits)
+        (ty != Scalar::Bool || bits < 2).then_some(bits)
     }
 
     fn step(&mut self, step: &Step, depth: u32) -> Option<u128> {

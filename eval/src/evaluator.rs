@@ -1,7 +1,7 @@
 //! Runs plans in a frame, and keeps their results.
 
-use offsight_resolver::scalar::{self, Properties};
-use offsight_resolver::{Arithmetic, Code, Db, Diagnostic, Kind, Outcome, Plan, Type};
+use offsight_resolver::scalar;
+use offsight_resolver::{Code, Db, Diagnostic, Kind, Outcome, Plan, Scalar, Type};
 
 use crate::run::Runner;
 use crate::scratch::{Object, Scratch};
@@ -150,7 +150,7 @@ impl<'a> Evaluator<'a> {
 
     pub fn is_true(&self, value: &Value) -> Outcome<bool> {
         let ty = value.ty.representation(self.db).filter(|_| !matches!(value.ty.kind, Kind::MemberPointer(..)));
-        let truth = ty.and_then(|ty| scalar::convert(ty, Arithmetic::Bool, value.bits).ok());
+        let truth = ty.and_then(|ty| scalar::convert(ty, Scalar::Bool, value.bits).ok());
         truth.map(|bits| bits != 0).ok_or_else(|| {
             refusal(Code::IllFormed, format!("a value of type `{}` is not a condition", value.ty.spell(self.db)))
         })

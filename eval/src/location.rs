@@ -4,7 +4,7 @@
 use gimli::constants::*;
 use offsight_image::{BaseType, DieId, Op};
 use offsight_resolver::scalar::{self, Fault};
-use offsight_resolver::{Arithmetic, BinaryOp, Code, Diagnostic, Outcome};
+use offsight_resolver::{BinaryOp, Code, Diagnostic, Outcome, Scalar};
 
 use crate::refusal;
 
@@ -98,6 +98,21 @@ pub(crate) fn address(ops: &[Op], environment: &dyn Environment, first: Option<u
     Ok(value(ops, environment, first)? as u64)
 }
 
+pub(crate) fn is_x87(register: u32) -> bool {
+    (gimli::X86_64::ST0.0.into()..=gimli::X86_64::ST7.0.into()).contains(&register)
+}
+
+/// An x87 register holds every floating type in its own format. This gives what a store of so many bits would write.
+pub(crate) fn from_x87(content: u128, bits: u64) -> Outcome<u128> {
+    let to = match bits {
+        32 => Scalar::F32,
+        64 => Scalar::F64,
+        80 | 96 | 128 => Scalar::X87,
+        _ => return Err(malformed()),
+    };
+    scalar::convert(Scalar::X87, to, content).map_err(|_| malformed())
+}
+
 /// A value on the stack. A signed one is extended by its sign.
 #[derive(Clone, Copy)]
 struct Typed {
@@ -132,12 +147,12 @@ impl Typed {
 }
 
 /// A type to compute in. Integers are widened, and cut back afterwards.
-fn arithmetic(ty: BaseType) -> Outcome<Arithmetic> {
+fn arithmetic(ty: BaseType) -> Outcome<Scalar> {
     Ok(match ty {
-        BaseType::Signed(_) => Arithmetic::Int128,
-        BaseType::Generic | BaseType::Unsigned(_) => Arithmetic::UnsignedInt128,
-        BaseType::Float(4) => Arithmetic::Float,
-        BaseType::Float(8) => Arithmetic::Double,
+        BaseType::Signed(_) => Scalar::I128,
+        BaseType::Generic | BaseType::Unsigned(_) => Scalar::U128,
+        BaseType::Float(4) => Scalar::F32,
+        BaseType::Float(8) => Scalar::F64,
         // The other sizes each have two formats.
         BaseType::Float(size) => {
             return Err(lost(format!("its location computes with a floating type of {size} bytes")));
@@ -234,6 +249,9 @@ impl Machine<'_> {
         Ok(match *op {
             Op::Address(address) => Typed::word(address.wrapping_add(environment.bias())),
             Op::Constant(bits, ty) => Typed::new(bits, ty),
+            Op::RegisterOffset(number, 0, ty @ BaseType::Float(size)) if is_x87(number) => {
+                Typed::new(from_x87(environment.register(number)?, u64::from(size) * 8)?, ty)
+            }
             Op::RegisterOffset(number, offset, ty) => {
                 Typed::new(environment.register(number)?.wrapping_add_signed(offset.into()), ty)
             }

@@ -3,7 +3,7 @@
 //! Where Rust's standard library calls the system's, that is used, since it is most likely what the program linked.
 
 use offsight_resolver::scalar;
-use offsight_resolver::{Arithmetic, Code, Outcome};
+use offsight_resolver::{Code, Outcome, Scalar};
 
 use crate::refusal;
 
@@ -90,7 +90,7 @@ functions!(in_single, f32);
 functions!(in_double, f64);
 
 /// The operands and the result all have type `ty`.
-pub(crate) fn call(name: &str, ty: Arithmetic, operands: &[u128]) -> Outcome<u128> {
+pub(crate) fn call(name: &str, ty: Scalar, operands: &[u128]) -> Outcome<u128> {
     let widened: Vec<f64> = operands.iter().map(|bits| scalar::to_f64(ty, *bits)).collect();
     let single = || in_single(name, &widened.iter().map(|value| *value as f32).collect::<Vec<_>>()).map(f64::from);
     let fits_double = || operands.iter().zip(&widened).all(|(bits, value)| scalar::from_f64(ty, *value) == *bits);
@@ -99,10 +99,10 @@ pub(crate) fn call(name: &str, ty: Arithmetic, operands: &[u128]) -> Outcome<u12
             || name == "sqrt" && *result == f64::from(*result as f32) && result * result == widened[0]
     };
     let result = match ty {
-        Arithmetic::Double => in_double(name, &widened),
-        Arithmetic::Float => single(),
-        Arithmetic::Half | Arithmetic::BFloat16 if name != "nextafter" => single(),
-        Arithmetic::LongDouble | Arithmetic::Float128 if fits_double() => in_double(name, &widened).filter(is_exact),
+        Scalar::F64 => in_double(name, &widened),
+        Scalar::F32 => single(),
+        Scalar::F16 | Scalar::BF16 if name != "nextafter" => single(),
+        Scalar::X87 | Scalar::F128 if fits_double() => in_double(name, &widened).filter(is_exact),
         _ => None,
     };
     let unsupported = || {
@@ -123,21 +123,21 @@ pub(crate) fn is_same_everywhere(name: &str) -> bool {
 mod tests {
     use super::*;
 
-    fn computed(name: &str, ty: Arithmetic, operands: &[f64]) -> Option<f64> {
+    fn computed(name: &str, ty: Scalar, operands: &[f64]) -> Option<f64> {
         let operands: Vec<u128> = operands.iter().map(|value| scalar::from_f64(ty, *value)).collect();
         call(name, ty, &operands).ok().map(|bits| scalar::to_f64(ty, bits))
     }
 
     #[test]
     fn a_function_is_computed_in_its_operands_type() {
-        assert_eq!(computed("sqrt", Arithmetic::Float, &[2.0]), Some(std::f32::consts::SQRT_2.into()));
-        assert_eq!(computed("ldexp", Arithmetic::Double, &[1.5, 4.0]), Some(24.0));
+        assert_eq!(computed("sqrt", Scalar::F32, &[2.0]), Some(std::f32::consts::SQRT_2.into()));
+        assert_eq!(computed("ldexp", Scalar::F64, &[1.5, 4.0]), Some(24.0));
     }
 
     #[test]
     fn long_double_is_answered_only_where_double_is_exact() {
-        assert_eq!(computed("floor", Arithmetic::LongDouble, &[-2.5]), Some(-3.0));
-        assert_eq!(computed("sqrt", Arithmetic::LongDouble, &[6.25]), Some(2.5));
-        assert_eq!(computed("sqrt", Arithmetic::LongDouble, &[2.0]), None);
+        assert_eq!(computed("floor", Scalar::X87, &[-2.5]), Some(-3.0));
+        assert_eq!(computed("sqrt", Scalar::X87, &[6.25]), Some(2.5));
+        assert_eq!(computed("sqrt", Scalar::X87, &[2.0]), None);
     }
 }

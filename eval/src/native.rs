@@ -1,7 +1,6 @@
 //! The operations that models need and an expression cannot say.
 
-use offsight_resolver::scalar::{self, Properties};
-use offsight_resolver::{Arithmetic, Code, Native, Outcome};
+use offsight_resolver::{Code, Native, Outcome, Scalar};
 
 use crate::memory::PAGE;
 use crate::run::Runner;
@@ -86,10 +85,8 @@ impl<'a> Runner<'a> {
         Ok(bytes)
     }
 
-    fn compare(&self, ty: Arithmetic, a: u64, b: u64, count: u64) -> Outcome<u128> {
-        let value = |unit: u32| {
-            scalar::extend(unit.into(), u32::from(ty.size()) * 8, ty.is_signed() && ty != Arithmetic::Char) as i128
-        };
+    fn compare(&self, ty: Scalar, a: u64, b: u64, count: u64) -> Outcome<u128> {
+        let value = |unit: u32| ty.wrap(unit.into()) as i128;
         let (mut a, mut b) = (self.characters(a, ty.size()), self.characters(b, ty.size()));
         for _ in 0..count.min(MAX_TEXT) {
             let order = value(a.take()?).cmp(&value(b.take()?));

@@ -3,7 +3,6 @@
 use std::collections::VecDeque;
 
 use gimli::DW_TAG_variable;
-use offsight_resolver::scalar::Properties;
 use offsight_resolver::{Class, Db, Entry, Kind, Outcome, Plan, Type, View, variable, view};
 use rustc_hash::FxHashSet;
 
@@ -176,12 +175,15 @@ impl Walker<'_> {
         }
         if let Some(character) = pointee
             .arithmetic()
-            .filter(|ty| ty.is_character() && !matches!(ty, offsight_resolver::Arithmetic::UnsignedChar))
+            .filter(|ty| ty.is_character() && ty.name != offsight_resolver::Arithmetic::UnsignedChar)
         {
             // What follows a string is no part of it, and may be the environment.
             let mut length = 0;
             while length < self.limits.window
-                && self.runner.load_raw(address.wrapping_add(length), character, None).is_ok_and(|unit| unit != 0)
+                && self
+                    .runner
+                    .load_raw(address.wrapping_add(length), character.scalar, None)
+                    .is_ok_and(|unit| unit != 0)
             {
                 length += size;
             }

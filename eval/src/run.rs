@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use offsight_resolver::scalar::{self, Fault, Properties};
+use offsight_resolver::scalar::{self, Fault};
 use offsight_resolver::{
-    Arithmetic, Bits, Code, Db, Diagnostic, Native, Node, Outcome, Plan, Requirement, Span, Step, Store, Stored, Type,
+    Bits, Code, Db, Diagnostic, Native, Node, Outcome, Plan, Requirement, Scalar, Span, Step, Store, Stored, Type,
     UnaryStep, Variable,
 };
 
@@ -34,8 +34,8 @@ pub(crate) struct Runner<'a> {
 }
 
 /// The bits of an object of this type that hold its value.
-fn value_bits(ty: Arithmetic, bits: Option<Bits>) -> Bits {
-    let width = if ty == Arithmetic::LongDouble { 80 } else { ty.size() * 8 };
+fn value_bits(ty: Scalar, bits: Option<Bits>) -> Bits {
+    let width = ty.width();
     bits.map_or(Bits { shift: 0, width }, |bits| Bits { width: bits.width.clamp(1, width), ..bits })
 }
 
@@ -53,8 +53,19 @@ impl<'a> Runner<'a> {
         self.step(&plan.root)
     }
 
+    /// The type and the value of a big-endian object. `None` for any other.
+    pub fn load_big_endian(&self, ty: Type, address: u64, bits: Option<Bits>) -> Outcome<Option<(Type, u128)>> {
+        let Some((ty, size, bits)) = ty.big_endian(self.db, bits) else { return Ok(None) };
+        let Some(scalar) = ty.representation(self.db) else { return Ok(None) };
+        let mut bytes = vec![0; size.into()];
+        self.scratch.read(self.process.target(), address, &mut bytes)?;
+        let whole = bytes.iter().fold(0, |whole, byte| whole << 8 | u128::from(*byte));
+        let bits = value_bits(scalar, bits);
+        Ok(Some((ty, scalar::extend(whole >> bits.shift, bits.width.into(), scalar.is_signed()))))
+    }
+
     /// A scalar as it is in memory, even if no value of its type has those bits.
-    pub fn load_raw(&self, address: u64, ty: Arithmetic, bits: Option<Bits>) -> Outcome<u128> {
+    pub fn load_raw(&self, address: u64, ty: Scalar, bits: Option<Bits>) -> Outcome<u128> {
         let bits = value_bits(ty, bits);
         Ok(scalar::extend(
             self.scratch.read_bits(self.process.target(), address, bits)?,
@@ -64,7 +75,7 @@ impl<'a> Runner<'a> {
     }
 
     pub fn word(&self, address: u64) -> Outcome<u64> {
-        Ok(self.load_raw(address, Arithmetic::UnsignedLong, None)? as u64)
+        Ok(self.load_raw(address, Scalar::U64, None)? as u64)
     }
 
     fn address(&mut self, step: &Step) -> Outcome<u64> {
@@ -110,7 +121,7 @@ impl<'a> Runner<'a> {
             Step::Load { address, ty, bits, span } => {
                 let address = self.address(address)?;
                 match self.load_raw(address, *ty, *bits).map_err(|error| error.at(*span))? {
-                    held @ 2.. if *ty == Arithmetic::Bool => {
+                    held @ 2.. if *ty == Scalar::Bool => {
                         let message = format!("this `bool` holds {held}, which is neither true nor false");
                         return Err(
                             Diagnostic::new(Code::Undefined, message, *span).help("it may not be initialised yet")
@@ -209,16 +220,12 @@ impl<'a> Runner<'a> {
     }
 
     /// A pointer from before a call must compare equal to the one that the callee was given.
-    fn forwarded(&self, ty: Arithmetic, bits: u128) -> u128 {
+    fn forwarded(&self, ty: Scalar, bits: u128) -> u128 {
         let moved = self.scratch.forward(bits as u64);
-        if moved != bits as u64 && matches!(ty, Arithmetic::Long | Arithmetic::UnsignedLong) {
-            moved.into()
-        } else {
-            bits
-        }
+        if moved != bits as u64 && matches!(ty, Scalar::I64 | Scalar::U64) { moved.into() } else { bits }
     }
 
-    fn fault(&mut self, fault: Fault, ty: Arithmetic, operand: impl FnOnce() -> String, span: Span) -> Outcome<u128> {
+    fn fault(&mut self, fault: Fault, ty: Scalar, operand: impl FnOnce() -> String, span: Span) -> Outcome<u128> {
         let (code, message) = match fault {
             Fault::Overflow(wrapped) => {
                 if !self.notes.iter().any(|note| note.span == span) {
@@ -290,7 +297,7 @@ impl<'a> Runner<'a> {
         if self.step(&requirement.condition)? != 0 {
             return Ok(());
         }
-        let shown = |(name, ty, operand): &(String, Arithmetic, Node)| {
+        let shown = |(name, ty, operand): &(String, Scalar, Node)| {
             Some(format!("`{name}` is {}", scalar::text(*ty, self.step(operand).ok()?)))
         };
         let operands: Vec<String> = requirement.shown.iter().filter_map(shown).collect();

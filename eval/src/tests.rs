@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use offsight_resolver::{Arithmetic, BinaryOp, Code, Database, Input, Node, Outcome, Plan, Span, Step, Type, plan};
+use offsight_resolver::{BinaryOp, Code, Database, Input, Node, Outcome, Plan, Scalar, Span, Step, Type, plan};
 
 use crate::mock::Mock;
 use crate::{Evaluator, Process, Question, Registers, Saved, Sweep, Thread, Tile, Wanted};
@@ -84,9 +84,8 @@ fn a_saved_object_is_the_original_until_that_changes() {
 #[test]
 fn a_loop_over_cyclic_links_stops_at_once() {
     let (span, cursor) = (Span::default(), || Node::new(Step::Slot(0)));
-    let next = Step::Load { address: cursor(), ty: Arithmetic::UnsignedLong, bits: None, span };
-    let condition =
-        Step::Binary(BinaryOp::Ne, Arithmetic::UnsignedLong, cursor(), Step::Constant(0).into(), span).into();
+    let next = Step::Load { address: cursor(), ty: Scalar::U64, bits: None, span };
+    let condition = Step::Binary(BinaryOp::Ne, Scalar::U64, cursor(), Step::Constant(0).into(), span).into();
     let root =
         Step::Loop { state: vec![(0, Step::Constant(0x5000).into(), next.into())], condition, result: cursor(), span }
             .into();

@@ -136,6 +136,10 @@ impl Runner<'_> {
             Place::Missing(Some(cause)) => return Err(cause),
             Place::Bytes(bytes) => copy(bytes, piece.offset),
             Place::Value(bits, ty) => copy(&bits.to_le_bytes()[..location::size_of(ty).into()], piece.offset),
+            Place::Register(number) if location::is_x87(number) => {
+                let held = location::from_x87(context.register(number)?, count)?;
+                copy(&held.to_le_bytes(), piece.offset)
+            }
             Place::Register(number) => {
                 let is_general = number <= crate::Registers::PC;
                 copy(&context.register(number)?.to_le_bytes()[..if is_general { 8 } else { 16 }], piece.offset)

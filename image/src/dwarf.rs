@@ -226,6 +226,12 @@ impl DebugInfo {
             .filter_map(|(index, _)| self.unit(UnitId { file: MAIN, index }))
     }
 
+    /// The root of each unit that was compiled from a source, read as the iterator reaches it.
+    pub fn source_units(&self) -> impl Iterator<Item = Die<'_>> {
+        let units = self.main_units().flat_map(|unit| self.contents_of(unit.id.index));
+        units.filter_map(|unit| self.root(unit)).filter(|root| root.tag() == gimli::DW_TAG_compile_unit)
+    }
+
     pub fn die(&self, id: DieId) -> Option<Die<'_>> {
         Die::read(self, self.unit(id.unit)?, id.offset)
     }

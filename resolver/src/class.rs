@@ -4,10 +4,9 @@ use gimli::constants::*;
 use offsight_image::{Die, Location, Op, base_name};
 
 use crate::names::{self, Namespace, Parent};
-use crate::scalar::Properties;
 use crate::stack::deeper;
 use crate::templates::{Argument, same_arguments};
-use crate::types::{Alias, MAX_TYPE_DEPTH};
+use crate::types::{Alias, Inner, MAX_TYPE_DEPTH};
 use crate::{Bits, Db, Entry, Kind, Module, Realm, Type, check, lookup, type_of};
 
 /// No real class has this many base subobjects.
@@ -214,7 +213,37 @@ pub(crate) fn described_layout(db: &dyn Db, class: Class) -> Option<Layout> {
             layout.fields.push(field(db, module, &child)?);
         }
     }
+    if is_c(db, definition) && die.children_with(|tag| tag == DW_TAG_member).any(|member| is_big_endian(&member)) {
+        layout.fields.iter_mut().for_each(|field| field.ty = stored_big_endian(db, field.ty));
+    }
     Some(layout)
+}
+
+/// No C++ compiler reverses a structure's bytes, so C++ pays nothing for the search.
+fn is_c(db: &dyn Db, entry: Entry) -> bool {
+    let root = entry.module(db).debug_info(db).and_then(|info| info.root(entry.id(db).unit));
+    let cpp = [DW_LANG_C_plus_plus, DW_LANG_C_plus_plus_11, DW_LANG_C_plus_plus_14].map(|language| language.0.into());
+    !root.and_then(|root| root.unsigned(DW_AT_language)).is_some_and(|language| cpp.contains(&language))
+}
+
+/// gcc's `scalar_storage_order` holds for a whole structure, but is recorded only on the base types of its members.
+fn is_big_endian(member: &Die<'_>) -> bool {
+    let mut types = std::iter::successors(member.reference(DW_AT_type), |ty| ty.reference(DW_AT_type)).take(16);
+    types.any(|ty| ty.unsigned(DW_AT_endianity) == Some(DW_END_big.0.into()))
+}
+
+fn stored_big_endian(db: &dyn Db, ty: Type) -> Type {
+    let stored = match ty.kind {
+        Kind::Arithmetic(_) | Kind::Enum(_) => Type::new(Kind::BigEndian(Inner::new(db, ty.unqualified()))),
+        // Text stays text.
+        Kind::Array(element, _) if element.get(db).arithmetic().is_some_and(|element| element.size() == 1) => ty,
+        Kind::Array(element, bound) => stored_big_endian(db, element.get(db)).array(db, bound),
+        // Versions of gcc differ on whether a pointer is reversed, and so do its initialisers and its code.
+        Kind::Pointer(_) => Type::opaque(db, "pointer in a big-endian structure", Some(8)),
+        Kind::Opaque(opaque) => Type::opaque(db, &format!("big-endian {}", opaque.name(db)), opaque.size(db)),
+        _ => ty,
+    };
+    stored.qualified(ty.cv)
 }
 
 fn member_offset(die: &Die<'_>) -> Option<BaseOffset> {

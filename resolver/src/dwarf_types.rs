@@ -5,9 +5,8 @@ use offsight_grammar::{Arithmetic, Cv};
 use offsight_image::{Constant, Die};
 
 use crate::class::Origin;
-use crate::scalar::Properties;
 use crate::types::{Alias, Inner, MAX_TYPE_DEPTH, Signature};
-use crate::{Class, Db, Entry, Kind, Module, Type, lookup};
+use crate::{Class, Db, Entry, Kind, Module, Numeric, Scalar, Type, data_model, lookup};
 
 /// The type that a type's entry describes.
 #[salsa::tracked(returns(copy))]
@@ -18,7 +17,7 @@ pub(crate) fn described_type(db: &dyn Db, entry: Entry) -> Type {
 /// The type of a variable, member or parameter, or a function's result.
 pub fn type_of(db: &dyn Db, module: Module, die: &Die<'_>) -> Type {
     match die.inherited(|die| die.has(DW_AT_type).then(|| die.reference(DW_AT_type))) {
-        Some(Some(ty)) if ty.tag() == DW_TAG_base_type => base_type(db, &ty),
+        Some(Some(ty)) if ty.tag() == DW_TAG_base_type => base_type(db, module, &ty),
         Some(Some(ty)) => described_type(db, Entry::of(db, module, &ty)),
         Some(None) => damaged(db),
         None => Type::VOID,
@@ -38,26 +37,24 @@ fn damaged(db: &dyn Db) -> Type {
     Type::opaque(db, "<damaged type>", None)
 }
 
-fn base_type(db: &dyn Db, die: &Die<'_>) -> Type {
-    use Arithmetic::*;
+fn base_type(db: &dyn Db, module: Module, die: &Die<'_>) -> Type {
     let (name, size) = (die.name().unwrap_or("<unnamed>"), die.unsigned(DW_AT_byte_size));
-    if let Some(named) = Arithmetic::from_keywords(name).filter(|named| Some(named.size().into()) == size) {
-        return named.into();
+    if let Some(named) = Arithmetic::from_keywords(name)
+        && let Some(numeric) = data_model::described(db, module, named, die)
+    {
+        return numeric.into();
     }
-    let options: &[Arithmetic] = match die.encoding() {
-        _ if name.contains("BitInt") => &[],
-        Some(DW_ATE_boolean) => &[Bool],
-        Some(DW_ATE_float) => &[Half, Float, Double],
-        Some(DW_ATE_signed | DW_ATE_signed_char) => &[SignedChar, Short, Int, Long, Int128],
-        Some(DW_ATE_unsigned | DW_ATE_unsigned_char | DW_ATE_UTF) => {
-            &[UnsignedChar, UnsignedShort, UnsignedInt, UnsignedLong, UnsignedInt128]
-        }
-        _ => &[],
+    let scalar = match (die.encoding(), size) {
+        _ if name.contains("BitInt") => None,
+        (Some(DW_ATE_boolean), Some(1)) => Some(Scalar::Bool),
+        (Some(DW_ATE_float), Some(2)) => Some(Scalar::F16),
+        (Some(DW_ATE_float), Some(4)) => Some(Scalar::F32),
+        (Some(DW_ATE_float), Some(8)) => Some(Scalar::F64),
+        (Some(DW_ATE_signed | DW_ATE_signed_char), Some(size)) => Scalar::integer(size, true),
+        (Some(DW_ATE_unsigned | DW_ATE_unsigned_char | DW_ATE_UTF), Some(size)) => Scalar::integer(size, false),
+        _ => None,
     };
-    options
-        .iter()
-        .find(|option| Some(option.size().into()) == size)
-        .map_or_else(|| Type::opaque(db, name, size), |found| (*found).into())
+    scalar.map_or_else(|| Type::opaque(db, name, size), Type::from)
 }
 
 struct Reader<'a> {
@@ -86,7 +83,7 @@ impl Reader<'_> {
         let module = self.module;
         let entry = || Entry::of(db, module, &die.reference(DW_AT_abstract_origin).unwrap_or_else(|| die.clone()));
         match die.tag() {
-            DW_TAG_base_type => base_type(db, &die),
+            DW_TAG_base_type => base_type(db, module, &die),
             DW_TAG_unspecified_type if die.name().is_some_and(|name| name.contains("nullptr")) => {
                 Type::new(Kind::Nullptr)
             }
@@ -148,7 +145,7 @@ impl Reader<'_> {
 
 #[derive(Debug, PartialEq)]
 pub struct Enumeration {
-    pub underlying: Arithmetic,
+    pub underlying: Numeric,
     pub is_scoped: bool,
     pub enumerators: Vec<(String, u128)>,
 }
@@ -165,19 +162,11 @@ pub fn enumeration(db: &dyn Db, entry: Entry) -> Enumeration {
         .arithmetic()
         .filter(|underlying| !underlying.is_float())
         .unwrap_or_else(|| {
-            use Arithmetic::*;
             let signed = values.iter().any(|(_, value)| (value.bits() as i128) < 0);
-            let options = if signed {
-                [SignedChar, Short, Int, Long]
-            } else {
-                [UnsignedChar, UnsignedShort, UnsignedInt, UnsignedLong]
-            };
-            options
-                .into_iter()
-                .find(|option| Some(option.size().into()) == die.unsigned(DW_AT_byte_size))
-                .unwrap_or(Int)
+            let scalar = die.unsigned(DW_AT_byte_size).and_then(|size| Scalar::integer(size, signed));
+            scalar.map_or(Numeric::INT, Numeric::from)
         });
     let enumerators =
-        values.into_iter().map(|(name, value)| (name.to_string(), underlying.wrap(value.bits()))).collect();
+        values.into_iter().map(|(name, value)| (name.to_string(), underlying.scalar.wrap(value.bits()))).collect();
     Enumeration { underlying, is_scoped: die.flag(DW_AT_enum_class), enumerators }
 }

@@ -11,10 +11,11 @@ mod guard;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use offsight_grammar::{Arithmetic, BinaryOp};
+use offsight_grammar::BinaryOp;
 use rustc_hash::FxHashMap;
 
-use crate::scalar::{self, Properties};
+use crate::Scalar;
+use crate::scalar;
 use crate::stack::deeper;
 use crate::{
     Code, Db, Kind, Node, Outcome, Plan, Query, Retyping, Scope, Step, Store, Stored, Type, UnaryStep, Variable,
@@ -42,7 +43,7 @@ pub fn lower(db: &dyn Db, scope: Scope, plan: &Plan) -> Outcome<String> {
     let text = match (plan.ty.kind, plan.ty.representation(db).filter(|_| plan.ty.is_scalar())) {
         (Kind::MemberPointer(..), _) => return no_form("C has no pointers to members"),
         (Kind::Pointer(_), _) => address::pointer(db, &form, plan.ty),
-        (Kind::Arithmetic(ty), _) => form.number(db, ty),
+        (Kind::Arithmetic(ty), _) => form.number(db, ty.scalar),
         (_, Some(ty)) => form.text(db, ty),
         _ if matches!(form, Form::Temporary(..)) => {
             no_form("its value is a temporary object; lower one of its members or elements")
@@ -124,7 +125,7 @@ impl<'a> Lowerer<'a> {
                 Form::Number(truth) => self.form(if truth != 0 { then } else { otherwise })?,
                 condition => {
                     let (a, b) = (self.arm(&condition, true, then)?, self.arm(&condition, false, otherwise)?);
-                    self.choice(condition.text(db, Arithmetic::Bool)?, a, b)?
+                    self.choice(condition.text(db, Scalar::Bool)?, a, b)?
                 }
             },
             Step::Object { size, stores } => self.temporary(*size, stores)?,
@@ -208,7 +209,7 @@ impl<'a> Lowerer<'a> {
 fn referent(db: &dyn Db, address: &Form) -> Outcome<Form> {
     match address {
         Form::Place(place) if let Some(ty) = place.ty.referent(db) => Ok(Form::Place(Text { ty, ..place.clone() })),
-        _ => address::load(db, address, Arithmetic::UnsignedLong, false),
+        _ => address::load(db, address, Scalar::U64, false),
     }
 }
 
@@ -222,13 +223,13 @@ fn cast(db: &dyn Db, address: &Form, ty: Type) -> Outcome<Form> {
     let has_simple_name = !ty.name_in_debug_info(db).contains(['<', '(']);
     Ok(match address {
         Form::Temporary(..) | Form::Number(_) => address.clone(),
-        _ if ty.pointee(db).is_none() => Form::Value(address.number(db, Arithmetic::UnsignedLong)?),
+        _ if ty.pointee(db).is_none() => Form::Value(address.number(db, Scalar::U64)?),
         _ if has_simple_name => Form::Value(address::pointer(db, address, ty)?),
         _ => address::moved(address, 0),
     })
 }
 
-fn negate(db: &dyn Db, operand: &Form, ty: Arithmetic) -> Outcome<Form> {
+fn negate(db: &dyn Db, operand: &Form, ty: Scalar) -> Outcome<Form> {
     if let Form::Number(bits) = operand
         && let Ok(bits) = scalar::negate(ty, *bits)
     {
@@ -236,20 +237,20 @@ fn negate(db: &dyn Db, operand: &Form, ty: Arithmetic) -> Outcome<Form> {
     }
     let mut text = operand.number(db, ty)?;
     // What is taken from a pointer is negated in this type, without a conversion.
-    if ty == Arithmetic::Int128 && text.ty.arithmetic() != Some(ty) {
+    if ty == Scalar::I128 && text.ty.representation(db) != Some(ty) {
         text = text.cast(db, Type::LONG)?;
     }
     Text::new(format!("-{}", text.at(PREFIX + 1)), PREFIX, text.ty).map(Form::Value)
 }
 
-fn convert(db: &dyn Db, operand: &Form, from: Arithmetic, to: Arithmetic) -> Outcome<Form> {
+fn convert(db: &dyn Db, operand: &Form, from: Scalar, to: Scalar) -> Outcome<Form> {
     match operand {
         Form::Number(bits) => {
             Ok(scalar::convert(from, to, *bits)
                 .map_or(Form::Unspeakable("a conversion in it is undefined"), Form::Number))
         }
         Form::Unspeakable(_) => Ok(operand.clone()),
-        _ if to == Arithmetic::Bool => binary(db, BinaryOp::Ne, from, operand.clone(), Form::Number(0)),
+        _ if to == Scalar::Bool => binary(db, BinaryOp::Ne, from, operand.clone(), Form::Number(0)),
         _ if to.is_float() && to.size() == 2 => Ok(Form::Unspeakable("debuggers cannot round to half precision")),
         _ if !to.is_float() && to.size() > 8 => Ok(Form::Unspeakable("debuggers cannot compute with 128 bits")),
         _ => {
@@ -259,7 +260,7 @@ fn convert(db: &dyn Db, operand: &Form, from: Arithmetic, to: Arithmetic) -> Out
     }
 }
 
-fn binary(db: &dyn Db, op: BinaryOp, ty: Arithmetic, a: Form, b: Form) -> Outcome<Form> {
+fn binary(db: &dyn Db, op: BinaryOp, ty: Scalar, a: Form, b: Form) -> Outcome<Form> {
     let is_integer = !ty.is_float();
     Ok(match (a, b) {
         (Form::Number(a), Form::Number(b)) if let Ok(bits) = scalar::binary(op, ty, a, b) => Form::Number(bits),
@@ -268,7 +269,7 @@ fn binary(db: &dyn Db, op: BinaryOp, ty: Arithmetic, a: Form, b: Form) -> Outcom
         (Form::Number(0), other) | (other, Form::Number(0)) if op == BinaryOp::Add && is_integer => other,
         (Form::Number(0), _) if op == BinaryOp::Mul && is_integer => Form::Number(0),
         (a, b) => {
-            let result = if op.is_comparison() { Arithmetic::Bool } else { ty };
+            let result = if op.is_comparison() { Scalar::Bool } else { ty };
             Form::Value(a.number(db, ty)?.joined(op, &b.number(db, ty)?, result)?)
         }
     })

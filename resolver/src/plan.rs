@@ -5,9 +5,10 @@
 
 use std::sync::Arc;
 
-use offsight_grammar::{Arithmetic, BinaryOp, Span};
+use offsight_grammar::{BinaryOp, Span};
 
-use crate::scalar::{self, Properties};
+use crate::Scalar;
+use crate::scalar;
 use crate::{Class, Code, Db, Diagnostic, Invocation, Missing, Module, Placed, Storage, Type, Variable, stack};
 
 pub type Node = Arc<Step>;
@@ -110,8 +111,8 @@ impl Plan {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum UnaryStep {
-    Negate(Arithmetic),
-    Convert { from: Arithmetic, to: Arithmetic },
+    Negate(Scalar),
+    Convert { from: Scalar, to: Scalar },
 }
 
 #[derive(Debug, PartialEq)]
@@ -132,7 +133,7 @@ pub enum Step {
     },
     Load {
         address: Node,
-        ty: Arithmetic,
+        ty: Scalar,
         bits: Option<Bits>,
         span: Span,
     },
@@ -149,7 +150,7 @@ pub enum Step {
         stride: u64,
     },
     Unary(UnaryStep, Node, Span),
-    Binary(BinaryOp, Arithmetic, Node, Node, Span),
+    Binary(BinaryOp, Scalar, Node, Node, Span),
     If(Node, Node, Node),
     /// Runs the first for its faults alone.
     Then(Node, Node),
@@ -224,7 +225,7 @@ pub struct Store {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Stored {
-    Scalar(Arithmetic, Option<Bits>),
+    Scalar(Scalar, Option<Bits>),
     /// This many bytes from the address that the value yields.
     Copy(u64),
 }
@@ -235,7 +236,7 @@ pub struct Requirement {
     pub code: Code,
     pub message: String,
     /// The operands to name if the condition fails.
-    pub shown: Vec<(String, Arithmetic, Node)>,
+    pub shown: Vec<(String, Scalar, Node)>,
     pub span: Span,
 }
 
@@ -243,9 +244,9 @@ pub struct Requirement {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Native {
     /// A function of the C library's `<math.h>`, by its name for `double`.
-    Math(String, Arithmetic),
+    Math(String, Scalar),
     /// `(a, b, count)`: the sign of the first difference between two runs of this character type.
-    Compare(Arithmetic),
+    Compare(Scalar),
     /// `(text)`: how many characters of this size come before the first zero.
     Length(u8),
     /// `(a, a_size, b, b_size)`: the address of both runs of bytes, joined and followed by zeros.
@@ -348,14 +349,14 @@ pub(crate) fn constant(bits: u128) -> Node {
     Arc::new(Step::Constant(bits))
 }
 
-pub(crate) fn binary(op: BinaryOp, ty: Arithmetic, a: Node, b: Node, span: Span) -> Node {
+pub(crate) fn binary(op: BinaryOp, ty: Scalar, a: Node, b: Node, span: Span) -> Node {
     match a.constant().zip(b.constant()).map(|(a, b)| scalar::binary(op, ty, a, b)) {
         Some(Ok(bits)) => constant(bits),
         _ => Arc::new(Step::Binary(op, ty, a, b, span)),
     }
 }
 
-pub(crate) fn convert(from: Arithmetic, to: Arithmetic, value: Node, span: Span) -> Node {
+pub(crate) fn convert(from: Scalar, to: Scalar, value: Node, span: Span) -> Node {
     match value.constant().map(|bits| scalar::convert(from, to, bits)) {
         _ if from == to => value,
         Some(Ok(bits)) => constant(bits),
@@ -363,7 +364,7 @@ pub(crate) fn convert(from: Arithmetic, to: Arithmetic, value: Node, span: Span)
     }
 }
 
-pub(crate) fn negate(ty: Arithmetic, value: Node, span: Span) -> Node {
+pub(crate) fn negate(ty: Scalar, value: Node, span: Span) -> Node {
     match value.constant().map(|bits| scalar::negate(ty, bits)) {
         Some(Ok(bits)) => constant(bits),
         _ => Arc::new(Step::Unary(UnaryStep::Negate(ty), value, span)),
@@ -388,9 +389,7 @@ pub(crate) fn member(object: Node, offset: u64, name: Option<&str>) -> Node {
 
 pub(crate) fn element(base: Node, index: Node, stride: u64) -> Node {
     match base.constant().zip(index.constant()) {
-        Some((base, index)) => {
-            constant(Arithmetic::UnsignedLong.wrap(base.wrapping_add(index.wrapping_mul(stride.into()))))
-        }
+        Some((base, index)) => constant(Scalar::U64.wrap(base.wrapping_add(index.wrapping_mul(stride.into())))),
         None => Arc::new(Step::Element { base, index, stride }),
     }
 }
@@ -400,7 +399,7 @@ pub(crate) fn refuse(refusal: Box<Diagnostic>) -> Node {
 }
 
 pub(crate) fn load_word(address: Node, span: Span) -> Node {
-    Arc::new(Step::Load { address, ty: Arithmetic::UnsignedLong, bits: None, span })
+    Arc::new(Step::Load { address, ty: Scalar::U64, bits: None, span })
 }
 
 pub(crate) fn retyped(node: Node, how: Retyping) -> Node {

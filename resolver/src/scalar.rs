@@ -1,51 +1,78 @@
-//! Arithmetic on scalars, as x86-64 compilers do it.
+//! The machine's scalars, and arithmetic on them. Which scalar a C++ type has is up to the data model.
 //!
-//! A scalar is 128 bits: an integer extended by its sign, or a floating value's own encoding.
+//! A value is 128 bits: an integer extended by its sign, or a floating value's own encoding.
 
 use std::cmp::Ordering;
 
-use offsight_grammar::{Arithmetic, BinaryOp};
+use offsight_grammar::BinaryOp;
 use rustc_apfloat::ieee::{BFloat, Double, Half, Quad, Single, X87DoubleExtended};
 use rustc_apfloat::{Float, FloatConvert, Round, Status};
 
-pub trait Properties: Copy {
-    fn size(self) -> u8;
-    fn is_float(self) -> bool;
-    fn is_signed(self) -> bool;
-    fn is_character(self) -> bool;
-    /// Cuts bits to the type's width, and extends its sign.
-    fn wrap(self, bits: u128) -> u128;
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Scalar {
+    Bool,
+    I8,
+    U8,
+    I16,
+    U16,
+    I32,
+    U32,
+    I64,
+    U64,
+    I128,
+    U128,
+    // The floating formats are in order of precision.
+    BF16,
+    F16,
+    F32,
+    F64,
+    /// 80 bits, stored in 16 bytes.
+    X87,
+    F128,
 }
 
-impl Properties for Arithmetic {
-    fn size(self) -> u8 {
-        use Arithmetic::*;
+impl Scalar {
+    /// The bytes that it takes in memory.
+    pub fn size(self) -> u8 {
+        use Scalar::*;
         match self {
-            Bool | Char | SignedChar | UnsignedChar | Char8 => 1,
-            Char16 | Short | UnsignedShort | Half | BFloat16 => 2,
-            Char32 | WideChar | Int | UnsignedInt | Float => 4,
-            Long | UnsignedLong | LongLong | UnsignedLongLong | Double => 8,
-            Int128 | UnsignedInt128 | LongDouble | Float128 => 16,
+            Bool | I8 | U8 => 1,
+            I16 | U16 | F16 | BF16 => 2,
+            I32 | U32 | F32 => 4,
+            I64 | U64 | F64 => 8,
+            I128 | U128 | X87 | F128 => 16,
         }
     }
 
-    fn is_float(self) -> bool {
-        use Arithmetic::*;
-        matches!(self, BFloat16 | Half | Float | Double | LongDouble | Float128)
+    /// The bits that hold its value. The rest of its size is padding.
+    pub fn width(self) -> u8 {
+        if self == Scalar::X87 { 80 } else { self.size() * 8 }
     }
 
-    fn is_signed(self) -> bool {
-        use Arithmetic::*;
-        matches!(self, Char | SignedChar | WideChar | Short | Int | Long | LongLong | Int128)
+    pub fn is_float(self) -> bool {
+        use Scalar::*;
+        matches!(self, BF16 | F16 | F32 | F64 | X87 | F128)
     }
 
-    fn is_character(self) -> bool {
-        use Arithmetic::*;
-        matches!(self, Char | SignedChar | UnsignedChar | Char8 | Char16 | Char32 | WideChar)
+    pub fn is_signed(self) -> bool {
+        use Scalar::*;
+        matches!(self, I8 | I16 | I32 | I64 | I128)
     }
 
-    fn wrap(self, bits: u128) -> u128 {
-        extend(bits, if self == Arithmetic::LongDouble { 80 } else { u32::from(self.size()) * 8 }, self.is_signed())
+    /// Cuts bits to the scalar's width, and extends its sign.
+    pub fn wrap(self, bits: u128) -> u128 {
+        extend(bits, self.width().into(), self.is_signed())
+    }
+
+    pub(crate) fn integer(size: u64, signed: bool) -> Option<Scalar> {
+        use Scalar::*;
+        let all = if signed { [I8, I16, I32, I64, I128] } else { [U8, U16, U32, U64, U128] };
+        all.into_iter().find(|scalar| u64::from(scalar.size()) == size)
+    }
+
+    /// The name of the plainest C++ type that has it.
+    pub fn text(self) -> &'static str {
+        crate::Numeric::from(self).text()
     }
 }
 
@@ -69,23 +96,23 @@ pub enum Fault {
 macro_rules! with_format {
     ($ty:expr, $f:ident => $body:expr) => {
         match $ty {
-            Arithmetic::BFloat16 => {
+            Scalar::BF16 => {
                 type $f = BFloat;
                 $body
             }
-            Arithmetic::Half => {
+            Scalar::F16 => {
                 type $f = Half;
                 $body
             }
-            Arithmetic::Float => {
+            Scalar::F32 => {
                 type $f = Single;
                 $body
             }
-            Arithmetic::Double => {
+            Scalar::F64 => {
                 type $f = Double;
                 $body
             }
-            Arithmetic::LongDouble => {
+            Scalar::X87 => {
                 type $f = X87DoubleExtended;
                 $body
             }
@@ -97,26 +124,26 @@ macro_rules! with_format {
     };
 }
 
-fn to_quad(ty: Arithmetic, bits: u128) -> Quad {
+fn to_quad(ty: Scalar, bits: u128) -> Quad {
     with_format!(ty, F => F::from_bits(bits).convert(&mut false).value)
 }
 
-pub fn to_f64(ty: Arithmetic, bits: u128) -> f64 {
-    f64::from_bits(convert(ty, Arithmetic::Double, bits).unwrap_or_default() as u64)
+pub fn to_f64(ty: Scalar, bits: u128) -> f64 {
+    f64::from_bits(convert(ty, Scalar::F64, bits).unwrap_or_default() as u64)
 }
 
-pub fn from_f64(ty: Arithmetic, value: f64) -> u128 {
-    convert(Arithmetic::Double, ty, value.to_bits().into()).unwrap_or_default()
+pub fn from_f64(ty: Scalar, value: f64) -> u128 {
+    convert(Scalar::F64, ty, value.to_bits().into()).unwrap_or_default()
 }
 
 /// Rounds a literal's digits. `None` if it is too large for the type.
-pub(crate) fn parse_float(ty: Arithmetic, digits: &str) -> Option<u128> {
+pub(crate) fn parse_float(ty: Scalar, digits: &str) -> Option<u128> {
     match ty {
         _ if digits.starts_with("0x") => {}
-        Arithmetic::Double => {
+        Scalar::F64 => {
             return digits.parse().ok().filter(|value: &f64| value.is_finite()).map(|value| value.to_bits().into());
         }
-        Arithmetic::Float => {
+        Scalar::F32 => {
             return digits.parse().ok().filter(|value: &f32| value.is_finite()).map(|value| value.to_bits().into());
         }
         _ => {}
@@ -125,14 +152,14 @@ pub(crate) fn parse_float(ty: Arithmetic, digits: &str) -> Option<u128> {
 }
 
 /// The shortest decimal text that reads back as the same value.
-pub fn text(ty: Arithmetic, bits: u128) -> String {
+pub fn text(ty: Scalar, bits: u128) -> String {
     let tidy = |text: String| text.strip_suffix(".0").map_or_else(|| text.clone(), String::from);
     match ty {
         _ if ty.is_signed() => (bits as i128).to_string(),
         _ if !ty.is_float() => bits.to_string(),
         _ if to_f64(ty, bits).is_nan() => "nan".into(),
-        Arithmetic::Double => tidy(format!("{:?}", f64::from_bits(bits as u64))),
-        Arithmetic::Float => tidy(format!("{:?}", f32::from_bits(bits as u32))),
+        Scalar::F64 => tidy(format!("{:?}", f64::from_bits(bits as u64))),
+        Scalar::F32 => tidy(format!("{:?}", f32::from_bits(bits as u32))),
         _ if from_f64(ty, to_f64(ty, bits)) == bits && (ty.size() == 2 || to_f64(ty, bits).fract() == 0.0)
             || to_quad(ty, bits).is_infinite() =>
         {
@@ -150,16 +177,16 @@ pub fn text(ty: Arithmetic, bits: u128) -> String {
     }
 }
 
-pub fn convert(from: Arithmetic, to: Arithmetic, bits: u128) -> Result<u128, Fault> {
-    use Arithmetic::Bool;
+pub fn convert(from: Scalar, to: Scalar, bits: u128) -> Result<u128, Fault> {
+    use Scalar::Bool;
     Ok(match (from.is_float(), to.is_float()) {
         _ if from == to => bits,
         (false, false) if to == Bool => (bits != 0).into(),
         (false, false) => to.wrap(bits),
-        (false, true) if from.size() <= 4 && to == Arithmetic::Double => f64::to_bits(bits as i64 as f64).into(),
+        (false, true) if from.size() <= 4 && to == Scalar::F64 => f64::to_bits(bits as i64 as f64).into(),
         (false, true) if from.is_signed() => with_format!(to, F => F::from_i128(bits as i128).value.to_bits()),
         (false, true) => with_format!(to, F => F::from_u128(bits).value.to_bits()),
-        (true, true) if (from, to) == (Arithmetic::Float, Arithmetic::Double) => {
+        (true, true) if (from, to) == (Scalar::F32, Scalar::F64) => {
             f64::from(f32::from_bits(bits as u32)).to_bits().into()
         }
         (true, true) => {
@@ -178,7 +205,7 @@ pub fn convert(from: Arithmetic, to: Arithmetic, bits: u128) -> Result<u128, Fau
     })
 }
 
-pub fn negate(ty: Arithmetic, bits: u128) -> Result<u128, Fault> {
+pub fn negate(ty: Scalar, bits: u128) -> Result<u128, Fault> {
     if ty.is_float() {
         Ok(with_format!(ty, F => (-F::from_bits(bits)).to_bits()))
     } else {
@@ -199,7 +226,7 @@ fn compare(op: BinaryOp, order: Option<Ordering>) -> u128 {
 }
 
 /// Both operands have type `ty`, but for a shift's count, which has any integer type.
-pub fn binary(op: BinaryOp, ty: Arithmetic, a: u128, b: u128) -> Result<u128, Fault> {
+pub fn binary(op: BinaryOp, ty: Scalar, a: u128, b: u128) -> Result<u128, Fault> {
     macro_rules! float {
         ($a:expr, $b:expr, $bits:expr) => {{
             let (a, b) = ($a, $b);
@@ -213,8 +240,8 @@ pub fn binary(op: BinaryOp, ty: Arithmetic, a: u128, b: u128) -> Result<u128, Fa
         }};
     }
     Ok(match ty {
-        Arithmetic::Double => float!(f64::from_bits(a as u64), f64::from_bits(b as u64), |x: f64| x.to_bits().into()),
-        Arithmetic::Float => float!(f32::from_bits(a as u32), f32::from_bits(b as u32), |x: f32| x.to_bits().into()),
+        Scalar::F64 => float!(f64::from_bits(a as u64), f64::from_bits(b as u64), |x: f64| x.to_bits().into()),
+        Scalar::F32 => float!(f32::from_bits(a as u32), f32::from_bits(b as u32), |x: f32| x.to_bits().into()),
         _ if ty.is_float() => {
             with_format!(ty, F => float!(F::from_bits(a), F::from_bits(b), |x: rustc_apfloat::StatusAnd<F>| x.value.to_bits()))
         }
@@ -222,7 +249,7 @@ pub fn binary(op: BinaryOp, ty: Arithmetic, a: u128, b: u128) -> Result<u128, Fa
     })
 }
 
-fn integer(op: BinaryOp, ty: Arithmetic, a: u128, b: u128) -> Result<u128, Fault> {
+fn integer(op: BinaryOp, ty: Scalar, a: u128, b: u128) -> Result<u128, Fault> {
     use BinaryOp::*;
     let (x, y, signed) = (a as i128, b as i128, ty.is_signed());
     let (exact, overflowed) = match op {

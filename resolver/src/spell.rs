@@ -2,16 +2,15 @@
 
 use std::cell::Cell;
 
-use offsight_grammar::{Arithmetic, Expr, ExprKind, IntegerSuffix, Literal, Name, Span, TypeId};
+use offsight_grammar::{Expr, ExprKind, IntegerSuffix, Literal, Name, Span, TypeId};
 use offsight_image::{base_name, demangle_type};
 
 use crate::class::Origin;
 use crate::default_arguments::without_default_arguments;
 use crate::names::{self, Parent, UNNAMED_NAMESPACE, is_version_namespace};
-use crate::scalar::Properties;
 use crate::templates::{self, Argument};
 use crate::types::Alias;
-use crate::{Class, Db, Entry, Kind, Type, enumeration};
+use crate::{Class, Db, Entry, Kind, Scalar, Type, enumeration};
 
 /// Template arguments below this depth are spelled as the compiler wrote them.
 const MAX_ARGUMENT_DEPTH: u32 = 8;
@@ -122,7 +121,8 @@ impl Speller<'_> {
             (Some(Alias::Described(entry)), _) if is_plain_alias(db, entry) => named(self.entry(entry)),
             (_, Kind::Void) => TypeId::Void,
             (_, Kind::Nullptr) => named("std::nullptr_t".into()),
-            (_, Kind::Arithmetic(arithmetic)) => TypeId::Arithmetic(arithmetic),
+            (_, Kind::Arithmetic(arithmetic)) => TypeId::Arithmetic(arithmetic.name),
+            (_, Kind::BigEndian(inner)) => self.syntax(inner.get(db)),
             (_, Kind::Enum(entry)) => named(self.entry(entry)),
             (_, Kind::Class(class)) => named(self.class(class)),
             (_, Kind::Pointer(to)) => TypeId::Pointer(inner(to)),
@@ -177,8 +177,8 @@ impl Speller<'_> {
             Argument::Value(value, ty) => (*value, *ty),
         };
         let number = match ty.representation(self.db) {
-            Some(Arithmetic::Bool) => return (value != 0).to_string(),
-            Some(Arithmetic::UnsignedLong) if value > i64::MAX as u128 => format!("{value}u"),
+            Some(Scalar::Bool) => return (value != 0).to_string(),
+            Some(Scalar::U64) if value > i64::MAX as u128 => format!("{value}u"),
             Some(bits) if bits.is_signed() => (value as i128).to_string(),
             _ => value.to_string(),
         };

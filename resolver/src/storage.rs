@@ -7,7 +7,6 @@ use offsight_cubin::Register;
 use offsight_image::{Constant, Die, Location, Op, SymbolKind};
 
 use crate::names::{self, Parent};
-use crate::scalar::Properties;
 use crate::{Db, Entry, Kind, Module, Node, Realm, Span, Step, Type, lookup, type_of};
 
 #[derive(Debug, PartialEq)]

@@ -8,7 +8,6 @@ use crate::check::integer_type;
 use crate::class::described_layout;
 use crate::dwarf_types::{described_type, is_class_tag};
 use crate::names::Parent;
-use crate::scalar::Properties;
 use crate::{Db, Entry, Module, Type, names, type_of};
 
 /// Damaged debug info can make template arguments hold each other.

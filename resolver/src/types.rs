@@ -1,9 +1,8 @@
 //! C++ types. A [`Type`] is small and `Copy`; what it points to is interned.
 
-use offsight_grammar::{Arithmetic, Cv};
+use offsight_grammar::Cv;
 
-use crate::scalar::Properties;
-use crate::{Class, Db, Entry, enumeration, names};
+use crate::{Bits, Class, Db, Entry, Numeric, Scalar, enumeration, names};
 
 /// Bounds the walks over types that debug info could make cyclic.
 pub(crate) const MAX_TYPE_DEPTH: u32 = 200;
@@ -21,7 +20,7 @@ pub struct Type {
 pub enum Kind {
     Void,
     Nullptr,
-    Arithmetic(Arithmetic),
+    Arithmetic(Numeric),
     Enum(Entry),
     Class(Class),
     Pointer(Inner),
@@ -32,6 +31,8 @@ pub enum Kind {
     Vector(Inner, u64),
     Function(Signature),
     MemberPointer(Class, Inner),
+    /// A number or an enum in a structure that is stored with its highest byte first.
+    BigEndian(Inner),
     /// A type that offsight cannot work with, such as `_Complex int`.
     Opaque(Opaque),
 }
@@ -73,9 +74,15 @@ pub(crate) enum Alias {
     SizeT,
 }
 
-impl From<Arithmetic> for Type {
-    fn from(arithmetic: Arithmetic) -> Type {
-        Type::new(Kind::Arithmetic(arithmetic))
+impl From<Numeric> for Type {
+    fn from(numeric: Numeric) -> Type {
+        Type::new(Kind::Arithmetic(numeric))
+    }
+}
+
+impl From<Scalar> for Type {
+    fn from(scalar: Scalar) -> Type {
+        Numeric::from(scalar).into()
     }
 }
 
@@ -87,10 +94,10 @@ impl From<Class> for Type {
 
 impl Type {
     pub const VOID: Type = Type::new(Kind::Void);
-    pub const BOOL: Type = Type::new(Kind::Arithmetic(Arithmetic::Bool));
-    pub const INT: Type = Type::new(Kind::Arithmetic(Arithmetic::Int));
-    pub const LONG: Type = Type::new(Kind::Arithmetic(Arithmetic::Long));
-    pub const SIZE: Type = Type { alias: Some(Alias::SizeT), ..Type::new(Kind::Arithmetic(Arithmetic::UnsignedLong)) };
+    pub const BOOL: Type = Type::new(Kind::Arithmetic(Numeric::BOOL));
+    pub const INT: Type = Type::new(Kind::Arithmetic(Numeric::INT));
+    pub const LONG: Type = Type::new(Kind::Arithmetic(Numeric::LONG));
+    pub const SIZE: Type = Type { alias: Some(Alias::SizeT), ..Type::new(Kind::Arithmetic(Numeric::UNSIGNED_LONG)) };
 
     pub const fn new(kind: Kind) -> Type {
         Type { kind, cv: Cv::NONE, alias: None }
@@ -141,7 +148,7 @@ impl Type {
         }
     }
 
-    pub fn arithmetic(self) -> Option<Arithmetic> {
+    pub fn arithmetic(self) -> Option<Numeric> {
         match self.kind {
             Kind::Arithmetic(arithmetic) => Some(arithmetic),
             _ => None,
@@ -201,18 +208,26 @@ impl Type {
         self.arithmetic().is_some_and(|arithmetic| !arithmetic.is_float())
     }
 
-    /// The arithmetic type that holds a scalar's bits.
-    pub fn representation(self, db: &dyn Db) -> Option<Arithmetic> {
+    /// The machine's scalar that holds a value of the type.
+    pub fn representation(self, db: &dyn Db) -> Option<Scalar> {
         Some(match self.kind {
-            Kind::Arithmetic(arithmetic) => arithmetic,
-            Kind::Enum(entry) => enumeration(db, entry).underlying,
-            Kind::Nullptr | Kind::Pointer(_) | Kind::Reference(_) | Kind::RvalueReference(_) => {
-                Arithmetic::UnsignedLong
-            }
-            Kind::MemberPointer(_, to) if matches!(to.get(db).kind, Kind::Function(_)) => Arithmetic::UnsignedInt128,
-            Kind::MemberPointer(..) => Arithmetic::Long,
+            Kind::Arithmetic(arithmetic) => arithmetic.scalar,
+            Kind::Enum(entry) => enumeration(db, entry).underlying.scalar,
+            Kind::Nullptr | Kind::Pointer(_) | Kind::Reference(_) | Kind::RvalueReference(_) => Scalar::U64,
+            Kind::MemberPointer(_, to) if matches!(to.get(db).kind, Kind::Function(_)) => Scalar::U128,
+            Kind::MemberPointer(..) => Scalar::I64,
             _ => return None,
         })
+    }
+
+    /// For a big-endian object: its type, how many bytes to reverse, and where a bit-field is after that.
+    pub fn big_endian(self, db: &dyn Db, bits: Option<Bits>) -> Option<(Type, u8, Option<Bits>)> {
+        let Kind::BigEndian(inner) = self.kind else { return None };
+        let ty = inner.get(db).qualified(self.cv);
+        let Some(Bits { shift, width }) = bits else { return Some((ty, ty.representation(db)?.size(), None)) };
+        // Such a bit-field's place counts from the highest bit of its first byte.
+        let size = (shift + width).div_ceil(8);
+        Some((ty, size, Some(Bits { shift: size * 8 - shift - width, width })))
     }
 
     /// The bytes that an object takes; a reference takes those of a pointer. `None` if the type is incomplete.
@@ -221,6 +236,7 @@ impl Type {
             Kind::Class(class) => class.layout(db).map(|layout| layout.size),
             Kind::Array(inner, bound) => inner.get(db).size(db)?.checked_mul(bound?),
             Kind::Vector(inner, count) => inner.get(db).size(db)?.checked_mul(count.checked_next_power_of_two()?),
+            Kind::BigEndian(inner) => inner.get(db).size(db),
             Kind::Opaque(opaque) => opaque.size(db),
             _ => self.representation(db).map(|bits| bits.size().into()),
         }
@@ -235,9 +251,11 @@ impl Type {
         let inner = |a: Inner, b: Inner| a == b || a.get(db).same(db, b.get(db));
         match (self.kind, other.kind) {
             (a, b) if a == b => true,
+            (Kind::Arithmetic(a), Kind::Arithmetic(b)) => a.same(b),
             (Kind::Class(a), Kind::Class(b)) => a.same(db, b),
             (Kind::Enum(a), Kind::Enum(b)) => names::identity(db, a) == names::identity(db, b),
             (Kind::Pointer(a), Kind::Pointer(b))
+            | (Kind::BigEndian(a), Kind::BigEndian(b))
             | (Kind::Reference(a), Kind::Reference(b))
             | (Kind::RvalueReference(a), Kind::RvalueReference(b)) => inner(a, b),
             (Kind::Array(a, n), Kind::Array(b, m)) => n == m && inner(a, b),

@@ -1,7 +1,6 @@
 //! Values that pass between offsight and a debugger: its history, its variables, and xmethods' operands and results.
 
 use offsight_eval::{Evaluator, Saved};
-use offsight_resolver::scalar::{self, Properties};
 use offsight_resolver::{self as resolver, Code, Plan, Query, Step, Type, View};
 
 use super::Bridge;
@@ -49,9 +48,7 @@ impl Bridge<'_> {
             (Content::Bytes(bytes), None) if ty.size(db) == Some(bytes.len() as u64) => Step::Data(bytes.clone()),
             (Content::Bytes(bytes), Some(own)) if bytes.len() == usize::from(own.size()) => {
                 let bits = bytes.iter().rfold(0, |bits, byte| bits << 8 | u128::from(*byte));
-                // The last six bytes of a `long double` are padding.
-                let width = if own == resolver::Arithmetic::LongDouble { 80 } else { u32::from(own.size()) * 8 };
-                Step::Constant(scalar::extend(bits, width, own.is_signed()))
+                Step::Constant(own.wrap(bits))
             }
             _ => return Err(refusal("does not have the size of its type")),
         };

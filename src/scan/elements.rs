@@ -85,7 +85,7 @@ impl<'db> Nesting<'db> {
                 (Some((element, _)), _)
                     if wanted == Wanted::Texts
                         && !levels.is_empty()
-                        && element.arithmetic() == Some(Arithmetic::Char) =>
+                        && element.arithmetic().is_some_and(|ty| ty.name == Arithmetic::Char) =>
                 {
                     None
                 }

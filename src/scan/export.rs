@@ -3,8 +3,7 @@
 use std::io::{BufWriter, Write};
 use std::ops::ControlFlow;
 
-use offsight_resolver::Arithmetic;
-use offsight_resolver::scalar::Properties;
+use offsight_resolver::Scalar;
 
 use super::draft::{Draft, unwritable};
 use super::heat::{Heat, Layout};
@@ -38,7 +37,7 @@ fn refused(job: &Job, failure: &ScanFailure, help: &str) -> ScanError {
 }
 
 pub fn run(session: &Session, job: &Job, exports: &ScanExports) -> Result<ScanReport, ScanError> {
-    let ty = job.ty.representation(&session.db).unwrap_or(Arithmetic::UnsignedLong);
+    let ty = job.ty.representation(&session.db).unwrap_or(Scalar::U64);
     let layout = (exports.npy.is_some() || exports.png.is_some())
         .then(|| Layout::of(job).ok_or_else(|| ragged(job)))
         .transpose()?;

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use offsight_eval::Tile;
-use offsight_resolver::Arithmetic;
+use offsight_resolver::Scalar;
 
 use super::job::{Job, Places, Stretch, valued};
 use super::statistics::approximate;
@@ -132,7 +132,7 @@ pub struct Cell {
 
 pub struct Heat<'a> {
     pub layout: &'a Layout,
-    ty: Arithmetic,
+    ty: Scalar,
     /// How many rows and columns of places a cell covers.
     pub factors: [u64; 2],
     /// How many rows and columns of cells there are.
@@ -141,7 +141,7 @@ pub struct Heat<'a> {
 }
 
 impl<'a> Heat<'a> {
-    pub fn new(layout: &'a Layout, ty: Arithmetic) -> Heat<'a> {
+    pub fn new(layout: &'a Layout, ty: Scalar) -> Heat<'a> {
         let factors = [layout.rows.length.div_ceil(MAX_ROWS), layout.columns.length.div_ceil(MAX_COLUMNS)];
         let size = [layout.rows.length.div_ceil(factors[0]), layout.columns.length.div_ceil(factors[1])];
         let empty = Cell { span: [f64::INFINITY, f64::NEG_INFINITY], oddity: None };

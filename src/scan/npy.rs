@@ -2,27 +2,26 @@
 
 use std::io::{self, Write};
 
-use offsight_resolver::Arithmetic;
-use offsight_resolver::scalar::Properties;
+use offsight_resolver::Scalar;
 
 /// Older versions of numpy load no more.
 const MAX_RANK: usize = 32;
 
 pub struct Npy {
-    ty: Arithmetic,
+    ty: Scalar,
     header: Vec<u8>,
     bytes: Vec<u8>,
 }
 
 impl Npy {
     /// With `is_complex`, the last axis holds real and imaginary parts. The error says what numpy lacks.
-    pub fn new(ty: Arithmetic, mut shape: &[u64], is_complex: bool) -> Result<Npy, String> {
+    pub fn new(ty: Scalar, mut shape: &[u64], is_complex: bool) -> Result<Npy, String> {
         let descr = match (ty, ty.size()) {
-            (Arithmetic::Int128 | Arithmetic::UnsignedInt128 | Arithmetic::Float128, _) => {
+            (Scalar::I128 | Scalar::U128 | Scalar::F128, _) => {
                 return Err(format!("numpy has no type for `{}`", ty.text()));
             }
-            (Arithmetic::Bool, _) => "|b1".to_string(),
-            (Arithmetic::BFloat16, _) => "<f4".to_string(),
+            (Scalar::Bool, _) => "|b1".to_string(),
+            (Scalar::BF16, _) => "<f4".to_string(),
             (_, size @ 4..) if ty.is_float() && is_complex && shape.last() == Some(&2) => {
                 shape = &shape[..shape.len() - 1];
                 format!("<c{}", 2 * size)
@@ -55,7 +54,7 @@ impl Npy {
         }
         match self.ty.size() {
             // numpy lacks this type, whose bits are the top half of the equal `float`.
-            _ if self.ty == Arithmetic::BFloat16 => pack::<4>(&mut self.bytes, numbers, 16),
+            _ if self.ty == Scalar::BF16 => pack::<4>(&mut self.bytes, numbers, 16),
             1 => pack::<1>(&mut self.bytes, numbers, 0),
             2 => pack::<2>(&mut self.bytes, numbers, 0),
             4 => pack::<4>(&mut self.bytes, numbers, 0),

@@ -3,9 +3,8 @@
 use std::sync::Arc;
 
 use offsight_eval::{Evaluator, Frame, Process, Question, Saved, Wanted};
-use offsight_resolver::scalar::Properties;
 use offsight_resolver::{
-    self as resolver, Arithmetic, Code, Diagnostic, Kind, Outcome, Plan, Query, Role, Span, Step, Type, UnaryStep, Via,
+    self as resolver, Code, Diagnostic, Kind, Outcome, Plan, Query, Role, Scalar, Span, Step, Type, UnaryStep, Via,
 };
 
 use super::elements::{Nesting, derived};
@@ -149,7 +148,7 @@ impl Session {
             let (operand, span) = (plan.root.clone(), Span::default());
             match plan.ty.kind {
                 Kind::Arithmetic(_) | Kind::Enum(_) | Kind::Pointer(_) if wanted == Wanted::Matches => {
-                    let truth = Step::Unary(UnaryStep::Convert { from, to: Arithmetic::Bool }, operand, span);
+                    let truth = Step::Unary(UnaryStep::Convert { from, to: Scalar::Bool }, operand, span);
                     Some(derived(plan, Type::BOOL, truth.into()))
                 }
                 Kind::Arithmetic(_) | Kind::Enum(_) => Some(derived(plan, plan.ty, operand)),
@@ -205,7 +204,7 @@ impl Session {
         let question = self.question((&source, outer), false).and_then(|question| {
             let ty = question.plan.ty;
             let is_integer = matches!(ty.kind, Kind::Arithmetic(_) | Kind::Enum(_))
-                && ty.representation(&self.db).is_some_and(|ty| !ty.is_float() && ty != Arithmetic::UnsignedInt128);
+                && ty.representation(&self.db).is_some_and(|ty| !ty.is_float() && ty != Scalar::U128);
             let message = || format!("a bound must be an integer, and this is a `{}`", ty.spell(&self.db));
             let whole = Span::new(0, source.rewritten.len());
             is_integer

@@ -1,8 +1,8 @@
 //! Extremes, the mean and a histogram, in constant memory.
 
 use offsight_eval::Findings;
-use offsight_resolver::scalar::{self, Properties};
-use offsight_resolver::{Arithmetic, BinaryOp};
+use offsight_resolver::scalar;
+use offsight_resolver::{BinaryOp, Scalar};
 
 use super::job::{Stretch, valued};
 use super::{ScanBin, ScanExtreme, ScanStatistics, ScanTally};
@@ -13,10 +13,10 @@ const SHRINK: f64 = 1.0 / (1_u64 << 48) as f64;
 
 /// The nearest `double`. A finite value stays finite.
 #[inline]
-pub fn approximate(ty: Arithmetic, bits: u128) -> f64 {
+pub fn approximate(ty: Scalar, bits: u128) -> f64 {
     match ty {
-        Arithmetic::Float => f32::from_bits(bits as u32).into(),
-        Arithmetic::Double => f64::from_bits(bits as u64),
+        Scalar::F32 => f32::from_bits(bits as u32).into(),
+        Scalar::F64 => f64::from_bits(bits as u64),
         _ if !ty.is_float() && ty.size() <= 8 && ty.is_signed() => bits as i64 as f64,
         _ if !ty.is_float() && ty.size() <= 8 => bits as u64 as f64,
         _ => match scalar::to_f64(ty, bits) {
@@ -41,7 +41,7 @@ pub fn between(low: f64, high: f64, fraction: f64) -> f64 {
 pub fn rounded(value: f64, step: f64) -> String {
     let digits = if step > 0.0 { (value.abs().log10().floor() - step.log10().floor() + 2.0).min(16.0) } else { 5.0 };
     let near = if digits < 0.0 { 0.0 } else { format!("{value:.0$e}", digits as usize).parse().unwrap_or(value) };
-    scalar::text(Arithmetic::Double, if near.is_finite() { near + 0.0 } else { value }.to_bits().into())
+    scalar::text(Scalar::F64, if near.is_finite() { near + 0.0 } else { value }.to_bits().into())
 }
 
 #[derive(Clone, Copy)]
@@ -52,7 +52,7 @@ struct Number {
 
 /// What is known after one pass.
 pub struct Summary {
-    ty: Arithmetic,
+    ty: Scalar,
     statistics: ScanStatistics,
     extremes: Option<[Number; 2]>,
     /// The sum with what rounding took from it, and a scaled one in case that overflows.
@@ -60,7 +60,7 @@ pub struct Summary {
 }
 
 impl Summary {
-    pub fn new(ty: Arithmetic) -> Summary {
+    pub fn new(ty: Scalar) -> Summary {
         Summary { ty, statistics: ScanStatistics::default(), extremes: None, sums: [0.0; 3] }
     }
 
@@ -127,7 +127,7 @@ impl Summary {
 }
 
 pub struct Histogram {
-    ty: Arithmetic,
+    ty: Scalar,
     extremes: [Number; 2],
     /// How many integers a bar has.
     width: u128,

@@ -1,9 +1,9 @@
 //! Arithmetic on columns: on lines if it can be, then in the machine's own types, and else place by place.
 
-use offsight_resolver::scalar::{self, Fault, Properties};
-use offsight_resolver::{Arithmetic, BinaryOp};
+use offsight_resolver::scalar::{self, Fault};
+use offsight_resolver::{BinaryOp, Scalar};
 
-use super::columns::{Columns, Line, Scalar};
+use super::columns::{Columns, Line, Primitive};
 use super::machine::Machine;
 use super::program::{Cause, Reg, Repr};
 use crate::math;
@@ -33,7 +33,7 @@ fn blame(fault: Fault, cause: Cause) -> Cause {
     if matches!(fault, Fault::Overflow(_)) { Cause::UNKNOWN } else { cause }
 }
 
-fn compare<T: Scalar + PartialOrd>(columns: &mut Columns, to: Reg, op: BinaryOp, [a, b]: [Reg; 2]) -> bool {
+fn compare<T: Primitive + PartialOrd>(columns: &mut Columns, to: Reg, op: BinaryOp, [a, b]: [Reg; 2]) -> bool {
     let (a, b) = if matches!(op, BinaryOp::Gt | BinaryOp::Ge) { (b, a) } else { (a, b) };
     match op {
         BinaryOp::Eq => columns.zip(to, a, b, |a: T, b| (u32::from(a == b), true)),
@@ -45,7 +45,7 @@ fn compare<T: Scalar + PartialOrd>(columns: &mut Columns, to: Reg, op: BinaryOp,
 
 /// Returns false if a result is in doubt, or the type is not one of the machine's.
 #[allow(unused_comparisons, clippy::absurd_extreme_comparisons)]
-fn natively(columns: &mut Columns, to: Reg, op: BinaryOp, ty: Arithmetic, [a, b]: [Reg; 2]) -> bool {
+fn natively(columns: &mut Columns, to: Reg, op: BinaryOp, ty: Scalar, [a, b]: [Reg; 2]) -> bool {
     use BinaryOp::*;
     macro_rules! float {
         ($t:ty) => {
@@ -59,8 +59,8 @@ fn natively(columns: &mut Columns, to: Reg, op: BinaryOp, ty: Arithmetic, [a, b]
         };
     }
     match ty {
-        Arithmetic::Float => float!(f32),
-        Arithmetic::Double => float!(f64),
+        Scalar::F32 => float!(f32),
+        Scalar::F64 => float!(f64),
         _ if ty.is_float() => false,
         _ => with_integer!(a.repr, T => match op {
             _ if is_comparison(op) => compare::<T>(columns, to, op, [a, b]),
@@ -82,7 +82,7 @@ fn natively(columns: &mut Columns, to: Reg, op: BinaryOp, ty: Arithmetic, [a, b]
 }
 
 /// The result, if the operands are lines and it is one too.
-fn on_lines(columns: &Columns, op: BinaryOp, ty: Arithmetic, [a, b]: [Reg; 2]) -> Option<Line> {
+fn on_lines(columns: &Columns, op: BinaryOp, ty: Scalar, [a, b]: [Reg; 2]) -> Option<Line> {
     let (x, y) = columns.line(a).zip(columns.line(b)).filter(|_| !ty.is_float() && ty.size() >= 4)?;
     let line = match op {
         BinaryOp::Add => Line { first: x.first.wrapping_add(y.first), step: x.step.wrapping_add(y.step) },
@@ -119,7 +119,7 @@ impl Machine<'_> {
         self.columns.get(reg, place) as u128
     }
 
-    pub fn binary(&mut self, to: Reg, op: BinaryOp, ty: Arithmetic, [a, b]: [Reg; 2], cause: Cause) {
+    pub fn binary(&mut self, to: Reg, op: BinaryOp, ty: Scalar, [a, b]: [Reg; 2], cause: Cause) {
         if let Some(line) = on_lines(&self.columns, op, ty, [a, b]) {
             self.columns.set_line(to, line);
         } else if !((self.varies(a) || self.varies(b)) && natively(&mut self.columns, to, op, ty, [a, b])) {
@@ -131,7 +131,7 @@ impl Machine<'_> {
     }
 
     #[allow(clippy::unnecessary_cast)]
-    pub fn cast(&mut self, to: Reg, from: Reg, ty: Arithmetic) {
+    pub fn cast(&mut self, to: Reg, from: Reg, ty: Scalar) {
         let is_kept = |ends: &[i128; 2]| ty.size() >= 4 || ends.iter().all(|end| ty.wrap(*end as u128) == *end as u128);
         if let Some((line, [first, _])) = self.columns.line(from).zip(self.columns.ends(from).filter(is_kept)) {
             return self.columns.set_line(to, Line { first: first as u64, step: line.slope(from.repr) as u64 });
@@ -153,14 +153,14 @@ impl Machine<'_> {
     }
 
     #[allow(clippy::unnecessary_cast)]
-    pub fn convert(&mut self, to: Reg, from: Reg, (source, target): (Arithmetic, Arithmetic), cause: Cause) {
+    pub fn convert(&mut self, to: Reg, from: Reg, (source, target): (Scalar, Scalar), cause: Cause) {
         let (varies, columns) = (self.varies(from), &mut self.columns);
         macro_rules! from_float {
             ($f:ty) => {
                 match target {
-                    Arithmetic::Float => columns.map(to, from, |value: $f| (value as f32, true)),
-                    Arithmetic::Double => columns.map(to, from, |value: $f| (value as f64, true)),
-                    Arithmetic::Bool => columns.map(to, from, |value: $f| (u32::from(value != 0.0), true)),
+                    Scalar::F32 => columns.map(to, from, |value: $f| (value as f32, true)),
+                    Scalar::F64 => columns.map(to, from, |value: $f| (value as f64, true)),
+                    Scalar::Bool => columns.map(to, from, |value: $f| (u32::from(value != 0.0), true)),
                     _ if target.size() < 4 => false,
                     _ => with_integer!(to.repr, T => columns.map(to, from, |value: $f| {
                         (value as T, value >= T::MIN as $f && value < T::MAX as $f)
@@ -170,13 +170,13 @@ impl Machine<'_> {
         }
         let is_done = match (source, target) {
             _ if !varies => false,
-            (Arithmetic::Float, _) => from_float!(f32),
-            (Arithmetic::Double, _) => from_float!(f64),
+            (Scalar::F32, _) => from_float!(f32),
+            (Scalar::F64, _) => from_float!(f64),
             _ if source.is_float() => false,
-            (_, Arithmetic::Float) => {
+            (_, Scalar::F32) => {
                 with_integer!(from.repr, T => columns.map(to, from, |whole: T| (whole as f32, true)))
             }
-            (_, Arithmetic::Double) => {
+            (_, Scalar::F64) => {
                 with_integer!(from.repr, T => columns.map(to, from, |whole: T| (whole as f64, true)))
             }
             _ => false,
@@ -188,7 +188,7 @@ impl Machine<'_> {
         }
     }
 
-    pub fn math(&mut self, to: Reg, name: &str, ty: Arithmetic, operands: &[Reg]) {
+    pub fn math(&mut self, to: Reg, name: &str, ty: Scalar, operands: &[Reg]) {
         let columns = &mut self.columns;
         macro_rules! exactly_rounded {
             ($f:ty, $x:expr) => {
@@ -202,8 +202,8 @@ impl Machine<'_> {
             };
         }
         let is_done = match (ty, operands) {
-            (Arithmetic::Float, &[x]) => exactly_rounded!(f32, x),
-            (Arithmetic::Double, &[x]) => exactly_rounded!(f64, x),
+            (Scalar::F32, &[x]) => exactly_rounded!(f32, x),
+            (Scalar::F64, &[x]) => exactly_rounded!(f64, x),
             _ => false,
         };
         if !is_done {

@@ -46,7 +46,7 @@ pub trait Word: Copy + Default {
 }
 
 /// A type that columns compute in.
-pub trait Scalar: Copy {
+pub trait Primitive: Copy {
     type Word: Word;
     fn from_word(word: Self::Word) -> Self;
     fn word(self) -> Self::Word;
@@ -73,7 +73,7 @@ macro_rules! words {
         words!($float as $word, <$float>::from_bits, <$float>::to_bits);
     };
     ($scalar:ty as $word:ty, $from:expr, $to:expr) => {
-        impl Scalar for $scalar {
+        impl Primitive for $scalar {
             type Word = $word;
             #[inline]
             fn from_word(word: $word) -> $scalar {
@@ -181,13 +181,13 @@ impl Columns {
     }
 
     /// `f` gives a result, and whether it is sound. Returns whether all were.
-    pub fn map<A: Scalar, R: Scalar>(&mut self, to: Reg, from: Reg, f: impl Fn(A) -> (R, bool)) -> bool {
+    pub fn map<A: Primitive, R: Primitive>(&mut self, to: Reg, from: Reg, f: impl Fn(A) -> (R, bool)) -> bool {
         self.zip(to, from, from, |a, _| f(a))
     }
 
     /// As [`Columns::map`]. The loop has no branch, so that it can be vectorised.
     #[inline(never)]
-    pub fn zip<A: Scalar, R: Scalar>(&mut self, to: Reg, a: Reg, b: Reg, f: impl Fn(A, A) -> (R, bool)) -> bool {
+    pub fn zip<A: Primitive, R: Primitive>(&mut self, to: Reg, a: Reg, b: Reg, f: impl Fn(A, A) -> (R, bool)) -> bool {
         self.fill::<A::Word>(a);
         self.fill::<A::Word>(b);
         self.write(to, |columns, results: &mut [R::Word]| {

@@ -4,8 +4,8 @@
 
 use std::rc::Rc;
 
-use offsight_resolver::scalar::{self, Properties};
-use offsight_resolver::{Arithmetic, BinaryOp, Native, Node, Outcome, Plan, Step, UnaryStep};
+use offsight_resolver::scalar;
+use offsight_resolver::{BinaryOp, Native, Node, Outcome, Plan, Scalar, Step, UnaryStep};
 
 use super::arithmetic::is_comparison;
 use super::program::{Cause, Instruction, Op, Program, Reg, Repr};
@@ -40,13 +40,7 @@ pub struct Compiler<'r, 'a> {
 }
 
 /// `slots` hold the inputs, of which `rank` are indices. The result is a scalar of type `ty`.
-pub fn compile(
-    runner: &mut Runner<'_>,
-    plan: &Plan,
-    ty: Arithmetic,
-    mut slots: Vec<Val>,
-    rank: usize,
-) -> Option<Program> {
+pub fn compile(runner: &mut Runner<'_>, plan: &Plan, ty: Scalar, mut slots: Vec<Val>, rank: usize) -> Option<Program> {
     let needed = plan.slots.max(plan.alternative.as_ref().map_or(0, |other| other.slots));
     slots.resize(slots.len().max(needed as usize), Val::Known(0));
     let (instructions, constants, steps, is_alternative) = Default::default();
@@ -92,11 +86,11 @@ impl Compiler<'_, '_> {
     }
 
     /// Adds an operation with a result of this type.
-    pub fn produce(&mut self, ty: Arithmetic, op: impl FnOnce(Reg) -> Op) -> Val {
+    pub fn produce(&mut self, ty: Scalar, op: impl FnOnce(Reg) -> Op) -> Val {
         let Some(repr) = Repr::of(ty) else { return self.defer() };
         let to = self.fresh(repr);
         self.emit(op(to));
-        if ty == Arithmetic::Bool { Val::Truth(to) } else { Val::Column(to) }
+        if ty == Scalar::Bool { Val::Truth(to) } else { Val::Column(to) }
     }
 
     fn branch(&mut self, condition: Reg, mut arm: impl FnMut(&mut Self, usize) -> Val) -> [Val; 2] {
@@ -161,7 +155,7 @@ impl Compiler<'_, '_> {
         }
     }
 
-    fn wrap_column(&mut self, from: Reg, ty: Arithmetic) -> Reg {
+    fn wrap_column(&mut self, from: Reg, ty: Scalar) -> Reg {
         let repr = Repr::of(ty).unwrap_or(from.repr);
         if ty.size() >= 4 && repr.is_wide() == from.repr.is_wide() {
             return Reg { repr, ..from };
@@ -172,10 +166,10 @@ impl Compiler<'_, '_> {
     }
 
     /// Cuts the bits to a type's width, and extends its sign.
-    pub fn wrap(&mut self, value: Val, ty: Arithmetic) -> Val {
+    pub fn wrap(&mut self, value: Val, ty: Scalar) -> Val {
         match value {
             Val::Known(bits) => Val::Known(ty.wrap(bits)),
-            Val::Inside(..) if ty == Arithmetic::UnsignedLong => value,
+            Val::Inside(..) if ty == Scalar::U64 => value,
             Val::Truth(_) if ty.size() <= 4 => value,
             Val::Column(from) | Val::Truth(from) if ty.size() <= 8 => Val::Column(self.wrap_column(from, ty)),
             Val::Either(condition, arms) => self.in_arms(condition, &arms, |compiler, arm| compiler.wrap(arm, ty)),
@@ -189,7 +183,7 @@ impl Compiler<'_, '_> {
             Val::Known(bits) => Val::Known((bits != 0).into()),
             Val::Inside(..) => Val::Known(1),
             Val::Truth(_) => value,
-            Val::Column(from) => self.produce(Arithmetic::Bool, |to| Op::Truth { to, from }),
+            Val::Column(from) => self.produce(Scalar::Bool, |to| Op::Truth { to, from }),
             Val::Either(condition, arms) => {
                 let truths = self.in_arms(condition, &arms, Self::truth);
                 Val::Truth(self.column(truths, Repr::U32))
@@ -262,9 +256,8 @@ impl Compiler<'_, '_> {
             }
             Step::Element { base, index, stride } => {
                 let (base, index) = (self.value(base), self.value(index));
-                let index = self.wrap(index, Arithmetic::UnsignedLong);
-                let distance =
-                    self.binary(BinaryOp::Mul, Arithmetic::UnsignedLong, index, Val::Known((*stride).into()));
+                let index = self.wrap(index, Scalar::U64);
+                let distance = self.binary(BinaryOp::Mul, Scalar::U64, index, Val::Known((*stride).into()));
                 self.offset(base, distance)
             }
             Step::Unary(unary, operand, _) => {
@@ -341,20 +334,20 @@ impl Compiler<'_, '_> {
 
     /// An address plus a number of bytes.
     pub fn offset(&mut self, base: Val, distance: Val) -> Val {
-        match (self.wrap(base, Arithmetic::UnsignedLong), distance) {
+        match (self.wrap(base, Scalar::U64), distance) {
             (base, Val::Known(0)) => base,
             (Val::Inside(object, at), Val::Known(distance)) => Val::Inside(object, at.wrapping_add(distance as u64)),
             (Val::Either(condition, arms), distance @ Val::Known(_)) => {
                 self.in_arms(condition, &arms, |compiler, arm| compiler.offset(arm, distance.clone()))
             }
-            (base, distance) => self.binary(BinaryOp::Add, Arithmetic::UnsignedLong, base, distance),
+            (base, distance) => self.binary(BinaryOp::Add, Scalar::U64, base, distance),
         }
     }
 
     fn unary(&mut self, unary: UnaryStep, operand: Val) -> Val {
         match (unary, operand) {
             (UnaryStep::Negate(ty), operand) if ty.is_float() && ty.size() <= 8 => {
-                let holder = if ty.size() == 8 { Arithmetic::UnsignedLong } else { Arithmetic::UnsignedInt };
+                let holder = if ty.size() == 8 { Scalar::U64 } else { Scalar::U32 };
                 self.binary(BinaryOp::BitXor, holder, operand, Val::Known(1 << (ty.size() * 8 - 1)))
             }
             (UnaryStep::Negate(ty), _) if ty.is_float() => self.defer(),
@@ -363,7 +356,7 @@ impl Compiler<'_, '_> {
             (UnaryStep::Convert { from, to }, Val::Known(bits)) => {
                 scalar::convert(from, to, bits).map_or_else(|_| self.defer(), Val::Known)
             }
-            (UnaryStep::Convert { from, to: Arithmetic::Bool }, operand) if !from.is_float() => self.truth(operand),
+            (UnaryStep::Convert { from, to: Scalar::Bool }, operand) if !from.is_float() => self.truth(operand),
             (UnaryStep::Convert { from, to }, operand) if !from.is_float() && !to.is_float() => self.wrap(operand, to),
             (UnaryStep::Convert { from: source, to: target }, operand) => {
                 let Some(repr) = Repr::of(source) else { return self.defer() };
@@ -373,7 +366,7 @@ impl Compiler<'_, '_> {
         }
     }
 
-    fn binary(&mut self, op: BinaryOp, ty: Arithmetic, a: Val, b: Val) -> Val {
+    fn binary(&mut self, op: BinaryOp, ty: Scalar, a: Val, b: Val) -> Val {
         if let (Val::Known(a), Val::Known(b)) = (&a, &b)
             && let Ok(bits) = scalar::binary(op, ty, *a, *b)
         {
@@ -381,6 +374,6 @@ impl Compiler<'_, '_> {
         }
         let Some(repr) = Repr::of(ty) else { return self.defer() };
         let (a, b) = (self.column(a, repr), self.column(b, repr));
-        self.produce(if is_comparison(op) { Arithmetic::Bool } else { ty }, |to| Op::Binary { to, op, ty, a, b })
+        self.produce(if is_comparison(op) { Scalar::Bool } else { ty }, |to| Op::Binary { to, op, ty, a, b })
     }
 }

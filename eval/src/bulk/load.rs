@@ -1,9 +1,8 @@
 //! Reads a column from memory, in one block if its addresses lie close together.
 
-use offsight_resolver::scalar::Properties;
-use offsight_resolver::{Arithmetic, Bits, Code, Diagnostic};
+use offsight_resolver::{Bits, Code, Diagnostic, Scalar};
 
-use super::columns::Scalar;
+use super::columns::Primitive;
 use super::machine::Machine;
 use super::program::{Cause, Reg};
 
@@ -20,7 +19,7 @@ fn blame(refusal: &Diagnostic, cause: Cause) -> Cause {
 }
 
 impl Machine<'_> {
-    pub fn load(&mut self, to: Reg, address: Reg, ty: Arithmetic, bits: Option<Bits>, cause: Cause) {
+    pub fn load(&mut self, to: Reg, address: Reg, ty: Scalar, bits: Option<Bits>, cause: Cause) {
         let is_loaded = match (ty.size(), ty.is_signed()) {
             _ if bits.is_some() || self.columns.uniform(address).is_some() => false,
             (1, true) => self.gather(to, address, |bytes| i32::from(i8::from_le_bytes(bytes))),
@@ -36,7 +35,7 @@ impl Machine<'_> {
                 loaded.map_err(|refusal| blame(&refusal, cause))
             });
         }
-        if ty == Arithmetic::Bool {
+        if ty == Scalar::Bool {
             self.fail_unless(cause, |machine, place| machine.columns.get(to, place) <= 1);
         }
     }
@@ -73,7 +72,7 @@ impl Machine<'_> {
     }
 
     /// Returns false if the addresses are scattered, or some cannot be read.
-    fn gather<const N: usize, T: Scalar>(&mut self, to: Reg, address: Reg, decode: impl Fn([u8; N]) -> T) -> bool {
+    fn gather<const N: usize, T: Primitive>(&mut self, to: Reg, address: Reg, decode: impl Fn([u8; N]) -> T) -> bool {
         let Some(start) = self.read_window(address, N) else { return false };
         let window = &self.window;
         if self.columns.line(address).is_some_and(|line| line.step == N as u64) {

@@ -1,7 +1,6 @@
 //! The varying part of a plan, as operations on columns.
 
-use offsight_resolver::scalar::Properties;
-use offsight_resolver::{Arithmetic, BinaryOp, Bits};
+use offsight_resolver::{BinaryOp, Bits, Scalar};
 
 /// How a column's words stand for a plan's 128-bit scalars. A floating value is its encoding, without a sign.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,7 +13,7 @@ pub enum Repr {
 
 impl Repr {
     /// `None` for the 16-byte types.
-    pub fn of(ty: Arithmetic) -> Option<Repr> {
+    pub fn of(ty: Scalar) -> Option<Repr> {
         match (ty.size(), ty.is_signed()) {
             (..=4, true) => Some(Repr::I32),
             (..=4, false) => Some(Repr::U32),
@@ -24,12 +23,12 @@ impl Repr {
         }
     }
 
-    pub fn integer(self) -> Arithmetic {
+    pub fn integer(self) -> Scalar {
         match self {
-            Repr::I32 => Arithmetic::Int,
-            Repr::U32 => Arithmetic::UnsignedInt,
-            Repr::I64 => Arithmetic::Long,
-            Repr::U64 => Arithmetic::UnsignedLong,
+            Repr::I32 => Scalar::I32,
+            Repr::U32 => Scalar::U32,
+            Repr::I64 => Scalar::I64,
+            Repr::U64 => Scalar::U64,
         }
     }
 
@@ -86,7 +85,7 @@ pub enum Op {
     Cast {
         to: Reg,
         from: Reg,
-        ty: Arithmetic,
+        ty: Scalar,
     },
     /// Whether any bit is set.
     Truth {
@@ -97,25 +96,25 @@ pub enum Op {
     Convert {
         to: Reg,
         from: Reg,
-        types: (Arithmetic, Arithmetic),
+        types: (Scalar, Scalar),
     },
     Binary {
         to: Reg,
         op: BinaryOp,
-        ty: Arithmetic,
+        ty: Scalar,
         a: Reg,
         b: Reg,
     },
     Math {
         to: Reg,
         name: String,
-        ty: Arithmetic,
+        ty: Scalar,
         operands: Vec<Reg>,
     },
     Load {
         to: Reg,
         address: Reg,
-        ty: Arithmetic,
+        ty: Scalar,
         bits: Option<Bits>,
     },
     /// Fails unless this many bytes can be read.

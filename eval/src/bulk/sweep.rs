@@ -76,7 +76,11 @@ impl Question {
             self.inputs.iter().map(|input| Val::Known(input.as_input(runner.process.target()))).collect();
         for (at, slot) in self.indices.iter().enumerate() {
             if let Some(slot) = *slot {
-                let repr = self.inputs[slot].ty().arithmetic().and_then(Repr::of).filter(|repr| repr.is_wide())?;
+                let repr = self.inputs[slot]
+                    .ty()
+                    .arithmetic()
+                    .and_then(|ty| Repr::of(ty.scalar))
+                    .filter(|repr| repr.is_wide())?;
                 slots[slot] = Val::Column(Reg { at, repr });
             }
         }

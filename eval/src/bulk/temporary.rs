@@ -2,8 +2,7 @@
 
 use std::rc::Rc;
 
-use offsight_resolver::scalar::Properties;
-use offsight_resolver::{Arithmetic, Bits, Store, Stored};
+use offsight_resolver::{Bits, Scalar, Store, Stored};
 
 use super::compile::{Compiler, Val};
 use super::program::{Op, Repr};
@@ -59,10 +58,10 @@ impl Compiler<'_, '_> {
         }
     }
 
-    pub fn load(&mut self, address: Val, ty: Arithmetic, bits: Option<Bits>) -> Val {
-        match self.wrap(address, Arithmetic::UnsignedLong) {
+    pub fn load(&mut self, address: Val, ty: Scalar, bits: Option<Bits>) -> Val {
+        match self.wrap(address, Scalar::U64) {
             Val::Known(address) => match self.runner.load_raw(address as u64, ty, bits) {
-                Ok(2..) if ty == Arithmetic::Bool => self.defer(),
+                Ok(2..) if ty == Scalar::Bool => self.defer(),
                 outcome => self.known(outcome),
             },
             Val::Inside(object, at) if bits.is_none() => self.load_part(&object, at, ty),
@@ -76,7 +75,7 @@ impl Compiler<'_, '_> {
         }
     }
 
-    fn load_part(&mut self, object: &Temporary, at: u64, ty: Arithmetic) -> Val {
+    fn load_part(&mut self, object: &Temporary, at: u64, ty: Scalar) -> Val {
         let end = at.saturating_add(ty.size().into());
         match object.parts.iter().rfind(|part| part.offset < end && at < part.offset + part.size) {
             _ if end > object.size => self.defer(),
@@ -88,7 +87,7 @@ impl Compiler<'_, '_> {
             }
             Some(part) if at > part.offset || ty.size() > 8 => self.defer(),
             Some(Part { value: value @ (Val::Truth(_) | Val::Known(0 | 1)), .. }) => self.wrap(value.clone(), ty),
-            Some(_) if ty == Arithmetic::Bool => self.defer(),
+            Some(_) if ty == Scalar::Bool => self.defer(),
             Some(part) => self.wrap(part.value.clone(), ty),
         }
     }

@@ -3,10 +3,9 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use offsight_resolver::scalar::{self, Properties};
+use offsight_resolver::scalar;
 use offsight_resolver::{
-    Arithmetic, BaseOffset, Code, Content, Destination, Eightbyte, Invocation, Outcome, Placed, Returned, Span, Step,
-    Type,
+    BaseOffset, Code, Content, Destination, Eightbyte, Invocation, Outcome, Placed, Returned, Scalar, Span, Step, Type,
 };
 
 use super::{MachineCall, MachineResult};
@@ -164,9 +163,9 @@ impl Runner<'_> {
             Returned::Memory(_) => block.into(),
             Returned::Scalar(ty, places) => {
                 let bits = gather(&result, places).iter().rfold(0, |bits, byte| bits << 8 | u128::from(*byte));
-                let width = if *ty == Arithmetic::LongDouble { 80 } else { u32::from(ty.size()) * 8 };
+                let width = u32::from(ty.width());
                 match scalar::extend(bits & u128::MAX >> (128 - width), width, ty.is_signed()) {
-                    held @ 2.. if *ty == Arithmetic::Bool => {
+                    held @ 2.. if *ty == Scalar::Bool => {
                         return Err(refusal(
                             Code::Undefined,
                             format!("{name} returned {held}, which is neither true nor false"),

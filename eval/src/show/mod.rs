@@ -4,8 +4,7 @@ mod scalar;
 mod text;
 mod view;
 
-use offsight_resolver::scalar::Properties;
-use offsight_resolver::{Arithmetic, Bits, Class, Code, Diagnostic, Kind, Layout, Outcome, Type};
+use offsight_resolver::{Arithmetic, Bits, Class, Code, Diagnostic, Kind, Layout, Numeric, Outcome, Scalar, Type};
 
 pub use scalar::Format;
 pub use text::escape;
@@ -79,8 +78,11 @@ impl<'a> Printer<'a> {
 
     fn object(&mut self, ty: Type, address: u64, bits: Option<Bits>) -> Outcome<()> {
         let db = self.runner.db;
+        if let Some((ty, value)) = self.runner.load_big_endian(ty, address, bits)? {
+            return self.scalar(ty, value);
+        }
         if ty.is_scalar() {
-            let representation = ty.representation(db).unwrap_or(Arithmetic::UnsignedLong);
+            let representation = ty.representation(db).unwrap_or(Scalar::U64);
             return self.scalar(ty, self.runner.load_raw(address, representation, bits)?);
         }
         match ty.kind {
@@ -116,13 +118,13 @@ impl<'a> Printer<'a> {
     fn check_present(&self, address: u64, size: u64) -> Outcome<()> {
         match self.runner.scratch.object_at(address) {
             Some(object) => object.wholly_missing(address, size).map_or(Ok(()), |cause| Err(Box::new(cause.clone()))),
-            None => self.runner.load_raw(address, Arithmetic::Char, None).map(drop),
+            None => self.runner.load_raw(address, Scalar::U8, None).map(drop),
         }
     }
 
     fn opaque(&mut self, ty: Type, address: u64) -> Outcome<()> {
         let name = ty.unqualified().spell_for_source(self.runner.db);
-        let parts = [Arithmetic::Float, Arithmetic::Double, Arithmetic::LongDouble];
+        let parts = [Scalar::F32, Scalar::F64, Scalar::X87];
         if let Some(part) = parts.into_iter().find(|part| name.strip_prefix("complex ") == Some(part.text())) {
             return self.array(part.into(), Some(2), address);
         }
@@ -146,10 +148,10 @@ impl<'a> Printer<'a> {
             self.check_present(address, count.saturating_mul(stride))?;
         }
         // Arrays of `signed char` and `unsigned char` are mostly numbers.
-        let is_text = |ty: &Arithmetic| {
+        let is_text = |ty: &Numeric| {
             ty.is_character()
                 && (self.format == Some(Format::String)
-                    || !matches!(ty, Arithmetic::SignedChar | Arithmetic::UnsignedChar))
+                    || !matches!(ty.name, Arithmetic::SignedChar | Arithmetic::UnsignedChar))
         };
         if let Some(character) = element.arithmetic().filter(is_text).filter(|_| self.shows_text())
             && let Ok(text) = text::in_array(&self.runner, character, address, count)

@@ -1,8 +1,8 @@
 //! Numbers, enums and pointers, and the format letters that change how they look.
 
 use offsight_image::demangle;
-use offsight_resolver::scalar::{self, Properties};
-use offsight_resolver::{Arithmetic, Class, Enumeration, Kind, Outcome, Type, enumeration};
+use offsight_resolver::scalar;
+use offsight_resolver::{Class, Enumeration, Kind, Numeric, Outcome, Scalar, Type, enumeration};
 
 use super::{Printer, escape, placeholder, text};
 
@@ -32,17 +32,17 @@ impl Format {
     }
 }
 
-fn character(ty: Arithmetic, bits: u128) -> String {
-    format!("{} {}", scalar::text(ty, bits), text::literal(ty, &[bits as u32], '\''))
+fn character(ty: Numeric, bits: u128) -> String {
+    format!("{} {}", scalar::text(ty.scalar, bits), text::literal(ty, &[bits as u32], '\''))
 }
 
 /// A scalar in a format that makes it a number. The bases show a floating value's encoding.
-fn formatted(format: Format, ty: Arithmetic, bits: u128) -> Option<String> {
+fn formatted(format: Format, ty: Numeric, bits: u128) -> Option<String> {
     let width = u32::from(ty.size()) * 8;
     let unsigned = scalar::extend(bits, width, false);
     let whole = || {
         if ty.is_float() {
-            scalar::convert(ty, Arithmetic::Long, bits).ok().map(|whole| (whole, 64))
+            scalar::convert(ty.scalar, Scalar::I64, bits).ok().map(|whole| (whole, 64))
         } else {
             Some((bits, width))
         }
@@ -56,8 +56,8 @@ fn formatted(format: Format, ty: Arithmetic, bits: u128) -> Option<String> {
         Format::Signed => whole().map(|(bits, width)| scalar::extend(bits, width, true) as i128)?.to_string(),
         Format::Unsigned => whole().map(|(bits, width)| scalar::extend(bits, width, false))?.to_string(),
         Format::Character if ty.is_character() => character(ty, bits),
-        Format::Character => character(Arithmetic::Char, Arithmetic::Char.wrap(whole()?.0)),
-        Format::Float => scalar::text(ty, bits),
+        Format::Character => character(Numeric::CHAR, Numeric::CHAR.scalar.wrap(whole()?.0)),
+        Format::Float => scalar::text(ty.scalar, bits),
         Format::Address | Format::String => return None,
     })
 }
@@ -94,11 +94,14 @@ fn enumerator(enumeration: &Enumeration, bits: u128) -> Option<String> {
 impl Printer<'_> {
     pub(super) fn scalar(&mut self, ty: Type, bits: u128) -> Outcome<()> {
         let db = self.runner.db;
-        let representation = ty.representation(db).unwrap_or(Arithmetic::UnsignedLong);
+        let representation = ty.representation(db).unwrap_or(Scalar::U64);
+        let numeric = match ty.kind {
+            Kind::Arithmetic(own) => own,
+            Kind::Enum(entry) => enumeration(db, entry).underlying,
+            _ => representation.into(),
+        };
         let is_synthetic = matches!(ty.kind, Kind::Pointer(_)) && self.runner.scratch.object_at(bits as u64).is_some();
-        if let Some(text) =
-            self.format.filter(|_| !is_synthetic).and_then(|format| formatted(format, representation, bits))
-        {
+        if let Some(text) = self.format.filter(|_| !is_synthetic).and_then(|format| formatted(format, numeric, bits)) {
             self.out += &text;
             return Ok(());
         }
@@ -111,9 +114,9 @@ impl Printer<'_> {
                 self.out += &enumerator(enumeration(db, entry), bits)
                     .map_or_else(|| scalar::text(representation, bits), |name| escape(&name))
             }
-            Kind::Arithmetic(Arithmetic::Bool) if bits <= 1 => self.out += if bits == 1 { "true" } else { "false" },
-            Kind::Arithmetic(Arithmetic::Bool) => self.out += &format!("<invalid bool: {bits}>"),
-            _ if representation.is_character() => self.out += &character(representation, bits),
+            Kind::Arithmetic(Numeric::BOOL) if bits <= 1 => self.out += if bits == 1 { "true" } else { "false" },
+            Kind::Arithmetic(Numeric::BOOL) => self.out += &format!("<invalid bool: {bits}>"),
+            _ if numeric.is_character() => self.out += &character(numeric, bits),
             _ => self.out += &scalar::text(representation, bits),
         }
         Ok(())
@@ -148,7 +151,7 @@ impl Printer<'_> {
             return;
         }
         self.address(address);
-        let asked = (self.format == Some(Format::String)).then_some(Arithmetic::Char);
+        let asked = (self.format == Some(Format::String)).then_some(Numeric::CHAR);
         if let Some(character) = pointee.arithmetic().filter(|ty| ty.is_character()).or(asked) {
             self.out.push(' ');
             self.out += &text::terminated(&self.runner, character, address).unwrap_or_else(|cause| placeholder(&cause));
@@ -188,18 +191,18 @@ mod tests {
     #[test]
     fn format_letters_keep_to_the_types_width() {
         let shown =
-            |letter| formatted(Format::from_letter(letter).unwrap(), Arithmetic::Short, -191_i128 as u128).unwrap();
+            |letter| formatted(Format::from_letter(letter).unwrap(), Scalar::I16.into(), -191_i128 as u128).unwrap();
         assert_eq!(
             ['x', 'o', 't', 'd', 'u', 'c'].map(shown),
             ["0xff41", "0177501", "1111111101000001", "-191", "65345", "65 'A'"]
         );
-        assert_eq!(formatted(Format::PaddedHex, Arithmetic::Int, 10).unwrap(), "0x0000000a");
+        assert_eq!(formatted(Format::PaddedHex, Numeric::INT, 10).unwrap(), "0x0000000a");
     }
 
     #[test]
     fn only_flags_are_combined() {
         let of = |values: &[u128]| Enumeration {
-            underlying: Arithmetic::UnsignedInt,
+            underlying: Numeric::UNSIGNED,
             is_scoped: false,
             enumerators: ["A", "B", "C", "D"].map(String::from).into_iter().zip(values.iter().copied()).collect(),
         };

@@ -1,7 +1,6 @@
 //! Characters and strings as C++ literals, with nothing left that a terminal would act on.
 
-use offsight_resolver::scalar::Properties;
-use offsight_resolver::{Arithmetic, Outcome};
+use offsight_resolver::{Arithmetic, Numeric, Outcome};
 
 use crate::run::Runner;
 
@@ -33,8 +32,8 @@ pub fn escape(text: &str) -> String {
     out
 }
 
-pub(super) fn literal(ty: Arithmetic, units: &[u32], quote: char) -> String {
-    let mut out = String::from(match ty {
+pub(super) fn literal(ty: Numeric, units: &[u32], quote: char) -> String {
+    let mut out = String::from(match ty.name {
         Arithmetic::WideChar => "L",
         Arithmetic::Char8 => "u8",
         Arithmetic::Char16 => "u",
@@ -67,26 +66,26 @@ pub(super) fn literal(ty: Arithmetic, units: &[u32], quote: char) -> String {
     out
 }
 
-fn units(runner: &Runner<'_>, ty: Arithmetic, address: u64, count: u64) -> Outcome<Vec<u32>> {
+fn units(runner: &Runner<'_>, ty: Numeric, address: u64, count: u64) -> Outcome<Vec<u32>> {
     let mut characters = runner.characters(address, ty.size());
     (0..count.min(MAX_UNITS)).map(|_| characters.take()).collect()
 }
 
 /// A string of known length, which may hold zeros.
-pub(super) fn counted(runner: &Runner<'_>, ty: Arithmetic, address: u64, count: u64) -> Outcome<String> {
+pub(super) fn counted(runner: &Runner<'_>, ty: Numeric, address: u64, count: u64) -> Outcome<String> {
     let text = literal(ty, &units(runner, ty, address, count)?, '"');
     Ok(if count > MAX_UNITS { format!("{text}... {} more", count - MAX_UNITS) } else { text })
 }
 
 /// An array's characters, without the zeros at its end.
-pub(super) fn in_array(runner: &Runner<'_>, ty: Arithmetic, address: u64, count: u64) -> Outcome<String> {
+pub(super) fn in_array(runner: &Runner<'_>, ty: Numeric, address: u64, count: u64) -> Outcome<String> {
     let units = units(runner, ty, address, count)?;
     let used = units.iter().rposition(|unit| *unit != 0).map_or(0, |last| last + 1);
     Ok(literal(ty, &units[..used], '"') + if count > MAX_UNITS { "..." } else { "" })
 }
 
 /// A string that ends with a zero, as far as it can be read.
-pub(super) fn terminated(runner: &Runner<'_>, ty: Arithmetic, address: u64) -> Outcome<String> {
+pub(super) fn terminated(runner: &Runner<'_>, ty: Numeric, address: u64) -> Outcome<String> {
     let (mut characters, mut units) = (runner.characters(address, ty.size()), Vec::new());
     while (units.len() as u64) < MAX_UNITS {
         match characters.take() {
@@ -101,6 +100,8 @@ pub(super) fn terminated(runner: &Runner<'_>, ty: Arithmetic, address: u64) -> O
 
 #[cfg(test)]
 mod tests {
+    use offsight_resolver::Scalar;
+
     use super::*;
 
     #[test]
@@ -110,8 +111,10 @@ mod tests {
 
     #[test]
     fn strings_are_decoded_by_their_width() {
-        assert_eq!(literal(Arithmetic::Char, &[0x22, 0xc3, 0xa9, 0xff, 0], '"'), r#""\"é\377\000""#);
-        assert_eq!(literal(Arithmetic::Char16, &[0xd83d, 0xde00, 0xd800], '"'), r#"u"😀\x{d800}""#);
-        assert_eq!(literal(Arithmetic::WideChar, &[0x27], '\''), r"L'\''");
+        let utf16 = Numeric { name: Arithmetic::Char16, scalar: Scalar::U16 };
+        let wide = Numeric { name: Arithmetic::WideChar, scalar: Scalar::I32 };
+        assert_eq!(literal(Numeric::CHAR, &[0x22, 0xc3, 0xa9, 0xff, 0], '"'), r#""\"é\377\000""#);
+        assert_eq!(literal(utf16, &[0xd83d, 0xde00, 0xd800], '"'), r#"u"😀\x{d800}""#);
+        assert_eq!(literal(wide, &[0x27], '\''), r"L'\''");
     }
 }

@@ -1,6 +1,5 @@
 //! Shows an object as its model says: a container by its elements, a string by its text.
 
-use offsight_resolver::scalar::Properties;
 use offsight_resolver::{Code, Diagnostic, Outcome, Plan, View};
 
 use super::{MAX_ENTRIES, Printer, text};
@@ -50,7 +49,7 @@ impl Printer<'_> {
                     (self.runner.run(data, [object])? as u64, plausible(self.runner.run(length, [object])?)?);
                 let element = |index: u64| data.wrapping_add(index * u64::from(character.size()));
                 if let Some(last) = length.checked_sub(1)
-                    && let Err(cause) = self.runner.load_raw(element(last), character, None)
+                    && let Err(cause) = self.runner.load_raw(element(last), character.scalar, None)
                     && cause.code != Code::NotInSnapshot
                 {
                     return Err(beyond_memory(cause, length.into()));

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use offsight_grammar::{Arithmetic, Span};
+use offsight_grammar::Span;
 
 use super::{Content, Destination, Eightbyte, Invocation, Passed, Returned, is_passed_by_address, spir};
-use crate::scalar::Properties;
+use crate::Scalar;
 use crate::types::MAX_TYPE_DEPTH;
 use crate::{BaseOffset, Class, Db, Kind, Layout, Node, Realm, Step, Store, Stored, Type};
 
@@ -119,7 +119,7 @@ impl Classifier<'_> {
             }
             _ => {
                 let groups = match ty.representation(db) {
-                    Some(Arithmetic::LongDouble) => [Group::X87, Group::X87Up],
+                    Some(Scalar::X87) => [Group::X87, Group::X87Up],
                     Some(scalar) if scalar.is_float() => [Group::Sse, Group::SseUp],
                     Some(_) => [Group::Integer; 2],
                     None => return Err(Unpassable::Unsupported(ty, "its place in a call is not known")),

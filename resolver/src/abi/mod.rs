@@ -10,9 +10,10 @@ use std::sync::Arc;
 
 pub(crate) use classify::{Arranger, Convention, Unpassable};
 pub(crate) use entrance::{definition, entrance};
-use offsight_grammar::{Arithmetic, Span};
+use offsight_grammar::Span;
 pub(crate) use triviality::{copies_bitwise, is_passed_by_address};
 
+use crate::Scalar;
 use crate::{Node, Step, Type};
 
 /// A call of machine code, with every question of the ABI settled.
@@ -74,7 +75,7 @@ pub enum Eightbyte {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Returned {
     Nothing,
-    Scalar(Arithmetic, Vec<Eightbyte>),
+    Scalar(Scalar, Vec<Eightbyte>),
     /// An object of this size, in registers. The call yields the address of a copy.
     Object(u64, Vec<Eightbyte>),
     /// An object of this size, made at the address in the first integer register. The call yields that address.
@@ -95,7 +96,7 @@ pub struct Placed {
 impl Returned {
     /// A pointer, or a reference.
     pub fn word() -> Returned {
-        Returned::Scalar(Arithmetic::UnsignedLong, vec![Eightbyte::Integer(0)])
+        Returned::Scalar(Scalar::U64, vec![Eightbyte::Integer(0)])
     }
 }
 

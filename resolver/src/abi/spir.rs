@@ -5,8 +5,7 @@
 
 use super::Unpassable;
 use super::classify::real_layout;
-use crate::scalar::Properties;
-use crate::{Arithmetic, BaseOffset, Db, Kind, Type};
+use crate::{BaseOffset, Db, Kind, Scalar, Type};
 
 const MAX_PARTS: usize = 4096;
 
@@ -55,9 +54,7 @@ pub(super) fn split(db: &dyn Db, whole: Type, size: u64) -> Result<Vec<bool>, Un
                 pending.extend((0..count).map(|index| (element.get(db), offset.saturating_add(index * stride), false)));
             }
             (_, Some(scalar))
-                if scalar.size() <= 8
-                    && scalar != Arithmetic::BFloat16
-                    && offset.is_multiple_of(scalar.size().into()) =>
+                if scalar.size() <= 8 && scalar != Scalar::BF16 && offset.is_multiple_of(scalar.size().into()) =>
             {
                 mark(offset, scalar.size().into(), if scalar.is_float() { Byte::Float } else { Byte::Integer })
             }

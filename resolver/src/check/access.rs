@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use offsight_grammar::{Arithmetic, Cv, Expr, ExprKind, Name, Span, UnaryOp};
+use offsight_grammar::{Cv, Expr, ExprKind, Name, Span, UnaryOp};
 
 use super::entity::Entity;
 use super::find::{Found, Wanted};
 use super::operand::{Category, Detail, Lets, Operand};
 use super::{Checker, Term};
+use crate::Numeric;
 use crate::diagnostic::ill_formed;
 use crate::plan::{self, Retyping};
 use crate::types::Inner;
@@ -212,7 +213,7 @@ impl Checker<'_> {
             );
         }
         let index = self.as_scalar(index)?;
-        if self.promoted_type(&index).is_none_or(crate::scalar::Properties::is_float) {
+        if self.promoted_type(&index).is_none_or(Numeric::is_float) {
             return ill_formed(
                 format!("a subscript must be an integer, and this is `{}`", self.spell(index.ty)),
                 index.span,
@@ -330,7 +331,7 @@ impl Checker<'_> {
         let index = plan::choose(self.is_member(pointer.ty, offset.clone(), span), offset, plan::refuse(null));
         let (ty, category) =
             (to.qualified(object.ty.cv), if object.is_lvalue() { Category::Lvalue } else { Category::Xvalue });
-        let bytes = plan::retyped(object.step, Retyping::Cast(Type::from(Arithmetic::Char).pointer(self.db)));
+        let bytes = plan::retyped(object.step, Retyping::Cast(Type::from(Numeric::CHAR).pointer(self.db)));
         let address = plan::retyped(plan::element(bytes, lets.around(index), 1), Retyping::Cast(ty.pointer(self.db)));
         Ok(Operand::new(ty, category, address, span))
     }

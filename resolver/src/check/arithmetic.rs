@@ -2,25 +2,37 @@
 
 use std::sync::Arc;
 
-use offsight_grammar::{Arithmetic, BinaryOp, Span, UnaryOp};
+use offsight_grammar::{BinaryOp, Span, UnaryOp};
 
 use super::Checker;
 use super::operand::{Detail, Lets, Operand};
 use super::standard::common_type;
 use crate::diagnostic::ill_formed;
-use crate::scalar::Properties;
 use crate::{Kind, Node, Outcome, Step, Type, plan};
+use crate::{Numeric, Scalar};
 
 impl Checker<'_> {
-    /// The operand in the type that it is computed in. Half precision is computed as `float`.
-    fn widened(&mut self, operand: Operand, to: Arithmetic) -> Outcome<Node> {
-        match (&operand.detail, to.is_float() && to.size() == 2) {
-            (Detail::Unrounded(wide), true) if self.keeps_excess_precision() => Ok(wide.clone()),
-            (_, true) => self
-                .standard_convert(operand, to.into())
-                .map(|half| plan::convert(to, Arithmetic::Float, half.step, half.span)),
-            (_, false) => Ok(self.standard_convert(operand, to.into())?.step),
+    /// The format that the type's arithmetic is done in. Half precision is computed as `float`, and the x87 has only its own.
+    fn evaluation_format(&self, ty: Numeric) -> Scalar {
+        match ty.scalar {
+            Scalar::F16 | Scalar::BF16 => Scalar::F32,
+            Scalar::F32 | Scalar::F64 if self.has_flag(|flags| flags.computes_on_x87) => Scalar::X87,
+            own => own,
         }
+    }
+
+    /// The operand in the format that it is computed in.
+    fn widened(&mut self, operand: Operand, to: Numeric) -> Outcome<Node> {
+        let format = self.evaluation_format(to);
+        if let Detail::Unrounded(wide) = &operand.detail
+            && format != to.scalar
+            && format == self.evaluation_format(operand.ty.arithmetic().unwrap_or(to))
+            && (format == Scalar::X87 || self.keeps_excess_precision())
+        {
+            return Ok(wide.clone());
+        }
+        let value = self.standard_convert(operand, to.into())?;
+        Ok(plan::convert(to.scalar, format, value.step, value.span))
     }
 
     /// Devices, and g++ before 13, round a half-precision result after each operation.
@@ -31,13 +43,11 @@ impl Checker<'_> {
         self.realm() == crate::Realm::Host && self.frame.is_none() && version.is_none_or(|major| major >= 13)
     }
 
-    fn computed(&self, ty: Arithmetic, span: Span, compute: impl FnOnce(Arithmetic) -> Node) -> Operand {
-        if ty.is_float() && ty.size() == 2 {
-            let wide = compute(Arithmetic::Float);
-            return Operand::prvalue(ty.into(), plan::convert(Arithmetic::Float, ty, wide.clone(), span), span)
-                .with(Detail::Unrounded(wide));
-        }
-        Operand::prvalue(ty.into(), compute(ty), span)
+    fn computed(&self, ty: Numeric, span: Span, compute: impl FnOnce(Scalar) -> Node) -> Operand {
+        let format = self.evaluation_format(ty);
+        let result = compute(format);
+        let rounded = Operand::prvalue(ty.into(), plan::convert(format, ty.scalar, result.clone(), span), span);
+        if format == ty.scalar { rounded } else { rounded.with(Detail::Unrounded(result)) }
     }
 
     pub(super) fn builtin_unary(&mut self, op: UnaryOp, operand: Operand, span: Span) -> Outcome<Operand> {
@@ -45,7 +55,7 @@ impl Checker<'_> {
             let truth = self.condition(operand)?;
             return Ok(Operand::prvalue(
                 Type::BOOL,
-                plan::binary(BinaryOp::Eq, Arithmetic::Bool, truth, plan::constant(0), span),
+                plan::binary(BinaryOp::Eq, Scalar::Bool, truth, plan::constant(0), span),
                 span,
             ));
         }
@@ -64,7 +74,7 @@ impl Checker<'_> {
                 let value = self.widened(operand, ty)?;
                 Ok(Operand::prvalue(
                     ty.into(),
-                    plan::binary(BinaryOp::BitXor, ty, value, plan::constant(ty.wrap(u128::MAX)), span),
+                    plan::binary(BinaryOp::BitXor, ty.scalar, value, plan::constant(ty.scalar.wrap(u128::MAX)), span),
                     span,
                 ))
             }
@@ -130,8 +140,8 @@ impl Checker<'_> {
     fn arithmetic(
         &mut self,
         op: BinaryOp,
-        (left, a): (Operand, Arithmetic),
-        (right, b): (Operand, Arithmetic),
+        (left, a): (Operand, Numeric),
+        (right, b): (Operand, Numeric),
         span: Span,
     ) -> Outcome<Option<Operand>> {
         use BinaryOp::*;
@@ -139,9 +149,17 @@ impl Checker<'_> {
             return Ok(None);
         }
         let (ty, right_type) = if matches!(op, Shl | Shr) { (a, b) } else { (common_type(a, b), common_type(a, b)) };
-        if op.is_comparison() {
+        // The compiler folds constants in their own type.
+        let is_constant = left.known().is_some() && right.known().is_some();
+        let is_on_x87 = self.evaluation_format(ty) == Scalar::X87;
+        if op.is_comparison() && is_on_x87 {
+            let (left, right) = (self.widened(left, ty)?, self.widened(right, ty)?);
+            return Ok(Some(Operand::prvalue(Type::BOOL, plan::binary(op, Scalar::X87, left, right, span), span)));
+        }
+        if op.is_comparison() || is_on_x87 && is_constant {
             let (left, right) = (self.standard_convert(left, ty.into())?, self.standard_convert(right, ty.into())?);
-            return Ok(Some(Operand::prvalue(Type::BOOL, plan::binary(op, ty, left.step, right.step, span), span)));
+            let result = if op.is_comparison() { Type::BOOL } else { ty.into() };
+            return Ok(Some(Operand::prvalue(result, plan::binary(op, ty.scalar, left.step, right.step, span), span)));
         }
         let (left, right) = (self.widened(left, ty)?, self.widened(right, right_type)?);
         Ok(Some(self.computed(ty, span, |ty| plan::binary(op, ty, left, right, span))))
@@ -167,8 +185,8 @@ impl Checker<'_> {
     fn pointer_arithmetic(
         &mut self,
         op: BinaryOp,
-        left: (Operand, Option<Arithmetic>),
-        right: (Operand, Option<Arithmetic>),
+        left: (Operand, Option<Numeric>),
+        right: (Operand, Option<Numeric>),
         span: Span,
     ) -> Outcome<Option<Operand>> {
         let ((pointer, _), (other, integer)) =
@@ -179,31 +197,30 @@ impl Checker<'_> {
         };
         if integer.is_some_and(|ty| !ty.is_float()) {
             let stride = self.size_of(element, span)?;
-            let index =
-                if op == BinaryOp::Add { other.step } else { plan::negate(Arithmetic::Int128, other.step, span) };
+            let index = if op == BinaryOp::Add { other.step } else { plan::negate(Scalar::I128, other.step, span) };
             return Ok(Some(Operand::prvalue(pointer.ty, plan::element(pointer.step, index, stride), span)));
         }
         if op == BinaryOp::Add || !other.ty.pointee(self.db).is_some_and(|to| to.same_unqualified(self.db, element)) {
             return Ok(None);
         }
         let stride = self.size_of(element, span)?;
-        let as_bytes = |pointer: Node| plan::retyped(pointer, plan::Retyping::Cast(Arithmetic::UnsignedLong.into()));
-        let bytes =
-            plan::binary(BinaryOp::Sub, Arithmetic::UnsignedLong, as_bytes(pointer.step), as_bytes(other.step), span);
-        let bytes = plan::convert(Arithmetic::UnsignedLong, Arithmetic::Long, bytes, span);
+        let as_bytes = |pointer: Node| plan::retyped(pointer, plan::Retyping::Cast(Scalar::U64.into()));
+        let bytes = plan::binary(BinaryOp::Sub, Scalar::U64, as_bytes(pointer.step), as_bytes(other.step), span);
+        let bytes = plan::convert(Scalar::U64, Scalar::I64, bytes, span);
         Ok(Some(Operand::prvalue(
             Type::LONG,
-            plan::binary(BinaryOp::Div, Arithmetic::Long, bytes, plan::constant(stride.into()), span),
+            plan::binary(BinaryOp::Div, Scalar::I64, bytes, plan::constant(stride.into()), span),
             span,
         )))
     }
 
     /// `<=>`, whose result is one of the standard library's ordering types.
     fn three_way(&mut self, left: Operand, right: Operand, span: Span) -> Outcome<Option<Operand>> {
-        let is_bool = |operand: &Operand| operand.ty.arithmetic() == Some(Arithmetic::Bool);
+        let is_bool = |operand: &Operand| operand.ty.arithmetic() == Some(Numeric::BOOL);
         let common = self.promoted_type(&left).zip(self.promoted_type(&right)).map(|(a, b)| common_type(a, b));
-        let narrows = common
-            .is_some_and(|common| !common.is_float() && (self.narrows(&left, common) || self.narrows(&right, common)));
+        let narrows = common.is_some_and(|common| {
+            !common.is_float() && (self.narrows(&left, common.scalar) || self.narrows(&right, common.scalar))
+        });
         if is_bool(&left) != is_bool(&right) || narrows {
             return Ok(None);
         }

@@ -3,14 +3,13 @@
 use std::sync::Arc;
 
 use offsight_cubin::{Register, WINDOW_SIZE};
-use offsight_grammar::{AddressSpace, Arithmetic, BinaryOp, CastKind, Cv, Span};
+use offsight_grammar::{AddressSpace, BinaryOp, CastKind, Cv, Span};
 
 use super::Checker;
 use super::operand::{Category, Lets, Operand};
 use crate::diagnostic::ill_formed;
 use crate::plan::{self, Retyping};
-use crate::scalar::Properties;
-use crate::{Class, Code, Diagnostic, Kind, Node, Outcome, Step, Type};
+use crate::{Class, Code, Diagnostic, Kind, Node, Numeric, Outcome, Scalar, Step, Type};
 
 const ALL_QUALIFIERS: Cv = Cv { is_const: true, is_volatile: true };
 
@@ -57,7 +56,7 @@ impl Checker<'_> {
             return ill_formed(format!("a cast with `{}` must be to a pointer type", space.text()), span);
         }
         let pointer = self.cast(CastKind::CStyle, from, to, span)?;
-        let add = |op, a, b| plan::binary(op, Arithmetic::UnsignedLong, a, b, span);
+        let add = |op, a, b| plan::binary(op, Scalar::U64, a, b, span);
         // As on the GPU, a generic pointer's low bits are its offset in a window.
         let offset = || add(BinaryOp::BitAnd, pointer.step.clone(), plan::constant((WINDOW_SIZE - 1).into()));
         let (base, offset) = match space {
@@ -154,7 +153,7 @@ impl Checker<'_> {
             return self.by_conversion_function(&from, to, true);
         }
         let is_number = |ty: Type| matches!(ty.kind, Kind::Arithmetic(_) | Kind::Enum(_));
-        let is_null_test = from.ty.kind == Kind::Nullptr && to.arithmetic() == Some(Arithmetic::Bool);
+        let is_null_test = from.ty.kind == Kind::Nullptr && to.arithmetic() == Some(Numeric::BOOL);
         if self.standard_rank(&from, to).is_some() || is_number(from.ty) && is_number(to) || is_null_test {
             return self.standard_convert(from, to).map(Some);
         }
@@ -203,15 +202,15 @@ impl Checker<'_> {
                 let is_exposed = self.frame.is_none() && from.step.constant().is_none();
                 let address = if is_exposed { Arc::new(Step::InProgram(from.step, span)) } else { from.step };
                 plan::convert(
-                    Arithmetic::UnsignedLong,
-                    integer,
-                    plan::retyped(address, Retyping::Cast(Arithmetic::UnsignedLong.into())),
+                    Scalar::U64,
+                    integer.scalar,
+                    plan::retyped(address, Retyping::Cast(Scalar::U64.into())),
                     span,
                 )
             }
             (Kind::Pointer(_), Kind::Pointer(_)) => plan::retyped(from.step, Retyping::Cast(to)),
             (_, Kind::Pointer(_)) if is_integer(from.ty) => plan::retyped(
-                plan::convert(self.representation(from.ty), Arithmetic::UnsignedLong, from.step, span),
+                plan::convert(self.representation(from.ty), Scalar::U64, from.step, span),
                 Retyping::Cast(to),
             ),
             (Kind::MemberPointer(..), Kind::MemberPointer(..))

@@ -102,7 +102,7 @@ impl Checker<'_> {
 
     pub(super) fn without_narrowing(&mut self, item: Operand, ty: Type) -> Outcome<Operand> {
         match ty.arithmetic() {
-            Some(to) if self.frame.is_none() && self.narrows(&item, to) => ill_formed(
+            Some(to) if self.frame.is_none() && self.narrows(&item, to.scalar) => ill_formed(
                 format!("braces do not allow narrowing `{}` to `{}`", self.spell(item.ty), to.text()),
                 item.span,
             ),

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use offsight_cubin::Register;
-use offsight_grammar::{Arithmetic, Span};
+use offsight_grammar::Span;
 
 use super::Checker;
 use super::operand::{Category, Operand};
+use crate::Scalar;
 use crate::diagnostic::nearest;
 use crate::{Code, Diagnostic, Outcome, Step, Type, plan};
 
@@ -49,7 +50,7 @@ impl Checker<'_> {
     }
 
     pub(super) fn register(&self, name: &str, span: Span) -> Option<Operand> {
-        const WIDTHS: [Arithmetic; 4] = [Arithmetic::Long, Arithmetic::Int, Arithmetic::Short, Arithmetic::SignedChar];
+        const WIDTHS: [Scalar; 4] = [Scalar::I64, Scalar::I32, Scalar::I16, Scalar::I8];
         let numbered = |prefix: &str, suffix: &str| {
             name.strip_prefix(prefix)?.strip_suffix(suffix)?.parse::<u32>().ok().filter(|n| *n < 16)
         };
@@ -57,7 +58,7 @@ impl Checker<'_> {
         let (number, ty) = match name {
             _ if self.is_on_gpu() => {
                 let register = Register::named(name)?;
-                (register.number(), if register.is_address() { address } else { Arithmetic::UnsignedInt.into() })
+                (register.number(), if register.is_address() { address } else { Scalar::U32.into() })
             }
             "pc" | "rip" => (16, address),
             "sp" | "rsp" => (7, address),
@@ -66,7 +67,7 @@ impl Checker<'_> {
             "fs_base" => (58, Type::LONG),
             "gs_base" => (59, Type::LONG),
             "" => return None,
-            _ if name.starts_with("xmm") => (17 + numbered("xmm", "")?, Arithmetic::UnsignedInt128.into()),
+            _ if name.starts_with("xmm") => (17 + numbered("xmm", "")?, Scalar::U128.into()),
             _ => {
                 let old = REGISTERS
                     .iter()
@@ -82,10 +83,6 @@ impl Checker<'_> {
             }
         };
         let content = Arc::new(Step::Register(number, span));
-        Some(Operand::prvalue(
-            ty,
-            plan::convert(Arithmetic::UnsignedInt128, self.representation(ty), content, span),
-            span,
-        ))
+        Some(Operand::prvalue(ty, plan::convert(Scalar::U128, self.representation(ty), content, span), span))
     }
 }

@@ -267,9 +267,7 @@ impl Checker<'_> {
             }
             _ => {
                 let ty = die.parent().map_or(Type::INT, |parent| self.type_named_by(entry.sibling(db, &parent)));
-                let bits = die
-                    .constant(DW_AT_const_value)
-                    .map(|value| crate::scalar::Properties::wrap(self.representation(ty), value.bits()));
+                let bits = die.constant(DW_AT_const_value).map(|value| self.representation(ty).wrap(value.bits()));
                 bits.map(|bits| Term::Value(Operand::constant(ty, bits, span))).ok_or_else(|| {
                     Diagnostic::new(Code::OptimisedOut, format!("`{name}` has no value in the debug info"), span)
                 })
@@ -284,7 +282,7 @@ impl Checker<'_> {
         if let crate::Kind::Array(_, None) = variable.ty.kind
             && let Some((holder, is_last_index)) = crate::storage::length_of(self.db, entry)
         {
-            let size = offsight_grammar::Arithmetic::UnsignedLong;
+            let size = crate::Scalar::U64;
             let stored = plan::load_word(Step::Variable(holder, span).into(), span);
             let extra = plan::constant(is_last_index.into());
             return operand.with(Detail::Length(plan::binary(

@@ -3,16 +3,17 @@
 use std::cmp::Ordering;
 
 use gimli::DW_TAG_subprogram;
-use offsight_grammar::{Arithmetic, Cv};
+use offsight_grammar::Cv;
 
 use super::Checker;
 use super::list::listed_type;
 use super::operand::{Category, Operand};
 use super::overload::{Call, Callee, Form};
 use super::standard::Rank;
+use crate::Scalar;
 use crate::diagnostic::ill_formed;
 use crate::models::CONVERSION;
-use crate::scalar::{self, Properties};
+use crate::scalar;
 use crate::{Kind, Node, Outcome, Type, function, members};
 
 /// How many terms it counts for to try a braced list as a parameter. Overloads multiply that at each level of braces.
@@ -278,19 +279,19 @@ impl Checker<'_> {
     }
 
     /// Whether braces forbid the conversion because it may lose information.
-    pub(super) fn narrows(&mut self, from: &Operand, to: Arithmetic) -> bool {
+    pub(super) fn narrows(&mut self, from: &Operand, to: Scalar) -> bool {
         let source = match from.ty.kind {
-            Kind::Arithmetic(source) => source,
+            Kind::Arithmetic(source) => source.scalar,
             Kind::Enum(_) => self.representation(from.ty),
-            _ => return to == Arithmetic::Bool && from.ty.class().is_none(),
+            _ => return to == Scalar::Bool && from.ty.class().is_none(),
         };
         let holds_all = match (source.is_float(), to.is_float()) {
             (true, true) => to as u8 >= source as u8,
             (true, false) => return true,
             (false, true) => false,
-            _ if source == Arithmetic::Bool => true,
+            _ if source == Scalar::Bool => true,
             _ => {
-                to != Arithmetic::Bool
+                to != Scalar::Bool
                     && if source.is_signed() == to.is_signed() {
                         to.size() >= source.size()
                     } else {

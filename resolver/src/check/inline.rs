@@ -276,7 +276,7 @@ impl Checker<'_> {
                 .filter(|side| op.is_comparison() && !matches!(side.kind, ExprKind::Literal(_)))
             {
                 let value = self.value(side).and_then(|value| self.rvalue(value))?;
-                shown.extend(value.ty.arithmetic().map(|ty| (side.to_string(), ty, value.step)));
+                shown.extend(value.ty.arithmetic().map(|ty| (side.to_string(), ty.scalar, value.step)));
             }
         }
         let code = if shown.is_empty() { Code::Undefined } else { Code::OutOfRange };

@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
-use offsight_grammar::{Arithmetic, BinaryOp, Cv, Expr, ExprKind, Literal, Span};
+use offsight_grammar::{BinaryOp, Cv, Expr, ExprKind, Literal, Span};
 
 use super::inline::Binding;
 use super::operand::{Lets, Operand};
 use super::{Checker, Term, modelled};
 use crate::diagnostic::ill_formed;
-use crate::scalar::Properties;
 use crate::stack::deeper;
 use crate::templates::Argument;
 use crate::{Code, Diagnostic, Kind, Native, Node, Outcome, Step, Type};
+use crate::{Numeric, Scalar};
 
 /// How many times `$each` and its kin may repeat an expression.
 const MAX_REPEATS: u64 = 4096;
@@ -176,13 +176,13 @@ impl Checker<'_> {
         }
     }
 
-    /// `kind` is a category of types, or the qualified name of a class or template.
+    /// `kind` is a category of types, an arithmetic type, or the qualified name of a class or template.
     fn has_kind(&self, ty: Type, kind: &str) -> bool {
         match kind {
             "arithmetic" => ty.arithmetic().is_some(),
             "integer" => ty.is_integral(),
-            "floating" => ty.arithmetic().is_some_and(Properties::is_float),
-            "signed" => ty.arithmetic().is_some_and(Properties::is_signed),
+            "floating" => ty.arithmetic().is_some_and(Numeric::is_float),
+            "signed" => ty.arithmetic().is_some_and(Numeric::is_signed),
             "pointer" => matches!(ty.kind, Kind::Pointer(_)),
             "array" => matches!(ty.kind, Kind::Array(..)),
             "enum" => matches!(ty.kind, Kind::Enum(_)),
@@ -195,6 +195,7 @@ impl Checker<'_> {
                 let place = definition.and_then(|entry| entry.die(self.db).declared_at());
                 place.is_some_and(|place| !place.file.iter().any(|part| part == "c++"))
             }
+            _ if let Some(numeric) = ty.arithmetic() => numeric.text() == kind,
             // An inline namespace tells which library a class is from, even if the class is only declared.
             _ if let Some(inline) = kind.strip_prefix("in ") => ty.class().is_some_and(|class| {
                 class.parent(self.db).namespace(self.db).path(self.db).iter().any(|name| name == inline)
@@ -250,7 +251,7 @@ impl Checker<'_> {
                 let checked = self.bounded(index.step, bound, span);
                 Ok(Operand::prvalue(
                     Type::SIZE,
-                    crate::plan::convert(self.representation(index.ty), Arithmetic::UnsignedLong, checked, span),
+                    crate::plan::convert(self.representation(index.ty), Scalar::U64, checked, span),
                     span,
                 ))
             }
@@ -295,7 +296,7 @@ impl Checker<'_> {
             ("math", [function, ty, rest @ ..]) => match self.type_operand(ty)?.arithmetic().filter(|ty| ty.is_float())
             {
                 Some(ty) => native(
-                    Native::Math(text_of(function), ty),
+                    Native::Math(text_of(function), ty.scalar),
                     rest.iter().map(|arg| self.converted(arg, ty.into())).collect::<Outcome<_>>()?,
                     ty.into(),
                 ),
@@ -309,7 +310,8 @@ impl Checker<'_> {
                 match (name, rest) {
                     ("length", []) => native(Native::Length(character.size()), vec![text.step], Type::SIZE),
                     ("compare", [other, count]) => native(
-                        Native::Compare(character),
+                        // `char_traits<char>` compares as `unsigned char`.
+                        Native::Compare(if character.same(Numeric::CHAR) { Scalar::U8 } else { character.scalar }),
                         vec![text.step, self.converted(other, bytes)?, self.converted(count, Type::SIZE)?],
                         Type::INT,
                     ),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use offsight_grammar::{Arithmetic, BinaryOp, Span};
+use offsight_grammar::{BinaryOp, Span};
 
 use super::Checker;
 use super::implicit::Conversion;
@@ -10,9 +10,9 @@ use super::operand::{Detail, Lets, Operand};
 use super::overload::{Call, Form, Viable};
 use crate::abi::{self, Arranger, Convention, Unpassable};
 use crate::diagnostic::ill_formed;
-use crate::scalar::Properties;
 use crate::types::Signature;
 use crate::{Code, Diagnostic, Entry, Kind, Node, Outcome, Retyping, Step, Type, function, plan};
+use crate::{Numeric, Scalar};
 
 /// An argument after conversion: the parameter's type, and the step that yields what is passed.
 type Prepared = (Type, Node);
@@ -77,7 +77,7 @@ impl Checker<'_> {
     fn prepare_variadic(&mut self, from: Operand) -> Outcome<Prepared> {
         let ty = match self.promoted_type(&from) {
             _ if from.ty.kind == Kind::Void => return ill_formed("this has no value to pass", from.span),
-            Some(Arithmetic::Float) => Arithmetic::Double.into(),
+            Some(Numeric::FLOAT) => Numeric::DOUBLE.into(),
             Some(promoted) => promoted.into(),
             None => from.ty.decayed(self.db),
         };
@@ -201,7 +201,7 @@ impl Checker<'_> {
     /// A pointer to a member function holds the code's address, or one more than its offset in the vtable.
     /// After that comes what to add to `this`. Returns `this` and the code's address.
     fn dispatch_member(&mut self, object: Node, member: Node, lets: &mut Lets, span: Span) -> (Node, Node) {
-        let (wide, word) = (Arithmetic::UnsignedInt128, Arithmetic::UnsignedLong);
+        let (wide, word) = (Scalar::U128, Scalar::U64);
         let (object, member) = (self.share(object, lets), self.share(member, lets));
         let high = plan::binary(BinaryOp::Shr, wide, member.clone(), plan::constant((word.size() * 8).into()), span);
         let this = self.share(plan::element(object, plan::convert(wide, word, high, span), 1), lets);

@@ -11,6 +11,7 @@ mod complete;
 mod conditional;
 mod construct;
 mod copy;
+mod data_model;
 mod deduce;
 mod display;
 mod dollar;
@@ -167,6 +168,7 @@ impl<'a> Checker<'a> {
         let mut term = deeper(|| self.dispatch(expr, span))?;
         if let Term::Value(operand) = &mut term {
             operand.span = span;
+            self.settle_byte_order(operand);
         }
         Ok(term)
     }

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use offsight_grammar::{Arithmetic, Span};
+use offsight_grammar::Span;
 
 use super::Checker;
+use crate::Scalar;
 use crate::diagnostic::ill_formed;
 use crate::plan::{self, Retyping};
 use crate::{Bits, Code, Diagnostic, Kind, Missing, Node, Outcome, Step, Store, Stored, Type};
@@ -40,7 +41,7 @@ pub(super) enum Detail {
     Known(u128),
     /// `{…}`, which has no type.
     List(Arc<[Operand]>),
-    /// A half-precision result before rounding. Most compilers keep `float` precision within an expression.
+    /// A result before rounding. Within an expression, most compilers keep a half in `float`, and the x87 keeps all.
     Unrounded(Node),
     /// A variable-length array, with the step that yields its length.
     Length(Node),
@@ -177,7 +178,7 @@ impl Checker<'_> {
         if operand.items().is_some() {
             return ill_formed("a braced list has no type here; write a type before it", span);
         }
-        Ok(match ty.kind {
+        Ok(self.in_own_data_model(match ty.kind {
             Kind::Array(..) => {
                 Operand::prvalue(ty.decayed(self.db), plan::retyped(operand.step, Retyping::Decay), span)
             }
@@ -204,11 +205,11 @@ impl Checker<'_> {
                     value.with(bits.map_or(Detail::None, Detail::Bits))
                 }
             },
-        })
+        }))
     }
 
-    pub(super) fn representation(&self, ty: Type) -> Arithmetic {
-        ty.representation(self.db).unwrap_or(Arithmetic::UnsignedLong)
+    pub(super) fn representation(&self, ty: Type) -> Scalar {
+        ty.representation(self.db).unwrap_or(Scalar::U64)
     }
 
     /// Gives a scalar prvalue or a bit-field an address, in a temporary.

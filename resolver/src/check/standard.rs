@@ -8,8 +8,9 @@ use super::Checker;
 use super::operand::{Detail, Lets, Operand};
 use crate::diagnostic::ill_formed;
 use crate::plan::{self, Retyping};
-use crate::scalar::Properties;
-use crate::{Base, BaseOffset, Class, Code, Diagnostic, Entry, Kind, Node, Outcome, Step, Type, enumeration};
+use crate::{
+    Base, BaseOffset, Class, Code, Diagnostic, Entry, Kind, Node, Numeric, Outcome, Scalar, Step, Type, enumeration,
+};
 
 /// A null pointer to a data member.
 const NULL_OFFSET: u128 = u128::MAX;
@@ -26,27 +27,27 @@ pub(super) enum Rank {
     Ellipsis,
 }
 
-fn integer_rank(ty: Arithmetic) -> u8 {
-    match ty {
+fn integer_rank(ty: Numeric) -> u8 {
+    match ty.name {
         Arithmetic::LongLong | Arithmetic::UnsignedLongLong => 9,
         _ => ty.size(),
     }
 }
 
-fn unsigned(ty: Arithmetic) -> Arithmetic {
-    match ty {
+fn unsigned(ty: Numeric) -> Numeric {
+    Numeric::usual(match ty.name {
         Arithmetic::Long => Arithmetic::UnsignedLong,
         Arithmetic::LongLong => Arithmetic::UnsignedLongLong,
         Arithmetic::Int128 => Arithmetic::UnsignedInt128,
         _ => Arithmetic::UnsignedInt,
-    }
+    })
 }
 
 /// The usual arithmetic conversions, for promoted types.
-pub(super) fn common_type(a: Arithmetic, b: Arithmetic) -> Arithmetic {
+pub(super) fn common_type(a: Numeric, b: Numeric) -> Numeric {
     match (a.is_float(), b.is_float()) {
-        // The floating types are declared from narrow to wide.
-        (true, true) => std::cmp::max_by_key(a, b, |ty| *ty as u8),
+        // The floating types and their formats are declared from narrow to wide.
+        (true, true) => std::cmp::max_by_key(a, b, |ty| (ty.name as u8, ty.scalar as u8)),
         (true, false) => a,
         (false, true) => b,
         _ if a.is_signed() == b.is_signed() => std::cmp::max_by_key(a, b, |ty| integer_rank(*ty)),
@@ -61,30 +62,30 @@ pub(super) fn common_type(a: Arithmetic, b: Arithmetic) -> Arithmetic {
     }
 }
 
-fn promote(ty: Arithmetic) -> Arithmetic {
-    match ty {
-        Arithmetic::Char32 => Arithmetic::UnsignedInt,
-        Arithmetic::WideChar => Arithmetic::Int,
-        _ if !ty.is_float() && ty.size() < 4 => Arithmetic::Int,
+fn promote(ty: Numeric) -> Numeric {
+    match ty.name {
+        Arithmetic::Char32 | Arithmetic::WideChar if ty.scalar == Scalar::U32 => Numeric::UNSIGNED,
+        Arithmetic::WideChar => Numeric::INT,
+        _ if !ty.is_float() && ty.size() < 4 => Numeric::INT,
         _ => ty,
     }
 }
 
 impl Checker<'_> {
     /// What an arithmetic or unscoped enum operand is promoted to.
-    pub(super) fn promoted_type(&mut self, operand: &Operand) -> Option<Arithmetic> {
+    pub(super) fn promoted_type(&mut self, operand: &Operand) -> Option<Numeric> {
         match (operand.ty.kind, operand.bits()) {
             (Kind::Arithmetic(ty), Some(bits)) if bits.width < 32 || bits.width == 32 && ty.is_signed() => {
-                Some(Arithmetic::Int)
+                Some(Numeric::INT)
             }
-            (Kind::Arithmetic(_), Some(bits)) if bits.width == 32 => Some(Arithmetic::UnsignedInt),
+            (Kind::Arithmetic(_), Some(bits)) if bits.width == 32 => Some(Numeric::UNSIGNED),
             (Kind::Arithmetic(ty), _) => Some(promote(ty)),
             (Kind::Enum(entry), _) => self.promoted_enum(entry),
             _ => None,
         }
     }
 
-    fn promoted_enum(&mut self, entry: Entry) -> Option<Arithmetic> {
+    fn promoted_enum(&mut self, entry: Entry) -> Option<Numeric> {
         let described = enumeration(self.db, entry);
         if described.is_scoped {
             return None;
@@ -92,8 +93,8 @@ impl Checker<'_> {
         let largest = described.enumerators.iter().map(|(_, value)| *value).max().unwrap_or(0);
         // Left to itself, the compiler picks these underlying types, but promotes by the range of the values.
         let by_range = match described.underlying {
-            Arithmetic::UnsignedInt if largest <= i32::MAX as u128 => Arithmetic::Int,
-            Arithmetic::UnsignedLong if largest > u32::MAX.into() && largest <= i64::MAX as u128 => Arithmetic::Long,
+            Numeric::UNSIGNED if largest <= i32::MAX as u128 => Numeric::INT,
+            Numeric::UNSIGNED_LONG if largest > u32::MAX.into() && largest <= i64::MAX as u128 => Numeric::LONG,
             fixed => return Some(promote(fixed)),
         };
         self.met_unclear_enum |= self.frame.is_none();
@@ -129,11 +130,11 @@ impl Checker<'_> {
             return from.items().is_none().then_some(Rank::Exact);
         }
         match (source.kind, to.kind) {
-            (Kind::Arithmetic(Arithmetic::Float), Kind::Arithmetic(Arithmetic::Double)) => Some(Rank::Promotion),
+            (Kind::Arithmetic(Numeric::FLOAT), Kind::Arithmetic(Numeric::DOUBLE)) => Some(Rank::Promotion),
             (Kind::Arithmetic(_) | Kind::Enum(_), Kind::Arithmetic(target)) => {
                 let promoted = self.promoted_type(from)?;
-                let is_underlying =
-                    matches!(source.kind, Kind::Enum(_)) && self.representation(source) == target && target.size() < 4;
+                let is_underlying = matches!(source.kind, Kind::Enum(entry) if enumeration(db, entry).underlying.same(target))
+                    && target.size() < 4;
                 Some(if is_underlying {
                     Rank::Underlying
                 } else if promoted == target {
@@ -142,7 +143,7 @@ impl Checker<'_> {
                     Rank::Conversion(0)
                 })
             }
-            (Kind::Pointer(_) | Kind::MemberPointer(..), Kind::Arithmetic(Arithmetic::Bool)) => {
+            (Kind::Pointer(_) | Kind::MemberPointer(..), Kind::Arithmetic(Numeric::BOOL)) => {
                 Some(Rank::Conversion(u8::MAX))
             }
             (_, Kind::Pointer(_) | Kind::MemberPointer(..) | Kind::Nullptr) if from.is_null_constant() => {
@@ -174,6 +175,14 @@ impl Checker<'_> {
         if let Some(class) = to.class() {
             return self.upcast(from, class);
         }
+        // The x87 goes to another floating type from what its register holds, which was never rounded.
+        if let (Detail::Unrounded(wide), Some(source), Some(target)) =
+            (&from.detail, from.ty.arithmetic(), to.arithmetic())
+            && source.size() > 2
+            && target.is_float()
+        {
+            return Ok(Operand::prvalue(to, plan::convert(Scalar::X87, target.scalar, wide.clone(), span), span));
+        }
         let from = self.rvalue(from)?;
         let step = match (from.ty.kind, to.kind) {
             (Kind::MemberPointer(..), Kind::Arithmetic(_)) => self.is_member(from.ty, from.step, span),
@@ -198,20 +207,20 @@ impl Checker<'_> {
     }
 
     pub(super) fn null_member(&self, ty: Type) -> u128 {
-        if self.representation(ty) == Arithmetic::Long { NULL_OFFSET } else { 0 }
+        if self.representation(ty) == Scalar::I64 { NULL_OFFSET } else { 0 }
     }
 
     /// Whether a pointer to a member is not null. One to a function is null when its first word is.
     pub(super) fn is_member(&self, ty: Type, value: Node, span: Span) -> Node {
-        let word = plan::convert(self.representation(ty), Arithmetic::Long, value, span);
-        plan::binary(BinaryOp::Ne, Arithmetic::Long, word, plan::constant(self.null_member(ty)), span)
+        let word = plan::convert(self.representation(ty), Scalar::I64, value, span);
+        plan::binary(BinaryOp::Ne, Scalar::I64, word, plan::constant(self.null_member(ty)), span)
     }
 
     /// Adds to the offset in a pointer to a member, unless it is null.
     pub(super) fn move_member(&mut self, ty: Type, value: Node, by: i128, span: Span) -> Node {
         let mut lets = Lets::default();
         let (value, bits) = (self.share(value, &mut lets), self.representation(ty));
-        let by = plan::constant(if bits == Arithmetic::Long { by as u128 } else { (by as u128) << 64 });
+        let by = plan::constant(if bits == Scalar::I64 { by as u128 } else { (by as u128) << 64 });
         let moved = plan::binary(BinaryOp::Add, bits, value.clone(), by, span);
         lets.around(plan::choose(self.is_member(ty, value.clone(), span), moved, value))
     }

@@ -20,7 +20,7 @@ impl Checker<'_> {
         let ty = match written {
             TypeId::Void => Type::VOID,
             TypeId::Auto => return ill_formed("`auto` cannot stand here", span),
-            TypeId::Arithmetic(arithmetic) => (*arithmetic).into(),
+            TypeId::Arithmetic(arithmetic) => self.numeric(*arithmetic, span)?.into(),
             TypeId::Named { name, elaborated } => {
                 self.named_type(name, if *elaborated { Wanted::Scopes } else { Wanted::Anything })?
             }

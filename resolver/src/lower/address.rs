@@ -2,12 +2,12 @@
 
 use std::rc::Rc;
 
-use offsight_grammar::{Arithmetic, BinaryOp};
+use offsight_grammar::BinaryOp;
 
 use super::form::{Form, POSTFIX, PREFIX, Text, no_form};
+use crate::Scalar;
 use crate::class::described_layout;
 use crate::members::find_field;
-use crate::scalar::Properties;
 use crate::{Base, BaseOffset, Class, Db, Field, Kind, Layout, Outcome, Stored, Type};
 
 pub(super) fn moved(address: &Form, by: u64) -> Form {
@@ -86,7 +86,7 @@ pub(super) fn element(db: &dyn Db, base: &Form, index: &Form, stride: u64) -> Ou
             return no_form("it indexes a temporary by a value that is not constant");
         }
         (Form::Number(index), _) => Text::new((*index as i64).to_string(), POSTFIX, Type::LONG)?,
-        _ => index.number(db, Arithmetic::Long)?,
+        _ => index.number(db, Scalar::I64)?,
     };
     let Some(element) = element else {
         let (bytes, mut offset) = (base.bytes(db)?, position.cast(db, Type::LONG)?);
@@ -95,7 +95,7 @@ pub(super) fn element(db: &dyn Db, base: &Form, index: &Form, stride: u64) -> Ou
         }
         return bytes.joined(BinaryOp::Add, &offset, bytes.ty).map(Form::Value);
     };
-    let sequence = if let Form::First(array) = base { array.clone() } else { base.text(db, Arithmetic::UnsignedLong)? };
+    let sequence = if let Form::First(array) = base { array.clone() } else { base.text(db, Scalar::U64)? };
     Text::new(format!("{}[{}]", sequence.at(POSTFIX), position.code), POSTFIX, element).map(Form::Place)
 }
 
@@ -110,7 +110,7 @@ pub(super) fn object(db: &dyn Db, address: &Form, ty: Type) -> Outcome<Text> {
 
 /// The address as a pointer of this type, with no adjustment.
 pub(super) fn pointer(db: &dyn Db, address: &Form, ty: Type) -> Outcome<Text> {
-    let text = if let (start, 0) = split(address) { start } else { address }.text(db, Arithmetic::UnsignedLong)?;
+    let text = if let (start, 0) = split(address) { start } else { address }.text(db, Scalar::U64)?;
     let target = |ty: Type| ty.pointee(db).unwrap_or(Type::VOID);
     if text.ty.pointee(db).is_some() && target(text.ty).same_unqualified(db, target(ty)) {
         return Ok(text);
@@ -119,12 +119,12 @@ pub(super) fn pointer(db: &dyn Db, address: &Form, ty: Type) -> Outcome<Text> {
     if is_between_classes { address.bytes(db)? } else { text }.cast(db, ty)
 }
 
-fn is_read_as(own: Arithmetic, wanted: Arithmetic) -> bool {
-    own == wanted
-        || !own.is_float() && !wanted.is_float() && (own.size(), own.is_signed()) == (wanted.size(), wanted.is_signed())
+fn is_read_as(own: Scalar, wanted: Scalar) -> bool {
+    let as_number = |scalar| if scalar == Scalar::Bool { Scalar::U8 } else { scalar };
+    as_number(own) == as_number(wanted)
 }
 
-pub(super) fn load(db: &dyn Db, address: &Form, ty: Arithmetic, is_bit_field: bool) -> Outcome<Form> {
+pub(super) fn load(db: &dyn Db, address: &Form, ty: Scalar, is_bit_field: bool) -> Outcome<Form> {
     if let Form::Temporary(parts, at) = address {
         let size = |stored: Stored| match stored {
             Stored::Scalar(ty, _) => u64::from(ty.size()),

@@ -2,9 +2,10 @@
 
 use std::rc::Rc;
 
-use offsight_grammar::{Arithmetic, BinaryOp};
+use offsight_grammar::BinaryOp;
 
-use crate::scalar::{self, Properties};
+use crate::Scalar;
+use crate::scalar;
 use crate::{Code, Db, Diagnostic, Outcome, Span, Stored, Type};
 
 /// Slots are written out at each use, so the text can grow much faster than the plan.
@@ -53,7 +54,7 @@ impl Text {
     }
 
     /// As a number, also if it is a pointer or an enum.
-    fn number(self, db: &dyn Db, ty: Arithmetic) -> Outcome<Text> {
+    fn number(self, db: &dyn Db, ty: Scalar) -> Outcome<Text> {
         if self.ty.arithmetic().is_some() { Ok(self) } else { self.cast(db, ty.into()) }
     }
 
@@ -81,23 +82,23 @@ pub(super) enum Form {
     Unspeakable(&'static str),
 }
 
-fn literal(bits: u128, ty: Arithmetic) -> Outcome<Text> {
+fn literal(bits: u128, ty: Scalar) -> Outcome<Text> {
     let digits = scalar::text(ty, bits);
     let wide = if ty.is_float() { scalar::to_f64(ty, bits) } else { 0.0 };
     let code = match ty {
-        Arithmetic::Bool => u8::from(bits != 0).to_string(),
+        Scalar::Bool => u8::from(bits != 0).to_string(),
         _ if ty.is_float() && (!wide.is_finite() || ty.size() == 2 || scalar::from_f64(ty, wide) != bits) => {
             return no_form("it has a constant that debuggers cannot read");
         }
-        Arithmetic::Double => format!("{wide:?}"),
-        Arithmetic::Float => format!("{:?}f", wide as f32),
+        Scalar::F64 => format!("{wide:?}"),
+        Scalar::F32 => format!("{:?}f", wide as f32),
         _ if ty.is_float() => format!("({}){wide:?}", ty.text()),
         _ if ty.size() > 8 => return no_form("debuggers have no 128-bit constants"),
         // The digits of the lowest value do not fit its type.
-        Arithmetic::Int if bits as i32 == i32::MIN => format!("({} - 1)", i32::MIN + 1),
-        Arithmetic::Long | Arithmetic::LongLong if bits as i64 == i64::MIN => format!("({}L - 1)", i64::MIN + 1),
-        Arithmetic::UnsignedInt => digits + "U",
-        Arithmetic::UnsignedLong | Arithmetic::UnsignedLongLong => digits + "UL",
+        Scalar::I32 if bits as i32 == i32::MIN => format!("({} - 1)", i32::MIN + 1),
+        Scalar::I64 if bits as i64 == i64::MIN => format!("({}L - 1)", i64::MIN + 1),
+        Scalar::U32 => digits + "U",
+        Scalar::U64 => digits + "UL",
         _ if ty.size() == 8 => digits + "L",
         _ => digits,
     };
@@ -107,7 +108,7 @@ fn literal(bits: u128, ty: Arithmetic) -> Outcome<Text> {
 
 impl Form {
     /// The text of a scalar. `ty` is for the constants in it, which have none of their own.
-    pub fn text(&self, db: &dyn Db, ty: Arithmetic) -> Outcome<Text> {
+    pub fn text(&self, db: &dyn Db, ty: Scalar) -> Outcome<Text> {
         match self {
             Form::Number(bits) => literal(*bits, ty),
             Form::Value(text) => Ok(text.clone()),
@@ -127,10 +128,10 @@ impl Form {
 
     /// The address as a `char *`, which no debugger adjusts in a cast.
     pub fn bytes(&self, db: &dyn Db) -> Outcome<Text> {
-        self.text(db, Arithmetic::UnsignedLong)?.cast(db, Type::from(Arithmetic::Char).pointer(db))
+        self.text(db, Scalar::U64)?.cast(db, Type::from(crate::Numeric::CHAR).pointer(db))
     }
 
-    pub fn number(&self, db: &dyn Db, ty: Arithmetic) -> Outcome<Text> {
+    pub fn number(&self, db: &dyn Db, ty: Scalar) -> Outcome<Text> {
         self.text(db, ty)?.number(db, ty)
     }
 
@@ -151,11 +152,11 @@ fn first_element(db: &dyn Db, array: &Text) -> Outcome<Text> {
     Text::new(format!("{}[0]", array.at(POSTFIX)), POSTFIX, array.ty.elements(db).map_or(Type::VOID, |(of, _)| of))
 }
 
-fn choice(db: &dyn Db, condition: &Text, a: &Form, b: &Form, ty: Arithmetic) -> Outcome<Text> {
+fn choice(db: &dyn Db, condition: &Text, a: &Form, b: &Form, ty: Scalar) -> Outcome<Text> {
     let (mut then, mut otherwise) = (a.text(db, ty)?, b.text(db, ty)?);
     match (a, b) {
-        (_, Form::Number(0)) if ty == Arithmetic::Bool => return condition.joined(BinaryOp::And, &then, ty),
-        (Form::Number(1), _) if ty == Arithmetic::Bool => return condition.joined(BinaryOp::Or, &otherwise, ty),
+        (_, Form::Number(0)) if ty == Scalar::Bool => return condition.joined(BinaryOp::And, &then, ty),
+        (Form::Number(1), _) if ty == Scalar::Bool => return condition.joined(BinaryOp::Or, &otherwise, ty),
         _ if then.ty.same_unqualified(db, otherwise.ty) => {}
         _ => (then, otherwise) = (then.number(db, ty)?, otherwise.number(db, ty)?),
     }

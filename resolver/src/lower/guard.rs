@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use offsight_grammar::{Arithmetic, BinaryOp};
+use offsight_grammar::BinaryOp;
 
 use super::form::{Form, Text, no_form};
 use super::{Lowerer, binary, convert, is_check};
-use crate::scalar::Properties;
+use crate::Scalar;
 use crate::{Db, Kind, Node, Outcome, Plan, Query, Scope, Step, UnaryStep, Via};
 
 #[derive(Default)]
@@ -24,14 +24,14 @@ pub(super) struct Guards {
 fn tested(db: &dyn Db, value: &Form, truth: bool) -> Outcome<Form> {
     match truth {
         true => Ok(value.clone()),
-        false => binary(db, BinaryOp::Eq, Arithmetic::Int, value.clone(), Form::Number(0)),
+        false => binary(db, BinaryOp::Eq, Scalar::I32, value.clone(), Form::Number(0)),
     }
 }
 
 fn as_unsigned(db: &dyn Db, number: &Form) -> Outcome<Form> {
     match number {
         Form::Number(bits) => Ok(Form::Number((*bits as u64).into())),
-        _ => number.number(db, Arithmetic::Long)?.cast(db, Arithmetic::UnsignedLong.into()).map(Form::Value),
+        _ => number.number(db, Scalar::I64)?.cast(db, Scalar::U64.into()).map(Form::Value),
     }
 }
 
@@ -50,9 +50,9 @@ impl Lowerer<'_> {
             return Ok(());
         }
         let (db, guards) = (self.db, self.guards.get_or_insert_default());
-        let mut text = failure.text(db, Arithmetic::Bool)?;
+        let mut text = failure.text(db, Scalar::Bool)?;
         for condition in guards.path.iter().rev() {
-            text = condition.text(db, Arithmetic::Bool)?.joined(BinaryOp::And, &text, Arithmetic::Bool)?;
+            text = condition.text(db, Scalar::Bool)?.joined(BinaryOp::And, &text, Scalar::Bool)?;
         }
         if !guards.failures.iter().any(|known| known.code == text.code) {
             guards.failures.push(text);
@@ -70,10 +70,10 @@ impl Lowerer<'_> {
         if let Form::Value(text) = bound
             && text.ty.arithmetic().is_some_and(|ty| ty.is_signed())
         {
-            self.fail_if(binary(db, BinaryOp::Lt, Arithmetic::Long, bound.clone(), Form::Number(0))?)?;
+            self.fail_if(binary(db, BinaryOp::Lt, Scalar::I64, bound.clone(), Form::Number(0))?)?;
         }
         let (index, bound) = (as_unsigned(db, index)?, as_unsigned(db, bound)?);
-        self.fail_if(binary(db, BinaryOp::Ge, Arithmetic::UnsignedLong, index, bound)?)
+        self.fail_if(binary(db, BinaryOp::Ge, Scalar::U64, index, bound)?)
     }
 
     pub(super) fn translate_checked(&mut self, step: &Step) -> Outcome<Form> {
@@ -96,13 +96,7 @@ impl Lowerer<'_> {
             Step::NonNull(pointer, _) => {
                 let pointer = self.form(pointer)?;
                 if matches!(pointer, Form::Value(_) | Form::Number(_) | Form::Choice(..)) {
-                    self.fail_if(binary(
-                        db,
-                        BinaryOp::Eq,
-                        Arithmetic::UnsignedLong,
-                        pointer.clone(),
-                        Form::Number(0),
-                    )?)?;
+                    self.fail_if(binary(db, BinaryOp::Eq, Scalar::U64, pointer.clone(), Form::Number(0))?)?;
                 }
                 Ok(pointer)
             }
@@ -124,12 +118,12 @@ impl Lowerer<'_> {
                 binary(db, *op, *ty, left, right)
             }
             Step::Unary(UnaryStep::Convert { from, to }, ..)
-                if from.is_float() && !to.is_float() && *to != Arithmetic::Bool =>
+                if from.is_float() && !to.is_float() && *to != Scalar::Bool =>
             {
                 no_form("a debugger does not check that a floating value fits in an integer")
             }
             Step::Load { ty, bits, .. } => match self.translate(step)? {
-                Form::Value(text) => self.loaded(text, *ty == Arithmetic::Bool && bits.is_none()),
+                Form::Value(text) => self.loaded(text, *ty == Scalar::Bool && bits.is_none()),
                 other => Ok(other),
             },
             _ => self.translate(step),
@@ -170,13 +164,13 @@ impl Plan {
         let guards = Some(Guards { kept: kept.to_vec(), ..Guards::default() });
         let mut lowerer = Lowerer { guards, ..Lowerer::new(db, scope) };
         let mut truth = lowerer.form(&self.root)?;
-        if ty != Arithmetic::Bool {
-            truth = convert(db, &truth, ty, Arithmetic::Bool)?;
+        if ty != Scalar::Bool {
+            truth = convert(db, &truth, ty, Scalar::Bool)?;
         }
         let Guards { failures: mut parts, reads, .. } = lowerer.guards.unwrap_or_default();
-        parts.push(truth.text(db, Arithmetic::Bool)?);
+        parts.push(truth.text(db, Scalar::Bool)?);
         let first = parts.remove(0);
-        let all = parts.iter().try_fold(first, |all, part| all.joined(BinaryOp::Or, part, Arithmetic::Bool))?;
+        let all = parts.iter().try_fold(first, |all, part| all.joined(BinaryOp::Or, part, Scalar::Bool))?;
         Ok((all.code, reads))
     }
 

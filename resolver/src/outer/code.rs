@@ -10,7 +10,7 @@ const MAX_FUNCTION_SIZE: u64 = 1 << 20;
 /// Above `rbp` are its own saved value and the return address.
 const CFA_FROM_RBP: i64 = 16;
 
-pub(super) struct Unoptimised<'a> {
+pub(crate) struct Unoptimised<'a> {
     image: &'a Image,
     function: Die<'a>,
     pub instructions: Vec<Instruction>,
@@ -68,7 +68,7 @@ impl<'a> Unoptimised<'a> {
         (!shows_optimisation(image, function)).then(|| Unoptimised { image, function: function.clone(), instructions })
     }
 
-    fn slot(&self, variable: &Die<'_>) -> Option<(Register, i64)> {
+    pub fn slot(&self, variable: &Die<'_>) -> Option<(Register, i64)> {
         let only = |location| match location {
             Location::Everywhere(ops) if ops.len() == 1 => Some(ops[0].clone()),
             _ => None,

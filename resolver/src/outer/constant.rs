@@ -6,7 +6,6 @@ use offsight_image::{Die, Image};
 use super::code::Unoptimised;
 use super::flow::value_on_every_path;
 use super::function_of;
-use crate::scalar::Properties;
 use crate::{Db, Entry, type_of};
 
 /// Each copy of a function may have its code read.

@@ -8,12 +8,13 @@ use std::ops::Range;
 use std::sync::Arc;
 
 pub use agreement::{Conflict, ThunkTypes};
-use offsight_grammar::{Arithmetic, BinaryOp, Cv, Span};
+use offsight_grammar::{BinaryOp, Cv, Span};
 
 pub(crate) use phrase::is_unqualified;
 pub use phrase::{MAX_COMPILED_LENGTH, Phrase};
 pub use tokens::{CppToken, Lexical, cpp_tokens};
 
+use crate::Scalar;
 use crate::check::is_nameable;
 use crate::suggest::is_plain_text;
 use crate::{Db, Diagnostic, Kind, Missing, Node, Plan, Query, Step, Suggestion, Type, Via, plan};
@@ -98,7 +99,7 @@ impl Thunk {
         };
         let checked = call.refusals.into_iter().zip(0..).fold(value, |otherwise, (refusal, index)| {
             let mark = plan::constant((u64::MAX - index).into());
-            let is_hit = plan::binary(BinaryOp::Eq, Arithmetic::UnsignedLong, address.clone(), mark, span);
+            let is_hit = plan::binary(BinaryOp::Eq, Scalar::U64, address.clone(), mark, span);
             plan::choose(is_hit, plan::refuse(Box::new(refusal).at(span)), otherwise)
         });
         let body = Arc::new(Step::Let { slot, value: call.step, body: checked });

@@ -9,7 +9,6 @@ use crate::check::find::{Implied, Wanted};
 use crate::check::operand::Operand;
 use crate::check::{Checker, Term};
 use crate::names::{Namespace, Parent, UNNAMED_NAMESPACE};
-use crate::scalar::Properties;
 use crate::thunk::source_name;
 use crate::{
     Code, Db, Diagnostic, Entry, Input, Kind, Mention, Outcome, Phrase, Scope, Thunk, ThunkInput, scope, templates,

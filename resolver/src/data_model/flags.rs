@@ -1,0 +1,98 @@
+//! The recorded flags that change types and literals.
+
+use offsight_grammar::Arithmetic;
+
+use crate::{Numeric, Scalar};
+
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct Flags {
+    has_unsigned_char: bool,
+    has_short_wchar: bool,
+    long_double: Option<Scalar>,
+    /// `1.5` is a `float`.
+    pub has_single_constants: bool,
+    /// `u8"text"` is made of `char`, as before C++20.
+    pub lacks_char8: bool,
+    /// `float` and `double` are computed in x87 registers, with their precision.
+    pub computes_on_x87: bool,
+    /// These two are `None` for Unicode.
+    pub narrow_charset: Option<Charset>,
+    pub wide_charset: Option<Charset>,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Charset {
+    pub name: String,
+    pub extends_ascii: bool,
+}
+
+impl Charset {
+    fn named(name: &str, usual: &str) -> Option<Charset> {
+        let plain = name.to_ascii_lowercase().replace(['-', '_'], "");
+        let families = ["iso8859", "latin", "ascii", "usascii", "cp125", "windows125", "koi8", "gb", "euc"];
+        let extends_ascii = families.iter().any(|family| plain.starts_with(family));
+        (plain != usual).then(|| Charset { name: name.to_string(), extends_ascii })
+    }
+}
+
+impl Flags {
+    /// g++ puts its flags after its version, as clang does on request. icpx has an attribute for them.
+    pub fn parse(producer: &str, separate: Option<&str>) -> Option<Flags> {
+        let recorded = separate.or(producer.contains(" -").then_some(producer))?;
+        let is_gnu = producer.starts_with("GNU ");
+        let dialect = producer.strip_prefix("GNU C++").and_then(|rest| rest.get(..2));
+        let mut flags = Flags { lacks_char8: matches!(dialect, Some("11" | "14" | "17")), ..Flags::default() };
+        for flag in recorded.split(' ') {
+            match flag.split_once('=').unwrap_or((flag, "")) {
+                ("-funsigned-char" | "-fno-signed-char", _) => flags.has_unsigned_char = true,
+                ("-fsigned-char" | "-fno-unsigned-char", _) => flags.has_unsigned_char = false,
+                ("-fshort-wchar", _) => flags.has_short_wchar = true,
+                ("-fno-short-wchar", _) => flags.has_short_wchar = false,
+                ("-mlong-double-64", _) => flags.long_double = Some(Scalar::F64),
+                ("-mlong-double-80", _) => flags.long_double = None,
+                ("-mlong-double-128", _) => flags.long_double = Some(Scalar::F128),
+                // clang accepts this flag, and ignores it.
+                ("-fsingle-precision-constant", _) => flags.has_single_constants = is_gnu,
+                ("-fno-single-precision-constant", _) => flags.has_single_constants = false,
+                ("-fchar8_t", _) => flags.lacks_char8 = false,
+                ("-fno-char8_t", _) => flags.lacks_char8 = true,
+                ("-mfpmath", unit) => flags.computes_on_x87 = unit == "387",
+                ("-fexec-charset", name) => flags.narrow_charset = Charset::named(name, "utf8"),
+                ("-fwide-exec-charset", name) => flags.wide_charset = Charset::named(name, "utf32le"),
+                _ => {}
+            }
+        }
+        Some(flags)
+    }
+
+    pub fn numeric(&self, name: Arithmetic) -> Numeric {
+        let scalar = match (name, self.long_double) {
+            (Arithmetic::Char, _) if self.has_unsigned_char => Scalar::U8,
+            (Arithmetic::WideChar, _) if self.has_short_wchar => Scalar::U16,
+            (Arithmetic::LongDouble, Some(format)) => format,
+            _ => Numeric::usual(name).scalar,
+        };
+        Numeric { name, scalar }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn scalar(producer: &str, name: Arithmetic) -> Option<Scalar> {
+        Flags::parse(producer, None).map(|flags| flags.numeric(name).scalar)
+    }
+
+    #[test]
+    fn the_last_flag_decides() {
+        assert_eq!(scalar("GNU C++17 12.2.0 -g -funsigned-char", Arithmetic::Char), Some(Scalar::U8));
+        assert_eq!(scalar("GNU C++17 12.2.0 -funsigned-char -fsigned-char", Arithmetic::Char), Some(Scalar::I8));
+        assert_eq!(scalar("GNU C++17 12.2.0 -mlong-double-64", Arithmetic::LongDouble), Some(Scalar::F64));
+    }
+
+    #[test]
+    fn a_version_alone_says_nothing() {
+        assert_eq!(scalar("Debian clang version 19.1.7 (3~deb12u1-1)", Arithmetic::Char), None);
+    }
+}

@@ -1,0 +1,98 @@
+//! What a unit's compiler made of `char`, `wchar_t` and `long double`.
+//!
+//! Flags change each of them, and units of one program may differ. A base type's entry gives the size and the sign.
+//! Where a unit has no such entry its recorded flags decide, and without those the program's other units are asked.
+
+mod flags;
+mod long_double;
+
+use gimli::constants::*;
+use offsight_grammar::Arithmetic;
+use offsight_image::Die;
+
+pub(crate) use flags::Flags;
+
+use crate::lookup::Home;
+use crate::{Db, Entry, Module, Numeric, Scalar, Scope};
+
+const DW_AT_INTEL_COMP_FLAGS: DwAt = DwAt(0x3b01);
+/// How many other units are asked, so that a large program is not read whole.
+const MAX_WITNESSES: usize = 16;
+
+fn root(db: &dyn Db, home: Home) -> Option<Entry> {
+    Some(Entry::of(db, home.module, &home.module.debug_info(db)?.root(home.unit)?))
+}
+
+/// `None` if the compiler did not record them.
+pub(crate) fn flags(db: &dyn Db, home: Home) -> Option<&Flags> {
+    recorded_flags(db, root(db, home)?).as_ref()
+}
+
+#[salsa::tracked]
+fn recorded_flags(db: &dyn Db, unit: Entry) -> Option<Flags> {
+    let root = unit.die(db);
+    Flags::parse(root.string(DW_AT_producer)?, root.string(DW_AT_INTEL_COMP_FLAGS))
+}
+
+/// The type of a base type's entry that has this name. `None` if the entry does not fit the name.
+pub(crate) fn described(db: &dyn Db, module: Module, name: Arithmetic, die: &Die<'_>) -> Option<Numeric> {
+    let size = die.unsigned(DW_AT_byte_size)?;
+    let is_signed = || matches!(die.encoding(), Some(DW_ATE_signed | DW_ATE_signed_char));
+    let scalar = match (name, size) {
+        (Arithmetic::Char, 1) | (Arithmetic::WideChar, 2 | 4) => Scalar::integer(size, is_signed())?,
+        (Arithmetic::LongDouble, 8) => Scalar::F64,
+        (Arithmetic::LongDouble, 16) => long_double::format(db, root(db, Home { module, unit: die.id().unit })?),
+        _ => Numeric::usual(name).scalar,
+    };
+    (u64::from(scalar.size()) == size).then_some(Numeric { name, scalar })
+}
+
+/// The type that keywords name in this scope. `None` if the program shows that the usual one may be wrong, and does
+/// not show which is right.
+pub(crate) fn written(db: &dyn Db, scope: Scope, name: Arithmetic) -> Option<Numeric> {
+    if !varies(name) {
+        return Some(Numeric::usual(name));
+    }
+    if let Some(unit) = scope.home(db).and_then(|home| root(db, home)) {
+        return stated(db, unit, name).or_else(|| presumed(db, unit, name));
+    }
+    // Outside any unit there is no line to compile at, so the program's first unit stands in.
+    let first = scope.realm(db).modules(db).first().and_then(|module| witnesses(db, *module).first());
+    Some(first.and_then(|unit| stated(db, *unit, name)).unwrap_or(Numeric::usual(name)))
+}
+
+/// The type as the scope's own unit has it, or else the usual one. This reads no other unit.
+pub(crate) fn nearest(db: &dyn Db, scope: Scope, name: Arithmetic) -> Numeric {
+    let unit = scope.home(db).filter(|_| varies(name)).and_then(|home| root(db, home));
+    unit.and_then(|unit| stated(db, unit, name)).unwrap_or(Numeric::usual(name))
+}
+
+fn varies(name: Arithmetic) -> bool {
+    matches!(name, Arithmetic::Char | Arithmetic::WideChar | Arithmetic::LongDouble)
+}
+
+/// What a unit itself says of the type.
+#[salsa::tracked(returns(copy))]
+fn stated(db: &dyn Db, unit: Entry, name: Arithmetic) -> Option<Numeric> {
+    let mut base_types = unit.die(db).children_with(|tag| tag == DW_TAG_base_type);
+    match base_types.find(|die| die.name() == Some(name.text())) {
+        Some(die) => described(db, unit.module(db), name, &die),
+        None => recorded_flags(db, unit).as_ref().map(|flags| flags.numeric(name)),
+    }
+}
+
+/// The usual type, unless another unit of the same compiler departs from it.
+#[salsa::tracked(returns(copy))]
+fn presumed(db: &dyn Db, unit: Entry, name: Arithmetic) -> Option<Numeric> {
+    let (usual, producer) = (Numeric::usual(name), unit.die(db).string(DW_AT_producer));
+    let mut peers =
+        witnesses(db, unit.module(db)).iter().filter(|peer| peer.die(db).string(DW_AT_producer) == producer);
+    peers.all(|peer| stated(db, *peer, name).is_none_or(|theirs| theirs == usual)).then_some(usual)
+}
+
+/// A module's first units.
+#[salsa::tracked]
+fn witnesses(db: &dyn Db, module: Module) -> Vec<Entry> {
+    let roots = module.debug_info(db).into_iter().flat_map(|info| info.source_units());
+    roots.take(MAX_WITNESSES).map(|root| Entry::of(db, module, &root)).collect()
+}

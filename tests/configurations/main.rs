@@ -1,0 +1,7 @@
+//! Programs whose flags, macros or specialisations change what types and library classes are made of.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod data_model;
+mod program;
