@@ -4,6 +4,8 @@
 //! the kernel keeps a signal that was about to be delivered. However the tracer ends, even by
 //! `SIGKILL`, the process goes on as it was.
 
+mod blocked;
+
 use std::collections::HashSet;
 use std::fs;
 use std::sync::mpsc;
@@ -11,12 +13,14 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
+use nix::libc::user_regs_struct;
 use nix::sys::ptrace::{self, Options, regset};
 use nix::sys::signal::Signal;
 use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
 use nix::unistd::Pid;
 use offsight_eval::{MachineCall, Thread};
 
+use self::blocked::{LastRun, TimedWait};
 use crate::{OpenError, notes};
 
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -27,15 +31,23 @@ pub(crate) struct Tracer {
     holder: Option<JoinHandle<()>>,
 }
 
+#[derive(Default)]
+struct Held {
+    /// Those to detach from, each with the signal to hand back.
+    threads: Vec<(Pid, Option<Signal>)>,
+    waits: Vec<TimedWait>,
+}
+
 impl Tracer {
     pub fn attach(pid: i32) -> Result<(Tracer, Vec<Thread>), OpenError> {
         let (report, reported) = mpsc::channel();
         let (release, released) = mpsc::channel();
         let hold = move || {
-            let mut held = Vec::new();
+            let mut held = Held::default();
             let _ = report.send(stop_all(pid, &mut held));
             let _ = released.recv();
-            for (thread, signal) in held {
+            held.waits.iter().for_each(TimedWait::shorten);
+            for (thread, signal) in held.threads {
                 let _ = ptrace::detach(thread, signal);
             }
         };
@@ -84,29 +96,26 @@ fn denied(pid: i32, thread: i32, error: Errno) -> OpenError {
     OpenError::new(format!("cannot attach to process {pid}: {why}"), remedy)
 }
 
-/// Stops threads until no new one appears. `held` gets those to detach from, each with the signal to hand back.
-fn stop_all(pid: i32, held: &mut Vec<(Pid, Option<Signal>)>) -> Result<Vec<Thread>, OpenError> {
+/// Stops threads until no new one appears.
+fn stop_all(pid: i32, held: &mut Held) -> Result<Vec<Thread>, OpenError> {
     let (mut seen, mut threads, deadline) = (HashSet::new(), Vec::new(), Instant::now() + PATIENCE);
     loop {
         let listed = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
         let ids = listed.filter_map(|entry| entry.file_name().to_str()?.parse::<i32>().ok());
-        let new: Vec<i32> = ids.filter(|id| seen.insert(*id)).collect();
+        let new: Vec<Pid> = ids.filter(|id| seen.insert(*id)).map(Pid::from_raw).collect();
         if new.is_empty() {
             break;
         }
+        // Seizing wakes nobody, so a thread that is denied leaves the others undisturbed.
         let mut seized = Vec::new();
-        for id in new {
-            let thread = Pid::from_raw(id);
-            match ptrace::seize(thread, Options::empty()).and_then(|()| ptrace::interrupt(thread)) {
-                Ok(()) => seized.push(thread),
-                Err(_) if has_ended(id) => {}
-                Err(error) => return Err(denied(pid, id, error)),
+        for thread in new {
+            match ptrace::seize(thread, Options::empty()) {
+                Ok(()) => seized.push((thread, LastRun::of(thread))),
+                Err(_) if has_ended(thread.as_raw()) => {}
+                Err(error) => return Err(denied(pid, thread.as_raw(), error)),
             }
         }
-        for thread in seized {
-            wait_for(thread, deadline, held)?;
-            threads.extend(read_thread(thread));
-        }
+        threads.extend(interrupt(&seized, deadline, held)?);
     }
     if threads.is_empty() {
         return Err(OpenError::new(format!("there is no running process {pid}"), "check the id with `ps`"));
@@ -115,32 +124,59 @@ fn stop_all(pid: i32, held: &mut Vec<(Pid, Option<Signal>)>) -> Result<Vec<Threa
     Ok(threads)
 }
 
-fn wait_for(thread: Pid, deadline: Instant, held: &mut Vec<(Pid, Option<Signal>)>) -> Result<(), OpenError> {
+/// Until its call is set to restart, a thread depends on us. So each is tended as it stops, and all else comes later.
+fn interrupt(seized: &[(Pid, Option<LastRun>)], deadline: Instant, held: &mut Held) -> Result<Vec<Thread>, OpenError> {
+    let mut pending: Vec<usize> = (0..seized.len()).filter(|at| ptrace::interrupt(seized[*at].0).is_ok()).collect();
+    let (mut stopped, started) = (Vec::new(), Instant::now());
+    while !pending.is_empty() && Instant::now() < deadline {
+        let is_slow = started.elapsed() > Duration::from_millis(1);
+        pending.retain(|&at| {
+            let thread = seized[at].0;
+            let Some(was_stopped) = poll(thread, held) else { return !is_slow || !has_ended(thread.as_raw()) };
+            if let Ok(registers) = ptrace::getregs(thread) {
+                // A call that the program's own stop signal broke off is not ours to restart.
+                stopped.push((at, registers, if was_stopped { None } else { blocked::restart(thread, registers) }));
+            }
+            false
+        });
+        if is_slow { thread::sleep(Duration::from_micros(200)) } else { thread::yield_now() }
+    }
+    if let Some(at) = pending.first() {
+        let cause = format!("thread {} does not stop: it is in an uninterruptible wait", seized[*at].0);
+        return Err(OpenError::new(cause, "try again once its input or output has finished"));
+    }
+    stopped.sort_by_key(|(at, ..)| *at);
+    let mut threads = Vec::new();
+    for (at, registers, restarted) in stopped {
+        let (thread, last_run) = seized[at];
+        if let Some(wait) = restarted.and_then(|call| call.timed(last_run)) {
+            wait.shorten();
+            held.waits.push(wait);
+        }
+        threads.push(read_thread(thread, registers));
+    }
+    Ok(threads)
+}
+
+/// `None` while the thread runs on, and then whether a stop signal had stopped it.
+fn poll(thread: Pid, held: &mut Held) -> Option<bool> {
     let flags = WaitPidFlag::WSTOPPED
         | WaitPidFlag::WEXITED
         | WaitPidFlag::WNOWAIT
         | WaitPidFlag::WNOHANG
         | WaitPidFlag::__WALL;
-    loop {
-        match waitid(Id::Pid(thread), flags) {
-            Ok(WaitStatus::PtraceEvent(_, signal, event)) => held.push((thread, (event == 0).then_some(signal))),
-            Ok(WaitStatus::StillAlive) | Err(Errno::EINTR) if !has_ended(thread.as_raw()) => {
-                if Instant::now() > deadline {
-                    let cause = format!("thread {thread} does not stop: it is in an uninterruptible wait");
-                    return Err(OpenError::new(cause, "try again once its input or output has finished"));
-                }
-                thread::sleep(Duration::from_micros(200));
-                continue;
-            }
-            // It ended, or stopped for a real-time signal, which nix cannot name and the end of our thread delivers.
-            _ => {}
+    match waitid(Id::Pid(thread), flags) {
+        Ok(WaitStatus::PtraceEvent(_, signal, event)) => {
+            held.threads.push((thread, (event == 0).then_some(signal)));
+            Some(event != 0 && signal != Signal::SIGTRAP)
         }
-        return Ok(());
+        Ok(WaitStatus::StillAlive) | Err(Errno::EINTR) => None,
+        // It ended, or stopped for a real-time signal, which nix cannot name and the end of our thread delivers.
+        _ => Some(false),
     }
 }
 
-fn read_thread(thread: Pid) -> Option<Thread> {
-    let r = ptrace::getregs(thread).ok()?;
+fn read_thread(thread: Pid, r: user_regs_struct) -> Thread {
     let mut registers = notes::general_registers([
         r.r15, r.r14, r.r13, r.r12, r.rbp, r.rbx, r.r11, r.r10, r.r9, r.r8, r.rax, r.rcx, r.rdx, r.rsi, r.rdi,
         r.orig_rax, r.rip, r.cs, r.eflags, r.rsp, r.ss, r.fs_base, r.gs_base, r.ds, r.es, r.fs, r.gs,
@@ -152,5 +188,5 @@ fn read_thread(thread: Pid) -> Option<Thread> {
         registers.set(MachineCall::MXCSR, Some(floating.mxcsr.into()));
         registers.set(MachineCall::X87_CONTROL, Some(floating.cwd.into()));
     }
-    Some(Thread { id: thread.as_raw() as u32, signal: None, registers })
+    Thread { id: thread.as_raw() as u32, signal: None, registers }
 }
