@@ -50,7 +50,7 @@ pub use declarations::{Declaration, Declarations};
 pub use diagnostic::{Diagnostic, Severity};
 pub use error::Error;
 pub use evaluate::{Answer, Completion, Suggested, Via};
-pub use gpu::{GpuFault, GpuStop, KernelInfo, LaneGroup, LaneInfo, LaneRange, ThreadGroup};
+pub use gpu::{GpuFault, GpuStop, KernelInfo, LaneGroup, LaneInfo, LaneRange, SmFault, ThreadGroup};
 pub use hang::{Absentees, Barrier, BarrierKind, Party, StepWarning, TeamMember};
 pub use instantiate::CompilerSetup;
 pub use modules::ModuleInfo;

@@ -41,7 +41,7 @@ pub use call::{CallBlock, Calls, Changes, MachineCall, MachineResult, PAGE_SIZE,
 pub use describe::describe;
 pub use evaluator::{Evaluator, Saved, Value};
 pub use frame::Frame;
-pub use gpu::{Block, Device, FAILED_ASSERT, Focus, Gpu, Grid, Lane, Warp};
+pub use gpu::{Block, Device, FAILED_ASSERT, Focus, Gpu, Grid, Lane, SmException, Warp};
 pub use process::Process;
 pub use reach::Limits;
 pub use show::{Format, escape};

@@ -13,7 +13,7 @@ use offsight_targets::CudaDump;
 
 pub use self::groups::{LaneGroup, LaneRange};
 pub use self::lanes::LaneInfo;
-pub use self::stop::{GpuFault, GpuStop, KernelInfo};
+pub use self::stop::{GpuFault, GpuStop, KernelInfo, SmFault};
 use crate::session::Opened;
 use crate::{Error, Session};
 

@@ -1,7 +1,7 @@
 //! What stopped the GPU, and what it was running.
 
 use offsight_cubin::Register;
-use offsight_eval::{FAILED_ASSERT, Focus, Gpu, Lane, MemoryCause, MemoryError};
+use offsight_eval::{FAILED_ASSERT, Focus, Gpu, Lane, MemoryCause, MemoryError, SmException};
 use offsight_image::demangle_name;
 
 use super::LaneInfo;
@@ -49,8 +49,12 @@ const EXCEPTIONS: [&str; 32] = [
 pub struct GpuStop {
     /// Each device's name and architecture.
     pub devices: Vec<String>,
-    /// There is none in a dump that was made on request.
+    /// There is none in a dump that was made on request, or if the lanes at fault have exited.
     pub fault: Option<GpuFault>,
+    /// The exception that is left where no lane has one.
+    pub sm_fault: Option<SmFault>,
+    /// A dump without a fault proves that there was none. One that is cut short or from before driver 555 does not.
+    pub records_all_faults: bool,
     /// An idle GPU has none.
     pub kernels: Vec<KernelInfo>,
 }
@@ -73,6 +77,24 @@ pub struct GpuFault {
     pub access: Option<&'static str>,
 }
 
+/// An exception whose warps exited before the GPU stopped, so that only their SM records it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct SmFault {
+    /// As [`GpuFault::cause`].
+    pub cause: String,
+    /// The driver's `CUDBGException_t`.
+    pub exception: u32,
+    /// An index into [`GpuStop::devices`].
+    pub device: usize,
+    /// The number of the first SM that records one.
+    pub sm: u32,
+    /// The faulting instruction and its line, if the SM knew it.
+    pub place: Option<FrameInfo>,
+    /// As [`GpuFault::access`].
+    pub access: Option<&'static str>,
+}
+
 /// A launch of a kernel.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -89,6 +111,17 @@ pub struct KernelInfo {
     pub block_dim: [u32; 3],
     /// How many of its lanes are in the dump.
     pub lanes: usize,
+}
+
+fn exception_name(number: u32) -> String {
+    match EXCEPTIONS.get((number as usize).wrapping_sub(4)).filter(|name| !name.is_empty()) {
+        Some(name) => name.to_string(),
+        None => format!("exception {number}"),
+    }
+}
+
+fn access_at(gpu: &dyn Gpu, address: u64) -> Option<&'static str> {
+    gpu.cubin_at(address)?.instruction_at(address)?.access()
 }
 
 /// With `-G`, each function traps on entry if its frame is past the end of the lane's local memory.
@@ -112,9 +145,13 @@ impl Session {
             block_dim: grid.block_dim,
             lanes,
         });
+        let fault = gpu.culprit().and_then(|lane| self.fault(gpu, &lane));
+        let on_sm = gpu.sm_exceptions().and_then(<[_]>::first).filter(|_| fault.is_none());
         Some(GpuStop {
             devices: gpu.devices().iter().map(|device| format!("{}, {}", device.name, device.architecture)).collect(),
-            fault: gpu.culprit().and_then(|lane| self.fault(gpu, &lane)),
+            fault,
+            sm_fault: on_sm.map(|recorded| self.sm_fault(gpu, recorded)),
+            records_all_faults: gpu.sm_exceptions().is_some() && !gpu.is_partial(),
             kernels: kernels.collect(),
         })
     }
@@ -124,27 +161,43 @@ impl Session {
         outermost.or_else(|| Some(demangle_name(self.process.symbol_at(address)?.0.name)))
     }
 
+    fn sm_fault(&self, gpu: &dyn Gpu, recorded: &SmException) -> SmFault {
+        let frame = recorded.error_pc.and_then(|address| self.process.frames_at_address(address).next());
+        SmFault {
+            cause: exception_name(recorded.exception),
+            exception: recorded.exception,
+            device: recorded.device,
+            sm: recorded.sm,
+            place: frame.map(|frame| self.frame_info(&frame)),
+            access: recorded.error_pc.and_then(|address| access_at(gpu, address)),
+        }
+    }
+
     fn fault(&self, gpu: &dyn Gpu, lane: &Lane) -> Option<GpuFault> {
         let warp = &gpu.warps()[lane.warp];
-        let known = EXCEPTIONS.get((lane.exception as usize).wrapping_sub(4)).filter(|name| !name.is_empty());
-        let instruction = warp.error_pc.filter(|_| lane.exception != FAILED_ASSERT);
+        // The lanes that ran the instruction may have exited, and left others of their warp.
+        let mut on_sm = gpu.sm_exceptions().unwrap_or_default().iter().filter(|sm| sm.blocks.contains(&warp.block));
+        let exception = match on_sm.find(|sm| sm.error_pc.is_some() && sm.error_pc == warp.error_pc) {
+            Some(sm) if lane.exception == 0 => sm.exception,
+            _ => lane.exception,
+        };
+        let instruction = warp.error_pc.filter(|_| exception != FAILED_ASSERT);
         let frame = match instruction {
             Some(address) => self.process.frames_at_address(address).next()?,
             None => self.process.for_lane(lane.index)?.default_frame(&self.db, 0)?,
         };
         Some(GpuFault {
-            cause: match (known, lane.exception) {
-                (Some(name), _) => name.to_string(),
-                (None, 0) if warp.is_broken && has_overflowed(gpu, lane) => "stack overflow".into(),
-                (None, 0) if warp.is_broken => "trap".into(),
-                (None, 0) => "fault".into(),
-                (None, number) => format!("exception {number}"),
+            cause: match exception {
+                0 if warp.is_broken && has_overflowed(gpu, lane) => "stack overflow".into(),
+                0 if warp.is_broken => "trap".into(),
+                0 => "fault".into(),
+                number => exception_name(number),
             },
-            exception: Some(lane.exception).filter(|number| *number != 0),
+            exception: Some(exception).filter(|number| *number != 0),
             lane: LaneInfo::of(lane),
             candidates: (warp.active & warp.valid).count_ones().max(1) as usize,
             place: self.frame_info(&frame),
-            access: instruction.and_then(|address| gpu.cubin_at(address)?.instruction_at(address)?.access()),
+            access: instruction.and_then(|address| access_at(gpu, address)),
         })
     }
 }

@@ -5,6 +5,7 @@ mod command;
 #[path = "../common/mod.rs"]
 mod common;
 mod dump;
+mod hardware;
 mod lanes;
 mod models;
 mod variables;

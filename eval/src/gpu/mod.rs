@@ -46,6 +46,9 @@ pub trait Gpu: Send + Sync {
     /// The lane that faulted or trapped.
     fn culprit(&self) -> Option<Lane>;
 
+    /// The exceptions that SMs recorded, or `None` if the dump is from a driver that leaves them out.
+    fn sm_exceptions(&self) -> Option<&[SmException]>;
+
     /// Whether lanes may be missing that had not exited.
     fn is_partial(&self) -> bool;
 
@@ -81,7 +84,7 @@ pub struct Grid {
     pub entry: u64,
     pub grid_dim: [u32; 3],
     pub block_dim: [u32; 3],
-    /// Zeros without clusters.
+    /// Zeros without clusters. A block may be in a larger one.
     pub cluster_dim: [u32; 3],
 }
 
@@ -90,7 +93,21 @@ pub struct Block {
     pub grid: usize,
     pub index: [u32; 3],
     pub cluster: [u32; 3],
+    /// The size of its own cluster, which is the grid's or the preferred one. Zeros without clusters.
+    pub cluster_dim: [u32; 3],
     pub warps: Range<usize>,
+}
+
+/// An exception in any warp of an SM. It stays recorded when those warps have exited.
+#[derive(Clone, Debug)]
+pub struct SmException {
+    pub device: usize,
+    pub sm: u32,
+    /// A `CUDBGException_t`.
+    pub exception: u32,
+    pub error_pc: Option<u64>,
+    /// Those that are still on the SM.
+    pub blocks: Range<usize>,
 }
 
 /// Each mask has a bit for each lane number.

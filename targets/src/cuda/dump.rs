@@ -1,6 +1,6 @@
 //! Reads the tables from devices down to warps. Of a lane, only where its sections are is kept.
 
-use offsight_eval::{Block, Device, Grid, Lane, Warp};
+use offsight_eval::{Block, Device, Grid, Lane, SmException, Warp};
 use offsight_image::{Bytes, Monitor};
 use rustc_hash::FxHashMap;
 
@@ -38,6 +38,9 @@ pub(super) struct Dump {
     pub grids: Vec<Grid>,
     pub blocks: Vec<Block>,
     pub warps: Vec<Warp>,
+    pub sm_exceptions: Vec<SmException>,
+    /// Before driver 555, an SM's entry has only its number.
+    pub lacks_sm_exceptions: bool,
     /// These three run parallel to the grids, the blocks and the warps.
     pub spaces: Vec<Spaces>,
     pub shared_memory: Vec<Index>,
@@ -196,7 +199,8 @@ impl Dump {
             self.grids.push(grid);
             self.spaces.push(spaces);
         }
-        for (_, sm) in tables.rows(kind::SMS, device)? {
+        for (sm_row, sm) in tables.rows(kind::SMS, device)? {
+            let first_block = self.blocks.len();
             for (row, owner) in tables.rows(kind::BLOCKS, sm)? {
                 let read = row.long(0).and_then(|id| grids.get(&id)).zip(row.triple(8));
                 let Some((&grid, index)) = tables.sound(read) else { continue };
@@ -206,11 +210,30 @@ impl Dump {
                     tables.sound(read);
                 }
                 let cluster = row.triple(24).unwrap_or_default();
-                self.blocks.push(Block { grid, index, cluster, warps: first..self.warps.len() });
+                // Before driver 565, all clusters of a grid have one size.
+                let of_grid = self.grids[grid].cluster_dim;
+                let own = row.triple(40).filter(|own| !own.contains(&0) && !of_grid.contains(&0));
+                let cluster_dim = own.unwrap_or(of_grid);
+                self.blocks.push(Block { grid, index, cluster, cluster_dim, warps: first..self.warps.len() });
                 self.shared_memory.push(tables.child(kind::SHARED_MEMORY, owner));
             }
+            self.read_sm(sm_row, first_block);
         }
         Ok(())
+    }
+
+    fn read_sm(&mut self, row: Row<'_>, first_block: usize) {
+        match row.word(0).zip(row.word(8)) {
+            None => self.lacks_sm_exceptions = true,
+            Some((_, 0)) => {}
+            Some((sm, exception)) => self.sm_exceptions.push(SmException {
+                device: self.devices.len(),
+                sm,
+                exception,
+                error_pc: row.long(16).filter(|_| row.word(12).is_some_and(|is_valid| is_valid != 0)),
+                blocks: first_block..self.blocks.len(),
+            }),
+        }
     }
 
     fn read_warp(&mut self, tables: &Tables<'_>, row: Row<'_>, owner: Owner) -> Option<()> {

@@ -18,7 +18,8 @@ impl Dump {
 
     /// In a cluster, each block's shared memory has a window of its own, in the order of their ranks.
     pub fn shared_window(&self, lane: &Lane) -> u64 {
-        let axes = lane.block.into_iter().zip(self.grids[lane.grid].cluster_dim.map(|size| size.max(1)));
+        let block = &self.blocks[self.warps[lane.warp].block];
+        let axes = lane.block.into_iter().zip(block.cluster_dim.map(|size| size.max(1)));
         let rank =
             axes.rfold(0_u64, |rank, (index, size)| rank.wrapping_mul(size.into()).wrapping_add((index % size).into()));
         self.spaces[lane.grid].shared_window.wrapping_add(rank.wrapping_mul(WINDOW_SIZE))

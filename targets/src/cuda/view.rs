@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use offsight_cubin::{Coordinate, Cubin, Register};
 use offsight_eval::{
-    Block, Device, Focus, Gpu, Grid, Lane, LoadedModule, MemoryError, Registers, Target, Thread, ThreadGroup, Warp,
+    Block, Device, Focus, Gpu, Grid, Lane, LoadedModule, MemoryError, Registers, SmException, Target, Thread,
+    ThreadGroup, Warp,
 };
 
 use super::dump::Dump;
@@ -114,14 +115,15 @@ impl Gpu for View {
                 None
             }
             Register::Coordinate(coordinate, axis) => {
-                let has_clusters = !grid.cluster_dim.contains(&0);
+                let block = &dump.blocks[warp.block];
+                let has_clusters = !block.cluster_dim.contains(&0);
                 let triple = match coordinate {
                     Coordinate::ThreadIdx => lane.thread,
                     Coordinate::BlockIdx => lane.block,
                     Coordinate::BlockDim => grid.block_dim,
                     Coordinate::GridDim => grid.grid_dim,
-                    Coordinate::ClusterIdx if has_clusters => dump.blocks[warp.block].cluster,
-                    Coordinate::ClusterDim if has_clusters => grid.cluster_dim,
+                    Coordinate::ClusterIdx if has_clusters => block.cluster,
+                    Coordinate::ClusterDim if has_clusters => block.cluster_dim,
                     Coordinate::ClusterIdx | Coordinate::ClusterDim => return None,
                 };
                 triple.get(usize::from(axis)).map(|number| u64::from(*number))
@@ -144,6 +146,10 @@ impl Gpu for View {
 
     fn culprit(&self) -> Option<Lane> {
         self.dump.culprit
+    }
+
+    fn sm_exceptions(&self) -> Option<&[SmException]> {
+        (!self.dump.lacks_sm_exceptions).then_some(&self.dump.sm_exceptions)
     }
 
     fn is_partial(&self) -> bool {

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::ops::RangeInclusive;
 
-use offsight::{GpuFault, GpuStop, KernelInfo, LaneGroup, LaneRange, Local, Session, escape};
+use offsight::{FrameInfo, GpuFault, GpuStop, KernelInfo, LaneGroup, LaneRange, Local, Session, SmFault, escape};
 use serde_json::{Value, json};
 
 use super::{frames_json, locals_by_frame, write_frames};
@@ -27,21 +27,31 @@ fn write_fault(session: &Session, fault: &GpuFault, out: &mut dyn Write) -> io::
             output::count(others, "lane")
         )?,
     }
-    let instruction = fault.access.zip(fault.place.pc).map(|(access, pc)| format!("the {access} at {pc:#x}, "));
-    let address = || fault.place.pc.map(|pc| format!("at {pc:#x}, "));
-    writeln!(out, "  {}in {}", instruction.or_else(address).unwrap_or_default(), fault.place)?;
-    let source = fault.place.line.zip(session.source_line_of(&fault.place));
+    write_place(session, &fault.place, fault.access, out)
+}
+
+fn write_sm_fault(session: &Session, stop: &GpuStop, fault: &SmFault, out: &mut dyn Write) -> io::Result<()> {
+    let device = if stop.devices.len() > 1 { format!(" of device {}", fault.device) } else { String::new() };
+    writeln!(out, "{} on SM {}{device}, in lanes that have exited", fault.cause, fault.sm)?;
+    fault.place.iter().try_for_each(|place| write_place(session, place, fault.access, out))
+}
+
+fn write_place(session: &Session, place: &FrameInfo, access: Option<&str>, out: &mut dyn Write) -> io::Result<()> {
+    let instruction = access.zip(place.pc).map(|(access, pc)| format!("the {access} at {pc:#x}, "));
+    let address = || place.pc.map(|pc| format!("at {pc:#x}, "));
+    writeln!(out, "  {}in {place}", instruction.or_else(address).unwrap_or_default())?;
+    let source = place.line.zip(session.source_line_of(place));
     source.map_or(Ok(()), |(number, text)| writeln!(out, "  {number} | {text}"))
 }
 
 fn write_stop(session: &Session, stop: &GpuStop, is_whole: bool, out: &mut dyn Write) -> io::Result<()> {
-    match &stop.fault {
-        Some(fault) => write_fault(session, fault, out)?,
-        None if !is_whole => writeln!(out, "no fault is recorded in what is left of the dump")?,
-        None if stop.kernels.is_empty() => {
-            writeln!(out, "no kernel is running on {}", escape(&stop.devices.join("; ")))?
-        }
-        None => writeln!(out, "no fault: the dump was made on request")?,
+    match (&stop.fault, &stop.sm_fault) {
+        (Some(fault), _) => write_fault(session, fault, out)?,
+        (_, Some(fault)) => write_sm_fault(session, stop, fault, out)?,
+        _ if !is_whole => writeln!(out, "no fault is recorded in what is left of the dump")?,
+        _ if stop.kernels.is_empty() => writeln!(out, "no kernel is running on {}", escape(&stop.devices.join("; ")))?,
+        _ if stop.records_all_faults => writeln!(out, "no fault: the dump was made on request")?,
+        _ => writeln!(out, "no fault is recorded for the lanes in the dump")?,
     }
     for kernel in &stop.kernels {
         let number = if stop.kernels.len() > 1 { format!("grid {}: ", kernel.number) } else { String::new() };
@@ -90,6 +100,14 @@ pub fn stop_json(stop: &GpuStop) -> Value {
             "candidates": fault.candidates, "frame": json::frame(&fault.place, None),
         })
     };
+    let sm_fault = |fault: &SmFault| {
+        json!({
+            "cause": fault.cause, "exception": fault.exception, "access": fault.access,
+            "grid": null, "block": null, "thread": null, "candidates": 0,
+            "frame": fault.place.as_ref().map(|place| json::frame(place, None)), "device": fault.device, "sm": fault.sm,
+        })
+    };
+    let fault = stop.fault.as_ref().map(fault).or_else(|| stop.sm_fault.as_ref().map(sm_fault));
     let kernel = |kernel: &KernelInfo| {
         json!({
             "grid": kernel.number, "name": kernel.name, "device": kernel.device,
@@ -97,7 +115,7 @@ pub fn stop_json(stop: &GpuStop) -> Value {
         })
     };
     let kernels: Value = stop.kernels.iter().map(kernel).collect();
-    json!({ "devices": stop.devices, "fault": stop.fault.as_ref().map(fault), "kernels": kernels })
+    json!({ "devices": stop.devices, "fault": fault, "kernels": kernels })
 }
 
 pub fn range_json(range: &LaneRange) -> Value {
