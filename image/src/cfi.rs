@@ -1,5 +1,6 @@
 //! Call frame information: the rules that give a caller's registers.
 
+use std::ops::Range;
 use std::sync::OnceLock;
 
 use gimli::{BaseAddresses, CieOrFde, DebugFrame, EhFrame, EhFrameHdr, LittleEndian, UnwindContext, UnwindSection};
@@ -29,6 +30,8 @@ pub enum RegisterRule {
 
 #[derive(Clone, Debug)]
 pub struct UnwindRow {
+    /// The code that the row's table covers: a function, or a part that the compiler split off.
+    pub function: Range<u64>,
     pub cfa: CfaRule,
     pub registers: Vec<(u32, RegisterRule)>,
     /// The caller was interrupted by a signal, so its pc is not a return address.
@@ -131,6 +134,7 @@ impl Cfi {
         };
         let registers =
             row.registers().map(|(register, how)| (register.0.into(), rule(how).unwrap_or(RegisterRule::Undefined)));
-        Some(UnwindRow { cfa, registers: registers.collect(), is_signal_frame: fde.is_signal_trampoline() })
+        let function = fde.initial_address()..fde.end_address();
+        Some(UnwindRow { function, cfa, registers: registers.collect(), is_signal_frame: fde.is_signal_trampoline() })
     }
 }

@@ -46,6 +46,9 @@ pub fn confine(tracee: &Tracee) -> Outcome<()> {
     tracee.map(STACK)?;
     // Where the kernel is too old for this, the files stay open, and still no code can use them.
     let _ = tracee.try_system_call(libc::SYS_close_range, [0, u32::MAX.into(), 0, 0, 0, 0])?;
+    // This covers code that a call writes itself. Other code has traps in place of these instructions anyway.
+    let _ =
+        tracee.try_system_call(libc::SYS_prctl, [libc::PR_SET_TSC as u64, libc::PR_TSC_SIGSEGV as u64, 0, 0, 0, 0])?;
     let program = filter();
     let header = [program.len() as u64 / 8, HEAP_STATE + 16].map(u64::to_le_bytes);
     tracee.write(&[(HEAP_STATE, header.as_flattened()), (HEAP_STATE + 16, &program)])?;

@@ -9,6 +9,7 @@ use nix::sys::signal::Signal;
 use offsight_eval::{MachineCall, MachineResult, Page, Process};
 use offsight_resolver::{Code, Outcome};
 
+use super::ambient::MAX_INSTRUCTION;
 use super::hooks::Hook;
 use super::layout::{MIB, NO_THREAD, PAGE, STACK, STACK_SIZE, TOP, page_of};
 use super::machine::Machine;
@@ -77,6 +78,7 @@ impl<'a> Execution<'a> {
         }
         self.state.registers.fs_base = call.thread_pointer.filter(|base| (1..TOP).contains(base)).unwrap_or(NO_THREAD);
         self.state.registers.rax = call.vector_count.into();
+        self.trap_placed_code()?;
         self.enter(call.function, call.integers, &call.stack, self.stack.end - 64)?;
         let State { registers, floats } = &self.state;
         Ok(MachineResult {
@@ -135,7 +137,7 @@ impl<'a> Execution<'a> {
             Stop::SystemCall => self.system_call()?,
             Stop::Fault(Signal::SIGTRAP, ..) if self.state.registers.rip == stub::RETURN + 1 => return Ok(true),
             Stop::Fault(Signal::SIGTRAP, ..) => self.trap()?,
-            Stop::Fault(signal, reason, _) => return Err(self.signalled(signal, reason)),
+            Stop::Fault(signal, reason, _) => return self.refuse_ambient().and(Err(self.signalled(signal, reason))),
         }
         Ok(false)
     }
@@ -164,6 +166,7 @@ impl<'a> Execution<'a> {
     /// Returns another stop, if serving the fault led to one.
     fn page_fault(&mut self, address: u64) -> Outcome<Option<Stop>> {
         let (page, process) = (page_of(address), self.process);
+        let is_in_instruction = address.wrapping_sub(self.state.registers.rip) < MAX_INSTRUCTION;
         let Machine { tracee, pages, .. } = &mut *self.machine;
         if (self.stack.start..self.stack_floor).contains(&address) {
             self.grow_stack(address).map(|()| None)
@@ -171,6 +174,8 @@ impl<'a> Execution<'a> {
             Err(self.failure(Code::CallLimit, "read more than 1 GiB of the program's memory"))
         } else if pages.writable_bytes() > MAX_WRITTEN {
             Err(self.failure(Code::CallLimit, "wrote more than 128 MiB of the program's memory"))
+        } else if is_in_instruction && pages.is_resident(page) && !pages.is_runnable(page) {
+            self.step_on_unchecked_page(page)
         } else if pages.is_resident(page) && !pages.is_writable(page) && !pages::is_constant(process, page) {
             pages.allow_writes(tracee, process, page).map(|()| None)
         } else if pages.is_resident(page) {
@@ -183,6 +188,7 @@ impl<'a> Execution<'a> {
         } else if process.target().read(address, &mut [0]).is_ok() {
             self.step_on_partial_pages(address)
         } else {
+            self.refuse_ambient()?;
             Err(self.lacks_memory(address))
         }
     }

@@ -3,8 +3,9 @@
 use nix::sys::signal::Signal;
 use offsight_eval::PAGE_SIZE;
 use offsight_image::{demangle, demangle_name, is_runtime_library};
-use offsight_resolver::{Code, Diagnostic};
+use offsight_resolver::{Code, Diagnostic, Outcome};
 
+use super::ambient;
 use super::execution::Execution;
 use super::hooks::Hook;
 use super::layout::{CODE, MIB, NO_THREAD, PAGE, page_of};
@@ -51,6 +52,22 @@ impl Execution<'_> {
 
     pub fn out_of_memory(&self) -> Box<Diagnostic> {
         self.failure_at(Code::CallLimit, "allocated more than 256 MiB", None)
+    }
+
+    /// Refuses the next instruction if its result would be this machine's, and not the stopped program's.
+    pub fn refuse_ambient(&self) -> Outcome<()> {
+        let (pc, instruction) = (self.state.registers.rip, self.original_instruction());
+        let refusal = if self.process.module_at(pc).is_some_and(|(_, module)| ambient::is_vdso(module)) {
+            let function = self.process.symbol_at(pc).map(|(symbol, _)| format!(" for `{}`", symbol.name));
+            let what = format!("asked the kernel's vDSO{}", function.unwrap_or_default());
+            self.failure_at(Code::NotInStop, what, self.caller())
+        } else if let Some(source) = ambient::source(&instruction) {
+            let name = format!("{:?}", instruction.mnemonic()).to_lowercase();
+            self.failure(Code::NotInStop, format!("read {source} with `{name}`"))
+        } else {
+            return Ok(());
+        };
+        Err(refusal.help("the stop does not record what the program would have got; write that value into the expression, or use a variable that holds it"))
     }
 
     pub fn signalled(&self, signal: Signal, reason: i32) -> Box<Diagnostic> {

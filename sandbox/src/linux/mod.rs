@@ -1,5 +1,6 @@
 //! The sandbox on x86-64 Linux.
 
+mod ambient;
 mod confine;
 mod exception;
 mod execution;
@@ -9,6 +10,7 @@ mod layout;
 mod machine;
 mod pages;
 mod partial;
+mod stepping;
 mod stub;
 mod system_call;
 mod tracee;

@@ -1,7 +1,8 @@
 //! The scratch process's copy of the target's memory.
 //!
 //! Pages arrive read-only. A first write faults and makes its page writable, so only those pages need to be
-//! compared after a call, and put back before the next.
+//! compared after a call, and put back before the next. A page can be run once it is known to hold no
+//! [`ambient`] instruction.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -11,6 +12,7 @@ use offsight_eval::{CallBlock, LoadedModule, PAGE_SIZE, Page, Process};
 use offsight_resolver::Outcome;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::ambient::{self, MAX_INSTRUCTION};
 use super::hooks::Hooks;
 use super::layout::{CODE, MIB, PAGE, STACK, TOP, page_of};
 use super::tracee::Tracee;
@@ -35,6 +37,7 @@ pub struct Pages {
     pub partial: FxHashMap<u64, Arc<Page>>,
     resident: FxHashSet<u64>,
     writable: BTreeMap<u64, Writable>,
+    runnable: FxHashSet<u64>,
     /// The pages that are mapped for blocks outside the heap.
     for_blocks: FxHashSet<u64>,
 }
@@ -61,6 +64,17 @@ pub fn is_constant(process: &Process, page: u64) -> bool {
         });
         here.next().is_some_and(|first| !first.writable) && here.all(|segment| !segment.writable)
     })
+}
+
+/// Whether the page holds code of one of the program's own modules.
+fn is_code(process: &Process, page: u64) -> bool {
+    let Some((_, module)) = process.module_at(page).or(process.module_at(page + PAGE - 1)) else { return false };
+    let start = page.wrapping_sub(module.bias);
+    let mut code = module.image.elf().loads().filter(|segment| segment.executable);
+    let is_here = code.any(|segment| {
+        segment.address < start.saturating_add(PAGE) && start < segment.address.saturating_add(segment.memory_size)
+    });
+    module.is_device || is_here && !ambient::is_vdso(module)
 }
 
 /// A core leaves a file's pages to the file, which vouches only for its segments. The rest belongs to no object.
@@ -137,12 +151,47 @@ impl Pages {
             let is_executable = process.target().modules().first().is_some_and(|first| std::ptr::eq(first, module.1));
             self.hooks.search(module.1, is_executable);
         }
+        self.trap_ambient(process, start, copy);
         self.hooks.apply(start..end, copy);
         tracee.map(start..end)?;
         tracee.write(&[(start, copy)])?;
-        tracee.set_writable(start..end, false)?;
+        self.protect(tracee, start..end, false)?;
         self.resident.extend(pages_in(start..end));
         Ok(true)
+    }
+
+    fn trap_ambient(&mut self, process: &Process, start: u64, copy: &mut [u8]) {
+        let code: Vec<u64> =
+            pages_in(start..start + copy.len() as u64).filter(|page| is_code(process, *page)).collect();
+        for run in code.chunk_by(|a, b| a + PAGE == *b) {
+            let bytes = &mut copy[(run[0] - start) as usize..][..run.len() * PAGE_SIZE];
+            let unsettled = ambient::trap(process, run[0], bytes);
+            let is_settled =
+                |page: &&u64| !unsettled.iter().any(|at| (**page..**page + PAGE + MAX_INSTRUCTION).contains(at));
+            self.runnable.extend(run.iter().filter(is_settled));
+        }
+    }
+
+    fn protect(&self, tracee: &Tracee, range: Range<u64>, is_writable: bool) -> Outcome<()> {
+        let pages: Vec<u64> = pages_in(range).collect();
+        for run in pages.chunk_by(|a, b| self.is_runnable(*a) == self.is_runnable(*b)) {
+            tracee.protect(run[0]..run[0] + run.len() as u64 * PAGE, is_writable, self.is_runnable(run[0]))?;
+        }
+        Ok(())
+    }
+
+    pub fn is_runnable(&self, page: u64) -> bool {
+        self.runnable.contains(&page)
+    }
+
+    /// For a resident page.
+    pub fn set_runnable(&mut self, tracee: &Tracee, page: u64, is_runnable: bool) -> Outcome<()> {
+        if is_runnable {
+            self.runnable.insert(page);
+        } else {
+            self.runnable.remove(&page);
+        }
+        self.protect(tracee, page..page + PAGE, self.is_writable(page))
     }
 
     /// Lets a resident page be written. A run of writes takes the following pages along.
@@ -153,7 +202,7 @@ impl Pages {
         let end = pages_in(page + PAGE..page + run as u64 * PAGE).take_while(is_wanted).last().unwrap_or(page) + PAGE;
         let mut bytes = vec![0; (end - page) as usize];
         tracee.read(&mut [(page, &mut bytes)])?;
-        tracee.set_writable(page..end, true)?;
+        self.protect(tracee, page..end, true)?;
         for (page, bytes) in pages_in(page..end).zip(bytes.as_chunks().0) {
             self.writable.insert(page, Writable { original: Arc::new(*bytes), held: None });
         }

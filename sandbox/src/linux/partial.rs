@@ -5,7 +5,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use iced_x86::{Decoder, DecoderOptions, InstructionInfoFactory, OpAccess, Register};
+use iced_x86::{InstructionInfoFactory, OpAccess, Register};
 use libc::user_regs_struct as Registers;
 use nix::sys::signal::Signal;
 use offsight_eval::{PAGE_SIZE, Page, Process};
@@ -14,8 +14,6 @@ use offsight_resolver::Outcome;
 use super::execution::Execution;
 use super::layout::{PAGE, page_of};
 use super::tracee::Stop;
-
-const MAX_INSTRUCTION: u64 = 15;
 
 /// The bytes that the target has. The others are zero, and no instruction may touch them.
 fn known_bytes(process: &Process, page: u64) -> Arc<Page> {
@@ -50,12 +48,7 @@ impl Execution<'_> {
     /// The memory that the next instruction occupies and uses.
     fn accesses(&self) -> Option<Vec<Range<u64>>> {
         let registers = &self.state.registers;
-        let byte = |offset| {
-            let mut byte = [0];
-            self.read(registers.rip.wrapping_add(offset), &mut byte).map(|()| byte[0])
-        };
-        let code: Vec<u8> = (0..MAX_INSTRUCTION).map_while(byte).collect();
-        let instruction = Decoder::with_ip(64, &code, registers.rip, DecoderOptions::NONE).decode();
+        let instruction = self.original_instruction();
         let mut ranges = Vec::new();
         ranges.push(registers.rip..registers.rip.checked_add(instruction.len() as u64)?);
         for used in InstructionInfoFactory::new()
@@ -75,6 +68,7 @@ impl Execution<'_> {
 
     /// Runs the instruction that faulted at an address. Returns the stop, unless it is just the end of that instruction.
     pub fn step_on_partial_pages(&mut self, address: u64) -> Outcome<Option<Stop>> {
+        self.refuse_ambient()?;
         let process = self.process;
         let accesses = self.accesses().filter(|ranges| ranges.iter().any(|range| range.contains(&address)));
         let mut open = Vec::new();

@@ -200,9 +200,10 @@ impl Tracee {
         self.change_memory(libc::SYS_mmap, range, libc::PROT_READ | libc::PROT_WRITE | libc::PROT_EXEC, flags)
     }
 
-    pub fn set_writable(&self, range: Range<u64>, is_writable: bool) -> Outcome<()> {
+    pub fn protect(&self, range: Range<u64>, is_writable: bool, is_runnable: bool) -> Outcome<()> {
         let write = if is_writable { libc::PROT_WRITE } else { 0 };
-        self.change_memory(libc::SYS_mprotect, range, libc::PROT_READ | libc::PROT_EXEC | write, 0)
+        let run = if is_runnable { libc::PROT_EXEC } else { 0 };
+        self.change_memory(libc::SYS_mprotect, range, libc::PROT_READ | write | run, 0)
     }
 
     pub fn unmap(&self, range: Range<u64>) -> Outcome<()> {

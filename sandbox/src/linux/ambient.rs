@@ -1,0 +1,105 @@
+//! Instructions whose result comes from this machine and this moment, and not from the stopped program.
+//!
+//! The processor cannot be told to trap most of them. So the sandbox's copy of the code has a trap in their place.
+
+use std::ops::Range;
+
+use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic};
+use offsight_eval::{LoadedModule, Process};
+use offsight_image::SymbolKind;
+
+pub const MAX_INSTRUCTION: u64 = 15;
+/// It faults like any privileged instruction, at its own address.
+pub const HALT: u8 = 0xf4;
+const ESCAPE: u8 = 0x0f;
+const MAX_FUNCTION: u64 = 4 << 20;
+
+/// What the instruction reads, if it is one of them.
+pub fn source(instruction: &Instruction) -> Option<&'static str> {
+    Some(match instruction.mnemonic() {
+        Mnemonic::Rdtsc | Mnemonic::Rdtscp => "the processor's clock",
+        Mnemonic::Rdpmc | Mnemonic::Rdpru => "a performance counter",
+        Mnemonic::Rdrand | Mnemonic::Rdseed => "the processor's random numbers",
+        Mnemonic::Rdpid | Mnemonic::Lsl => "the number of the processor",
+        Mnemonic::Cpuid | Mnemonic::Xgetbv => "the processor's identity and features",
+        Mnemonic::Rdpkru => "the thread's protection keys",
+        _ => return None,
+    })
+}
+
+/// Where the opcode of such an instruction may be. Most finds are parts of other instructions.
+fn suspects(code: &[u8]) -> impl Iterator<Item = usize> {
+    memchr::memchr_iter(ESCAPE, code).filter(|at| {
+        matches!(
+            code[at + 1..],
+            [0x31 | 0x33 | 0x03 | 0xa2, ..] | [0x01, 0xf9 | 0xfd | 0xd0 | 0xee, ..] | [0xc7, 0xf0..=0xff, ..]
+        )
+    })
+}
+
+/// The addresses of those in a whole function.
+pub fn in_function(code: &[u8], start: u64) -> Vec<u64> {
+    if suspects(code).next().is_none() {
+        return Vec::new();
+    }
+    let instructions = Decoder::with_ip(64, code, start, DecoderOptions::NONE).into_iter();
+    instructions.filter(|instruction| source(instruction).is_some()).map(|instruction| instruction.ip()).collect()
+}
+
+/// Only decoding from a function's start shows where its instructions are.
+fn function_around(module: &LoadedModule, address: u64) -> Option<Range<u64>> {
+    let own = address.wrapping_sub(module.bias);
+    let by_symbol = || {
+        let symbol = module.image.symbol_at(own).filter(|symbol| symbol.kind == SymbolKind::Function)?;
+        Some(symbol.address..symbol.address.checked_add(symbol.size)?)
+    };
+    // A signal's trampoline is described from a byte before its start.
+    let row = module.image.unwind_row(own).filter(|row| !row.is_signal_frame);
+    let function = row.map(|row| row.function).or_else(by_symbol)?;
+    Some(function.start.wrapping_add(module.bias)..function.end.wrapping_add(module.bias))
+}
+
+fn instruction_around(process: &Process, address: u64) -> Option<Instruction> {
+    let function = function_around(process.module_at(address)?.1, address)?;
+    let end = address.saturating_add(MAX_INSTRUCTION).min(function.end);
+    let mut code = vec![0; end.checked_sub(function.start).filter(|size| *size <= MAX_FUNCTION)? as usize];
+    process.target().read(function.start, &mut code).ok()?;
+    let instructions = Decoder::with_ip(64, &code, function.start, DecoderOptions::NONE).into_iter();
+    instructions.take_while(|instruction| !instruction.is_invalid()).find(|instruction| instruction.next_ip() > address)
+}
+
+/// The suspects in a copy of the memory at `start`, and in an instruction that runs over its end.
+fn suspects_at(process: &Process, start: u64, copy: &[u8]) -> Vec<u64> {
+    let (end, overlap) = (start + copy.len() as u64, copy.len().min(2));
+    let mut seam = [0; 2 + MAX_INSTRUCTION as usize];
+    seam[2 - overlap..2].copy_from_slice(&copy[copy.len() - overlap..]);
+    // What cannot be read cannot be run.
+    let _ = process.target().read(end, &mut seam[2..]);
+    suspects(copy).map(|at| start + at as u64).chain(suspects(&seam).map(|at| end - 2 + at as u64)).collect()
+}
+
+pub fn may_be_in(process: &Process, start: u64, copy: &[u8]) -> bool {
+    !suspects_at(process, start, copy).is_empty()
+}
+
+/// Puts traps into a copy of a module's code. Returns the addresses at which it may have missed one.
+pub fn trap(process: &Process, start: u64, copy: &mut [u8]) -> Vec<u64> {
+    let mut unsettled = Vec::new();
+    for suspect in suspects_at(process, start, copy) {
+        let Some(instruction) = instruction_around(process, suspect) else {
+            unsettled.push(suspect);
+            continue;
+        };
+        if source(&instruction).is_some()
+            && let Some(first) = copy.get_mut(instruction.ip().wrapping_sub(start) as usize)
+        {
+            *first = HALT;
+        }
+    }
+    unsettled
+}
+
+/// The kernel's own library, whose functions read its clocks and its state without a system call.
+pub fn is_vdso(module: &LoadedModule) -> bool {
+    module.image.file_name().starts_with("linux-vdso.so")
+}
