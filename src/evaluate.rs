@@ -221,6 +221,7 @@ impl Session {
         if matches!(refusal.code, Code::UnknownName | Code::NotInScope | Code::IncompleteType) && !is_dollar {
             self.blame_debug_info(&mut refusal);
         }
+        self.blame_changed_file(&mut refusal);
         Box::new(Diagnostic::adopt(*refusal, Severity::Error, offset))
     }
 }

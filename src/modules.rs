@@ -1,9 +1,10 @@
 //! The program's binaries, and whether they have debug info.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use offsight_image::Image;
 use offsight_resolver::{Code, Diagnostic, Module, Role};
+use offsight_targets::Warning;
 
 use crate::{Error, Session};
 
@@ -50,10 +51,40 @@ impl Session {
             path: image.path().to_path_buf(),
             is_device,
             build_id: image.elf().build_id().map(|id| id.to_string()),
-            debug_file: lack_of_debug_info(image)
+            debug_file: self
+                .why_undescribed(image)
                 .map_or_else(|| Ok(image.debug_file().unwrap_or(image.path()).to_path_buf()), Err),
         };
         self.opened.target.modules().iter().map(|module| describe(&module.image, module.is_device)).collect()
+    }
+
+    /// The files that are not used because they may have changed, each with that warning.
+    pub(crate) fn changed_files(&self) -> impl Iterator<Item = (&Path, Error)> {
+        let of_stop = self.opened.stop.iter().flat_map(|stop| stop.warnings());
+        let all = of_stop.chain(self.hosted.iter().flat_map(|hosted| &*hosted.warnings));
+        all.filter_map(|warning| match warning {
+            Warning::ChangedFile { path, .. } => Some((path.as_path(), Error::warning(warning))),
+            _ => None,
+        })
+    }
+
+    fn why_undescribed(&self, image: &Image) -> Option<Error> {
+        let changed = self.changed_files().find(|(path, _)| *path == image.path());
+        changed.map(|(_, warning)| warning).or_else(|| lack_of_debug_info(image))
+    }
+
+    /// Names a file that is not used, in a refusal for the lack of something that the file may hold.
+    pub(crate) fn blame_changed_file(&self, refusal: &mut Diagnostic) {
+        use Code::*;
+        let Some((_, warning)) = self.changed_files().next() else { return };
+        let is_lack =
+            matches!(refusal.code, UnknownName | NoMember | NotInScope | Ambiguous | OptimisedOut | Unreadable);
+        if is_lack || refusal.code.is_missing_code() {
+            let help = warning.to_string();
+            if !refusal.help.contains(&help) {
+                refusal.help.insert(0, help);
+            }
+        }
     }
 
     pub(crate) fn damage_here(&self) -> Option<Error> {
@@ -65,7 +96,7 @@ impl Session {
 
     /// Adds to a refusal of a name that debug info is missing, if it is.
     pub(crate) fn blame_debug_info(&self, refusal: &mut Diagnostic) {
-        let lack = |module: &Module| lack_of_debug_info(module.image(&self.db));
+        let lack = |module: &Module| self.why_undescribed(module.image(&self.db));
         let has_lines = self.frame.line().is_some();
         let is_in_no_module = self.frame.thread().is_some() && self.frame.module_name(&self.db).is_none();
         let own = self.frame.module().filter(|module| module.role(&self.db) != Role::Runtime);

@@ -42,6 +42,9 @@ impl Session {
         if thread_count == 0 {
             return Err(refuse("an executable alone has no memory to keep", "give --core or --pid"));
         }
+        if let Some((_, warning)) = self.changed_files().find(|(file, _)| Some(*file) == self.executable()) {
+            return Err(warning);
+        }
         if self.is_input(path) {
             return Err(refuse("it is one of the files being read", "choose another name"));
         }

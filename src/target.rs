@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use offsight_eval::{self as eval, LoadedModule, MemoryError, Thread};
+use offsight_eval::{self as eval, LoadedModule, MemoryCause, MemoryError, Thread};
 use offsight_image::DebugSearch;
-use offsight_targets::{Placement, hosted_modules, read_through};
+use offsight_targets::{Placement, Warning, hosted_modules, read_through};
 
 use crate::session::Opened;
 use crate::{Error, Options, Registers, Session};
@@ -30,6 +30,11 @@ pub trait Target: Send + Sync {
     /// The executable is enough where the program's memory holds the dynamic linker's list. JIT-compiled kernels are
     /// found in memory too.
     fn modules(&self) -> Vec<Binary>;
+
+    /// The core that the debugger reads, if the program is not live. A file without a build id is judged by its date.
+    fn core(&self) -> Option<PathBuf> {
+        None
+    }
 }
 
 /// A file that the program has loaded.
@@ -56,10 +61,19 @@ pub(crate) struct Hosted {
     debugger: Arc<dyn Target>,
     modules: Arc<[LoadedModule]>,
     threads: Vec<Thread>,
+    pub warnings: Arc<[Warning]>,
 }
 
 impl eval::Target for Hosted {
     fn read(&self, address: u64, buffer: &mut [u8]) -> Result<(), MemoryError> {
+        // On a core, a debugger takes code and constants from the files, also from one that may have changed.
+        for warning in &*self.warnings {
+            let Warning::ChangedFile { constants, .. } = warning else { continue };
+            let end = address.saturating_add(buffer.len() as u64);
+            if let Some(part) = constants.iter().find(|part| part.start < end && address < part.end) {
+                return Err(MemoryError { address: address.max(part.start), cause: MemoryCause::NotDumped });
+            }
+        }
         read_through(|address, buffer| self.debugger.read(address, buffer), address, buffer)
     }
 
@@ -77,10 +91,15 @@ impl eval::Target for Hosted {
 }
 
 impl Hosted {
-    fn stop(debugger: Arc<dyn Target>, modules: Arc<[LoadedModule]>, warnings: Vec<Error>) -> (Opened, Arc<Hosted>) {
+    fn stop(
+        debugger: Arc<dyn Target>,
+        modules: Arc<[LoadedModule]>,
+        warnings: Arc<[Warning]>,
+    ) -> (Opened, Arc<Hosted>) {
         let thread = |id| Thread { id, signal: None, registers: eval::Registers::default() };
         let threads = debugger.threads().into_iter().map(thread).collect();
-        let hosted = Arc::new(Hosted { debugger, modules, threads });
+        let hosted = Arc::new(Hosted { debugger, modules, threads, warnings });
+        let warnings = hosted.warnings.iter().map(Error::warning).collect();
         (Opened { target: hosted.clone(), stop: None, warnings }, hosted)
     }
 
@@ -91,8 +110,9 @@ impl Hosted {
     ) -> Result<(Opened, Arc<Hosted>), Error> {
         let listed: Vec<_> = debugger.modules().into_iter().map(|binary| (binary.path, binary.placement)).collect();
         let read = |address, buffer: &mut [u8]| debugger.read(address, buffer);
-        let (modules, warnings) = hosted_modules(read, &listed, known, search).map_err(Error::opening)?;
-        Ok(Hosted::stop(debugger, modules.into(), warnings.iter().map(Error::warning).collect()))
+        let (modules, warnings) =
+            hosted_modules(read, &listed, known, debugger.core().as_deref(), search).map_err(Error::opening)?;
+        Ok(Hosted::stop(debugger, modules.into(), warnings.into()))
     }
 }
 
@@ -114,7 +134,7 @@ impl Session {
     /// A core cannot run, so there this does nothing.
     pub fn program_ran(&mut self) {
         if let Some(hosted) = &self.hosted {
-            self.next_stop(Hosted::stop(hosted.debugger.clone(), hosted.modules.clone(), self.warnings()));
+            self.next_stop(Hosted::stop(hosted.debugger.clone(), hosted.modules.clone(), hosted.warnings.clone()));
         }
     }
 

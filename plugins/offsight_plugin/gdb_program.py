@@ -101,6 +101,13 @@ class GdbProgram(Program):
         key = gdb.selected_inferior().num, gdb.selected_inferior().pid
         return self._entries[key] if key in self._entries else self._ask_for_entry()
 
+    def core(self) -> str | None:
+        if connection_type() != "core":
+            return None
+        files = gdb.execute("info files", to_string=True)
+        found = re.search(r"^Local core dump file:\s+`(.*)',\s+file type", files, re.MULTILINE)
+        return found[1] if found else None
+
     def _on_new_objfile(self, event: gdb.NewObjFileEvent) -> None:
         """After any command that a script runs, gdb runs a breakpoint's commands. Here it has none waiting."""
         inferior, objfile = gdb.selected_inferior(), event.new_objfile.owner or event.new_objfile

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Hashable
 
@@ -43,6 +44,11 @@ class LldbProgram(Program):
         address = self._target.FindModule(self._target.GetExecutable()).GetObjectFileEntryPointAddress()
         loaded = address.GetLoadAddress(self._target)
         return int(address.GetFileAddress() if loaded == lldb.LLDB_INVALID_ADDRESS else loaded)
+
+    def core(self) -> str | None:
+        # Older versions of lldb do not say.
+        path = self._process.GetCoreFile().fullpath if hasattr(self._process, "GetCoreFile") else None
+        return os.path.abspath(path) if path else None
 
     def modules_key(self) -> Hashable:
         count = self._target.GetNumModules()

@@ -68,6 +68,10 @@ class Program(ABC):
         """The address of its entry point."""
 
     @abstractmethod
+    def core(self) -> str | None:
+        """The path of the core, if the program is not live."""
+
+    @abstractmethod
     def modules_key(self) -> Hashable:
         """Changes when a module is loaded or unloaded, or the program starts anew."""
 
@@ -241,7 +245,7 @@ class Program(ABC):
             identity = (path, os.stat(path).st_mtime_ns)
         except OSError as error:
             raise OffsightError(f"cannot open `{path}` on this machine: {error.strerror}") from None
-        stop = {**stop, "executable": {"path": path, "entry": self.entry()}}
+        stop = {**stop, "executable": {"path": path, "entry": self.entry(), "core": self.core()}}
         self._stop = self._modules = None
         self.generation += 1
         if identity == self._identity:

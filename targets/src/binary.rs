@@ -112,13 +112,34 @@ pub(crate) fn identity(binary: &Elf) -> String {
     format!("checksum {:08x}", checksum.finalize())
 }
 
-/// Compares a file with the first page of the one that was loaded at `header`.
-/// `Ok(false)` means that the memory does not hold that page.
-pub(crate) fn compare(binary: &Elf, memory: &dyn Memory, header: u64) -> Result<bool, String> {
-    let Some(page) = memory.bytes(header, PAGE) else { return Ok(false) };
+/// A checksum of the whole file. A rebuild can change the debug info and leave the code as it was.
+pub(crate) fn checksum(binary: &Elf) -> u64 {
+    crc32fast::hash(&binary.bytes).into()
+}
+
+/// What shows that a file is the one that was loaded.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Proof {
+    /// Its build id, or a checksum.
+    Identity,
+    /// Its layout, and any bytes that the memory holds. Another build may have the same.
+    Likeness,
+}
+
+/// A file that nothing tells apart from the one that was loaded.
+#[derive(Clone, Copy)]
+pub(crate) struct Fit {
+    pub bias: u64,
+    pub proof: Proof,
+}
+
+/// Compares a file with the first page of the one that was loaded at `header`, if the memory holds that page.
+pub(crate) fn compare(binary: &Elf, memory: &dyn Memory, header: u64) -> Result<Fit, String> {
+    let fit = |proof| Ok(Fit { bias: header.wrapping_sub(header_address(binary)), proof });
+    let Some(page) = memory.bytes(header, PAGE) else { return fit(Proof::Likeness) };
     let loaded_id = Elf::parse(page.clone()).ok().and_then(|loaded| loaded.build_id());
     match (loaded_id, binary.build_id()) {
-        (Some(loaded), Some(own)) if loaded == own => Ok(true),
+        (Some(loaded), Some(own)) if loaded == own => fit(Proof::Identity),
         (Some(loaded), Some(own)) => Err(format!("it has build id {own}, and the program had {loaded}")),
         (Some(loaded), None) => Err(format!("it has no build id, and the program had {loaded}")),
         (None, _) => {
@@ -128,11 +149,20 @@ pub(crate) fn compare(binary: &Elf, memory: &dyn Memory, header: u64) -> Result<
             let end = first.map_or(0, |first| if first.writable { headers_end } else { first.file_size }).min(PAGE);
             let compared = HEADER_SIZE..end as usize;
             match binary.bytes.get(compared.clone()) == page.get(compared) {
-                true => Ok(end > 0),
+                true => fit(Proof::Likeness),
                 false => Err("its headers differ from those that the program had".into()),
             }
         }
     }
+}
+
+/// [`compare`], and then [`compare_contents`] if there is no build id.
+pub(crate) fn compare_all(binary: &Elf, memory: &dyn Memory, header: u64) -> Result<Fit, String> {
+    let fit = compare(binary, memory, header)?;
+    if fit.proof != Proof::Identity {
+        compare_contents(binary, memory, fit.bias)?;
+    }
+    Ok(fit)
 }
 
 /// Compares the code and constants that the memory happens to hold with the file's.

@@ -4,9 +4,9 @@ use std::path::Path;
 
 use object::elf;
 use offsight_eval::{LoadedModule, MemoryCause, Thread};
-use offsight_image::{Bytes, DebugSearch, Elf, ElfError, Image, Segment};
+use offsight_image::{Bytes, DebugSearch, Elf, ElfError, Segment};
 
-use crate::binary;
+use crate::binary::{self, Fit, Proof};
 use crate::error::COPY_AGAIN;
 use crate::files::Finder;
 use crate::linker::Loader;
@@ -81,13 +81,6 @@ fn open(path: &Path, bytes: &Bytes) -> Result<Elf, OpenError> {
     Ok(core)
 }
 
-/// The kernel leaves a program's code out of its core, so only a build id can rule out a rebuild.
-fn doubt(executable: &Image, core: &Path) -> Option<Warning> {
-    let modified = |path: &Path| path.metadata().and_then(|file| file.modified()).ok();
-    let is_doubtful = executable.elf().build_id().is_none() && modified(executable.path())? > modified(core)?;
-    is_doubtful.then(|| Warning::NewerExecutable(executable.path().to_path_buf()))
-}
-
 impl Stop {
     /// Opens a core or a snapshot. Without `executable`, the one that it records is searched for.
     pub fn core(path: &Path, executable: Option<&Path>, search: &DebugSearch) -> Result<Stop, OpenError> {
@@ -130,7 +123,7 @@ impl Stop {
         };
         let truncated: Ranges = core.loads().map(cut_off).collect();
         let mut warnings = Vec::from_iter((size < expected).then_some(Warning::Truncated { size, expected }));
-        let finder = Finder::new(search, &[Some(path), executable]);
+        let finder = Finder::new(search, &[Some(path), executable]).for_stop(Some(path), &mappings);
 
         let mut stop = if let Some(manifest) = manifest {
             let manifest = Manifest::read(&manifest)
@@ -139,8 +132,7 @@ impl Stop {
         } else {
             let mut loader =
                 Loader { memory: &*memory, auxv: &auxv, mappings: &mappings, finder: &finder, warnings: &mut warnings };
-            let modules = loader.modules(executable)?;
-            warnings.extend(doubt(&modules[0].image, path));
+            let modules = loader.modules(executable, None)?;
             let mut stop = Stop::new(memory, modules, threads);
             let dumped = core.loads().map(|segment| extent(segment.address, segment.memory_size));
             stop.mapped = dumped.chain(mappings.into_iter().map(|mapping| mapping.range)).collect();
@@ -162,28 +154,35 @@ fn from_manifest(
     let damaged = || OpenError::new("the snapshot's list of modules is damaged", "take the snapshot again");
     let mut modules = Vec::new();
     for (index, entry) in manifest.modules.into_iter().enumerate() {
-        let (path, binary, is_device) = match entry.source {
+        let module = match entry.source {
             Source::DeviceObject(_) if index == 0 => return Err(damaged()),
-            Source::DeviceObject(bytes) => (entry.path, Elf::parse(bytes).map_err(|_| damaged())?, true),
+            Source::DeviceObject(bytes) => {
+                let object = Elf::parse(bytes).map_err(|_| damaged())?;
+                Ok(LoadedModule { is_device: true, ..finder.module(entry.path, object, entry.bias) })
+            }
             Source::File { identity } => {
-                let check = |binary: &Elf| match binary::identity(binary) {
-                    own if own == identity => Ok(()),
-                    own => Err(format!("it has {own}, and the program had {identity}")),
-                };
-                let found = match index {
-                    0 => Ok(finder.executable(executable, Some(&entry.path), check)?),
-                    _ => finder.find_or_extract(&[&entry.path], &modules, check),
-                };
-                match found {
-                    Ok((path, binary, ())) => (path, binary, false),
-                    Err(failure) => {
-                        warnings.push(failure.warning(&entry.path));
-                        continue;
+                let checksum = manifest.facts.get(&manifest::checksum_fact(index));
+                let check = |binary: &Elf| {
+                    let own = binary::identity(binary);
+                    if own != identity {
+                        return Err(format!("it has {own}, and the program had {identity}"));
                     }
+                    let is_same = checksum.is_none_or(|checksum| *checksum == binary::checksum(binary));
+                    Ok(Fit { bias: entry.bias, proof: if is_same { Proof::Identity } else { Proof::Likeness } })
+                };
+                if index > 0 {
+                    finder.library(&entry.path, finder.find_or_extract(&[&entry.path], &modules, check))
+                } else {
+                    let found = finder.executable(executable, Some(&entry.path), check)?;
+                    found.check_unchanged()?;
+                    Ok(finder.module(found.path, found.binary, entry.bias))
                 }
             }
         };
-        modules.push(LoadedModule { is_device, link_map: entry.link_map, ..finder.module(path, binary, entry.bias) });
+        match module {
+            Ok(module) => modules.push(LoadedModule { link_map: entry.link_map, ..module }),
+            Err(warning) => warnings.push(warning),
+        }
     }
     if modules.is_empty() {
         return Err(damaged());

@@ -1,12 +1,12 @@
 //! A program that a debugger holds, and serves the memory of.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use offsight_eval::{LoadedModule, MemoryCause, MemoryError};
 use offsight_image::{DebugSearch, Elf};
 
-use crate::binary::{self, PAGE};
+use crate::binary::{self, Fit, PAGE};
 use crate::files::Finder;
 use crate::linker::Loader;
 use crate::memory::Memory;
@@ -52,8 +52,8 @@ impl<F: Fn(u64, &mut [u8]) -> bool + Send + Sync> Memory for Served<F> {
     }
 }
 
-/// The bias of a binary, if it is the one that was loaded there.
-fn placed(binary: &Elf, placement: Placement, memory: &dyn Memory) -> Result<u64, String> {
+/// Checks that a binary is the one that was loaded there.
+fn placed(binary: &Elf, placement: Placement, memory: &dyn Memory) -> Result<Fit, String> {
     let first = binary::header_address(binary);
     let bias = match placement {
         Placement::Header(address) => address.wrapping_sub(first),
@@ -62,11 +62,7 @@ fn placed(binary: &Elf, placement: Placement, memory: &dyn Memory) -> Result<u64
     if !bias.is_multiple_of(PAGE) {
         return Err("it cannot have been loaded at that address".into());
     }
-    binary::compare(binary, memory, first.wrapping_add(bias))?;
-    if binary.build_id().is_none() {
-        binary::compare_contents(binary, memory, bias)?;
-    }
-    Ok(bias)
+    binary::compare_all(binary, memory, first.wrapping_add(bias))
 }
 
 fn is_same(known: &LoadedModule, found: &LoadedModule) -> bool {
@@ -79,25 +75,27 @@ fn is_same(known: &LoadedModule, found: &LoadedModule) -> bool {
 
 /// The binaries that a debugger lists, with the libraries and JIT objects that the program's memory lists.
 /// Those in `known` that are still loaded keep their images, and so their indexes.
+/// `core` is the file that the debugger reads, if the program is not live.
 pub fn hosted_modules(
     read: impl Fn(u64, &mut [u8]) -> bool + Send + Sync,
     listed: &[(PathBuf, Placement)],
     known: &[LoadedModule],
+    core: Option<&Path>,
     search: &DebugSearch,
 ) -> Result<(Vec<LoadedModule>, Vec<Warning>), OpenError> {
     let ((executable, placement), libraries) = listed
         .split_first()
         .ok_or_else(|| OpenError::new("the debugger names no executable", "load a program in the debugger"))?;
-    let (memory, finder) = (Served(read), Finder::new(search, &[Some(executable)]));
-    let (path, binary, bias) =
-        finder.executable(Some(executable), None, |binary| placed(binary, *placement, &memory))?;
+    let (memory, finder) = (Served(read), Finder::new(search, &[Some(executable)]).for_stop(core, &[]));
+    let found = finder.executable(Some(executable), None, |binary| placed(binary, *placement, &memory))?;
     let (auxv, mut warnings) = (Auxv::default(), Vec::new());
     let mut loader = Loader { memory: &memory, auxv: &auxv, mappings: &[], finder: &finder, warnings: &mut warnings };
+    let executable = loader.executable(found)?;
     let mut given = Vec::new();
     for (path, placement) in libraries {
         given.extend(loader.library(path, finder.find(&[path], |binary| placed(binary, *placement, &memory))));
     }
-    let mut modules = loader.with_libraries(finder.module(path, binary, bias), given);
+    let mut modules = loader.with_libraries(executable, given);
     for module in &mut modules {
         if let Some(known) = known.iter().find(|known| is_same(known, module)) {
             module.image = Arc::clone(&known.image);

@@ -1,5 +1,6 @@
 //! What can go wrong in opening a target. Each message says what to do.
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
@@ -38,12 +39,36 @@ impl OpenError {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Warning {
-    Truncated { size: u64, expected: u64 },
+    Truncated {
+        size: u64,
+        expected: u64,
+    },
     MissingLibrary(PathBuf),
-    MismatchedLibrary { path: PathBuf, why: String },
-    UnverifiedExecutable(PathBuf),
-    NewerExecutable(PathBuf),
+    MismatchedLibrary {
+        path: PathBuf,
+        why: String,
+    },
+    /// It is not used, since nothing shows that it is the build that ran. `constants` are the addresses
+    /// that it would have supplied.
+    ChangedFile {
+        path: PathBuf,
+        change: Change,
+        constants: Vec<Range<u64>>,
+    },
     JitList,
+}
+
+/// A sign that a file is not the one that the program loaded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Change {
+    Newer,
+    Replaced,
+}
+
+impl From<Warning> for OpenError {
+    fn from(warning: Warning) -> OpenError {
+        OpenError::new(warning.to_string(), warning.remedy())
+    }
 }
 
 impl Warning {
@@ -53,8 +78,9 @@ impl Warning {
             Warning::MissingLibrary(_) | Warning::MismatchedLibrary { .. } => {
                 "put the library that the program loaded beside the core, or under --sysroot DIR"
             }
-            Warning::UnverifiedExecutable(_) => "set bit 4 of /proc/PID/coredump_filter before the next dump",
-            Warning::NewerExecutable(_) => "make sure that it is the build that ran, and link with -Wl,--build-id",
+            Warning::ChangedFile { .. } => {
+                "if it is the build that ran, pass --trust-files; otherwise put that build back"
+            }
             Warning::JitList => "dump the program again, with all of its anonymous memory",
         }
     }
@@ -70,15 +96,12 @@ impl fmt::Display for Warning {
             Warning::MismatchedLibrary { path, why } => {
                 write!(f, "the library `{}` is not the one that was loaded, and is ignored: {why}", path.display())
             }
-            Warning::UnverifiedExecutable(path) => {
-                write!(f, "the core holds no ELF header, so `{}` was matched by its layout alone", path.display())
-            }
-            Warning::NewerExecutable(path) => {
-                write!(
-                    f,
-                    "`{}` is newer than the core, and has no build id to show that it is the same",
-                    path.display()
-                )
+            Warning::ChangedFile { path, change, .. } => {
+                let sign = match change {
+                    Change::Newer => "is newer than the core",
+                    Change::Replaced => "was replaced while the program ran",
+                };
+                write!(f, "`{}` is not used: it {sign}, and no build id shows that it is the same", path.display())
             }
             Warning::JitList => write!(f, "some JIT-compiled code cannot be read, so kernels may have no debug info"),
         }

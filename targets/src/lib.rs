@@ -10,6 +10,7 @@ mod debugger;
 mod error;
 mod files;
 mod jit;
+mod link_list;
 mod linker;
 mod manifest;
 mod memory;
@@ -25,7 +26,7 @@ mod writer;
 
 pub use cuda::CudaDump;
 pub use debugger::{Placement, hosted_modules, read_through};
-pub use error::{OpenError, Warning};
+pub use error::{Change, OpenError, Warning};
 pub use snapshot::{Recorder, Written};
 pub use stop::Stop;
 pub use unpack::read_dump;

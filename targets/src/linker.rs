@@ -1,30 +1,21 @@
 //! Works out which binaries a program had loaded, where, and in which order.
 
 use std::collections::HashSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use object::elf;
 use offsight_eval::LoadedModule;
 use offsight_image::Elf;
 
-use crate::binary::{self, PAGE};
-use crate::files::{Finder, NotFound};
-use crate::memory::{Memory, words};
-use crate::notes::{Auxv, Mapping, reported_path};
+use crate::binary::{self, PAGE, Proof};
+use crate::files::{Finder, Found, NotFound};
+use crate::link_list::{self, Link, MAX_LIBRARIES};
+use crate::memory::Memory;
+use crate::notes::{Auxv, Mapping};
 use crate::{OpenError, Warning, jit};
 
-const MAX_LIBRARIES: usize = 8192;
-const MAX_PATH: usize = 4096;
 const VDSO: &str = "linux-vdso.so.1";
 const MAX_VDSO_SIZE: u64 = 1 << 20;
-
-/// An entry of the dynamic linker's list.
-struct Link {
-    address: u64,
-    bias: u64,
-    name: PathBuf,
-    dynamic: u64,
-}
 
 pub(crate) struct Loader<'a> {
     pub memory: &'a dyn Memory,
@@ -36,22 +27,43 @@ pub(crate) struct Loader<'a> {
 
 impl Loader<'_> {
     /// In the order that [`offsight_eval::Target::modules`] promises.
-    pub fn modules(&mut self, named: Option<&Path>) -> Result<Vec<LoadedModule>, OpenError> {
-        let executable = self.executable(named)?;
+    ///
+    /// `named` is the user's choice of executable, and `started` leads to the file that the kernel started.
+    pub fn modules(&mut self, named: Option<&Path>, started: Option<&Path>) -> Result<Vec<LoadedModule>, OpenError> {
+        let found = match self.program_behind_loader() {
+            Some(first) => self.finder.executable(named, Some(&first.path), |binary| {
+                binary::compare_all(binary, self.memory, first.range.start)
+            })?,
+            None => self.started_executable(named.or(started))?,
+        };
+        let executable = self.executable(found)?;
         Ok(self.with_libraries(executable, Vec::new()))
+    }
+
+    /// Where the file may have changed, its headers in the program's memory stand in for it. They lead to the libraries.
+    pub fn executable(&mut self, found: Found) -> Result<LoadedModule, OpenError> {
+        let checked = found.check_unchanged();
+        let Found { path, binary, fit, .. } = found;
+        let Err(warning) = checked else { return Ok(self.finder.module(path, binary, fit.bias)) };
+        let Some(headers) = self.headers_at(binary::header_address(&binary).wrapping_add(fit.bias)) else {
+            return Err(warning.into());
+        };
+        self.warnings.push(warning);
+        Ok(self.finder.module(path, headers, fit.bias))
     }
 
     /// `given` are libraries that were already found, which take the place of those in the dynamic linker's list.
     pub fn with_libraries(&mut self, executable: LoadedModule, mut given: Vec<LoadedModule>) -> Vec<LoadedModule> {
+        let (binary, bias) = (executable.image.elf(), executable.bias);
+        let own_dynamic = binary::dynamic_address(binary).map(|address| address.wrapping_add(bias));
+        let links = link_list::rendezvous(self.memory, binary, bias).map(|at| link_list::links(self.memory, at));
+        // An address in each binary that is accounted for.
+        let mut placed = vec![binary.entry.wrapping_add(bias)];
         let mut modules = vec![executable];
-        let own_dynamic =
-            binary::dynamic_address(modules[0].image.elf()).map(|address| address.wrapping_add(modules[0].bias));
         let mut vdso = self.auxv.get(Auxv::VDSO);
-        let mut seen: HashSet<&Path> =
-            self.auxv.get(Auxv::ENTRY).and_then(|entry| self.file_at(entry)).into_iter().collect();
-        for link in links(self.memory, &modules[0]) {
+        for link in links.unwrap_or_default() {
             let mapped = self.file_at(link.dynamic);
-            seen.extend(mapped);
+            placed.push(link.dynamic);
             if Some(link.dynamic) == own_dynamic {
                 modules[0].link_map = Some(link.address);
             } else if let Some(index) = given.iter().position(|library| library.bias == link.bias) {
@@ -63,10 +75,15 @@ impl Loader<'_> {
             }
         }
         modules.append(&mut given);
-        // The list is missing from a truncated core, and leaves out other `dlmopen` namespaces.
+        // The list is missing from a truncated core, and before glibc 2.35 it leaves out `dlmopen`'s namespaces.
+        let seen: HashSet<&Path> = placed.iter().filter_map(|address| self.file_at(*address)).collect();
         let files = self.mappings.chunk_by(|a, b| a.path == b.path).filter(|run| run.len() > 1 && run[0].is_file_start);
-        for run in files.filter(|run| !seen.contains(run[0].path.as_path())).take(MAX_LIBRARIES) {
-            modules.extend(self.unlinked(&run[0], &modules));
+        for run in files.take(MAX_LIBRARIES) {
+            let extent = run[0].range.start..run[run.len() - 1].range.end;
+            let is_second_copy = || !placed.iter().any(|at| extent.contains(at)) && self.is_relocated(extent.start);
+            if !seen.contains(run[0].path.as_path()) || is_second_copy() {
+                modules.extend(self.unlinked(&run[0], &modules));
+            }
         }
         modules.extend(vdso.and_then(|address| self.vdso(address)));
         let (objects, is_whole) = jit::objects(self.memory, &modules, self.finder);
@@ -81,7 +98,36 @@ impl<'a> Loader<'a> {
         self.mappings.iter().find(|mapping| mapping.range.contains(&address)).map(|mapping| mapping.path.as_path())
     }
 
-    fn executable(&mut self, named: Option<&Path>) -> Result<LoadedModule, OpenError> {
+    /// The first page of a loaded binary, which a core holds even if it leaves out the code.
+    fn headers_at(&self, address: u64) -> Option<Elf> {
+        Elf::parse(self.memory.bytes(address, PAGE)?).ok()
+    }
+
+    /// Whether the dynamic linker loaded the file at this address. A program may also map a library just to read it.
+    fn is_relocated(&self, header: u64) -> bool {
+        let Some(binary) = self.headers_at(header) else { return false };
+        let bias = header.wrapping_sub(binary::header_address(&binary));
+        link_list::loaded_entry(self.memory, &binary, bias, elf::DT_STRTAB).is_some_and(|strings| strings > header)
+    }
+
+    /// After `ld.so PROGRAM`, all that the kernel records is about `ld.so`. This gives the program's first mapping.
+    fn program_behind_loader(&self) -> Option<&'a Mapping> {
+        if self.auxv.get(Auxv::INTERPRETER)? != 0 {
+            return None;
+        }
+        let started = self.file_at(self.auxv.get(Auxv::ENTRY)?);
+        let is_program = |first: &&Mapping| {
+            let on_disk = || binary::open(&self.finder.search.rooted(&first.path)).ok();
+            let Some(binary) = self.headers_at(first.range.start).or_else(on_disk) else { return false };
+            let bias = first.range.start.wrapping_sub(binary::header_address(&binary));
+            link_list::rendezvous(self.memory, &binary, bias).is_some()
+        };
+        let files = self.mappings.chunk_by(|a, b| a.path == b.path).filter(|run| run.len() > 1).map(|run| &run[0]);
+        let others = files.filter(|first| first.is_file_start && Some(first.path.as_path()) != started);
+        others.take(MAX_LIBRARIES).find(is_program)
+    }
+
+    fn started_executable(&self, named: Option<&Path>) -> Result<Found, OpenError> {
         let (Some(entry), Some(headers)) = (self.auxv.get(Auxv::ENTRY), self.auxv.get(Auxv::PROGRAM_HEADERS)) else {
             let cause = "the core is truncated or damaged: it does not say where the executable was loaded";
             return Err(OpenError::new(cause, "copy it again, or dump the program again"));
@@ -91,55 +137,39 @@ impl<'a> Loader<'a> {
             self.mappings.iter().filter(|mapping| mapping.is_file_start && Some(mapping.path.as_path()) == recorded);
         let header = starts.map(|mapping| mapping.range.start).find(|start| (*start..=entry).contains(&headers));
         let header = header.unwrap_or(headers & !(PAGE - 1));
-        let check = |binary: &Elf| {
-            let verified = binary::compare(binary, self.memory, header)?;
-            let bias = header.wrapping_sub(binary::header_address(binary));
+        self.finder.executable(named, recorded, |binary| {
+            let fit = binary::compare_all(binary, self.memory, header)?;
             let count = self.auxv.get(Auxv::PROGRAM_HEADER_COUNT);
-            let fits = binary.entry.wrapping_add(bias) == entry
-                && (bias == 0 || binary.kind == elf::ET_DYN)
+            let fits = binary.entry.wrapping_add(fit.bias) == entry
+                && (fit.bias == 0 || binary.kind == elf::ET_DYN)
                 && count.is_none_or(|count| count == binary.segments.len() as u64);
-            if !fits {
-                return Err("its entry point or its segments differ".to_string());
-            }
-            if binary.build_id().is_none() {
-                binary::compare_contents(binary, self.memory, bias)?;
-            }
-            Ok((bias, verified))
-        };
-        let (path, binary, (bias, verified)) = self.finder.executable(named, recorded, check)?;
-        self.warnings.extend((!verified).then(|| Warning::UnverifiedExecutable(path.clone())));
-        Ok(self.finder.module(path, binary, bias))
+            if fits { Ok(fit) } else { Err("its entry point or its segments differ".to_string()) }
+        })
     }
 
     fn linked(&mut self, link: &Link, mapped: Option<&Path>, hosts: &[LoadedModule]) -> Option<LoadedModule> {
         let names: Vec<&Path> = mapped.into_iter().chain([link.name.as_path()]).collect();
         let found = self.finder.find_or_extract(&names, hosts, |binary| {
-            binary::compare(binary, self.memory, binary::header_address(binary).wrapping_add(link.bias))?;
+            let fit = binary::compare(binary, self.memory, binary::header_address(binary).wrapping_add(link.bias))?;
             // Vendors' runtimes are large, often have no build id, and describe no variables.
-            if binary.build_id().is_none() && binary.leads_to_debug_info() {
+            if fit.proof != Proof::Identity && binary.leads_to_debug_info() {
                 binary::compare_contents(binary, self.memory, link.bias)?;
             }
             let fits = binary::dynamic_address(binary) == Some(link.dynamic.wrapping_sub(link.bias));
-            if fits { Ok(link.bias) } else { Err("its segments differ".to_string()) }
+            if fits { Ok(fit) } else { Err("its segments differ".to_string()) }
         });
         Some(LoadedModule { link_map: Some(link.address), ..self.library(names[0], found)? })
     }
 
     fn unlinked(&mut self, first: &Mapping, hosts: &[LoadedModule]) -> Option<LoadedModule> {
         let header = first.range.start;
-        Elf::parse(self.memory.bytes(header, PAGE)?).ok().filter(|loaded| loaded.kind == elf::ET_DYN)?;
-        let found = self.finder.find_or_extract(&[&first.path], hosts, |binary| {
-            binary::compare(binary, self.memory, header).map(|_| header.wrapping_sub(binary::header_address(binary)))
-        });
-        self.library(&first.path, found)
+        self.headers_at(header).filter(|loaded| loaded.kind == elf::ET_DYN)?;
+        let check = |binary: &Elf| binary::compare(binary, self.memory, header);
+        self.library(&first.path, self.finder.find_or_extract(&[&first.path], hosts, check))
     }
 
-    pub fn library(&mut self, name: &Path, found: Result<(PathBuf, Elf, u64), NotFound>) -> Option<LoadedModule> {
-        match found {
-            Ok((path, binary, bias)) => return Some(self.finder.module(path, binary, bias)),
-            Err(failure) => self.warnings.push(failure.warning(name)),
-        }
-        None
+    pub fn library(&mut self, name: &Path, found: Result<Found, NotFound>) -> Option<LoadedModule> {
+        self.finder.library(name, found).map_err(|warning| self.warnings.push(warning)).ok()
     }
 
     /// The kernel's own library, which is in memory as a whole file.
@@ -151,28 +181,4 @@ impl<'a> Loader<'a> {
         let bias = address.wrapping_sub(binary::header_address(&binary));
         Some(self.finder.module(VDSO.into(), binary, bias))
     }
-}
-
-/// Follows `DT_DEBUG` to `r_debug`, and walks its list as far as it can be read.
-fn links(memory: &dyn Memory, executable: &LoadedModule) -> Vec<Link> {
-    let first = || {
-        let binary = executable.image.elf();
-        let index = binary::dynamic_entries(binary).iter().position(|(tag, _)| *tag == elf::DT_DEBUG)? as u64;
-        let slot = binary::dynamic_address(binary)?.wrapping_add(executable.bias).wrapping_add(index * 16 + 8);
-        memory.word(memory.word(slot)?.checked_add(8)?)
-    };
-    let (mut links, mut seen, mut next) = (Vec::new(), HashSet::new(), first());
-    while let Some(address) =
-        next.filter(|address| *address != 0 && links.len() < MAX_LIBRARIES && seen.insert(*address))
-    {
-        let fields: Vec<u64> = memory.bytes(address, 32).map(|entry| words(&entry).collect()).unwrap_or_default();
-        let [bias, name, dynamic, following] = fields[..] else { break };
-        let mut text = [0; MAX_PATH];
-        // A name may end just before unreadable memory, and what was read by then is kept.
-        let _ = memory.read(name, &mut text);
-        let name = reported_path(text.split(|byte| *byte == 0).next().unwrap_or_default());
-        links.push(Link { address, bias, name, dynamic });
-        next = Some(following);
-    }
-    links
 }

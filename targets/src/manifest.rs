@@ -39,6 +39,11 @@ pub(crate) enum Source {
     DeviceObject(Bytes),
 }
 
+/// The name of the fact that holds the checksum of a module without a build id, by its index in the manifest.
+pub(crate) fn checksum_fact(index: usize) -> String {
+    format!("checksum of module {index}")
+}
+
 struct Encoder(Vec<u8>);
 
 impl Encoder {

@@ -103,6 +103,8 @@ pub(crate) struct Auxv(pub Vec<u8>);
 impl Auxv {
     pub const PROGRAM_HEADERS: u64 = 3;
     pub const PROGRAM_HEADER_COUNT: u64 = 5;
+    /// Where the dynamic linker was loaded. It is 0 if the kernel loaded none for the file that it started.
+    pub const INTERPRETER: u64 = 7;
     pub const ENTRY: u64 = 9;
     pub const RANDOM: u64 = 25;
     pub const VDSO: u64 = 33;
@@ -123,11 +125,21 @@ pub(crate) struct Mapping {
     pub range: Range<u64>,
     pub is_file_start: bool,
     pub path: PathBuf,
+    /// The file has since been removed or replaced.
+    pub is_deleted: bool,
+}
+
+const DELETED: &[u8] = b" (deleted)";
+
+impl Mapping {
+    pub fn new(range: Range<u64>, is_file_start: bool, name: &[u8]) -> Mapping {
+        Mapping { range, is_file_start, path: reported_path(name), is_deleted: name.ends_with(DELETED) }
+    }
 }
 
 /// A path as the kernel reports it, without its mark for a file that has since been removed or replaced.
 pub(crate) fn reported_path(name: &[u8]) -> PathBuf {
-    OsStr::from_bytes(name.strip_suffix(b" (deleted)").unwrap_or(name)).into()
+    OsStr::from_bytes(name.strip_suffix(DELETED).unwrap_or(name)).into()
 }
 
 /// Reads `NT_FILE`: a count, the page size, three words for each mapping, and then their names.
@@ -136,11 +148,7 @@ pub(crate) fn read_mappings(data: &[u8]) -> Option<Vec<Mapping>> {
     let (table, names) = data.get(16..)?.split_at_checked(count.checked_mul(24)?)?;
     let mapping = |(entry, name): (&[u8; 24], &[u8])| {
         let mut fields = words(entry);
-        Some(Mapping {
-            range: fields.next()?..fields.next()?,
-            is_file_start: fields.next()? == 0,
-            path: reported_path(name),
-        })
+        Some(Mapping::new(fields.next()?..fields.next()?, fields.next()? == 0, name))
     };
     table.as_chunks().0.iter().zip(names.split(|byte| *byte == 0)).map(mapping).collect()
 }

@@ -45,7 +45,7 @@ fn read_map(line: &[u8]) -> Option<(Range<u64>, Option<Mapping>)> {
     let range = hex(start)?..hex(end)?;
     let is_file_start = hex(str::from_utf8(fields.nth(1)?).ok()?)? == 0;
     let name = fields.nth(2).map(<[u8]>::trim_ascii_start).filter(|name| name.starts_with(b"/"));
-    Some((range.clone(), name.map(|name| Mapping { range, is_file_start, path: reported_path(name) })))
+    Some((range.clone(), name.map(|name| Mapping::new(range, is_file_start, name))))
 }
 
 /// The executable's own path if that still leads to it, since debug files are found beside it.
@@ -70,12 +70,13 @@ impl Stop {
         let (ranges, mappings): (Vec<_>, Vec<_>) = maps.split(|byte| *byte == b'\n').filter_map(read_map).unzip();
         let mappings: Vec<Mapping> = mappings.into_iter().flatten().collect();
 
-        let executable = executable.map_or_else(|| executable_path(folder.join("exe")), Path::to_path_buf);
-        let finder = Finder { root: Some(folder.join("root")), ..Finder::new(search, &[Some(&executable)]) };
+        let started = executable_path(folder.join("exe"));
+        let mut finder = Finder::new(search, &[executable.or(Some(&started))]).for_stop(None, &mappings);
+        finder.root = Some(folder.join("root"));
         let mut warnings = Vec::new();
         let mut loader =
             Loader { memory: &*memory, auxv: &auxv, mappings: &mappings, finder: &finder, warnings: &mut warnings };
-        let modules = loader.modules(Some(&executable))?;
+        let modules = loader.modules(executable, Some(&started))?;
         let mut stop = Stop::new(memory, modules, threads);
         (stop.auxv, stop.mapped, stop.warnings) = (auxv, ranges.into_iter().collect(), warnings);
         Ok(stop)

@@ -159,7 +159,7 @@ impl Recorder {
         &self,
         path: &Path,
         stacks: Vec<Vec<RecordedFrame>>,
-        facts: BTreeMap<String, u64>,
+        mut facts: BTreeMap<String, u64>,
     ) -> io::Result<Written> {
         let (Some(first), Some(executable)) = (self.stop.threads().first(), self.stop.modules().first()) else {
             return Err(io::Error::other("an executable alone has no memory to keep"));
@@ -170,6 +170,12 @@ impl Recorder {
         let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
         let others = self.stop.modules()[1..].iter().map(|module| is_kept(module, &stacks));
         let kept: Vec<bool> = [true].into_iter().chain(others).collect();
+        let listed = self.stop.modules().iter().zip(&kept).filter(|(_, is_kept)| **is_kept);
+        for (index, (module, _)) in listed.enumerate() {
+            if !module.is_device && module.image.elf().build_id().is_none() {
+                facts.insert(manifest::checksum_fact(index), binary::checksum(module.image.elf()));
+            }
+        }
         let manifest =
             Manifest { modules: self.module_entries(&kept, folder), mapped: self.stop.mapped.clone(), stacks, facts };
 

@@ -44,6 +44,7 @@ pub struct Stop {
 pub struct Executable {
     path: PathBuf,
     entry: u64,
+    core: Option<PathBuf>,
 }
 
 pub struct Served {
@@ -163,6 +164,10 @@ impl Target for Served {
             .iter()
             .map(|executable| Binary::entered_at(&executable.path, executable.entry))
             .collect()
+    }
+
+    fn core(&self) -> Option<PathBuf> {
+        self.state().executable.as_ref()?.core.clone()
     }
 }
 
