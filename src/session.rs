@@ -145,8 +145,9 @@ impl Session {
         let mut db = Database::new(Arc::new(options.models()?), !options.no_models);
         let opened = open(&options.search()?)?;
         let modules = register_modules(&mut db, &[], &*opened.target);
-        db.set_modules(modules.clone());
         let process = connect(&opened, &modules, &options);
+        db.set_modules(modules.clone());
+        db.set_loader(process.loader());
         let frame = first_frame(&db, &process);
         let (hosted, variables, instantiations, core, plans_in_revision) = Default::default();
         let stamps = Stamps { stop: new_stamp(), modules: new_stamp() };
@@ -177,6 +178,7 @@ impl Session {
     fn enter(&mut self, opened: Opened, modules: Vec<Module>, process: Arc<Process>) {
         if modules != self.modules {
             self.db.set_modules(modules.clone());
+            self.db.set_loader(process.loader());
             self.stamps.modules = new_stamp();
         }
         self.variables.forget_uncopied();

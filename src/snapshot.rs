@@ -63,8 +63,8 @@ impl Session {
             }
             is_cut_short |= frames.next().is_some();
         }
-        let stacks = (0..thread_count).map(|thread| process.stack_to_record(thread)).collect();
-        let facts = process.facts_to_record().into_iter().collect();
+        let stacks: Vec<_> = (0..thread_count).map(|thread| process.stack_to_record(thread)).collect();
+        let facts = process.facts_to_record(&|module| recorder.keeps(module, &stacks)).into_iter().collect();
         let written = recorder.write(path, stacks, facts);
         let written = written
             .map_err(|error| refuse(&error.to_string(), "choose a file in a writable folder with free space"))?;

@@ -2,7 +2,7 @@
 
 use gimli::constants::*;
 use offsight_image::demangle_type;
-use offsight_resolver::{Base, BaseOffset, Class, Code, Outcome, Type, class_named, class_named_near};
+use offsight_resolver::{Base, BaseOffset, Class, Code, Outcome, Scope, Type, class_named, class_named_near};
 
 use crate::refusal;
 use crate::run::Runner;
@@ -60,7 +60,13 @@ impl Runner<'_> {
             }));
         };
         let address = object.wrapping_add(self.word(vtable.wrapping_sub(16))?);
-        let class = class_named(self.db, class.realm(self.db), &name).or_else(|| self.private_class(vtable, &name));
+        // Modules may have different classes of one name. The vtable is in the module that defines this one.
+        let realm = class.realm(self.db);
+        let scope = match self.process.module_at(vtable.wrapping_sub(1)) {
+            Some((module, _)) if module.realm(self.db) == realm => Scope::in_module(self.db, module),
+            _ => Scope::global(self.db, realm),
+        };
+        let class = class_named(self.db, scope, &name).or_else(|| self.private_class(vtable, &name));
         Ok(Complete { address, name, class: class.filter(|class| class.layout(self.db).is_some()) })
     }
 

@@ -127,7 +127,9 @@ impl Frame {
             (Some(module), blocks) if !blocks.is_empty() => {
                 Scope::inside(db, module, &blocks, self.line().map(|at| at.line))
             }
-            (Some(module), _) if module.debug_info(db).is_some() => Scope::global(db, module.realm(db)),
+            (Some(module), _) if module.realm(db) == Realm::Host || module.debug_info(db).is_some() => {
+                Scope::in_module(db, module)
+            }
             _ => Scope::global(db, Realm::Host),
         })
     }

@@ -4,11 +4,11 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use offsight_image::{Monitor, Symbol};
-use offsight_resolver::{Code, Module, Outcome};
+use offsight_resolver::{Code, Loader, Module, Outcome};
 
 use crate::gpu::LaneCall;
+use crate::linker::Linker;
 use crate::sycl::WorkItem;
-use crate::tls::Facts;
 use crate::unwind::Stack;
 use crate::{Calls, Focus, Gpu, LoadedModule, Target, refusal};
 
@@ -19,7 +19,7 @@ pub struct Process {
     /// Where each module is loaded, sorted, with the module's index.
     extents: Arc<[(Range<u64>, usize)]>,
     pub(crate) threads: Vec<ThreadState>,
-    pub(crate) facts: Facts,
+    pub(crate) linker: Arc<Linker>,
     pub(crate) lane_calls: OnceLock<Vec<LaneCall>>,
     pub calls: Calls,
     pub monitor: Monitor,
@@ -55,11 +55,11 @@ impl Process {
     fn sharing(target: Arc<dyn Target>, modules: Arc<[Module]>, extents: Arc<[(Range<u64>, usize)]>) -> Process {
         let threads = target.threads().iter().map(|_| ThreadState::default()).collect();
         Process {
+            linker: Arc::new(Linker::new(target.clone(), modules.clone())),
             target,
             modules,
             extents,
             threads,
-            facts: Facts::default(),
             lane_calls: OnceLock::new(),
             calls: Calls::default(),
             monitor: Monitor::default(),
@@ -72,6 +72,18 @@ impl Process {
             return Err(refusal(Code::NoSuchLane, why).help("`offsight threads` lists the lanes in the dump"));
         }
         if self.monitor.is_cancelled() { Err(refusal(Code::Cancelled, "the evaluation was cancelled")) } else { Ok(()) }
+    }
+
+    /// Says which module's copy a name means. Its answers hold until the program loads or unloads a module.
+    pub fn loader(&self) -> Arc<dyn Loader> {
+        self.linker.clone()
+    }
+
+    /// What a recording that keeps these modules must give back from [`Target::recorded_fact`].
+    ///
+    /// It also reads the memory that says how their names were bound, so that a recording target can note it.
+    pub fn facts_to_record(&self, is_kept: &dyn Fn(&LoadedModule) -> bool) -> Vec<(String, u64)> {
+        [self.linker.facts.all(self.target()), self.linker.record(is_kept)].concat()
     }
 
     pub fn target(&self) -> &dyn Target {

@@ -1,56 +1,30 @@
 //! Thread-local storage: glibc's on x86-64, and the emulated kind that JIT-compiled kernels use.
 
-use std::sync::OnceLock;
-
 use offsight_resolver::{Code, Outcome};
 
+use crate::facts::{Fact, Facts};
 use crate::{LoadedModule, Process, memory, refusal};
 
-/// A number that only the runtime's libraries can tell.
-#[derive(Clone, Copy)]
-enum Fact {
-    ModuleIdOffset,
-    StaticBlockOffset,
-    KeyTableOffset,
-    EmulationKey,
-}
-
-const FACTS: [(Fact, &str); 4] = [
-    (Fact::ModuleIdOffset, "_thread_db_link_map_l_tls_modid"),
-    (Fact::StaticBlockOffset, "_thread_db_link_map_l_tls_offset"),
-    (Fact::KeyTableOffset, "_thread_db_pthread_specific"),
-    (Fact::EmulationKey, "emutls_pthread_key"),
-];
-
-#[derive(Default)]
-pub(crate) struct Facts([OnceLock<Option<u64>>; FACTS.len()]);
+/// Each part of glibc's list of modules with thread-locals has 62 or more of them.
+const MAX_SLOT_LISTS: usize = 1024;
 
 impl Process {
-    /// What a recording must give back from [`Target::recorded_fact`](crate::Target::recorded_fact).
-    pub fn facts_to_record(&self) -> Vec<(String, u64)> {
-        FACTS.iter().filter_map(|(fact, name)| Some((name.to_string(), self.fact(*fact)?))).collect()
-    }
-
     fn fact(&self, fact: Fact) -> Option<u64> {
-        let name = FACTS[fact as usize].1;
-        let look_up = || match fact {
-            Fact::EmulationKey => {
-                self.int_in(&["libintelocl"], name, 0).or_else(|| self.int_in(&["libgcc_s"], "emutls_key", 0))
-            }
-            // glibc describes a member for debuggers with three ints: its size, its count and its offset.
-            _ => self.int_in(&["libc.", "libc-", "libpthread"], name, 8),
-        };
-        *self.facts.0[fact as usize].get_or_init(|| self.target().recorded_fact(name).or_else(look_up))
+        self.linker.facts.get(self.target(), fact)
     }
 
-    /// The 32-bit number at an offset from a symbol of a library whose name starts in one of these ways.
-    fn int_in(&self, libraries: &[&str], symbol: &str, offset: u64) -> Option<u64> {
-        let is_wanted =
-            |loaded: &&LoadedModule| libraries.iter().any(|start| loaded.image.file_name().starts_with(start));
-        self.target().modules().iter().filter(is_wanted).find_map(|loaded| {
-            let address = loaded.image.scan_for_symbol(symbol)?.address.wrapping_add(loaded.bias).wrapping_add(offset);
-            memory::number(self.target(), address, 4).ok().map(|number| number as u64)
-        })
+    /// The generation of the dynamic thread vectors in which the module with this number was loaded.
+    fn generation_of(&self, list: u64, mut id: u64) -> Outcome<Option<u64>> {
+        // A part has its length, the next part, and then a generation and a `link_map` for each module.
+        let mut part = memory::word(self.target(), list)?;
+        for _ in 0..MAX_SLOT_LISTS {
+            let length = memory::word(self.target(), part)?;
+            if id < length {
+                return memory::word_at(self.target(), part, id.wrapping_mul(2).wrapping_add(2)).map(Some);
+            }
+            (id, part) = (id - length, memory::word_at(self.target(), part, 1)?);
+        }
+        Ok(None)
     }
 
     /// Where a module's thread-local variables start, for the thread with this thread pointer.
@@ -78,11 +52,20 @@ impl Process {
         // The dynamic thread vector has two words for each module, after an entry that holds its length.
         let (id, vector) = (member(Fact::ModuleIdOffset)?, memory::word_at(target, thread_pointer, 1)?);
         let is_listed = (1..=memory::word(target, vector.wrapping_sub(16))?).contains(&id);
-        match if is_listed { memory::word_at(target, vector, id.wrapping_mul(2))? } else { 0 } {
+        // A thread catches up with `dlclose` only at its next access. Until then, the entry is that of whichever module
+        // had this number before.
+        let is_current = match self.fact(Fact::SlotList) {
+            Some(list) => self.generation_of(list, id)?.ok_or_else(unknown)? <= memory::word(target, vector)?,
+            // A snapshot may hold a thread's block without that list.
+            None if Facts::is_recorded(target, Fact::ModuleIdOffset) => true,
+            None => return Err(unknown()),
+        };
+        match if is_listed && is_current { memory::word_at(target, vector, id.wrapping_mul(2))? } else { 0 } {
             0 | u64::MAX => {
                 let message =
                     format!("this thread has not used the thread-local variables of {} yet", loaded.image.file_name());
-                Err(refusal(Code::Undefined, message))
+                Err(refusal(Code::Undefined, message)
+                    .help("it gets its own copies at its first use; choose a thread that has them"))
             }
             block => Ok(block),
         }

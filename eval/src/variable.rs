@@ -39,6 +39,7 @@ impl Runner<'_> {
                     refusal(Code::OptimisedOut, message).help("the compiler or linker may have dropped it as unused")
                 );
             }
+            Storage::Unknown(why) => return Err(why.clone()),
             Storage::Constant(bytes) => return self.keep(variable, Object::of(bytes.clone())),
             Storage::Gone => &[],
             Storage::Located(_) if context.module.is_none() => {

@@ -133,6 +133,24 @@ impl Elf {
         }
     }
 
+    /// The word that the file has for an address, before any relocation.
+    pub fn word_at(&self, address: u64) -> Option<u64> {
+        let segment = self.loads().find(|segment| address.wrapping_sub(segment.address) < segment.file_size)?;
+        let bytes = self.bytes.part(segment.offset.checked_add(address.wrapping_sub(segment.address))?, 8)?;
+        Some(u64::from_le_bytes(*bytes.first_chunk()?))
+    }
+
+    /// The sections of machine code, each with its address. Damaged ones that overlap are left out.
+    pub fn code(&self) -> impl Iterator<Item = (u64, Bytes)> {
+        let mut budget = self.bytes.len();
+        let sections = self.sections.iter().filter(|section| section.has(elf::SHF_EXECINSTR));
+        sections.filter_map(move |section| {
+            let code = self.raw(section)?;
+            budget = budget.checked_sub(code.len())?;
+            Some((section.address(), code))
+        })
+    }
+
     pub fn build_id(&self) -> Option<BuildId> {
         let sections = self.sections.iter().filter(|section| section.header.sh_type(LE) == elf::SHT_NOTE);
         let in_sections =

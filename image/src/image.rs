@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use crate::cfi::Cfi;
 use crate::dwarf::Thresholds;
 use crate::symbols::{self, Symbols};
-use crate::{DebugInfo, DebugSearch, Elf, Symbol, UnwindRow};
+use crate::{DebugInfo, DebugSearch, Dynamic, Elf, Symbol, UnwindRow};
 
 pub struct Image {
     path: PathBuf,
@@ -16,6 +16,7 @@ pub struct Image {
     separate: OnceLock<Option<(PathBuf, Elf)>>,
     symbols: OnceLock<Symbols>,
     exported: OnceLock<Symbols>,
+    dynamic: OnceLock<Dynamic>,
     indirect: OnceLock<Vec<u64>>,
     debug_info: OnceLock<Result<DebugInfo, String>>,
     cfi: OnceLock<Cfi>,
@@ -45,7 +46,7 @@ pub fn is_runtime_library(file_name: &str) -> bool {
 impl Image {
     /// `path` is only a name for an image that came from memory.
     pub fn new(path: PathBuf, elf: Elf, search: Arc<DebugSearch>) -> Image {
-        let (separate, symbols, exported, indirect, debug_info, cfi) = Default::default();
+        let (separate, symbols, exported, dynamic, indirect, debug_info, cfi) = Default::default();
         Image {
             path,
             elf,
@@ -53,6 +54,7 @@ impl Image {
             separate,
             symbols,
             exported,
+            dynamic,
             indirect,
             debug_info,
             cfi,
@@ -126,6 +128,17 @@ impl Image {
     /// A symbol that other modules can bind to.
     pub fn exported_symbol(&self, name: &str) -> Option<Symbol<'_>> {
         self.exported.get_or_init(|| symbols::exported(&self.elf)).named(name)
+    }
+
+    pub fn dynamic(&self) -> &Dynamic {
+        self.dynamic.get_or_init(|| Dynamic::read(&self.elf).unwrap_or_default())
+    }
+
+    /// Whether a symbol is private to the C or C++ runtime, also where that was linked into the program.
+    pub fn is_runtimes_static(&self, symbol: &Symbol<'_>) -> bool {
+        let mut files = [&self.elf].into_iter().chain(self.separate().map(|(_, elf)| elf));
+        !symbol.global
+            && (is_runtime_library(&self.file_name()) || files.any(|elf| symbols::is_from_runtime(elf, symbol)))
     }
 
     /// Whether it is an IFUNC: its address is that of a function which returns the real one.

@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use crate::elf::{Section, table_of};
 use crate::{Bytes, Elf};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum SymbolKind {
     Function,
     Data,
@@ -67,6 +67,33 @@ fn defined<'e>(elf: &'e Elf, keep: impl Fn(&[u8]) -> bool + Copy + 'e) -> impl I
 /// Finds one symbol without building an index.
 pub(crate) fn scan<'a>(elf: &'a Elf, name: &'a str) -> Option<Symbol<'a>> {
     defined(elf, |rest| rest.starts_with(name.as_bytes())).find(|symbol| symbol.name == name)
+}
+
+/// Whether the local symbol at an address may be a `static` of a C library that was linked in.
+///
+/// Local symbols follow the name of their source file. glibc's objects have none, so GNU ld and gold give the object's
+/// own name. Other linkers give nothing, and then the program's statics cannot be told from the library's.
+pub(crate) fn is_from_runtime(elf: &Elf, symbol: &Symbol<'_>) -> bool {
+    let Some((table, entries)) = tables(elf).find(|(table, _)| table.header.sh_type(LE) == elf::SHT_SYMTAB) else {
+        return false;
+    };
+    let Some(names) = elf.sections.get(table.header.sh_link(LE) as usize).and_then(|names| elf.raw(names)) else {
+        return false;
+    };
+    let name = |entry: &elf::Sym64<LE>| {
+        let rest = names.get(entry.st_name.get(LE) as usize..).unwrap_or_default();
+        &rest[..memchr::memchr(0, rest).unwrap_or(0)]
+    };
+    let (mut is_in_object, mut names_objects, mut found) = (false, false, None);
+    for entry in entries.iter().take_while(|entry| entry.st_bind() == elf::STB_LOCAL) {
+        if entry.st_type() == elf::STT_FILE {
+            is_in_object = name(entry).ends_with(b".o");
+            names_objects |= is_in_object;
+        } else if entry.st_value.get(LE) == symbol.address && name(entry) == symbol.name.as_bytes() {
+            found = Some(is_in_object).filter(|_| entry.st_visibility() == elf::STV_DEFAULT);
+        }
+    }
+    found.is_some_and(|is_in_object| is_in_object || !names_objects && scan(elf, "__libc_start_main").is_some())
 }
 
 /// The addresses of a file's IFUNCs.

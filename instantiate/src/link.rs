@@ -94,11 +94,16 @@ fn unsupported(what: impl std::fmt::Display) -> Box<Diagnostic> {
     Diagnostic::new(Code::Unsupported, format!("the compiled code cannot be loaded: {what}"), Span::default())
 }
 
-fn linkage(symbol: &Symbol<'_, '_>) -> Linkage {
-    match (symbol.is_local(), symbol.is_weak()) {
-        (true, _) => Linkage::Local,
-        (_, true) => Linkage::Weak,
-        _ => Linkage::Strong,
+/// What is inline is in a section group. A weak symbol outside one is a default, which another module may replace.
+fn linkage(symbol: &Symbol<'_, '_>, is_in_group: bool) -> Linkage {
+    if symbol.is_local() {
+        Linkage::Local
+    } else if !symbol.is_weak() || !is_in_group && symbol.kind() == SymbolKind::Text {
+        Linkage::Strong
+    } else if symbol.elf_symbol().st_visibility() == elf::STV_DEFAULT {
+        Linkage::Inline
+    } else {
+        Linkage::HiddenInline
     }
 }
 
@@ -253,12 +258,13 @@ impl Linker<'_, '_> {
         }
         for owner in owners {
             let name = owner.name().map_err(unsupported)?;
+            let linkage = linkage(owner, sh_flags.0 & elf::SHF_GROUP.0 != 0);
             let found = match owner.kind() {
-                SymbolKind::Text => self.program.function(name, linkage(owner))?,
+                SymbolKind::Text => self.program.function(name, linkage)?,
                 _ => {
                     let is_initialised_by_code = self.initialised.contains(&index)
                         && !(owner.size() == 1 && is_stateless(self.file.data(), name));
-                    self.program.data(name, owner.size(), linkage(owner), is_writable, is_initialised_by_code)?
+                    self.program.data(name, owner.size(), linkage, is_writable, is_initialised_by_code)?
                 }
             };
             if found.is_some() {

@@ -6,8 +6,10 @@ use std::cell::OnceCell;
 
 use gimli::constants::*;
 use offsight_eval::LoadedModule;
-use offsight_image::{Die, Elf, Image, Location, Op, Symbol, SymbolKind, UnitId, demangle};
-use offsight_resolver::{Code, Diagnostic, Module, Node, Outcome, Span, thread_local_address};
+use offsight_image::{Die, Elf, Image, Location, Op, Symbol, SymbolKind, UnitId, demangle, is_runtime_library};
+use offsight_resolver::{
+    self as resolver, Code, Definition, Diagnostic, Module, Node, Outcome, Span, Use, thread_local_address,
+};
 
 use crate::Stop;
 use crate::cuda::Device;
@@ -16,8 +18,16 @@ use crate::cuda::Device;
 pub(crate) enum Linkage {
     Local,
     /// Inline, or a template's: any unit may define it.
-    Weak,
+    Inline,
+    /// The same, with hidden visibility: each module has its own.
+    HiddenInline,
     Strong,
+}
+
+impl Linkage {
+    fn is_inline(self) -> bool {
+        matches!(self, Linkage::Inline | Linkage::HiddenInline)
+    }
 }
 
 #[derive(Clone)]
@@ -25,6 +35,22 @@ pub(crate) enum Binding {
     Address(u64),
     /// Yields the address in the stopped thread.
     ThreadLocal(Node),
+}
+
+/// A definition in the program.
+#[derive(Clone, Copy)]
+struct Found<'a> {
+    module: Module,
+    loaded: &'a LoadedModule,
+    address: u64,
+    size: u64,
+    kind: SymbolKind,
+}
+
+impl<'a> Found<'a> {
+    fn of(module: Module, loaded: &'a LoadedModule, symbol: Symbol<'_>) -> Found<'a> {
+        Found { module, loaded, address: symbol.address, size: symbol.size, kind: symbol.kind }
+    }
 }
 
 /// The program, as one of its units sees it.
@@ -82,27 +108,66 @@ impl<'a> Program<'a> {
         Some(Program { stop, home, unit, variables: OnceCell::new() })
     }
 
-    /// As the linkers bound it for the unit: hidden in its own module, or else the first that is exported.
-    fn find(&self, name: &str) -> Option<(Module, &'a LoadedModule, Symbol<'a>)> {
-        let (module, home) = self.home;
-        let own = home.image.symbol_named(name).map(|symbol| (module, home, symbol));
-        if home.is_device || own.is_some() && home.image.exported_symbol(name).is_none() {
-            return own;
+    /// As the linkers bound it for the unit's module, or would have.
+    fn find(&self, name: &str) -> Outcome<Option<Found<'a>>> {
+        // Code may also compare a function's address, so the executable's stand-in for it is kept. That has no size.
+        match self.bound(name, Use::Address) {
+            Ok(Some(found)) if found.kind != SymbolKind::Function || found.size == 0 => Ok(Some(found)),
+            Err(why) => self.bound(name, Use::Call)?.filter(|it| it.kind == SymbolKind::Function).map(Some).ok_or(why),
+            _ => self.bound(name, Use::Call),
         }
-        let mut hosts = self.stop.loaded().filter(|(_, loaded)| !loaded.is_device);
-        hosts.find_map(|(module, loaded)| Some((module, loaded, loaded.image.exported_symbol(name)?))).or(own)
     }
 
-    fn bind(&self, (module, loaded, symbol): (Module, &LoadedModule, Symbol<'_>)) -> Outcome<Option<Binding>> {
-        Ok(match symbol.kind {
-            SymbolKind::ThreadLocal => {
-                Some(Binding::ThreadLocal(thread_local_address(module, symbol.name, symbol.address)))
+    /// The program's copy of what the object defines too.
+    fn find_defined(&self, name: &str, linkage: Linkage) -> Outcome<Option<Found<'a>>> {
+        let image = &self.home.1.image;
+        let stays_inside = linkage == Linkage::HiddenInline || image.dynamic().is_symbolic();
+        if stays_inside && !image.dynamic().mentions(name) && image.symbol_named(name).is_none() {
+            return Ok(None);
+        }
+        self.find(name)
+    }
+
+    fn bound(&self, name: &str, purpose: Use) -> Outcome<Option<Found<'a>>> {
+        let (module, home) = self.home;
+        if home.is_device {
+            return Ok(home.image.symbol_named(name).map(|symbol| Found::of(module, home, symbol)));
+        }
+        match self.stop.process.loader().bind(module, name, purpose) {
+            resolver::Binding::To(Definition { module, address, size, kind, .. }) => {
+                let Some((_, loaded)) = self.stop.loaded().find(|(known, _)| *known == module) else { return Ok(None) };
+                Ok(Some(Found { module, loaded, address, size, kind }))
             }
-            _ if loaded.image.is_indirect(&symbol) => {
-                self.stop.process.function_address(self.stop.frame, symbol.name)?.map(Binding::Address)
+            resolver::Binding::Outside(address) => {
+                Ok(Some(Found { module, loaded: home, address, size: 0, kind: SymbolKind::Data }))
             }
-            _ => Some(Binding::Address(symbol.address.wrapping_add(loaded.bias))),
-        })
+            resolver::Binding::Nothing => Ok(None),
+            resolver::Binding::Unknown(why) => Err(why),
+        }
+    }
+
+    /// What the unit's module is not linked to, if just one other module exports it.
+    fn elsewhere(&self, name: &str) -> Outcome<Option<Found<'a>>> {
+        let hosts = self.stop.loaded().filter(|(_, loaded)| !loaded.is_device);
+        let mut all = hosts.filter_map(|(module, loaded)| {
+            Some(Found::of(module, loaded, loaded.image.dynamic().export(name, None)?.symbol))
+        });
+        match (all.next(), all.next()) {
+            (Some(_), Some(_)) => {
+                refuse(Code::Ambiguous, name, "which several modules define, none of them linked to this one")
+            }
+            (only, _) => Ok(only),
+        }
+    }
+
+    fn bind(&self, name: &str, found: Found<'_>) -> Outcome<Option<Binding>> {
+        Ok(Some(match found.kind {
+            SymbolKind::ThreadLocal => Binding::ThreadLocal(thread_local_address(found.module, name, found.address)),
+            SymbolKind::Function => {
+                Binding::Address(self.stop.process.loaded_address(self.stop.frame, found.loaded, found.address)?)
+            }
+            SymbolKind::Data => Binding::Address(found.address.wrapping_add(found.loaded.bias)),
+        }))
     }
 
     pub fn unit(&self) -> (Module, UnitId) {
@@ -120,13 +185,23 @@ impl<'a> Program<'a> {
 
     /// What the object uses and does not define.
     pub fn import(&self, name: &str) -> Outcome<Option<Binding>> {
-        let found = self.find(name);
-        match found {
+        if self.is_device() {
             // A kernel's functions have another calling convention, and the host's copies other layouts.
-            _ if self.is_device() && name.starts_with("_Z") => Ok(None),
-            Some(found) if !self.is_device() => self.bind(found),
-            _ => Ok(self.stop.process.function_address(self.stop.frame, name)?.map(Binding::Address)),
+            if name.starts_with("_Z") {
+                return Ok(None);
+            }
+            return Ok(self.stop.process.function_address(self.stop.frame, name)?.map(Binding::Address));
         }
+        let found = match self.find(name) {
+            Ok(None) => self.elsewhere(name)?,
+            // What a missing library may define can only be the runtime's own function, or a stand-in for it.
+            Err(why) => match self.elsewhere(name)? {
+                Some(found) if !is_runtime_library(&found.loaded.image.file_name()) => return Err(why),
+                found => found,
+            },
+            Ok(found) => found,
+        };
+        found.map_or(Ok(None), |found| self.bind(name, found))
     }
 
     /// The program's code for a function that the object defines too. It holds even if the source has changed.
@@ -134,13 +209,21 @@ impl<'a> Program<'a> {
         // The object's copy of the standard library checks its bounds.
         let is_standard =
             ["_ZNSt", "_ZNKSt", "_ZSt", "_ZNRSt", "_ZNOSt", "_ZNKRSt"].iter().any(|prefix| name.starts_with(prefix));
-        if self.is_device() || linkage == Linkage::Local || is_standard && linkage == Linkage::Weak {
+        if self.is_device() || linkage == Linkage::Local || is_standard && linkage.is_inline() {
             return Ok(None);
         }
+        let found = match self.find_defined(name, linkage) {
+            // Any copy of an inline function is as good as the object's.
+            Ok(Some(Found { kind: SymbolKind::Data, .. })) | Err(_) if linkage.is_inline() => None,
+            found => found?,
+        };
         // An optimiser may change how a function that it has made local takes its arguments.
-        self.find(name)
-            .filter(|(.., symbol)| symbol.global && symbol.kind == SymbolKind::Function)
-            .map_or(Ok(None), |found| self.bind(found))
+        let is_global = |found: &Found<'_>| {
+            found.module != self.home.0 || found.loaded.image.symbol_named(name).is_none_or(|symbol| symbol.global)
+        };
+        found
+            .filter(|found| found.kind == SymbolKind::Data || is_global(found))
+            .map_or(Ok(None), |it| self.bind(name, it))
     }
 
     fn variables(&self) -> &[(Option<&'a str>, Option<u64>)] {
@@ -215,8 +298,12 @@ impl<'a> Program<'a> {
             _ if name.starts_with("DW.ref.") || name.contains("__offsight") || self.is_device() && !is_writable => {
                 return Ok(None);
             }
-            Linkage::Local => self.local(name, is_writable)?.map(|symbol| (module, home, symbol)),
-            _ => self.find(name),
+            Linkage::Local => self.local(name, is_writable)?.map(|symbol| Found::of(module, home, symbol)),
+            _ => match self.find_defined(name, linkage) {
+                // The library that may define it is missing, and every copy of such a constant is alike.
+                Err(_) if linkage.is_inline() && !is_writable => None,
+                found => found?,
+            },
         };
         let is_renamed = || {
             home.image
@@ -225,12 +312,12 @@ impl<'a> Program<'a> {
                 .any(|symbol| symbol.name.strip_prefix(name).is_some_and(|rest| rest.starts_with('.')))
         };
         match found {
-            Some((.., symbol)) if symbol.size != size && symbol.size != 0 => refuse(
+            Some(symbol) if symbol.size != size && symbol.size != 0 => refuse(
                 Code::UnknownLayout,
                 name,
                 &format!("which has {} bytes in the program and {size} in the source", symbol.size),
             ),
-            Some(found) => self.bind(found),
+            Some(found) => self.bind(name, found),
             None if !is_writable => Ok(None),
             None if linkage == Linkage::Strong || self.is_device() || is_renamed() => {
                 refuse(Code::OptimisedOut, name, "which the program has no symbol for")

@@ -7,7 +7,7 @@ use crate::names::{self, Namespace, Parent};
 use crate::stack::deeper;
 use crate::templates::{Argument, same_arguments};
 use crate::types::{Alias, Inner, MAX_TYPE_DEPTH};
-use crate::{Bits, Db, Entry, Kind, Module, Realm, Type, check, lookup, type_of};
+use crate::{Bits, Db, Entry, Kind, Module, Realm, Type, check, linkage, type_of};
 
 /// No real class has this many base subobjects.
 const MAX_SUBOBJECTS: usize = 4096;
@@ -201,7 +201,7 @@ fn subobjects(db: &dyn Db, class: Class) -> Vec<(Class, Vec<Base>)> {
 #[salsa::tracked]
 pub(crate) fn described_layout(db: &dyn Db, class: Class) -> Option<Layout> {
     let own = class.entry(db)?;
-    let definition = if own.die(db).is_declaration() { *lookup::descriptions(db, own).first()? } else { own };
+    let definition = linkage::definition_of(db, own)?;
     let (die, module) = (definition.die(db), definition.module(db));
     let size = die.unsigned(DW_AT_byte_size)?;
     let mut layout =

@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use offsight_image::{DebugInfo, Die, DieId, Image};
 use salsa::Setter;
 
-use crate::Models;
 use crate::requests::Requests;
+use crate::{Loader, Models};
 
 #[salsa::db]
 pub trait Db: salsa::Database {
@@ -34,8 +34,9 @@ pub struct Module {
 
 #[salsa::input]
 pub struct Program {
-    /// In the order in which the dynamic linker searches them.
+    /// The executable, and then the others in the order of their loading.
     pub modules: Vec<Module>,
+    pub loader: Option<Arc<dyn Loader>>,
     pub models: Arc<Models>,
     /// When false, models lend their signatures but supply no values.
     #[returns(copy)]
@@ -157,7 +158,7 @@ impl Database {
             requests: Requests::default(),
             executed,
         };
-        db.program = Some(Program::new(&db, Vec::new(), models, use_models));
+        db.program = Some(Program::new(&db, Vec::new(), None, models, use_models));
         db
     }
 
@@ -167,6 +168,10 @@ impl Database {
 
     pub fn set_modules(&mut self, modules: Vec<Module>) {
         self.program().set_modules(self).to(modules);
+    }
+
+    pub fn set_loader(&mut self, loader: Arc<dyn Loader>) {
+        self.program().set_loader(self).to(Some(loader));
     }
 
     /// Forgets the plans, so that new ones can take their place.

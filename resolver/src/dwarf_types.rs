@@ -6,7 +6,7 @@ use offsight_image::{Constant, Die};
 
 use crate::class::Origin;
 use crate::types::{Alias, Inner, MAX_TYPE_DEPTH, Signature};
-use crate::{Class, Db, Entry, Kind, Module, Numeric, Scalar, Type, data_model, lookup};
+use crate::{Class, Db, Entry, Kind, Module, Numeric, Scalar, Type, data_model, linkage};
 
 /// The type that a type's entry describes.
 #[salsa::tracked(returns(copy))]
@@ -152,9 +152,7 @@ pub struct Enumeration {
 
 #[salsa::tracked]
 pub fn enumeration(db: &dyn Db, entry: Entry) -> Enumeration {
-    let own = entry.die(db);
-    let defined =
-        if own.is_declaration() { lookup::descriptions(db, entry).first().copied().unwrap_or(entry) } else { entry };
+    let defined = linkage::definition_of(db, entry).unwrap_or(entry);
     let die = defined.die(db);
     let values: Vec<_> =
         die.children().filter_map(|child| Some((child.name()?, child.constant(DW_AT_const_value)?))).collect();

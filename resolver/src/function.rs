@@ -1,13 +1,17 @@
 //! Functions that debug info declares: their signatures, and whether the binary has their code.
 
+use std::ffi::OsStr;
+use std::path::Path;
+
 use gimli::constants::*;
 use offsight_grammar::{Cv, TypeId, parse_type};
-use offsight_image::{Symbol, SymbolKind, base_name, generic_signature};
+use offsight_image::{Die, Symbol, SymbolKind, base_name, generic_signature};
 
+use crate::linkage::{self, Binding, Definition, Use};
 use crate::names::{self, Parent};
 use crate::templates::has_parameters;
 use crate::types::{Signature, same_parameters};
-use crate::{Class, Db, Entry, Kind, Module, Type, lookup, type_of};
+use crate::{Class, Code, Db, Diagnostic, Entry, Kind, Module, Outcome, Realm, Role, Span, Type, lookup, type_of};
 
 #[derive(Debug, PartialEq)]
 pub(crate) struct Function {
@@ -134,6 +138,8 @@ pub(crate) enum Body {
     InlinedEverywhere,
     RemovedByLinker,
     Absent,
+    /// It has code, but which module's is meant cannot be told.
+    Unbound,
 }
 
 fn body_of(db: &dyn Db, entry: Entry) -> Body {
@@ -148,13 +154,6 @@ fn body_of(db: &dyn Db, entry: Entry) -> Body {
         None if die.unsigned(DW_AT_inline).is_some_and(|how| how & 1 == 1) => Body::InlinedEverywhere,
         None => Body::Absent,
     }
-}
-
-/// The dynamic linker binds what a library exports to the executable's function of that name, if there is one.
-fn interposed(db: &dyn Db, library: Module, symbol: &str) -> Option<Body> {
-    let executable = *library.realm(db).modules(db).first().filter(|first| **first != library)?;
-    let found = executable.image(db).exported_symbol(symbol).filter(|found| found.kind == SymbolKind::Function)?;
-    library.image(db).exported_symbol(symbol).map(|_| Body::At(executable, found.address))
 }
 
 /// Only a mangled name shows that a parameter points at a `noexcept` function.
@@ -195,48 +194,166 @@ fn is_same_function(db: &dyn Db, a: Entry, b: Entry) -> bool {
         && !differ_in_noexcept(db, a, b)
 }
 
-#[salsa::tracked(returns(copy))]
-pub(crate) fn body(db: &dyn Db, entry: Entry) -> Body {
-    let (die, realm) = (entry.die(db), entry.realm(db));
-    let mut best = body_of(db, entry);
-    let name = die.name().unwrap_or_default();
+/// Whether every module that uses the function may have its own copy of it.
+pub(crate) fn is_inline(db: &dyn Db, entry: Entry) -> bool {
+    let die = entry.die(db);
+    let is_weak = |symbol: &str| {
+        let export = entry.module(db).image(db).dynamic().export(symbol, None);
+        // A weak function that is no member may be a default for another module to replace, and is not in a header.
+        export.is_some_and(|export| export.is_weak) && (owner(db, entry).is_some() || is_in_header(db, entry))
+    };
+    let is_defined_in_class = || {
+        let declaration = die.declaration();
+        declaration.id() != die.id() && owner(db, entry).is_some() && die.declared_at() == declaration.declared_at()
+    };
+    function(db, entry).is_template
+        || owner(db, entry).is_some_and(|class| class.is_templated(db))
+        || die.inherited(|die| die.unsigned(DW_AT_inline)).is_some_and(|how| how >= 2)
+        || is_defined_in_class()
+        || die.linkage_name().is_some_and(is_weak)
+        || !die.is_declaration() && is_in_header(db, entry)
+}
+
+fn is_in_header(db: &dyn Db, entry: Entry) -> bool {
+    let die = entry.die(db);
+    let unit = entry.module(db).debug_info(db).and_then(|info| info.root(die.declaration().id().unit)?.name());
+    unit.zip(die.declared_at()).is_some_and(|(unit, at)| Path::new(unit).file_name() != at.file.file_name())
+}
+
+/// Whether the entry is a definition, of a variable or of a function with code.
+pub(crate) fn has_own_code(db: &dyn Db, entry: Entry) -> bool {
+    match entry.tag(db) {
+        DW_TAG_subprogram => matches!(body_of(db, entry), Body::At(..)),
+        _ => entry.die(db).has(DW_AT_location),
+    }
+}
+
+/// g++ declares a constructor under a name that no symbol has.
+fn callable_symbol(db: &dyn Db, entry: Entry, symbol: &str) -> String {
+    let is_constructor = owner(db, entry).is_some_and(|class| class.name(db) == function(db, entry).name);
+    if is_constructor { symbol.replacen("C4", "C1", 1) } else { symbol.to_string() }
+}
+
+/// What the debug info and the symbols have of a function, and the entry that shows it. Its own module comes first.
+fn described_body(db: &dyn Db, entry: Entry) -> (Entry, Body) {
+    let (die, module) = (entry.die(db), entry.module(db));
+    let mut best = (entry, body_of(db, entry));
+    if let Body::At(..) = best.1 {
+        return best;
+    }
+    let (image, name) = (module.image(db), die.name().unwrap_or_default());
+    // Each unit may have a local symbol of this name.
+    let is_own = |found: &Symbol<'_>| {
+        let code = || image.debug_info().ok()?.scopes_at(found.address).into_iter().next();
+        die.is_external() && found.global
+            || code().is_none_or(|code| is_same_function(db, entry, entry.sibling(db, &code)))
+    };
     let symbol = die.linkage_name().or(owner(db, entry).is_none().then_some(name));
-    if let Body::At(module, _) = best {
-        return symbol.filter(|_| die.is_external()).and_then(|symbol| interposed(db, module, symbol)).unwrap_or(best);
+    let found = symbol.and_then(|symbol| image.symbol_named(&callable_symbol(db, entry, symbol)));
+    if let Some(found) = found.filter(|found| found.kind == SymbolKind::Function).filter(is_own) {
+        return (entry, Body::At(module, found.address));
     }
-    // g++ declares a constructor under a name that no symbol has.
-    let symbol = symbol.map(|symbol| {
-        if owner(db, entry).is_some_and(|class| class.name(db) == base_name(name)) {
-            symbol.replacen("C4", "C1", 1)
-        } else {
-            symbol.to_string()
+    let mut others = lookup::definitions(db, entry.realm(db), name);
+    others.sort_by_key(|other| other.module(db) != module);
+    for other in others {
+        if other.module(db) != module && best.0.module(db) == module && best.1 != Body::Absent {
+            break;
         }
-    });
-    for &module in realm.modules(db) {
-        let image = module.image(db);
-        let found = symbol.as_ref().and_then(|symbol| {
-            if module == entry.module(db) { image.symbol_named(symbol) } else { image.exported_symbol(symbol) }
-        });
-        // Each unit may have a local symbol of this name.
-        let is_own = |found: &Symbol<'_>| {
-            let code = || image.debug_info().ok()?.scopes_at(found.address).into_iter().next();
-            die.is_external()
-                || module == entry.module(db)
-                    && code().is_none_or(|code| is_same_function(db, entry, entry.sibling(db, &code)))
-        };
-        if let Some(found) = found.filter(|found| found.kind == SymbolKind::Function).filter(is_own) {
-            return interposed(db, module, found.name).unwrap_or(Body::At(module, found.address));
+        if other.tag(db) != DW_TAG_subprogram || !is_same_function(db, entry, other) {
+            continue;
         }
-    }
-    for other in lookup::definitions(db, realm, name) {
-        if other.tag(db) == DW_TAG_subprogram && is_same_function(db, entry, other) {
-            match body_of(db, other) {
-                found @ Body::At(..) => return found,
-                Body::Absent => {}
-                found if best != Body::InlinedEverywhere => best = found,
-                _ => {}
-            }
+        match body_of(db, other) {
+            Body::At(..) if !linkage::suits_class(db, entry, other.module(db)) => {}
+            found @ Body::At(..) => return (other, found),
+            Body::Absent => {}
+            found if best.1 != Body::InlinedEverywhere => best = (other, found),
+            _ => {}
         }
     }
     best
+}
+
+/// Whether another module's code may be that of a function which this module has compiled, and kept no code of.
+fn is_from_same_line(db: &dyn Db, entry: Entry, found: &Definition) -> bool {
+    let place = |die: Die<'_>| die.declared_at().map(|at| (at.file.file_name().map(OsStr::to_owned), at.line));
+    let info = found.module.debug_info(db).filter(|_| found.module.role(db) == Role::Host);
+    let code = info.and_then(|info| info.scopes_at(found.address).into_iter().next());
+    code.is_none_or(|code| place(code) == place(entry.die(db)))
+}
+
+/// The code that the function's name means in the module `user`.
+#[salsa::tracked(returns(clone))]
+pub(crate) fn code(db: &dyn Db, entry: Entry, user: Module, purpose: Use) -> Outcome<Body> {
+    let symbol_of = |entry: Entry| {
+        let symbol = linkage::symbol_of(db, entry).filter(|_| entry.realm(db) == Realm::Host);
+        symbol.map(|symbol| callable_symbol(db, entry, symbol))
+    };
+    let suits = |entry: Entry, found: &Definition| {
+        found.kind == SymbolKind::Function
+            && (entry.module(db) == user || linkage::suits_class(db, entry, found.module))
+    };
+    // What the module itself refers to needs no search of the debug info.
+    if !has_own_code(db, entry)
+        && let Some(symbol) = symbol_of(entry)
+        && let Binding::To(found) = linkage::bind(db, user, &symbol, purpose)
+        && (found.module == user
+            || found.module.role(db) == Role::Runtime
+            || user.image(db).dynamic().mentions(&symbol))
+        && suits(entry, found)
+    {
+        return Ok(Body::At(found.module, found.address));
+    }
+    let (entry, own) = described_body(db, entry);
+    let (home, has_code) = (entry.module(db), matches!(own, Body::At(..)));
+    let Some(symbol) = symbol_of(entry) else { return Ok(own) };
+    if home == user && has_code && !linkage::is_preemptible(db, home, &symbol) {
+        return Ok(own);
+    }
+    let doubt = match linkage::bind(db, user, &symbol, purpose) {
+        Binding::To(found) if !suits(entry, found) => {
+            return if home == user { Ok(own) } else { code(db, entry, home, purpose) };
+        }
+        Binding::To(found) if has_code || own == Body::Absent || is_from_same_line(db, entry, found) => {
+            return Ok(Body::At(found.module, found.address));
+        }
+        _ if is_inline(db, entry) => None,
+        Binding::Unknown(why) => Some(why.clone()),
+        Binding::Outside(_) => {
+            let message =
+                format!("`{}` is bound to a library whose file is missing or not used", declarator(db, entry));
+            let help = "put the library that the program loaded beside the core, or under --sysroot DIR";
+            Some(Diagnostic::new(Code::Unreadable, message, Span::default()).help(help))
+        }
+        _ => None,
+    };
+    let body = if own != Body::Absent && (home == user || !has_code) {
+        own
+    } else {
+        borrowed(db, entry, user, &symbol, purpose)?.unwrap_or(own)
+    };
+    match (body, doubt) {
+        (Body::At(..), Some(doubt)) => Err(doubt),
+        _ => Ok(body),
+    }
+}
+
+/// The code of a function that `user` is not linked to, if the symbols of other modules have it.
+fn borrowed(db: &dyn Db, entry: Entry, user: Module, symbol: &str, purpose: Use) -> Outcome<Option<Body>> {
+    let copies = linkage::copies(db, entry, symbol, purpose);
+    let at = |copy: &Definition| Body::At(copy.module, copy.address);
+    match &copies[..] {
+        [] => Ok(None),
+        // The compiler would give `user` a copy of its own, which uses its own variables.
+        _ if is_inline(db, entry) => {
+            let alike = copies.iter().find(|copy| !linkage::have_namesake_variables(db, user, copy.module));
+            Ok(Some(alike.map_or(Body::Absent, at)))
+        }
+        [only] => Ok(Some(at(only))),
+        _ => Err(linkage::several_copies(db, symbol, copies.iter().map(|copy| copy.module))),
+    }
+}
+
+/// The function's code, as the module that declares it sees it.
+pub(crate) fn body(db: &dyn Db, entry: Entry) -> Body {
+    code(db, entry, entry.module(db), Use::Call).unwrap_or(Body::Unbound)
 }

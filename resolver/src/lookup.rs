@@ -107,6 +107,7 @@ fn searched(db: &dyn Db, realm: Realm, namespace: Namespace, runtime_too: bool) 
 }
 
 /// The entries that define the same class or enum as `entry`, each of which may hold other members.
+/// Those of its own module come first.
 #[salsa::tracked]
 pub(crate) fn descriptions(db: &dyn Db, entry: Entry) -> Vec<Entry> {
     let die = entry.die(db);
@@ -147,6 +148,7 @@ pub(crate) fn descriptions(db: &dyn Db, entry: Entry) -> Vec<Entry> {
     }
     let mut seen = FxHashSet::default();
     found.retain(|entry| seen.insert(*entry));
+    found.sort_by_key(|other| other.module(db) != entry.module(db));
     found
 }
 

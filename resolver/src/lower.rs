@@ -54,6 +54,31 @@ pub fn lower(db: &dyn Db, scope: Scope, plan: &Plan) -> Outcome<String> {
     text.map(|text| text.code)
 }
 
+/// Whether a module other than the one that holds a variable describes a copy of its own.
+fn has_namesake_module(db: &dyn Db, variable: &Variable) -> bool {
+    if variable.is_automatic() || variable.name == variable.qualified_name {
+        return false;
+    }
+    let mut others = variable.module.realm(db).modules(db).iter().filter(|module| module.role(db) == crate::Role::Host);
+    others.any(|&module| {
+        let Some(info) = module.debug_info(db) else { return false };
+        let dies = info.find(&variable.name).filter_map(|indexed| info.die(indexed.id));
+        let mut defined = dies.filter(|die| die.tag() == gimli::DW_TAG_variable && die.has(gimli::DW_AT_location));
+        defined.any(|die| {
+            let other = crate::variable(db, crate::Entry::of(db, module, &die));
+            other.qualified_name == variable.qualified_name && module != variable.module && !is_copied(db, variable)
+        })
+    })
+}
+
+/// Debuggers know that the executable's copy of a library's variable is the one in use.
+fn is_copied(db: &dyn Db, variable: &Variable) -> bool {
+    let crate::Storage::Located(location) = &variable.storage else { return false };
+    let Some(&[offsight_image::Op::Address(address)]) = location.at(0).map(|ops| &ops[..]) else { return false };
+    let mut slots = variable.module.image(db).dynamic().all_slots().iter();
+    slots.any(|slot| slot.kind == offsight_image::SlotKind::Copy && slot.address == address)
+}
+
 /// A branch that only reports a fault in the program's data.
 fn is_check(step: &Step) -> bool {
     matches!(step, Step::Refuse(refusal, None) if matches!(refusal.code, Code::NullDereference | Code::OutOfRange))
@@ -182,6 +207,9 @@ impl<'a> Lowerer<'a> {
         };
         Ok(match is_hidden {
             _ if name.contains('<') => Form::Unspeakable("lldb cannot find a static member of a template's instance"),
+            _ if has_namesake_module(self.db, variable) => {
+                Form::Unspeakable("several modules define a variable in it, and a debugger may choose another copy")
+            }
             true => Form::Unspeakable("a debugger that stands here would take a name in it for another variable"),
             false => Form::Place(Text::new(name.clone(), POSTFIX, variable.ty)?),
         })

@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::class::described_layout;
 use crate::dwarf_types::through_signature;
 use crate::lookup::{self, declared_name};
-use crate::{Class, Db, Entry, Field, Module};
+use crate::{Class, Db, Entry, Field, Module, linkage, names};
 
 /// How deep anonymous structs and unions are looked into.
 const MAX_ANONYMOUS_DEPTH: u32 = 8;
@@ -65,9 +65,11 @@ pub(crate) fn own_members(db: &dyn Db, class: Class) -> Declarations {
 pub(crate) fn merged_members(db: &dyn Db, class: Class) -> Declarations {
     let Some(own) = class.entry(db) else { return Declarations::default() };
     let (mut members, mut seen) = Default::default();
-    for holder in
-        std::iter::once(own).chain(lookup::descriptions(db, own).iter().copied().filter(|other| *other != own))
-    {
+    // What is only declared has the same name as another module's class, and only its definition tells them apart.
+    let defined = linkage::definition_of(db, own).unwrap_or(own);
+    let is_same = |other: &Entry| other.module(db) == defined.module(db) || names::is_same_type(db, defined, *other);
+    let others = lookup::descriptions(db, own).iter().copied().filter(|other| *other != own).filter(is_same);
+    for holder in std::iter::once(own).chain(others) {
         declare_members(db, holder, &mut seen, &mut members);
     }
     members

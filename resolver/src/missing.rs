@@ -23,7 +23,7 @@ impl Body {
     /// Why the function cannot be called, if its code is not in the binary.
     pub(crate) fn missing_code(self) -> Option<Code> {
         match self {
-            Body::At(..) => None,
+            Body::At(..) | Body::Unbound => None,
             Body::InlinedEverywhere => Some(Code::InlinedEverywhere),
             Body::RemovedByLinker => Some(Code::RemovedByLinker),
             Body::Absent => Some(Code::NeverInstantiated),

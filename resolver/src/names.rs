@@ -7,10 +7,11 @@ use offsight_image::{Die, NamespacePath, base_name};
 
 use crate::class::Origin;
 use crate::dwarf_types::{is_class_tag, through_signature};
+use crate::linkage::differ_in_layout;
 use crate::lookup::Home;
 use crate::templates::{differ_despite_names, has_parameters, variable_instance_name};
 use crate::types::{MAX_TYPE_DEPTH, Text};
-use crate::{Class, Db, Entry, Module};
+use crate::{Class, Db, Entry, Module, Realm};
 
 /// A namespace is its path, whichever unit opens it.
 #[salsa::interned(unsafe(no_lifetime), revisions = usize::MAX, debug)]
@@ -156,8 +157,13 @@ pub(crate) fn own_name(db: &dyn Db, entry: Entry) -> Option<String> {
 }
 
 pub(crate) fn is_same_type(db: &dyn Db, a: Entry, b: Entry) -> bool {
-    let in_one_unit = (a.module(db), a.id(db).unit) == (b.module(db), b.id(db).unit);
-    a == b || identity(db, a) == identity(db, b) && !(in_one_unit && differ_despite_names(db, a, b))
+    if a == b || identity(db, a) != identity(db, b) {
+        return a == b;
+    }
+    if a.module(db) == b.module(db) {
+        return a.id(db).unit != b.id(db).unit || !differ_despite_names(db, a, b);
+    }
+    a.realm(db) != Realm::Host || b.realm(db) != Realm::Host || !differ_in_layout(db, a, b)
 }
 
 /// Text that is equal for two entries exactly when they declare the same type or variable.

@@ -16,6 +16,9 @@ use crate::{Class, Db, Entry, Module, Realm, type_of};
 pub struct Scope {
     #[returns(copy)]
     pub realm: Realm,
+    /// The module whose code is at the stop.
+    #[returns(copy)]
+    pub(crate) module: Option<Module>,
     #[returns(copy)]
     pub(crate) home: Option<Home>,
     /// The function, then its blocks inwards.
@@ -125,16 +128,22 @@ impl Scope {
         };
         let origins = blocks.first().into_iter().flat_map(Die::with_origins);
         let home = origins.filter(is_source_unit).last().map(|die| Home { module, unit: die.id().unit });
-        Scope::new(db, module.realm(db), home, entries, declared_by)
+        Scope::new(db, module.realm(db), Some(module), home, entries, declared_by)
     }
 
     /// Outside any function.
     pub fn global(db: &dyn Db, realm: Realm) -> Scope {
-        Scope::new(db, realm, None, Vec::new(), 0)
+        Scope::new(db, realm, None, None, Vec::new(), 0)
+    }
+
+    /// In a module's code, of which debug info says nothing.
+    pub fn in_module(db: &dyn Db, module: Module) -> Scope {
+        Scope::new(db, module.realm(db), Some(module), None, Vec::new(), 0)
     }
 
     pub(crate) fn of_entry(db: &dyn Db, entry: Entry) -> Scope {
-        Scope::new(db, entry.realm(db), Some(Home { module: entry.module(db), unit: entry.id(db).unit }), Vec::new(), 0)
+        let home = Home { module: entry.module(db), unit: entry.id(db).unit };
+        Scope::new(db, entry.realm(db), Some(home.module), Some(home), Vec::new(), 0)
     }
 
     /// Outermost first. Hidden ones are listed too.
@@ -173,7 +182,7 @@ impl Scope {
 
     /// The scope as gdb and lldb see it, where a block's later locals are visible too.
     pub fn with_later_locals(self, db: &dyn Db) -> Scope {
-        Scope::new(db, self.realm(db), self.home(db), self.blocks(db).clone(), u32::MAX)
+        Scope::new(db, self.realm(db), self.module(db), self.home(db), self.blocks(db).clone(), u32::MAX)
     }
 }
 

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use gimli::constants::*;
 use offsight_cubin::Register;
-use offsight_image::{Constant, Die, Location, Op, SymbolKind};
+use offsight_image::{Constant, Die, Location, Op, Symbol, SymbolKind};
 
+use crate::linkage::{self, Binding, Definition, Use};
 use crate::names::{self, Parent};
-use crate::{Db, Entry, Kind, Module, Node, Realm, Span, Step, Type, lookup, type_of};
+use crate::{Db, Diagnostic, Entry, Kind, Module, Node, Realm, Role, Scope, Span, Step, Type, lookup, type_of};
 
 #[derive(Debug, PartialEq)]
 pub struct Variable {
@@ -28,9 +29,23 @@ pub enum Storage {
     Gone,
     /// It is declared, and no module defines it.
     Undefined,
+    /// It cannot be told which module's copy is meant.
+    Unknown(Box<Diagnostic>),
 }
 
+/// The name of the type of a symbol without debug info.
+pub(crate) const UNDESCRIBED: &str = "<data without debug info>";
+
 impl Variable {
+    fn follow(&mut self, user: Module, binding: &Binding) {
+        (self.module, self.storage) = match binding {
+            Binding::To(copy) if copy.kind != SymbolKind::Function => (copy.module, at_symbol(copy.address, copy.kind)),
+            Binding::Outside(address) => (user, at_symbol(*address, SymbolKind::Data)),
+            Binding::Unknown(why) => (user, Storage::Unknown(why.clone())),
+            Binding::To(_) | Binding::Nothing => return,
+        };
+    }
+
     /// Whether it lives in a frame.
     pub fn is_automatic(&self) -> bool {
         match &self.storage {
@@ -39,7 +54,7 @@ impl Variable {
                 matches!(op, Op::Address(_) | Op::Constant(..) | Op::ThreadLocal | Op::StackValue | Op::PlusConstant(_))
             }),
             Storage::Located(Location::List(_)) | Storage::Gone => true,
-            Storage::Constant(_) | Storage::Undefined => false,
+            Storage::Constant(_) | Storage::Undefined | Storage::Unknown(_) => false,
         }
     }
 
@@ -107,17 +122,39 @@ pub fn thread_local_address(module: Module, name: &str, offset: u64) -> Node {
     Arc::new(Step::Variable(Arc::new(variable), Span::default()))
 }
 
-pub(crate) fn symbol_variable(db: &dyn Db, realm: Realm, symbol: &str, ty: Type) -> Option<Variable> {
-    realm.modules(db).iter().find_map(|module| {
-        let found = module.image(db).symbol_named(symbol).filter(|found| found.kind != SymbolKind::Function)?;
-        Some(Variable {
-            name: symbol.to_string(),
-            qualified_name: symbol.to_string(),
-            ty,
-            module: *module,
-            storage: at_symbol(found.address, found.kind),
-        })
-    })
+/// The variable that a symbol without debug info names.
+pub(crate) fn symbol_variable(db: &dyn Db, scope: Scope, symbol: &str, ty: Type) -> Option<Variable> {
+    let variable =
+        |module, storage| Variable { name: symbol.into(), qualified_name: symbol.into(), ty, module, storage };
+    let user = scope.user(db);
+    let doubt = match user.map(|user| linkage::bind(db, user, symbol, Use::Address)) {
+        Some(Binding::To(found)) if found.kind == SymbolKind::Function => return None,
+        Some(Binding::To(found)) => return Some(variable(found.module, at_symbol(found.address, found.kind))),
+        Some(Binding::Outside(_)) => return None,
+        Some(Binding::Unknown(why)) => Some(why.clone()),
+        Some(Binding::Nothing) | None => None,
+    };
+    let mut copies: Vec<(Module, Symbol<'_>)> = Vec::new();
+    for &module in scope.realm(db).modules(db) {
+        let image = module.image(db);
+        // The runtime's own names are for its own frames.
+        let is_inside = scope.module(db) == Some(module) && module.role(db) == Role::Runtime;
+        let found = match module.role(db) {
+            Role::Runtime if !is_inside => image.exported_symbol(symbol),
+            _ => image.symbol_named(symbol).filter(|found| is_inside || !image.is_runtimes_static(found)),
+        };
+        copies.extend(found.filter(|found| found.kind != SymbolKind::Function).map(|found| (module, found)));
+    }
+    let &(module, found) = copies.first()?;
+    let has_namesake = || module.image(db).symbols().iter().any(|it| it.name == symbol && it.address != found.address);
+    let storage = match doubt {
+        Some(doubt) => Storage::Unknown(doubt),
+        None if user.is_some() && (copies.len() > 1 || has_namesake()) => {
+            Storage::Unknown(linkage::several_copies(db, symbol, copies.iter().map(|(module, _)| *module)))
+        }
+        None => at_symbol(found.address, found.kind),
+    };
+    Some(variable(module, storage))
 }
 
 /// The entries that may define the variable that `entry` declares.
@@ -141,11 +178,27 @@ fn definitions(db: &dyn Db, entry: Entry, name: &str) -> Vec<Entry> {
         };
         die.tag() == DW_TAG_variable && (is_own || die.name() == Some(name) && same_scope())
     });
+    all.sort_by_key(|other| other.module(db) != entry.module(db));
     all
 }
 
+/// The variable as the module that declares it sees it.
 #[salsa::tracked]
 pub fn variable(db: &dyn Db, entry: Entry) -> Arc<Variable> {
+    Arc::new(locate(db, entry, entry.module(db)))
+}
+
+#[salsa::tracked]
+fn foreign_variable(db: &dyn Db, entry: Entry, user: Module) -> Arc<Variable> {
+    Arc::new(locate(db, entry, user))
+}
+
+/// The variable that the entry's name means in the module `user`.
+pub(crate) fn variable_for(db: &dyn Db, entry: Entry, user: Module) -> &Arc<Variable> {
+    if user == entry.module(db) { variable(db, entry) } else { foreign_variable(db, entry, user) }
+}
+
+fn locate(db: &dyn Db, entry: Entry, user: Module) -> Variable {
     let (die, module) = (entry.die(db), entry.module(db));
     let name = die.name().unwrap_or_default();
     let qualified_name = match names::parent(db, entry) {
@@ -167,33 +220,73 @@ pub fn variable(db: &dyn Db, entry: Entry) -> Arc<Variable> {
     let is_local = !die.is_declaration() && matches!(names::parent(db, entry), Parent::Block(_));
     let is_located = matches!(own, Some(Storage::Located(_)));
     found.storage = own.unwrap_or(if die.is_declaration() { Storage::Undefined } else { Storage::Gone });
+    let mut definition = entry;
     if !is_located && !is_local {
-        define(db, entry, &mut found);
+        definition = define(db, entry, &mut found).unwrap_or(entry);
     } else if is_local && found.storage == Storage::Gone && die.tag() == DW_TAG_variable {
         define_static_local(db, entry, &mut found);
     }
-    if die.is_external() && matches!(found.storage, Storage::Located(_) | Storage::Undefined) {
-        bind(db, die.linkage_name().unwrap_or(name), &mut found);
+    if is_local {
+        bind_static_local(db, &mut found);
+        return found;
     }
-    Arc::new(found)
+    let symbol = linkage::symbol_of(db, entry).or_else(|| linkage::symbol_of(db, definition));
+    match symbol.filter(|_| entry.realm(db) == Realm::Host) {
+        Some(symbol) if !matches!(found.storage, Storage::Constant(_)) => bind(db, entry, user, symbol, &mut found),
+        _ if die.is_external() && found.storage == Storage::Undefined => {
+            let symbol = die.linkage_name().unwrap_or(name);
+            let own = module.image(db).symbol_named(symbol).filter(|own| own.global || symbol.starts_with("_Z"));
+            if let Some(own) = own.filter(|own| own.kind != SymbolKind::Function) {
+                found.storage = at_symbol(own.address, own.kind);
+            }
+        }
+        _ => {}
+    }
+    if matches!(found.storage, Storage::Constant(_)) && entry.realm(db) == Realm::Host && die.is_external() {
+        refuse_rival_constants(db, entry, user, &mut found);
+    }
+    found
 }
 
-fn define(db: &dyn Db, entry: Entry, found: &mut Variable) {
+/// Takes the place of a declared variable from a definition, and gives that. Its own module's comes first.
+fn define(db: &dyn Db, entry: Entry, found: &mut Variable) -> Option<Entry> {
     let is_constant_scalar = found.constant(db).is_some();
     if is_constant_scalar && !entry.die(db).is_declaration() {
-        return;
+        return None;
     }
     for other in definitions(db, entry, &found.name) {
+        let is_foreign = other.module(db) != entry.module(db);
         let ty = type_of(db, other.module(db), &other.die(db));
         let ty = if matches!(found.ty.kind, Kind::Array(_, None)) { ty } else { found.ty };
         match stated(db, other.module(db), &other.die(db), ty) {
+            // The optimiser has removed the module's own. Only the linker could give it another.
+            Some(_) if is_foreign && found.storage == Storage::Gone => break,
             Some(storage @ Storage::Located(_)) => {
                 (found.ty, found.module, found.storage) = (ty, other.module(db), storage);
-                return;
+                return Some(other);
             }
+            Some(_) if is_foreign && found.storage != Storage::Undefined => {}
             Some(storage) => found.storage = storage,
             None => {}
         }
+    }
+    None
+}
+
+/// A constant without a symbol has whichever value each module's source gave it.
+fn refuse_rival_constants(db: &dyn Db, entry: Entry, user: Module, found: &mut Variable) {
+    let value = |other: Entry| stated(db, other.module(db), &other.die(db), found.ty);
+    if user == entry.module(db) && value(entry).is_some() {
+        return;
+    }
+    let mut all = definitions(db, entry, &found.name);
+    all.retain(|other| matches!(value(*other), Some(Storage::Constant(_))));
+    if let Some(own) = all.iter().find(|other| other.module(db) == user).and_then(|own| value(*own)) {
+        found.storage = own;
+    } else if all.iter().any(|other| value(*other).as_ref() != Some(&found.storage)) {
+        let mut modules: Vec<Module> = all.iter().map(|other| other.module(db)).collect();
+        modules.dedup();
+        found.storage = Storage::Unknown(linkage::several_copies(db, &found.name, modules));
     }
 }
 
@@ -215,26 +308,70 @@ fn define_static_local(db: &dyn Db, entry: Entry, found: &mut Variable) {
     }
 }
 
-/// Binds a name as the dynamic linker does: a library's variable may have been copied into the executable.
-fn bind(db: &dyn Db, symbol: &str, found: &mut Variable) {
-    let realm = found.module.realm(db);
-    let modules = realm.modules(db);
-    let is_defined = found.storage != Storage::Undefined;
-    if is_defined
-        && (modules.first() == Some(&found.module) || found.module.image(db).exported_symbol(symbol).is_none())
-    {
+/// The `static` of an inline function has a symbol, which its entry does not name. A library may use another's.
+fn bind_static_local(db: &dyn Db, found: &mut Variable) {
+    let Storage::Located(Location::Everywhere(ops)) = &found.storage else { return };
+    let (address, is_thread_local) = match ops[..] {
+        [Op::Address(address)] => (address, false),
+        [Op::Constant(offset, _), Op::ThreadLocal] => (offset as u64, true),
+        _ => return,
+    };
+    if found.module.realm(db) != Realm::Host || linkage::executable(db) == Some(found.module) {
         return;
     }
-    let exported = modules.iter().find_map(|module| Some((*module, module.image(db).exported_symbol(symbol)?)));
-    let own = || {
-        Some((
-            found.module,
-            found.module.image(db).symbol_named(symbol).filter(|own| own.global || symbol.starts_with("_Z"))?,
-        ))
-    };
-    if let Some((module, bound)) = exported.or_else(own).filter(|(_, bound)| bound.kind != SymbolKind::Function) {
-        (found.module, found.storage) = (module, at_symbol(bound.address, bound.kind));
+    let mut exports = found.module.image(db).dynamic().exports().map(|export| export.symbol);
+    let is_own = |it: &Symbol<'_>| it.address == address && (it.kind == SymbolKind::ThreadLocal) == is_thread_local;
+    if let Some(symbol) = exports.find(|it| is_own(it) && it.name.starts_with("_ZZ")) {
+        found.follow(found.module, linkage::bind(db, found.module, symbol.name, Use::Address));
     }
+}
+
+/// Gives a variable with external linkage the place that the linkers gave it for `user`.
+fn bind(db: &dyn Db, entry: Entry, user: Module, symbol: &str, found: &mut Variable) {
+    let (home, described) = (entry.module(db), found.module);
+    let is_located = matches!(found.storage, Storage::Located(_));
+    if user == described && is_located && !linkage::is_preemptible(db, user, symbol) {
+        return;
+    }
+    let suits = |copy: &Definition| {
+        copy.kind != SymbolKind::Function && (user == home || linkage::suits_class(db, entry, copy.module))
+    };
+    let (user, binding) = match linkage::bind(db, user, symbol, Use::Address) {
+        Binding::To(copy) if !suits(copy) => (home, linkage::bind(db, home, symbol, Use::Address)),
+        binding => (user, binding),
+    };
+    let binding = match binding {
+        Binding::Unknown(_) if !is_located && linkage::copies(db, entry, symbol, Use::Address).is_empty() => return,
+        Binding::Nothing if user == home && found.storage == Storage::Gone => return,
+        // A debugger may name what the linker would not find, as long as there is only one.
+        Binding::Nothing => match linkage::copies(db, entry, symbol, Use::Address)[..] {
+            [] => return,
+            [only] => Binding::To(only),
+            ref all => Binding::Unknown(linkage::several_copies(db, symbol, all.iter().map(|copy| copy.module))),
+        },
+        binding => binding.clone(),
+    };
+    found.follow(user, &binding);
+    let is_original =
+        |module| matches!(linkage::bind(db, user, symbol, Use::Original), Binding::To(it) if it.module == module);
+    let is_described = match &binding {
+        Binding::To(copy) => copy.module == described || copy.is_weak || is_original(described),
+        _ => false,
+    };
+    if is_described || !is_located {
+        return;
+    }
+    // The definition that gave the type is not the one that is used.
+    let declared = type_of(db, home, &entry.die(db));
+    let is_member = matches!(names::parent(db, entry), Parent::Class(_));
+    found.ty = match (declared.kind, &binding) {
+        _ if user != home && !is_member && !entry.die(db).is_declaration() => Type::opaque(db, UNDESCRIBED, None),
+        (Kind::Array(element, None), Binding::To(copy)) => {
+            let element = element.get(db);
+            element.array(db, element.size(db).and_then(|size| copy.size.checked_div(size)).filter(|count| *count > 0))
+        }
+        _ => declared,
+    };
 }
 
 /// The value of a constant, even when it has an address too.

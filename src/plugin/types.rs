@@ -73,7 +73,9 @@ impl Bridge<'_> {
         let (db, scope) = (&self.0.db, self.0.frame.scope(&self.0.db));
         let written = resolver::plan(db, scope, &named.name, &[]).ok().filter(|plan| plan.query == Query::Type);
         let realms = self.0.modules.iter().map(|module| module.realm(db));
-        let elsewhere = realms.filter_map(|realm| resolver::class_named(db, realm, &named.name)).map(Type::from);
+        let elsewhere = realms
+            .filter_map(|realm| resolver::class_named(db, resolver::Scope::global(db, realm), &named.name))
+            .map(Type::from);
         let of_locals = std::iter::once_with(|| scope.locals(db))
             .flatten()
             .filter_map(|local| Some(plan_variable(db, local.entry).ok()?.ty.unqualified()))

@@ -107,6 +107,12 @@ impl Recorder {
         Recorder { stop, read: Mutex::default() }
     }
 
+    /// Whether a snapshot with these stacks lists the module.
+    pub fn keeps(&self, module: &LoadedModule, stacks: &[Vec<RecordedFrame>]) -> bool {
+        let is_executable = self.stop.modules().first().is_some_and(|first| Arc::ptr_eq(&first.image, &module.image));
+        is_executable || is_kept(module, stacks)
+    }
+
     /// What stays out even though it was read.
     fn withheld(&self, kept: &[bool]) -> Ranges {
         // The kernel puts its random bytes, then the arguments and the environment, at the top of the first stack.
@@ -168,8 +174,7 @@ impl Recorder {
             return Err(io::Error::other("it exists, and is not a regular file"));
         }
         let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        let others = self.stop.modules()[1..].iter().map(|module| is_kept(module, &stacks));
-        let kept: Vec<bool> = [true].into_iter().chain(others).collect();
+        let kept: Vec<bool> = self.stop.modules().iter().map(|module| self.keeps(module, &stacks)).collect();
         let listed = self.stop.modules().iter().zip(&kept).filter(|(_, is_kept)| **is_kept);
         for (index, (module, _)) in listed.enumerate() {
             if !module.is_device && module.image.elf().build_id().is_none() {

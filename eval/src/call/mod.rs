@@ -6,8 +6,8 @@ mod step;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, PoisonError};
 
-use offsight_image::{Symbol, SymbolKind, demangle};
-use offsight_resolver::{Code, Outcome};
+use offsight_image::{Symbol, SymbolKind, demangle, is_runtime_library};
+use offsight_resolver::{Binding, Code, Loader, Outcome, Use};
 pub use sandbox::{CallBlock, Changes, MachineCall, MachineResult, PAGE_SIZE, Page, Sandbox};
 pub(crate) use step::CallState;
 
@@ -99,19 +99,31 @@ impl Process {
         candidates.into_iter().flatten().find(is_free).ok_or_else(full)
     }
 
-    /// The function that a symbol names, as the dynamic linker would find it.
+    /// The function that a symbol names, as the dynamic linker would find it for the frame's module.
     pub fn function_address(&self, frame: &Frame, symbol: &str) -> Outcome<Option<u64>> {
-        let modules = self.target().modules().iter().filter(|module| !module.is_device);
-        let found = modules.enumerate().find_map(|(index, module)| {
-            let found =
-                if index == 0 { module.image.symbol_named(symbol) } else { module.image.exported_symbol(symbol) };
-            found.filter(|found| found.kind == SymbolKind::Function).map(|found| (module, found))
-        });
-        found.map(|(module, found)| self.bound(frame, module, found)).transpose()
+        let mut hosts = self.modules().filter(|(_, loaded)| !loaded.is_device);
+        let own = frame.module().filter(|_| !frame.call.is_device());
+        let Some(user) = own.or_else(|| Some(hosts.next()?.0)) else { return Ok(None) };
+        let (module, address) = match self.linker.bind(user, symbol, Use::Call) {
+            Binding::To(found) if found.kind == SymbolKind::Function => (found.module, found.address),
+            Binding::To(_) => return Ok(None),
+            // Compiled code may need a runtime that only another module was linked with.
+            _ => {
+                let mut runtimes = self.modules().filter(|(_, it)| is_runtime_library(&it.image.file_name()));
+                let found = runtimes.find_map(|(module, it)| Some((module, it.image.dynamic().export(symbol, None)?)));
+                match found {
+                    Some((module, export)) if export.symbol.kind == SymbolKind::Function => {
+                        (module, export.symbol.address)
+                    }
+                    _ => return Ok(None),
+                }
+            }
+        };
+        self.loaded(module).map(|loaded| self.loaded_address(frame, loaded, address)).transpose()
     }
 
     /// Where a module's address was loaded. An indirect function's stands for the function that it chooses.
-    pub(crate) fn loaded_address(&self, frame: &Frame, module: &LoadedModule, address: u64) -> Outcome<u64> {
+    pub fn loaded_address(&self, frame: &Frame, module: &LoadedModule, address: u64) -> Outcome<u64> {
         match module.image.symbol_at(address).filter(|symbol| symbol.address == address) {
             Some(symbol) => self.bound(frame, module, symbol),
             None => Ok(address.wrapping_add(module.bias)),

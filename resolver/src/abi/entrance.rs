@@ -7,7 +7,7 @@ use offsight_grammar::Span;
 use offsight_image::{Die, Symbol, SymbolKind};
 
 use crate::function::{self, Body};
-use crate::{BaseOffset, Code, Db, Diagnostic, Entry, Module, Node, Outcome, Role, Step};
+use crate::{BaseOffset, Code, Db, Diagnostic, Entry, Module, Node, Outcome, Role, Step, Use};
 
 const EM_X86_64: u16 = 62;
 /// A symbol with one of these suffixes was only renamed. Any other suffix marks an optimiser's clone.
@@ -56,11 +56,12 @@ fn complete_constructor(db: &dyn Db, module: Module, address: u64) -> Option<u64
     }
 }
 
-/// The step that yields the address to call.
-pub(crate) fn entrance(db: &dyn Db, entry: Entry, span: Span) -> Outcome<Node> {
+/// The step that yields the address to call from the code of `user`.
+pub(crate) fn entrance(db: &dyn Db, entry: Entry, user: Module, span: Span) -> Outcome<Node> {
     let name = || function::declarator(db, entry);
     let lacking = |code, why: &str| Diagnostic::new(code, format!("`{}` {why}", name()), span);
-    let Body::At(module, mut address) = function::body(db, entry) else {
+    let code = function::code(db, entry, user, Use::Call).map_err(|why| why.at(span))?;
+    let Body::At(module, mut address) = code else {
         return Err(lacking(Code::NeverInstantiated, "has no code in the binary"));
     };
     let (image, die) = (module.image(db), entry.die(db));
@@ -70,8 +71,12 @@ pub(crate) fn entrance(db: &dyn Db, entry: Entry, span: Span) -> Outcome<Node> {
     let is_runtime = module.role(db) == Role::Runtime;
     let linked =
         die.linkage_name().or(die.name().filter(|_| die.is_external() && function::owner(db, entry).is_none()));
+    // A library may have several versions of a symbol.
+    let bound = |name| image.dynamic().versions_of(name).map(|it| it.symbol).find(|it| it.address == address);
     let named = linked
-        .and_then(|name| if is_runtime { image.exported_symbol(name) } else { image.symbol_named(name) })
+        .and_then(|name| {
+            bound(name).or_else(|| if is_runtime { image.exported_symbol(name) } else { image.symbol_named(name) })
+        })
         .filter(|symbol| symbol.kind == SymbolKind::Function && symbol.global);
     if let Some(symbol) = named {
         address = symbol.address;

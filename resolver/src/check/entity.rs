@@ -10,8 +10,9 @@ use super::{Checker, Term};
 use crate::diagnostic::ill_formed;
 use crate::names::{self, Namespace, Parent};
 use crate::stack::deeper;
+use crate::storage::variable_for;
 use crate::templates::{self, Argument};
-use crate::{Code, Diagnostic, Entry, Outcome, Step, Type, function, plan, variable};
+use crate::{Code, Diagnostic, Entry, Outcome, Step, Storage, Type, Use, function, plan};
 
 pub(super) enum Entity {
     Term(Term),
@@ -248,7 +249,7 @@ impl Checker<'_> {
                 names::identity(db, *other) == names::identity(db, first)
                     && symbol(*other).zip(symbol(first)).is_none_or(|(a, b)| a == b)
                     && (other.die(db).is_external()
-                        || other.id(db).unit == first.id(db).unit
+                        || (other.module(db), other.id(db).unit) == (first.module(db), first.id(db).unit)
                         || value(first).is_some() && value(*other) == value(first))
             };
             if !entries.iter().all(is_same) && !matches!(names::parent(db, first), Parent::Block(_)) {
@@ -258,6 +259,13 @@ impl Checker<'_> {
         let Some(&entry) = entries.first() else { return Err(self.never_instantiated(name, span)) };
         self.doubt_private(entry, span);
         if is_variable_tag(entry.tag(db)) {
+            // Not even its type is known, if only other modules declare it.
+            let user = self.scope.user_of(db, entry);
+            if user != entry.module(db)
+                && let Storage::Unknown(why) = &variable_for(db, entry, user).storage
+            {
+                return Err(why.clone().at(span));
+            }
             return Ok(Term::Value(self.variable(entry, span)));
         }
         let die = entry.die(db);
@@ -276,7 +284,7 @@ impl Checker<'_> {
     }
 
     pub(super) fn variable(&mut self, entry: Entry, span: Span) -> Operand {
-        let variable = variable(self.db, entry);
+        let variable = variable_for(self.db, entry, self.scope.user_of(self.db, entry));
         let operand =
             self.object_at(variable.ty, Step::Variable(variable.clone(), span).into(), Category::Lvalue, span);
         if let crate::Kind::Array(_, None) = variable.ty.kind
@@ -293,9 +301,12 @@ impl Checker<'_> {
                 span,
             )));
         }
-        let known = variable
-            .constant(self.db)
-            .or_else(|| variable.ty.cv.is_const.then(|| crate::storage::constant_value(self.db, entry))?);
+        // Another module's constant says nothing of the copy that is used here.
+        let is_folded = variable.ty.cv.is_const
+            && (variable.module == entry.module(self.db)
+                || self.scope.user_of(self.db, entry) == entry.module(self.db));
+        let known =
+            variable.constant(self.db).or_else(|| is_folded.then(|| crate::storage::constant_value(self.db, entry))?);
         if known.is_some() {
             self.note_if_from_host(entry, span);
         }
@@ -348,8 +359,9 @@ impl Checker<'_> {
 
     pub(super) fn function_value(&mut self, entry: Entry, span: Span) -> Outcome<Operand> {
         self.doubt_private(entry, span);
-        let step = match function::body(self.db, entry) {
-            function::Body::At(module, address) => Step::Address(module, address).into(),
+        let step = match function::code(self.db, entry, self.scope.user_of(self.db, entry), Use::Address) {
+            Ok(function::Body::At(module, address)) => Step::Address(module, address).into(),
+            Err(why) => Step::Refuse(why.at(span), None).into(),
             _ => {
                 let error = Diagnostic::new(
                     Code::NeverInstantiated,

@@ -1,5 +1,7 @@
 //! Name lookup: from an identifier to the declarations that it may mean.
 
+mod namesakes;
+
 use gimli::constants::*;
 use offsight_grammar::Span;
 
@@ -14,8 +16,8 @@ use crate::models::ItemKind;
 use crate::names::{self, Namespace, Parent};
 use crate::templates::{self, Argument};
 use crate::{
-    Base, BaseOffset, Class, Code, Diagnostic, Entry, Field, Kind, Outcome, Realm, Storage, Type, enumeration, lookup,
-    scope, variable,
+    Base, BaseOffset, Class, Code, Diagnostic, Entry, Field, Kind, Outcome, Realm, Role, Storage, Type, enumeration,
+    lookup, scope, variable,
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -131,8 +133,16 @@ impl Checker<'_> {
         if !self.is_settled(&entries) {
             let mut others = self.sift(lookup::in_realm(db, realm, namespace, name, runtime_too), wanted);
             // The C library's private names would answer for misspellings.
-            let is_public = |entry: &Entry| name.ends_with("_t") || name == "FILE" || entry.die(db).is_external();
+            let is_public = |entry: &Entry| match entry.tag(db) {
+                DW_TAG_variable | DW_TAG_subprogram => {
+                    let dynamic = entry.module(db).image(db).dynamic();
+                    entry.die(db).is_external()
+                        && (dynamic.mentions(name) || entry.module(db).role(db) != Role::Runtime)
+                }
+                tag => names_scope(tag) && (name.ends_with("_t") || name == "FILE"),
+            };
             others.retain(|entry| !runtime_too || wanted == Wanted::Scopes || is_public(entry));
+            self.prefer_own_module(&entries, &mut others);
             // Another unit's `static` function is no overload of those that can be seen here.
             let is_private =
                 |entry: &Entry| entry.tag(db) == DW_TAG_subprogram && names::private_unit(db, *entry).is_some();

@@ -152,7 +152,7 @@ impl Checker<'_> {
                     format!("the debug info does not say where `{}` is in the vtable", function::declarator(db, entry));
                 return Ok(self.result(ty, plan::refuse(Diagnostic::new(Code::Unsupported, message, span)), span));
             }
-            None => match abi::entrance(db, entry, span) {
+            None => match abi::entrance(db, entry, self.scope.user_of(db, entry), span) {
                 Ok(address) => address,
                 Err(refusal) => return Ok(self.result(ty, plan::refuse(refusal), span)),
             },

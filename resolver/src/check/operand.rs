@@ -7,6 +7,7 @@ use offsight_grammar::Span;
 use super::Checker;
 use crate::Scalar;
 use crate::diagnostic::ill_formed;
+use crate::linkage::rival_definitions;
 use crate::plan::{self, Retyping};
 use crate::{Bits, Code, Diagnostic, Kind, Missing, Node, Outcome, Step, Store, Stored, Type};
 
@@ -243,6 +244,18 @@ impl Checker<'_> {
                 Diagnostic::new(Code::IllFormed, format!("`{name}` is too large"), span)
             }
             Kind::Array(_, None) => Diagnostic::new(Code::IncompleteType, format!("the debug info does not give the length of `{name}`"), span),
+            Kind::Class(class) if let Some([first, second, ..]) = class.entry(self.db).map(|entry| &rival_definitions(self.db, entry)[..]) => {
+                let place = |entry: &crate::Entry| {
+                    let file = entry.module(self.db).image(self.db).file_name();
+                    match entry.die(self.db).declared_at() {
+                        Some(at) => format!("{}:{} in `{file}`", at.file.display(), at.line),
+                        None => format!("`{file}`"),
+                    }
+                };
+                let message = format!("`{name}` is only declared here, and its definitions differ, as at {} and {}", place(first), place(second));
+                Diagnostic::new(Code::IncompleteType, message, span)
+                    .help("include its definition, and rebuild with `-fstandalone-debug` (clang, icpx) or `-femit-class-debug-always` (g++)")
+            }
             _ => Diagnostic::new(Code::IncompleteType, format!("the debug info does not define `{name}`"), span)
                 .help("rebuild with `-fstandalone-debug` (clang, icpx) or `-femit-class-debug-always` (g++), or install its library's debug info"),
         }

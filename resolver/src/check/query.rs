@@ -19,8 +19,8 @@ use crate::names::UNNAMED_NAMESPACE;
 use crate::requests::{Question, Request};
 use crate::stack::deeper;
 use crate::{
-    Class, Code, Db, Diagnostic, Entry, Input, Kind, Missing, Module, Node, Outcome, Plan, Query, Realm, Scope, Step,
-    Type, Via, plan as steps,
+    Class, Code, Db, Diagnostic, Entry, Input, Kind, Missing, Module, Node, Outcome, Plan, Query, Scope, Step, Type,
+    Via, plan as steps,
 };
 
 /// How many members' `<` may turn out to be comparisons; each costs another parse.
@@ -69,8 +69,8 @@ pub(crate) fn plan_capture(db: &dyn Db, scope: Scope, name: &str) -> Outcome<Arc
 }
 
 /// The class that a demangled name, such as a vtable's, stands for.
-pub fn class_named(db: &dyn Db, realm: Realm, name: &str) -> Option<Class> {
-    named_class(db, Scope::global(db, realm), name.to_string())
+pub fn class_named(db: &dyn Db, scope: Scope, name: &str) -> Option<Class> {
+    named_class(db, scope, name.to_string())
 }
 
 /// As [`class_named`], for a name with an unnamed namespace in it: that of the unit with a private function at `code`.

@@ -41,9 +41,9 @@ impl Checker<'_> {
             }
             if let Some(symbol) = crate::storage::symbol_variable(
                 db,
-                self.realm(),
+                self.scope,
                 identifier,
-                Type::opaque(db, "<data without debug info>", None),
+                Type::opaque(db, crate::storage::UNDESCRIBED, None),
             ) {
                 return Ok(Entity::Term(Term::Value(Operand::lvalue(
                     symbol.ty,
