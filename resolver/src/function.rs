@@ -341,14 +341,17 @@ pub(crate) fn code(db: &dyn Db, entry: Entry, user: Module, purpose: Use) -> Out
 fn borrowed(db: &dyn Db, entry: Entry, user: Module, symbol: &str, purpose: Use) -> Outcome<Option<Body>> {
     let copies = linkage::copies(db, entry, symbol, purpose);
     let at = |copy: &Definition| Body::At(copy.module, copy.address);
+    // The compiler would give `user` its own copy of an inline function, which uses its own variables. Only a strong
+    // export is sure to be no inline function.
+    let will_do = |copy: &&Definition| {
+        let is_strong = copy.module.image(db).dynamic().export(symbol, None).is_some_and(|export| !export.is_weak);
+        is_strong || !linkage::have_namesake_variables(db, user, copy.module)
+    };
     match &copies[..] {
         [] => Ok(None),
-        // The compiler would give `user` a copy of its own, which uses its own variables.
-        _ if is_inline(db, entry) => {
-            let alike = copies.iter().find(|copy| !linkage::have_namesake_variables(db, user, copy.module));
-            Ok(Some(alike.map_or(Body::Absent, at)))
+        _ if copies.len() == 1 || is_inline(db, entry) => {
+            Ok(Some(copies.iter().find(will_do).map_or(Body::Absent, at)))
         }
-        [only] => Ok(Some(at(only))),
         _ => Err(linkage::several_copies(db, symbol, copies.iter().map(|copy| copy.module))),
     }
 }

@@ -280,6 +280,12 @@ fn refuse_rival_constants(db: &dyn Db, entry: Entry, user: Module, found: &mut V
         return;
     }
     let mut all = definitions(db, entry, &found.name);
+    if let Parent::Class(class) = names::parent(db, entry) {
+        for holder in class.entry(db).map_or(&[][..], |class| lookup::descriptions(db, class)) {
+            let members = holder.die(db).children_with(|tag| matches!(tag, DW_TAG_member | DW_TAG_variable));
+            all.extend(members.filter(|die| die.name() == Some(&found.name)).map(|die| holder.sibling(db, &die)));
+        }
+    }
     all.retain(|other| matches!(value(*other), Some(Storage::Constant(_))));
     if let Some(own) = all.iter().find(|other| other.module(db) == user).and_then(|own| value(*own)) {
         found.storage = own;

@@ -4,6 +4,7 @@ use gimli::constants::*;
 
 use super::{Checker, names_scope};
 use crate::linkage::{self, Binding, Use};
+use crate::types::same_parameters;
 use crate::{Entry, Module, Role, function, names, templates};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -61,6 +62,16 @@ impl Checker<'_> {
     /// `in_unit` are the declarations of the stop's own unit.
     pub(super) fn prefer_own_module(&self, in_unit: &[Entry], others: &mut Vec<Entry>) {
         let db = self.db;
+        // A unit that has a `static` function cannot also declare an external one with its parameters.
+        let is_static =
+            |entry: &&Entry| entry.tag(db) == DW_TAG_subprogram && names::private_unit(db, **entry).is_some();
+        for own in in_unit.iter().filter(is_static).map(|entry| function::function(db, *entry)) {
+            others.retain(|other| {
+                other.tag(db) != DW_TAG_subprogram
+                    || templates::is_instance(db, *other)
+                    || !same_parameters(db, &own.params, &function::function(db, *other).params)
+            });
+        }
         let Some(user) = self.scope.user(db).filter(|_| self.realm() == crate::Realm::Host) else { return };
         let is_own = |entry: &Entry| entry.module(db) == user;
         if others.iter().all(is_own) {
