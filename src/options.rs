@@ -67,6 +67,7 @@ impl Options {
                 sysroot: self.sysroot.clone(),
                 debug_dirs: self.debug_dirs.clone(),
                 trust_files: self.trust_files,
+                dumped: None,
                 cache_dir: self.cache(),
                 monitor: self.monitor.clone(),
             }),

@@ -1,11 +1,11 @@
 //! A program that the caller's own debugger holds.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use offsight_eval::{self as eval, LoadedModule, MemoryCause, MemoryError, Thread};
+use offsight_eval::{self as eval, LoadedModule, MemoryError, Thread};
 use offsight_image::DebugSearch;
-use offsight_targets::{Placement, Warning, hosted_modules, read_through};
+use offsight_targets::{Placement, Stop, Warning, hosted_modules, read_through};
 
 use crate::session::Opened;
 use crate::{Error, Options, Registers, Session};
@@ -31,7 +31,10 @@ pub trait Target: Send + Sync {
     /// found in memory too.
     fn modules(&self) -> Vec<Binary>;
 
-    /// The core that the debugger reads, if the program is not live. A file without a build id is judged by its date.
+    /// The core that the debugger reads, if the program is not live.
+    ///
+    /// Memory and libraries are then taken from that core. A debugger may fill its gaps with zeros, or from a file that
+    /// has changed since.
     fn core(&self) -> Option<PathBuf> {
         None
     }
@@ -59,6 +62,7 @@ impl Binary {
 /// One stop of a debugger's program.
 pub(crate) struct Hosted {
     debugger: Arc<dyn Target>,
+    core: Option<Arc<Stop>>,
     modules: Arc<[LoadedModule]>,
     threads: Vec<Thread>,
     pub warnings: Arc<[Warning]>,
@@ -66,15 +70,14 @@ pub(crate) struct Hosted {
 
 impl eval::Target for Hosted {
     fn read(&self, address: u64, buffer: &mut [u8]) -> Result<(), MemoryError> {
-        // On a core, a debugger takes code and constants from the files, also from one that may have changed.
-        for warning in &*self.warnings {
-            let Warning::ChangedFile { constants, .. } = warning else { continue };
-            let end = address.saturating_add(buffer.len() as u64);
-            if let Some(part) = constants.iter().find(|part| part.start < end && address < part.end) {
-                return Err(MemoryError { address: address.max(part.start), cause: MemoryCause::NotDumped });
-            }
+        match &self.core {
+            Some(core) => core.read(address, buffer),
+            None => read_through(|address, buffer| self.debugger.read(address, buffer), address, buffer),
         }
-        read_through(|address, buffer| self.debugger.read(address, buffer), address, buffer)
+    }
+
+    fn recorded_fact(&self, name: &str) -> Option<u64> {
+        self.core.as_ref()?.recorded_fact(name)
     }
 
     fn modules(&self) -> &[LoadedModule] {
@@ -90,29 +93,55 @@ impl eval::Target for Hosted {
     }
 }
 
+/// Opens the core that a debugger has open, unless another has taken its place.
+fn debuggers_core(debugger: &dyn Target, path: &Path, search: &DebugSearch) -> Result<Stop, Error> {
+    let executable = debugger.modules().into_iter().next().map(|binary| binary.path);
+    let core = Stop::core(path, executable.as_deref(), search).map_err(Error::opening)?;
+    let place = |registers: &eval::Registers| [eval::Registers::PC, eval::Registers::SP].map(|it| registers.word(it));
+    let is_same = |id| {
+        let own = eval::Target::threads(&core).iter().find(|thread| thread.id == id);
+        own.is_some_and(|thread| place(&thread.registers) == place(&debugger.registers(id).0))
+    };
+    if !debugger.threads().into_iter().take(1).all(is_same) {
+        let cause = format!("`{}` is no longer the core that the debugger has open", path.display());
+        return Err(Error::new(cause, "open the core again"));
+    }
+    Ok(core)
+}
+
 impl Hosted {
-    fn stop(
+    fn new(
         debugger: Arc<dyn Target>,
+        core: Option<Arc<Stop>>,
         modules: Arc<[LoadedModule]>,
         warnings: Arc<[Warning]>,
-    ) -> (Opened, Arc<Hosted>) {
+    ) -> Hosted {
         let thread = |id| Thread { id, signal: None, registers: eval::Registers::default() };
         let threads = debugger.threads().into_iter().map(thread).collect();
-        let hosted = Arc::new(Hosted { debugger, modules, threads, warnings });
+        Hosted { debugger, core, modules, threads, warnings }
+    }
+
+    /// The same program at its next stop.
+    fn again(&self) -> Hosted {
+        Hosted::new(self.debugger.clone(), self.core.clone(), self.modules.clone(), self.warnings.clone())
+    }
+
+    fn opened(self) -> (Opened, Arc<Hosted>) {
+        let hosted = Arc::new(self);
         let warnings = hosted.warnings.iter().map(Error::warning).collect();
         (Opened { target: hosted.clone(), stop: None, warnings }, hosted)
     }
 
-    fn load(
-        debugger: Arc<dyn Target>,
-        known: &[LoadedModule],
-        search: &DebugSearch,
-    ) -> Result<(Opened, Arc<Hosted>), Error> {
+    fn load(debugger: Arc<dyn Target>, known: &[LoadedModule], search: &DebugSearch) -> Result<Hosted, Error> {
+        if let Some(path) = debugger.core() {
+            let core = debuggers_core(&*debugger, &path, search)?;
+            let (modules, warnings) = (eval::Target::modules(&core).into(), core.warnings().into());
+            return Ok(Hosted::new(debugger, Some(Arc::new(core)), modules, warnings));
+        }
         let listed: Vec<_> = debugger.modules().into_iter().map(|binary| (binary.path, binary.placement)).collect();
         let read = |address, buffer: &mut [u8]| debugger.read(address, buffer);
-        let (modules, warnings) =
-            hosted_modules(read, &listed, known, debugger.core().as_deref(), search).map_err(Error::opening)?;
-        Ok(Hosted::stop(debugger, modules.into(), warnings.into()))
+        let (modules, warnings) = hosted_modules(read, &listed, known, search).map_err(Error::opening)?;
+        Ok(Hosted::new(debugger, None, modules.into(), warnings.into()))
     }
 }
 
@@ -121,7 +150,7 @@ impl Session {
     pub fn open_target(target: Arc<dyn Target>, options: &Options) -> Result<Session, Error> {
         let mut hosted = None;
         let session = Session::open(options, |search| {
-            let (opened, stop) = Hosted::load(target, &[], search)?;
+            let (opened, stop) = Hosted::load(target, &[], search)?.opened();
             hosted = Some(stop);
             Ok(opened)
         })?;
@@ -134,7 +163,7 @@ impl Session {
     /// A core cannot run, so there this does nothing.
     pub fn program_ran(&mut self) {
         if let Some(hosted) = &self.hosted {
-            self.next_stop(Hosted::stop(hosted.debugger.clone(), hosted.modules.clone(), hosted.warnings.clone()));
+            self.next_stop(hosted.again().opened());
         }
     }
 
@@ -143,7 +172,7 @@ impl Session {
     /// Only the lookups that this can change are made again. After an error, do not evaluate until a call succeeds.
     pub fn modules_changed(&mut self) -> Result<(), Error> {
         if let Some(hosted) = &self.hosted {
-            self.next_stop(Hosted::load(hosted.debugger.clone(), &hosted.modules, &self.options.search()?)?);
+            self.next_stop(Hosted::load(hosted.debugger.clone(), &hosted.modules, &self.options.search()?)?.opened());
         }
         Ok(())
     }

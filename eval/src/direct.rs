@@ -102,7 +102,20 @@ impl Direct<'_> {
             Step::InProgram(operand, _) | Step::Retyped(operand, _) | Step::Modelled(_, operand) => {
                 self.step(operand, depth)?
             }
-            _ => return None,
+            Step::Load { bits: Some(_), .. }
+            | Step::Data(_)
+            | Step::Address(..)
+            | Step::Register(..)
+            | Step::Then(..)
+            | Step::Object { .. }
+            | Step::InScratch(..)
+            | Step::Loop { .. }
+            | Step::DynamicCast { .. }
+            | Step::Native(..)
+            | Step::Call(_)
+            | Step::Placed(_)
+            | Step::Remarked { .. }
+            | Step::Refuse(..) => return None,
         })
     }
 }

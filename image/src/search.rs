@@ -4,6 +4,7 @@ use std::ffi::{CStr, OsStr};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::time::SystemTime;
 
 use crate::{BuildId, Bytes, Elf, Monitor};
 
@@ -14,6 +15,8 @@ pub struct DebugSearch {
     pub debug_dirs: Vec<PathBuf>,
     /// The user vouches for files that cannot be matched, whatever their dates.
     pub trust_files: bool,
+    /// When the core was written.
+    pub dumped: Option<SystemTime>,
     /// Where indexes are kept between runs.
     pub cache_dir: Option<PathBuf>,
     pub monitor: Monitor,
@@ -34,7 +37,28 @@ fn link(elf: &Elf, section: &str) -> Option<(PathBuf, Vec<u8>)> {
     Some((OsStr::from_bytes(name).into(), data[name.len() + 1..].to_vec()))
 }
 
+/// clang's id of a split unit does not cover the types in type units, and their signatures are of their names alone.
+fn has_unmatched_types(split: &Elf) -> bool {
+    let section = |name| split.contents(name).unwrap_or(Bytes::EMPTY);
+    let info = section(".debug_info.dwo");
+    let mut units = gimli::DebugInfo::new(&info, gimli::LittleEndian).units();
+    let mut kinds = std::iter::from_fn(|| Some(units.next().ok()??.type_()));
+    let has_types = split.section(".debug_types.dwo").is_some()
+        || kinds.any(|kind| matches!(kind, gimli::UnitType::SplitType { .. }));
+    has_types && memchr::memmem::find(&section(".debug_str.dwo"), b"GNU C").is_none()
+}
+
 impl DebugSearch {
+    /// Whether a file is newer than the core, and the user has not vouched for it.
+    pub fn is_too_new(&self, path: &Path) -> bool {
+        let modified = || path.metadata().and_then(|file| file.modified()).ok();
+        !self.trust_files && self.dumped.is_some() && modified() > self.dumped
+    }
+
+    fn open_split(&self, path: &Path) -> Option<Elf> {
+        open(path).filter(|split| !self.is_too_new(path) || !has_unmatched_types(split))
+    }
+
     /// Where a path of the program's machine is on this one.
     pub fn rooted(&self, path: &Path) -> PathBuf {
         self.sysroot.as_ref().map_or_else(|| path.to_path_buf(), |root| root.join(relative(path)))
@@ -103,14 +127,14 @@ impl DebugSearch {
         for folder in binary.parent().into_iter().chain(self.debug_dirs.iter().map(PathBuf::as_path)) {
             paths.extend([folder.join(relative(name)), folder.join(name.file_name().unwrap_or_default())]);
         }
-        paths.into_iter().filter_map(|path| open(&path))
+        paths.into_iter().filter_map(|path| self.open_split(&path))
     }
 
     /// The `.dwp` package of a binary's split units.
     pub(crate) fn package(&self, binary: &Path) -> Option<Elf> {
         let beside = binary.with_added_extension("dwp");
         let elsewhere = self.debug_dirs.iter().filter_map(|dir| Some(dir.join(beside.file_name()?)));
-        std::iter::once(beside.clone()).chain(elsewhere).find_map(|path| open(&path))
+        std::iter::once(beside.clone()).chain(elsewhere).find_map(|path| self.open_split(&path))
     }
 }
 

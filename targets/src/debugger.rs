@@ -1,6 +1,6 @@
 //! A program that a debugger holds, and serves the memory of.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use offsight_eval::{LoadedModule, MemoryCause, MemoryError};
@@ -75,18 +75,16 @@ fn is_same(known: &LoadedModule, found: &LoadedModule) -> bool {
 
 /// The binaries that a debugger lists, with the libraries and JIT objects that the program's memory lists.
 /// Those in `known` that are still loaded keep their images, and so their indexes.
-/// `core` is the file that the debugger reads, if the program is not live.
 pub fn hosted_modules(
     read: impl Fn(u64, &mut [u8]) -> bool + Send + Sync,
     listed: &[(PathBuf, Placement)],
     known: &[LoadedModule],
-    core: Option<&Path>,
     search: &DebugSearch,
 ) -> Result<(Vec<LoadedModule>, Vec<Warning>), OpenError> {
     let ((executable, placement), libraries) = listed
         .split_first()
         .ok_or_else(|| OpenError::new("the debugger names no executable", "load a program in the debugger"))?;
-    let (memory, finder) = (Served(read), Finder::new(search, &[Some(executable)]).for_stop(core, &[]));
+    let (memory, finder) = (Served(read), Finder::new(search, &[Some(executable)]));
     let found = finder.executable(Some(executable), None, |binary| placed(binary, *placement, &memory))?;
     let (auxv, mut warnings) = (Auxv::default(), Vec::new());
     let mut loader = Loader { memory: &memory, auxv: &auxv, mappings: &[], finder: &finder, warnings: &mut warnings };

@@ -1,6 +1,5 @@
 //! What can go wrong in opening a target. Each message says what to do.
 
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
@@ -48,12 +47,10 @@ pub enum Warning {
         path: PathBuf,
         why: String,
     },
-    /// It is not used, since nothing shows that it is the build that ran. `constants` are the addresses
-    /// that it would have supplied.
+    /// It is not used, since nothing shows that it is the build that ran.
     ChangedFile {
         path: PathBuf,
         change: Change,
-        constants: Vec<Range<u64>>,
     },
     JitList,
 }
@@ -96,7 +93,7 @@ impl fmt::Display for Warning {
             Warning::MismatchedLibrary { path, why } => {
                 write!(f, "the library `{}` is not the one that was loaded, and is ignored: {why}", path.display())
             }
-            Warning::ChangedFile { path, change, .. } => {
+            Warning::ChangedFile { path, change } => {
                 let sign = match change {
                     Change::Newer => "is newer than the core",
                     Change::Replaced => "was replaced while the program ran",

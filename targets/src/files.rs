@@ -2,13 +2,11 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use offsight_eval::LoadedModule;
 use offsight_image::{DebugSearch, Elf, Image};
 
 use crate::binary::{self, Fit, Proof};
-use crate::memory::extent;
 use crate::notes::Mapping;
 use crate::{Change, OpenError, Warning};
 
@@ -22,8 +20,6 @@ pub(crate) struct Finder {
     pub root: Option<PathBuf>,
     /// The folders of the core and the executable.
     pub folders: Vec<PathBuf>,
-    /// When the core was written.
-    dumped: Option<SystemTime>,
     /// The paths whose files were removed or replaced while the program had them loaded.
     replaced: Vec<PathBuf>,
 }
@@ -45,20 +41,14 @@ impl Found {
     /// Fails if the file may have changed.
     pub fn check_unchanged(&self) -> Result<(), Warning> {
         let Some(change) = self.change else { return Ok(()) };
-        let read_only = self.binary.loads().filter(|segment| !segment.writable);
-        let constants = read_only.map(|part| extent(part.address.wrapping_add(self.fit.bias), part.memory_size));
-        Err(Warning::ChangedFile { path: self.path.clone(), change, constants: constants.collect() })
+        Err(Warning::ChangedFile { path: self.path.clone(), change })
     }
-}
-
-fn modified(path: &Path) -> Option<SystemTime> {
-    path.metadata().and_then(|file| file.modified()).ok()
 }
 
 impl Finder {
     pub fn new(search: &DebugSearch, neighbours: &[Option<&Path>]) -> Finder {
         let folders = neighbours.iter().filter_map(|path| Some((*path)?.parent()?.to_path_buf())).collect();
-        Finder { search: Arc::new(search.clone()), root: None, folders, dumped: None, replaced: Vec::new() }
+        Finder { search: Arc::new(search.clone()), root: None, folders, replaced: Vec::new() }
     }
 
     /// Has files that cannot be matched judged by the date of the core, and by what the kernel says of its mappings.
@@ -66,7 +56,8 @@ impl Finder {
         let mut replaced: Vec<PathBuf> =
             mappings.iter().filter(|mapping| mapping.is_deleted).map(|mapping| mapping.path.clone()).collect();
         replaced.dedup();
-        Finder { dumped: core.and_then(modified), replaced, ..self }
+        let dumped = core.and_then(|core| core.metadata().ok()?.modified().ok());
+        Finder { search: Arc::new(DebugSearch { dumped, ..(*self.search).clone() }), replaced, ..self }
     }
 
     fn was_replaced(&self, path: &Path) -> bool {
@@ -81,7 +72,7 @@ impl Finder {
     fn judged(&self, path: PathBuf, binary: Elf, fit: Fit) -> Found {
         let change = if fit.proof == Proof::Identity || self.search.trust_files {
             None
-        } else if self.dumped.is_some() && modified(&path) > self.dumped {
+        } else if self.search.is_too_new(&path) {
             Some(Change::Newer)
         } else {
             self.was_replaced(&path).then_some(Change::Replaced)

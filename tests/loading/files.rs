@@ -113,3 +113,40 @@ fn the_plug_ins_go_by_the_date_of_the_debuggers_core() {
         assert!(said.contains("= 5") && said.contains("--trust-files") && !said.contains("= 900"), "{said}");
     }
 }
+
+#[test]
+#[ignore = "needs g++ and gdb"]
+fn the_plug_in_takes_no_zeros_for_memory_that_the_core_leaves_out() {
+    let source = "#include <sys/mman.h>
+        int main() { int *secret = (int *)mmap(0, 4096, 3, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), plain = 5;
+        *secret = 7; madvise(secret, 4096, MADV_DONTDUMP);
+        __builtin_trap(); }";
+    let project = Project::new(&[("m.cpp", source)]);
+    std::fs::write(project.path("plugin.py"), printed(&offsight().args(["plugin", "gdb"]).output().unwrap())).unwrap();
+    let (command, gdb) = (env!("CARGO_BIN_EXE_offsight"), tools::toolchain("gdb18/bin/gdb"));
+    project.shell("g++ -g m.cpp -o m").crash("./m").shell(&format!(
+        "OFFSIGHT='{command}' '{}' -nx -batch m core -x plugin.py -ex 'oprint plain' -ex 'oprint *secret' >said 2>&1 || true",
+        gdb.display()
+    ));
+    let said = std::fs::read_to_string(project.path("said")).unwrap();
+    assert!(said.contains("= 5") && said.contains("cannot read memory") && !said.contains("= 0"), "{said}");
+}
+
+#[test]
+#[ignore = "needs g++ and clang"]
+fn a_separate_debug_file_of_another_build_is_not_used() {
+    let project = Project::new(&[("m.cpp", "struct P { int A, B; };\nint main() { P p{1, 2};\n__builtin_trap(); }")]);
+    for (build, debug_file) in [
+        ("g++ -g -gsplit-dwarf -c m.cpp", "m.dwo"),
+        ("clang++-22 -g -gsplit-dwarf -c m.cpp", "m.dwo"),
+        ("clang++-22 -g -gsplit-dwarf -fdebug-types-section -c m.cpp", "m.dwo"),
+        ("g++ -g -c m.cpp", "m.debug"),
+    ] {
+        let link = |name| format!("g++ -Wl,--build-id=none m.o -o {name}; objcopy --only-keep-debug {name} m.debug");
+        project.shell(&format!("{build} -DA=x -DB=y; {}; objcopy -g --add-gnu-debuglink=m.debug m", link("m")));
+        assert_values(&mut project.crash("./m").open("core"), &[("p.x", "1")]);
+        let relink = if debug_file == "m.debug" { link("other") } else { ":".into() };
+        project.shell(&format!("{build} -DA=y -DB=x; {relink}; touch -d tomorrow {debug_file}"));
+        assert_refused(&mut project.open("core"), "p.x", "debug info");
+    }
+}

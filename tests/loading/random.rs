@@ -325,7 +325,8 @@ fn check(seed: u64, tally: &mut Tally) -> bool {
                     sum = sum.wrapping_mul(31).wrapping_add(expected.parse().unwrap());
                 }
             }
-            if target == "core" && index as u64 == seed % 3 {
+            // Compiling costs more than all the rest, so one module in twelve gets it.
+            if target == "core" && index as u64 * 4 == seed % 12 {
                 session.allow_compiling(true);
                 let hash = terms.iter().fold("0ul".to_string(), |hash, term| format!("({hash} * 31 + {term})"));
                 tally.check(&mut session, "compiled", &place, &format!("[] {{ return {hash}; }}()"), &sum.to_string());

@@ -285,9 +285,11 @@ impl Compiler<'_, '_> {
                 self.doubt(Op::InProgram(address));
                 Val::Column(address)
             }
-            Step::InScratch(address, ..) => match self.value(address) {
+            Step::InScratch(address, class, _) => match self.value(address) {
                 address @ Val::Inside(..) => address,
-                Val::Known(address) if self.is_temporary(address as u64) => Val::Known(address),
+                Val::Known(address) if self.runner.made_by_model(address as u64, (*class).into()).is_ok() => {
+                    Val::Known(address)
+                }
                 _ => self.defer(),
             },
             Step::Bounds { index, bound, span: _ } => match (self.value(index), self.value(bound)) {
@@ -313,12 +315,20 @@ impl Compiler<'_, '_> {
             }
             Step::Remarked { body, notes, .. } if notes.is_empty() => self.value(body),
             Step::Retyped(operand, _) | Step::Modelled(_, operand) => self.value(operand),
-            _ => self.defer(),
+            Step::Constant(_)
+            | Step::Data(_)
+            | Step::Variable(..)
+            | Step::Address(..)
+            | Step::Register(..)
+            | Step::Let { .. }
+            | Step::Loop { .. }
+            | Step::DynamicCast { .. }
+            | Step::Native(..)
+            | Step::Call(_)
+            | Step::Placed(_)
+            | Step::Remarked { .. }
+            | Step::Refuse(..) => self.defer(),
         }
-    }
-
-    fn is_temporary(&self, address: u64) -> bool {
-        self.runner.scratch.object_at(address).is_some_and(|object| object.variable.is_none())
     }
 
     fn choose(&mut self, condition: &Step, arms: [&Node; 2]) -> Val {

@@ -73,6 +73,16 @@ impl Findings {
         }
     }
 
+    /// Adds notes that hold wherever there is a value, as those of a plan's inputs do.
+    pub(super) fn add_notes_of_every_value<'a>(&mut self, notes: impl IntoIterator<Item = &'a Diagnostic>) {
+        let first =
+            self.failures.iter().fold(0, |first, (places, _)| if places.start == first { places.end } else { first });
+        for note in notes.into_iter().filter(|_| first < self.count) {
+            self.notes.retain(|(_, known)| !is_alike(known, note));
+            self.notes.insert(0, (first, note.clone()));
+        }
+    }
+
     /// Adds the next place, which has no value.
     pub fn refuse(&mut self, refusal: Box<Diagnostic>) {
         let cause = self.causes.iter().position(|known| is_alike(known, &refusal)).unwrap_or_else(|| {

@@ -71,7 +71,12 @@ impl Question {
     fn compile(&self, runner: &mut Runner<'_>) -> Option<Program> {
         // A call may change what the steps after it read, so nothing can be moved past it.
         let ty = self.plan.ty.representation(runner.db).filter(|_| self.plan.via < Via::Call)?;
-        self.inputs.iter().for_each(|input| runner.scratch.adopt(&input.value.scratch));
+        for input in &self.inputs {
+            if runner.scratch.conflicts_with(&input.value.scratch) {
+                return None;
+            }
+            runner.scratch.adopt(&input.value.scratch);
+        }
         let mut slots: Vec<Val> =
             self.inputs.iter().map(|input| Val::Known(input.as_input(runner.process.target()))).collect();
         for (at, slot) in self.indices.iter().enumerate() {
@@ -141,6 +146,7 @@ impl<'a> Sweep<'a> {
                 }
             }
         }
+        findings.add_notes_of_every_value(self.question.inputs.iter().flat_map(|input| input.value.notes()));
         self.evaluator.process.proceed().map(|()| findings)
     }
 

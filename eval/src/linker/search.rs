@@ -126,7 +126,9 @@ impl Linker {
         let Some((first, export)) = definers.next() else { return Bound::Nothing };
         let Some((second, _)) = definers.next() else { return Bound::Export(first, export) };
         let at_start = self.loaded_at_start();
-        if at_start.contains(&from) && at_start.contains(&first) {
+        // Without the dynamic linker's list, the libraries are in the order of their addresses.
+        let is_in_order = first == EXECUTABLE || self.loaded(second).link_map.is_some();
+        if at_start.contains(&from) && at_start.contains(&first) && is_in_order {
             return Bound::Export(first, export);
         }
         let (first, second) = (self.name(first), self.name(second));

@@ -123,7 +123,7 @@ impl Linker {
             dynamic.exports().any(|other| is_telling(&other) && references.to(&other) == Reference::Certain);
         match references.to(&own) {
             Reference::Certain => inside,
-            Reference::Likely if !leaves_some_open || is_function => inside,
+            Reference::Likely if !leaves_some_open || binds_some || is_function => inside,
             // Nothing binds a variable early but a flag for all of them, or a list, which would show in some.
             Reference::None if !binds_some && (leaves_some_open || !is_function && !dynamic.is_symbolic()) => chosen,
             _ => unknown("this one never uses it, so it does not show whether it was linked to prefer its own"),
