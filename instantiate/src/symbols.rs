@@ -58,6 +58,7 @@ pub(crate) struct Program<'a> {
     stop: &'a Stop<'a>,
     home: (Module, &'a LoadedModule),
     unit: UnitId,
+    limits_exports: OnceCell<bool>,
     /// The unit's variables: the name unless it is `const`, and the address if it has a plain one.
     variables: OnceCell<Vec<(Option<&'a str>, Option<u64>)>>,
 }
@@ -105,7 +106,7 @@ pub(crate) fn is_stateless(object: &[u8], symbol: &str) -> bool {
 impl<'a> Program<'a> {
     pub fn new(stop: &'a Stop<'a>, home: Module, unit: UnitId) -> Option<Program<'a>> {
         let home = stop.loaded().find(|(module, _)| *module == home)?;
-        Some(Program { stop, home, unit, variables: OnceCell::new() })
+        Some(Program { stop, home, unit, limits_exports: OnceCell::new(), variables: OnceCell::new() })
     }
 
     /// As the linkers bound it for the unit's module, or would have.
@@ -116,6 +117,22 @@ impl<'a> Program<'a> {
             Err(why) => self.bound(name, Use::Call)?.filter(|it| it.kind == SymbolKind::Function).map(Some).ok_or(why),
             _ => self.bound(name, Use::Call),
         }
+    }
+
+    /// Whether the unit is in a library that does not export all it could, as with `-fvisibility=hidden` or a version
+    /// script. A new instance of a template would then most likely stay inside it too.
+    fn limits_exports(&self) -> bool {
+        *self.limits_exports.get_or_init(|| {
+            let image = &self.home.1.image;
+            let root = image.debug_info().ok().and_then(|info| info.root(self.unit));
+            let is_linked = |tag| tag == DW_TAG_variable || tag == DW_TAG_subprogram;
+            let dies = root.into_iter().flat_map(|root| root.descendants_with(is_linked));
+            let mut defined =
+                dies.filter(|die| die.is_external() && (die.has(DW_AT_location) || die.has(DW_AT_low_pc)));
+            let is_private = |symbol: &str| !image.dynamic().mentions(symbol) && !symbol.contains("_GLOBAL__N_");
+            self.stop.modules.first() != Some(&self.home.0)
+                && defined.any(|die| die.linkage_name().or(die.name()).is_some_and(is_private))
+        })
     }
 
     /// The program's copy of what the object defines too.
@@ -212,6 +229,7 @@ impl<'a> Program<'a> {
         if self.is_device() || linkage == Linkage::Local || is_standard && linkage.is_inline() {
             return Ok(None);
         }
+        let linkage = if linkage.is_inline() && self.limits_exports() { Linkage::HiddenInline } else { linkage };
         let found = match self.find_defined(name, linkage) {
             // Any copy of an inline function is as good as the object's.
             Ok(Some(Found { kind: SymbolKind::Data, .. })) | Err(_) if linkage.is_inline() => None,

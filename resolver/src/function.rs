@@ -313,6 +313,16 @@ pub(crate) fn code(db: &dyn Db, entry: Entry, user: Module, purpose: Use) -> Out
         Binding::To(found) if !suits(entry, found) => {
             return if home == user { Ok(own) } else { code(db, entry, home, purpose) };
         }
+        // Had `user` called an inline function, it might have kept a copy of its own, which uses its own variables.
+        Binding::To(found)
+            if found.is_weak
+                && found.module != user
+                && found.module.role(db) == Role::Host
+                && !user.image(db).dynamic().mentions(&symbol)
+                && linkage::have_namesake_variables(db, user, found.module) =>
+        {
+            return Ok(if has_code { Body::Absent } else { own });
+        }
         Binding::To(found) if has_code || own == Body::Absent || is_from_same_line(db, entry, found) => {
             return Ok(Body::At(found.module, found.address));
         }

@@ -251,3 +251,62 @@ fn a_library_without_its_file_or_its_debug_info_still_holds_its_copy() {
         assert_refused(session, "unused", "cannot tell which `unused`");
     }
 }
+
+#[test]
+#[ignore = "needs g++ and clang"]
+fn a_library_that_keeps_its_names_would_keep_its_own_instance_of_a_template() {
+    let project = Project::new(&[
+        ("h.h", "extern int counter; template <class T> T scaled(T n) { return n * counter; }"),
+        (
+            "l.cpp",
+            "#include \"h.h\"\nint counter = 2;\nextern \"C\" [[gnu::visibility(\"default\")]] void run() {\nif (counter) __builtin_trap(); }",
+        ),
+        ("m.cpp", "#include \"h.h\"\nint counter = 1; extern \"C\" void run(); int main() { scaled(1); run(); }"),
+        ("map", "{ global: run; local: *; };"),
+    ]);
+    for compiler in COMPILERS {
+        for (flag, expected) in
+            [("", "3"), ("-fvisibility=hidden", "6"), ("-Wl,-Bsymbolic", "6"), ("-Wl,--version-script=map", "6")]
+        {
+            project.shell(&format!(
+                "{compiler} -g -shared -fPIC {flag} l.cpp -o l.so; {compiler} -g -rdynamic m.cpp ./l.so -o m"
+            ));
+            assert_values(&mut project.crash("./m").open("core"), &[("scaled(3)", expected)]);
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs gcc and clang"]
+fn a_hidden_variable_without_debug_info_comes_before_another_modules() {
+    let project = Project::new(&[
+        ("m.c", "int level = 1; static int kept = 5; void run(void); int main(void) { run(); return kept; }"),
+        ("l.c", "extern int level, kept; void run(void) {\nif (level + kept) __builtin_trap(); }"),
+        ("h.c", "__attribute__((visibility(\"hidden\"))) int level = 2, kept = 6;"),
+    ]);
+    for compiler in ["gcc", "clang-22"] {
+        project.shell(&format!(
+            "{compiler} -fPIC -c h.c; {compiler} -g -shared -fPIC l.c h.o -o l.so; {compiler} -g -rdynamic m.c ./l.so -o m"
+        ));
+        assert_values(&mut project.crash("./m").open("core"), &[("(int)level", "2"), ("(int)kept", "6")]);
+    }
+}
+
+#[test]
+#[ignore = "needs g++"]
+fn a_preloaded_library_comes_before_the_linked_ones() {
+    let project = Project::new(&[
+        ("p.cpp", "int level = 1, spare = 100; int get() { return 10; }"),
+        (
+            "l.cpp",
+            "int level = 2, spare = 200; int get() { return 20; }\nvoid run() { if (level) __builtin_trap(); get(); }",
+        ),
+        ("m.cpp", "void run(); int main() { run(); }"),
+    ]);
+    project
+        .shell("g++ -g -shared -fPIC p.cpp -o p.so; g++ -g -O2 -shared -fPIC l.cpp -o l.so; g++ -g m.cpp ./l.so -o m");
+    let mut session = project.crash("env LD_PRELOAD=./p.so ./m").open("core");
+    assert_values(&mut session, &[("level + get() + spare", "111")]);
+    session.select_function("main").unwrap();
+    assert_values(&mut session, &[("level + get() + spare", "111")]);
+}

@@ -65,9 +65,9 @@ fn is_static(image: &Image, symbol: &Symbol<'_>) -> bool {
     let mut dies = info.find(symbol.name).filter_map(|indexed| info.die(indexed.id)).filter(|die| !die.is_external());
     dies.any(|die| match die.location(DW_AT_location) {
         Some(Location::Everywhere(ops)) => match ops[..] {
-            [Op::Address(address)] => address == symbol.address,
             [Op::Constant(offset, _), Op::ThreadLocal] => offset as u64 == symbol.address,
-            _ => false,
+            // An optimiser may keep less than the whole value there.
+            _ => ops.iter().any(|op| matches!(op, Op::Address(address) if *address == symbol.address)),
         },
         _ => die.ranges().iter().any(|range| range.start == symbol.address),
     })

@@ -1,6 +1,7 @@
 //! Chooses among the declarations that several modules have of one name.
 
 use gimli::constants::*;
+use offsight_image::{SlotKind, SymbolKind};
 
 use super::{Checker, names_scope};
 use crate::linkage::{self, Binding, Use};
@@ -49,12 +50,28 @@ impl Checker<'_> {
         else {
             return None;
         };
-        if (found.kind == offsight_image::SymbolKind::Function) != is_function {
+        if (found.kind == SymbolKind::Function) != is_function {
             return None;
         }
         match (linkage::executable(db) == Some(found.module)).then(|| linkage::bind(db, user, symbol, Use::Original)) {
             Some(Binding::To(original)) => Some(original.module),
             _ => Some(found.module),
+        }
+    }
+
+    /// Whether another unit's `static` has the name of a variable that the module links to. Debug info may lack that one.
+    fn yields_to_symbol(&self, user: Module, entry: Entry) -> bool {
+        let db = self.db;
+        let is_foreign = names::private_unit(db, entry).is_some_and(|unit| Some(unit) != self.scope.home(db));
+        let is_global = || names::parent(db, entry).namespace(db).path(db).is_empty();
+        if entry.tag(db) != DW_TAG_variable || !is_foreign || !is_global() {
+            return false;
+        }
+        let name = entry.die(db).name().unwrap_or_default();
+        match linkage::bind(db, user, name, Use::Address) {
+            Binding::To(found) if found.kind == SymbolKind::Function => false,
+            Binding::To(found) if found.module == user => true,
+            _ => user.image(db).dynamic().slots(name).any(|slot| slot.kind != SlotKind::Call),
         }
     }
 
@@ -73,6 +90,7 @@ impl Checker<'_> {
             });
         }
         let Some(user) = self.scope.user(db).filter(|_| self.realm() == crate::Realm::Host) else { return };
+        others.retain(|other| !self.yields_to_symbol(user, *other));
         let is_own = |entry: &Entry| entry.module(db) == user;
         if others.iter().all(is_own) {
             return;
