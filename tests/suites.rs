@@ -2,6 +2,9 @@
 
 mod common;
 
+use std::path::Path;
+use std::process::Command;
+
 use common::suite::Suite;
 use common::tools;
 use offsight::{Options, Session};
@@ -26,12 +29,45 @@ fn check_against_the_compiler(suite: &Suite) {
         header.extend(own.map(|(index, case)| format!(" oracle_report({index}, ({}));", case.expression)));
     }
     std::fs::write(folder.path().join("oracle_cases.h"), header + "\n").unwrap();
-    let oracle = suite.build(&suite.compilers[0], &["-g0", "-DORACLE", "-fno-access-control", "-I."], folder.path());
+    let is_sycl = suite.compilers == ["dpcpp"];
+    let flags = [if is_sycl { "-g" } else { "-g0" }, "-DORACLE", "-fno-access-control", "-I."];
+    let oracle = suite.build(&suite.compilers[0], &flags, folder.path());
+    if is_sycl {
+        check_what_is_said_to_be_missing(suite, &oracle);
+    }
     let output = common::printed(&tools::with_opencl(oracle).output().unwrap());
     for (index, case) in cases.iter().enumerate() {
         let actual =
             output.lines().find_map(|line| line.strip_prefix(&format!("ORACLE {index} "))).unwrap_or("nothing");
         assert!(suite.agrees(&case.expected, actual), "the compiler gives {} => {actual}", case.expression);
+    }
+}
+
+/// Whether the symbols have a function of the name and the class that a diagnostic speaks of.
+fn has_symbol(symbols: &str, message: &str) -> bool {
+    let declarator = message.split('`').nth(1).unwrap().replace("sycl::", "");
+    let name = declarator.split('(').next().unwrap();
+    symbols.contains(&format!("{name}("))
+}
+
+/// In this build every case is compiled in at its stop. So only what needed no code may be called never instantiated.
+fn check_what_is_said_to_be_missing(suite: &Suite, executable: &Path) {
+    let symbols = tools::run(Command::new("nm").args(["--demangle", "--defined-only"]).arg(executable));
+    let (symbols, mut options) = (symbols.replace("sycl::_V1::", ""), Options::default());
+    options.no_compile = true;
+    options.cache_dir = Some(executable.with_file_name("cache"));
+    for stop in suite.stops() {
+        let core = tools::dump(executable, &suite.source, stop);
+        let mut session = Session::open_core(&core, Some(executable), &options).unwrap();
+        for case in suite.cases.iter().filter(|case| case.stop == stop && case.has_value()) {
+            let said = session.evaluate(&case.expression).map_or_else(|refusal| vec![*refusal], |answer| answer.notes);
+            for claim in said.iter().filter(|claim| claim.code == "never-instantiated") {
+                let needs_no_code = ["vec_base()`", "vec<float, 1>::operator float()`"];
+                let is_true = needs_no_code.iter().any(|name| claim.message.contains(name));
+                assert!(is_true && !has_symbol(&symbols, &claim.message), "{}: {}", case.expression, claim.message);
+            }
+        }
+        std::fs::remove_file(core).unwrap();
     }
 }
 

@@ -112,13 +112,6 @@ pub(crate) fn call(name: &str, ty: Scalar, operands: &[u128]) -> Outcome<u128> {
     Ok(scalar::from_f64(ty, result.ok_or_else(unsupported)?))
 }
 
-/// Whether IEEE 754 leaves the function only one result, so that every device agrees.
-pub(crate) fn is_same_everywhere(name: &str) -> bool {
-    let exact = "ceil copysign fabs fdim floor fma fmax fmin fmod ilogb ldexp logb nearbyint nextafter remainder rint \
-                 round scalbn sqrt trunc";
-    exact.split(' ').any(|known| known == name)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

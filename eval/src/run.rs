@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use offsight_resolver::scalar::{self, Fault};
 use offsight_resolver::{
-    Bits, Code, Db, Diagnostic, Native, Node, Outcome, Plan, Requirement, Scalar, Span, Step, Store, Stored, Type,
-    UnaryStep, Variable,
+    Bits, Code, Db, Diagnostic, Node, Outcome, Plan, Requirement, Scalar, Span, Step, Store, Stored, Type, UnaryStep,
+    Variable,
 };
 
 use crate::call::CallState;
@@ -13,7 +13,7 @@ use crate::context::Context;
 use crate::corruption::{CYCLE, CycleFinder, corrupt};
 use crate::location::Environment;
 use crate::scratch::{Object, Scratch};
-use crate::{Evaluator, Frame, Process, math, refusal};
+use crate::{Evaluator, Frame, Process, refusal};
 
 /// For all the loops of one run together.
 const MAX_ITERATIONS: u32 = 1 << 24;
@@ -189,14 +189,6 @@ impl<'a> Runner<'a> {
                 let mut values = [0; 4];
                 for (value, operand) in values.iter_mut().zip(operands) {
                     *value = self.step(operand)?;
-                }
-                if let Native::Math(name, _) = native
-                    && self.process.target().gpu().is_some()
-                    && !math::is_same_everywhere(name)
-                    && !self.notes.iter().any(|note| note.span == *span)
-                {
-                    let message = format!("this is the host's `{name}`; a GPU's may differ in the last bits");
-                    self.notes.push(*Diagnostic::new(Code::Assumed, message, *span));
                 }
                 self.native(native, &values[..operands.len().min(4)]).map_err(|error| error.at(*span))?
             }

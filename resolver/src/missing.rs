@@ -17,6 +17,8 @@ pub struct Missing {
     pub suggestion: Suggestion,
     /// It yields a proxy, so the operation that follows speaks for both.
     pub(crate) is_partial: bool,
+    /// It constructs from constants, which a compiler may do without any code.
+    pub(crate) may_be_folded: bool,
 }
 
 impl Body {
@@ -37,6 +39,9 @@ impl Missing {
         let message = match self.code {
             Code::InlinedEverywhere => format!("`{name}` was inlined everywhere, so it has no code of its own"),
             Code::RemovedByLinker => format!("`{name}` was compiled, and then removed by the linker as unused"),
+            _ if self.may_be_folded && noun.contains("template") => {
+                format!("`{name}` is a {noun} that was never instantiated, or ran only at compile time")
+            }
             _ if noun.contains("template") => format!("`{name}` is a {noun} that was never instantiated"),
             _ => format!(
                 "`{name}` is a {noun} that was never emitted: it is inline and unused, or defined in no loaded module"

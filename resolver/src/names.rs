@@ -28,11 +28,14 @@ pub enum Parent {
     Block(Entry),
 }
 
+/// Under `_GLIBCXX_DEBUG`, `std::vector` wraps the usual vector, which moves to this namespace inside `std`.
+pub(crate) const UNCHECKED_CONTAINERS: &str = "__cxx1998";
+
 /// Whether libraries use this name for an inline namespace that only holds their version.
 pub(crate) fn is_version_namespace(name: &str) -> bool {
     let numbered =
         |prefix| name.strip_prefix(prefix).is_some_and(|rest: &str| rest.starts_with(|c: char| c.is_ascii_digit()));
-    ["_V", "_V_", "__", "__cxx", "__ndk", "THRUST_", "CUB_"].into_iter().any(numbered)
+    name != UNCHECKED_CONTAINERS && ["_V", "_V_", "__", "__cxx", "__ndk", "THRUST_", "CUB_"].into_iter().any(numbered)
 }
 
 impl Namespace {

@@ -4,4 +4,5 @@
 mod common;
 
 mod data_model;
+mod libraries;
 mod program;

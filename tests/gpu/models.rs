@@ -48,8 +48,8 @@ fn small_floats_tuples_and_vectors_have_values() {
 }
 
 #[test]
-fn maths_that_a_gpu_may_round_otherwise_has_a_note() {
+fn maths_that_a_gpu_may_round_otherwise_has_no_model() {
     let mut session = open("blur-debug");
-    let mut is_assumed = |text| session.evaluate(text).unwrap().notes.iter().any(|note| note.code == "assumed");
-    assert_eq!(["exp(salt / 100.0)", "sqrt(salt / 100.0)"].map(&mut is_assumed), [true, false]);
+    assert_eq!(session.evaluate("exp(salt / 100.0)").unwrap_err().code, "needs-gpu");
+    assert_eq!(session.evaluate("sqrt(salt * 0 + 6.25)").unwrap().value, "2.5");
 }

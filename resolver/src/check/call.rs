@@ -8,12 +8,12 @@ use super::entity::Entity;
 use super::find::{Found, Wanted};
 use super::operand::{Detail, Operand};
 use super::overload::{Call, Callee, Form, Target, Viable};
-use super::{Checker, Term, modelled};
+use super::{Checker, Term, modelled, stand_in};
 use crate::diagnostic::ill_formed;
 use crate::models::friend_key;
 use crate::names::{self, Namespace};
 use crate::templates::Argument;
-use crate::{Class, Code, Diagnostic, Entry, Kind, Missing, Node, Outcome, Step, Type, function, plan};
+use crate::{Class, Code, Diagnostic, Kind, Missing, Node, Outcome, Step, Type, function, plan};
 
 pub(super) fn callees(found: Found) -> Vec<Callee> {
     let modelled = found.modelled.into_iter().filter(|modelled| modelled.item.is_function()).map(Callee::Modelled);
@@ -144,6 +144,8 @@ impl Checker<'_> {
     pub(super) fn add_by_arguments(&mut self, name: &str, args: &[Operand], into: &mut Vec<Callee>) {
         let db = self.db;
         let (mut classes, mut namespaces) = (Vec::<Class>::new(), Vec::new());
+        let is_comparison =
+            matches!(name.strip_prefix("operator"), Some("==" | "!=" | "<" | ">" | "<=" | ">=" | "<=>"));
         let mut pending: Vec<Type> = args.iter().rev().map(|arg| arg.ty).collect();
         while let Some(ty) = pending.pop().filter(|_| classes.len() < 256) {
             match ty.kind {
@@ -158,7 +160,8 @@ impl Checker<'_> {
                             .filter(|class| !classes.contains(class))
                             .collect::<Vec<_>>(),
                     );
-                    if self.frame.is_none() {
+                    // Inside a model, only how elements compare can be the program's own.
+                    if self.frame.is_none() || is_comparison {
                         pending.extend(modelled::arguments_of(db, class).iter().filter_map(Argument::ty));
                     }
                 }
@@ -192,12 +195,6 @@ impl Checker<'_> {
         self.after_operands(call, Arc::new(Step::Refuse(missing.diagnostic(), Some(missing))))
     }
 
-    /// The function that a model stands for, if the debug info declares it.
-    fn declared_choice(&mut self, call: &Call<'_>, callees: &[Callee]) -> Option<(Entry, Viable)> {
-        let best = self.best_described(call, callees)?;
-        if let Target::Described(entry) = best.target { Some((entry, best)) } else { None }
-    }
-
     pub(super) fn invoke(&mut self, call: &Call<'_>, chosen: Viable, callees: &[Callee]) -> Outcome<Operand> {
         let (db, span) = (self.db, call.span);
         self.met_function = true;
@@ -209,7 +206,7 @@ impl Checker<'_> {
             Target::Described(entry) => {
                 let ty = self.result_type(call, *entry);
                 let is_virtual = self.is_virtual_call(call, *entry);
-                return match (!is_virtual).then(|| self.missing(call, &chosen, &[], ty)).flatten() {
+                return match (!is_virtual).then(|| self.missing(call, &chosen, None, ty)).flatten() {
                     Some(missing) => Ok(self.result(ty, self.refusal(call, missing), span)),
                     None if let Some(rival) = self.rival_with_defaults(call, &chosen, callees) => {
                         let [own, rival] = [*entry, rival].map(|entry| function::declarator(db, entry));
@@ -229,9 +226,10 @@ impl Checker<'_> {
             }
             // The result's type is only in the source.
             Target::Uninstantiated(..) | Target::Builtin => {
-                return Err(self
-                    .missing(call, &chosen, &[], Type::VOID)
-                    .map_or_else(|| self.no_overload(call, callees), |missing| missing.diagnostic()));
+                let Some(missing) = self.missing(call, &chosen, None, Type::VOID) else {
+                    return Err(self.no_overload(call, callees));
+                };
+                return Err(missing.diagnostic());
             }
         };
         let mut operands = Vec::new();
@@ -243,22 +241,41 @@ impl Checker<'_> {
                 && model.class.is_some()
                 && model.item.kind == crate::models::ItemKind::Function;
         let object = has_object.then(|| operands.remove(0));
-        let result = self.inline(model, Some(bindings.clone()), object, operands, span)?;
+        let inlined = self.inline(model, Some(bindings.clone()), object, operands, span);
         if self.frame.is_some() {
-            return Ok(result);
+            return inlined;
         }
         let use_models = db.program().use_models(db);
-        let missing = if use_models && matches!(call.form, Form::Converting) {
-            None
-        } else {
-            self.missing(call, &chosen, callees, result.ty)
+        let is_implicit = use_models && matches!(call.form, Form::Converting);
+        let ty = inlined.as_ref().map_or(Type::VOID, |result| result.ty);
+        let declared = if is_implicit { None } else { self.stood_for(call, &chosen, callees, ty) };
+        let with_code = declared.as_ref().filter(|declared| self.has_code(declared));
+        let with_code = with_code.and_then(|declared| Some((stand_in::entry_of(declared)?, declared)));
+        // An operand that a model made cannot be passed for an object of the library's.
+        let has_stand_in = call.operands().any(|operand| matches!(operand.detail, Detail::StandsFor(_)));
+        let is_guide =
+            matches!(call.form, Form::Function) && ty.class().is_some_and(|class| class.name(db) == call.name);
+        let callable = with_code.filter(|(entry, _)| {
+            let function = function::function(db, *entry);
+            let given = call.split(function.object.is_some() && !call.form.constructs()).1.len();
+            !has_stand_in && !is_guide && given >= function.params.len()
+        });
+        let result = match (inlined, callable) {
+            (Ok(result), _) => self.as_declared(result, declared.as_ref())?,
+            // The model does not apply, and the program has the function itself.
+            (Err(refusal), Some((entry, declared))) if refusal.code.is_missing_code() && !self.is_on_gpu() => {
+                return self.call_described(call, declared, entry);
+            }
+            (Err(refusal), _) => return Err(refusal),
         };
+        let stands_for = if let Detail::StandsFor(_) = result.detail { result.detail.clone() } else { Detail::None };
+        let missing = if is_implicit { None } else { self.missing(call, &chosen, declared.as_ref(), result.ty) };
         let partial = missing.clone().filter(|missing| missing.is_partial);
         let result = match missing {
             _ if use_models => result.map(|step| Arc::new(Step::Modelled(missing, step))),
             Some(missing) => result.map(|_| self.refusal(call, missing)),
-            None if let Some((entry, declared)) = self.declared_choice(call, callees) => {
-                return self.call_described(call, &declared, entry);
+            None if let Some((entry, declared)) = callable => {
+                return self.call_described(call, declared, entry);
             }
             None => {
                 let message = format!("the debug info does not declare {}", self.describe_target(call, &chosen));
@@ -268,7 +285,7 @@ impl Checker<'_> {
         };
         Ok(match (partial, result.bits()) {
             (Some(partial), _) => result.with(Detail::Partial(partial)),
-            (None, bits) => result.with(bits.map_or(Detail::None, Detail::Bits)),
+            (None, bits) => result.with(bits.map_or(stands_for, Detail::Bits)),
         })
     }
 }

@@ -46,7 +46,10 @@ pub(super) struct Frame {
     pub realm: Realm,
     pub namespace: Namespace,
     pub class: Option<Class>,
+    /// Always an lvalue.
     pub this: Option<Operand>,
+    /// The call's object was not one.
+    pub is_on_temporary: bool,
     pub bindings: Bindings,
     /// The user's call.
     pub span: Span,
@@ -55,7 +58,7 @@ pub(super) struct Frame {
 
 impl Frame {
     pub fn of_namespace(namespace: Namespace, realm: Realm, bindings: Bindings, span: Span) -> Frame {
-        Frame { realm, namespace, class: None, this: None, bindings, span, depth: 0 }
+        Frame { realm, namespace, class: None, this: None, is_on_temporary: false, bindings, span, depth: 0 }
     }
 
     pub fn of_class(db: &dyn Db, class: Class, bindings: &[(String, Binding)], span: Span) -> Frame {
@@ -237,7 +240,11 @@ impl Checker<'_> {
             (object, function.class, function.item.kind)
         {
             let object = self.upcast(object, class)?;
-            frame.this = Some(Operand::lvalue(object.ty, self.share(object.step, &mut lets), span));
+            frame.is_on_temporary = !object.is_lvalue();
+            frame.this = Some(Operand {
+                mark: object.mark,
+                ..Operand::lvalue(object.ty, self.share(object.step, &mut lets), span)
+            });
         }
         let args: Vec<Operand> = args.into_iter().map(|arg| self.share_operand(arg, &mut lets)).collect();
         let result = self.in_frame(frame, |checker| {

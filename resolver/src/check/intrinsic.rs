@@ -5,11 +5,12 @@ use std::sync::Arc;
 use offsight_grammar::{BinaryOp, Cv, Expr, ExprKind, Literal, Span};
 
 use super::inline::Binding;
-use super::operand::{Lets, Operand};
+use super::operand::{Category, Lets, Operand};
 use super::{Checker, Term, modelled};
 use crate::diagnostic::ill_formed;
 use crate::stack::deeper;
 use crate::templates::Argument;
+use crate::types::Text;
 use crate::{Code, Diagnostic, Kind, Native, Node, Outcome, Step, Type};
 use crate::{Numeric, Scalar};
 
@@ -23,6 +24,13 @@ fn text_of(expr: &Expr) -> String {
         }
         _ => expr.to_string(),
     }
+}
+
+/// Whether IEEE 754 leaves a function of `<math.h>` only one result, so that every device agrees.
+fn is_same_everywhere(name: &str) -> bool {
+    let exact = "ceil copysign fabs fdim floor fma fmax fmin fmod ilogb isnan ldexp logb nearbyint nextafter remainder \
+                 rint round scalbn signbit sqrt trunc";
+    exact.split(' ').any(|known| known == name)
 }
 
 fn binding_of(term: Term) -> Binding {
@@ -167,6 +175,30 @@ impl Checker<'_> {
             ("same", [a, b]) => truth(self.type_operand(a)?.same_unqualified(db, self.type_operand(b)?)),
             ("on_device", []) => truth(self.realm() != crate::Realm::Host),
             ("valid", [operand]) => truth(self.term(operand).is_ok()),
+            ("assume", [condition, message, body]) => match self.truth(condition) {
+                Ok(false) => Err(self.does_not_apply(&text_of(message), span)),
+                // Debug info that leaves the matter out does not contradict the model.
+                _ => self.term(body),
+            },
+            ("overloaded", [name, a, b]) => {
+                let operands = vec![self.value(a)?, self.value(b)?];
+                truth(self.has_own_operator(&text_of(name), operands, span))
+            }
+            ("mark", [mark, operand]) => {
+                Ok(Term::Value(Operand { mark: Some(Text::new(db, text_of(mark))), ..self.value(operand)? }))
+            }
+            ("marked", [marks, operand @ ..]) if operand.len() < 2 => {
+                let mark = match operand {
+                    [operand] => self.value(operand)?.mark,
+                    _ => self.frame.as_ref().and_then(|frame| frame.this.as_ref()?.mark),
+                };
+                truth(mark.is_some_and(|mark| text_of(marks).split('|').any(|own| own.trim() == mark.get(db))))
+            }
+            ("temporary", []) => truth(self.frame.as_ref().is_some_and(|frame| frame.is_on_temporary)),
+            ("temporary", [operand]) => truth(!self.value(operand)?.is_lvalue()),
+            ("is", [operand, kind]) if text_of(kind) == "lvalue reference" => {
+                truth(matches!(self.term(operand)?, Term::Type(Type { kind: Kind::Reference(_), .. })))
+            }
             ("is", [operand, kind]) => {
                 let (ty, kinds) = (self.type_operand(operand)?, text_of(kind));
                 truth(kinds.split('|').any(|kind| self.has_kind(ty, kind.trim())))
@@ -189,19 +221,15 @@ impl Checker<'_> {
             "class" => ty.class().is_some(),
             "const" => ty.cv.is_const,
             "modelled" => ty.class().is_some_and(|class| class.entry(self.db).is_none()),
-            // Both standard libraries keep their headers in a folder of this name.
-            "outside the standard library" => {
-                let definition = ty.class().and_then(|class| class.layout(self.db)?.definition);
-                let place = definition.and_then(|entry| entry.die(self.db).declared_at());
-                place.is_some_and(|place| !place.file.iter().any(|part| part == "c++"))
-            }
+            "outside the standard library" => ty.class().is_some_and(|class| self.is_outside_standard_library(class)),
             _ if let Some(numeric) = ty.arithmetic() => numeric.text() == kind,
             // An inline namespace tells which library a class is from, even if the class is only declared.
             _ if let Some(inline) = kind.strip_prefix("in ") => ty.class().is_some_and(|class| {
                 class.parent(self.db).namespace(self.db).path(self.db).iter().any(|name| name == inline)
             }),
             _ => ty.class().is_some_and(|class| {
-                kind.strip_suffix(class.name(self.db)) == Some(&class.parent(self.db).qualifier(self.db))
+                let (scope, name) = kind.rsplit_once("::").unwrap_or(("", kind));
+                name == class.name(self.db) && scope == modelled::enclosing_path(self.db, class)
             }),
         }
     }
@@ -292,6 +320,19 @@ impl Checker<'_> {
                 let (ty, object) =
                     (self.type_operand(ty)?, self.value(object).and_then(|object| self.materialise(object))?);
                 Ok(Operand::lvalue(ty, crate::plan::retyped(object.step, crate::Retyping::Cast(ty.pointer(db))), span))
+            }
+            ("move" | "bind", [operand]) => {
+                let object = self.value(operand).and_then(|operand| self.materialise(operand))?;
+                let category = if name == "move" { Category::Xvalue } else { Category::Lvalue };
+                let ty = if name == "move" { object.ty } else { object.ty.qualified(Cv::CONST) };
+                Ok(Operand { ty, category, declared: None, ..object })
+            }
+            ("math", [function, ty, ..]) if self.is_on_gpu() && !is_same_everywhere(&text_of(function)) => {
+                let message =
+                    format!("the last bits of `{}` are the GPU's own, which a model cannot know", text_of(function));
+                let refusal = Diagnostic::new(Code::NeedsGpu, message, span)
+                    .help("if a close value will do, print the operands and compute it from those");
+                Ok(Operand::prvalue(self.type_operand(ty)?, crate::plan::refuse(refusal), span))
             }
             ("math", [function, ty, rest @ ..]) => match self.type_operand(ty)?.arithmetic().filter(|ty| ty.is_float())
             {

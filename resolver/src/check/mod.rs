@@ -5,6 +5,7 @@
 
 mod access;
 mod arithmetic;
+mod assumption;
 mod call;
 mod cast;
 mod complete;
@@ -31,6 +32,7 @@ mod overload;
 mod query;
 mod remedy;
 mod report;
+mod stand_in;
 mod standard;
 mod type_id;
 mod uncaptured;

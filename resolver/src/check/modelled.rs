@@ -10,7 +10,7 @@ use super::operand::Operand;
 use super::{Checker, Term};
 use crate::class::Origin;
 use crate::models::{Item, ItemKind, Items, ModelError, Pattern, Section, friend_key};
-use crate::names::Namespace;
+use crate::names::{Namespace, UNCHECKED_CONTAINERS};
 use crate::templates::{self, Argument};
 use crate::{Class, Code, Db, Diagnostic, Field, Layout, Outcome, Scope, Step, Type};
 
@@ -133,8 +133,11 @@ pub(super) fn arguments_of(db: &dyn Db, class: Class) -> Vec<Argument> {
 }
 
 /// The path of the namespace or class that a class is declared in, as a model writes it.
-fn enclosing_path(db: &dyn Db, class: Class) -> String {
-    class.parent(db).qualifier(db).trim_end_matches("::").to_string()
+pub(super) fn enclosing_path(db: &dyn Db, class: Class) -> String {
+    let qualifier = class.parent(db).qualifier(db);
+    let path = qualifier.trim_end_matches("::");
+    // The models describe the containers inside the checked ones.
+    if path.strip_prefix("std::") == Some(UNCHECKED_CONTAINERS) { "std".into() } else { path.into() }
 }
 
 #[salsa::tracked(cycle_result = nothing)]

@@ -9,6 +9,7 @@ use crate::Scalar;
 use crate::diagnostic::ill_formed;
 use crate::linkage::rival_definitions;
 use crate::plan::{self, Retyping};
+use crate::types::Text;
 use crate::{Bits, Code, Diagnostic, Kind, Missing, Node, Outcome, Step, Store, Stored, Type};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,6 +30,8 @@ pub(super) struct Operand {
     pub detail: Detail,
     /// What `decltype` gives, if the expression is just a name.
     pub declared: Option<Type>,
+    /// What a model has noted of how the value was made.
+    pub mark: Option<Text>,
 }
 
 #[derive(Clone)]
@@ -46,6 +49,8 @@ pub(super) enum Detail {
     Unrounded(Node),
     /// A variable-length array, with the step that yields its length.
     Length(Node),
+    /// A model's value in place of an object of this type, which `sizeof` and `decltype` ask about.
+    StandsFor(Type),
     /// A proxy, with the operation that made it.
     Partial(Arc<Missing>),
     /// `object.*member` for a member function: the object's address, and the pointer's bits.
@@ -57,7 +62,7 @@ pub(super) enum Detail {
 
 impl Operand {
     pub fn new(ty: Type, category: Category, step: Node, span: Span) -> Operand {
-        Operand { ty, category, step, span, detail: Detail::None, declared: None }
+        Operand { ty, category, step, span, detail: Detail::None, declared: None, mark: None }
     }
 
     pub fn prvalue(ty: Type, step: Node, span: Span) -> Operand {

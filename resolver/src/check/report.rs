@@ -6,14 +6,16 @@ use offsight_grammar::{Expr, Segment, Span};
 
 use super::operand::{Detail, Operand};
 use super::overload::{Call, Callee, Form, Target, Viable};
+use super::standard::Rank;
 use super::{Checker, modelled};
+use crate::class::described_layout;
 use crate::diagnostic::nearest;
 use crate::function::{self, Body};
 use crate::models::ItemKind;
 use crate::names::{self, Parent};
 use crate::suggest::{Remedy, Suggestion};
 use crate::templates::Argument;
-use crate::{Code, Diagnostic, Kind, Missing, Type};
+use crate::{Class, Code, Diagnostic, Kind, Missing, Type};
 
 pub(super) const CONSTANTS_LEAVE_NO_TRACE: &str =
     "the debug info may leave out static members and enumerators that the program never uses";
@@ -66,26 +68,18 @@ impl Checker<'_> {
         format!("`{}`", self.full_name(call, candidate).1)
     }
 
-    /// What the binary lacks of the chosen function, if anything. For a model, that is the function that it stands for.
+    /// What the binary lacks of the chosen function, if anything. For a model, that is the `declared` one.
     pub(super) fn missing(
         &mut self,
         call: &Call<'_>,
         chosen: &Viable,
-        callees: &[Callee],
+        declared: Option<&Viable>,
         result: Type,
     ) -> Option<Arc<Missing>> {
         let db = self.db;
-
-        // A declaration that needs more conversion than the model did is another overload than the compiler's choice.
-        let declared = self.best_described(call, callees).filter(|declared| {
-            declared
-                .conversions
-                .iter()
-                .zip(&chosen.conversions)
-                .all(|(theirs, ours)| theirs.rank <= ours.rank.max(super::standard::Rank::Conversion(0)))
-        });
-        let actual = declared.as_ref().unwrap_or(chosen);
+        let actual = declared.unwrap_or(chosen);
         let (qualifier, mut name) = self.full_name(call, actual);
+        let is_only_declared = |class: Class| class.entry(db).is_some() && described_layout(db, class).is_none();
         let by_wrapper = self.overload_or_wrapper(call);
         let (mut code, mut noun, mut remedy) = match &actual.target {
             Target::Described(entry) => {
@@ -102,6 +96,7 @@ impl Checker<'_> {
                 };
                 (body.missing_code(), noun, remedy)
             }
+            _ if matches!(chosen.target, Target::Modelled(..)) && self.is_device_builtin(call) => return None,
             Target::Uninstantiated(entry, args) => (
                 Some(Code::NeverInstantiated),
                 if function::owner(db, *entry).is_some() { "template method" } else { "function template" },
@@ -109,6 +104,8 @@ impl Checker<'_> {
             ),
             // The C library's functions are no templates.
             Target::Modelled(model, _) if model.class.is_none() && model.namespace.path(db).is_empty() => return None,
+            // A class that is only declared here was instantiated elsewhere, and nothing tells which of its functions were.
+            Target::Modelled(model, _) if model.class.is_some_and(is_only_declared) => return None,
             Target::Modelled(model, _) => (
                 Some(Code::NeverInstantiated),
                 if model.class.is_some() { "template method" } else { "function template" },
@@ -123,7 +120,8 @@ impl Checker<'_> {
         }
         let remedy = if is_partial { Remedy::Wrap } else { remedy };
         let suggestion = self.suggestion(remedy, call, Some(chosen), &qualifier, result);
-        Some(Arc::new(Missing { code: code?, name, noun, span: call.span, suggestion, is_partial }))
+        let may_be_folded = call.form.constructs() && call.args.iter().all(|arg| arg.known().is_some());
+        Some(Arc::new(Missing { code: code?, name, noun, span: call.span, suggestion, is_partial, may_be_folded }))
     }
 
     fn is_templated(&self, ty: Type) -> bool {
@@ -224,7 +222,19 @@ impl Checker<'_> {
         )
     }
 
-    pub(super) fn no_overload(&self, call: &Call<'_>, callees: &[Callee]) -> Box<Diagnostic> {
+    /// An instance that takes the operands, although deduction does not lead to it.
+    fn undeduced_instance(&mut self, call: &Call<'_>, callees: &[Callee]) -> Option<Box<Diagnostic>> {
+        let instances = self.frame.is_none().then(|| self.instances_taking(call, callees, 0))?;
+        let is_exact = |instance: &Viable| instance.conversions.iter().all(|conversion| conversion.rank == Rank::Exact);
+        let instance = instances.iter().find(|own| own.is_template && is_exact(own) && self.has_code(own))?;
+        let message = format!(
+            "the program has {}, but the debug info does not say whether this call leads to those template arguments",
+            self.describe_target(call, instance)
+        );
+        Some(Diagnostic::new(Code::Unsupported, message, call.span).help("write the template arguments out"))
+    }
+
+    pub(super) fn no_overload(&mut self, call: &Call<'_>, callees: &[Callee]) -> Box<Diagnostic> {
         let db = self.db;
         let name = if let Form::Constructor(class) = call.form {
             self.spell(class.into())
@@ -234,6 +244,11 @@ impl Checker<'_> {
         let args = self.listed(&call.args);
         let mut error =
             self.perhaps_uninstantiated(call, format!("`{name}({args})`"), format!("no `{name}` takes ({args})"));
+        if error.code == Code::NeverInstantiated
+            && let Some(refusal) = self.undeduced_instance(call, callees)
+        {
+            return refusal;
+        }
         let entries: Vec<_> = callees.iter().filter_map(Callee::described).collect();
         let mut known: Vec<String> =
             self.distinct_functions(&entries).iter().take(6).map(|entry| function::declarator(db, *entry)).collect();

@@ -5,7 +5,7 @@ use offsight_grammar::{Expr, ExprKind, Name, Span, TypeId};
 use super::entity::Entity;
 use super::find::{Found, Wanted};
 use super::inline::Binding;
-use super::operand::{Category, Operand};
+use super::operand::{Category, Detail, Operand};
 use super::{Checker, Term};
 use crate::diagnostic::ill_formed;
 use crate::stack::deeper;
@@ -134,7 +134,12 @@ impl Checker<'_> {
             let fallback = self.field_at(plan::constant(0), Default::default(), Category::Lvalue, &field, expr.span);
             return Ok(self.term(expr).unwrap_or(Term::Value(fallback)));
         }
-        self.term(expr)
+        Ok(match self.term(expr)? {
+            Term::Value(Operand { detail: Detail::StandsFor(ty), step, span, .. }) => {
+                Term::Value(Operand::prvalue(ty, step, span))
+            }
+            term => term,
+        })
     }
 
     /// `sizeof` or `alignof`.
