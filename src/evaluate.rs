@@ -220,6 +220,8 @@ impl Session {
         let is_dollar = expression.as_bytes().get(refusal.span.start as usize) == Some(&b'$');
         if matches!(refusal.code, Code::UnknownName | Code::NotInScope | Code::IncompleteType) && !is_dollar {
             self.blame_debug_info(&mut refusal);
+        } else if refusal.code == Code::NoDebugInfo {
+            self.blame_frame(&mut refusal);
         }
         self.blame_changed_file(&mut refusal);
         Box::new(Diagnostic::adopt(*refusal, Severity::Error, offset))

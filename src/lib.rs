@@ -66,7 +66,7 @@ pub use scan::{
     ScanPlace, ScanReport, ScanRun, ScanStatistics, ScanTally,
 };
 pub use session::{Place, Session};
-pub use snapshot::SnapshotInfo;
+pub use snapshot::{Cleared, SnapshotInfo};
 pub use symbolize::{SourceFrame, Symbolizer};
 pub use target::{Binary, Target};
 pub use value::{Child, Children, Value};

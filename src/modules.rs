@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use offsight_image::Image;
-use offsight_resolver::{Code, Diagnostic, Module, Role};
+use offsight_resolver::{Code, Diagnostic, Module, Role, Unseen};
 use offsight_targets::Warning;
 
 use crate::{Error, Session};
@@ -89,9 +89,20 @@ impl Session {
 
     pub(crate) fn damage_here(&self) -> Option<Error> {
         let name = self.frame.has_damaged_debug_info().then(|| self.frame.module_name(&self.db))??;
-        let cause =
-            format!("the debug info of `{name}` is damaged, so variables may be missing or be taken for others");
+        let cause = format!("the debug info of `{name}` is damaged, so this frame's variables are not known");
         Some(Error::new(cause, "copy or build it again"))
+    }
+
+    /// Adds which file is at fault to the refusal of a name in a frame without variables.
+    pub(crate) fn blame_frame(&self, refusal: &mut Diagnostic) {
+        let own = self.frame.module().and_then(|module| self.why_undescribed(module.image(&self.db)));
+        let culprit = match self.frame.scope(&self.db).unseen(&self.db) {
+            Some(Unseen::NoVariables | Unseen::Damaged) => own.or_else(|| self.damage_here()),
+            _ => None,
+        };
+        if let Some((Error { cause, remedy, .. }, general)) = culprit.zip(refusal.help.last_mut()) {
+            *general = format!("{cause}; {remedy}");
+        }
     }
 
     /// Adds to a refusal of a name that debug info is missing, if it is.

@@ -11,6 +11,7 @@ use offsight_resolver::Listed;
 use crate::{Diagnostic, Error, Session, Severity};
 
 const MAX_SOURCE_LINE: usize = 400;
+const MAX_FOLDED_NAMES: usize = 4;
 const LIST_STACKS: &str = "`offsight threads` lists the threads and their frames";
 
 /// A thread of the stopped program.
@@ -43,6 +44,10 @@ pub struct FrameInfo {
     pub module: Option<String>,
     /// It was inlined into the next frame.
     pub is_inlined: bool,
+    /// The stack does not prove that this function is running, so the frame gives no values.
+    pub is_guessed: bool,
+    /// The functions that it may be in, if it is guessed because they share one copy of their code.
+    pub folded: Vec<String>,
 }
 
 impl fmt::Display for FrameInfo {
@@ -57,7 +62,17 @@ impl fmt::Display for FrameInfo {
             (None, Some(module)) => text += &format!(" in {module}"),
             (None, None) => {}
         }
-        write!(f, "{}{}", escape(&text), if self.is_inlined { " (inlined)" } else { "" })
+        if self.is_inlined {
+            text += " (inlined)";
+        }
+        if !self.folded.is_empty() {
+            let more = if self.folded.len() > MAX_FOLDED_NAMES { ", …" } else { "" };
+            let names = &self.folded[..self.folded.len().min(MAX_FOLDED_NAMES)];
+            text += &format!(" (guessed: the code of {}{more})", names.join(", "));
+        } else if self.is_guessed {
+            text += " (guessed)";
+        }
+        f.write_str(&escape(&text))
     }
 }
 
@@ -209,6 +224,7 @@ impl Session {
     }
 
     pub(crate) fn frame_info(&self, frame: &Frame) -> FrameInfo {
+        let folded = frame.folded(&self.db);
         FrameInfo {
             number: frame.number(),
             pc: frame.pc(),
@@ -217,6 +233,8 @@ impl Session {
             line: frame.line().map(|at| at.line),
             module: frame.module_name(&self.db),
             is_inlined: frame.is_inlined(),
+            is_guessed: frame.is_guessed() || !folded.is_empty(),
+            folded,
         }
     }
 }

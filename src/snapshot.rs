@@ -25,12 +25,28 @@ pub struct SnapshotInfo {
     pub limits: String,
     /// The limits left out something that a variable can reach.
     pub is_cut_short: bool,
+    /// `None` if the target lacks its arguments and environment, so that pieces of them could not be looked for.
+    pub cleared: Option<Cleared>,
+}
+
+/// What a snapshot lacks, and what it still has, of the arguments and the environment. The names are unescaped.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Cleared {
+    /// How many bytes of memory held pieces of them, and were left out.
+    pub bytes: u64,
+    /// How many registers did.
+    pub registers: usize,
+    /// What those were pieces of, such as `an argument` or `$HOME`.
+    pub from: Vec<String>,
+    /// What variables hold as their text, in whole or in part. That is in the snapshot.
+    pub kept: Vec<String>,
 }
 
 impl Session {
     /// Writes a small ELF core with every thread's stack, what the frames' variables can reach, and the kernels' code.
     ///
-    /// It leaves out the arguments, the environment, the C and C++ runtime, and libraries without debug info.
+    /// It leaves out the arguments and the environment with any residue of them, the C and C++ runtime, and libraries without debug info.
     /// A binary in the same folder as `path` is recorded by its file name alone.
     pub fn snapshot(&self, path: &Path) -> Result<SnapshotInfo, Error> {
         let refuse =
@@ -55,17 +71,19 @@ impl Session {
         let is_own = |frame: &Frame| {
             frame.line().is_some() && frame.module().is_some_and(|module| module.role(&self.db) != Role::Runtime)
         };
-        let mut is_cut_short = false;
+        let (mut is_cut_short, mut texts) = (false, Vec::new());
         for thread in 0..thread_count {
             let mut frames = process.frames(&self.db, thread).filter(is_own);
             for frame in frames.by_ref().take(MAX_FRAMES) {
-                is_cut_short |= Evaluator::new(&self.db, &process, &frame).read_reachable(&limits);
+                let reached = Evaluator::new(&self.db, &process, &frame).read_reachable(&limits);
+                is_cut_short |= reached.is_cut_short;
+                texts.extend(reached.texts);
             }
             is_cut_short |= frames.next().is_some();
         }
         let stacks: Vec<_> = (0..thread_count).map(|thread| process.stack_to_record(thread)).collect();
         let facts = process.facts_to_record(&|module| recorder.keeps(module, &stacks)).into_iter().collect();
-        let written = recorder.write(path, stacks, facts);
+        let written = recorder.write(path, stacks, facts, &texts);
         let written = written
             .map_err(|error| refuse(&error.to_string(), "choose a file in a writable folder with free space"))?;
 
@@ -74,7 +92,13 @@ impl Session {
             "{MAX_FRAMES} frames a thread, {} MiB a frame, {depth} pointers deep, {window} bytes after a plain pointer, {elements} elements a container",
             bytes >> 20
         );
-        let offsight_targets::Written { file_size, memory_size, device_objects, .. } = written;
-        Ok(SnapshotInfo { file_size, memory_size, device_objects, limits, is_cut_short })
+        let offsight_targets::Written { file_size, memory_size, device_objects, cleared, .. } = written;
+        let cleared = cleared.map(|it| Cleared {
+            bytes: it.bytes,
+            registers: it.registers,
+            from: Vec::from_iter(it.from),
+            kept: Vec::from_iter(it.kept),
+        });
+        Ok(SnapshotInfo { file_size, memory_size, device_objects, limits, is_cut_short, cleared })
     }
 }

@@ -79,13 +79,26 @@ fn describes(parameter: &Die<'_>, argument: Argument, callee: &Call) -> bool {
     }
 }
 
-pub(crate) fn passed(callee: &Call, caller: &Context<'_>, argument: Argument) -> Outcome<u128> {
-    let unrecorded = || lost("only the caller knew it, and did not keep it");
-    let returns_to = caller.call.file_address().ok_or_else(unrecorded)?.wrapping_add(1);
+fn site_of(caller: &Call) -> Option<Die<'_>> {
+    let returns_to = caller.file_address()?.wrapping_add(1);
     let is_ours =
         |site: &Die<'_>| site.address(DW_AT_call_return_pc).or_else(|| site.address(DW_AT_low_pc)) == Some(returns_to);
-    let site =
-        caller.call.scopes().next().and_then(|function| call_sites(&function).find(is_ours)).ok_or_else(unrecorded)?;
+    call_sites(&caller.scopes().next()?).find(is_ours)
+}
+
+/// Whether the caller's debug info names the callee's function, and not another that has the same code.
+pub(crate) fn names_callee(caller: &Call, callee: &Call) -> bool {
+    let named = site_of(caller).and_then(|site| origin(&site, DW_AT_call_origin));
+    let Some((named, function)) = named.zip(callee.scopes().next()) else { return false };
+    let is_same_module = caller.module.as_ref().map(|it| it.0) == callee.module.as_ref().map(|it| it.0);
+    let symbol = |die: &Die<'_>| die.linkage_name().or(die.name()).filter(|_| die.is_external()).map(String::from);
+    is_same_module && named.declaration().id() == function.declaration().id()
+        || symbol(&named).is_some_and(|name| Some(name) == symbol(&function))
+}
+
+pub(crate) fn passed(callee: &Call, caller: &Context<'_>, argument: Argument) -> Outcome<u128> {
+    let unrecorded = || lost("only the caller knew it, and did not keep it");
+    let site = site_of(caller.call).ok_or_else(unrecorded)?;
     let (function, module) = callee.scopes().next().zip(callee.loaded()).ok_or_else(unrecorded)?;
     if !calls_directly(&site, caller, &function, module) || may_reenter(&function, module) {
         return Err(lost("only the caller knew it, and a tail call may have hidden the caller"));

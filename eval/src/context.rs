@@ -2,11 +2,11 @@
 
 use gimli::DW_AT_frame_base;
 use offsight_cubin::Register;
-use offsight_resolver::Outcome;
+use offsight_resolver::{Code, Outcome};
 
 use crate::location::{self, Argument, Environment, lost};
 use crate::unwind::Call;
-use crate::{LoadedModule, Process, Registers, call_site, memory};
+use crate::{LoadedModule, Process, Registers, call_site, memory, refusal};
 
 /// How many callers an entry value may be traced through.
 const MAX_CALLERS: u8 = 8;
@@ -46,6 +46,15 @@ impl<'a> Context<'a> {
         let explain = if self.process.target().gpu().is_some() { memory::no_lane } else { memory::no_process };
         self.call.position.ok_or_else(|| explain(what))
     }
+
+    /// Only unwinding may build on a guess, and what it finds is a guess too.
+    fn require_proof(&self) -> Outcome<()> {
+        if self.call.state.is_guessed && self.purpose > Purpose::Cfa {
+            return Err(refusal(Code::UnknownFrame, "this frame is guessed, so its registers are not known")
+                .help("choose a frame that `offsight threads` does not mark"));
+        }
+        Ok(())
+    }
 }
 
 impl Environment for Context<'_> {
@@ -63,6 +72,9 @@ impl Environment for Context<'_> {
             return self.process.lane_register(depth, register).map(u128::from);
         }
         let (_, depth) = self.position("a register or local variable")?;
+        if number != Registers::FS_BASE {
+            self.require_proof()?;
+        }
         self.call.state.registers.get(number).ok_or_else(|| {
             let known =
                 u16::try_from(number).ok().and_then(|number| gimli::X86_64::register_name(gimli::Register(number)));
@@ -100,6 +112,7 @@ impl Environment for Context<'_> {
 
     fn cfa(&self) -> Outcome<u64> {
         self.position("a local variable")?;
+        self.require_proof()?;
         let cfa = (self.purpose > Purpose::Cfa).then(|| self.call.cfa(self.process)).flatten();
         cfa.ok_or_else(|| lost("the unwind tables do not locate the function's frame"))
     }
@@ -113,8 +126,10 @@ impl Environment for Context<'_> {
     fn passed(&self, argument: Argument) -> Outcome<u128> {
         let (thread, depth) = self.position("a parameter")?;
         let may_ask = self.purpose == Purpose::Variable && self.callers < MAX_CALLERS;
-        let caller =
-            may_ask.then(|| self.process.call(thread, depth + 1)).flatten().filter(|caller| caller.state.is_after_call);
+        let caller = may_ask
+            .then(|| self.process.call(thread, depth + 1))
+            .flatten()
+            .filter(|caller| caller.state.is_after_call && !caller.state.is_guessed);
         let caller = caller.ok_or_else(|| lost("only the caller knew it, and the caller cannot be found"))?;
         call_site::passed(
             self.call,

@@ -6,7 +6,7 @@ use offsight_resolver::{Code, Db, Diagnostic, Kind, Outcome, Plan, Scalar, Type}
 use crate::run::Runner;
 use crate::scratch::{Object, Scratch};
 use crate::show::Printer;
-use crate::{Format, Frame, Limits, Process, Target, direct, reach, refusal};
+use crate::{Format, Frame, Limits, Process, Reached, Target, direct, reach, refusal};
 
 #[derive(Clone, Copy)]
 pub struct Evaluator<'a> {
@@ -200,7 +200,13 @@ impl<'a> Evaluator<'a> {
         if scratch.has_writes() {
             let mut kept = scratch.without_writes();
             kept.release(0, [bits as u64]);
-            if kept.points_to_writes(&scratch, self.process.target()) {
+            let shown = |scratch: &Scratch| self.show(&Value::new(ty, bits, scratch.clone()), None).ok();
+            if shown(&kept) != shown(&scratch) {
+                let message = "this value cannot be kept: it shows memory of the program's that its call wrote, and those writes end with the expression";
+                return Err(
+                    refusal(Code::Unsupported, message).help("make the call in the expression that uses its result")
+                );
+            } else if kept.points_to_writes(&scratch, self.process.target()) {
                 let message =
                     "a `$` value here points to memory of the program's that its call wrote, and those writes are gone";
                 notes.push(*refusal(Code::Assumed, message).help("make the call in this expression"));
@@ -212,8 +218,8 @@ impl<'a> Evaluator<'a> {
 
     /// Reads all that the frame's variables and its unit's globals lead to, so that a recording target can note it.
     ///
-    /// Use a process that has cached nothing yet. Returns whether the limits cut the reading short.
-    pub fn read_reachable(&self, limits: &Limits) -> bool {
+    /// Use a process that has cached nothing yet.
+    pub fn read_reachable(&self, limits: &Limits) -> Reached {
         reach::read_reachable(Runner::new(self, Scratch::default()), limits)
     }
 }

@@ -5,10 +5,10 @@ use std::sync::{Arc, OnceLock};
 
 use gimli::DW_TAG_inlined_subroutine;
 use offsight_image::{Die, SourceLine, base_name, demangle_name, is_runtime_library};
-use offsight_resolver::{Db, Entry, Module, Realm, Scope, function_name};
+use offsight_resolver::{Db, Entry, Module, Realm, Scope, Unseen, folded_functions, function_name};
 
 use crate::unwind::{Call, state};
-use crate::{Process, Registers};
+use crate::{Process, Registers, call_site};
 
 /// A place to evaluate in.
 #[derive(Clone)]
@@ -25,13 +25,16 @@ fn is_inlined_call(die: &Die<'_>) -> bool {
     die.tag() == DW_TAG_inlined_subroutine
 }
 
-fn is_in_runtime(call: &Call) -> bool {
-    call.loaded().is_some_and(|loaded| is_runtime_library(&loaded.image.file_name()))
-}
-
 /// The runtime's inlined calls are not counted: finding them would load its debug info for every stack.
 fn inlined_calls(call: &Call) -> usize {
-    if is_in_runtime(call) { 0 } else { call.scopes().filter(is_inlined_call).count() }
+    if call.is_in_runtime() { 0 } else { call.scopes().filter(is_inlined_call).count() }
+}
+
+/// The mangled names of the functions that share the call's code.
+fn sharers<'a>(db: &'a dyn Db, call: &Call) -> &'a [String] {
+    let module = call.module.as_ref().filter(|_| !call.is_in_runtime() && !call.is_device());
+    let function = module.and_then(|(module, _)| Some((*module, call.scopes().next()?)));
+    function.map_or(&[], |(module, function)| folded_functions(db, module, &function))
 }
 
 /// A demangled name without its qualifiers and template arguments.
@@ -91,10 +94,37 @@ impl Frame {
         self.call.scopes().filter(is_own).collect()
     }
 
+    /// Whether the stack leaves it open that the call is under way.
+    pub fn is_guessed(&self) -> bool {
+        self.call.state.is_guessed
+    }
+
+    /// The qualified names of the functions that it may be in, if they were folded into one.
+    pub fn folded(&self, db: &dyn Db) -> Vec<String> {
+        let is_open = self.call.is_identified.get() != Some(&true);
+        sharers(db, &self.call).iter().filter(|_| is_open).map(|symbol| demangle_name(symbol)).collect()
+    }
+
+    /// Why its locals are not known, unless that is a matter of its unit.
+    fn unseen(&self, db: &dyn Db) -> Option<Unseen> {
+        let is_runtime = self.module_name(db).is_some_and(|name| is_runtime_library(&name));
+        if self.is_guessed() {
+            Some(Unseen::Guessed)
+        } else if self.pc().is_none() || is_runtime || self.call.is_device() && !self.call.is_sycl() {
+            None
+        } else if self.has_damaged_debug_info() {
+            Some(Unseen::Damaged)
+        } else if self.call.scopes().next().is_none() {
+            Some(if self.module_name(db).is_some() { Unseen::NoVariables } else { Unseen::NoModule })
+        } else {
+            (!self.folded(db).is_empty()).then_some(Unseen::Folded)
+        }
+    }
+
     /// Whether its function may have more variables than can be read.
     pub fn has_damaged_debug_info(&self) -> bool {
         let is_damaged = || Some(self.call.debug_info()?.is_damaged_at(self.call.file_address()?));
-        !is_in_runtime(&self.call) && is_damaged() == Some(true)
+        !self.call.is_in_runtime() && is_damaged() == Some(true)
     }
 
     pub fn line(&self) -> Option<&SourceLine> {
@@ -119,11 +149,18 @@ impl Frame {
     pub fn short_name(&self, db: &dyn Db) -> Option<String> {
         let described = || Some(base_name(self.entry(db)?.die(db).name()?).to_string());
         let linked = || self.call.symbol().map(|symbol| unqualified(&demangle_name(symbol)).to_string());
-        if is_in_runtime(&self.call) { linked() } else { described().or_else(linked) }
+        if self.call.is_in_runtime() { linked() } else { described().or_else(linked) }
     }
 
     pub fn scope(&self, db: &dyn Db) -> Scope {
-        *self.scope.get_or_init(|| match (self.module(), self.blocks()) {
+        *self.scope.get_or_init(|| {
+            let described = self.described_scope(db);
+            self.unseen(db).map_or(described, |why| described.obscured(db, why))
+        })
+    }
+
+    fn described_scope(&self, db: &dyn Db) -> Scope {
+        match (self.module(), self.blocks()) {
             (Some(module), blocks) if !blocks.is_empty() => {
                 Scope::inside(db, module, &blocks, self.line().map(|at| at.line))
             }
@@ -131,22 +168,38 @@ impl Frame {
                 Scope::in_module(db, module)
             }
             _ => Scope::global(db, Realm::Host),
-        })
+        }
     }
 }
 
 impl Process {
     /// A thread's frames, innermost first. The stack is unwound only as far as they are taken.
-    pub fn frames<'a>(&'a self, _db: &'a dyn Db, thread: usize) -> impl Iterator<Item = Frame> + 'a {
+    pub fn frames<'a>(&'a self, db: &'a dyn Db, thread: usize) -> impl Iterator<Item = Frame> + 'a {
         let places = self
             .calls(thread)
+            .inspect(move |call| self.identify(db, call))
             .flat_map(|call| (0..=inlined_calls(&call)).rev().map(move |inlining| (call.clone(), inlining)));
         places.enumerate().map(|(number, (call, inlining))| Frame::new(call, inlining, number))
     }
 
+    /// Asks the caller which of several folded functions it called.
+    fn identify(&self, db: &dyn Db, call: &Call) {
+        let ask = || {
+            let (thread, depth) = call.position.filter(|_| !sharers(db, call).is_empty())?;
+            let caller =
+                self.call(thread, depth + 1).filter(|caller| caller.state.is_after_call && !caller.state.is_guessed)?;
+            let has_own_lines = !call.debug_info()?.has_rival_lines(call.file_address()?);
+            Some(has_own_lines && sharers(db, &caller).is_empty() && call_site::names_callee(&caller, call))
+        };
+        call.is_identified.get_or_init(|| ask() == Some(true));
+    }
+
     /// The innermost frame that has source lines and is not in the C or C++ runtime, or else frame 0.
     pub fn default_frame(&self, db: &dyn Db, thread: usize) -> Option<Frame> {
-        let is_programs_own = |frame: &Frame| !is_in_runtime(&frame.call) && frame.line().is_some();
+        // A frame beyond a guess may not be the innermost.
+        let is_doubt = |frame: &Frame| frame.is_guessed() && frame.module().is_some();
+        let is_programs_own =
+            |frame: &Frame| !frame.call.is_in_runtime() && (frame.line().is_some() || is_doubt(frame));
         self.frames(db, thread).find(is_programs_own).or_else(|| self.frames(db, thread).next())
     }
 
@@ -159,6 +212,10 @@ impl Process {
         short
             .or_else(exact)
             .or_else(|| self.frames(db, thread).find(|frame| frame.function(db).is_some_and(ends_in_name)))
+            .or_else(|| {
+                let is_named = |whole: String| unqualified(&whole) == name || ends_in_name(whole);
+                self.frames(db, thread).find(|frame| !frame.is_inlined() && frame.folded(db).into_iter().any(is_named))
+            })
     }
 
     /// Thread 0's frame that matches one of another lane with the same stack. What was worked out there is kept.

@@ -45,7 +45,7 @@ pub use evaluator::{Evaluator, Saved, Value};
 pub use frame::Frame;
 pub use gpu::{Block, Device, FAILED_ASSERT, Focus, Gpu, Grid, Lane, SmException, Warp};
 pub use process::Process;
-pub use reach::Limits;
+pub use reach::{Limits, Reached, Text, TextKind};
 pub use show::{Format, escape};
 pub use target::{LoadedModule, MemoryCause, MemoryError, RecordedFrame, Registers, Target, Thread, ThreadGroup};
 pub use whois::{CallSite, Callee, Fetched, Nearby, Ownership, Part, Routine, StackSlot};

@@ -1,6 +1,7 @@
 //! Reads what a frame's variables lead to, so that a snapshot knows which memory to keep.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 
 use gimli::DW_TAG_variable;
 use offsight_resolver::{Class, Db, Entry, Kind, Outcome, Plan, Type, View, variable, view};
@@ -35,6 +36,29 @@ impl Default for Limits {
     }
 }
 
+/// What [`Evaluator::read_reachable`](crate::Evaluator::read_reachable) found.
+#[derive(Default)]
+pub struct Reached {
+    pub is_cut_short: bool,
+    pub texts: Vec<Text>,
+}
+
+/// Memory that a variable has as characters.
+pub struct Text {
+    pub room: Range<u64>,
+    pub kind: TextKind,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum TextKind {
+    /// All of it is in use, as in a `std::string`.
+    Counted,
+    /// It is in use up to a zero, if it was ever set.
+    Array,
+    /// Not even its size is known.
+    Pointer,
+}
+
 struct Walker<'a> {
     runner: Runner<'a>,
     limits: Limits,
@@ -42,6 +66,16 @@ struct Walker<'a> {
     pending: VecDeque<(Type, u64, u32)>,
     seen: FxHashSet<(Kind, u64)>,
     is_cut_short: bool,
+    texts: Vec<Text>,
+}
+
+fn is_byte(ty: Type) -> bool {
+    ty.arithmetic().is_some_and(|ty| ty.is_character() && ty.size() == 1)
+}
+
+fn has_bytes(db: &dyn Db, ty: Type) -> bool {
+    let elements = std::iter::successors(ty.elements(db), |(element, _)| element.elements(db));
+    elements.take(MAX_NESTING as usize).any(|(element, _)| is_byte(element))
 }
 
 /// Whether an object of this type may hold a pointer.
@@ -53,15 +87,21 @@ pub(crate) fn may_lead_on(db: &dyn Db, mut ty: Type) -> bool {
     matches!(ty.kind, Kind::Class(_) | Kind::Pointer(_) | Kind::Reference(_) | Kind::RvalueReference(_))
 }
 
-pub(crate) fn read_reachable(runner: Runner<'_>, limits: &Limits) -> bool {
+pub(crate) fn read_reachable(runner: Runner<'_>, limits: &Limits) -> Reached {
     let (db, frame) = (runner.db, runner.frame);
     if frame.call.is_device() {
         // Any property reads the whole state, and one that cannot be read has nothing to keep.
         let _ = sycl::property(runner.process, &frame.call, "global_id", 0);
     }
-    let mut walker =
-        Walker { runner, limits: *limits, pending: VecDeque::new(), seen: FxHashSet::default(), is_cut_short: false };
-    let Some((module, info)) = frame.module().zip(frame.call.debug_info()) else { return false };
+    let mut walker = Walker {
+        runner,
+        limits: *limits,
+        pending: VecDeque::new(),
+        seen: FxHashSet::default(),
+        is_cut_short: false,
+        texts: Vec::new(),
+    };
+    let Some((module, info)) = frame.module().zip(frame.call.debug_info()) else { return Reached::default() };
     let blocks = frame.blocks();
     let unnamed = blocks
         .iter()
@@ -79,7 +119,7 @@ pub(crate) fn read_reachable(runner: Runner<'_>, limits: &Limits) -> bool {
         let globals = info.declared_in(unit).map(|(_, die)| die).filter(|die| die.tag() == DW_TAG_variable);
         walker.variables(globals.chain(definitions).map(|die| Entry::of(db, module, &die)));
     }
-    walker.is_cut_short
+    Reached { is_cut_short: walker.is_cut_short, texts: walker.texts }
 }
 
 impl Walker<'_> {
@@ -113,6 +153,13 @@ impl Walker<'_> {
         }
     }
 
+    fn text(&mut self, address: u64, size: u64, kind: TextKind) {
+        if self.texts.len() < MAX_OBJECTS {
+            let size = size.min(Limits::default().bytes);
+            self.texts.push(Text { room: address..address.saturating_add(size), kind });
+        }
+    }
+
     /// Takes from the budget, and says how much there was.
     fn spend(&mut self, bytes: u64) -> u64 {
         let granted = bytes.min(self.limits.bytes);
@@ -142,11 +189,12 @@ impl Walker<'_> {
     /// Queues what an object points to. `nesting` counts the members that led here.
     fn follow(&mut self, ty: Type, address: u64, depth: u32, nesting: u32) -> Outcome<()> {
         let db = self.runner.db;
-        if !may_lead_on(db, ty) || nesting > MAX_NESTING || self.spend(1) == 0 {
+        if !may_lead_on(db, ty) && !has_bytes(db, ty) || nesting > MAX_NESTING || self.spend(1) == 0 {
             return Ok(());
         }
         match (ty.kind, ty.elements(db)) {
             (Kind::Class(class), _) => self.class(class, address, depth, nesting),
+            (_, Some((element, count))) if is_byte(element) => self.text(address, count.unwrap_or(0), TextKind::Array),
             (_, Some((element, count))) => {
                 let stride = element.size(db).unwrap_or(0);
                 for index in 0..self.limited(count.unwrap_or(0).into()) {
@@ -172,6 +220,9 @@ impl Walker<'_> {
         };
         if address < PAGE || !self.seen.insert((ty.kind, address)) {
             return;
+        }
+        if is_byte(pointee) {
+            self.text(address, self.limits.window, TextKind::Pointer);
         }
         if let Some(character) = pointee
             .arithmetic()
@@ -261,7 +312,9 @@ impl Walker<'_> {
                     data.ty.pointee(self.runner.db).and_then(|character| character.size(self.runner.db)).unwrap_or(1);
                 let (data, length) = (self.runner.run(data, [object])?, self.runner.run(length, [object])?);
                 let length = self.limited(length);
-                self.read(data as u64, length.saturating_add(1).saturating_mul(size));
+                let size = length.saturating_add(1).saturating_mul(size);
+                self.read(data as u64, size);
+                self.text(data as u64, size, TextKind::Counted);
             }
             View::Grid { shape, element } => {
                 let extents = self.runner.extents(shape, object)?;

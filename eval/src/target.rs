@@ -115,6 +115,8 @@ pub struct RecordedFrame {
     pub registers: Registers,
     /// The pc is where a call returns to, not where the frame was interrupted.
     pub is_after_call: bool,
+    /// The stack does not prove that this call is under way. It may be what an earlier one left there.
+    pub is_guessed: bool,
     /// The mangled name of the function, and the file name of its module.
     pub symbol: Option<String>,
     pub module: Option<String>,

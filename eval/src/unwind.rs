@@ -1,10 +1,18 @@
 //! Walks a thread's stack, one call at a time and only as far as it is asked.
 
+mod code;
+mod depth;
+mod recover;
+mod signal;
+
+use std::collections::VecDeque;
 use std::sync::{Arc, OnceLock, PoisonError};
 
-use offsight_image::{CfaRule, DebugInfo, Die, DieId, RegisterRule, UnwindRow};
+use offsight_image::{CfaRule, DebugInfo, Die, DieId, RegisterRule, UnwindRow, is_runtime_library};
 use offsight_resolver::{Module, Outcome};
 
+use self::code::Functions;
+use self::recover::Recovery;
 use crate::context::Context;
 use crate::sycl::WorkItemLoops;
 use crate::{LoadedModule, Process, RecordedFrame, Registers, location, memory};
@@ -28,24 +36,41 @@ pub(crate) struct Call {
     scopes: OnceLock<Vec<DieId>>,
     pub frame_base: OnceLock<Outcome<u64>>,
     is_outside_body: OnceLock<bool>,
+    /// Its caller says that the function which debug info describes is the one that was called.
+    pub is_identified: OnceLock<bool>,
     pub loops: OnceLock<Outcome<Option<WorkItemLoops>>>,
 }
 
 #[derive(Default)]
 pub(crate) struct Stack {
     calls: Vec<Arc<Call>>,
+    /// Callers that were found together with the last call.
+    ahead: VecDeque<RecordedFrame>,
+    functions: Functions,
     signals: usize,
     is_complete: bool,
 }
 
+/// How a frame came to be where it is.
+#[derive(Clone, Copy, PartialEq)]
+enum Arrival {
+    /// It made a call, or was interrupted.
+    Real,
+    /// It has not started: whoever made a fibre put a function's address at the base of its stack.
+    Base,
+    /// No call can have left this return address.
+    Garbage,
+}
+
 pub(crate) fn state(registers: Registers, is_after_call: bool) -> RecordedFrame {
-    RecordedFrame { registers, is_after_call, symbol: None, module: None }
+    RecordedFrame { registers, is_after_call, is_guessed: false, symbol: None, module: None }
 }
 
 impl Call {
     pub fn new(process: &Process, position: Option<(usize, usize)>, state: RecordedFrame) -> Call {
-        let (row, scopes, frame_base, is_outside_body, loops) = Default::default();
-        let mut call = Call { position, state, module: None, row, scopes, frame_base, is_outside_body, loops };
+        let (row, scopes, frame_base, is_outside_body, is_identified, loops) = Default::default();
+        let mut call =
+            Call { position, state, module: None, row, scopes, frame_base, is_outside_body, is_identified, loops };
         call.module = call
             .address()
             .and_then(|address| process.module_at(address))
@@ -55,6 +80,10 @@ impl Call {
 
     pub fn pc(&self) -> Option<u64> {
         self.state.registers.word(Registers::PC)
+    }
+
+    fn sp(&self) -> Option<u64> {
+        self.state.registers.word(Registers::SP)
     }
 
     /// An address in the instruction that is under way: a return address may belong to the next line or function.
@@ -79,6 +108,10 @@ impl Call {
         // A GPU's lane can trap in a prologue.
         let is_interrupted = !self.state.is_after_call || matches!(self.position, Some((_, 0)));
         *self.is_outside_body.get_or_init(|| is_interrupted && !self.is_sycl() && look_up() == Some(true))
+    }
+
+    pub fn is_in_runtime(&self) -> bool {
+        self.loaded().is_some_and(|loaded| is_runtime_library(&loaded.image.file_name()))
     }
 
     pub fn is_device(&self) -> bool {
@@ -150,45 +183,65 @@ impl Call {
             };
             registers.set(*number, content.map(u128::from));
         }
-        Some(state(registers, !row.is_signal_frame))
-    }
-
-    /// For code without unwind tables. A guess counts only if it returns into some module.
-    fn caller_by_convention(&self, process: &Process) -> Option<RecordedFrame> {
-        let (own, target) = (&self.state.registers, process.target());
-        let return_through = |slot: u64, mut registers: Registers| {
-            let pc = memory::word(target, slot).ok().filter(|pc| process.module_at(*pc).is_some())?;
-            registers.set(Registers::PC, Some(pc.into()));
-            registers.set(Registers::SP, Some(slot.checked_add(8)?.into()));
-            registers.set(Registers::FS_BASE, own.get(Registers::FS_BASE));
-            Some(state(registers, true))
-        };
-        let after_wild_call = || {
-            // Nothing has run at an address that holds no code, so all is as the caller left it.
-            if self.state.is_after_call || self.module.is_some() || memory::number(target, self.pc()?, 1).is_ok() {
-                return None;
-            }
-            let mut registers = Registers::default();
-            PRESERVED.into_iter().for_each(|number| registers.set(number, own.get(number)));
-            return_through(own.word(Registers::SP)?, registers)
-        };
-        after_wild_call().or_else(|| {
-            let frame = own.word(FRAME_POINTER).filter(|frame| Some(*frame) >= own.word(Registers::SP))?;
-            let mut registers = Registers::default();
-            registers.set(FRAME_POINTER, Some(memory::word(target, frame).ok()?.into()));
-            return_through(frame.checked_add(8)?, registers)
-        })
-    }
-
-    fn unwind(&self, process: &Process) -> Option<RecordedFrame> {
-        let caller = match self.row() {
-            Some(row) => self.caller_by_rules(process, row)?,
-            None => self.caller_by_convention(process)?,
-        };
+        let caller = RecordedFrame { is_guessed: self.state.is_guessed, ..state(registers, !row.is_signal_frame) };
         let (pc, sp) = (caller.registers.word(Registers::PC)?, caller.registers.word(Registers::SP)?);
-        let own_sp = self.state.registers.word(Registers::SP)?;
+        let own_sp = self.sp()?;
         let advances = sp > own_sp || sp == own_sp && !self.state.is_after_call;
         (!caller.is_after_call || pc != 0 && advances).then_some(caller)
+    }
+
+    fn arrival(&self, process: &Process) -> Arrival {
+        let Some(pc) = self.pc().filter(|_| self.state.is_after_call) else { return Arrival::Real };
+        let is_real = match self.module {
+            Some(_) => code::call_before(process, pc).is_some() || self.row().is_some_and(|row| row.is_signal_frame),
+            None => code::may_return_outside_modules(process, pc),
+        };
+        if is_real || self.row().is_none() && signal::context_at(process, self.sp().unwrap_or(0)).is_some() {
+            Arrival::Real
+        } else if code::function_at(process, pc).is_some_and(|function| function.start == pc) {
+            Arrival::Base
+        } else {
+            Arrival::Garbage
+        }
+    }
+}
+
+impl Stack {
+    fn caller(&mut self, process: &Process) -> Option<RecordedFrame> {
+        if self.ahead.is_empty() {
+            let callee = self.calls.last()?;
+            if let Some(row) = callee.row() {
+                return callee.caller_by_rules(process, row);
+            }
+            let inner = self.calls.len().checked_sub(2).map(|index| &*self.calls[index]);
+            self.ahead = Recovery::callers(process, &mut self.functions, callee, inner).into();
+        }
+        self.ahead.pop_front()
+    }
+
+    /// Adds a call, unless the stack has ended.
+    fn grow(&mut self, process: &Process, thread: usize) -> Option<()> {
+        let (target, depth) = (process.target(), self.calls.len());
+        let recorded = target.recorded_stack(thread).filter(|recorded| !recorded.is_empty());
+        let next = match recorded {
+            _ if depth >= MAX_CALLS || self.signals >= MAX_SIGNALS => return None,
+            _ if target.gpu().is_some() => process.lane_state(depth)?,
+            Some(recorded) => recorded.get(depth)?.clone(),
+            None if depth == 0 => state(target.registers(thread)?, false),
+            None => self.caller(process)?,
+        };
+        self.signals += usize::from(!next.is_after_call);
+        let mut call = Call::new(process, Some((thread, depth)), next);
+        if recorded.is_none() && target.gpu().is_none() {
+            match call.arrival(process) {
+                Arrival::Real => {}
+                Arrival::Base => return None,
+                // It is listed, since it shows what overwrote the stack.
+                Arrival::Garbage => (call.state.is_guessed, self.is_complete) = (true, true),
+            }
+        }
+        self.calls.push(Arc::new(call));
+        Some(())
     }
 }
 
@@ -197,22 +250,8 @@ impl Process {
     pub(crate) fn call(&self, thread: usize, depth: usize) -> Option<Arc<Call>> {
         let mut stack = self.threads.get(thread)?.stack.lock().unwrap_or_else(PoisonError::into_inner);
         while stack.calls.len() <= depth && !stack.is_complete {
-            let next = match (
-                self.target().recorded_stack(thread).filter(|recorded| !recorded.is_empty()),
-                stack.calls.last(),
-            ) {
-                _ if self.target().gpu().is_some() => self.lane_state(stack.calls.len()),
-                (Some(recorded), _) => recorded.get(stack.calls.len()).cloned(),
-                (None, Some(callee)) => callee.unwind(self),
-                (None, None) => self.target().registers(thread).map(|registers| state(registers, false)),
-            };
-            match next.filter(|_| stack.calls.len() < MAX_CALLS && stack.signals < MAX_SIGNALS) {
-                Some(next) => {
-                    stack.signals += usize::from(!next.is_after_call);
-                    let call = Call::new(self, Some((thread, stack.calls.len())), next);
-                    stack.calls.push(Arc::new(call));
-                }
-                None => stack.is_complete = true,
+            if stack.grow(self, thread).is_none() {
+                stack.is_complete = true;
             }
         }
         stack.calls.get(depth).cloned()

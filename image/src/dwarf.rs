@@ -263,6 +263,21 @@ impl DebugInfo {
         units.into_iter().flatten().filter_map(|id| self.unit(id)).any(Unit::is_damaged)
     }
 
+    /// Each function whose code is said to start at the address, in its first unit or in all of them.
+    pub fn functions_starting_at(&self, address: u64, in_all_units: bool) -> Vec<Die<'_>> {
+        let offsets =
+            if in_all_units { self.unit_offsets_at(address) } else { Vec::from_iter(self.unit_offset_at(address)) };
+        let mains = offsets.into_iter().filter_map(|offset| self.main_unit_from(offset));
+        let mut found = Vec::new();
+        for unit in mains.flat_map(|main| self.contents_of(main.id.index)).filter_map(|id| self.unit(id)) {
+            let all = unit.functions(self);
+            let here = all[all.partition_point(|(range, _)| range.start < address)..].iter();
+            let here = here.take_while(|(range, _)| range.start == address).take(1024);
+            found.extend(here.filter_map(|(_, offset)| Die::read(self, unit, *offset)));
+        }
+        found
+    }
+
     /// The function, inlined calls and blocks that hold the address, outermost first.
     pub fn scopes_at(&self, address: u64) -> Vec<Die<'_>> {
         let function = self.main_unit_at(address).and_then(|main| {

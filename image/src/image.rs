@@ -121,6 +121,24 @@ impl Image {
         self.symbol_table().at(address)
     }
 
+    /// Whether gold linked it, which drops the symbols of the functions that it folds.
+    pub fn is_linked_by_gold(&self) -> bool {
+        self.elf.section(".note.gnu.gold-version").is_some()
+    }
+
+    /// All the symbols that start at these addresses of a linked file.
+    pub fn symbols_starting_at(&self, addresses: &[u64]) -> Vec<Symbol<'_>> {
+        let Some(table) = self.symbols.get() else {
+            let files = [&self.elf].into_iter().chain(self.separate().map(|(_, elf)| elf));
+            return files.flat_map(|elf| symbols::scan_at(elf, addresses)).collect();
+        };
+        let at = |address: &u64| {
+            let from = &table.all()[table.all().partition_point(|symbol| symbol.address < *address)..];
+            &from[..from.partition_point(|symbol| symbol.address == *address)]
+        };
+        addresses.iter().flat_map(at).copied().collect()
+    }
+
     pub fn symbol_named(&self, name: &str) -> Option<Symbol<'_>> {
         self.symbol_table().named(name)
     }

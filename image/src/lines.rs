@@ -96,6 +96,13 @@ impl DebugInfo {
         Some(SourceLine { file: self.file_path(unit, row.file.into())?, line: row.line })
     }
 
+    /// Whether the line table describes the address twice, as it does when the linker has folded two functions.
+    pub fn has_rival_lines(&self, address: u64) -> bool {
+        let Some(unit) = self.main_unit_at(address) else { return false };
+        let sequences = &unit.lines.get_or_init(|| LineTable::read(unit)).sequences;
+        sequences.iter().filter(|(range, _)| range.contains(&address)).count() > 1
+    }
+
     /// Whether the address is in the prologue or an epilogue of the function whose code starts with `function`.
     pub fn is_outside_body(&self, function: Range<u64>, address: u64) -> Option<bool> {
         let unit = self.main_unit_at(address).filter(|_| function.contains(&address))?;

@@ -92,6 +92,16 @@ impl DebugInfo {
             .or_else(|| holding(self.ranges.unlisted.get_or_init(|| self.unlisted_ranges()), address))
     }
 
+    /// The offsets of all the units whose code holds the address. This may read every unit's root.
+    pub(crate) fn unit_offsets_at(&self, address: u64) -> Vec<usize> {
+        let tables = [self.listed_ranges(), self.ranges.unlisted.get_or_init(|| self.unlisted_ranges())];
+        let holders = tables.into_iter().flat_map(|table| {
+            let before = &table[..table.partition_point(|(range, _)| range.start <= address)];
+            before.iter().rev().take(64).filter(move |(range, _)| range.contains(&address))
+        });
+        holders.map(|(_, unit)| *unit).collect()
+    }
+
     pub(crate) fn main_unit_from(&self, offset: usize) -> Option<&Unit> {
         let (index, _) = self.main.reading_ahead(offset, || self.main.slot_holding(offset))?;
         self.unit(UnitId { file: MAIN, index })

@@ -39,10 +39,18 @@ fn tables(elf: &Elf) -> impl Iterator<Item = (&Section, &'static [elf::Sym64<LE>
 
 /// The symbols that a file defines.
 fn defined<'e>(elf: &'e Elf, keep: impl Fn(&[u8]) -> bool + Copy + 'e) -> impl Iterator<Item = Symbol<'static>> + 'e {
+    defined_where(elf, |_| true, keep)
+}
+
+fn defined_where<'e>(
+    elf: &'e Elf,
+    is_wanted: impl Fn(&elf::Sym64<LE>) -> bool + Copy + 'e,
+    keep: impl Fn(&[u8]) -> bool + Copy + 'e,
+) -> impl Iterator<Item = Symbol<'static>> + 'e {
     tables(elf).flat_map(move |(table, entries)| {
         let names = elf.sections.get(table.header.sh_link(LE) as usize).and_then(|names| elf.raw(names));
         let names = names.map_or(&[][..], |names| names.unbound());
-        entries.iter().filter_map(move |entry| {
+        entries.iter().filter(move |entry| is_wanted(entry)).filter_map(move |entry| {
             let kind = match entry.st_type() {
                 _ if entry.st_shndx.get(LE) == elf::SHN_UNDEF => return None,
                 elf::STT_FUNC | elf::STT_GNU_IFUNC => SymbolKind::Function,
@@ -94,6 +102,11 @@ pub(crate) fn is_from_runtime(elf: &Elf, symbol: &Symbol<'_>) -> bool {
         }
     }
     found.is_some_and(|is_in_object| is_in_object || !names_objects && scan(elf, "__libc_start_main").is_some())
+}
+
+/// Finds the symbols at some addresses without sorting them all.
+pub(crate) fn scan_at<'a>(elf: &'a Elf, addresses: &[u64]) -> Vec<Symbol<'a>> {
+    defined_where(elf, |entry| addresses.contains(&entry.st_value.get(LE)), |_| true).collect()
 }
 
 /// The addresses of a file's IFUNCs.

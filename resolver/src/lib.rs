@@ -34,6 +34,7 @@ mod suggest;
 mod templates;
 mod thunk;
 mod types;
+mod unseen;
 
 pub use abi::{Content, Destination, Eightbyte, Invocation, Passed, Placed, Returned};
 pub use check::{Completion, View, class_named, class_named_near, complete, plan, plan_variable, view};
@@ -59,3 +60,4 @@ pub use thunk::{
     cpp_tokens,
 };
 pub use types::{Kind, Type};
+pub use unseen::{Unseen, folded_functions};

@@ -47,9 +47,13 @@ fn search(db: &dyn Db, search: Search) -> Vec<Entry> {
         let is_member = |path: &NamespacePath<'_>| {
             namespace.holds(db, *path) || search.unit(db).is_none() && is_inline_within(db, module, *path, namespace)
         };
-        let Some(path) = indexed.namespace.filter(is_member) else { continue };
+        let Some(path) = indexed.namespace.clone().filter(is_member) else { continue };
         let Some(die) = info.die(indexed.id).map(through_signature) else { continue };
         let Some(whole) = declared_name(&die).filter(|whole| base_name(whole) == name) else { continue };
+        if crate::unseen::is_only_named(db, module, &die) {
+            indexed.repeat_key().into_iter().for_each(|key| _ = read.remove(&key));
+            continue;
+        }
         let is_per_unit = path.clone().any(|(name, _)| name.is_none())
             || matches!(die.tag(), DW_TAG_variable | DW_TAG_imported_declaration)
             || die.tag() == DW_TAG_subprogram && !die.is_external();

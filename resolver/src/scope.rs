@@ -9,7 +9,7 @@ use crate::lookup::{self, Home};
 use crate::members::{self, Declarations};
 use crate::names::{self, Namespace, Parent};
 use crate::outer::{self, Enclosing};
-use crate::{Class, Db, Entry, Module, Realm, type_of};
+use crate::{Class, Db, Entry, Module, Realm, Role, Unseen, type_of, unseen};
 
 /// Everything that decides what a name means. The pc is not part of it.
 #[salsa::interned(unsafe(no_lifetime), revisions = usize::MAX, debug)]
@@ -26,6 +26,9 @@ pub struct Scope {
     /// The line of the last local that is declared by the stop.
     #[returns(copy)]
     pub(crate) declared_by: u32,
+    /// Why the blocks are left out, if there are some that are not known.
+    #[returns(copy)]
+    pub unseen: Option<Unseen>,
 }
 
 /// A parameter or local variable that is in scope.
@@ -128,22 +131,37 @@ impl Scope {
         };
         let origins = blocks.first().into_iter().flat_map(Die::with_origins);
         let home = origins.filter(is_source_unit).last().map(|die| Home { module, unit: die.id().unit });
-        Scope::new(db, module.realm(db), Some(module), home, entries, declared_by)
+        let scope = Scope::new(db, module.realm(db), Some(module), home, entries, declared_by, None);
+        // A cubin without variables has only built-in names and symbols.
+        let is_exempt = module.role(db) == Role::Runtime || module.image(db).elf().machine == offsight_cubin::MACHINE;
+        match home {
+            Some(home) if !is_exempt && !unseen::has_variables(db, module, home.unit) => {
+                scope.obscured(db, Unseen::NoVariables)
+            }
+            _ => scope,
+        }
+    }
+
+    /// The same place without its function, which is not known well enough to settle a bare name.
+    pub fn obscured(self, db: &dyn Db, why: Unseen) -> Scope {
+        let module = self.module(db).filter(|_| why != Unseen::Guessed);
+        let home = self.home(db).filter(|_| matches!(why, Unseen::NoVariables | Unseen::Damaged));
+        Scope::new(db, self.realm(db), module, home, Vec::new(), 0, Some(why))
     }
 
     /// Outside any function.
     pub fn global(db: &dyn Db, realm: Realm) -> Scope {
-        Scope::new(db, realm, None, None, Vec::new(), 0)
+        Scope::new(db, realm, None, None, Vec::new(), 0, None)
     }
 
     /// In a module's code, of which debug info says nothing.
     pub fn in_module(db: &dyn Db, module: Module) -> Scope {
-        Scope::new(db, module.realm(db), Some(module), None, Vec::new(), 0)
+        Scope::new(db, module.realm(db), Some(module), None, Vec::new(), 0, None)
     }
 
     pub(crate) fn of_entry(db: &dyn Db, entry: Entry) -> Scope {
         let home = Home { module: entry.module(db), unit: entry.id(db).unit };
-        Scope::new(db, entry.realm(db), Some(home.module), Some(home), Vec::new(), 0)
+        Scope::new(db, entry.realm(db), Some(home.module), Some(home), Vec::new(), 0, None)
     }
 
     /// Outermost first. Hidden ones are listed too.
@@ -175,14 +193,22 @@ impl Scope {
         object_parameter(db, *self.blocks(db).first()?)
     }
 
-    /// The unit whose source holds or includes the function.
+    /// The unit whose source holds or includes the function. Nothing may be compiled without the function's locals.
     pub fn unit(self, db: &dyn Db) -> Option<(Module, UnitId)> {
-        self.home(db).map(|home| (home.module, home.unit))
+        self.home(db).filter(|_| self.unseen(db).is_none()).map(|home| (home.module, home.unit))
     }
 
     /// The scope as gdb and lldb see it, where a block's later locals are visible too.
     pub fn with_later_locals(self, db: &dyn Db) -> Scope {
-        Scope::new(db, self.realm(db), self.module(db), self.home(db), self.blocks(db).clone(), u32::MAX)
+        Scope::new(
+            db,
+            self.realm(db),
+            self.module(db),
+            self.home(db),
+            self.blocks(db).clone(),
+            u32::MAX,
+            self.unseen(db),
+        )
     }
 }
 

@@ -100,7 +100,8 @@ impl Sites<'_> {
 
     pub fn standing(&self, thread: usize) -> Standing {
         let session = self.session;
-        let frames = session.process.frames(&session.db, thread).take(MAX_FRAMES);
+        let frames =
+            session.process.frames(&session.db, thread).take_while(|frame| !frame.is_guessed()).take(MAX_FRAMES);
         let frames: Vec<(Frame, Owner)> = frames.map(|frame| (frame.clone(), self.owner(&frame))).collect();
         let (inside, below) = frames.split_at(frames.iter().take_while(|(_, owner)| *owner != Owner::Program).count());
         let caller = below.first().map(|(frame, _)| frame);

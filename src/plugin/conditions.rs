@@ -28,6 +28,9 @@ impl Bridge<'_> {
             return Err("an inlined call starts at the location, and the debugger may stop inside it or outside");
         }
         let blocks = Some(&scopes[inlined.unwrap_or(0)..]).filter(|blocks| !blocks.is_empty()).ok_or(unknown)?;
+        if !resolver::folded_functions(db, module, &scopes[0]).is_empty() || info.is_damaged_at(address) {
+            return Err("the debug info does not settle which variables the location has");
+        }
         Ok(Scope::inside(db, module, blocks, info.line_at(address).map(|at| at.line)))
     }
 

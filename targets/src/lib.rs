@@ -27,7 +27,7 @@ mod writer;
 pub use cuda::CudaDump;
 pub use debugger::{Placement, hosted_modules, read_through};
 pub use error::{Change, OpenError, Warning};
-pub use snapshot::{Recorder, Written};
+pub use snapshot::{Cleared, Recorder, Written};
 pub use stop::Stop;
 pub use unpack::read_dump;
 

@@ -1,7 +1,7 @@
 //! The `OFFSIGHT` note of a snapshot: what would otherwise be read from the libraries that it leaves out.
 //!
 //! Numbers are 64-bit and little-endian. Bytes, lists and optional values start with their count.
-//! The note is a version, the modules, the mapped ranges, the stacks and the facts.
+//! The note is a version, the modules, the mapped ranges, the stacks, the facts, and the guessed frames of each stack.
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
@@ -128,19 +128,36 @@ impl<'a> Decoder<'a> {
         Some(RecordedFrame {
             registers,
             is_after_call,
+            is_guessed: false,
             symbol: self.list(Decoder::text)?.pop(),
             module: self.list(Decoder::text)?.pop(),
         })
     }
 
     fn manifest(&mut self) -> Option<Manifest> {
-        Some(Manifest {
+        let mut manifest = Manifest {
             modules: self.list(Decoder::module)?,
             mapped: self.list(|input| Some(input.number()?..input.number()?))?.into_iter().collect(),
             stacks: self.list(|input| input.list(Decoder::frame))?,
             facts: self.list(|input| Some((input.text()?, input.number()?)))?.into_iter().collect(),
-        })
+        };
+        for stack in &mut manifest.stacks {
+            let guessed = if self.0.is_empty() { guessed_by_registers(stack) } else { self.list(Decoder::number)? };
+            for depth in guessed {
+                stack.get_mut(usize::try_from(depth).ok()?)?.is_guessed = true;
+            }
+        }
+        Some(manifest)
     }
+}
+
+/// A note may end before the guessed frames. Its writer followed rbp where there were no unwind tables, with no check.
+/// Such a frame has lost all other saved registers at once.
+fn guessed_by_registers(stack: &[RecordedFrame]) -> Vec<u64> {
+    let has_any =
+        |frame: &RecordedFrame| [3, 12, 13, 14, 15].iter().any(|number| frame.registers.get(*number).is_some());
+    let first = stack.windows(2).position(|pair| has_any(&pair[0]) && !has_any(&pair[1]));
+    first.map_or_else(Vec::new, |callee| (callee as u64 + 1..stack.len() as u64).collect())
 }
 
 impl Manifest {
@@ -154,6 +171,9 @@ impl Manifest {
             out.bytes(name);
             out.number(*value);
         });
+        for stack in &self.stacks {
+            out.list((0..).zip(stack).filter(|(_, frame)| frame.is_guessed).map(|(depth, _)| depth), Encoder::number);
+        }
         out.0
     }
 

@@ -108,6 +108,11 @@ impl Ranges {
         self.0.get(self.0.partition_point(|range| range.end <= address)).filter(|range| range.start <= address)
     }
 
+    pub fn meets(&self, other: &Range<u64>) -> bool {
+        let first = self.0.get(self.0.partition_point(|range| range.end <= other.start));
+        first.is_some_and(|range| range.start < other.end) && !other.is_empty()
+    }
+
     pub fn without(&self, holes: &Ranges) -> Ranges {
         let mut kept = Vec::new();
         for Range { mut start, end } in self.iter() {

@@ -1,5 +1,7 @@
 //! Writes a small core of the memory that was read through a [`Recorder`].
 
+mod residue;
+
 use std::collections::BTreeMap;
 use std::io::{self, BufWriter, Write};
 use std::ops::Range;
@@ -7,9 +9,11 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use object::elf;
-use offsight_eval::{LoadedModule, MemoryError, RecordedFrame, Registers, Target, Thread};
+use offsight_eval::{LoadedModule, MemoryError, RecordedFrame, Registers, Target, Text, Thread};
 use offsight_image::{SymbolKind, is_runtime_library};
 
+pub use self::residue::Cleared;
+use self::residue::Residue;
 use crate::manifest::{self, Manifest, ModuleEntry, Source};
 use crate::memory::{Ranges, extent};
 use crate::notes::{self, Auxv};
@@ -27,12 +31,14 @@ pub struct Recorder {
 }
 
 /// What a snapshot holds.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Written {
     pub file_size: u64,
     pub memory_size: u64,
     pub device_objects: usize,
+    /// `None` if the stop lacks the arguments and the environment.
+    pub cleared: Option<Cleared>,
 }
 
 impl Target for Recorder {
@@ -135,7 +141,7 @@ impl Recorder {
         withheld.into_iter().collect()
     }
 
-    fn memory(&self, kept: &[bool]) -> Vec<(u64, Vec<u8>)> {
+    fn memory(&self, kept: &[bool], residue: Option<&mut Residue<'_>>, texts: &[Text]) -> Vec<(u64, Vec<u8>)> {
         let read: Ranges = self.read.lock().unwrap_or_else(PoisonError::into_inner).iter().cloned().collect();
         let fetch = |range: Range<u64>| {
             let mut bytes = vec![0; (range.end - range.start) as usize];
@@ -144,7 +150,11 @@ impl Recorder {
         let gaps = read.iter().zip(read.iter().skip(1)).map(|(before, after)| before.end..after.start);
         let bridges = gaps.filter(|gap| gap.end - gap.start <= MERGE_GAP && fetch(gap.clone()).is_some());
         let merged: Ranges = read.iter().chain(bridges).collect();
-        merged.without(&self.withheld(kept)).iter().filter_map(fetch).collect()
+        let mut memory = merged.without(&self.withheld(kept));
+        if let Some(residue) = residue {
+            memory = residue.clear_memory(&memory, texts);
+        }
+        memory.iter().filter_map(fetch).collect()
     }
 
     fn module_entries(&self, kept: &[bool], folder: &Path) -> Vec<ModuleEntry> {
@@ -160,12 +170,13 @@ impl Recorder {
     }
 
     /// Writes the snapshot, with a stack for each thread. The file appears whole or not at all,
-    /// and only its owner can read it, as with any core.
+    /// and only its owner can read it, as with any core. `texts` are what variables hold of characters.
     pub fn write(
         &self,
         path: &Path,
-        stacks: Vec<Vec<RecordedFrame>>,
+        mut stacks: Vec<Vec<RecordedFrame>>,
         mut facts: BTreeMap<String, u64>,
+        texts: &[Text],
     ) -> io::Result<Written> {
         let (Some(first), Some(executable)) = (self.stop.threads().first(), self.stop.modules().first()) else {
             return Err(io::Error::other("an executable alone has no memory to keep"));
@@ -181,13 +192,17 @@ impl Recorder {
                 facts.insert(manifest::checksum_fact(index), binary::checksum(module.image.elf()));
             }
         }
+        let (mut residue, mut threads) = (Residue::of(&self.stop), self.stop.threads().to_vec());
+        if let Some(residue) = &mut residue {
+            residue.clear_threads(&mut threads, &mut stacks);
+        }
         let manifest =
             Manifest { modules: self.module_entries(&kept, folder), mapped: self.stop.mapped.clone(), stacks, facts };
 
         let mut core = CoreWriter::default();
-        core.memory = self.memory(&kept);
+        core.memory = self.memory(&kept, residue.as_mut(), texts);
         core.note(b"CORE", elf::NT_PRPSINFO, &notes::write_process_info(first.id, &executable.image.file_name()))?;
-        for thread in self.stop.threads() {
+        for thread in &threads {
             core.note(b"CORE", elf::NT_PRSTATUS, &notes::write_status(thread))?;
             if let Some(floating) = notes::write_floating(&thread.registers) {
                 core.note(b"CORE", elf::NT_FPREGSET, &floating)?;
@@ -202,6 +217,7 @@ impl Recorder {
         drop(out);
         draft.as_file().sync_all()?;
         Ok(Written {
+            cleared: residue.map(|residue| residue.cleared),
             file_size: draft.persist(path)?.metadata()?.len(),
             memory_size: core.memory.iter().map(|(_, bytes)| bytes.len() as u64).sum(),
             device_objects: manifest

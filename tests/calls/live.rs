@@ -107,6 +107,10 @@ fn a_kept_value_keeps_what_its_call_allocated() {
     assert_eq!(value(&mut session, "$all[2]"), "4");
     value(&mut session, "$changed = subject::store($all, 1)");
     assert_eq!(refusal(&mut session, "*$all + *$changed").code, "unsupported");
+    // The text is in the program's own memory, which forgets it.
+    assert!(value(&mut session, "(char *)subject::store((long *)&subject::BUFFER, 'x')").ends_with("\"x\""));
+    let error = refusal(&mut session, "$text = (char *)subject::store((long *)&subject::BUFFER, 'x')");
+    assert!(error.message.contains("cannot be kept"), "{error:?}");
 }
 
 #[test]

@@ -15,6 +15,8 @@ unsafe extern "C" {
 
 #[unsafe(no_mangle)]
 static mut COUNTER: i32 = 5;
+#[unsafe(no_mangle)]
+static mut BUFFER: i64 = 0;
 static LOCK: std::sync::Mutex<i32> = std::sync::Mutex::new(1);
 
 macro_rules! functions {
@@ -47,6 +49,7 @@ functions! {
 
 fn main() {
     keep();
+    black_box(&raw const BUFFER);
     let _held = LOCK.lock();
     println!("ready");
     let _ = std::io::stdin().read_to_end(&mut Vec::new());

@@ -6,3 +6,6 @@ mod blocked;
 #[path = "../common/mod.rs"]
 mod common;
 mod project;
+mod recovery;
+mod residue;
+mod unseen;

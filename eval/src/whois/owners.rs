@@ -63,7 +63,10 @@ impl Evaluator<'_> {
                 let (call, top) = (&frame.call, frame.call.state.registers.word(Registers::SP));
                 let top = top.map(|top| top.saturating_sub(if call.state.is_after_call { 0 } else { RED_ZONE }));
                 let extent = top.zip(call.cfa(self.process)).map_or(0..0, |(top, end)| top..end);
-                !frame.is_inlined() && extent.contains(&address) && extent.end - extent.start < MAX_FRAME_SIZE
+                !frame.is_inlined()
+                    && !call.state.is_guessed
+                    && extent.contains(&address)
+                    && extent.end - extent.start < MAX_FRAME_SIZE
             };
             Some(StackSlot { thread, frame: self.process.frames(self.db, thread).find(holds)? })
         })

@@ -113,6 +113,7 @@ impl Checker<'_> {
             _ => {}
         }
         let found = self.find_name(name, wanted, None)?;
+        self.refuse_if_unseen(name, &found)?;
         if let Some(identifier) = name.identifier() {
             self.note_if_base_may_be_dependent(&found, identifier, name.span());
             self.note_if_scope_may_have_ended(&found, identifier, name.span());
@@ -383,6 +384,9 @@ impl Checker<'_> {
         if let Some(frame) = &self.frame {
             let object = frame.this.clone().ok_or_else(missing)?;
             return Ok(Operand::prvalue(object.ty.pointer(db), object.step, span));
+        }
+        if let Some(unseen) = self.scope.unseen(db) {
+            return Err(unseen.refusal("`this` is not known").at(span));
         }
         let (parameter, class) = self.scope.object(db).ok_or_else(missing)?;
         let object = match class.is_closure(db) {

@@ -1,5 +1,7 @@
 //! A name that lookup does not find: what is not quite in scope, and else the reason for the miss.
 
+mod unseen;
+
 use gimli::constants::*;
 use offsight_grammar::{Name, Span};
 use offsight_image::Location;
@@ -16,13 +18,15 @@ impl Checker<'_> {
     /// Tries what is not quite in scope, and else explains the miss.
     pub(super) fn last_resort(&mut self, name: &Name, wanted: Wanted, span: Span) -> Outcome<Entity> {
         let db = self.db;
-        if let Some(identifier) = name.identifier().filter(|_| self.frame.is_none()) {
+        let is_plain = name.segments.len() == 1 && name.last().args.is_none() && self.frame.is_none();
+        if let Some(identifier) = is_plain.then_some(name.last().identifier.as_str()) {
             let later = self
                 .scope
                 .blocks(db)
                 .iter()
                 .rev()
                 .find_map(|block| scope::block(db, *block).names.get(identifier)?.first().copied());
+            let later = later.filter(|_| !name.global);
             if let Some(entry) = later.filter(|entry| wanted == Wanted::Anything && entry.tag(db) == DW_TAG_variable) {
                 // Optimised code runs lines out of order, and then its location list says when the value holds.
                 if let Storage::Located(Location::List(_)) | Storage::Constant(_) = variable(db, entry).storage {

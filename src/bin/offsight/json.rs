@@ -76,7 +76,11 @@ pub fn frame(frame: &FrameInfo, locals: Option<&[Local]>) -> Value {
         "line": frame.line,
         "module": frame.module,
         "inlined": frame.is_inlined,
+        "guessed": frame.is_guessed,
     });
+    if !frame.folded.is_empty() {
+        object["folded"] = json!(frame.folded);
+    }
     if let Some(locals) = locals {
         object["locals"] = locals.iter().map(local).collect();
     }

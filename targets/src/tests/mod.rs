@@ -185,8 +185,9 @@ fn snapshot(sample: &Sample) -> Vec<u8> {
         read::<8>(&recorder, address).unwrap();
     }
     let registers = recorder.threads()[0].registers.clone();
-    let frame = RecordedFrame { registers, is_after_call: true, symbol: Some("abort".into()), module: None };
-    recorder.write(&sample.path("bin/small"), vec![vec![frame]], [("key".to_string(), 2)].into()).unwrap();
+    let frame =
+        RecordedFrame { registers, is_after_call: true, is_guessed: true, symbol: Some("abort".into()), module: None };
+    recorder.write(&sample.path("bin/small"), vec![vec![frame]], [("key".to_string(), 2)].into(), &[]).unwrap();
     fs::read(sample.path("bin/small")).unwrap()
 }
 
@@ -206,6 +207,7 @@ fn a_snapshot_keeps_what_was_read_and_says_so_of_the_rest() {
     assert_eq!(read::<1>(&stop, 8), Err(MemoryCause::Unmapped));
     let [frame] = stop.recorded_stack(0).unwrap() else { panic!("one frame") };
     assert_eq!((&frame.registers, frame.symbol.as_deref()), (&stop.threads()[0].registers, Some("abort")));
+    assert!(frame.is_guessed);
     assert_eq!(stop.recorded_fact("key"), Some(2));
 }
 

@@ -1,0 +1,39 @@
+//! The context that the kernel puts on the stack for a signal's handler, for when the C library is not there to describe it.
+
+use crate::{Process, Registers, memory};
+
+/// The words of a `ucontext_t` up to its pointer to the floating-point state.
+const WORDS: usize = 29;
+/// Where `uc_mcontext` starts, and the DWARF number of each of its first words.
+const GENERAL: (usize, [u32; 17]) = (5, [8, 9, 10, 11, 12, 13, 14, 15, 5, 4, 6, 3, 1, 0, 2, 7, 16]);
+const SEGMENTS: usize = 23;
+const TRAP_NUMBER: usize = 25;
+const CODE_SEGMENT: u16 = 0x33;
+/// The kernel's `ucontext` and a `siginfo_t`, which the floating-point state follows after some padding.
+const SIZE: u64 = 304 + 128;
+
+pub(super) struct Interrupted {
+    pub registers: Registers,
+    /// The thread has had a fault. Programs seldom go on after one, so this context is not an old one.
+    pub is_fault: bool,
+}
+
+/// `address` is just above the handler's return address.
+pub(super) fn context_at(process: &Process, address: u64) -> Option<Interrupted> {
+    let mut bytes = [[0; 8]; WORDS];
+    memory::read(process.target(), address, bytes.as_flattened_mut()).ok()?;
+    let words = bytes.map(u64::from_le_bytes);
+    let [flags, link, .., floating] = words;
+    let is_context = flags < 8
+        && link == 0
+        && words[SEGMENTS] as u16 == CODE_SEGMENT
+        && (SIZE..SIZE + 128).contains(&floating.wrapping_sub(address));
+    if !is_context {
+        return None;
+    }
+    let mut registers = Registers::default();
+    for (number, word) in GENERAL.1.into_iter().zip(&words[GENERAL.0..]) {
+        registers.set(number, Some((*word).into()));
+    }
+    Some(Interrupted { registers, is_fault: words[TRAP_NUMBER] != 0 })
+}
