@@ -172,7 +172,7 @@ void run() { int sum = level + get(); __builtin_trap(); }",
             assert_values(&mut session, &[("level + get() - sum", "0")]);
             match flag {
                 "" => assert_values(&mut session, &[("spare()", "100")]),
-                "-Wl,-Bsymbolic-functions" => assert_refused(&mut session, "spare()", "never uses it"),
+                "-Wl,-Bsymbolic-functions" => assert_refused(&mut session, "spare()", "does not show whether"),
                 "-Wl,-Bsymbolic" | "-fvisibility=protected" => assert_values(&mut session, &[("spare()", "200")]),
                 _ => {}
             }

@@ -105,6 +105,11 @@ impl Linker {
                 }
                 _ => false,
             };
+            // With `--dynamic-list`, lld may pair the number of whichever module is found with the library's own offset.
+            let offset = || self.content(from, slot.address.wrapping_add(8));
+            if is_meant && slot.kind == SlotKind::TlsModule && offset().is_some_and(|it| it != export.symbol.address) {
+                return Some(Bound::Unknown(format!("its GOT leads to another variable of `{}`", self.name(index))));
+            }
             is_meant.then_some(Bound::Export(index, export))
         })
     }
@@ -124,6 +129,7 @@ impl Linker {
                     let argument = self.content(index, slot.address.wrapping_add(8));
                     argument.map(|address| memory::word(&*self.target, address));
                 }
+                SlotKind::TlsModule => _ = [0, 8].map(|word| self.content(index, slot.address.wrapping_add(word))),
                 _ => _ = self.content(index, slot.address),
             }
         }

@@ -4,23 +4,35 @@
 //! the library's code shows it. That is read only when the dynamic linker would choose another module's copy.
 
 use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic, OpKind};
-use offsight_image::{Export, Image, SlotKind, SymbolKind};
+use offsight_image::{Export, Image, SlotKind, Symbol, SymbolKind};
 use rustc_hash::FxHashMap;
 
 use super::{Bound, Linker};
 
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Reference {
     None,
-    /// Its address is taken. That may also be the end of the object before it.
+    /// Its address is taken, but that may be meant as the end of an array before it.
     Likely,
-    /// It is called, read or written.
     Certain,
 }
 
 /// A library's references to its own exports that do not go through the dynamic linker.
 #[derive(Default)]
 pub(super) struct References(FxHashMap<(SymbolKind, u64), Reference>);
+
+/// Whether an address in an exported object could be meant as something else. Linkers turn a load from the GOT into a
+/// `lea`, so most early-bound uses of a variable only take its address.
+fn has_other_meaning(image: &Image, export: &Symbol<'_>, address: u64) -> bool {
+    if address != export.address {
+        return false;
+    }
+    let all = image.symbols();
+    let (before, after) = all.split_at(all.partition_point(|symbol| symbol.address < address));
+    let ends_array = before.iter().rev().take(4).any(|it| it.size > 8 && it.address.wrapping_add(it.size) == address);
+    let has_private_alias = after.iter().take_while(|it| it.address == address).any(|it| !it.global);
+    ends_array || has_private_alias || export.kind == SymbolKind::Function
+}
 
 impl References {
     fn find(image: &Image) -> References {
@@ -37,10 +49,10 @@ impl References {
                 _ => address - symbol.address < symbol.size,
             };
             if is_hit {
+                let is_only_meaning = !is_thread_local && !has_other_meaning(image, symbol, address);
+                let reference = if is_only_meaning { Reference::Certain } else { reference };
                 let known = found.0.entry((symbol.kind, symbol.address)).or_insert(reference);
-                if *known < reference {
-                    *known = reference;
-                }
+                *known = reference.max(*known);
             }
         };
         for (slot, addend) in dynamic.own_slots() {
@@ -119,14 +131,20 @@ impl Linker {
         let leaves_some_open = dynamic.preemptible().any(|other| is_alike(&other));
         // A `--dynamic-list` that leaves out a variable mostly leaves out functions too.
         let is_telling = |other: &Export<'_>| is_alike(other) || !is_function && !leaves_some_open;
-        let binds_some =
-            dynamic.exports().any(|other| is_telling(&other) && references.to(&other) == Reference::Certain);
+        let strongest = dynamic.exports().filter(is_telling).map(|other| references.to(&other)).max();
+        let binds_some = strongest == Some(Reference::Certain);
+        // Code that asks for the start of the module's thread-local block says nothing of the variable there.
+        let may_bind_some = binds_some
+            || dynamic
+                .exports()
+                .filter(is_alike)
+                .any(|other| other.symbol.kind == SymbolKind::Data && references.to(&other) == Reference::Likely);
         match references.to(&own) {
             Reference::Certain => inside,
             Reference::Likely if !leaves_some_open || binds_some || is_function => inside,
             // Nothing binds a variable early but a flag for all of them, or a list, which would show in some.
-            Reference::None if !binds_some && (leaves_some_open || !is_function && !dynamic.is_symbolic()) => chosen,
-            _ => unknown("this one never uses it, so it does not show whether it was linked to prefer its own"),
+            Reference::None if !may_bind_some && (leaves_some_open || !is_function && !dynamic.is_symbolic()) => chosen,
+            _ => unknown("this one's code does not show whether it was linked to prefer its own"),
         }
     }
 }
