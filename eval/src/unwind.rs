@@ -213,8 +213,7 @@ impl Stack {
             if let Some(row) = callee.row() {
                 return callee.caller_by_rules(process, row);
             }
-            let inner = self.calls.len().checked_sub(2).map(|index| &*self.calls[index]);
-            self.ahead = Recovery::callers(process, &mut self.functions, callee, inner).into();
+            self.ahead = Recovery::callers(process, &mut self.functions, &self.calls).into();
         }
         self.ahead.pop_front()
     }

@@ -263,3 +263,24 @@ fn code_without_unwind_tables_is_unwound_by_its_instructions() {
     assert_eq!((names.join(" ").as_str(), stack(&session).as_str()), ("boom walk", "walk walk main"));
     assert_eq!(value(&mut session, "depth"), "3");
 }
+
+#[test]
+#[ignore = "needs g++, clang and gdb"]
+fn a_virtual_function_is_found_below_a_missing_cpp_runtime() {
+    const PROGRAM: &str = r#"
+#include <stdio.h>
+struct Job { virtual void run(char); };
+KEEP void Job::run(char how) { puts(""); if (how == 't') throw 1; printf("%s %d", (char *)8, how); sink++; }
+Job *volatile job = new Job;
+KEEP void *start(void *how) { job->run(*(char *)how); return (void *)(long)sink; }
+int main(int, char **words) {
+    pthread_t thread;
+    pthread_create(&thread, nullptr, start, words[1]), pthread_join(thread, nullptr);
+}
+"#;
+    for (compiler, how) in [("g++", "printf"), ("clang++-22 -O2", "throw")] {
+        let project = build(PROGRAM, compiler, "-O2");
+        project.shell("cp $(g++ -print-file-name=libstdc++.so.6) lib").crash(&format!("./m {how}"));
+        assert_eq!(stack(&open_without(&project, &["libc.so.6", "libstdc++.so.6"])), "Job::run start", "{how}");
+    }
+}

@@ -7,6 +7,8 @@
 mod chain;
 mod proof;
 
+use std::sync::Arc;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::chain::{Chain, End, is_main};
@@ -45,6 +47,8 @@ pub(super) struct Recovery<'a> {
     gap: &'a Call,
     /// Its stack pointer.
     bottom: u64,
+    /// The stack pointer of the first of the guessed frames just before. A real one may lie among them.
+    first_guess: Option<u64>,
     /// The stack and frame pointers from which unwinding was seen to fail.
     refuted: FxHashSet<[Option<u64>; 2]>,
     /// The index of each frame of the candidate whose rivals are looked for, by its stack pointer.
@@ -53,23 +57,14 @@ pub(super) struct Recovery<'a> {
 }
 
 impl<'a> Recovery<'a> {
-    /// The next known frames outwards. `inner` is the frame that `gap` called.
-    pub fn callers(
-        process: &'a Process,
-        functions: &'a mut Functions,
-        gap: &'a Call,
-        inner: Option<&Call>,
-    ) -> Vec<RecordedFrame> {
-        let Some(bottom) = gap.sp() else { return Vec::new() };
-        let mut recovery = Recovery {
-            process,
-            functions,
-            gap,
-            bottom,
-            refuted: FxHashSet::default(),
-            chosen: FxHashMap::default(),
-            steps: 0,
-        };
+    /// The next known frames outwards from the last of these, which is in unknown code.
+    pub fn callers(process: &'a Process, functions: &'a mut Functions, stack: &'a [Arc<Call>]) -> Vec<RecordedFrame> {
+        let Some((gap, bottom)) = stack.last().and_then(|gap| Some((&**gap, gap.sp()?))) else { return Vec::new() };
+        let inner = stack.len().checked_sub(2).map(|index| &*stack[index]);
+        let guesses = stack.iter().rev().take(MAX_FRAME_POINTERS).take_while(|call| call.state.is_guessed);
+        let first_guess = guesses.last().and_then(|call| call.sp());
+        let (refuted, chosen) = Default::default();
+        let mut recovery = Recovery { process, functions, gap, bottom, first_guess, refuted, chosen, steps: 0 };
         let signalled = signal::context_at(process, bottom).filter(|_| gap.state.is_after_call);
         if let Some(context) = signalled {
             return vec![RecordedFrame {
@@ -142,6 +137,10 @@ impl<'a> Recovery<'a> {
         let thread = self.gap.state.registers.word(Registers::FS_BASE).filter(|base| *base > from);
         let end = to.min(from.saturating_add(MAX_DISTANCE)).min(thread.unwrap_or(u64::MAX));
         let (target, mut at) = (self.process.target(), from & !7);
+        // After an overflow, the stack pointer is below the stack.
+        while from == self.bottom && at < end && self.word(at).is_none() {
+            at = (at | (PAGE - 1)).saturating_add(1);
+        }
         let pages = std::iter::from_fn(move || {
             let (start, mut page) = (at, vec![[0; 8]; ((PAGE - at % PAGE).min(end.checked_sub(at)?) / 8) as usize]);
             at += 8 * page.len() as u64;
@@ -164,7 +163,7 @@ impl<'a> Recovery<'a> {
         let chain = self.chain(self.returning_through(slot)?, slot);
         let is_sound = match chain.end {
             _ if chain.calls.first().is_none_or(|first| first.row().is_none()) => false,
-            End::Outermost | End::Gap | End::Joined(_) => true,
+            End::Outermost | End::Far | End::Gap | End::Joined(_) => true,
             End::Undecided => entry == Link::Certain,
             // The stack is overwritten further out.
             End::Refuted => entry == Link::Certain && self.never_returns(call),
@@ -212,6 +211,7 @@ impl<'a> Recovery<'a> {
                 && !self.has_frame_pointers(&candidate)
                 && !self.never_returns(candidate.call)
             {
+                self.first_guess.get_or_insert(candidate.slot + 8);
                 resume = candidate.chain.calls[last + 1].sp().unwrap_or(u64::MAX).saturating_sub(8);
                 candidate.chain.calls.truncate(last + 1);
                 frames.extend(candidate.chain.frames(true));
@@ -230,6 +230,7 @@ impl<'a> Recovery<'a> {
             if !goes_on {
                 break;
             }
+            self.first_guess.get_or_insert(candidate.slot + 8);
         }
         frames
     }

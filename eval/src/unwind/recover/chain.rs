@@ -11,6 +11,8 @@ use crate::{RecordedFrame, Registers};
 pub(super) enum End {
     /// The first function of a thread or a fibre.
     Outermost,
+    /// Further up than the unknown code's frames can reach, so these calls are under way.
+    Far,
     /// More code without unwind tables, which is the last frame.
     Gap,
     /// The next frame cannot be worked out.
@@ -145,6 +147,9 @@ impl Recovery<'_> {
                 Err(end) => break end,
             }
             let Some(row) = call.row() else { break End::Gap };
+            if call.sp() > Some(self.bottom.saturating_add(MAX_DISTANCE)) {
+                break End::Far;
+            }
             let is_first = |(number, rule): &(u32, RegisterRule)| {
                 *number == Registers::PC && matches!(rule, RegisterRule::Undefined)
             };

@@ -11,6 +11,19 @@ const NEAR: u64 = 8 << 10;
 /// A function that calls no other, such as `strlen`, has no larger frame.
 const LEAF_FRAME: u64 = 64;
 const RED_ZONE: u64 = 128;
+const SIGABRT: u32 = 6;
+const THROWS: [&str; 10] = [
+    "__cxa_throw",
+    "__cxa_rethrow",
+    "_ZSt17__throw_bad_allocv",
+    "_ZSt19__throw_logic_errorPKc",
+    "_ZSt20__throw_length_errorPKc",
+    "_ZSt20__throw_out_of_rangePKc",
+    "_ZSt20__throw_system_errori",
+    "_ZSt24__throw_invalid_argumentPKc",
+    "_ZSt24__throw_out_of_range_fmtPKcz",
+    "_ZSt25__throw_bad_function_callv",
+];
 
 impl Recovery<'_> {
     /// How far the thread's pc is from where a call led, if it is near enough to be in that function.
@@ -54,19 +67,27 @@ impl Recovery<'_> {
     pub(super) fn keeps_frame_pointer(&self, chain: &Chain, slot: u64) -> Option<bool> {
         let pointer = |call: &Call| call.state.registers.word(FRAME_POINTER);
         let (own, held) = (pointer(chain.calls.first()?)?, pointer(self.gap).filter(|_| !self.gap.state.is_guessed)?);
-        if held == own && self.was_pushed(own, slot) {
-            return None;
-        } else if held == own || chain.calls.iter().any(|call| pointer(call) == Some(held)) {
-            return Some(held == own);
+        if held == own {
+            return (!self.was_pushed(own, slot)).then_some(true);
         }
         let in_red_zone = (1..=RED_ZONE / 8).filter_map(|index| self.word(self.bottom.checked_sub(8 * index)?));
-        Some(in_red_zone.chain(self.words(self.bottom, slot).map(|(_, word)| word)).any(|word| word == own))
+        let is_saved = in_red_zone.chain(self.words(self.bottom, slot).map(|(_, word)| word)).any(|word| word == own);
+        // The unknown code may have been called by that frame, and have left rbp alone.
+        let is_further_out = held > own && chain.calls.iter().any(|call| pointer(call) == Some(held));
+        (!is_saved || !is_further_out).then_some(is_saved)
+    }
+
+    /// Whether the call throws, and the thread has aborted, as it does when nothing catches the exception.
+    fn is_uncaught(&self, call: Operand) -> bool {
+        let thread = self.gap.position.and_then(|(thread, _)| self.process.target().threads().get(thread));
+        thread.is_some_and(|thread| thread.signal == Some(SIGABRT)) && code::is_import(self.process, call, &THROWS)
     }
 
     /// How many of the chain's frames are over if one of its calls through a pointer is the one into the unknown code.
     pub(super) fn doubtful_frames(&self, candidate: &Candidate) -> usize {
         let Candidate { slot, call, chain, .. } = candidate;
         let is_confirmed = self.never_returns(*call)
+            || self.is_uncaught(*call)
             || self.is_still_in(*slot, *call)
             || self.has_frame_pointers(candidate)
             || self.keeps_frame_pointer(chain, *slot) == Some(true);
@@ -81,7 +102,7 @@ impl Recovery<'_> {
         let top = calls.last().and_then(Call::sp).unwrap_or(0);
         self.chosen = calls.iter().zip(0..).filter_map(|(call, index)| Some((call.sp()?, index))).collect();
         let function = |call: Option<&Call>| Some(call?.row()?.function.start);
-        let has_rival = self.words(candidate.slot + 8, top).any(|found| {
+        let has_rival = self.words(self.first_guess.unwrap_or(candidate.slot + 8), top).any(|found| {
             let Some(rival) = self.candidate(found, inside) else { return self.steps > MAX_STEPS };
             let End::Joined(index) = rival.chain.end else {
                 // It explains more of the stack.
@@ -126,7 +147,7 @@ impl Recovery<'_> {
         } else if self.has_frame_pointers(candidate) {
             return true;
         }
-        let is_rooted = chain.has_main() || chain.end == End::Outermost;
+        let is_rooted = chain.has_main() || matches!(chain.end, End::Outermost | End::Far);
         // If each other call on the stack leads elsewhere, this one led into the unknown code.
         let up_to_main = chain.calls.iter().position(is_main).unwrap_or(chain.links.len());
         let is_only_way = is_rooted && chain.links.iter().take(up_to_main).all(|link| *link == Link::Certain);
