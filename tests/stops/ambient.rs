@@ -68,3 +68,14 @@ fn a_call_that_reads_this_machine_is_refused() {
         assert_eq!(refusal(&mut project.open("small"), "dice()").code, "not-in-stop");
     }
 }
+
+#[test]
+#[ignore = "needs g++"]
+fn code_beside_the_bytes_of_rdtsc_reads_a_snapshots_partial_page() {
+    let source = "extern const char bytes[] = {0x0f, 0x31}; int level = 7; int get() { return level; }
+        int main() { __builtin_trap(); }";
+    let project = Project::new(&[("m.cpp", source)]);
+    project.shell("g++ -g -Wl,-z,noseparate-code m.cpp -o m").crash("./m");
+    project.open("core").snapshot(&project.path("small")).unwrap();
+    assert_eq!(value(&mut project.open("small"), "get()"), "7");
+}

@@ -103,7 +103,7 @@ impl Execution<'_> {
             self.machine.tracee.write(&[(page, &bytes[..])])?;
             before.push((page, bytes));
         }
-        let stop = self.resume(true)?;
+        let stop = self.step_checked_instruction(None)?;
         for (page, bytes) in before {
             let mut after = [0; PAGE_SIZE];
             self.machine.tracee.read(&mut [(page, &mut after)])?;

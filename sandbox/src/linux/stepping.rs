@@ -52,14 +52,21 @@ impl Execution<'_> {
         if !ambient::may_be_in(self.process, page, &code) {
             return self.machine.pages.set_runnable(&self.machine.tracee, page, true).map(|()| None);
         }
+        let stop = self.step_checked_instruction(Some(page))?;
+        Ok(Some(stop).filter(|stop| !matches!(stop, Stop::Fault(Signal::SIGTRAP, libc::TRAP_TRACE, _))))
+    }
+
+    /// Runs one instruction that [`Execution::refuse_ambient`] has passed, even if the rest of its page may not run.
+    pub fn step_checked_instruction(&mut self, faulted: Option<u64>) -> Outcome<Stop> {
         let (pages, instruction) = (&self.machine.pages, self.original_instruction());
-        let mut opened = vec![page_of(instruction.ip()), page_of(instruction.next_ip().wrapping_sub(1)), page];
+        let mut opened = vec![page_of(instruction.ip()), page_of(instruction.next_ip().wrapping_sub(1))];
+        opened.extend(faulted);
         opened.retain(|page| pages.is_resident(*page) && !pages.is_runnable(*page));
         opened.dedup();
         self.set_runnable(&opened, true)?;
         let stop = self.resume(true);
         self.set_runnable(&opened, false)?;
-        Ok(Some(stop?).filter(|stop| !matches!(stop, Stop::Fault(Signal::SIGTRAP, libc::TRAP_TRACE, _))))
+        stop
     }
 
     fn set_runnable(&mut self, pages: &[u64], is_runnable: bool) -> Outcome<()> {
