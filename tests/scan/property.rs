@@ -1,9 +1,12 @@
-//! A scan gives what evaluating at each index gives: values, refusals and notes.
+//! The three runners give the same values, refusals and notes.
+//!
+//! A scan takes the bulk runner, an expression with `$` variables the full one, and most others the direct one.
 
 use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::ops::Range;
 
-use offsight::{Diagnostic, Scan, Session};
+use offsight::{Diagnostic, Options, Scan, Session};
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
@@ -66,14 +69,32 @@ fn ranges() -> impl Strategy<Value = [Range<i64>; 2]> {
 /// How many places each kind of refusal has, and the first of them with its refusal.
 type Refusals = Vec<(u64, Vec<i64>, Diagnostic)>;
 
+/// A name is one byte shorter than its `$` variable, so only the ends of spans agree.
+fn brief_note(note: &Diagnostic) -> (&'static str, usize) {
+    (note.code, note.span.end)
+}
+
+fn check_with_numbers(session: &mut Session, text: &str, place: &[i64]) {
+    let with_numbers =
+        text.replace("$i", &format!("((long){})", place[0])).replace("$j", &format!("((long){})", place[1]));
+    let [full, direct] = [text, &with_numbers].map(|text| match session.evaluate(text) {
+        Ok(answer) => Ok((answer.scalar, answer.notes.iter().map(|note| note.code).collect::<BTreeSet<_>>())),
+        Err(refusal) => Err(refusal.code),
+    });
+    assert_eq!(direct, full, "{with_numbers}");
+}
+
 fn check(session: &mut Session, text: &str, [outer, inner]: [Range<i64>; 2]) {
-    let (mut values, mut refusals, mut notes) = (Vec::new(), Refusals::new(), Vec::new());
+    let (mut values, mut refusals, mut notes) = (Vec::new(), Refusals::new(), BTreeSet::new());
     for place in outer.clone().flat_map(|i| inner.clone().map(move |j| vec![i, j])) {
         common::value(session, &format!("$i = {}L", place[0]));
         common::value(session, &format!("$j = {}L", place[1]));
+        if [inner.start, inner.end - 1].contains(&place[1]) {
+            check_with_numbers(session, text, &place);
+        }
         match session.evaluate(text) {
             Ok(answer) => {
-                notes.extend(answer.notes.into_iter().map(|note| (note.code, note.span.start)));
+                notes.extend(answer.notes.iter().map(brief_note));
                 values.push((place, answer.scalar.unwrap().parse::<f64>().unwrap()));
             }
             Err(refusal) => {
@@ -98,11 +119,14 @@ fn check(session: &mut Session, text: &str, [outer, inner]: [Range<i64>; 2]) {
         report.failures.iter().map(|failure| brief(failure.count, index(&failure.first), &failure.diagnostic));
     let expected = refusals.iter().map(|(count, first, refusal)| brief(*count, first.clone(), refusal));
     assert_eq!(failures.collect::<Vec<_>>(), expected.collect::<Vec<_>>());
-    let has_overflow = |code: &str| code == "signed-overflow";
-    assert_eq!(
-        report.notes.iter().any(|note| has_overflow(note.code)),
-        notes.iter().any(|(code, _)| has_overflow(code))
-    );
+    // A scan also names the missing code that a model would supply at places without a value.
+    let noted: BTreeSet<_> = report.notes.iter().map(brief_note).collect();
+    let is_of_value =
+        |(code, _): &(&str, usize)| !["never-instantiated", "inlined-everywhere", "removed-by-linker"].contains(code);
+    notes.retain(is_of_value);
+    if !values.is_empty() {
+        assert_eq!(noted.into_iter().filter(is_of_value).collect::<BTreeSet<_>>(), notes);
+    }
 
     if values.is_empty() {
         return;
@@ -123,10 +147,13 @@ fn check(session: &mut Session, text: &str, [outer, inner]: [Range<i64>; 2]) {
     }
 }
 
-/// `OFFSIGHT_SCAN_CASES` asks for a longer run.
 fn agree(stop: &str, forms: &'static [&'static str]) {
-    let session =
-        RefCell::new(common::open_with(stop, |options| (options.no_calls, options.no_compile) = (true, true)));
+    agree_in(common::open_with(stop, |options| options.no_calls = true), forms);
+}
+
+/// `OFFSIGHT_SCAN_CASES` asks for a longer run.
+fn agree_in(session: Session, forms: &'static [&'static str]) {
+    let session = RefCell::new(session);
     let cases = std::env::var("OFFSIGHT_SCAN_CASES").map_or(40, |cases| cases.parse().unwrap());
     let config = Config {
         cases,
@@ -205,4 +232,27 @@ fn variables_in_registers_agree() {
     let forms =
         &["items[#]", "count * #", "gain + #", "(# ? range : Range{1, 2}).last", "((int *)&range)[#]", "bits.high"];
     agree("cpp_optimised/registers", forms);
+}
+
+#[test]
+fn a_gpus_memories_and_mathematics_agree() {
+    let forms = &[
+        "near[#]",
+        "taps[#]",
+        "ids[#]",
+        "ids.subspan(#).size()",
+        "gid + #",
+        "threadIdx.x * #",
+        "expf((float)#)",
+        "exp(# / 10.0)",
+        "powf((float)#, 2)",
+        "sqrtf((float)#)",
+        "std::fmax(#, 0.1)",
+        "(# > 1 ? sinf((float)#) : 0)",
+    ];
+    let mut options = Options::default();
+    options.no_compile = true;
+    let mut session = Session::open_core(&common::fixture("cuda/blur-debug.nvcore.xz"), None, &options).unwrap();
+    session.select_function("blur").unwrap();
+    agree_in(session, forms);
 }
