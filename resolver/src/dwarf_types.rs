@@ -44,6 +44,12 @@ fn base_type(db: &dyn Db, module: Module, die: &Die<'_>) -> Type {
     {
         return numeric.into();
     }
+    // Whoever shows or passes a complex number goes by its name.
+    let name = match (name, size) {
+        ("complex long double", Some(16)) => "complex double",
+        ("complex long double", _) if data_model::has_quad_long_double(db, module, die) => "complex __float128",
+        _ => name,
+    };
     let scalar = match (die.encoding(), size) {
         _ if name.contains("BitInt") => None,
         (Some(DW_ATE_boolean), Some(1)) => Some(Scalar::Bool),

@@ -68,6 +68,11 @@ impl Numeric {
         matches!(self.name, Char | SignedChar | UnsignedChar | Char8 | Char16 | Char32 | WideChar)
     }
 
+    /// Whether it is a `long double` in a format that gdb and lldb would take for the x87's.
+    pub fn misleads_debuggers(self) -> bool {
+        (self.name, self.scalar) == (Arithmetic::LongDouble, Scalar::F128)
+    }
+
     /// Units that disagree on the sign of `char` still share its objects. Those that disagree on a format cannot.
     pub(crate) fn same(self, other: Numeric) -> bool {
         self == other || self.name == Arithmetic::Char && other.name == Arithmetic::Char

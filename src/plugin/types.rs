@@ -44,6 +44,7 @@ impl Bridge<'_> {
             Kind::Array(..) => ty.elements(db).and_then(|(of, count)| Some(SharedType::Array(inner(of)?, count?)))?,
             _ if ty.cv.is_const => SharedType::Const(inner(ty.unqualified())?),
             Kind::Pointer(_) => SharedType::Pointer(inner(ty.pointee(db)?)?),
+            Kind::Arithmetic(numeric) if numeric.misleads_debuggers() => return None,
             Kind::Class(class) if class.entry(db).is_none() => return None,
             Kind::Class(class) if class.layout(db).is_some_and(|layout| layout.definition.is_none()) => return None,
             Kind::Void | Kind::Arithmetic(_) | Kind::Enum(_) | Kind::Class(_) => {

@@ -64,6 +64,15 @@ fn recorded_flags_decide_where_the_unit_has_no_such_type() {
 }
 
 #[test]
+#[ignore = "needs g++ and gdb"]
+fn a_complex_long_double_has_parts_of_that_format() {
+    for flags in ["", "-mlong-double-64", "-mlong-double-128"] {
+        let program = Program::new(&format!("g++ {flags}"), "int main() { _Complex long double z = {1.5L, -2}; HERE }");
+        assert_eq!(value(&mut program.stop(), "z"), "{1.5, -2}");
+    }
+}
+
+#[test]
 #[ignore = "needs clang and gdb"]
 fn clang_gives_a_128_bit_long_double_away() {
     for source in [

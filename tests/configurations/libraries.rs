@@ -128,6 +128,7 @@ fn a_checked_container_is_not_the_one_inside_it() {
 fn results_have_the_category_and_the_type_that_the_library_gives_them() {
     let source = "
         #include <array>
+        #include <chrono>
         #include <optional>
         #include <tuple>
         #include <variant>
@@ -135,6 +136,8 @@ fn results_have_the_category_and_the_type_that_the_library_gives_them() {
         int kind(int &) { return 1; }
         int kind(const int &) { return 2; }
         int kind(int &&) { return 3; }
+        int width(long) { return 1; }
+        int width(long long) { return 2; }
         template <class T> struct Small {
             using value_type = T;
             using size_type = unsigned;
@@ -168,6 +171,7 @@ fn results_have_the_category_and_the_type_that_the_library_gives_them() {
             "kind(std::min(n, n + 1))",
             "kind(std::move(n + 1))",
             "few.size() - 3",
+            "width(std::chrono::seconds(3).count())",
         ]);
     }
 }
@@ -205,6 +209,8 @@ fn where_a_model_does_not_apply_the_programs_own_function_is_called() {
     let program = Program::new(LIBSTDCXX, source);
     program.gives(&["all.count(3)", "all.count(4)"]);
     assert_eq!(refusal(&mut program.stop(), "all.contains(3)").code, "unsupported");
+    // A string that a model made has not the room that the library's would have.
+    assert_eq!(refusal(&mut program.stop(), "(text + text).capacity()").code, "unsupported");
 }
 
 #[test]
@@ -214,4 +220,15 @@ fn an_element_of_an_operation_on_swizzles_is_left_to_the_compiler() {
         assert_eq!(refusal(&mut kernel, &format!("{sum}{access}")).code, "unsupported");
     }
     assert_eq!(value(&mut kernel, &format!("sycl::int2{sum}.y()")), "22");
+}
+
+#[test]
+#[ignore = "needs g++ and gdb"]
+fn maths_has_the_last_bit_of_the_c_library() {
+    let source = "#include <cmath>\nint main() { double x = 0.7; float y = 3.7f; HERE }";
+    let names = ["asinh", "atanh", "cbrt", "erf", "erfc", "lgamma", "tgamma", "exp", "sin", "log1p"];
+    let calls = names.map(|name| format!("std::{name}(x)"));
+    let mut calls: Vec<&str> = calls.iter().map(String::as_str).collect();
+    calls.extend(["std::tgamma(x + 3)", "std::acosh(y)", "std::cbrt(y)", "std::lgamma(y)"]);
+    Program::new("g++", source).gives(&calls);
 }

@@ -4,5 +4,6 @@
 mod common;
 
 mod data_model;
+mod instances;
 mod libraries;
 mod program;

@@ -124,7 +124,7 @@ impl<'a> Printer<'a> {
 
     fn opaque(&mut self, ty: Type, address: u64) -> Outcome<()> {
         let name = ty.unqualified().spell_for_source(self.runner.db);
-        let parts = [Scalar::F32, Scalar::F64, Scalar::X87];
+        let parts = [Scalar::F32, Scalar::F64, Scalar::X87, Scalar::F128];
         if let Some(part) = parts.into_iter().find(|part| name.strip_prefix("complex ") == Some(part.text())) {
             return self.array(part.into(), Some(2), address);
         }

@@ -7,7 +7,7 @@ use super::implicit::Conversion;
 use super::operand::{Category, Detail, Operand};
 use super::overload::{Call, Callee, Form, Target, Viable};
 use super::standard::Rank;
-use crate::{Class, Entry, Kind, Numeric, Outcome, Realm, Type, function, members, templates};
+use crate::{Class, Entry, Kind, Module, Numeric, Outcome, Realm, Role, Type, function, members, templates};
 
 /// A library declares a class's operators in a base of it, or not far above.
 const MAX_BASE_DISTANCE: u8 = 8;
@@ -21,7 +21,8 @@ fn as_in_library(operand: &Operand) -> Operand {
 }
 
 impl Checker<'_> {
-    /// The function that the compiler would choose in place of the model's, if the debug info has it.
+    /// The function that the compiler would choose in place of the model's, if the debug info has it. A built-in
+    /// candidate says that the compiler needs none of this name. `result` is `void` if the model has refused.
     pub(super) fn stood_for(
         &mut self,
         call: &Call<'_>,
@@ -29,6 +30,57 @@ impl Checker<'_> {
         callees: &[Callee],
         result: Type,
     ) -> Option<Viable> {
+        // The function would be called in the model's place, and a temporary that a model made may mislead it.
+        if result.kind == Kind::Void && call.object.as_ref().is_some_and(|object| !object.is_lvalue()) {
+            return None;
+        }
+        let declared = self.declared_match(call, chosen, callees, result);
+        if declared.as_ref().is_some_and(|declared| self.has_code(declared)) {
+            return declared;
+        }
+        let Target::Modelled(model, _) = &chosen.target else { return declared };
+        let is_made_up = declared.is_none() && model.class.is_some_and(|class| class.is_models_own(self.db));
+        let is_from_c = model.namespace.path(self.db) == &["std"] && self.is_c_function(call);
+        let is_undeclared = declared.as_ref().and_then(entry_of).is_none();
+        if is_made_up || is_from_c || is_undeclared && self.has_rewritten_form(call) {
+            return Some(Viable { target: Target::Builtin, ..chosen.clone() });
+        }
+        declared
+    }
+
+    /// Whether `std` only passes the call on to a function that the C library exports.
+    fn is_c_function(&self, call: &Call<'_>) -> bool {
+        let is_c_type = |arg: &Operand| match arg.ty.decayed(self.db).kind {
+            Kind::Arithmetic(numeric) => !numeric.is_float() || numeric == Numeric::DOUBLE,
+            kind => matches!(kind, Kind::Pointer(_)),
+        };
+        let exports = |module: &Module| {
+            module.role(self.db) == Role::Runtime && module.image(self.db).exported_symbol(call.name).is_some()
+        };
+        matches!(call.form, Form::Function)
+            && call.args.iter().all(is_c_type)
+            && self.realm().modules(self.db).iter().any(exports)
+    }
+
+    /// Whether the binary has this comparison in another form, such as the `==` or `<=>` that C++20 turns it into.
+    fn has_rewritten_form(&mut self, call: &Call<'_>) -> bool {
+        let name = match call.name.strip_prefix("operator") {
+            Some("==" | "!=") => "operator==",
+            Some("<" | ">" | "<=" | ">=" | "<=>") => "operator<=>",
+            _ => return false,
+        };
+        let (Form::Operator, [left, right]) = (call.form, &call.args[..]) else { return false };
+        let forms = [(call.name, [left, right]), (name, [left, right]), (name, [right, left])];
+        forms.into_iter().any(|(name, operands)| {
+            let args = operands.map(as_in_library).to_vec();
+            let call = Call { name, explicit: None, object: None, args, ..*call };
+            // One operand must be what the instance is for. The other may be converted, as text is to a view.
+            let fits = |instance: &Viable| instance.conversions.iter().any(|conversion| conversion.rank < Rank::User);
+            self.instances_taking(&call, &[], 0).iter().any(|instance| fits(instance) && self.has_code(instance))
+        })
+    }
+
+    fn declared_match(&mut self, call: &Call<'_>, chosen: &Viable, callees: &[Callee], result: Type) -> Option<Viable> {
         let mut call = Call {
             explicit: call.explicit.clone(),
             object: call.object.as_ref().map(as_in_library),
@@ -60,8 +112,20 @@ impl Checker<'_> {
         };
         let mut instances = self.instances_taking(&call, callees, defaults);
         instances.retain(|instance| is_as_good(instance, allowed));
+        if instances.is_empty() && deduced.is_none() && matches!(call.form, Form::Method | Form::Constructor(_)) {
+            // The library may add a parameter with a default, such as an allocator.
+            instances = self.instances_taking(&call, callees, defaults + 1);
+            instances.retain(|instance| is_as_good(instance, allowed));
+        }
         // Another instance of the template is only proposed, and one that takes the operands as well disproves it.
         instances.extend(deduced.clone().filter(|best| matches!(best.target, Target::Described(_))));
+        // libstdc++'s own debug info also declares members that only C++98 has.
+        let is_runtimes = |instance: &Viable| {
+            entry_of(instance).is_some_and(|entry| entry.module(self.db).role(self.db) == Role::Runtime)
+        };
+        if instances.iter().any(|instance| self.has_code(instance)) {
+            instances.retain(|instance| !is_runtimes(instance) || self.has_code(instance));
+        }
         let is_beaten = |instance: &Viable| {
             let beats = |other: &Viable| {
                 let best = self.best(&call, vec![other.clone(), instance.clone()]);

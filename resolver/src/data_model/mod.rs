@@ -47,6 +47,11 @@ pub(crate) fn described(db: &dyn Db, module: Module, name: Arithmetic, die: &Die
     (u64::from(scalar.size()) == size).then_some(Numeric { name, scalar })
 }
 
+/// Whether a 16-byte `long double` has IEEE's format in the entry's unit.
+pub(crate) fn has_quad_long_double(db: &dyn Db, module: Module, die: &Die<'_>) -> bool {
+    root(db, Home { module, unit: die.id().unit }).is_some_and(|unit| long_double::format(db, unit) == Scalar::F128)
+}
+
 /// The type that keywords name in this scope. `None` if the program shows that the usual one may be wrong, and does
 /// not show which is right.
 pub(crate) fn written(db: &dyn Db, scope: Scope, name: Arithmetic) -> Option<Numeric> {

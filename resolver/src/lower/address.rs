@@ -8,7 +8,7 @@ use super::form::{Form, POSTFIX, PREFIX, Text, no_form};
 use crate::Scalar;
 use crate::class::described_layout;
 use crate::members::find_field;
-use crate::{Base, BaseOffset, Class, Db, Field, Kind, Layout, Outcome, Stored, Type};
+use crate::{Base, BaseOffset, Class, Db, Field, Kind, Layout, Numeric, Outcome, Stored, Type};
 
 pub(super) fn moved(address: &Form, by: u64) -> Form {
     match address {
@@ -147,6 +147,7 @@ pub(super) fn load(db: &dyn Db, address: &Form, ty: Scalar, is_bit_field: bool) 
     let (start, at) = split(address);
     let fits = |place: &Text| {
         matches!(place.ty.kind, Kind::Arithmetic(_) | Kind::Enum(_) | Kind::Pointer(_))
+            && !place.ty.arithmetic().is_some_and(Numeric::misleads_debuggers)
             && place.ty.representation(db).is_some_and(|own| is_read_as(own, ty))
     };
     match start.place(db)?.filter(|place| at == 0 && fits(place)) {

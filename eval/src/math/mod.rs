@@ -2,6 +2,8 @@
 //!
 //! Where Rust's standard library calls the system's, that is used, since it is most likely what the program linked.
 
+mod system;
+
 use offsight_resolver::scalar;
 use offsight_resolver::{Code, Outcome, Scalar};
 
@@ -27,7 +29,7 @@ const NEVER_ROUNDED: [&str; 15] = [
 ];
 
 macro_rules! functions {
-    ($call:ident, $float:ty) => {
+    ($call:ident, $float:ty, $system:ident) => {
         fn $call(name: &str, operands: &[$float]) -> Option<$float> {
             type Library = libm::Libm<$float>;
             Some(match (name, operands) {
@@ -40,9 +42,9 @@ macro_rules! functions {
                 ("sinh", &[x]) => x.sinh(),
                 ("cosh", &[x]) => x.cosh(),
                 ("tanh", &[x]) => x.tanh(),
-                ("asinh", &[x]) => Library::asinh(x),
-                ("acosh", &[x]) => Library::acosh(x),
-                ("atanh", &[x]) => Library::atanh(x),
+                ("asinh", &[x]) => system::$system::asinh(x),
+                ("acosh", &[x]) => system::$system::acosh(x),
+                ("atanh", &[x]) => system::$system::atanh(x),
                 ("exp", &[x]) => x.exp(),
                 ("exp2", &[x]) => x.exp2(),
                 ("exp10", &[x]) => <$float>::powf(10.0, x),
@@ -55,11 +57,11 @@ macro_rules! functions {
                 ("logb", &[x]) => Library::ilogb(x) as $float,
                 ("ilogb", &[x]) => Library::ilogb(x) as $float,
                 ("sqrt", &[x]) => x.sqrt(),
-                ("cbrt", &[x]) => x.cbrt(),
-                ("erf", &[x]) => Library::erf(x),
-                ("erfc", &[x]) => Library::erfc(x),
-                ("tgamma", &[x]) => Library::tgamma(x),
-                ("lgamma", &[x]) => Library::lgamma(x),
+                ("cbrt", &[x]) => system::$system::cbrt(x),
+                ("erf", &[x]) => system::$system::erf(x),
+                ("erfc", &[x]) => system::$system::erfc(x),
+                ("tgamma", &[x]) => system::$system::tgamma(x),
+                ("lgamma", &[x]) => system::$system::lgamma(x),
                 ("fabs", &[x]) => x.abs(),
                 ("floor", &[x]) => x.floor(),
                 ("ceil", &[x]) => x.ceil(),
@@ -86,8 +88,8 @@ macro_rules! functions {
     };
 }
 
-functions!(in_single, f32);
-functions!(in_double, f64);
+functions!(in_single, f32, single);
+functions!(in_double, f64, double);
 
 /// The operands and the result all have type `ty`.
 pub(crate) fn call(name: &str, ty: Scalar, operands: &[u128]) -> Outcome<u128> {
