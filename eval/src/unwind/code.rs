@@ -296,7 +296,10 @@ impl Functions {
     /// Whether code of another module may have been given the function that holds an address.
     pub fn may_be_callback(&mut self, process: &Process, address: u64) -> bool {
         let Some(function) = function_at(process, address) else { return true };
-        if self.is_taken.len() >= MAX_SEARCHES {
+        // Nothing takes the address of a part that was split off, so it says nothing of the whole.
+        if process.symbol_at(address).is_none_or(|(symbol, _)| symbol.name.contains(".cold")) {
+            return true;
+        } else if self.is_taken.len() >= MAX_SEARCHES {
             return self.is_taken.get(&function.start) != Some(&false);
         }
         *self.is_taken.entry(function.start).or_insert_with(|| is_address_taken(process, function.start))

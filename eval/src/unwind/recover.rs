@@ -166,7 +166,7 @@ impl<'a> Recovery<'a> {
             End::Outermost | End::Far | End::Gap | End::Joined(_) => true,
             End::Undecided => entry == Link::Certain,
             // The stack is overwritten further out.
-            End::Refuted => entry == Link::Certain && self.never_returns(call),
+            End::Refuted => entry == Link::Certain && self.never_returns(call) && !self.gap.state.is_after_call,
         };
         (is_sound && self.keeps_frame_pointer(&chain, slot) != Some(false)).then_some(Candidate {
             slot,

@@ -30,6 +30,8 @@ pub(super) struct Chain {
     pub end: End,
     /// A frame pointer was chosen among several, or could not be checked against a call.
     pub has_choice: bool,
+    /// The first frame's was taken from the unknown code, so finding it there confirms nothing.
+    pub is_borrowed: bool,
 }
 
 impl Chain {
@@ -73,21 +75,21 @@ impl Recovery<'_> {
     }
 
     /// Gives a frame the frame pointer that the unknown code took from it. `top` is where that code's frames end.
-    /// Says whether it was a choice.
-    fn restore_frame_pointer(&mut self, frame: &mut RecordedFrame, top: u64) -> Result<bool, End> {
+    /// If it had to be searched for, this says whether it was a choice.
+    fn restore_frame_pointer(&mut self, frame: &mut RecordedFrame, top: u64) -> Result<Option<bool>, End> {
         let call = Call::new(self.process, None, frame.clone());
         let is_needed =
             call.row().is_none_or(|row| !matches!(row.cfa, CfaRule::Register { register: Registers::SP, .. }));
         let (true, None, Some(sp)) = (is_needed, frame.registers.get(FRAME_POINTER), call.sp()) else {
-            return Ok(false);
+            return Ok(None);
         };
         if let Some(size) =
             call.address().and_then(|address| self.functions.depth_at(self.process, address)?.sp_to_frame)
         {
             frame.registers.set(FRAME_POINTER, sp.checked_add_signed(size).map(u128::from));
-            return Ok(false);
+            return Ok(None);
         }
-        let Some(row) = call.row() else { return Ok(false) };
+        let Some(row) = call.row() else { return Ok(None) };
         if matches!(row.cfa, CfaRule::Register { register, .. } if register != FRAME_POINTER) {
             return Err(End::Undecided);
         }
@@ -113,12 +115,13 @@ impl Recovery<'_> {
         let caller = Call::new(self.process, None, frame.clone()).caller_by_rules(self.process, row);
         let is_checked =
             is_main(&call) || caller.is_some_and(|caller| Call::new(self.process, None, caller).module.is_some());
-        Ok(pointers.len() > 1 || !is_checked)
+        Ok(Some(pointers.len() > 1 || !is_checked))
     }
 
     /// Unwinds from a frame whose return address was found at `slot`.
     pub(super) fn chain(&mut self, mut next: RecordedFrame, slot: u64) -> Chain {
-        let mut chain = Chain { calls: Vec::new(), links: Vec::new(), end: End::Undecided, has_choice: false };
+        let mut chain =
+            Chain { calls: Vec::new(), links: Vec::new(), end: End::Undecided, has_choice: false, is_borrowed: false };
         chain.end = loop {
             self.steps += 1;
             let restored = self.restore_frame_pointer(&mut next, slot);
@@ -143,7 +146,10 @@ impl Recovery<'_> {
             match restored {
                 _ if is_known_to_fail => break End::Refuted,
                 _ if self.steps > MAX_STEPS || self.process.monitor.is_cancelled() => break End::Undecided,
-                Ok(has_choice) => chain.has_choice |= has_choice,
+                Ok(searched) => {
+                    chain.has_choice |= searched == Some(true);
+                    chain.is_borrowed |= searched.is_some() && chain.calls.len() == 1;
+                }
                 Err(end) => break end,
             }
             let Some(row) = call.row() else { break End::Gap };

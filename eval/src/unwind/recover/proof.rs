@@ -52,7 +52,7 @@ impl Recovery<'_> {
         let outer = |pointer: &u64| self.word(*pointer).filter(|outer| outer > pointer);
         let pointers = std::iter::successors(Some(own).filter(|own| *own >= self.bottom), outer);
         let first =
-            candidate.chain.calls[0].state.registers.word(FRAME_POINTER).filter(|_| !candidate.chain.has_choice);
+            candidate.chain.calls[0].state.registers.word(FRAME_POINTER).filter(|_| !candidate.chain.is_borrowed);
         first == Some(own) && !self.was_pushed(own, candidate.slot)
             || pointers.take(MAX_FRAME_POINTERS).any(|pointer| pointer.wrapping_add(8) == candidate.slot)
     }
@@ -66,7 +66,10 @@ impl Recovery<'_> {
     /// `None` if that says nothing.
     pub(super) fn keeps_frame_pointer(&self, chain: &Chain, slot: u64) -> Option<bool> {
         let pointer = |call: &Call| call.state.registers.word(FRAME_POINTER);
-        let (own, held) = (pointer(chain.calls.first()?)?, pointer(self.gap).filter(|_| !self.gap.state.is_guessed)?);
+        let (own, held) = (
+            pointer(chain.calls.first().filter(|_| !chain.is_borrowed)?)?,
+            pointer(self.gap).filter(|_| !self.gap.state.is_guessed)?,
+        );
         if held == own {
             return (!self.was_pushed(own, slot)).then_some(true);
         }
@@ -136,9 +139,18 @@ impl Recovery<'_> {
         !self.is_nearer(candidate, outer.call)
     }
 
+    /// A function's last call returns to the start of the next, so a mere pointer to that one looks the same.
+    fn may_be_pointer(&mut self, Candidate { slot, chain, .. }: &Candidate) -> bool {
+        let has_known_caller = chain.calls.get(1).is_some_and(|caller| caller.module.is_some()) || chain.has_main();
+        let Some(word) = chain.calls[0].pc().filter(|_| !has_known_caller) else { return false };
+        code::function_at(self.process, word).is_some_and(|function| function.start == word)
+            && self.keeps_frame_pointer(chain, *slot) != Some(true)
+            && self.functions.may_be_callback(self.process, word)
+    }
+
     pub(super) fn is_proven(&mut self, candidate: &Candidate, inside: u64) -> bool {
         let chain = &candidate.chain;
-        if chain.has_choice {
+        if chain.has_choice || self.may_be_pointer(candidate) {
             return false;
         } else if self.never_returns(candidate.call) && !self.gap.state.is_after_call {
             return true;
