@@ -107,9 +107,11 @@ impl Process {
         let (module, address) = match self.linker.bind(user, symbol, Use::Call) {
             Binding::To(found) if found.kind == SymbolKind::Function => (found.module, found.address),
             Binding::To(_) => return Ok(None),
-            // Compiled code may need a runtime that only another module was linked with.
+            // Compiled code may need a runtime that only another module was linked with. A kernel is linked to none.
             _ => {
-                let mut runtimes = self.modules().filter(|(_, it)| is_runtime_library(&it.image.file_name()));
+                let mut runtimes = self.modules().filter(|(_, it)| {
+                    !it.is_device && (frame.call.is_device() || is_runtime_library(&it.image.file_name()))
+                });
                 let found = runtimes.find_map(|(module, it)| Some((module, it.image.dynamic().export(symbol, None)?)));
                 match found {
                     Some((module, export)) if export.symbol.kind == SymbolKind::Function => {

@@ -3,7 +3,7 @@
 //! Only the first members of a `link_map` are public, and the others move between versions. But the executable's holds
 //! pointers to its own members, which show where they are.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{EXECUTABLE, Linker};
 use crate::memory;
@@ -123,9 +123,16 @@ impl Linker {
         for index in 0..MAX_SCOPES {
             let element = self.word(array, index * 8)?;
             if element == 0 {
+                for members in [&mut scopes.at_load, &mut scopes.now] {
+                    let mut seen = FxHashSet::default();
+                    members.retain(|member| seen.insert((member.link_map, member.may_be_late)));
+                }
                 return Some(scopes);
             }
             let (list, root) = (self.search_list(element)?, element.wrapping_sub(search_list));
+            if !list.iter().all(|map| batches.contains_key(map) || indexes.contains_key(map)) {
+                return None;
+            }
             scopes.now.extend(list.iter().copied().map(member));
             if root == maps[0] {
                 // The global scope grows at its end, and a batch joins it only after it was bound.
