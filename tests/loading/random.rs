@@ -304,8 +304,12 @@ fn check(seed: u64, tally: &mut Tally) -> bool {
     let program = generate(seed);
     let Some((project, mut printed)) = run(&program, "") else { return false };
     if program.expressions.iter().flatten().any(|(_, is_used)| !is_used) {
-        // Without -fPIC the executable would get copies of variables, which the first build does not have.
-        for (key, value) in run(&program, "-DALL -fPIC").into_iter().flat_map(|(_, printed)| printed) {
+        // An executable that came to use a library's variable would get a copy of it, which the first build lacks.
+        let is_executable = program.expressions[0].iter().any(|(_, is_used)| !is_used);
+        for (key, value) in run(&program, if is_executable { "-DALL -fPIC" } else { "-DALL" })
+            .into_iter()
+            .flat_map(|(_, printed)| printed)
+        {
             printed.entry(key).or_insert(value);
         }
     }
