@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use offsight_eval::{Evaluator, Saved};
-use offsight_resolver::{self as resolver, Code, Input, Outcome, Plan, Span};
+use offsight_instantiate::{Planned, Purpose, Reach};
+use offsight_resolver::{Code, Input, Outcome, Plan, Span};
 
-use crate::{Session, variables};
+use crate::{Basis, Session, variables};
 
 /// salsa frees old plans only when a revision starts.
 pub(crate) const PLANS_PER_REVISION: u32 = 4096;
@@ -14,14 +15,7 @@ pub(crate) const PLANS_PER_REVISION: u32 = 4096;
 pub(crate) struct Bound {
     pub plan: Arc<Plan>,
     pub values: Vec<Saved>,
-}
-
-/// What is wanted of a plan, which decides whether a compiler may be started for it.
-#[derive(Clone, Copy, PartialEq)]
-enum Purpose {
-    Value,
-    Type,
-    Steps,
+    pub basis: Basis,
 }
 
 /// Puts a number in a span's place. Blanks fill it up, so that later spans stay where they are.
@@ -51,29 +45,28 @@ impl Session {
 
     /// A plan for the expression's value. Code that the binary lacks is compiled, if the options allow.
     pub(crate) fn bind(&mut self, text: &str) -> Outcome<Bound> {
-        self.bind_for(text, Purpose::Value)
+        self.bind_for(text, Purpose::Value, Reach::Compile)
     }
 
     /// Compiles only if the debug info does not give the expression's type.
     pub(crate) fn bind_for_type(&mut self, text: &str) -> Outcome<Bound> {
-        self.bind_for(text, Purpose::Type)
+        self.bind_for(text, Purpose::Type, Reach::Compile)
     }
 
     pub(crate) fn bind_without_compiling(&mut self, text: &str) -> Outcome<Bound> {
-        self.bind_for(text, Purpose::Steps)
+        self.bind_for(text, Purpose::Value, Reach::Preprocess)
     }
 
     /// An array's length is part of its type, so one after `@` is evaluated first and then written as a number.
-    fn bind_for(&mut self, text: &str, purpose: Purpose) -> Outcome<Bound> {
+    pub(crate) fn bind_for(&mut self, text: &str, purpose: Purpose, reach: Reach) -> Outcome<Bound> {
         let mut text = std::borrow::Cow::Borrowed(text);
         loop {
-            let span = match self.bind_as_written(&text, purpose) {
+            let span = match self.bind_as_written(&text, purpose, reach) {
                 Err(refusal) if refusal.code == Code::NeedsLength => refusal.span,
                 outcome => return outcome,
             };
-            let for_length = if purpose == Purpose::Steps { purpose } else { Purpose::Value };
-            let Bound { plan, values } =
-                self.bind_for(&text[span.range()], for_length).map_err(|refusal| refusal.at(span))?;
+            let Bound { plan, values, .. } =
+                self.bind_for(&text[span.range()], Purpose::Value, reach).map_err(|refusal| refusal.at(span))?;
             let evaluator = Evaluator::new(&self.db, &self.process, &self.frame);
             let length =
                 evaluator.run(&plan, &values.iter().collect::<Vec<_>>()).map_err(|refusal| refusal.at(span))?;
@@ -81,21 +74,19 @@ impl Session {
         }
     }
 
-    fn bind_as_written(&mut self, text: &str, purpose: Purpose) -> Outcome<Bound> {
+    fn bind_as_written(&mut self, text: &str, purpose: Purpose, reach: Reach) -> Outcome<Bound> {
         if self.plans_in_revision >= PLANS_PER_REVISION {
             self.db.start_revision();
             self.plans_in_revision = 0;
         }
         let (inputs, values) = self.inputs(text)?;
         let before = self.db.queries_run();
-        let plan = resolver::plan(&self.db, self.frame.scope(&self.db), text, &inputs);
+        let planned = self.plan_in(&self.frame.clone(), text, &inputs, purpose, reach);
         self.plans_in_revision += u32::from(self.db.queries_run() != before);
-        let is_wanted = purpose == Purpose::Value || purpose == Purpose::Type && plan.is_err();
-        let plan = if is_wanted { self.supply_missing_code(text, &inputs, plan) } else { plan };
-        let plan = plan.map_err(|refusal| match refusal.code {
+        let Planned { plan, basis } = planned.map_err(|refusal| match refusal.code {
             Code::Limit if refusal.help.is_empty() => refusal.help("split it up, and keep each part with `$name = …`"),
             _ => refusal,
         })?;
-        Ok(Bound { plan, values })
+        Ok(Bound { plan, values, basis: Basis::of(basis) })
     }
 }

@@ -5,7 +5,7 @@ use std::ops::Deref;
 
 use offsight_image::Monitor;
 
-use crate::{Answer, Diagnostic, Error, Expression, Options, Session, Value};
+use crate::{Answer, Diagnostic, Error, Expression, Session, Value};
 
 /// Stops a session's work from any thread.
 #[derive(Clone, Debug)]
@@ -61,8 +61,12 @@ impl Session {
             process: self.process.clone(),
             frame: self.frame.clone(),
             variables: self.variables.clone(),
-            instantiations: self.instantiations.clone(),
-            options: Options { no_compile: true, ..self.options.clone() },
+            planner: self.planner.fork(),
+            reach: self.reach.min(offsight_instantiate::Reach::Preprocess),
+            scan_basis: self.scan_basis,
+            flags: self.flags.clone(),
+            cache: self.cache.clone(),
+            options: self.options.clone(),
             core: self.core.clone(),
             stamps: self.stamps,
             plans_in_revision: 0,

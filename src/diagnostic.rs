@@ -56,7 +56,7 @@ impl Diagnostic {
 
     /// `offset` is where the resolver's text starts in the user's.
     pub(crate) fn adopt(inner: offsight_resolver::Diagnostic, severity: Severity, offset: usize) -> Diagnostic {
-        let offsight_resolver::Diagnostic { code, message, span, help, suggestions } = inner;
+        let offsight_resolver::Diagnostic { code, message, span, help, suggestions, .. } = inner;
         let span = offset + span.start as usize..offset + span.end as usize;
         let suggestions = suggestions.iter().map(offsight_resolver::Suggestion::text).collect();
         Diagnostic { severity, code: code.text(), message, span, help, suggestions }

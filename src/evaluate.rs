@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use offsight_eval::{Evaluator, Format, Saved, Value, describe, escape};
+use offsight_instantiate::{Purpose, Reach};
 use offsight_resolver::{self as resolver, Code, Kind, Outcome, Plan, Query, Span};
 
 use crate::bind::Bound;
 use crate::request::{self, Request};
-use crate::{Diagnostic, Session, Severity, variables};
+use crate::{Basis, Diagnostic, Session, Severity, variables};
 
 /// A larger object leaves the history when the program runs, so that the history stays small.
 const MAX_HISTORY_COPY: u64 = 16 << 10;
@@ -20,6 +21,8 @@ pub enum Via {
     Builtin,
     /// What a library's specification says a type does.
     Model,
+    /// A small declaration of the source, such as an inline function of one `return`.
+    Source,
     /// A function of the program, run on a private copy of its memory.
     Call,
     /// Code that the binary lacks, instantiated by the program's compiler.
@@ -31,16 +34,18 @@ impl Via {
         match via {
             resolver::Via::Builtin => Via::Builtin,
             resolver::Via::Model => Via::Model,
+            resolver::Via::Source => Via::Source,
             resolver::Via::Call => Via::Call,
             resolver::Via::Compiled => Via::Compiled,
         }
     }
 
-    /// `builtin`, `model`, `call` or `compiled`.
+    /// `builtin`, `model`, `source`, `call` or `compiled`.
     pub fn name(self) -> &'static str {
         match self {
             Via::Builtin => "builtin",
             Via::Model => "model",
+            Via::Source => "source",
             Via::Call => "call",
             Via::Compiled => "compiled",
         }
@@ -59,6 +64,8 @@ pub struct Answer {
     pub scalar: Option<String>,
     /// Where the operations came from.
     pub via: Via,
+    /// The declarations that its names were looked up in.
+    pub basis: Basis,
     /// Code that the binary lacks, and other things to know.
     pub notes: Vec<Diagnostic>,
     /// The `N` of `$N`, under which the history keeps the value.
@@ -97,8 +104,8 @@ impl Session {
         let bound = if is_value { self.bind(expression) } else { self.bind_for_type(expression) };
         let answered = bound.and_then(|bound| match request {
             Request::Value(format) if bound.plan.query != Query::Type => self.run_bound(&bound, format, offset),
-            Request::Layout => Ok(self.type_answer(&bound.plan, describe(&self.db, bound.plan.ty))),
-            _ => Ok(self.type_answer(&bound.plan, escape(&bound.plan.ty.spell(&self.db)))),
+            Request::Layout => Ok(self.type_answer(&bound, describe(&self.db, bound.plan.ty))),
+            _ => Ok(self.type_answer(&bound, escape(&bound.plan.ty.spell(&self.db)))),
         });
         answered.map_err(|refusal| self.refusal(refusal, text, offset))
     }
@@ -148,7 +155,7 @@ impl Session {
         self.process.proceed().map_err(|refusal| self.refusal(refusal, text, 0))?;
         Ok(match request::split(text)? {
             // The program may have a variable called `ptype`.
-            (Request::TypeName | Request::Layout, _) if self.bind_without_compiling(text).is_ok() => {
+            (Request::TypeName | Request::Layout, _) if self.bind_for(text, Purpose::Type, Reach::Cached).is_ok() => {
                 (Request::Value(None), 0)
             }
             split => split,
@@ -162,23 +169,29 @@ impl Session {
             .map_err(|refusal| self.refusal(refusal, text, offset))
     }
 
-    fn type_answer(&self, plan: &Plan, value: String) -> Answer {
+    fn type_answer(&self, Bound { plan, basis, .. }: &Bound, value: String) -> Answer {
         Answer {
             type_name: plan.ty.spell(&self.db),
             value,
             scalar: None,
             via: Via::of(plan.via),
+            basis: *basis,
             notes: Vec::new(),
             history: None,
         }
     }
 
-    fn run_bound(&mut self, Bound { plan, values }: &Bound, format: Option<Format>, offset: usize) -> Outcome<Answer> {
+    fn run_bound(
+        &mut self,
+        Bound { plan, values, basis }: &Bound,
+        format: Option<Format>,
+        offset: usize,
+    ) -> Outcome<Answer> {
         let evaluator = Evaluator::new(&self.db, &self.process, &self.frame);
         let value = evaluator
             .run(plan, &values.iter().collect::<Vec<_>>())
             .map_err(|refusal| with_suggestions(refusal, plan))?;
-        let mut answer = self.value_answer(&evaluator, plan, &value, format, offset)?;
+        let mut answer = self.value_answer(&evaluator, (plan, *basis), &value, format, offset)?;
         if let Query::Assign(name) = &plan.query {
             self.variables.named.insert(name.clone(), evaluator.save(&value)?);
         } else if plan.ty.kind != Kind::Void {
@@ -194,18 +207,19 @@ impl Session {
     pub(crate) fn value_answer(
         &self,
         evaluator: &Evaluator<'_>,
-        plan: &Plan,
+        (plan, basis): (&Plan, Basis),
         value: &Value,
         format: Option<Format>,
         offset: usize,
     ) -> Outcome<Answer> {
         let missing = plan.missing.iter().filter(|_| !self.options.brief).map(|missing| *missing.diagnostic());
-        let notes = missing.chain(plan.assumed.iter().chain(value.notes()).cloned());
+        let notes = missing.chain(value.notes().iter().cloned());
         Ok(Answer {
             type_name: plan.ty.spell(&self.db),
             value: evaluator.show(value, format)?,
             scalar: evaluator.scalar(value),
             via: Via::of(plan.via),
+            basis,
             notes: notes.map(|note| Diagnostic::adopt(note, Severity::Note, offset)).collect(),
             history: None,
         })

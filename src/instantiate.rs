@@ -1,16 +1,39 @@
-//! Meets the need for code that the binary lacks.
+//! Hands the planner what it needs of a session.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use offsight_instantiate::{Failure, Instantiator, Lack, Request, Settings, Stop};
-use offsight_resolver::{Code, Database, Diagnostic, Input, MAX_COMPILED_LENGTH, Outcome, Phrase, Plan, Span};
+use offsight_eval::Frame;
+use offsight_instantiate::{self as instantiate, Lack, Planned, Planner, Purpose, Reach, Setting, Settings, Stop};
+use offsight_resolver::{Database, Input, Outcome};
 
-use crate::{Error, Session};
+use crate::{Error, FrontEnd, Options, Session};
 
-/// What a session has compiled. A clone serves another thread.
-#[derive(Clone, Default)]
-pub(crate) struct Instantiations(Arc<Mutex<Instantiator>>);
+/// The declarations that an answer rests on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Basis {
+    /// The source's, so each name means what it does at the line.
+    Source,
+    /// Only those in the debug info. A macro, or a declaration that the program never uses, is not seen.
+    Binary,
+}
+
+impl Basis {
+    pub(crate) fn of(basis: instantiate::Basis) -> Basis {
+        match basis {
+            instantiate::Basis::Source => Basis::Source,
+            instantiate::Basis::Binary => Basis::Binary,
+        }
+    }
+
+    /// `source` or `binary`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Basis::Source => "source",
+            Basis::Binary => "binary",
+        }
+    }
+}
 
 /// What [`Session::compiler_setup`] found.
 #[derive(Clone, Debug)]
@@ -22,146 +45,137 @@ pub struct CompilerSetup {
     pub source: PathBuf,
     /// Where its flags come from, for people.
     pub flags_origin: String,
-    /// What cannot be checked, each with the way to settle it.
+    /// What is not known, each with the way to settle it. An expression that depends on one is refused.
     pub assumptions: Vec<Error>,
 }
 
-const OR_NOTHING: &str = ", or does not exist";
-
-/// What the binary lacked, now that the compiler has shown that it exists.
-fn as_note(refusal: &Diagnostic, text: &str) -> Option<Diagnostic> {
-    let message = match refusal.code {
-        Code::NeverInstantiated | Code::InlinedEverywhere | Code::RemovedByLinker => {
-            refusal.message.replace(OR_NOTHING, "")
-        }
-        Code::Syntax | Code::Unsupported => return None,
-        Code::IncompleteType | Code::UnknownLayout => refusal.message.clone(),
-        code => {
-            let cause = match code {
-                Code::UnknownName => "it is a macro, or was never instantiated",
-                _ => "it was never instantiated, or the debug info leaves it out",
-            };
-            format!("the binary lacks what `{}` needs: {cause}", text.get(refusal.span.range())?)
-        }
-    };
-    let is_specific = matches!(refusal.code, Code::InlinedEverywhere | Code::RemovedByLinker);
-    let code = if is_specific { refusal.code } else { Code::NeverInstantiated };
-    let suggestions = refusal.suggestions.iter().map(|guess| guess.clone().confirmed()).collect();
-    Some(Diagnostic { code, message, help: Vec::new(), suggestions, span: refusal.span })
-}
-
-/// Compiling is of no use where nothing can be run.
-fn sandbox_works() -> Result<(), Failure> {
-    static PROBE: OnceLock<Result<(), String>> = OnceLock::new();
-    let probed = PROBE.get_or_init(|| offsight_sandbox::start().map(drop).map_err(|refusal| refusal.message)).clone();
-    probed.map_err(|cause| Lack { cause, remedy: "`offsight doctor` says what the sandbox needs".into() }.into())
-}
-
-fn help_for(Lack { cause, remedy }: Lack) -> String {
-    format!("it cannot be compiled, because {cause}; {remedy}")
-}
-
-/// The resolver's own words stay where they were right: they know the program's names better.
-fn explained(mut refusal: Box<Diagnostic>, failure: Failure, text: &str) -> Box<Diagnostic> {
-    let overlaps = |span: Span| span.start < refusal.span.end && refusal.span.start < span.end;
-    let is_verdict = matches!(refusal.code, Code::UnknownName | Code::NoMember | Code::IllFormed | Code::Ambiguous);
-    match failure {
-        Failure::Lacking(_) if refusal.message.contains("did you mean") => {}
-        Failure::Lacking(lack) => refusal.help.push(help_for(lack)),
-        Failure::Undeclared(span) | Failure::IllFormed(_, span) if is_verdict && overlaps(span) => {
-            refusal.help.retain(|help| !help.contains("debug info"));
-            if let (Failure::IllFormed(message, _), Code::IllFormed | Code::Ambiguous) = (failure, refusal.code) {
-                refusal.help.push(format!("the compiler says: {message}"));
+impl FrontEnd {
+    fn wording(self) -> fn(Setting) -> &'static str {
+        fn pick(setting: Setting, [compiler, flags, folders, trust]: [&'static str; 4]) -> &'static str {
+            match setting {
+                Setting::Compiler => compiler,
+                Setting::Flags => flags,
+                Setting::SourceFolders => folders,
+                Setting::TrustFiles => trust,
             }
         }
-        failure => return verdict(failure, text),
+        match self {
+            FrontEnd::Library => |it| {
+                pick(it, ["`Options::cxx`", "`Options::cxxflags`", "`Options::source_dirs`", "`Options::trust_files`"])
+            },
+            FrontEnd::Command => |it| pick(it, ["--cxx", "--cxxflags", "--source-dir", "--trust-files"]),
+            FrontEnd::Server => |it| {
+                pick(
+                    it,
+                    [
+                        "the setting `cxx`",
+                        "the setting `cxxflags`",
+                        "the setting `sourceDirs`",
+                        "the setting `trustFiles`",
+                    ],
+                )
+            },
+            FrontEnd::Debugger => |it| {
+                pick(
+                    it,
+                    [
+                        "`osettings --cxx`",
+                        "`osettings --cxxflags`",
+                        "`osettings --source-dir`",
+                        "`osettings --trust-files`",
+                    ],
+                )
+            },
+        }
     }
-    refusal
 }
 
-fn verdict(failure: Failure, text: &str) -> Box<Diagnostic> {
-    match failure {
-        Failure::Lacking(lack) => Diagnostic::new(Code::Unsupported, help_for(lack), Span::default()),
-        Failure::Undeclared(span) => {
-            let is_member = text[..span.start as usize].trim_end().ends_with(['.', '>']);
-            let message = format!("neither the source nor its headers declare `{}`", &text[span.range()]);
-            Diagnostic::new(if is_member { Code::NoMember } else { Code::UnknownName }, message, span)
+pub(crate) fn new_planner(options: &Options) -> Planner {
+    Planner::new(options.front_end.wording(), || offsight_sandbox::start().map(drop).map_err(|refusal| refusal.message))
+}
+
+impl Options {
+    /// How far a session with these options may go.
+    pub(crate) fn reach(&self) -> Reach {
+        match (self.no_compile, self.no_calls) {
+            (true, _) => Reach::Binary,
+            (_, true) => Reach::Preprocess,
+            _ => Reach::Compile,
         }
-        Failure::IllFormed(message, span) => Diagnostic::new(Code::IllFormed, message, span),
-        Failure::Refused(refusal) => refusal,
     }
 }
 
 impl Session {
-    fn with_instantiator<T>(
+    fn with_planner<T>(
         &mut self,
-        work: impl FnOnce(&mut Instantiator, &mut Database, &Stop<'_>, &Settings<'_>) -> T,
+        frame: &Frame,
+        work: impl FnOnce(&mut Planner, &mut Database, &Stop<'_>, &Settings<'_>) -> T,
     ) -> T {
-        let (options, cache) = (&self.options, self.options.cache());
+        let (options, cache) = (&self.options, &self.cache);
         let settings = Settings {
             compiler: options.cxx.as_deref(),
+            flags: &self.flags,
             cache: cache.as_deref(),
             source_dirs: &options.source_dirs,
             source_candidates: &|file| options.source_candidates(file),
+            trusts_files: options.trust_files,
         };
-        let stop = Stop { process: &self.process, frame: &self.frame, modules: &self.modules };
-        work(&mut self.instantiations.0.lock().unwrap_or_else(PoisonError::into_inner), &mut self.db, &stop, &settings)
+        let stop = Stop { process: &self.process, frame, modules: &self.modules, dump: self.core.as_deref() };
+        work(&mut self.planner, &mut self.db, &stop, &settings)
     }
 
-    /// The compiler, source and flags that would compile missing code at the current place, or what is lacking.
-    pub fn compiler_setup(&mut self) -> Result<CompilerSetup, Error> {
-        let error = |lack: Lack| Error::new(lack.cause, lack.remedy);
-        match self.with_instantiator(|instantiator, db, stop, settings| instantiator.setup(db, stop, settings)) {
-            Ok(setup) => Ok(CompilerSetup {
-                compiler: setup.compiler,
-                source: setup.source,
-                flags_origin: setup.flags_origin,
-                assumptions: setup.assumptions.into_iter().map(error).collect(),
-            }),
-            Err(Failure::Lacking(lack)) => Err(error(lack)),
-            Err(other) => Err(Error::new(verdict(other, "").message, "try again")),
-        }
+    fn worded(&self, Lack { cause, remedy }: Lack) -> Error {
+        Error::new(cause, remedy.text(self.options.front_end.wording()))
     }
 
-    /// Compiles the expression if what the resolver made of it lacks something that the source may have.
-    pub(crate) fn supply_missing_code(
+    /// `reach` is the most that the request needs. The session may allow less.
+    pub(crate) fn plan_in(
         &mut self,
+        frame: &Frame,
         text: &str,
         inputs: &[Input],
-        resolved: Outcome<Arc<Plan>>,
-    ) -> Outcome<Arc<Plan>> {
-        // An idle GPU has no threads, but it has memory.
-        let has_memory = self.frame.thread().is_some() || self.is_gpu();
-        let is_allowed = !self.options.no_compile && !self.options.no_calls && has_memory;
-        if !is_allowed || resolved.as_ref().is_ok_and(|plan| !plan.lacks_code() && !plan.has_doubts()) {
-            return resolved;
+        purpose: Purpose,
+        reach: Reach,
+    ) -> Outcome<Planned> {
+        let reach = reach.min(self.reach);
+        self.with_planner(frame, |planner, db, stop, settings| {
+            planner.plan(db, stop, settings, text, inputs, purpose, reach)
+        })
+    }
+
+    /// Preprocesses the unit of the current place, and checks that it matches the program.
+    ///
+    /// Gives the compiler, source and flags that did so, or what is lacking.
+    pub fn compiler_setup(&mut self) -> Result<CompilerSetup, Error> {
+        let setup =
+            self.with_planner(&self.frame.clone(), |planner, db, stop, settings| planner.setup(db, stop, settings));
+        let setup = setup.map_err(|lack| self.worded(lack))?;
+        Ok(CompilerSetup {
+            compiler: setup.compiler,
+            source: setup.source,
+            flags_origin: setup.flags_origin,
+            assumptions: setup.unknowns.into_iter().map(|lack| self.worded(lack)).collect(),
+        })
+    }
+
+    /// Why an answer at the current place had [`Basis::Binary`], unless the options ask for that. It starts no process.
+    pub fn why_no_source(&mut self) -> Option<Error> {
+        if self.reach == Reach::Binary || self.frame.line().is_none() {
+            return None;
         }
-        let Some(phrase) = Phrase::new(text) else {
-            let too_long = format!("it cannot be compiled, because it is longer than {MAX_COMPILED_LENGTH} bytes");
-            let is_too_long = |refusal: &Diagnostic| text.len() > MAX_COMPILED_LENGTH && refusal.code.is_missing_code();
-            return resolved.map_err(|refusal| if is_too_long(&refusal) { refusal.help(too_long) } else { refusal });
+        let lack = self
+            .with_planner(&self.frame.clone(), |planner, db, stop, settings| planner.why_no_source(db, stop, settings));
+        lack.map(|lack| self.worded(lack))
+    }
+
+    /// Lets later expressions start a compiler, or not. This overrides [`Options::no_compile`].
+    ///
+    /// Without one, the source still counts where its unit was preprocessed before.
+    pub fn allow_compiling(&mut self, is_allowed: bool) {
+        self.reach = match is_allowed {
+            true if self.options.no_calls => Reach::Preprocess,
+            true => Reach::Compile,
+            false => self.options.reach().min(Reach::Cached),
         };
-        let (missing, note) = match &resolved {
-            Ok(plan) => (&plan.missing[..], None),
-            Err(refusal) if refusal.code == Code::BadModel => (&[][..], Some((**refusal).clone())),
-            Err(refusal) if phrase.may_compile(&self.db, self.frame.scope(&self.db), inputs, refusal) => {
-                (&[][..], as_note(refusal, text))
-            }
-            Err(_) => return resolved,
-        };
-        let request = Request { phrase: &phrase, inputs, missing, note };
-        let compiled = sandbox_works().and_then(|()| {
-            self.with_instantiator(|instantiator, db, stop, settings| instantiator.plan(db, stop, settings, request))
-        });
-        match (compiled, resolved) {
-            (Ok(plan), _) => Ok(plan),
-            (Err(Failure::Lacking(_) | Failure::Refused(_)), Ok(plan)) if !plan.lacks_code() => Ok(plan),
-            // The compiler does not know another unit's `static`.
-            (Err(_), Ok(plan)) if plan.has_doubtful_name && !plan.lacks_code() => Ok(plan),
-            // The missing code may be on a path that is not taken.
-            (Err(Failure::Lacking(lack)), Ok(plan)) => Ok(Arc::new(plan.with_help(vec![help_for(lack)]))),
-            (Err(failure), Ok(_)) => Err(verdict(failure, text)),
-            (Err(failure), Err(refusal)) => Err(explained(refusal, failure, text)),
-        }
     }
 }

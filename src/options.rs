@@ -5,9 +5,25 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use offsight_image::{DebugSearch, Monitor, Progress};
+use offsight_instantiate::GivenFlags;
 use offsight_resolver::Models;
 
 use crate::Error;
+
+/// What the user works with.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum FrontEnd {
+    /// A program that sets [`Options`].
+    #[default]
+    Library,
+    /// The `offsight` command.
+    Command,
+    /// A client of `offsight serve`.
+    Server,
+    /// gdb or lldb, with the plug-in.
+    Debugger,
+}
 
 /// Where to look for files, and which models to use.
 #[derive(Clone, Debug, Default)]
@@ -27,7 +43,7 @@ pub struct Options {
     pub no_models: bool,
     /// None of the program's functions is run.
     pub no_calls: bool,
-    /// No missing code is compiled.
+    /// No source is read and no compiler is started, so answers rest on the binary alone.
     pub no_compile: bool,
     /// A value has no notes on the missing code that a model or the compiler supplied. Other notes stay.
     pub brief: bool,
@@ -35,6 +51,11 @@ pub struct Options {
     pub cxx: Option<PathBuf>,
     /// Where indexes and compiled code are kept, in place of `$XDG_CACHE_HOME/offsight`.
     pub cache_dir: Option<PathBuf>,
+    /// The build's flags, each string as a shell would read it. An empty string says that there were none.
+    pub cxxflags: Vec<String>,
+    /// Whose names for these options a remedy uses.
+    pub front_end: FrontEnd,
+    pub(crate) project_flags: Option<GivenFlags>,
     pub(crate) monitor: Monitor,
 }
 
@@ -42,6 +63,12 @@ pub struct Options {
 fn base_directory(variable: &str, under_home: &str) -> Option<PathBuf> {
     let folder = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
     folder(variable).or_else(|| Some(folder("HOME")?.join(under_home)))
+}
+
+pub(crate) fn split_flags(text: &str, directory: &Path) -> Result<GivenFlags, Error> {
+    let unclosed =
+        || Error::new(format!("the flags `{text}` have a quote that is not closed"), "quote them as for a shell");
+    Ok(GivenFlags { arguments: shlex::split(text).ok_or_else(unclosed)?, directory: directory.into() })
 }
 
 impl Options {
@@ -58,6 +85,12 @@ impl Options {
     /// The folder that caches go in, if there is one.
     pub fn cache(&self) -> Option<PathBuf> {
         self.cache_dir.clone().or_else(|| Some(base_directory("XDG_CACHE_HOME", ".cache")?.join("offsight")))
+    }
+
+    /// The project's come first, so that the user's own override them.
+    pub(crate) fn flags(&self) -> Result<Vec<GivenFlags>, Error> {
+        let own = self.cxxflags.iter().map(|text| split_flags(text, &env::current_dir().unwrap_or_default()));
+        self.project_flags.clone().map(Ok).into_iter().chain(own).collect()
     }
 
     pub(crate) fn search(&self) -> Result<DebugSearch, Error> {

@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use offsight_eval::{Evaluator, Saved};
+use offsight_instantiate::Reach;
 use offsight_resolver::{Code, Kind, Query, Scope, Via};
 
 use crate::bind::Bound;
@@ -19,10 +20,13 @@ pub struct Expression {
     resolved: Mutex<Resolved>,
 }
 
+/// What a plan holds for: the modules, the scope, the address of the code, and how far the planner could go.
+type Setting = (u64, Scope, Option<u64>, Reach);
+
 struct Resolved {
     source: Arc<Source>,
-    /// The modules and the scope for which the plan holds. `None` if it depends on values as well.
-    holds_in: Option<(u64, Scope)>,
+    /// `None` if the plan depends on values as well.
+    holds_in: Option<Setting>,
 }
 
 impl Expression {
@@ -53,7 +57,7 @@ impl Session {
     pub fn run(&mut self, expression: &Expression) -> Result<Value, Box<Diagnostic>> {
         let mut resolved = expression.resolved.lock().unwrap_or_else(PoisonError::into_inner);
         let mut inputs = Vec::new();
-        if resolved.holds_in != Some((self.stamps.modules, self.frame.scope(&self.db))) {
+        if resolved.holds_in != Some(self.setting()) {
             (*resolved, inputs) = self.resolve_value(&expression.text)?;
         } else if !Arc::ptr_eq(&resolved.source.frame, &self.frame) {
             let source = Arc::make_mut(&mut resolved.source);
@@ -70,18 +74,22 @@ impl Session {
         self.run_source(resolved.source, &inputs, text)
     }
 
+    fn setting(&self) -> Setting {
+        (self.stamps.modules, self.frame.scope(&self.db), self.frame.pc(), self.reach)
+    }
+
     fn resolve_value(&mut self, text: &str) -> Result<(Resolved, Vec<Saved>), Box<Diagnostic>> {
         let (request, offset) = self.request(text)?;
-        let Bound { plan, values } =
+        let Bound { plan, values, basis } =
             self.bind(&text[offset..]).map_err(|refusal| self.refusal(refusal, text, offset))?;
         let (Request::Value(format), false) = (request, plan.query == Query::Type) else {
             return Err(Diagnostic::new(Code::IllFormed.text(), "this is a type, which has no value", 0..text.len()));
         };
         // The length after an `@` is part of the plan, and compiled code is placed anew at each stop.
         let is_fixed = values.is_empty() && !text.contains('@') && plan.via != Via::Compiled;
-        let holds_in = is_fixed.then(|| (self.stamps.modules, self.frame.scope(&self.db)));
+        let holds_in = is_fixed.then(|| self.setting());
         let (process, frame, stop) = (self.process.clone(), self.frame.clone(), self.stamps.stop);
-        let source = Arc::new(Source { plan, format, span: offset..text.len(), process, frame, stop });
+        let source = Arc::new(Source { plan, basis, format, span: offset..text.len(), process, frame, stop });
         Ok((Resolved { source, holds_in }, values))
     }
 

@@ -6,10 +6,11 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use offsight_eval::{Calls, Frame, LoadedModule, Process, Target};
 use offsight_image::{DebugSearch, is_runtime_library};
+use offsight_instantiate::{GivenFlags, Planner, Reach};
 use offsight_resolver::{Database, Module, Role};
 use offsight_targets::{OpenError, Stop, read_dump};
 
-use crate::instantiate::Instantiations;
+use crate::instantiate::new_planner;
 use crate::target::Hosted;
 use crate::variables::Variables;
 use crate::{Error, Options, gpu};
@@ -28,7 +29,13 @@ pub struct Session {
     pub(crate) process: Arc<Process>,
     pub(crate) frame: Arc<Frame>,
     pub(crate) variables: Variables,
-    pub(crate) instantiations: Instantiations,
+    pub(crate) planner: Planner,
+    pub(crate) reach: Reach,
+    /// The weakest basis among the plans of the scan that is being prepared.
+    pub(crate) scan_basis: crate::Basis,
+    /// What the options say of the build's flags and of the cache, worked out once.
+    pub(crate) flags: Vec<GivenFlags>,
+    pub(crate) cache: Option<PathBuf>,
     pub(crate) options: Options,
     pub(crate) core: Option<PathBuf>,
     pub(crate) stamps: Stamps,
@@ -149,7 +156,7 @@ impl Session {
         db.set_modules(modules.clone());
         db.set_loader(process.loader());
         let frame = first_frame(&db, &process);
-        let (hosted, variables, instantiations, core, plans_in_revision) = Default::default();
+        let (hosted, variables, core, plans_in_revision) = Default::default();
         let stamps = Stamps { stop: new_stamp(), modules: new_stamp() };
         Ok(Session {
             db,
@@ -160,7 +167,11 @@ impl Session {
             process,
             frame,
             variables,
-            instantiations,
+            planner: new_planner(&options),
+            reach: options.reach(),
+            scan_basis: crate::Basis::Source,
+            flags: options.flags()?,
+            cache: options.cache(),
             options,
             core,
             plans_in_revision,
@@ -213,11 +224,6 @@ impl Session {
         let modules = self.opened.target.modules().iter().map(|module| module.image.path());
         let mut inputs = self.core.as_deref().into_iter().chain(modules).filter_map(|input| input.canonicalize().ok());
         path.canonicalize().is_ok_and(|path| inputs.any(|input| input == path))
-    }
-
-    /// Lets later expressions start a compiler, or not. This overrides [`Options::no_compile`].
-    pub fn allow_compiling(&mut self, is_allowed: bool) {
-        self.options.no_compile = !is_allowed;
     }
 
     /// The current frame's source file on this machine, if it can be found.

@@ -23,6 +23,7 @@ pub struct Value {
 #[derive(Clone)]
 pub(crate) struct Source {
     pub plan: Arc<Plan>,
+    pub basis: crate::Basis,
     pub format: Option<Format>,
     /// Where the expression stands in the user's text.
     pub span: Range<usize>,
@@ -69,9 +70,9 @@ impl Session {
 
     /// The value's type, text and notes, as [`Session::evaluate`] gives them. It does not enter the history.
     pub fn answer(&self, value: &Value) -> Result<Answer, Box<Diagnostic>> {
-        let Source { plan, format, span, .. } = &*value.source;
+        let Source { plan, basis, format, span, .. } = &*value.source;
         self.look_at(value, |evaluator| {
-            let mut answer = self.value_answer(evaluator, plan, &value.inner, *format, span.start)?;
+            let mut answer = self.value_answer(evaluator, (plan, *basis), &value.inner, *format, span.start)?;
             if value.is_part {
                 (answer.type_name, answer.notes) = (value.inner.ty().spell(&self.db), Vec::new());
             }

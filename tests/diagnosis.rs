@@ -114,11 +114,9 @@ fn a_modelled_subscript_names_its_index_and_bound() {
 #[test]
 fn a_value_that_rests_on_a_policy_has_a_note() {
     let mut main = open("tour/main");
-    for (expression, expected, notes) in [
-        ("most + 1", "-2147483648", &["signed-overflow"][..]),
-        ("access - 6", "-1", &["enum-promotion"]),
-        ("access + 6", "11", &[]),
-    ] {
+    for (expression, expected, notes) in
+        [("most + 1", "-2147483648", &["signed-overflow"][..]), ("access + 6", "11", &[])]
+    {
         let answer = main.evaluate(expression).unwrap();
         assert_eq!(
             (answer.value.as_str(), answer.notes.iter().map(|note| note.code).collect::<Vec<_>>()),

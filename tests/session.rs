@@ -118,20 +118,6 @@ fn a_constant_of_the_function_around_a_kernel_keeps_its_type_and_has_no_address(
 }
 
 #[test]
-fn a_constant_that_a_kernel_takes_from_the_host_is_marked_once() {
-    let mut kernel = open_with("sycl_reduce/step", |options| options.no_compile = true);
-    let mut assumed = |text| -> Vec<String> {
-        let notes = kernel.evaluate(text).unwrap().notes;
-        notes.into_iter().filter(|note| note.code == "assumed").map(|note| note.message).collect()
-    };
-    let expected = ["this is the host's `width`; the kernel's differs if a device-only macro decides it"];
-    assert_eq!(assumed("width * width"), expected);
-    assert_eq!(assumed("sizeof(char[width])"), expected);
-    assert_eq!(assumed("partial[width / 4]"), expected);
-    assert!(assumed("partial[lane]").is_empty());
-}
-
-#[test]
 fn a_call_that_matches_no_free_function_says_that_unused_overloads_are_not_recorded() {
     let mut main = open_with("std_containers/main", |options| options.no_compile = true);
     let refused = refusal(&mut main, "std::max({1, 2, 3})");

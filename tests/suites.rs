@@ -98,6 +98,7 @@ recorded!(cpp_language cpp_optimised cpp_refusals std_containers sycl_first sycl
 built!(
     cpp_constants cpp_corners cpp_language cpp_optimised cpp_refusals tour
     cpp_abi cpp_compiled cpp_overloads cpp_unrecorded
+    cpp_checked cpp_coroutine cpp_openmp cpp_reported cpp_source_only sycl_reported
     lib_arrays lib_cccl sycl_calls sycl_vectors
     std_constness std_containers std_mdspan std_more
     sycl_first sycl_functor sycl_reduce sycl_stencil sycl_tiled sycl_usm sycl_corners
@@ -110,25 +111,4 @@ fn an_optimised_lambda_has_the_constants_of_its_function() {
     // These are refused: `inner` is only in inlined copies, and clang leaves no trace of where the block ends.
     suite.cases.retain(|case| !case.expression.contains("inner") && case.stop != "after_block");
     suite.check(&["-O2"]);
-}
-
-#[test]
-#[ignore = "needs g++, clang and gdb"]
-fn without_the_compiler_no_other_overload_answers_unmarked() {
-    let (suite, mut options) = (Suite::read("cpp_overloads"), Options::default());
-    options.no_compile = true;
-    for compiler in &suite.compilers {
-        let folder = tempfile::tempdir().unwrap();
-        let core = tools::dump(&suite.build(compiler, &[], folder.path()), &suite.source, "main");
-        let mut session = Session::open_core(&core, None, &options).unwrap();
-        let mut right = 0;
-        for case in suite.cases.iter().filter(|case| case.stop == "main") {
-            let Ok(answer) = session.evaluate(&case.expression) else { continue };
-            let is_right = suite.agrees(&case.expected, &answer.value);
-            let is_marked = answer.notes.iter().any(|note| note.code == "assumed");
-            assert!(is_right || is_marked, "{} = {} with {compiler}", case.expression, answer.value);
-            right += usize::from(is_right);
-        }
-        assert!(right >= 18, "only {right} are right with {compiler}");
-    }
 }

@@ -75,7 +75,13 @@ fn files_can_move_together_to_a_folder_with_any_name() {
     fs::copy(fixture("stops/tour/tour"), folder.path().join("tour")).unwrap();
     let core = stored(folder.path(), "kern 1 ø.core", &fs::read(recorded("tour/main")).unwrap());
     let expressions = stored(folder.path(), "à voir.txt", "\u{feff}view.cols\r\n\r\nview.rows".as_bytes());
-    let output = offsight_alone().args(["eval", "--core"]).arg(core).arg("--file").arg(expressions).output().unwrap();
+    let output = offsight_alone()
+        .args(["eval", "--no-compile", "--core"])
+        .arg(core)
+        .arg("--file")
+        .arg(expressions)
+        .output()
+        .unwrap();
     assert!(output.status.success() && printed(&output).ends_with("view.cols = 3\nview.rows = 2\n"), "{output:?}");
 }
 
@@ -85,7 +91,7 @@ fn a_cache_that_cannot_be_made_is_no_error() {
     let [packed, ..] = packings(&fs::read(recorded("tour/main")).unwrap());
     let mut command = offsight_alone();
     command.env("XDG_CACHE_HOME", stored(folder.path(), "a file", b""));
-    command.args(["eval", "view.cols", "--exe"]).arg(fixture("stops/tour/tour"));
+    command.args(["eval", "view.cols", "--no-compile", "--exe"]).arg(fixture("stops/tour/tour"));
     let output = command.arg("--core").arg(stored(folder.path(), "core.zst", &packed)).output().unwrap();
     assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
 }

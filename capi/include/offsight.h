@@ -113,6 +113,9 @@ void offsight_options_disable(OffsightOptions *options, uint32_t sources);
 // Vouches for binaries and sources that are newer than the core or the binary, and that nothing else can match.
 void offsight_options_trust_files(OffsightOptions *options, bool is_trusted);
 
+// Adds flags of the build, as a shell would read them. An empty string says that there were none.
+bool offsight_options_add_cxxflags(OffsightOptions *options, const char *flags);
+
 // A session keeps its own copy, so this may follow opening one.
 void offsight_options_free(OffsightOptions *options);
 
@@ -156,8 +159,11 @@ const char *offsight_answer_value(const OffsightAnswer *answer);
 // For a number, an enumerator or a pointer: a decimal integer, or a `double` that round-trips. Otherwise `NULL`.
 const char *offsight_answer_scalar(const OffsightAnswer *answer);
 
-// `builtin`, `model`, `call` or `compiled`.
+// `builtin`, `model`, `source`, `call` or `compiled`.
 const char *offsight_answer_via(const OffsightAnswer *answer);
+
+// The declarations that the answer rests on: `source`, or `binary` where the source could not be read.
+const char *offsight_answer_basis(const OffsightAnswer *answer);
 
 // The note at an index, or `NULL` past the last.
 const OffsightDiagnostic *offsight_answer_note(const OffsightAnswer *answer, size_t index);

@@ -4,7 +4,7 @@ use std::ffi::c_char;
 
 use offsight::Options;
 
-use crate::boundary::{exclusive, free, handle, path, quietly};
+use crate::boundary::{exclusive, free, handle, path, quietly, text};
 
 /// Where to look for files, and which sources of values to use.
 pub struct OffsightOptions(pub(crate) Options);
@@ -73,6 +73,16 @@ pub unsafe extern "C" fn offsight_options_trust_files(options: *mut OffsightOpti
     if let Ok(OffsightOptions(options)) = unsafe { exclusive(options) } {
         options.trust_files = is_trusted;
     }
+}
+
+/// Adds flags of the build, as a shell would read them. An empty string says that there were none.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn offsight_options_add_cxxflags(options: *mut OffsightOptions, flags: *const c_char) -> bool {
+    quietly(|| {
+        let (options, flags) = unsafe { (&mut exclusive(options)?.0, text(flags)?) };
+        options.cxxflags.push(flags.into());
+        Ok(true)
+    })
 }
 
 /// A session keeps its own copy, so this may follow opening one.

@@ -26,6 +26,7 @@ pub struct OffsightAnswer {
     value: CString,
     scalar: Option<CString>,
     via: CString,
+    basis: CString,
     notes: Vec<OffsightDiagnostic>,
 }
 
@@ -68,6 +69,7 @@ impl OffsightAnswer {
             value: c_string(&answer.value),
             scalar: answer.scalar.as_deref().map(c_string),
             via: c_string(answer.via.name()),
+            basis: c_string(answer.basis.name()),
             notes: answer.notes.iter().map(|note| *OffsightDiagnostic::about(note, expression)).collect(),
         }
     }
@@ -154,10 +156,16 @@ pub unsafe extern "C" fn offsight_answer_scalar(answer: *const OffsightAnswer) -
     unsafe { shared(answer) }.ok().and_then(|own| own.scalar.as_ref()).map_or(null(), |text| text.as_ptr())
 }
 
-/// `builtin`, `model`, `call` or `compiled`.
+/// `builtin`, `model`, `source`, `call` or `compiled`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn offsight_answer_via(answer: *const OffsightAnswer) -> *const c_char {
     unsafe { shared(answer) }.map_or(null(), |own| own.via.as_ptr())
+}
+
+/// The declarations that the answer rests on: `source`, or `binary` where the source could not be read.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn offsight_answer_basis(answer: *const OffsightAnswer) -> *const c_char {
+    unsafe { shared(answer) }.map_or(null(), |own| own.basis.as_ptr())
 }
 
 /// The note at an index, or `NULL` past the last.

@@ -25,8 +25,7 @@ struct Direct<'a> {
 
 /// The plan must take no inputs.
 pub(crate) fn run(process: &Process, frame: &Frame, plan: &Plan) -> Option<u128> {
-    if plan.length.is_some() || plan.alternative.is_some() || frame.call.is_device() || process.target().gpu().is_some()
-    {
+    if plan.length.is_some() || frame.call.is_device() || process.target().gpu().is_some() {
         return None;
     }
     Direct { process, call: &frame.call, slots: [0; MAX_SLOTS] }.step(&plan.root, MAX_DEPTH)
@@ -106,6 +105,7 @@ impl Direct<'_> {
             | Step::Data(_)
             | Step::Address(..)
             | Step::Register(..)
+            | Step::OuterVariable { .. }
             | Step::Then(..)
             | Step::Object { .. }
             | Step::InScratch(..)

@@ -94,7 +94,7 @@ impl Runner<'_> {
             for (base, entry) in layout.bases.iter().zip(definition.children_with(|tag| tag == DW_TAG_inheritance)) {
                 let is_public = entry
                     .unsigned(DW_AT_accessibility)
-                    .map_or(definition.tag() != DW_TAG_class_type, |access| access == DW_ACCESS_public.0.into());
+                    .map_or(definition.tag() != DW_TAG_class_type, |access| access == u64::from(DW_ACCESS_public.0));
                 all.push(Subobject {
                     class: base.class,
                     address: self.base_address(derived.address, base)?,

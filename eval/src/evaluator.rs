@@ -107,19 +107,7 @@ impl<'a> Evaluator<'a> {
             // The history need not keep what the calls allocated.
             runner.scratch = Scratch::default();
         }
-        let mut value = Value { notes: runner.notes, ..Value::new(ty, bits, runner.scratch) };
-        if let Some(alternative) = &plan.alternative {
-            let shown = |value: &Value| self.show(value, None).ok();
-            let other = self.run(alternative, inputs).ok().as_ref().and_then(shown);
-            if other != shown(&value) {
-                let outcome = other.map_or("there is no result".to_string(), |other| format!("the result is {other}"));
-                let message = format!(
-                    "this assumes an enum declared without `: unsigned`, which debug info does not record; with it, {outcome}"
-                );
-                value.notes.push(*refusal(Code::EnumPromotion, message));
-            }
-        }
-        Ok(value)
+        Ok(Value { notes: runner.notes, ..Value::new(ty, bits, runner.scratch) })
     }
 
     /// The value for people: escaped, and bounded in depth and length.

@@ -135,7 +135,21 @@ impl Frame {
         self.line.get_or_init(find).as_ref()
     }
 
-    fn entry(&self, db: &dyn Db) -> Option<Entry> {
+    /// From 1, or 0 if it is not recorded.
+    pub fn column(&self) -> u32 {
+        let column = match self.call.scopes().filter(is_inlined_call).nth(self.inlining) {
+            Some(callee) => callee.unsigned(gimli::DW_AT_call_column).map(|column| column as u32),
+            None => self.call.debug_info().zip(self.call.file_address()).and_then(|(info, at)| info.column_at(at)),
+        };
+        column.unwrap_or(0)
+    }
+
+    pub fn linkage_name(&self) -> Option<String> {
+        let described = self.blocks().first().and_then(|function| function.linkage_name().map(String::from));
+        described.or_else(|| self.call.symbol().filter(|_| !self.is_inlined()).map(String::from))
+    }
+
+    pub(crate) fn entry(&self, db: &dyn Db) -> Option<Entry> {
         let function = self.blocks().into_iter().next().filter(|function| function.name().is_some())?;
         Some(Entry::of(db, self.module()?, &function))
     }

@@ -26,6 +26,7 @@ mod mock;
 mod native;
 mod process;
 mod reach;
+mod region;
 mod run;
 mod scratch;
 mod show;

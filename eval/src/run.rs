@@ -101,6 +101,9 @@ impl<'a> Runner<'a> {
             Step::Constant(_) | Step::Slot(_) => self.step(step)?,
             Step::Data(bytes) => self.scratch.add(Object::of(bytes.clone()))?.into(),
             Step::Variable(variable, span) => self.variable(variable).map_err(|error| error.at(*span))?.into(),
+            Step::OuterVariable { variable, function, span } => {
+                self.outer_variable(variable, *function).map_err(|error| error.at(*span))?.into()
+            }
             Step::Address(module, address) => {
                 let loaded = self
                     .process

@@ -27,6 +27,23 @@ pub(crate) fn fold(
     Ok(right)
 }
 
+/// `(left op ...)` or `(left op ... op right)`.
+pub(crate) fn fold_expression(
+    mut before: Vec<(Box<Expr>, BinaryOp)>,
+    after: Option<(BinaryOp, Box<Expr>)>,
+) -> Result<ExprKind, SyntaxError> {
+    let (left, op) = before.pop().expect("the grammar has an operand before each operator");
+    if !before.is_empty()
+        || matches!(left.kind, ExprKind::Binary(..) | ExprKind::Conditional(..) | ExprKind::Assign(..))
+    {
+        return Err(SyntaxError::new("this operand of a fold needs parentheses", left.span));
+    }
+    match after {
+        Some((other, right)) if other != op => Err(SyntaxError::new("a fold has one operator", right.span)),
+        after => Ok(ExprKind::Fold(Some(left), op, after.map(|(_, right)| right))),
+    }
+}
+
 pub(crate) enum Declarator {
     Pointer(Cv),
     Reference,

@@ -70,6 +70,10 @@ pub enum ExprKind {
     Type(Box<TypeId>),
     /// `x...`.
     Pack(Box<Expr>),
+    /// `sizeof...(name)`.
+    PackSize(Name),
+    /// `(left op ... op right)`, where one side may be absent.
+    Fold(Option<Box<Expr>>, BinaryOp, Option<Box<Expr>>),
 }
 
 impl Expr {
@@ -77,7 +81,8 @@ impl Expr {
         let deepest = |all: &[Expr]| all.iter().map(Expr::depth).max().unwrap_or(0);
         let below = match &kind {
             ExprKind::Literal(_) | ExprKind::Dollar(_) | ExprKind::This => 0,
-            ExprKind::Name(name) => name.depth(),
+            ExprKind::Name(name) | ExprKind::PackSize(name) => name.depth(),
+            ExprKind::Fold(a, _, b) => a.iter().chain(b).map(|side| side.depth).max().unwrap_or(0),
             ExprKind::Paren(a)
             | ExprKind::Unary(_, a)
             | ExprKind::Designated(_, a)
@@ -157,6 +162,10 @@ macro_rules! binary_ops {
 
             pub fn text(self) -> &'static str {
                 match self { $(BinaryOp::$name => $text,)* }
+            }
+
+            pub fn spelled(text: &str) -> Option<BinaryOp> {
+                match text { $($text => Some(BinaryOp::$name),)* _ => None }
             }
 
             /// Higher binds tighter.

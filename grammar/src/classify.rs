@@ -142,7 +142,7 @@ impl<'a> Classifier<'a, '_> {
             }
             Token::OpenParen => {
                 let context = match previous {
-                    Some(Token::Decltype) => Context::Value,
+                    Some(Token::Decltype | Token::Ellipsis) => Context::Value,
                     Some(Token::Sizeof | Token::Alignof) => Context::Argument,
                     _ if after_operand && !self.after_cast() => Context::Argument,
                     _ => Context::Operand,

@@ -46,12 +46,13 @@ impl SyntaxError {
                 Self::new(format!("expected {}, found a type", describe(&expected)), Span::new(start, start + 1))
             }
             ParseError::UnrecognizedToken { token: (start, _, end), expected } => {
-                let found = &text[start..end];
+                let found = text.get(start..end).unwrap_or_default();
                 Self::new(format!("expected {}, found `{found}`", describe(&expected)), Span::new(start, end))
             }
-            ParseError::ExtraToken { token: (start, _, end) } => {
-                Self::new(format!("expected the end, found `{}`", &text[start..end]), Span::new(start, end))
-            }
+            ParseError::ExtraToken { token: (start, _, end) } => Self::new(
+                format!("expected the end, found `{}`", text.get(start..end).unwrap_or_default()),
+                Span::new(start, end),
+            ),
             ParseError::InvalidToken { location } => Self::new("unexpected text", Span::new(location, location)),
         }
     }

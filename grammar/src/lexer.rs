@@ -1,7 +1,8 @@
-//! Splits text into tokens.
+//! Gives an expression's tokens their meaning for the parser.
 
 use crate::token::{Lexeme, Token};
-use crate::{AddressSpace, BinaryOp, CastKind, Cv, MAX_LENGTH, Span, SyntaxError, literal, words};
+use crate::tokens::{self, Lexical, punctuator_length};
+use crate::{AddressSpace, BinaryOp, CastKind, Cv, MAX_LENGTH, Span, SyntaxError, words};
 
 /// How debug info spells the name of an unnamed namespace.
 pub const UNNAMED_NAMESPACE: &str = "(anonymous namespace)";
@@ -36,42 +37,42 @@ pub fn lex(text: &str) -> Result<Vec<Lexeme<'_>>, SyntaxError> {
 }
 
 /// The first position from `at` that is neither white space nor a comment.
-pub fn skip_blanks(text: &str, mut at: usize) -> Result<usize, SyntaxError> {
-    loop {
-        let rest = text[at..].trim_start();
-        at = text.len() - rest.len();
-        if rest.starts_with("//") {
-            at += rest.find('\n').unwrap_or(rest.len());
-        } else if let Some(comment) = rest.strip_prefix("/*") {
-            let unclosed = || SyntaxError::new("this comment is never closed", Span::new(at, at + 2));
-            at += comment.find("*/").ok_or_else(unclosed)? + 4;
-        } else {
-            return Ok(at);
+fn skip_blanks(text: &str, mut at: usize) -> Result<usize, SyntaxError> {
+    while at < text.len() {
+        match tokens::next(&text.as_bytes()[at..]) {
+            (None, length) => at += length,
+            (Some(Lexical::Unclosed), _) if text[at..].starts_with("/*") => {
+                return Err(SyntaxError::new("this comment is never closed", Span::new(at, at + 2)));
+            }
+            _ => break,
         }
     }
+    Ok(at)
 }
 
 /// The token at `start` and its length. Keywords that change nothing give no token.
 fn token_at(text: &str, start: usize) -> Result<(Option<Token<'_>>, usize), SyntaxError> {
     let rest = &text[start..];
-    if let Some(length) = literal::length(rest, start)? {
-        return Ok((Some(Token::Literal(&rest[..length])), length));
-    }
-    if let Some(name) = rest.strip_prefix('$') {
-        let length = name.strip_prefix('$').map_or_else(|| word_length(name), |rest| 1 + word_length(rest));
-        return Ok((Some(Token::Dollar(&name[..length])), length + 1));
-    }
-    match word_length(rest) {
-        0 if rest.starts_with(UNNAMED_NAMESPACE) => {
-            Ok((Some(Token::Identifier(UNNAMED_NAMESPACE)), UNNAMED_NAMESPACE.len()))
+    let (kind, length) = tokens::next(rest.as_bytes());
+    let spelled = &rest[..length];
+    Ok(match kind {
+        Some(Lexical::Number | Lexical::Quoted) => (Some(Token::Literal(spelled)), length),
+        Some(Lexical::Unclosed) => {
+            return Err(SyntaxError::new("this quote is never closed", Span::new(start, text.len())));
         }
-        0 => punctuation(rest).map(|(token, length)| (Some(token), length)).ok_or_else(|| stray(rest, start)),
-        length if &rest[..length] == "operator" => {
+        Some(Lexical::Word) if spelled == "operator" => {
             let length = length + operator_length(&rest[length..]);
-            Ok((Some(Token::OperatorName(&rest[..length])), length))
+            (Some(Token::OperatorName(&rest[..length])), length)
         }
-        length => Ok((word(&rest[..length]), length)),
-    }
+        Some(Lexical::Word) => (spelled.strip_prefix('$').map(Token::Dollar).or_else(|| word(spelled)), length),
+        _ if rest.starts_with(UNNAMED_NAMESPACE) => {
+            (Some(Token::Identifier(UNNAMED_NAMESPACE)), UNNAMED_NAMESPACE.len())
+        }
+        _ => {
+            let (token, length) = punctuation(rest).ok_or_else(|| stray(rest, start))?;
+            (Some(token), length)
+        }
+    })
 }
 
 /// `name` follows the `@` at `start`.
@@ -96,7 +97,7 @@ fn stray(rest: &str, start: usize) -> SyntaxError {
 }
 
 fn word_length(text: &str) -> usize {
-    text.find(|c: char| !(c.is_alphanumeric() || c == '_')).unwrap_or(text.len())
+    tokens::word_length(text.as_bytes())
 }
 
 /// The length of what follows `operator` in an operator's name.
@@ -123,6 +124,9 @@ fn word(word: &str) -> Option<Token<'_>> {
     use BinaryOp::*;
     Some(match word {
         "true" | "false" | "nullptr" => Token::Literal(word),
+        // What `NULL` expands to.
+        "__null" => Token::Identifier("NULL"),
+        "__builtin_offsetof" => Token::Identifier("offsetof"),
         "this" => Token::This,
         "sizeof" => Token::Sizeof,
         "alignof" | "__alignof__" | "_Alignof" => Token::Alignof,
@@ -134,7 +138,7 @@ fn word(word: &str) -> Option<Token<'_>> {
         "const" => Token::Cv(Cv::CONST),
         "volatile" => Token::Cv(Cv::VOLATILE),
         "struct" | "class" | "union" | "enum" => Token::Elaborated,
-        "typename" | "template" | "__restrict" | "__restrict__" => return None,
+        "typename" | "template" | "__restrict" | "__restrict__" | "__extension__" => return None,
         "and" => Token::Op(And),
         "or" => Token::Op(Or),
         "not" => Token::Not,
@@ -153,52 +157,39 @@ fn word(word: &str) -> Option<Token<'_>> {
 
 fn punctuation(text: &str) -> Option<(Token<'static>, usize)> {
     use BinaryOp::*;
-    let compound = |op, length: usize| match text.as_bytes().get(length) {
-        Some(b'=') => (Token::Assign(Some(op)), length + 1),
-        _ => (Token::Op(op), length),
+    if text.starts_with("::*") {
+        return Some((Token::ScopeStar, 3));
+    }
+    let length = punctuator_length(text.as_bytes());
+    let token = match text.get(..length)? {
+        "(" => Token::OpenParen,
+        ")" => Token::CloseParen,
+        "[" => Token::OpenSquare,
+        "]" => Token::CloseSquare,
+        "{" => Token::OpenBrace,
+        "}" => Token::CloseBrace,
+        "." => Token::Dot,
+        "->" => Token::Arrow,
+        "::" => Token::Scope,
+        "..." => Token::Ellipsis,
+        "++" => Token::Increment,
+        "--" => Token::Decrement,
+        "=" => Token::Assign(None),
+        "!" => Token::Not,
+        "~" => Token::Tilde,
+        "?" => Token::Question,
+        ":" => Token::Colon,
+        "+=" => Token::Assign(Some(Add)),
+        "-=" => Token::Assign(Some(Sub)),
+        "*=" => Token::Assign(Some(Mul)),
+        "/=" => Token::Assign(Some(Div)),
+        "%=" => Token::Assign(Some(Rem)),
+        "&=" => Token::Assign(Some(BitAnd)),
+        "|=" => Token::Assign(Some(BitOr)),
+        "^=" => Token::Assign(Some(BitXor)),
+        "<<=" => Token::Assign(Some(Shl)),
+        ">>=" => Token::Assign(Some(Shr)),
+        other => Token::Op(BinaryOp::spelled(other)?),
     };
-    Some(match text.as_bytes() {
-        [b'<', b'=', b'>', ..] => (Token::Op(Spaceship), 3),
-        [b'-', b'>', b'*', ..] => (Token::Op(ArrowStar), 3),
-        [b'.', b'.', b'.', ..] => (Token::Ellipsis, 3),
-        [b':', b':', b'*', ..] => (Token::ScopeStar, 3),
-        [b':', b':', ..] => (Token::Scope, 2),
-        [b'-', b'>', ..] => (Token::Arrow, 2),
-        [b'.', b'*', ..] => (Token::Op(DotStar), 2),
-        [b'+', b'+', ..] => (Token::Increment, 2),
-        [b'-', b'-', ..] => (Token::Decrement, 2),
-        [b'<', b'<', ..] => compound(Shl, 2),
-        [b'>', b'>', ..] => compound(Shr, 2),
-        [b'<', b'=', ..] => (Token::Op(Le), 2),
-        [b'>', b'=', ..] => (Token::Op(Ge), 2),
-        [b'=', b'=', ..] => (Token::Op(Eq), 2),
-        [b'!', b'=', ..] => (Token::Op(Ne), 2),
-        [b'&', b'&', ..] => (Token::Op(And), 2),
-        [b'|', b'|', ..] => (Token::Op(Or), 2),
-        [b'+', ..] => compound(Add, 1),
-        [b'-', ..] => compound(Sub, 1),
-        [b'*', ..] => compound(Mul, 1),
-        [b'/', ..] => compound(Div, 1),
-        [b'%', ..] => compound(Rem, 1),
-        [b'&', ..] => compound(BitAnd, 1),
-        [b'|', ..] => compound(BitOr, 1),
-        [b'^', ..] => compound(BitXor, 1),
-        [b'<', ..] => (Token::Op(Lt), 1),
-        [b'>', ..] => (Token::Op(Gt), 1),
-        [b'@', ..] => (Token::Op(Repeat), 1),
-        [b',', ..] => (Token::COMMA, 1),
-        [b'=', ..] => (Token::Assign(None), 1),
-        [b'!', ..] => (Token::Not, 1),
-        [b'~', ..] => (Token::Tilde, 1),
-        [b'?', ..] => (Token::Question, 1),
-        [b':', ..] => (Token::Colon, 1),
-        [b'.', ..] => (Token::Dot, 1),
-        [b'(', ..] => (Token::OpenParen, 1),
-        [b')', ..] => (Token::CloseParen, 1),
-        [b'[', ..] => (Token::OpenSquare, 1),
-        [b']', ..] => (Token::CloseSquare, 1),
-        [b'{', ..] => (Token::OpenBrace, 1),
-        [b'}', ..] => (Token::CloseBrace, 1),
-        _ => return None,
-    })
+    Some((token, length))
 }

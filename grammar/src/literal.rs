@@ -1,6 +1,6 @@
 //! Numbers, characters and strings.
 
-use crate::{Span, SyntaxError, lexer};
+use crate::{Span, SyntaxError, cpp_tokens};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Literal {
@@ -94,47 +94,6 @@ fn starts_number(text: &str) -> bool {
     matches!(text.as_bytes(), [b'0'..=b'9', ..] | [b'.', b'0'..=b'9', ..])
 }
 
-/// The length of the number, character or string that starts `text`, which is at offset `start`.
-pub fn length(text: &str, start: usize) -> Result<Option<usize>, SyntaxError> {
-    if starts_number(text) {
-        return Ok(Some(number_length(text.as_bytes())));
-    }
-    let (_, rest) = Encoding::split(text);
-    let quoted = match rest.as_bytes() {
-        [b'R', b'"', ..] => raw_parts(rest).map(|(_, length)| length),
-        [b'"' | b'\'', ..] => quoted_length(rest.as_bytes()),
-        _ => return Ok(None),
-    };
-    let unclosed = || SyntaxError::new("this quote is never closed", Span::new(start, start + text.len()));
-    Ok(Some(text.len() - rest.len() + quoted.ok_or_else(unclosed)?))
-}
-
-fn number_length(text: &[u8]) -> usize {
-    let hex = matches!(text, [b'0', b'x' | b'X', ..]);
-    let mut length = 1;
-    while let Some(&byte) = text.get(length) {
-        let goes_on = match byte {
-            b'+' | b'-' => text[length - 1].to_ascii_lowercase() == if hex { b'p' } else { b'e' },
-            b'\'' => text.get(length + 1).is_some_and(u8::is_ascii_hexdigit),
-            b'.' => text.get(length + 1) != Some(&b'.'),
-            _ => byte.is_ascii_alphanumeric() || byte == b'_',
-        };
-        if !goes_on {
-            break;
-        }
-        length += 1;
-    }
-    length
-}
-
-fn quoted_length(text: &[u8]) -> Option<usize> {
-    let mut at = 1;
-    while *text.get(at)? != text[0] {
-        at += if text[at] == b'\\' { 2 } else { 1 };
-    }
-    Some(at + 1)
-}
-
 /// The content and whole length of `R"delimiter(…)delimiter"`.
 fn raw_parts(text: &str) -> Option<(&str, usize)> {
     let (delimiter, rest) = text[2..].split_once('(').filter(|(delimiter, _)| delimiter.len() <= 16)?;
@@ -149,6 +108,7 @@ pub fn parse(text: &str, span: Span) -> Result<Literal, SyntaxError> {
         "nullptr" => Ok(Literal::Nullptr),
         _ if starts_number(text) => number(text),
         _ if text.ends_with('"') => string(text),
+        _ if !text.ends_with('\'') => Err(user_defined(text)),
         _ => character(text),
     };
     parsed.map_err(|message| SyntaxError::new(message, span))
@@ -196,12 +156,12 @@ fn split_digits(text: &str, radix: u32) -> (&str, &str) {
     text.split_at(text.find(|c: char| !c.is_digit(radix)).unwrap_or(text.len()))
 }
 
+fn user_defined(text: &str) -> String {
+    format!("`{text}` is a user-defined literal, whose operator is only in the source; write the value out")
+}
+
 fn bad_suffix(text: &str, suffix: &str) -> String {
-    if suffix.starts_with('_') {
-        format!("`{text}` is a user-defined literal, whose operator is only in the source; write the value out")
-    } else {
-        format!("`{text}` has a suffix that no number takes")
-    }
+    if suffix.starts_with('_') { user_defined(text) } else { format!("`{text}` has a suffix that no number takes") }
 }
 
 fn float(text: &str, hex: bool) -> Result<Literal, String> {
@@ -245,14 +205,12 @@ fn character(text: &str) -> Result<Literal, String> {
 fn string(text: &str) -> Result<Literal, String> {
     let mut pieces = Vec::new();
     let mut encoding = Encoding::Plain;
-    let mut at = 0;
-    while let Ok(Some(length)) = length(&text[at..], at) {
-        let (own, quoted) = Encoding::split(&text[at..at + length]);
+    for token in cpp_tokens(text.as_bytes()) {
+        let (own, quoted) = Encoding::split(&text[token.range]);
         if own != Encoding::Plain && ![own, Encoding::Plain].contains(&std::mem::replace(&mut encoding, own)) {
             return Err("strings of different encodings cannot be joined".into());
         }
         pieces.push(quoted);
-        at = lexer::skip_blanks(text, at + length).map_err(|error| error.message)?;
     }
     let mut units = Vec::new();
     for piece in pieces {

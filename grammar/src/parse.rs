@@ -2,11 +2,23 @@
 
 use crate::classify::{self, Context};
 use crate::token::Lexeme;
-use crate::{Expr, ExprKind, NoScope, Oracle, SyntaxError, TypeId, cpp, lexer, print};
+use crate::{Expr, ExprKind, NoScope, Oracle, Span, SyntaxError, TypeId, cpp, lexer, print};
 
 /// Parses an expression. Text that can only be a type gives [`ExprKind::Type`].
 pub fn parse_expression(text: &str, oracle: &mut dyn Oracle) -> Result<Expr, SyntaxError> {
     parse_lexemes(text, &lexer::lex(text)?, Context::Argument, oracle)
+}
+
+/// As [`parse_expression`], for what `text` became when its macros were expanded. The tree's spans are in `text`.
+pub fn parse_expansion(
+    text: &str,
+    expansion: &str,
+    origin: &dyn Fn(Span) -> Span,
+    oracle: &mut dyn Oracle,
+) -> Result<Expr, SyntaxError> {
+    let mut lexemes = lexer::lex(expansion).map_err(|error| SyntaxError { span: origin(error.span), ..error })?;
+    lexemes.iter_mut().for_each(|lexeme| lexeme.span = origin(lexeme.span));
+    parse_lexemes(text, &lexemes, Context::Argument, oracle)
 }
 
 pub fn parse_type(text: &str, oracle: &mut dyn Oracle) -> Result<TypeId, SyntaxError> {

@@ -62,6 +62,18 @@ impl Display for Expr {
             ExprKind::Alignof(operand) => measure(f, "alignof", operand),
             ExprKind::Type(ty) => ty.fmt(f),
             ExprKind::Pack(pattern) => parts(f, &[pattern, &"..."]),
+            ExprKind::PackSize(name) => parts(f, &[&"sizeof...(", name, &")"]),
+            ExprKind::Fold(left, op, right) => {
+                f.write_str("(")?;
+                if let Some(left) = left {
+                    parts(f, &[left, &" ", &op.text(), &" "])?;
+                }
+                f.write_str("...")?;
+                if let Some(right) = right {
+                    parts(f, &[&" ", &op.text(), &" ", right])?;
+                }
+                f.write_str(")")
+            }
         }
     }
 }

@@ -8,7 +8,7 @@ use std::sync::Mutex;
 use std::time::SystemTime;
 
 use crate::stored::{Layout, Stored};
-use crate::{Bytes, Elf};
+use crate::{Bytes, Elf, create_private_folder};
 
 /// Raise this when anything that is stored changes its layout or its meaning.
 const FORMAT: u32 = 2;
@@ -35,6 +35,7 @@ impl Cache {
     /// `None` for a binary that exists only in memory.
     pub fn of(cache_dir: &Path, path: &Path, elf: &Elf) -> Option<Cache> {
         let (stamp, offset) = elf.bytes.origin()?;
+        create_private_folder(&cache_dir.join("index")).ok()?;
         let mut hasher = blake3::Hasher::new();
         hasher.update(&offset.to_le_bytes());
         hasher.update(path.canonicalize().as_deref().unwrap_or(path).as_os_str().as_bytes());

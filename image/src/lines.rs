@@ -96,6 +96,12 @@ impl DebugInfo {
         Some(SourceLine { file: self.file_path(unit, row.file.into())?, line: row.line })
     }
 
+    /// From 1, or 0 if it is not recorded.
+    pub fn column_at(&self, address: u64) -> Option<u32> {
+        let unit = self.main_unit_at(address)?;
+        Some(unit.lines.get_or_init(|| LineTable::read(unit)).row_at(address)?.column)
+    }
+
     /// Whether the line table describes the address twice, as it does when the linker has folded two functions.
     pub fn has_rival_lines(&self, address: u64) -> bool {
         let Some(unit) = self.main_unit_at(address) else { return false };

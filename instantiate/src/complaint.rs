@@ -1,6 +1,6 @@
 //! Picks the one message that matters from what a compiler printed.
 
-use crate::source::{EXPRESSION, SCAFFOLD, YIELD};
+use crate::scaffold::{EXPRESSION, SCAFFOLD, YIELD};
 
 const MAX_MESSAGE: usize = 400;
 
@@ -65,6 +65,10 @@ impl Complaint {
             && [YIELD, "void expression", "bit-field", "packed field", "vector element"]
                 .iter()
                 .any(|part| self.message.contains(part))
+    }
+
+    pub fn may_be_about_a_type(&self) -> bool {
+        ["expected", "type name", "names a type", "refer to a value"].iter().any(|part| self.message.contains(part))
     }
 
     pub fn text(&self) -> String {

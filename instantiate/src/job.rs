@@ -1,55 +1,50 @@
 //! Compiles one expression: tries forms of the thunk until one compiles, and checks the object against the program.
 
-use std::path::Path;
 use std::sync::Arc;
 
-use offsight_image::{Bytes, Elf, Image};
-use offsight_resolver::{
-    Code, Conflict, CppToken, Database, Diagnostic, Input, Lexical, Mention, Phrase, Role, Span, Thunk, ThunkTypes,
-    Type, cpp_tokens,
-};
+use offsight_grammar::{CppToken, Lexical};
+use offsight_image::{Elf, Image};
+use offsight_resolver::{Code, Conflict, Database, Diagnostic, Input, Phrase, Span, Thunk, ThunkTypes, Type};
+use offsight_source::{Cache, Lack, Remedy, Unit};
 
-use crate::cache::Cache;
 use crate::complaint::{Complaint, Culprit};
-use crate::cuda::{self, Toolkit};
-use crate::flags::normalised;
 use crate::link::{Linked, link};
-use crate::outline::Outline;
-use crate::recipe::Recipe;
-use crate::source::{self, Form, YIELD};
+use crate::remembered::ResultTypes;
+use crate::scaffold::{Form, Generated, Scaffold};
 use crate::symbols::Program;
-use crate::translate::{Dialect, Surveyed, Translator};
-use crate::{Failure, Lack, Settings, Stop, freshness};
+use crate::translate::Dialect;
+use crate::units::Located;
+use crate::{Failure, Stop, certainty, cuda, instance};
 
-const MAX_SOURCE: usize = 64 << 20;
 /// How many classes of one expression may be looked for in other namespaces. Each takes a compilation.
 const MAX_QUALIFIED: usize = 8;
-/// Tried in turn where nothing records the standard.
-const STANDARDS: [&str; 3] = ["-std=gnu++20", "-std=gnu++17", "-std=gnu++2b"];
 
-/// An expression that was compiled and checked. It holds at any stop that has its scope.
+/// An expression that was compiled and checked. It holds at any stop that has its scope and its line.
 pub(crate) struct Built {
     pub thunk: Thunk,
     pub object: Vec<u8>,
+    /// The symbol of the stopped function's own thunk.
+    pub entry: String,
     pub result: Type,
     pub names_type: bool,
     pub notes: Vec<Diagnostic>,
 }
 
-type Compiled = (Form, Vec<u8>, Linked);
-
-/// One unit, ready to be compiled.
-pub(crate) struct Job<'a> {
-    stop: &'a Stop<'a>,
-    program: Program<'a>,
-    recipe: Arc<Recipe>,
-    cache: Arc<Cache>,
-    source: Vec<u8>,
-    outline: Outline,
+struct Compiled {
+    form: Form,
+    generated: Generated,
+    object: Vec<u8>,
+    entry: String,
+    linked: Linked,
 }
 
-fn assumed(Lack { cause, remedy }: &Lack) -> Diagnostic {
-    *Diagnostic::new(Code::Assumed, format!("this value assumes {cause}"), Span::default()).help(remedy)
+/// One stop in its unit, ready to be compiled.
+pub(crate) struct Job<'a> {
+    pub stop: &'a Stop<'a>,
+    pub located: &'a Located,
+    program: Program<'a>,
+    scaffold: Scaffold<'a>,
+    cache: Arc<Cache>,
 }
 
 /// Whether the text is a name, with at most template arguments and `*` besides.
@@ -58,215 +53,158 @@ fn may_be_type(phrase: &Phrase) -> bool {
     phrase.assigned.is_none() && phrase.tokens[0].kind == Lexical::Word && phrase.tokens.iter().all(is_part)
 }
 
-/// Words that a unit need not hold for the compiler to know them.
-fn is_built_in(word: &str) -> bool {
-    const KEYWORDS: &str = "alignas alignof and auto bitand bitor bool catch char char8_t char16_t char32_t class compl const const_cast \
-        constexpr decltype delete double dynamic_cast enum false float int long mutable new noexcept not not_eq nullptr operator or \
-        reinterpret_cast requires short signed sizeof static_cast struct template this throw true typeid typename union unsigned void \
-        volatile wchar_t xor";
-    word.starts_with(['$', '_']) || KEYWORDS.split(' ').any(|keyword| keyword == word)
+fn out_of_reach(thunk: &Thunk) -> Lack {
+    let name = thunk.local_only.as_deref().unwrap_or("a type");
+    let cause = format!("`{name}` has a name only inside this function, where no code can be added");
+    Lack::new(cause, Remedy::Other("declare it at namespace scope, or use its members"))
 }
 
 impl<'a> Job<'a> {
-    pub fn new(
-        stop: &'a Stop<'a>,
-        program: Program<'a>,
-        recipe: Arc<Recipe>,
-        cache: Arc<Cache>,
-    ) -> Result<Job<'a>, Lack> {
-        let bytes = Bytes::map(&recipe.source).map_err(|error| error.to_string());
-        let bytes = bytes
-            .and_then(|bytes| Some(bytes).filter(|bytes| bytes.len() <= MAX_SOURCE).ok_or("it is over 64 MiB".into()));
-        let bytes = bytes.map_err(|why| {
-            Lack::new(
-                format!("`{}` cannot be read: {why}", recipe.source.display()),
-                "give its folder with --source-dir",
-            )
-        })?;
-        let source = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).to_vec();
-        let line = stop.frame.line().filter(|at| normalised(&at.file) == normalised(&recipe.recorded_source));
-        Ok(Job { outline: Outline::of(&source, line.map(|at| at.line)), stop, program, recipe, cache, source })
+    pub fn new(stop: &'a Stop<'a>, located: &'a Located, cache: Arc<Cache>) -> Result<Job<'a>, Lack> {
+        let (loaded, (module, unit)) = (&located.loaded, located.loaded.home);
+        let program = Program::new(stop, module, unit)
+            .ok_or_else(|| Lack::new("this frame's module is not loaded", Remedy::Other("choose another frame")))?;
+        let (outline, stop_offset) = (&*loaded.unit.outline, located.position.offset);
+        let preamble = outline.preamble(&loaded.recipe.source, stop_offset);
+        Ok(Job {
+            stop,
+            located,
+            program,
+            cache,
+            scaffold: Scaffold { outline, stop: stop_offset, preamble, dialect: loaded.translator.dialect },
+        })
     }
 
-    fn does_not_compile(&self, complaint: &Complaint) -> Failure {
-        let name = Path::new(self.recipe.source.file_name().unwrap_or_default()).display();
-        let cause =
-            format!("`{name}` does not compile with the flags from {}: {}", self.recipe.origin, complaint.text());
-        Lack::new(
-            cause,
-            "put the build's compile_commands.json beside the binary, and install the headers that it used",
-        )
-        .into()
+    pub fn link(&self, object: &[u8], entry: &str) -> Result<Linked, Box<Diagnostic>> {
+        link(object, entry, &self.program, self.stop.process)
     }
 
-    pub fn build(
-        &self,
-        db: &mut Database,
-        settings: &Settings<'_>,
-        phrase: &Phrase,
-        inputs: &[Input],
-    ) -> Result<(Built, Linked), Failure> {
-        let mut first = None;
-        for standard in STANDARDS.iter().take(if self.recipe.standard_is_unknown { STANDARDS.len() } else { 1 }) {
-            let mut flags = self.recipe.flags.clone();
-            flags.switches.extend(self.recipe.standard_is_unknown.then(|| standard.to_string()));
-            let (compiler, toolkit) = self.stop.tools(settings, &self.recipe, &self.cache)?;
-            let (dialect, first_arguments) = match toolkit.as_ref().zip(self.program.gpu()) {
-                Some((toolkit, device)) => (Dialect::Cuda, toolkit.arguments(device.architecture())?),
-                None => (if self.program.is_device() { Dialect::SyclDevice } else { Dialect::Host }, Vec::new()),
-            };
-            let translator =
-                Translator::new(compiler, dialect, &flags, &self.recipe.source).with_arguments(first_arguments);
-            match self.build_with(db, &translator, toolkit.as_ref(), phrase, inputs)? {
-                Ok(built) => return Ok(built),
-                Err(complaint) => _ = first.get_or_insert(self.does_not_compile(&complaint)),
-            }
-        }
-        Err(first.unwrap_or_else(Failure::cancelled))
+    fn preamble(&self) -> &str {
+        &self.scaffold.outline.text()[..self.scaffold.preamble as usize]
+    }
+
+    fn object(&self, preamble: &str, rest: &str) -> Result<Result<Vec<u8>, Complaint>, Failure> {
+        Ok(self.located.loaded.translator.object(preamble, rest, &self.cache, &self.stop.process.monitor)?)
     }
 
     /// The inner error is the source's own.
-    fn build_with(
+    pub fn build(
         &self,
         db: &mut Database,
-        translator: &Translator,
-        toolkit: Option<&Toolkit>,
         phrase: &Phrase,
         inputs: &[Input],
-    ) -> Result<Result<(Built, Linked), Complaint>, Failure> {
-        let stop = self.stop;
-        let unit = match translator.survey(&self.source, self.outline.preamble, &self.cache, &stop.process.monitor)? {
-            Ok(unit) => unit,
-            Err(complaint) => return Ok(Err(complaint)),
-        };
-        let is_undeclared = |(index, word): &(usize, &str)| {
-            !phrase.is_in_lambda(*index) && !is_built_in(word) && !unit.survey.has_word(word)
-        };
-        let uses_macro = phrase.words().any(|(_, word)| unit.survey.expansion(word).is_some());
-        if let Some((index, _)) = phrase.words().find(is_undeclared).filter(|_| !uses_macro) {
-            return Err(Failure::Undeclared(phrase.span(index)));
-        }
-        let (scope, (module, home)) = (stop.frame.scope(db), self.program.unit());
-        let mut thunk = Thunk::describe(db, scope, phrase, inputs, &|word| unit.survey.expansion(word))?;
-        let other = stop.other_compiler(&self.recipe, &translator.compiler);
-        let changed = match toolkit {
-            Some(toolkit) => {
-                cuda::check_sizes(module.image(db), home, &unit.survey, &toolkit.include).map(|()| None)?
-            }
-            None => freshness::check(&self.recipe, &unit.survey, &stop.binary(db, module))?,
-        };
-        // nvcc describes no template parameter and not every local, and one of those may hide a global.
-        let is_undescribed = |(at, word): (usize, &str)| {
-            phrase.is_unqualified(at)
-                && !is_built_in(word)
-                && !["return", "if", "else", "for", "while", "do", "break", "continue", "static"].contains(&word)
-                && !["(", ":"].contains(&phrase.token(at + 1))
-                && offsight_resolver::plan(db, scope, word, &[]).is_err_and(|refusal| refusal.code == Code::UnknownName)
-        };
-        let may_be_local =
-            toolkit.is_some() && phrase.words().any(is_undescribed) && self.function_mentions(&thunk, Lexical::Word);
-        let (form, object, linked) = match self.search(translator, &unit, &mut thunk, may_be_local)? {
+        results: &mut ResultTypes,
+    ) -> Result<Result<(Built, Linked), Lack>, Failure> {
+        let (loaded, outline) = (&self.located.loaded, self.scaffold.outline);
+        let mut thunk = Thunk::describe(db, self.stop.frame.scope(db), self.located.site(db, true), phrase, inputs)?;
+        let Compiled { form, generated, object, entry, linked } = match self.search(&mut thunk)? {
             Ok(found) => found,
-            Err(complaint) => return Ok(Err(complaint)),
+            Err(complaint) => {
+                let (recipe, error) = (&loaded.recipe, complaint.text());
+                let name = recipe.source.file_name().unwrap_or_default().display();
+                return Ok(Err(Lack::new(
+                    format!("`{name}` does not compile with the flags from {}: {error}", recipe.origin),
+                    Remedy::GiveFlags,
+                )));
+            }
         };
-        let unreadable = || Lack::new("the compiler wrote no usable debug info", "name another compiler with --cxx");
-        let image = Image::new(
-            "the compiled expression".into(),
-            Elf::parse(object.clone().into()).map_err(|_| unreadable())?,
-            Arc::default(),
-        );
-        let compiled = db.add_module(Arc::new(image), if self.program.is_device() { Role::Device } else { Role::Host });
-        let types = ThunkTypes::read(db, compiled, YIELD).ok_or_else(unreadable)?;
-        let undescribed = types.check(db, (module, home), toolkit.is_some(), &thunk).map_err(|conflict| {
-            let (code, what) = match conflict {
-                Conflict::Layout(what) => (Code::UnknownLayout, what),
-                Conflict::Source(what) => (Code::SourceChanged, what),
+        certainty::check(outline, phrase, &linked.functions())?;
+        self.refuse_time_of_build(&generated, &entry, &linked)?;
+        let result = self.result_type(db, &thunk, &object, &linked, results)?;
+        let notes = (loaded.translator.dialect == Dialect::Cuda)
+            .then(|| cuda::rounding_note(&object))
+            .flatten()
+            .into_iter()
+            .collect();
+        Ok(Ok((Built { thunk, object, entry, result, names_type: form.names_type, notes }, linked)))
+    }
+
+    /// Code that holds `__TIME__` or its kin shows by differing when those do.
+    fn refuse_time_of_build(&self, generated: &Generated, entry: &str, linked: &Linked) -> Result<(), Failure> {
+        let texts = [self.preamble(), &generated.text];
+        let [preamble, rest] = texts.map(Unit::at_another_time);
+        if preamble.is_none() && rest.is_none() {
+            return Ok(());
+        }
+        let other = self.object(preamble.as_deref().unwrap_or(texts[0]), rest.as_deref().unwrap_or(texts[1]))?;
+        if other.is_ok_and(|object| self.link(&object, entry).is_ok_and(|other| other.has_the_code_of(linked))) {
+            return Ok(());
+        }
+        let message = "this depends on `__TIME__` or `__DATE__`, and the binary does not record when it was built";
+        Err(Diagnostic::new(Code::Unsupported, message, Span::default()).into())
+    }
+
+    /// Compares the object's types with the program's, and gives that of the result.
+    fn result_type(
+        &self,
+        db: &mut Database,
+        thunk: &Thunk,
+        object: &[u8],
+        linked: &Linked,
+        results: &mut ResultTypes,
+    ) -> Result<Type, Failure> {
+        let (loaded, unreadable) =
+            (&self.located.loaded, || Lack::new("the compiler wrote no usable debug info", Remedy::NameCompiler));
+        let read = |carrier: &str| {
+            let elf = Elf::parse(instance::with_address_for(object, carrier)?.into()).ok()?;
+            let image = Arc::new(Image::new("the compiled expression".into(), elf, Arc::default()));
+            ThunkTypes::read(db, image, loaded.home.0, carrier)
+        };
+        let types = linked.carrier.as_deref().and_then(read).ok_or_else(unreadable)?;
+        types.check(db, loaded.home, self.stop.is_gpu(), thunk).map_err(|conflict| {
+            let (code, what, remedy) = match conflict {
+                Conflict::Layout(what) => (Code::UnknownLayout, what, Remedy::GiveFlags),
+                Conflict::Source(what) => (Code::SourceChanged, what, Remedy::RestoreSources),
             };
-            let code = if changed.is_some() { Code::SourceChanged } else { code };
             let refusal = Diagnostic::new(
                 code,
                 format!("the source does not compile to what the program has: {what}"),
                 Span::default(),
             );
-            refusal
-                .help(freshness::RESTORE)
-                .help(format!("or correct the flags, which came from {}", self.recipe.origin))
+            refusal.help(format!("the flags came from {}", loaded.recipe.origin)).remedy(remedy)
         })?;
-        let unchecked = undescribed.first().map(|name| {
-            Lack::new(
-                format!("that `{name}` has the source's layout: the debug info does not define it"),
-                "build with -fstandalone-debug (clang) or -femit-class-debug-always (g++)",
-            )
-        });
-        let floating = toolkit.and_then(|_| cuda::floating_assumption(&object));
-        let notes = changed
-            .into_iter()
-            .chain(self.recipe.assumptions.iter().chain(&other).chain(&unchecked).chain(&floating).map(assumed))
-            .collect();
-        Ok(Ok((Built { thunk, object, result: types.result, names_type: form.names_type, notes }, linked)))
+        let key = types.result_name().map(|name| (loaded.home, name));
+        if let Some(known) = key.as_ref().and_then(|key| results.get(key)) {
+            return Ok(*known);
+        }
+        let result = types.result_in(db).ok_or_else(unreadable)?;
+        results.extend(key.map(|key| (key, result)));
+        Ok(result)
     }
 
-    /// Whether the function's own text has one of the expression's words that is not an input's name: as a
-    /// [`Lexical::Word`], or as the name in a [`Lexical::Directive`].
-    fn function_mentions(&self, thunk: &Thunk, place: Lexical) -> bool {
-        let Some(text) = self.outline.holder.as_ref().map(|holder| &self.source[holder.range.clone()]) else {
-            return false;
+    fn first_form(&self, thunk: &Thunk) -> (Form, bool) {
+        let (outline, stop, dialect) = (self.scaffold.outline, self.scaffold.stop, self.scaffold.dialect);
+        // icpx emits nothing from inside a kernel when it compiles for the host's machine.
+        let can_enter = dialect != Dialect::SyclDevice && outline.insertion(stop).is_some();
+        let is_plain = dialect == Dialect::Cuda && !thunk.is_in_template
+            || outline.holder(stop).is_some_and(|holder| holder.is_plain_function);
+        // A kernel's functions cannot be taken from the program.
+        let form = Form {
+            keeps_bodies: dialect != Dialect::Host,
+            is_at_line: can_enter && (!is_plain || thunk.local_only.is_some()),
+            ..Form::default()
         };
-        let phrase = &thunk.phrase;
-        let is_input = |word: &str| {
-            thunk.inputs.iter().any(|input| input.mention == Mention::Name(word.into()) && !input.ty.cv.is_const)
-        };
-        let words: Vec<&str> = phrase
-            .words()
-            .filter(|(at, word)| phrase.is_unqualified(*at) && !is_built_in(word) && !is_input(word) && *word != "std")
-            .map(|(_, word)| word)
-            .collect();
-        let is_wanted = |token: &[u8]| words.iter().any(|word| word.as_bytes() == token);
-        cpp_tokens(text).filter(|token| token.kind == place).any(|token| match (token.kind, &text[token.range]) {
-            (Lexical::Word, word) => is_wanted(word),
-            (Lexical::Directive, [_, line @ ..]) => {
-                cpp_tokens(line).nth(1).is_some_and(|name| is_wanted(&line[name.range]))
-            }
-            _ => false,
-        })
+        (form, can_enter)
     }
 
     /// Each failure that another form may cure leads to that form. Forms only ever gain, so this ends.
-    fn search(
-        &self,
-        translator: &Translator,
-        unit: &Surveyed,
-        thunk: &mut Thunk,
-        may_be_local: bool,
-    ) -> Result<Result<Compiled, Complaint>, Failure> {
-        let can_enter = translator.dialect != Dialect::SyclDevice
-            && self.outline.holder.as_ref().is_some_and(|holder| holder.statement.is_some());
-        let mut form = Form {
-            // A kernel's functions cannot be taken from the program.
-            keeps_bodies: translator.dialect != Dialect::Host || self.outline.definitions.is_empty(),
-            is_in_function: can_enter
-                && (may_be_local || thunk.local_only.is_some() || self.function_mentions(thunk, Lexical::Directive)),
-            ..Form::default()
-        };
-        let local_only = thunk.local_only.clone();
-        let out_of_reach = || {
-            let cause = format!(
-                "`{}` has a name only inside this function, where no code can be added",
-                local_only.as_deref().unwrap_or("a type")
-            );
-            Lack::new(cause, "declare it at namespace scope, or use its members")
-        };
+    fn search(&self, thunk: &mut Thunk) -> Result<Result<Compiled, Complaint>, Failure> {
+        let ((mut form, can_enter), function) = (self.first_form(thunk), self.stop.frame.linkage_name());
         if thunk.local_only.is_some() && !can_enter {
-            return Err(out_of_reach().into());
+            return Err(out_of_reach(thunk).into());
         }
-        let (mut first_error, mut unlinked, mut qualified) = (None, None::<Box<Diagnostic>>, 0);
+        let is_templated = self.scaffold.outline.is_templated(self.scaffold.outline.scope_at(self.scaffold.stop));
+        let (mut first_error, mut unlinked, mut qualified, mut may_probe) =
+            (None, None::<Box<Diagnostic>>, 0, is_templated);
         loop {
-            let generated = source::generate(thunk, form, &self.source, &self.recipe.source, &self.outline)
-                .ok_or_else(out_of_reach)?;
-            let has_bodies = form.keeps_bodies || form.is_in_function;
-            let complaint = match translator.object(unit, &generated.text, &self.cache, &self.stop.process.monitor)? {
+            let generated = self.scaffold.generate(thunk, form).ok_or_else(|| out_of_reach(thunk))?;
+            let complaint = match self.object(self.preamble(), &generated.text)? {
                 Ok(object) => {
-                    let linked = match link(&object, &self.program, self.stop.process) {
+                    let Some(entry) = instance::entry(&object, function.as_deref()) else {
+                        let cause = "the stopped function's instance cannot be told from the others of its template";
+                        return Err(Lack::new(cause, Remedy::Other("build with -O0, so that it has a symbol")).into());
+                    };
+                    let linked = match self.link(&object, &entry) {
                         // A `static const` member needs no definition as long as only its value is used.
                         Err(refusal) if refusal.code == Code::OptimisedOut && !form.copies_result => {
                             (form.copies_result, unlinked) = (true, Some(refusal));
@@ -274,11 +212,11 @@ impl<'a> Job<'a> {
                         }
                         linked => linked?,
                     };
-                    let is_left_out = |symbol: &String| {
-                        self.outline.definitions.iter().any(|definition| symbol.contains(&definition.name))
-                    };
-                    if has_bodies || !linked.undefined.iter().any(is_left_out) {
-                        return Ok(Ok((form, object, linked)));
+                    if form.keeps_bodies
+                        || linked.undefined.is_empty()
+                        || self.scaffold.outline.bodies_from(self.scaffold.preamble).is_empty()
+                    {
+                        return Ok(Ok(Compiled { form, generated, object, entry, linked }));
                     }
                     form.keeps_bodies = true;
                     continue;
@@ -286,22 +224,19 @@ impl<'a> Job<'a> {
                 Err(_) if let Some(refusal) = unlinked => return Err(refusal.into()),
                 Err(complaint) => complaint,
             };
-            let is_gpus_scaffold = translator.dialect == Dialect::Cuda && complaint.culprit == Culprit::Scaffold;
+            let is_gpus_scaffold = self.scaffold.dialect == Dialect::Cuda && complaint.culprit == Culprit::Scaffold;
             if is_gpus_scaffold && qualified < MAX_QUALIFIED && cuda::qualify_types(thunk, &complaint.message) {
                 qualified += 1;
                 continue;
             }
-            let is_about_names = [
-                "not declared",
-                "not been declared",
-                "undeclared",
-                "unknown type",
-                "not name a type",
-                "constant expression",
-                "no template named",
-            ];
-            let may_be_local = is_about_names.iter().any(|part| complaint.message.contains(part))
-                && self.function_mentions(thunk, Lexical::Word);
+            // The thunk may be ill-formed only in another instance.
+            if form.is_at_line && complaint.culprit != Culprit::Source && std::mem::take(&mut may_probe) {
+                let probe = self.scaffold.probe().map(|text| self.object(self.preamble(), &text)).transpose()?;
+                form.instance = probe.and_then(|object| instance::mark(&object.ok()?, function.as_deref()));
+                if form.instance.is_some() {
+                    continue;
+                }
+            }
             let error = match complaint.culprit {
                 Culprit::Expression(column) => {
                     Some(Failure::IllFormed(complaint.text(), generated.span_at(column).unwrap_or(thunk.span())))
@@ -311,30 +246,21 @@ impl<'a> Job<'a> {
             match complaint.culprit {
                 _ if complaint.is_about_binding_the_result() && !form.copies_result => form.copies_result = true,
                 Culprit::Scaffold | Culprit::Expression(_)
-                    if !form.names_type && complaint.message.starts_with("expected") && may_be_type(&thunk.phrase) =>
+                    if !form.names_type && complaint.may_be_about_a_type() && may_be_type(&thunk.phrase) =>
                 {
                     (form.names_type, first_error) = (true, error);
                 }
-                Culprit::Source if !has_bodies => form.keeps_bodies = true,
-                Culprit::Scaffold
-                    if !form.is_outside_class
-                        && ["final", "union"].iter().any(|word| complaint.message.contains(word)) =>
-                {
+                Culprit::Source if !form.keeps_bodies => form.keeps_bodies = true,
+                Culprit::Scaffold if can_enter && !form.is_at_line => form.is_at_line = true,
+                Culprit::Scaffold if !form.is_at_line && !form.is_outside_class && !thunk.classes.is_empty() => {
                     form.is_outside_class = true
                 }
-                Culprit::Scaffold | Culprit::Expression(_)
-                    if can_enter && !form.is_in_function && (may_be_local || error.is_none()) =>
-                {
-                    (form.is_in_function, first_error) = (true, error);
-                }
-                _ if let Some(error) = error.or(first_error) => return Err(error),
+                _ if let Some(error) = first_error.filter(|_| form.names_type).or(error) => return Err(error),
                 Culprit::Source => return Ok(Err(complaint)),
                 _ => {
-                    return Err(Lack::new(
-                        format!("the stop's variables cannot be declared to the compiler: {}", complaint.message),
-                        "use their members",
-                    )
-                    .into());
+                    let cause =
+                        format!("the stop's variables cannot be declared to the compiler: {}", complaint.message);
+                    return Err(Lack::new(cause, Remedy::Other("use their members")).into());
                 }
             }
         }

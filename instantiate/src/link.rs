@@ -13,7 +13,7 @@ use offsight_resolver::{Code, Diagnostic, Invocation, Native, Node, Outcome, Pla
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::cuda::Import;
-use crate::source::ENTRY;
+use crate::scaffold::YIELD;
 use crate::symbols::{Binding, Linkage, Program, is_stateless, refuse};
 
 const MAX_SIZE: u64 = 64 << 20;
@@ -53,6 +53,8 @@ pub(crate) struct Linked {
     pub refusals: Vec<Diagnostic>,
     /// The symbols of the functions that nothing defines.
     pub undefined: Vec<String>,
+    /// The instance of [`YIELD`] that the entry reaches.
+    pub carrier: Option<String>,
 }
 
 #[derive(Clone)]
@@ -363,13 +365,8 @@ impl Linker<'_, '_> {
         Ok(())
     }
 
-    fn entry(&mut self) -> Outcome<u64> {
-        let is_entry = |symbol: &Symbol<'_, '_>| {
-            symbol.kind() == SymbolKind::Text && symbol.name().is_ok_and(|name| name.contains(ENTRY))
-        };
-        let mut entries = self.file.symbols().filter(is_entry);
-        let only = self.file.symbol_by_name(ENTRY).or_else(|| entries.next().filter(|_| entries.next().is_none()));
-        let only = only.ok_or_else(|| unsupported("the function around it has no instance, or several"))?;
+    fn entry(&mut self, symbol: &str) -> Outcome<u64> {
+        let only = self.file.symbol_by_name(symbol).ok_or_else(|| unsupported("it has no entry"))?;
         match self.section(only.section_index().ok_or_else(|| unsupported("it has no entry"))?, true)? {
             Target::Own(start) => Ok(start + only.address()),
             Target::Program(_) => Err(unsupported("it has no entry")),
@@ -391,7 +388,7 @@ fn initialised_at_start(file: &File<'_>) -> FxHashSet<SectionIndex> {
     sections.flat_map(|section| section.relocations().filter_map(target).collect::<Vec<_>>()).collect()
 }
 
-pub(crate) fn link(object: &[u8], program: &Program<'_>, process: &Process) -> Outcome<Linked> {
+pub(crate) fn link(object: &[u8], entry: &str, program: &Program<'_>, process: &Process) -> Outcome<Linked> {
     let file = File::parse(object).map_err(unsupported)?;
     if file.architecture() != object::Architecture::X86_64 {
         return Err(unsupported("it is not for x86-64"));
@@ -423,7 +420,7 @@ pub(crate) fn link(object: &[u8], program: &Program<'_>, process: &Process) -> O
         undefined,
     };
     let unwind_tables = linker.load_unwind_tables()?;
-    let entry = linker.entry()?;
+    let entry = linker.entry(entry)?;
     linker.write(JUMP_TO_THUNK, &((entry - LEAVE) as u32).to_le_bytes())?;
     let mut targets = Vec::new();
     while let Some(next) = linker.relocations.get(targets.len()) {
@@ -442,6 +439,8 @@ pub(crate) fn link(object: &[u8], program: &Program<'_>, process: &Process) -> O
     });
     let nowhere = linker.undefined.iter().zip(NOWHERE + 1..).map(|(name, at)| (at..at + 1, name.clone()));
     let functions = functions.chain(nowhere).collect();
+    let linked = linker.sections.keys().filter_map(|index| linker.owners.get(index)?.first()?.name().ok());
+    let carrier = { linked }.find(|name| name.starts_with(&format!("_Z{}{YIELD}", YIELD.len()))).map(String::from);
     let placed = Placed {
         address,
         bytes: Arc::new(linker.image),
@@ -453,10 +452,20 @@ pub(crate) fn link(object: &[u8], program: &Program<'_>, process: &Process) -> O
         blanks: linker.blanks,
         refusals: linker.refusals,
         undefined: linker.undefined,
+        carrier,
     })
 }
 
 impl Linked {
+    /// The symbols of the functions that were compiled, and not found in the program.
+    pub fn functions(&self) -> Vec<String> {
+        self.placed.functions.iter().map(|(_, name)| name.clone()).collect()
+    }
+
+    pub fn has_the_code_of(&self, other: &Linked) -> bool {
+        self.placed.bytes == other.placed.bytes
+    }
+
     /// The step that runs the thunk on the addresses that `inputs` yield.
     pub fn call(&self, text: &str, inputs: Vec<Node>, span: Span) -> Node {
         let call = |offset, arguments| {

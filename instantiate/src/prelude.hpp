@@ -29,3 +29,19 @@ __OFFSIGHT_CODE auto __offsight_value(F compute) -> decltype(__offsight_copy<dec
 
 // Instantiates a type, for its debug info.
 template <class T> __OFFSIGHT_CODE T &__offsight_complete() { return *reinterpret_cast<T *>(sizeof(T)); }
+
+// The thunk's lambda takes one, so that its mangled name is unlike those of the program's lambdas.
+struct __offsight_tag {};
+
+template <int Index, class... Types> struct __offsight_nth { typedef char type; };
+template <class First, class... Rest> struct __offsight_nth<0, First, Rest...> { typedef First type; };
+template <int Index, class First, class... Rest>
+struct __offsight_nth<Index, First, Rest...> : __offsight_nth<Index - 1, Rest...> {};
+
+// Tells the instances of a template apart by their names. Halving keeps the recursion shallow.
+template <unsigned long long> struct __offsight_number {};
+constexpr unsigned long long __offsight_hash(const char *text, unsigned long length) {
+    return length == 1 ? (unsigned char)text[0] + 1ull
+                       : (__offsight_hash(text, length / 2) * 0x100000001b3ull ^ length) * 0x9e3779b97f4a7c15ull +
+                             __offsight_hash(text + length / 2, length - length / 2);
+}

@@ -1,17 +1,14 @@
-//! The stopped program, and the unit and tools that a compilation there needs.
+//! The stopped program.
 
-use std::path::PathBuf;
+use std::path::Path;
 use std::sync::Arc;
 
 use offsight_eval::{Frame, LoadedModule, Process};
 use offsight_image::UnitId;
 use offsight_resolver::{Database, Module, Role};
+use offsight_source::{Build, Lack, Remedy, Stamp, normalised};
 
-use crate::cache::Cache;
-use crate::compiler::Compiler;
-use crate::cuda::Toolkit;
-use crate::recipe::Recipe;
-use crate::{Failure, Lack, Settings};
+use crate::cuda;
 
 /// Where an expression is evaluated.
 pub struct Stop<'a> {
@@ -19,6 +16,8 @@ pub struct Stop<'a> {
     pub frame: &'a Frame,
     /// One for each of the target's modules.
     pub modules: &'a [Module],
+    /// The file that it was read from, if it is no live process.
+    pub dump: Option<&'a Path>,
 }
 
 impl Stop<'_> {
@@ -26,42 +25,38 @@ impl Stop<'_> {
         self.modules.iter().copied().zip(self.process.target().modules())
     }
 
+    pub(crate) fn is_gpu(&self) -> bool {
+        self.process.target().gpu().is_some()
+    }
+
+    /// Compiled code needs some. An idle GPU has no threads, but it has memory.
+    pub(crate) fn has_memory(&self) -> bool {
+        self.frame.thread().is_some() || self.is_gpu()
+    }
+
     pub(crate) fn unit(&self, db: &Database) -> Result<(Module, UnitId), Lack> {
-        self.frame
-            .scope(db)
-            .unit(db)
-            .ok_or_else(|| Lack::new("this frame has no source", "choose a frame that has debug info"))
+        let lack = || Lack::new("this frame has no source", Remedy::Other("choose a frame that has debug info"));
+        self.frame.scope(db).unit(db).ok_or_else(lack)
     }
 
-    /// The compiler, and CUDA if this is a GPU's dump.
-    pub(crate) fn tools(
-        &self,
-        settings: &Settings<'_>,
-        recipe: &Recipe,
-        cache: &Cache,
-    ) -> Result<(Compiler, Option<Toolkit>), Failure> {
-        let monitor = &self.process.monitor;
-        Ok(match self.process.target().gpu() {
-            Some(_) => (Compiler::clang(settings.compiler, cache, monitor)?, Some(Toolkit::find()?)),
-            None => (Compiler::choose(settings.compiler, recipe.producer, cache, monitor)?, None),
-        })
-    }
-
-    /// A kernel has no file of its own.
-    pub(crate) fn binary(&self, db: &Database, module: Module) -> PathBuf {
+    /// A kernel has no file of its own: it is in the executable, or in a GPU's dump.
+    pub(crate) fn binary<'p>(&'p self, db: &'p Database, module: Module) -> &'p Path {
         let linked_into = self.modules.first().filter(|_| module.role(db) == Role::Device).unwrap_or(&module);
-        linked_into.image(db).path().into()
+        self.dump.filter(|_| self.is_gpu()).unwrap_or(linked_into.image(db).path())
     }
 
-    /// The assumption to state if the compiler is not the one that built the unit.
-    pub(crate) fn other_compiler(&self, recipe: &Recipe, compiler: &Compiler) -> Option<Lack> {
-        if self.process.target().gpu().is_some() && recipe.producer.is_none() {
-            let cause = format!("that {} compiles it as nvcc did", compiler.version);
-            return Some(Lack::new(cause, "only clang can compile device code for the host"));
+    /// What the binary tells of the files that a unit was made from.
+    pub(crate) fn build(&self, db: &Database, (module, unit): (Module, UnitId)) -> Build {
+        let files = module.debug_info(db).map(|info| info.unit_files(unit)).unwrap_or_default();
+        Build {
+            binary: Stamp::of(self.binary(db, module)),
+            checksums: files.into_iter().filter_map(|(file, sum)| Some((normalised(&file), sum?))).collect(),
+            sizes: if self.is_gpu() {
+                cuda::recorded_sizes(module.image(db), unit).unwrap_or_default()
+            } else {
+                Vec::new()
+            },
+            toolkit: None,
         }
-        let built_by = recipe.producer.map_or("another compiler".into(), |version| version.to_string());
-        let cause = format!("that {} compiles it as {built_by} did", compiler.version);
-        (recipe.producer != Some(compiler.version))
-            .then(|| Lack::new(cause, "name the program's own compiler with --cxx"))
     }
 }

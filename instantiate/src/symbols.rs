@@ -187,10 +187,6 @@ impl<'a> Program<'a> {
         }))
     }
 
-    pub fn unit(&self) -> (Module, UnitId) {
-        (self.home.0, self.unit)
-    }
-
     /// The unit's cubin, if this is a GPU's dump.
     pub fn gpu(&self) -> Option<Device<'a>> {
         Some(Device { gpu: self.stop.process.target().gpu()?, image: &self.home.1.image })

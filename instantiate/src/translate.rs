@@ -1,25 +1,23 @@
-//! From source text to an x86-64 object, through the cache. It knows nothing of expressions.
+//! From preprocessed text to an x86-64 object, through the cache. It knows nothing of expressions.
 
 use std::ffi::OsString;
 use std::fs;
-use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use offsight_image::{Bytes, Monitor};
+use offsight_image::Monitor;
+use offsight_source::{
+    Build, Cache, Compiler, Failure, Family, Finished, Lack, Preprocessor, Recipe, Remedy, cache, subprocess,
+    unwritable, work_folder,
+};
 
-use crate::cache::{self, Cache, Stamp};
-use crate::compiler::{Compiler, Family};
 use crate::complaint::{Complaint, Culprit};
-use crate::cuda;
-use crate::flags::Flags;
-use crate::source::line_marker;
-use crate::subprocess::{self, Finished};
-use crate::survey::Survey;
-use crate::{Failure, Lack, unwritable, work_folder};
+use crate::cuda::{self, Toolkit};
 
 const INPUT: &str = "thunk.cpp";
 const HOST_IR: &str = "thunk.ll";
 const OUTPUT: &str = "output";
+/// Less text than this is compiled faster than a precompiled header is checked and read.
+const MIN_PRECOMPILED: usize = 128 << 10;
 
 /// Which of a source file's programs is compiled. Each runs on the host.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -32,20 +30,14 @@ pub(crate) enum Dialect {
 }
 
 /// A compiler, with the flags for one unit.
+#[derive(Clone)]
 pub(crate) struct Translator {
     pub compiler: Compiler,
     pub dialect: Dialect,
-    source: PathBuf,
-    arguments: Vec<OsString>,
+    for_preprocessing: Vec<OsString>,
+    for_compiling: Vec<OsString>,
     /// What comes before the source's first line.
     prologue: String,
-}
-
-/// A source file as it is now.
-pub(crate) struct Surveyed {
-    pub survey: Survey,
-    /// Everything up to the end of the file's preamble.
-    head: Vec<u8>,
 }
 
 fn words(text: &str) -> impl Iterator<Item = OsString> {
@@ -54,46 +46,72 @@ fn words(text: &str) -> impl Iterator<Item = OsString> {
 
 fn crashed(finished: &Finished) -> Failure {
     let first = finished.messages.lines().next().unwrap_or("it printed nothing");
-    Lack::new(
-        format!("the compiler failed: {}", &first[..first.floor_char_boundary(200)]),
-        "name another compiler with --cxx",
-    )
-    .into()
+    Lack::new(format!("the compiler failed: {}", &first[..first.floor_char_boundary(200)]), Remedy::NameCompiler).into()
 }
 
 impl Translator {
-    pub fn new(compiler: Compiler, dialect: Dialect, flags: &Flags, source: &Path) -> Translator {
-        // The large code model lets the object lie anywhere, however far from the program's data.
-        let placement = "-fPIC -mcmodel=large -ftls-model=initial-exec -ffunction-sections -fdata-sections";
-        let mut arguments: Vec<OsString> = words(placement).filter(|_| dialect != Dialect::Cuda).collect();
-        arguments.extend(words("-O0 -w -fno-access-control -fno-stack-protector -fcf-protection=none"));
-        arguments.extend(words(match compiler.is_gcc() {
-            true => "-fmax-errors=1 -fdiagnostics-color=never -fno-diagnostics-show-caret -femit-class-debug-always -fno-gnu-unique",
-            false => "-ferror-limit=1 -fno-color-diagnostics -fno-caret-diagnostics -fstandalone-debug -fno-crash-diagnostics",
+    /// `device` has CUDA and the GPU's architecture.
+    pub fn new(
+        compiler: Compiler,
+        dialect: Dialect,
+        recipe: &Recipe,
+        device: Option<(&Toolkit, &str)>,
+    ) -> Result<Translator, Lack> {
+        let (flags, is_gcc) = (&recipe.flags, compiler.is_gcc());
+        let mut shared: Vec<OsString> =
+            device.map(|(toolkit, architecture)| toolkit.arguments(architecture)).transpose()?.unwrap_or_default();
+        shared.extend(words(match is_gcc {
+            true => "-w -fmax-errors=1 -fdiagnostics-color=never -fno-diagnostics-show-caret",
+            false => "-w -ferror-limit=1 -fno-color-diagnostics -fno-caret-diagnostics -fno-crash-diagnostics",
         }));
-        arguments.extend(["-iquote".into(), source.parent().unwrap_or(source).into()]);
-        arguments.extend(flags.arguments());
+        shared.extend(
+            words("-Xclang -fsycl-is-device -Xclang -fdeclare-spirv-builtins")
+                .filter(|_| dialect == Dialect::SyclDevice),
+        );
+
+        // CUDA's folders come first, so that no folder of the program's hides one of theirs.
+        let mut for_preprocessing =
+            [shared.clone(), device.map(|(toolkit, _)| toolkit.headers()).unwrap_or_default()].concat();
+        for_preprocessing.extend(["-iquote".into(), recipe.source.parent().unwrap_or(&recipe.source).into()]);
+        for_preprocessing.extend(flags.arguments());
+        let named_from =
+            recipe.named_from.as_ref().and_then(|folder| folder.to_str()).filter(|folder| !folder.contains('='));
+        for_preprocessing
+            .extend(named_from.map(|folder| format!("-fmacro-prefix-map={}/=", folder.trim_end_matches('/')).into()));
         if flags.is_sycl || dialect == Dialect::SyclDevice {
             // `-fsycl` would compile twice, and cannot use a precompiled header.
             let include = compiler.path.canonicalize().unwrap_or_default().with_file_name("../include");
-            arguments.extend([
+            for_preprocessing.extend([
                 "-isystem".into(),
                 include.join("sycl/stl_wrappers").into(),
                 "-isystem".into(),
                 include.into(),
             ]);
         }
+
+        // The text has no macros left, and must meet none of the compiler's.
+        let mut for_compiling = [shared, flags.switches.iter().map(Into::into).collect()].concat();
+        for_compiling
+            .extend(words("-undef -nostdinc -O0 -fno-access-control -fno-stack-protector -fcf-protection=none"));
+        for_compiling.extend(words(if is_gcc {
+            "-femit-class-debug-always -fno-gnu-unique"
+        } else {
+            "-fstandalone-debug"
+        }));
+        // The large code model lets the object lie anywhere, however far from the program's data.
+        let placement = "-fPIC -mcmodel=large -ftls-model=initial-exec -ffunction-sections -fdata-sections";
+        for_compiling.extend(words(placement).filter(|_| dialect != Dialect::Cuda));
         let mut prologue = String::new();
         match dialect {
             Dialect::Host => {
                 // What a model would refuse, compiled code must not read either. None of these changes a layout.
-                arguments.extend(words(if compiler.is_gcc() {
+                for_compiling.extend(words(if is_gcc {
                     "-fsanitize=bounds,shift-exponent"
                 } else {
                     "-fsanitize=array-bounds,shift-exponent"
                 }));
-                arguments.extend(words("-fno-sanitize-recover=all"));
-                arguments.extend(
+                for_compiling.extend(words("-fno-sanitize-recover=all"));
+                for_preprocessing.extend(
                     words("-DSYCL_LANGUAGE_VERSION=202012L")
                         .filter(|_| flags.is_sycl && compiler.version.family == Family::Intel),
                 );
@@ -102,37 +120,40 @@ impl Translator {
                 prologue += "#define __OFFSIGHT_EXTERNAL\n";
             }
             Dialect::SyclDevice => {
-                arguments.extend(words("-Xclang -fsycl-is-device -Xclang -fdeclare-spirv-builtins"));
                 prologue += "#define __OFFSIGHT_EXTERNAL __attribute__((sycl_device))\n";
                 prologue += include_str!("spirv.hpp");
             }
             Dialect::Cuda => {
-                arguments.extend(words("-ffp-contract=off -fno-fast-math -fno-openmp"));
+                for arguments in [&mut for_preprocessing, &mut for_compiling] {
+                    arguments.extend(words("-ffp-contract=off -fno-fast-math -fno-openmp"));
+                }
                 prologue += cuda::RUNTIME;
             }
         }
-        // After a declaration, g++ no longer loads a precompiled header that it finds beside an included one.
         prologue += include_str!("prelude.hpp");
-        let forced =
-            flags.forced.iter().filter_map(|file| file.to_str()).filter(|file| !file.contains(['"', '\n', '\r']));
-        prologue.extend(forced.map(|file| format!("#include \"{file}\"\n")));
-        prologue += &line_marker(1, source);
-        Translator { compiler, dialect, source: source.into(), arguments, prologue }
+        Ok(Translator { compiler, dialect, for_preprocessing, for_compiling, prologue })
     }
 
-    /// These come first, so that no folder of the program's hides one of theirs.
-    pub fn with_arguments(mut self, first: Vec<OsString>) -> Translator {
-        self.arguments.splice(..0, first);
-        self
+    pub fn preprocessor<'a>(&'a self, recipe: &'a Recipe, build: &'a Build, trusts_files: bool) -> Preprocessor<'a> {
+        Preprocessor {
+            compiler: &self.compiler,
+            recipe,
+            build,
+            arguments: &self.for_preprocessing,
+            prologue: &self.prologue,
+            empty_headers: if self.dialect == Dialect::Cuda { &cuda::EMPTY_HEADERS } else { &[] },
+            is_other_compiler: recipe.producer != Some(self.compiler.version),
+            trusts_files,
+        }
     }
 
-    fn key(&self, parts: &[&[u8]]) -> String {
-        let arguments = self.arguments.iter().map(|argument| argument.as_encoded_bytes());
+    fn key(&self, parts: &[&str]) -> String {
+        let arguments = self.for_compiling.iter().map(|argument| argument.as_encoded_bytes());
         cache::key(
-            [self.compiler.identity.as_bytes(), self.prologue.as_bytes()]
+            [self.compiler.identity.as_bytes()]
                 .into_iter()
                 .chain(arguments)
-                .chain(parts.iter().copied()),
+                .chain(parts.iter().map(|part| part.as_bytes())),
         )
     }
 
@@ -143,56 +164,22 @@ impl Translator {
         monitor: &Monitor,
     ) -> Result<Finished, Failure> {
         let arguments: Vec<OsString> =
-            self.arguments.iter().cloned().chain(more).chain(words("-o")).chain(words(OUTPUT)).collect();
-        for name in cuda::EMPTY_HEADERS.iter().filter(|_| self.dialect == Dialect::Cuda) {
-            fs::write(folder.join(name), "").map_err(unwritable)?;
-        }
+            self.for_compiling.iter().cloned().chain(more).chain(words("-o")).chain(words(OUTPUT)).collect();
         subprocess::run(&self.compiler.path, &arguments, folder, monitor)
     }
 
-    /// Preprocesses the source, unless none of the files that it reads has changed since that was last done.
-    pub fn survey(
-        &self,
-        source: &[u8],
-        preamble: usize,
-        cache: &Cache,
-        monitor: &Monitor,
-    ) -> Result<Result<Surveyed, Complaint>, Failure> {
-        let (name, head) =
-            (self.key(&[source]) + ".survey", [self.prologue.as_bytes(), &source[..preamble], b"\n"].concat());
-        let stored = cache.read(&name).and_then(|bytes| serde_json::from_slice::<Survey>(&bytes).ok());
-        if let Some(survey) = stored.filter(Survey::is_current) {
-            return Ok(Ok(Surveyed { survey, head }));
-        }
-        let (_task, folder) = (monitor.start("reading the headers", None), work_folder()?);
-        fs::write(folder.path().join(INPUT), [self.prologue.as_bytes(), source, b"\n"].concat()).map_err(unwritable)?;
-        let finished = self.run(words("-E -dD").chain(words(INPUT)), folder.path(), monitor)?;
-        if finished.status != Some(0) {
-            return Complaint::read(&finished.messages).map(Err).ok_or_else(|| crashed(&finished));
-        }
-        let survey = Survey::read(&Bytes::map(&folder.path().join(OUTPUT)).map_err(|_| crashed(&finished))?);
-        cache.write(&name, &serde_json::to_vec(&survey).unwrap_or_default());
-        Ok(Ok(Surveyed { survey, head }))
-    }
-
-    /// clang refuses a precompiled header whose files were only touched, so their times count and not their content.
-    fn header_name(&self, unit: &Surveyed) -> String {
-        let headers = unit.survey.files.iter().filter(|(file, _)| *file != self.source);
-        let stamps: Vec<&Stamp> = headers.map(|(_, stamp)| stamp).collect();
-        self.key(&[&unit.head, format!("{stamps:?}").as_bytes()]) + ".h"
-    }
-
     /// The arguments that bring in the precompiled preamble, which is built first if need be.
-    fn precompiled(&self, unit: &Surveyed, cache: &Cache, monitor: &Monitor) -> Result<Option<Vec<OsString>>, Failure> {
+    fn precompiled(&self, preamble: &str, cache: &Cache, monitor: &Monitor) -> Result<Option<Vec<OsString>>, Failure> {
         // icpx crashes when it reads one for a device.
-        if self.dialect != Dialect::Host {
+        if self.dialect != Dialect::Host || preamble.len() < MIN_PRECOMPILED {
             return Ok(None);
         }
-        let header = self.header_name(unit);
+        let header = self.key(&[preamble]) + ".h";
         let compiled = format!("{header}.gch");
-        if !cache.path(&header).is_file() || !cache.touch(&compiled) {
+        if !cache.holds_adopted(&header) || !cache.holds_adopted(&compiled) {
             let (_task, folder) = (monitor.start("precompiling the headers", None), work_folder()?);
-            if cache.create(&header, |file| file.write_all(&unit.head)).is_err() {
+            fs::write(folder.path().join(INPUT), preamble).map_err(unwritable)?;
+            if cache.adopt(&header, &folder.path().join(INPUT)).is_err() {
                 return Ok(None);
             }
             let own = words(if self.compiler.is_gcc() {
@@ -209,7 +196,6 @@ impl Translator {
                 return Ok(None);
             }
         }
-        cache.touch(&header);
         Ok(Some(match self.compiler.is_gcc() {
             true => vec!["-include".into(), cache.path(&header).into()],
             false => vec!["-include-pch".into(), cache.path(&compiled).into()],
@@ -218,7 +204,7 @@ impl Translator {
 
     fn compile(
         &self,
-        text: &[u8],
+        text: &str,
         more: Vec<OsString>,
         monitor: &Monitor,
     ) -> Result<Result<Vec<u8>, Finished>, Failure> {
@@ -238,33 +224,33 @@ impl Translator {
         Ok(fs::read(folder.path().join(OUTPUT)).ok().filter(|_| finished.status == Some(0)).ok_or(finished))
     }
 
-    /// Compiles the unit with `rest` in place of what follows its preamble. Errors are cached as objects are.
+    /// Compiles a unit that is in two parts, of which the first may be precompiled. Errors are cached as objects are.
     pub fn object(
         &self,
-        unit: &Surveyed,
-        rest: &[u8],
+        preamble: &str,
+        rest: &str,
         cache: &Cache,
         monitor: &Monitor,
     ) -> Result<Result<Vec<u8>, Complaint>, Failure> {
-        let name = self.key(&[unit.survey.digest.as_bytes(), rest]) + ".o";
+        let name = self.key(&[preamble, rest]) + ".o";
         match cache.read(&name) {
-            Some(object) if object.starts_with(b"\x7fELF") => return Ok(Ok(object)),
+            Some(object) if object.starts_with(b"\x7fELF") => return Ok(Ok(object.to_vec())),
             Some(printed) if let Some(complaint) = Complaint::read(&String::from_utf8_lossy(&printed)) => {
                 return Ok(Err(complaint));
             }
             _ => {}
         }
-        let culprit = |finished: &Finished| {
-            Complaint::read(&finished.messages).map_or(Culprit::Source, |complaint| complaint.culprit)
+        let is_ours = |finished: &Finished| {
+            Complaint::read(&finished.messages).is_some_and(|complaint| complaint.culprit != Culprit::Source)
         };
-        let quick =
-            self.precompiled(unit, cache, monitor)?.map(|header| self.compile(rest, header, monitor)).transpose()?;
-        // The precompiled header may be damaged, or another process may just have removed it.
+        let quick = self
+            .precompiled(preamble, cache, monitor)?
+            .map(|header| self.compile(rest, header, monitor))
+            .transpose()?;
+        // Another process may just have removed the precompiled header.
         let outcome = match quick {
-            Some(outcome) if !outcome.as_ref().is_err_and(|finished| culprit(finished) == Culprit::Source) => outcome,
-            _ => self.compile(&[&unit.head, rest].concat(), Vec::new(), monitor)?.inspect(|_| {
-                _ = fs::remove_file(cache.path(&(self.header_name(unit) + ".gch")));
-            }),
+            Some(outcome) if outcome.as_ref().err().is_none_or(is_ours) => outcome,
+            _ => self.compile(&[preamble, rest].concat(), Vec::new(), monitor)?,
         };
         match outcome {
             Ok(object) => {

@@ -29,6 +29,7 @@ Usage: othreads""",
 
 OSETTINGS = """Set offsight's options, or show them.
 Usage: osettings [--models F] [--debug-dir DIR] [--source-dir DIR] [--sysroot DIR]
-                 [--trust-files] [--cxx PATH] [--no-models] [--no-calls] [--no-compile] [--defaults]
+                 [--trust-files] [--cxx PATH] [--cxxflags FLAGS]
+                 [--no-models] [--no-calls] [--no-compile] [--defaults]
 
 The options replace all earlier ones."""

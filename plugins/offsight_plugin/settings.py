@@ -33,6 +33,7 @@ def parse_settings(text: str) -> Json:
     parser.add_argument("--sysroot", type=path, metavar="DIR")
     parser.add_argument("--trust-files", action="store_true", dest="trustFiles")
     parser.add_argument("--cxx", metavar="PATH")
+    parser.add_argument("--cxxflags", action="append", metavar="FLAGS")
     for word in ("models", "calls", "compile"):
         parser.add_argument(f"--no-{word}", action="store_true", dest=f"no{word.title()}")
     parser.add_argument("--defaults", action="store_const", const=None)
@@ -40,4 +41,8 @@ def parse_settings(text: str) -> Json:
         words = shlex.split(text)
     except ValueError as error:
         parser.error(str(error).lower())
+    # argparse would take the value `-DX` for an option.
+    while "--cxxflags" in words[:-1]:
+        at = words.index("--cxxflags")
+        words[at : at + 2] = [f"--cxxflags={words[at + 1]}"]
     return {name: value for name, value in vars(parser.parse_args(words)).items() if value}

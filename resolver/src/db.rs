@@ -162,6 +162,11 @@ impl Database {
         db
     }
 
+    /// An empty database with the same models. salsa frees nothing of an input until its database goes.
+    pub(crate) fn scratch(db: &dyn Db) -> Database {
+        Database::new(db.program().models(db).clone(), db.program().use_models(db))
+    }
+
     pub fn add_module(&mut self, image: Arc<Image>, role: Role) -> Module {
         Module::builder(image, role).durability(salsa::Durability::HIGH).new(self)
     }

@@ -35,6 +35,8 @@ codes! {
     InlinedEverywhere "inlined-everywhere",
     RemovedByLinker "removed-by-linker",
     NeedsCall "needs-call",
+    NeedsCompiler "needs-compiler",
+    UnknownFlags "unknown-flags",
     NeedsLength "needs-length",
     UnknownLayout "unknown-layout",
     BadModel "bad-model",
@@ -60,11 +62,11 @@ codes! {
     Exception "exception",
     SourceChanged "source-changed",
     Assumed "assumed",
+    Rounding "rounding",
     NoSuchLane "no-such-lane",
     NeedsGpu "needs-gpu",
     UnknownAddress "unknown-address",
     SignedOverflow "signed-overflow",
-    EnumPromotion "enum-promotion",
 }
 
 impl Code {
@@ -80,6 +82,7 @@ impl Code {
                 | Unsupported
                 | UnknownLayout
                 | NeedsGpu
+                | NeedsCompiler
         )
     }
 }
@@ -93,15 +96,32 @@ pub struct Diagnostic {
     pub help: Vec<String>,
     /// C++ to add to the program.
     pub suggestions: Vec<crate::Suggestion>,
+    /// The name that was probably meant.
+    pub nearest: Option<String>,
+    /// Help that names a setting. Each front end has its own words for those.
+    pub remedy: Option<offsight_source::Remedy>,
 }
 
 impl Diagnostic {
     pub fn new(code: Code, message: impl Into<String>, span: Span) -> Box<Diagnostic> {
-        Box::new(Diagnostic { code, message: message.into(), span, help: Vec::new(), suggestions: Vec::new() })
+        Box::new(Diagnostic {
+            code,
+            message: message.into(),
+            span,
+            help: Vec::new(),
+            suggestions: Vec::new(),
+            nearest: None,
+            remedy: None,
+        })
     }
 
     pub fn help(mut self: Box<Self>, help: impl Into<String>) -> Box<Diagnostic> {
         self.help.push(help.into());
+        self
+    }
+
+    pub fn remedy(mut self: Box<Self>, remedy: offsight_source::Remedy) -> Box<Diagnostic> {
+        self.remedy = Some(remedy);
         self
     }
 
@@ -113,6 +133,7 @@ impl Diagnostic {
     pub(crate) fn did_you_mean(mut self: Box<Self>, near: Option<String>) -> Box<Diagnostic> {
         if let Some(near) = near {
             self.message += &format!("; did you mean `{near}`?");
+            self.nearest = Some(near);
         }
         self
     }

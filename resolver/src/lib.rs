@@ -27,6 +27,7 @@ mod plan;
 mod requests;
 pub mod scalar;
 mod scope;
+mod site;
 mod spell;
 mod stack;
 mod storage;
@@ -37,7 +38,9 @@ mod types;
 mod unseen;
 
 pub use abi::{Content, Destination, Eightbyte, Invocation, Passed, Placed, Returned};
-pub use check::{Completion, View, class_named, class_named_near, complete, plan, plan_variable, view};
+pub use check::{
+    Completion, View, class_named, class_named_near, complete, plan, plan_at, plan_variable, uncertain, view,
+};
 pub use class::{Base, BaseOffset, Class, Field, Layout};
 pub use db::{Database, Db, Entry, Module, Realm, Role};
 pub use diagnostic::{Code, Diagnostic, Outcome};
@@ -53,11 +56,9 @@ pub use offsight_grammar::{Arithmetic, BinaryOp, Span};
 pub use plan::{Bits, Input, Native, Node, Plan, Query, Requirement, Retyping, Step, Store, Stored, UnaryStep, Via};
 pub use scalar::Scalar;
 pub use scope::{Local, Scope};
+pub use site::{Site, SourceUnit};
 pub use storage::{Storage, Variable, thread_local_address, variable};
 pub use suggest::{Suggestion, suggest, suggestion_block};
-pub use thunk::{
-    Conflict, CppToken, Lexical, MAX_COMPILED_LENGTH, Mention, Phrase, Thunk, ThunkCall, ThunkInput, ThunkTypes,
-    cpp_tokens,
-};
+pub use thunk::{Conflict, Constant, MAX_COMPILED_LENGTH, Mention, Phrase, Thunk, ThunkCall, ThunkInput, ThunkTypes};
 pub use types::{Kind, Type};
 pub use unseen::{Unseen, folded_functions};

@@ -47,7 +47,7 @@ fn search(db: &dyn Db, search: Search) -> Vec<Entry> {
         let is_member = |path: &NamespacePath<'_>| {
             namespace.holds(db, *path) || search.unit(db).is_none() && is_inline_within(db, module, *path, namespace)
         };
-        let Some(path) = indexed.namespace.clone().filter(is_member) else { continue };
+        let Some(path) = indexed.namespace.filter(is_member) else { continue };
         let Some(die) = info.die(indexed.id).map(through_signature) else { continue };
         let Some(whole) = declared_name(&die).filter(|whole| base_name(whole) == name) else { continue };
         if crate::unseen::is_only_named(db, module, &die) {

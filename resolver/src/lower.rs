@@ -172,6 +172,7 @@ impl<'a> Lowerer<'a> {
             })?,
             Step::Refuse(refusal, _) => return Err(refusal.clone()),
             Step::Data(_) => Form::Unspeakable("it reads a string literal"),
+            Step::OuterVariable { .. } => Form::Unspeakable("it uses a local of another frame"),
             Step::Address(..) | Step::Register(..) => Form::Unspeakable("it uses a register or a function's address"),
             Step::Loop { .. } => Form::Unspeakable("it needs a loop"),
             Step::DynamicCast { .. } => Form::Unspeakable("it needs the object's dynamic type"),

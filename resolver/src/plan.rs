@@ -18,6 +18,8 @@ pub type Node = Arc<Step>;
 pub enum Via {
     Builtin,
     Model,
+    /// A function's body was read from the source.
+    Source,
     Call,
     Compiled,
 }
@@ -57,12 +59,9 @@ pub struct Plan {
     pub via: Via,
     /// The functions that the expression needs and the binary lacks.
     pub missing: Vec<Arc<Missing>>,
-    /// Notes on the names that were taken on trust. A type or a constant leaves no step that could carry them.
-    pub assumed: Vec<Diagnostic>,
-    /// A compiler could check one of those.
-    pub has_doubtful_name: bool,
-    /// The plan if unscoped enums had `: unsigned` written out, which DWARF does not record.
-    pub alternative: Option<Box<Plan>>,
+    /// If it was made without an outline, and only these local variables decide whether one could change it: each
+    /// with the line of its declaration.
+    pub only_locals: Option<Vec<(String, u32)>>,
 }
 
 impl Plan {
@@ -76,9 +75,7 @@ impl Plan {
             slots: 0,
             via: Via::Builtin,
             missing: Vec::new(),
-            assumed: Vec::new(),
-            has_doubtful_name: false,
-            alternative: None,
+            only_locals: None,
         }
     }
 
@@ -93,19 +90,11 @@ impl Plan {
         any_step(&self.root, Step::lacks_code)
     }
 
-    /// Whether the compiler may choose another overload, or take a name for something else.
-    pub fn has_doubts(&self) -> bool {
-        let is_doubt = |step: &Step| matches!(step, Step::Remarked { notes, .. } if !notes.is_empty());
-        self.has_doubtful_name || self.via == Via::Call && any_step(&self.root, is_doubt)
-    }
-
     /// The same plan. If it ends at missing code, the refusal has this help as well.
     pub fn with_help(&self, help: Vec<String>) -> Plan {
         let query = self.query.clone();
         let root = Arc::new(Step::Remarked { body: self.root.clone(), notes: Vec::new(), help });
-        let alternative = self.alternative.as_ref().map(|other| Box::new(other.with_help(Vec::new())));
-        let (missing, assumed) = (self.missing.clone(), self.assumed.clone());
-        Plan { query, root, length: self.length.clone(), missing, assumed, alternative, ..*self }
+        Plan { query, root, length: self.length.clone(), missing: self.missing.clone(), only_locals: None, ..*self }
     }
 }
 
@@ -121,6 +110,12 @@ pub enum Step {
     /// The address of a copy of these bytes.
     Data(Vec<u8>),
     Variable(Arc<Variable>, Span),
+    /// A variable of the function whose OpenMP region the stop is in.
+    OuterVariable {
+        variable: Arc<Variable>,
+        function: crate::Entry,
+        span: Span,
+    },
     /// An address in a module's file, where it was loaded.
     Address(Module, u64),
     /// A register's content, by DWARF number.
@@ -194,7 +189,7 @@ pub enum Step {
     Placed(Arc<Placed>),
     /// Yields its operand. It records what C would have to write, or would do unasked.
     Retyped(Node, Retyping),
-    /// A model supplied this in place of a function.
+    /// A model or a body from the source supplied this in place of a function.
     Modelled(Option<Arc<Missing>>, Node),
     /// Yields its body. A value gets the notes, and a refusal for lack of code gets the help.
     Remarked {
@@ -298,6 +293,7 @@ impl Step {
             Step::Constant(_)
             | Step::Data(_)
             | Step::Variable(..)
+            | Step::OuterVariable { .. }
             | Step::Address(..)
             | Step::Register(..)
             | Step::Slot(_)
@@ -344,6 +340,36 @@ pub(crate) fn any_step(root: &Node, test: impl Fn(&Step) -> bool) -> bool {
 }
 
 // The builders fold what is constant and has no fault, so that template arguments can be computed.
+
+/// The value of a step that reads no memory and has no fault.
+pub(crate) fn folded(root: &Node) -> Option<u128> {
+    fn fold(step: &Step, slots: &mut Vec<(u32, u128)>, fuel: &mut u32) -> Option<u128> {
+        *fuel = fuel.checked_sub(1)?;
+        let mut value = |step: &Step| fold(step, slots, fuel);
+        match step {
+            Step::Constant(bits) => Some(*bits),
+            Step::Modelled(_, inner) => value(inner),
+            Step::Unary(UnaryStep::Negate(ty), a, _) => scalar::negate(*ty, value(a)?).ok(),
+            Step::Unary(UnaryStep::Convert { from, to }, a, _) => scalar::convert(*from, *to, value(a)?).ok(),
+            Step::Binary(op, ty, a, b, _) => scalar::binary(*op, *ty, value(a)?, value(b)?).ok(),
+            Step::If(condition, then, otherwise) => {
+                if value(condition)? != 0 {
+                    value(then)
+                } else {
+                    value(otherwise)
+                }
+            }
+            Step::Slot(slot) => slots.iter().rfind(|(own, _)| own == slot).map(|(_, bits)| *bits),
+            Step::Let { slot, value: first, body } => {
+                let first = value(first)?;
+                slots.push((*slot, first));
+                fold(body, slots, fuel)
+            }
+            _ => None,
+        }
+    }
+    stack::deeper(|| fold(root, &mut Vec::new(), &mut 256))
+}
 
 pub(crate) fn constant(bits: u128) -> Node {
     Arc::new(Step::Constant(bits))

@@ -13,6 +13,7 @@ use crate::{Db, Input, Scope};
 #[derive(PartialEq, Eq, Hash)]
 pub struct Question {
     pub scope: Scope,
+    pub site: Option<crate::Site>,
     pub text: String,
     pub inputs: Vec<Input>,
 }
@@ -71,7 +72,7 @@ mod tests {
         for number in 0..50_u128 {
             let (scope, text) = (Scope::global(&db, Realm::Host), number.to_string());
             assert_eq!(*crate::plan(&db, scope, &text, &[]).unwrap().root, Step::Constant(number));
-            keys.insert(db.requests().of(&db, Question { scope, text, inputs: Vec::new() }));
+            keys.insert(db.requests().of(&db, Question { scope, site: None, text, inputs: Vec::new() }));
             db.start_revision();
         }
         assert_eq!(keys.len(), 1);

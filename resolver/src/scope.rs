@@ -215,7 +215,9 @@ impl Scope {
 #[salsa::tracked]
 fn enclosing(db: &dyn Db, scope: Scope) -> Enclosing {
     let function = scope.blocks(db).first().copied();
-    let innermost = function.map(|function| names::parent(db, function));
+    let innermost = function.map(|function| {
+        outer::function_with_region(db, function).map_or_else(|| names::parent(db, function), Parent::Block)
+    });
     let global = Parent::Namespace(Namespace::global(db));
     let mut all: Vec<Parent> = innermost.unwrap_or(global).outwards(db).collect();
     // A type unit does not record the function that a local class is in, but its stub does.
@@ -267,7 +269,8 @@ fn kernel_namespace(db: &dyn Db, closure: Class) -> Option<Namespace> {
 fn object_parameter(db: &dyn Db, function: Entry) -> Option<(Entry, Class)> {
     block(db, function).variables.iter().find_map(|entry| {
         let die = entry.die(db);
-        let is_object = die.tag() == DW_TAG_formal_parameter && matches!(die.name(), Some("this" | "__closure"));
+        // In an OpenMP region or a coroutine it is a variable.
+        let is_object = matches!(die.name(), Some("this" | "__closure"));
         Some((*entry, is_object.then(|| type_of(db, entry.module(db), &die))?.pointee(db)?.class()?))
     })
 }

@@ -46,6 +46,10 @@ impl Variable {
         };
     }
 
+    pub(crate) fn has_static_address(&self) -> bool {
+        matches!(&self.storage, Storage::Located(_)) && !self.is_automatic()
+    }
+
     /// Whether it lives in a frame.
     pub fn is_automatic(&self) -> bool {
         match &self.storage {
@@ -228,6 +232,7 @@ fn locate(db: &dyn Db, entry: Entry, user: Module) -> Variable {
     }
     if is_local {
         bind_static_local(db, &mut found);
+        crate::outer::correct_in_region(db, entry, &mut found);
         return found;
     }
     let symbol = linkage::symbol_of(db, entry).or_else(|| linkage::symbol_of(db, definition));
@@ -391,15 +396,20 @@ pub(crate) fn constant_value(db: &dyn Db, entry: Entry) -> Option<u128> {
 
 /// For a variable-length array, a variable that holds its length, and whether that holds the last index instead.
 pub(crate) fn length_of(db: &dyn Db, entry: Entry) -> Option<(Arc<Variable>, bool)> {
-    let ty = entry.die(db).inherited(|die| die.reference(DW_AT_type));
+    let (die, module) = (entry.die(db), entry.module(db));
+    let held_by = |holder: &Die<'_>| stated(db, module, holder, Type::SIZE).unwrap_or(Storage::Gone);
+    let ty = die.inherited(|die| die.reference(DW_AT_type));
     let mut chain = std::iter::successors(ty, |ty| ty.reference(DW_AT_type)).take(16);
-    let range = chain.find(|ty| ty.tag() == DW_TAG_array_type)?.children().next()?;
-    let attribute = [DW_AT_count, DW_AT_upper_bound].into_iter().find(|attribute| range.has(*attribute))?;
-    let storage = match range.reference(attribute) {
-        Some(holder) => stated(db, entry.module(db), &holder, Type::SIZE).unwrap_or(Storage::Gone),
-        None => {
-            let ops = range.location(attribute)?.at(0)?.iter().cloned().chain([Op::StackValue]).collect();
-            Storage::Located(Location::Everywhere(ops))
+    let (storage, attribute) = match &crate::outer::lengths_before(&die)[..] {
+        [only] => (held_by(only), DW_AT_count),
+        _ => {
+            let range = chain.find(|ty| ty.tag() == DW_TAG_array_type)?.children().next()?;
+            let attribute = [DW_AT_count, DW_AT_upper_bound].into_iter().find(|attribute| range.has(*attribute))?;
+            let computed = || {
+                let ops = range.location(attribute)?.at(0)?.iter().cloned().chain([Op::StackValue]).collect();
+                Some(Storage::Located(Location::Everywhere(ops)))
+            };
+            (range.reference(attribute).as_ref().map(held_by).or_else(computed)?, attribute)
         }
     };
     let name = format!("the length of {}", entry.die(db).name()?);

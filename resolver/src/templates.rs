@@ -202,18 +202,12 @@ fn mangled_value_type(db: &dyn Db, entry: Entry, index: usize) -> Option<String>
     }
 }
 
-/// The type of a value among the arguments, and the other type that the instance has there. An `int` does not count:
-/// that is how people, and g++'s names, write a number of any type.
-pub(crate) fn converted_value(db: &dyn Db, instance: Entry, args: &[Argument]) -> Option<[String; 2]> {
-    args.iter().enumerate().find_map(|(index, arg)| {
-        let Argument::Value(_, written) = arg else { return None };
-        let taken = match value_type(db, instance, index) {
-            _ if written.same(db, Type::INT) => None,
-            Some(taken) => (!taken.same(db, *written)).then(|| taken.spell(db)),
-            None => mangled_value_type(db, instance, index).filter(|taken| *taken != written.name_in_debug_info(db)),
-        };
-        taken.map(|taken| [written.spell(db), taken])
-    })
+/// Whether the instance certainly has a value of this type at this position.
+pub(crate) fn has_value_type(db: &dyn Db, instance: Entry, index: usize, ty: Type) -> bool {
+    match value_type(db, instance, index) {
+        Some(taken) => taken.same(db, ty),
+        None => mangled_value_type(db, instance, index).is_some_and(|taken| taken == ty.name_in_debug_info(db)),
+    }
 }
 
 /// Those of a template's instances that are for these arguments.

@@ -72,6 +72,14 @@ pub(crate) enum Alias {
     Described(Entry),
     Modelled(Text),
     SizeT,
+    /// The type stands in for an enum of the source that has no debug info: its name, and its scope in the outline.
+    UnrecordedEnum(Text, offsight_source::ScopeId),
+}
+
+impl Alias {
+    pub fn is_stand_in(self) -> bool {
+        matches!(self, Alias::UnrecordedEnum(..))
+    }
 }
 
 impl From<Numeric> for Type {

@@ -1,6 +1,7 @@
 //! Decides who tests a breakpoint's condition at an address: the debugger, in plain C, or offsight.
 
 use gimli::DW_TAG_inlined_subroutine;
+use offsight_instantiate::{Purpose, Reach};
 use offsight_resolver::{self as resolver, Code, Scope};
 
 use super::Bridge;
@@ -34,18 +35,20 @@ impl Bridge<'_> {
         Ok(Scope::inside(db, module, blocks, info.line_at(address).map(|at| at.line)))
     }
 
-    pub fn condition_at(&self, address: u64, text: &str) -> Condition {
+    pub fn condition_at(&mut self, address: u64, text: &str) -> Condition {
         let evaluated = |why: &str| Condition::Evaluated(why.to_string());
         if text.contains('$') {
             return evaluated("it may use a `$` variable or a register");
         }
-        let (db, scope) = match self.scope_at(address) {
-            Ok(scope) => (&self.0.db, scope),
-            Err(why) => return evaluated(why),
+        let (scope, frame) = match (self.scope_at(address), self.0.process.frames_at_address(address).next()) {
+            (Ok(scope), Some(frame)) => (scope, frame),
+            (why, _) => return evaluated(why.err().unwrap_or("offsight has no debug info for the location")),
         };
-        let text = match resolver::plan(db, scope, text, &[]) {
-            Ok(plan) if plan.ty.is_scalar() => text.to_string(),
-            Ok(_) => format!("static_cast<bool>({text})"),
+        let mut plan_of =
+            |text: &str| self.0.plan_in(&frame, text, &[], Purpose::Scan, Reach::Preprocess).map(|it| it.plan);
+        let plan = match plan_of(text) {
+            Ok(plan) if plan.ty.is_scalar() => Ok(plan),
+            Ok(_) => plan_of(&format!("static_cast<bool>({text})")),
             Err(refusal)
                 if matches!(refusal.code, Code::Syntax | Code::UnknownName | Code::NotInScope | Code::Write) =>
             {
@@ -56,9 +59,9 @@ impl Bridge<'_> {
         if self.0.process.may_misplace_locals(address) {
             return evaluated("the function has a barrier, after which a debugger may read another work-item's locals");
         }
-        let lowered_in = |scope| resolver::plan(db, scope, &text, &[])?.lower_condition(db, scope);
+        let db = &self.0.db;
         let steps_in = |scope, code: &str| resolver::plan(db, scope, code, &[]).ok();
-        match lowered_in(scope) {
+        match plan.and_then(|plan| plan.lower_condition(db, scope)) {
             Ok((for_stub, for_gdb))
                 if steps_in(scope, &for_stub) == steps_in(scope.with_later_locals(db), &for_stub) =>
             {

@@ -51,8 +51,7 @@ impl Level<'_> {
 
 /// The plan with another result.
 pub fn derived(plan: &Plan, ty: Type, root: Node) -> Plan {
-    let (missing, assumed) = (plan.missing.clone(), plan.assumed.clone());
-    Plan { slots: plan.slots, via: plan.via, missing, assumed, ..Plan::of_step(ty, root) }
+    Plan { slots: plan.slots, via: plan.via, missing: plan.missing.clone(), ..Plan::of_step(ty, root) }
 }
 
 fn bound_to(slot: u32, value: Node, body: Node) -> Node {

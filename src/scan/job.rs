@@ -30,6 +30,7 @@ pub struct Job {
     pub places: Places,
     pub ty: Type,
     pub via: resolver::Via,
+    pub basis: crate::Basis,
     pub notes: Vec<Diagnostic>,
     /// The last axis holds the two parts of a `std::complex`.
     pub is_complex: bool,
@@ -117,14 +118,23 @@ impl Job {
     ) -> Job {
         let mut notes: Vec<Diagnostic> = Vec::new();
         let missing = plans.iter().flat_map(|plan| &plan.missing).filter(|_| !is_brief);
-        let assumed = plans.iter().flat_map(|plan| &plan.assumed).cloned();
-        for note in missing.map(|missing| *missing.diagnostic()).chain(assumed).map(|note| source.note(note)) {
+        for note in missing.map(|missing| *missing.diagnostic()).map(|note| source.note(note)) {
             if !notes.iter().any(|known| known.message == note.message) {
                 notes.push(note);
             }
         }
         let via = plans.iter().map(|plan| plan.via).max().unwrap_or(resolver::Via::Builtin);
-        Job { domain, source, wanted, places, ty: plans[0].ty, via, notes, is_complex: false }
+        Job {
+            domain,
+            source,
+            wanted,
+            places,
+            ty: plans[0].ty,
+            via,
+            basis: crate::Basis::Source,
+            notes,
+            is_complex: false,
+        }
     }
 
     /// Refuses an array that reaches beyond the program's memory. Its size is most likely garbage.
@@ -149,7 +159,7 @@ impl Job {
         let via = Via::of(self.via);
         let (domain, notes, (visited, matches, failures, statistics)) =
             (self.domain.clone(), self.notes.clone(), Default::default());
-        let mut report = ScanReport { domain, visited, matches, failures, notes, via, statistics };
+        let mut report = ScanReport { domain, visited, matches, failures, notes, via, basis: self.basis, statistics };
         let task = session.process.monitor.start("scanning", Some(self.domain.count));
         let mut left = limit.unwrap_or(u64::MAX);
         self.spread(session, |portion, findings| {

@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use offsight_eval::{Evaluator, Frame, Process, Question, Saved, Wanted};
-use offsight_resolver::{
-    self as resolver, Code, Diagnostic, Kind, Outcome, Plan, Query, Role, Scalar, Span, Step, Type, UnaryStep, Via,
-};
+use offsight_eval::{Evaluator, Frame, Question, Saved, Wanted};
+use offsight_instantiate::{Purpose, Reach};
+use offsight_resolver::{Code, Diagnostic, Kind, Outcome, Plan, Query, Role, Scalar, Span, Step, Type, UnaryStep, Via};
 
 use super::elements::{Nesting, derived};
 use super::job::{Job, Places};
@@ -13,7 +12,7 @@ use super::ranges::{Axis, Limit, Raggedness, Space};
 use super::text::{Index, Source, WrittenRange};
 use super::{Scan, ScanDomain, ScanError, ScanKind};
 use crate::bind::{Bound, overwrite};
-use crate::{Error, Session};
+use crate::{Basis, Error, Session};
 
 const MAX_RANGES: usize = 16;
 
@@ -53,12 +52,13 @@ impl Session {
         let before = (self.process.clone(), self.frame.clone(), self.variables.named.clone());
         self.variables.named.extend(indices.iter().map(|index| (index.variable.clone(), Saved::index(Type::LONG, 0))));
         let source = Source::new(&scan.expression, 0..scan.expression.len(), &indices);
+        self.scan_basis = Basis::Source;
         let job = match written.is_empty() {
             true => self.over_elements_or_threads(scan, source, wanted),
             false => self.over_ranges(scan, source, &written, &indices, wanted),
         };
         (self.process, self.frame, self.variables.named) = before;
-        job
+        job.map(|job| Job { basis: self.scan_basis, ..job })
     }
 
     /// Moves to the frame that the scan names, or outwards to the first in which the names resolve.
@@ -67,39 +67,42 @@ impl Session {
             Some(Ok(number)) => self.select_frame(number),
             Some(Err(function)) => self.select_function(function),
             None => {
-                let frame = self.innermost_resolving(&self.process, (*self.frame).clone(), parts);
+                let frame = self.innermost_resolving((*self.frame).clone(), parts);
                 self.move_to(Ok(frame))
             }
         }
     }
 
     /// If there is none, this is the frame that knows the most of the names, and so can say which is misspelt.
-    pub(super) fn innermost_resolving(&self, process: &Process, start: Frame, parts: &[Part<'_>]) -> Frame {
-        let is_programs_own = |frame: &Frame| {
-            frame.module().is_some_and(|module| module.role(&self.db) != Role::Runtime) && frame.line().is_some()
-        };
-        let stack = start.thread().into_iter().flat_map(|thread| process.frames(&self.db, thread));
-        let (mut best, mut furthest) = (start.clone(), (0, 0));
-        for frame in std::iter::once(start.clone()).chain(stack.skip(start.number() + 1).filter(is_programs_own)) {
+    pub(super) fn innermost_resolving(&mut self, start: Frame, parts: &[Part<'_>]) -> Frame {
+        let (mut best, mut furthest, mut next) = (start.clone(), (0, 0), Some(start));
+        while let Some(frame) = next {
             let unknown = parts.iter().enumerate().find_map(|(part, (source, _))| {
                 let (inputs, _) = self.inputs(&source.rewritten).ok()?;
-                let refusal = resolver::plan(&self.db, frame.scope(&self.db), &source.rewritten, &inputs).err()?;
+                let refusal =
+                    self.plan_in(&frame, &source.rewritten, &inputs, Purpose::Scan, Reach::Preprocess).err()?;
                 is_about_scope(&refusal).then_some((part, refusal.span.start))
             });
             match unknown {
                 None => return frame,
-                Some(reached) if reached > furthest => (best, furthest) = (frame, reached),
+                Some(reached) if reached > furthest => (best, furthest) = (frame.clone(), reached),
                 Some(_) => {}
             }
+            let is_programs_own = |frame: &Frame| {
+                frame.module().is_some_and(|module| module.role(&self.db) != Role::Runtime) && frame.line().is_some()
+            };
+            let stack = frame.thread().into_iter().flat_map(|thread| self.process.frames(&self.db, thread));
+            next = stack.skip(frame.number() + 1).find(is_programs_own);
         }
         best
     }
 
     /// A length after `@` becomes part of the plan, so it must not vary. Gives the text with such lengths blanked.
-    fn without_lengths(&self, (source, indices): Part<'_>, is_shared: bool) -> Outcome<String> {
+    fn without_lengths(&mut self, (source, indices): Part<'_>, is_shared: bool) -> Outcome<String> {
         let mut text = source.rewritten.clone();
         while text.contains('@') {
-            let planned = resolver::plan(&self.db, self.frame.scope(&self.db), &text, &self.inputs(&text)?.0);
+            let planned =
+                self.plan_in(&self.frame.clone(), &text, &self.inputs(&text)?.0, Purpose::Scan, Reach::Preprocess);
             let Some(span) = planned.err().filter(|refusal| refusal.code == Code::NeedsLength).map(|needs| needs.span)
             else {
                 break;
@@ -116,8 +119,10 @@ impl Session {
 
     /// Resolves a text in the current frame. `is_shared` says that other threads will use the plan too.
     pub(super) fn question(&mut self, part: Part<'_>, is_shared: bool) -> Outcome<Question> {
-        let (inputs, _) = self.inputs(&self.without_lengths(part, is_shared)?)?;
-        let Bound { plan, values } = self.bind(&part.0.rewritten)?;
+        let text = self.without_lengths(part, is_shared)?;
+        let (inputs, _) = self.inputs(&text)?;
+        let Bound { plan, values, basis } = self.bind_for(&part.0.rewritten, Purpose::Scan, Reach::Compile)?;
+        self.scan_basis = self.scan_basis.max(basis);
         let slot = |index: &Index| inputs.iter().position(|input| input.name == index.variable);
         match plan.query {
             Query::Value => Ok(Question { plan, inputs: values, indices: part.1.iter().map(slot).collect() }),
@@ -164,8 +169,7 @@ impl Session {
             return Err(refusal(Code::IllFormed, format!("`{}` is not {what}", question.plan.ty.spell(&self.db)))
                 .help("pick a part of it, as in --for 'i in 0..a.size()' 'a[i].x'"));
         };
-        let alternative = question.plan.alternative.as_deref().and_then(finished).map(Box::new);
-        Ok(Question { plan: Arc::new(Plan { alternative, ..plan }), ..question })
+        Ok(Question { plan: Arc::new(plan), ..question })
     }
 
     fn over_ranges(

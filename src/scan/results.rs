@@ -154,6 +154,8 @@ pub struct ScanReport {
     pub notes: Vec<Diagnostic>,
     /// Where the operations came from.
     pub via: Via,
+    /// The declarations that the names were looked up in.
+    pub basis: crate::Basis,
     /// From [`Session::scan_numbers`](crate::Session::scan_numbers).
     pub statistics: Option<ScanStatistics>,
 }

@@ -175,7 +175,7 @@ impl Session {
             .ok_or_else(|| refusal(Code::NotInScope, format!("this thread has no frame `{frame}`")))?,
             None => {
                 let innermost = process.default_frame(db, thread).ok_or_else(no_frames)?;
-                self.innermost_resolving(process, innermost, &[(source, &[])])
+                self.innermost_resolving(innermost, &[(source, &[])])
             }
         };
         self.frame = Arc::new(frame.clone());

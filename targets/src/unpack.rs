@@ -28,7 +28,10 @@ fn decoder(packed: &[u8]) -> Option<io::Result<Box<dyn Read + '_>>> {
 
 /// A file without a name, which so goes away however offsight ends. `/tmp` is often memory, and comes second.
 fn scratch_file(search: &DebugSearch) -> io::Result<File> {
-    let in_cache = |folder: &Path| std::fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder)).ok();
+    let in_cache = |folder: &Path| {
+        let own = folder.join("unpacked");
+        offsight_image::create_private_folder(&own).and_then(|()| tempfile::tempfile_in(own)).ok()
+    };
     search.cache_dir.as_deref().and_then(in_cache).map_or_else(tempfile::tempfile, Ok)
 }
 

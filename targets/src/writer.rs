@@ -32,7 +32,7 @@ impl CoreWriter {
         let count = u32::try_from(self.memory.len() + 1).map_err(io::Error::other)?;
         // A count that the header cannot hold goes into a section header, as in the kernel's cores.
         let listed = u64::from(count.min(elf::PN_XNUM.into()));
-        let sections = u64::from(listed == elf::PN_XNUM.into());
+        let sections = u64::from(listed == u64::from(elf::PN_XNUM));
         let table = HEADER_SIZE + sections * SECTION_HEADER_SIZE;
         let mut head = b"\x7fELF\x02\x01\x01\0\0\0\0\0\0\0\0\0".to_vec();
         head.extend([elf::ET_CORE.0, elf::EM_X86_64.0, 1, 0].into_iter().flat_map(u16::to_le_bytes));

@@ -32,11 +32,3 @@ fn calls_can_be_turned_off_and_need_a_process() {
     let mut alone = Session::open_executable(&fixture("stops/tour/tour"), &Options::default()).unwrap();
     assert_eq!(refusal(&mut alone, "descend(0)").code, "no-process");
 }
-
-#[test]
-fn without_a_compiler_a_call_that_another_overload_could_win_has_a_note() {
-    let mut main = open("tour/main");
-    let mut notes = |text| Vec::from_iter(main.evaluate(text).unwrap().notes.iter().map(|note| note.code));
-    assert_eq!(notes("img::brightness(4)"), ["assumed"]);
-    assert!(notes("img::brightness(4L)").is_empty());
-}

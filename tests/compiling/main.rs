@@ -5,6 +5,8 @@
 #[path = "../common/mod.rs"]
 mod common;
 mod project;
+mod regions;
 mod results;
+mod source;
 mod traps;
 mod trust;

@@ -52,6 +52,23 @@ impl Project {
         self
     }
 
+    /// Builds a program with g++ and clang, and checks each expression's value, or the code that it is refused with.
+    #[track_caller]
+    pub fn check(app: &str, flags: &[&str], cases: &[(&str, &str)]) {
+        for compiler in ["gcc", "clang"] {
+            let project = Project::new(&[("app.cpp", &format!("#include \"stop.h\"\n{app}"))]).build(compiler, flags);
+            let session = &mut project.open_with(|options| options.cxxflags = vec![flags.join(" ") + " -std=c++20"]);
+            let shown = |(text, expected): &(&str, &str)| {
+                let (got, why) = session
+                    .evaluate(text)
+                    .map_or_else(|it| (it.code.into(), it.message), |it| (it.value, String::new()));
+                (got != *expected).then(|| format!("{text} => {expected}; got {got} {why}"))
+            };
+            let failures: Vec<String> = cases.iter().filter_map(shown).collect();
+            assert!(failures.is_empty(), "with {compiler} {flags:?}:\n{}", failures.join("\n"));
+        }
+    }
+
     pub fn open(&self) -> Session {
         self.open_with(|_| {})
     }
@@ -67,11 +84,4 @@ impl Project {
 #[track_caller]
 pub fn answer(session: &mut Session, expression: &str) -> Answer {
     session.evaluate(expression).unwrap_or_else(|refusal| panic!("{}", refusal.render(expression, false)))
-}
-
-/// The value, and the codes of its notes other than that code was missing.
-#[track_caller]
-pub fn value_and_doubts(session: &mut Session, expression: &str) -> (String, Vec<&'static str>) {
-    let answer = answer(session, expression);
-    (answer.value, answer.notes.iter().map(|note| note.code).filter(|code| *code != "never-instantiated").collect())
 }

@@ -10,7 +10,7 @@ use crate::project::{Project, answer};
 const APP: &str = "\u{feff}#include \"stop.h\"\r
 template <class T> struct Pair {\r
     T a, b;\r
-    T sum() const { return a + b; }\r
+    T sum() const { T all = a + b; return all; }\r
     T half() const { return a.half; }\r
     Pair<double> mean() const { return {a / 2.0, b / 2.0}; }\r
     void clear() { a = b = 0; }\r
@@ -61,7 +61,7 @@ fn work_is_reported_and_never_done_twice() {
         tasks.lock().unwrap().iter().filter(|task| !task.starts_with("index")).cloned().collect::<Vec<_>>()
     };
     assert_eq!(tasks_for("pair.smu()"), ["reading the headers"]);
-    assert_eq!(tasks_for("pair.sum()"), ["precompiling the headers", "compiling the expression"]);
+    assert_eq!(tasks_for("pair.sum()"), ["compiling the expression"]);
     assert_eq!(tasks_for("pair.sum() + 1"), ["compiling the expression"]);
     assert_eq!(tasks_for("pair.sum()"), [""; 0]);
 }
@@ -80,7 +80,8 @@ fn sources_that_have_moved_are_asked_for_and_then_used() {
         std::fs::rename(project.path(name), project.path("moved").join(name)).unwrap();
     }
     let refused = refusal(&mut project.open(), "pair.sum()");
-    assert!(refused.code == "never-instantiated" && refused.help[0].contains("--source-dir"), "{refused:?}");
+    assert_eq!(answer(&mut project.open(), "pair.a").basis, offsight::Basis::Binary);
+    assert!(refused.code == "never-instantiated" && refused.help[0].contains("`Options::source_dirs`"), "{refused:?}");
     let session = &mut project.open_with(|options| options.source_dirs = vec![project.path("moved")]);
     assert_eq!(value(session, "pair.sum() + ANSWER"), "49");
 }

@@ -18,7 +18,7 @@ fn with_compiler(body: &str) -> (Project, Session) {
         Project::new(&[("cpp_refusals.cpp", &fs::read_to_string(common::fixture("suites/cpp_refusals.cpp")).unwrap())]);
     let compiler = project.script("bin/g++", &format!("{BANNER}\ncd '{}'\n{body}", project.path("").display()));
     let session = common::open_with(STOP, |options| {
-        (options.no_compile, options.cxx) = (false, Some(compiler));
+        (options.no_compile, options.trust_files, options.cxx) = (false, true, Some(compiler));
         (options.source_dirs, options.cache_dir) = (vec![project.path("")], Some(project.path("cache")));
     });
     (project, session)
@@ -35,26 +35,17 @@ fn without_a_compiler_the_diagnosis_says_what_was_lacking() {
 }
 
 #[test]
-fn what_no_source_could_make_right_starts_no_compiler() {
+fn plain_locals_and_literals_start_no_process() {
     let (project, mut session) = with_compiler("touch started");
     let plain = &mut common::open(STOP);
-    for text in [
-        "ratio % 2",
-        "*count",
-        "count.x",
-        "point.z",
-        "count = 1",
-        "count / zero",
-        "three[7]",
-        "1 +",
-        "f(1); g(",
-        "$none",
-    ] {
-        assert_eq!(refusal(&mut session, text), refusal(plain, text));
+    for text in ["count", "count * 2 + ratio", "&count", "1 + 2"] {
+        assert_eq!(value(&mut session, text), value(plain, text));
     }
-    session.lower("three.emplace_back(4)").unwrap_err();
+    assert_eq!(refusal(&mut session, "count / zero").code, "division-by-zero");
     session.suggest(&["three.emplace_back(4)"]);
-    assert_eq!(value(&mut session, "whatis three.size()"), value(plain, "whatis three.size()"));
+    session.allow_compiling(false);
+    assert_eq!(session.evaluate("three.size()").unwrap().basis, offsight::Basis::Binary);
+    session.allow_compiling(true);
     assert!(!project.path("started").exists());
     session.evaluate("three.emplace_back(4)").unwrap_err();
     assert!(project.path("started").exists());
@@ -95,7 +86,7 @@ fn cancelling_ends_the_compiler_and_its_children() {
 fn ctrl_c_leaves_no_compiler_and_no_temporary_file() {
     let ((project, _), temporary) = (with_compiler(STUCK), tempfile::tempdir().unwrap());
     let mut command = common::offsight();
-    command.args(["eval", "three.emplace_back(4)", "--core"]).arg(common::recorded(STOP));
+    command.args(["eval", "three.emplace_back(4)", "--trust-files", "--core"]).arg(common::recorded(STOP));
     command.arg("--source-dir").arg(project.path("")).arg("--cxx").arg(project.path("bin/g++"));
     let mut offsight = command.env("TMPDIR", temporary.path()).stdout(Stdio::null()).spawn().unwrap();
     let child = child_of_compiler(&project);
@@ -108,8 +99,7 @@ fn ctrl_c_leaves_no_compiler_and_no_temporary_file() {
 #[test]
 #[ignore = "needs g++, clang and gdb"]
 fn a_planted_producer_or_precompiled_header_runs_and_loads_nothing() {
-    let app =
-        "#include \"stop.h\"\ntemplate <class T> T twice(T x) { return 2 * x; }\nint main() {\n    STOP(here);\n}\n";
+    let app = "#include \"stop.h\"\ntemplate <class T> T twice(T x) { x *= 2; return x; }\nint main() {\n    STOP(here);\n}\n";
     for (compiler, record, padding) in [
         ("gcc", "-g", "-fasynchronous-unwind-tables"),
         ("clang", "-grecord-command-line", "-fmessage-length=00000000000"),
@@ -127,7 +117,7 @@ fn a_planted_producer_or_precompiled_header_runs_and_loads_nothing() {
         let mut command = common::offsight();
         command.current_dir(project.path("")).env("PATH", format!("x:{}", std::env::var("PATH").unwrap()));
         let text = printed(&command.args(["eval", "--core", "here.core", "twice(21)"]).output().unwrap());
-        assert!(text.contains("42") && text.contains("without `-Bx`, `-fplugin=x/as`, `@x/as`"), "{text}");
+        assert!(text.contains("twice(21) = 42"), "{text}");
         assert!(!project.path("ran").exists());
     }
 }

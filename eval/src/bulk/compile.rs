@@ -35,27 +35,16 @@ pub struct Compiler<'r, 'a> {
     constants: Vec<(Reg, u64)>,
     columns: usize,
     steps: usize,
-    /// A failure in a plan's alternative is no error, but a note.
-    is_alternative: bool,
 }
 
 /// `slots` hold the inputs, of which `rank` are indices. The result is a scalar of type `ty`.
 pub fn compile(runner: &mut Runner<'_>, plan: &Plan, ty: Scalar, mut slots: Vec<Val>, rank: usize) -> Option<Program> {
-    let needed = plan.slots.max(plan.alternative.as_ref().map_or(0, |other| other.slots));
-    slots.resize(slots.len().max(needed as usize), Val::Known(0));
-    let (instructions, constants, steps, is_alternative) = Default::default();
-    let mut compiler = Compiler { runner, slots, instructions, constants, columns: rank, steps, is_alternative };
+    slots.resize(slots.len().max(plan.slots as usize), Val::Known(0));
+    let (instructions, constants, steps) = Default::default();
+    let mut compiler = Compiler { runner, slots, instructions, constants, columns: rank, steps };
     let repr = Repr::of(ty)?;
     let value = compiler.value(&plan.root);
     let result = compiler.column(value, repr);
-    if let Some(other) = &plan.alternative {
-        let other_type =
-            other.ty.representation(compiler.runner.db).filter(|other| other.is_float() == ty.is_float())?;
-        compiler.is_alternative = true;
-        let value = compiler.value(&other.root);
-        let other = compiler.column(value, Repr::of(other_type)?);
-        compiler.doubt(Op::Same(result, other));
-    }
     let Compiler { instructions, constants, columns, steps, .. } = compiler;
     (steps <= MAX_STEPS).then_some(Program { instructions, columns, constants, result })
 }
@@ -64,8 +53,7 @@ impl Compiler<'_, '_> {
     /// Adds an operation that fails exactly where the runner would refuse.
     pub fn emit(&mut self, op: Op) {
         self.steps += 1;
-        let cause = if self.is_alternative { Cause::UNKNOWN } else { Cause::refusal(self.steps) };
-        self.instructions.push((op, cause));
+        self.instructions.push((op, Cause::refusal(self.steps)));
     }
 
     /// Adds an operation that leaves the places where it fails to the runner.
@@ -318,6 +306,7 @@ impl Compiler<'_, '_> {
             Step::Constant(_)
             | Step::Data(_)
             | Step::Variable(..)
+            | Step::OuterVariable { .. }
             | Step::Address(..)
             | Step::Register(..)
             | Step::Let { .. }

@@ -9,27 +9,30 @@ mod retarget;
 mod toolkit;
 
 pub(crate) use binding::{Device, Import};
-pub(crate) use freshness::check_sizes;
+pub(crate) use freshness::recorded_sizes;
 use object::Object;
+use offsight_grammar::cpp_tokens;
 use offsight_image::UnitId;
-use offsight_resolver::{Module, Phrase, Thunk};
+use offsight_resolver::{Code, Diagnostic, Module, Span, Thunk};
 pub(crate) use retarget::{host_arguments, retarget};
 pub(crate) use toolkit::{EMPTY_HEADERS, Toolkit};
 
-use crate::{Lack, Stop};
+use crate::Stop;
 
 /// Comes before the thunk's own prelude.
 pub(crate) const RUNTIME: &str = include_str!("runtime.hpp");
 
 /// Where no lane is running: the unit that declares most of the expression's words.
-pub(crate) fn unit_for(stop: &Stop<'_>, phrase: &Phrase) -> Option<(Module, UnitId)> {
+pub(crate) fn unit_for(stop: &Stop<'_>, text: &str) -> Option<(Module, UnitId)> {
     stop.process.target().gpu().filter(|_| stop.frame.thread().is_none())?;
     let mut units = Vec::new();
     for (module, loaded) in stop.loaded() {
         let Ok(info) = loaded.image.debug_info() else { continue };
         for &unit in info.units().iter() {
             if info.root(unit).is_some_and(|root| !root.has(gimli::DW_AT_artificial)) {
-                let known = phrase.words().filter(|(_, word)| info.find_in(unit, word).next().is_some()).count();
+                let known = cpp_tokens(text.as_bytes())
+                    .filter(|word| info.find_in(unit, &text[word.range.clone()]).next().is_some())
+                    .count();
                 units.push((known, module, unit));
             }
         }
@@ -66,21 +69,20 @@ pub(crate) fn qualify_types(thunk: &mut Thunk, message: &str) -> bool {
     is_changed
 }
 
-/// What the object's floating results depend on, beyond the source.
-pub(crate) fn floating_assumption(object: &[u8]) -> Option<Lack> {
+/// C++ lets a compiler round these in more than one way, and the binary does not say which the GPU's took.
+pub(crate) fn rounding_note(object: &[u8]) -> Option<Diagnostic> {
     let file = object::File::parse(object).ok()?;
-    let has = |marker| file.symbol_by_name(marker).is_some();
-    if has(retarget::MAY_FUSE) {
-        Some(Lack::new(
-            "that each product is rounded before it is added: the GPU may fuse the two, which changes the last bits",
-            "build with -fmad=false (nvcc) or -ffp-contract=off (clang), and without fast maths",
-        ))
+    let (message, help) = if file.symbol_by_name(retarget::MAY_FUSE).is_some() {
+        (
+            "each product is rounded before it is added; a GPU that fuses the two differs in the last bits",
+            "-fmad=false (nvcc) or -ffp-contract=off (clang), without fast maths, makes the GPU round alike",
+        )
     } else {
-        has(retarget::DIVIDES).then(|| {
-            Lack::new(
-                "that division and square roots are rounded correctly, as nvcc does by default",
-                "build without --use_fast_math, -prec-div=false and -prec-sqrt=false",
-            )
-        })
-    }
+        file.symbol_by_name(retarget::DIVIDES)?;
+        (
+            "division and square roots are rounded correctly, as nvcc does by default",
+            "a build with --use_fast_math, -prec-div=false or -prec-sqrt=false differs in the last bits",
+        )
+    };
+    Some(*Diagnostic::new(Code::Rounding, message, Span::default()).help(help))
 }

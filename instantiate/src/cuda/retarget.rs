@@ -9,7 +9,7 @@ use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::source::ENTRY;
+use crate::scaffold::ENTRY;
 
 /// Symbols that say what the reachable code does with floating values.
 pub(super) const MAY_FUSE: &str = "__offsight_may_fuse";

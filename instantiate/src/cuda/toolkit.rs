@@ -3,8 +3,7 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use crate::Lack;
-use crate::compiler::on_path;
+use offsight_source::{Lack, Remedy, on_path};
 
 /// clang includes these, but they belong to cuRAND or to an older CUDA. They are made in the compiler's own folder.
 pub(crate) const EMPTY_HEADERS: [&str; 2] = ["curand_mtgp32_kernel.h", "texture_fetch_functions.h"];
@@ -30,7 +29,7 @@ impl Toolkit {
     }
 
     pub fn find() -> Result<Toolkit, Lack> {
-        let remedy = "install the CUDA toolkit, and set CUDA_PATH to its folder";
+        let remedy = Remedy::Other("install the CUDA toolkit, and set CUDA_PATH to its folder");
         if let Some(root) = std::env::var_os("CUDA_PATH").filter(|root| !root.is_empty()) {
             let cause = format!("CUDA_PATH is `{}`, which does not have CUDA's headers", root.display());
             return Toolkit::at(root.as_ref()).ok_or_else(|| Lack::new(cause, remedy));
@@ -46,25 +45,33 @@ impl Toolkit {
     /// What makes clang compile for this device. `--cuda-path` is not used, since it knows only NVIDIA's layout.
     pub fn arguments(&self, architecture: &str) -> Result<Vec<OsString>, Lack> {
         let number = architecture.strip_prefix("sm_").and_then(|rest| rest.trim_end_matches(['a', 'f']).parse().ok());
-        let number: u16 =
-            number.ok_or_else(|| Lack::new("the dump does not name its GPU's architecture", "use a whole dump"))?;
+        let number: u16 = number.ok_or_else(|| {
+            Lack::new("the dump does not name its GPU's architecture", Remedy::Other("use a whole dump"))
+        })?;
         let fixed = "-x cuda --cuda-device-only -nocudainc -nocudalib --cuda-feature=+ptx80 \
             -Xclang -target-sdk-version=12.0 -Xclang -fcuda-allow-variadic-functions \
-            -include __clang_cuda_runtime_wrapper.h -idirafter . -fdiscard-value-names -Wno-everything \
+            -fdiscard-value-names -Wno-everything \
             -Xclang -disable-llvm-passes \
             -Xclang -fsanitize=array-bounds,shift-exponent,float-cast-overflow";
         let mut arguments: Vec<OsString> = fixed.split(' ').map(Into::into).collect();
         arguments.push(format!("--cuda-gpu-arch=sm_{number}").into());
+        if let Some(file) = &self.libdevice {
+            arguments.extend(["-Xclang".into(), "-mlink-builtin-bitcode".into(), "-Xclang".into(), file.into()]);
+        }
+        Ok(arguments)
+    }
+
+    /// What makes the preprocessor find CUDA's headers, and read those that nvcc does unasked.
+    pub fn headers(&self) -> Vec<OsString> {
+        let mut arguments: Vec<OsString> =
+            ["-include", "__clang_cuda_runtime_wrapper.h", "-idirafter", "."].map(Into::into).into();
         // Naming a system folder would move it ahead of the C++ library's.
         for folder in [self.include.join("cccl"), self.include.clone()] {
             if folder != Path::new("/usr/include") {
                 arguments.extend(["-isystem".into(), folder.into()]);
             }
         }
-        if let Some(file) = &self.libdevice {
-            arguments.extend(["-Xclang".into(), "-mlink-builtin-bitcode".into(), "-Xclang".into(), file.into()]);
-        }
-        Ok(arguments)
+        arguments
     }
 }
 
@@ -80,7 +87,7 @@ mod tests {
         std::fs::create_dir_all(&include).unwrap();
         std::fs::write(include.join("cuda_runtime.h"), "").unwrap();
         let toolkit = Toolkit::at(root.path()).unwrap();
-        assert!(toolkit.arguments("sm_90").unwrap().contains(&include.into()));
+        assert!(toolkit.headers().contains(&include.into()));
         assert!(toolkit.arguments("sm_90 -v").is_err());
     }
 }

@@ -101,7 +101,7 @@ pub(crate) fn entrance(db: &dyn Db, entry: Entry, user: Module, span: Span) -> O
             let why = "was optimised for its callers, so its code may not take these arguments";
             return Err(lacking(Code::InlinedEverywhere, why)
                 .help("mark it `[[gnu::used]]` and not `static`, or build with -O0"));
-        } else if module.role(db) != Role::Device && convention.is_some_and(|how| how != DW_CC_normal.0.into()) {
+        } else if module.role(db) != Role::Device && convention.is_some_and(|how| how != u64::from(DW_CC_normal.0)) {
             return Err(lacking(Code::Unsupported, "has a calling convention other than the platform's"));
         }
     }

@@ -78,7 +78,7 @@ pub(crate) fn is_passed_by_address(db: &dyn Db, class: Class) -> Result<bool, Un
     any_part(db, class, |part, definition| {
         // clang says so itself. For g++ it follows from the members.
         if let Some(stated) = definition.die(db).unsigned(DW_AT_calling_convention) {
-            return Some(stated == DW_CC_pass_by_reference.0.into());
+            return Some(stated == u64::from(DW_CC_pass_by_reference.0));
         }
         let own = special_members(db, part, definition);
         (own != SpecialMembers::default() || part.has_vtable(db)).then_some(true)

@@ -47,7 +47,7 @@ impl Checker<'_> {
                 address = plan::retyped(address, Retyping::Cast(holder.ty.pointer(self.db)));
             }
         }
-        let cv = if self.members_are_mutable && self.frame.is_none() { Cv::NONE } else { holder.ty.cv };
+        let cv = if found.is_mutable { holder.ty.cv.without(Cv::CONST) } else { holder.ty.cv };
         Ok(self.field_at(address, cv, holder.category, field, span))
     }
 

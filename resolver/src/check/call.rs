@@ -3,21 +3,27 @@
 use std::sync::Arc;
 
 use offsight_grammar::{Expr, ExprKind, Name, Span};
+use offsight_source::DeclarationKind;
 
 use super::entity::Entity;
 use super::find::{Found, Wanted};
 use super::operand::{Detail, Operand};
 use super::overload::{Call, Callee, Form, Target, Viable};
+use super::source::Written;
 use super::{Checker, Term, modelled, stand_in};
 use crate::diagnostic::ill_formed;
 use crate::models::friend_key;
 use crate::names::{self, Namespace};
 use crate::templates::Argument;
-use crate::{Class, Code, Diagnostic, Kind, Missing, Node, Outcome, Step, Type, function, plan};
+use crate::{Class, Code, Diagnostic, Entry, Kind, Missing, Node, Outcome, Step, Type, function, plan};
 
 pub(super) fn callees(found: Found) -> Vec<Callee> {
     let modelled = found.modelled.into_iter().filter(|modelled| modelled.item.is_function()).map(Callee::Modelled);
-    modelled.chain(found.entries.into_iter().map(Callee::Described)).collect()
+    let is_function = |own: &Written| {
+        matches!(own.declaration.kind, DeclarationKind::Function | DeclarationKind::Using | DeclarationKind::Unsure)
+    };
+    let written = found.written.into_iter().filter(is_function).map(Callee::Written);
+    modelled.chain(found.entries.into_iter().map(Callee::Described)).chain(written).collect()
 }
 
 impl Checker<'_> {
@@ -150,7 +156,10 @@ impl Checker<'_> {
         while let Some(ty) = pending.pop().filter(|_| classes.len() < 256) {
             match ty.kind {
                 Kind::Pointer(to) | Kind::Array(to, _) | Kind::Reference(to) => pending.push(to.get(db)),
-                Kind::Enum(entry) => namespaces.push(names::parent(db, entry).namespace(db)),
+                Kind::Enum(entry) => match names::parent(db, entry) {
+                    names::Parent::Class(outer) => pending.push(outer.into()),
+                    parent => namespaces.push(parent.namespace(db)),
+                },
                 Kind::Class(class) if !classes.contains(&class) => {
                     classes.extend(
                         class
@@ -168,7 +177,7 @@ impl Checker<'_> {
                 _ => {}
             }
         }
-        for class in classes {
+        for &class in &classes {
             into.extend(self.modelled_members(class, &friend_key(name)).into_iter().map(Callee::Modelled));
             namespaces.push(class.parent(db).namespace(db));
         }
@@ -182,6 +191,7 @@ impl Checker<'_> {
                 into.extend(callees(self.find_functions(namespace, name)));
             }
         }
+        into.extend(self.associated_functions(name, &seen, &classes).into_iter().map(Callee::Written));
     }
 
     /// Evaluates the operands first, so that the first fault in the order of evaluation is the one reported.
@@ -195,35 +205,46 @@ impl Checker<'_> {
         self.after_operands(call, Arc::new(Step::Refuse(missing.diagnostic(), Some(missing))))
     }
 
+    /// Calls a function that the debug info describes. Its body may come from the source.
+    pub(super) fn call_entry(
+        &mut self,
+        call: &Call<'_>,
+        chosen: &Viable,
+        entry: Entry,
+        callees: &[Callee],
+    ) -> Outcome<Operand> {
+        let (db, span) = (self.db, call.span);
+        if function::function(db, entry).is_deleted {
+            return ill_formed(format!("`{}` is deleted", function::declarator(db, entry)), span);
+        }
+        let (ty, is_virtual) = (self.result_type(call, entry), self.is_virtual_call(call, entry));
+        let missing = (!is_virtual).then(|| self.missing(call, chosen, None, ty)).flatten();
+        self.doubt_instance(entry, call.explicit.as_deref().unwrap_or_default(), span);
+        if !is_virtual && let Some(result) = self.inline_described(call, chosen, entry, callees, missing.is_none()) {
+            return Ok(result.map(|step| Arc::new(Step::Modelled(missing, step))));
+        }
+        if let Some(missing) = missing {
+            return Ok(self.result(ty, self.refusal(call, missing), span));
+        }
+        if let Some(rival) = self.rival_with_defaults(call, chosen, callees) {
+            let [own, rival] = [entry, rival].map(|entry| function::declarator(db, entry));
+            let message =
+                format!("this calls `{own}`, unless `{rival}` has default arguments, which debug info does not record");
+            return Err(
+                Diagnostic::new(Code::Unsupported, message, span).help("cast the arguments to the parameters' types")
+            );
+        }
+        self.call_described(call, chosen, entry)
+    }
+
     pub(super) fn invoke(&mut self, call: &Call<'_>, chosen: Viable, callees: &[Callee]) -> Outcome<Operand> {
         let (db, span) = (self.db, call.span);
         self.met_function = true;
+        self.settle(call, Some(&chosen), callees);
         let (model, bindings) = match &chosen.target {
             Target::Modelled(model, bindings) => (model, bindings),
-            Target::Described(entry) if function::function(db, *entry).is_deleted => {
-                return ill_formed(format!("`{}` is deleted", function::declarator(db, *entry)), span);
-            }
-            Target::Described(entry) => {
-                let ty = self.result_type(call, *entry);
-                let is_virtual = self.is_virtual_call(call, *entry);
-                return match (!is_virtual).then(|| self.missing(call, &chosen, None, ty)).flatten() {
-                    Some(missing) => Ok(self.result(ty, self.refusal(call, missing), span)),
-                    None if let Some(rival) = self.rival_with_defaults(call, &chosen, callees) => {
-                        let [own, rival] = [*entry, rival].map(|entry| function::declarator(db, entry));
-                        let message = format!(
-                            "this calls `{own}`, unless `{rival}` has default arguments, which debug info does not record"
-                        );
-                        Err(Diagnostic::new(Code::Unsupported, message, span)
-                            .help("cast the arguments to the parameters' types"))
-                    }
-                    None => {
-                        let result = self.call_described(call, &chosen, *entry)?;
-                        self.doubt_private(*entry, span);
-                        self.doubt_instance(*entry, call.explicit.as_deref().unwrap_or_default(), span);
-                        Ok(self.with_doubts(call, &chosen, *entry, callees, result))
-                    }
-                };
-            }
+            Target::Described(entry) => return self.call_entry(call, &chosen, *entry, callees),
+            Target::Written(own) => return self.call_written(call, &chosen, own, callees),
             // The result's type is only in the source.
             Target::Uninstantiated(..) | Target::Builtin => {
                 let Some(missing) = self.missing(call, &chosen, None, Type::VOID) else {

@@ -74,6 +74,9 @@ impl Checker<'_> {
         span: Span,
     ) -> Outcome<Operand> {
         self.spend(LIST_TERMS, span)?;
+        if let Some(class) = ty.class().filter(|_| !items.is_empty()) {
+            self.doubt_list_constructor_templates(class, span);
+        }
         deeper(|| match (ty.kind, items.len()) {
             (Kind::Class(_), _)
                 if let Some(element) = listed_type(self.db, ty)
@@ -128,7 +131,11 @@ impl Checker<'_> {
     ) -> Outcome<Option<Operand>> {
         let (call, callees) = self.constructor_call(class, args, form, span);
         let viable = self.viable(&call, &callees)?;
-        self.best(&call, viable)?.map(|best| self.invoke(&call, best, &callees)).transpose()
+        let Some(best) = self.best(&call, viable)? else {
+            self.settle(&call, None, &callees);
+            return Ok(None);
+        };
+        self.invoke(&call, best, &callees).map(Some)
     }
 
     pub(super) fn constructor_call(
@@ -141,6 +148,9 @@ impl Checker<'_> {
         let mut callees: Vec<Callee> =
             self.modelled_members(class, CONSTRUCTOR).into_iter().map(Callee::Modelled).collect();
         if self.frame.is_none() {
+            if callees.is_empty() {
+                callees.extend(self.written_specials(class, CONSTRUCTOR).into_iter().map(Callee::Written));
+            }
             callees.extend(self.declared_constructors(class, true).into_iter().map(Callee::Described));
         }
         (Call { name: CONSTRUCTOR, explicit: None, object: None, args, form, span }, callees)
@@ -149,11 +159,22 @@ impl Checker<'_> {
     fn construct_class(&mut self, class: Class, mut args: Vec<Operand>, form: Form, span: Span) -> Outcome<Operand> {
         let ty = Type::from(class);
         if matches!(&args[..], [only] if self.base_distance(only.ty, ty).is_some()) {
+            self.doubt_constructor_templates(class, span);
             return self.sliced(args.remove(0), class).and_then(|object| self.copy(object));
         }
         if let Some(made) = self.by_constructor(class, args.clone(), form, span)? {
-            let has_rival = matches!(&args[..], [only] if self.has_conversion_function(only, ty));
-            return Ok(if has_rival { self.unless_converted(args[0].ty, made, span) } else { made });
+            if let [only] = &args[..]
+                && self.frame.is_none()
+                && super::modelled::sections_of(self.db, class).is_empty()
+            {
+                self.doubt_conversion_templates(only.ty, span);
+                // Compilers also weigh the argument's conversion function, beyond the standard.
+                if self.has_conversion_function(only, ty) {
+                    let [from, to] = [only.ty, ty].map(|ty| self.spell(ty));
+                    self.doubt(format!("both a constructor of `{to}` and a conversion function of `{from}` fit"), span);
+                }
+            }
+            return Ok(made);
         }
         if let [only] = &args[..]
             && let Some(converted) = self.by_conversion_function(only, ty, true)?
@@ -175,6 +196,7 @@ impl Checker<'_> {
                     && !class.has_vtable(self.db)
                     && self.declared_constructors(class, false).is_empty()
                     && self.modelled_members(class, CONSTRUCTOR).is_empty()
+                    && self.unrecorded_special(class, CONSTRUCTOR).is_none()
             }
             None => ty.elements(self.db).is_some(),
         }

@@ -168,7 +168,7 @@ impl Checker<'_> {
     }
 
     /// Deduces from one argument of a call. For a pattern such as `const Box<T> &`, gives the class that matched.
-    fn deduce_from_call(
+    pub(super) fn deduce_from_call(
         &mut self,
         pattern: &TypeId,
         arg: &Operand,

@@ -6,6 +6,7 @@ use offsight_grammar::{Name, NameKind, Segment, Span};
 use super::find::{Found, Implied, Wanted};
 use super::inline::Binding;
 use super::operand::{Category, Detail, Operand};
+use super::source::found_for_binding;
 use super::{Checker, Term};
 use crate::diagnostic::ill_formed;
 use crate::names::{self, Namespace, Parent};
@@ -14,6 +15,7 @@ use crate::storage::variable_for;
 use crate::templates::{self, Argument};
 use crate::{Code, Diagnostic, Entry, Outcome, Step, Storage, Type, Use, function, plan};
 
+#[derive(Clone)]
 pub(super) enum Entity {
     Term(Term),
     Namespace(Namespace),
@@ -33,11 +35,20 @@ fn is_value_tag(tag: DwTag) -> bool {
 }
 
 impl Checker<'_> {
+    /// The parser also asks about readings that it then drops, so a doubt does not count here.
     pub(super) fn name_kind(&mut self, name: &Name) -> NameKind {
+        self.apart(|checker| checker.kind_of(name)).0
+    }
+
+    fn kind_of(&mut self, name: &Name) -> NameKind {
         let found = self.find_name(name, Wanted::Anything, None);
         let is_template = |entry: &Entry| templates::is_instance(self.db, *entry);
         match found {
             _ if name.last().decltype_operand().is_some() => NameKind::Type,
+            Ok(Found { implied: Some(Implied::Pack(elements)), .. }) => match elements.first() {
+                Some(Found { implied: Some(Implied::Argument(Argument::Type(_))), .. }) => NameKind::Type,
+                _ => NameKind::Value,
+            },
             Ok(found) if name.last().args.is_some() || !found.entries.iter().any(is_template) => {
                 match self.interpret(found, name, Wanted::Anything) {
                     Ok(Entity::Term(Term::Type(_))) => NameKind::Type,
@@ -56,10 +67,9 @@ impl Checker<'_> {
         if last.decltype_operand().is_some() {
             return Ok(Found::default());
         }
-        if let Some(Binding::Argument(argument)) =
-            self.bound(&last.identifier).filter(|_| !name.is_qualified() && object.is_none())
-        {
-            return Ok(Found { implied: Some(Implied::Argument(argument)), ..Found::default() });
+        let bound = self.bound(&last.identifier).filter(|_| !name.is_qualified() && object.is_none());
+        if let Some(found) = bound.as_ref().and_then(found_for_binding) {
+            return Ok(found);
         }
         let mut found = match (self.qualifier(name, object)?, object) {
             (Some(Entity::Namespace(namespace)), _) => self.find_in_namespace(namespace, &last.identifier, wanted),
@@ -107,7 +117,7 @@ impl Checker<'_> {
     pub(super) fn entity(&mut self, name: &Name, wanted: Wanted) -> Outcome<Entity> {
         match name.identifier().and_then(|identifier| self.bound(identifier)) {
             Some(Binding::Value(operand)) => return Ok(Entity::Term(Term::Value(operand))),
-            Some(Binding::Values(_) | Binding::Arguments(_)) => {
+            Some(Binding::Values(_) | Binding::Arguments(_)) if self.frame.is_some() => {
                 return ill_formed(format!("the pack `{name}` needs `...` or a subscript"), self.locate(name.span()));
             }
             _ => {}
@@ -115,8 +125,7 @@ impl Checker<'_> {
         let found = self.find_name(name, wanted, None)?;
         self.refuse_if_unseen(name, &found)?;
         if let Some(identifier) = name.identifier() {
-            self.note_if_base_may_be_dependent(&found, identifier, name.span());
-            self.note_if_scope_may_have_ended(&found, identifier, name.span());
+            self.refuse_if_a_scope_was_lost(&found, identifier, name.span())?;
         }
         self.interpret(found, name, wanted)
     }
@@ -150,6 +159,9 @@ impl Checker<'_> {
         let (db, last, span) = (self.db, name.last(), self.locate(name.span()));
         if let Some(operand) = last.decltype_operand() {
             return self.decltype(operand).map(|ty| Entity::Term(Term::Type(ty)));
+        }
+        if let Some(entity) = self.interpret_written(&found, name, span)? {
+            return Ok(entity);
         }
         let tag = |entry: &Entry| entry.tag(db);
         let is_value = |entry: &Entry| is_value_tag(tag(entry));
@@ -197,6 +209,12 @@ impl Checker<'_> {
                 Ok(Entity::Term(Term::Value(self.constant_local(local, bits, span))))
             }
             Some(Implied::Namespace(namespace)) => Ok(Entity::Namespace(namespace)),
+            Some(Implied::Pack(elements)) => self.pack_entity(&elements, name, span),
+            Some(Implied::InOuterFrame { variable, function }) => {
+                let variable = crate::variable(db, variable).clone();
+                let (ty, step) = (variable.ty, Step::OuterVariable { variable, function, span });
+                Ok(Entity::Term(Term::Value(self.object_at(ty, step.into(), Category::Lvalue, span))))
+            }
             None => self.last_resort(name, wanted, span),
         }
     }
@@ -205,7 +223,6 @@ impl Checker<'_> {
         if name.last().args.is_some() {
             return ill_formed(format!("`{}` is not a template", name.last().identifier), span);
         }
-        self.doubt_private(entries[0], span);
         let types: Vec<Type> = entries.iter().map(|entry| self.type_named_by(*entry)).collect();
         match types.iter().find(|other| !other.same(self.db, types[0])) {
             Some(other)
@@ -258,7 +275,6 @@ impl Checker<'_> {
             }
         }
         let Some(&entry) = entries.first() else { return Err(self.never_instantiated(name, span)) };
-        self.doubt_private(entry, span);
         if is_variable_tag(entry.tag(db)) {
             // Not even its type is known, if only other modules declare it.
             let user = self.scope.user_of(db, entry);
@@ -288,7 +304,7 @@ impl Checker<'_> {
         let variable = variable_for(self.db, entry, self.scope.user_of(self.db, entry));
         let operand =
             self.object_at(variable.ty, Step::Variable(variable.clone(), span).into(), Category::Lvalue, span);
-        if let crate::Kind::Array(_, None) = variable.ty.kind
+        if let crate::Kind::Array(_, None) = variable.ty.without_reference(self.db).kind
             && let Some((holder, is_last_index)) = crate::storage::length_of(self.db, entry)
         {
             let size = crate::Scalar::U64;
@@ -308,9 +324,6 @@ impl Checker<'_> {
                 || self.scope.user_of(self.db, entry) == entry.module(self.db));
         let known =
             variable.constant(self.db).or_else(|| is_folded.then(|| crate::storage::constant_value(self.db, entry))?);
-        if known.is_some() {
-            self.note_if_from_host(entry, span);
-        }
         operand.with(known.map_or(Detail::None, Detail::Known))
     }
 
@@ -352,14 +365,19 @@ impl Checker<'_> {
             entries = self.named_instances(&entries, name.last(), span)?;
         }
         match entries[..] {
-            [only] if name.last().args.is_some() || !function::function(self.db, only).is_template => Ok(only),
-            [] | [_] => ill_formed(format!("`{name}` is a function or a template, and needs its arguments"), span),
+            [only] if name.last().args.is_some() || !function::function(self.db, only).is_template => {
+                self.doubt_overloads(found, Some(only), &name.last().identifier, span);
+                Ok(only)
+            }
+            [] | [_] => {
+                self.doubt_overloads(found, None, &name.last().identifier, span);
+                ill_formed(format!("`{name}` is a function or a template, and needs its arguments"), span)
+            }
             _ => Err(self.ambiguous(&entries, name, span)),
         }
     }
 
     pub(super) fn function_value(&mut self, entry: Entry, span: Span) -> Outcome<Operand> {
-        self.doubt_private(entry, span);
         let step = match function::code(self.db, entry, self.scope.user_of(self.db, entry), Use::Address) {
             Ok(function::Body::At(module, address)) => Step::Address(module, address).into(),
             Err(why) => Step::Refuse(why.at(span), None).into(),
@@ -383,6 +401,10 @@ impl Checker<'_> {
         let missing = || Diagnostic::new(Code::IllFormed, "there is no `this` here", span);
         if let Some(frame) = &self.frame {
             let object = frame.this.clone().ok_or_else(missing)?;
+            return Ok(Operand::prvalue(object.ty.pointer(db), object.step, span));
+        }
+        if let Some(context) = self.foreign_context() {
+            let object = context.this.clone().ok_or_else(missing)?;
             return Ok(Operand::prvalue(object.ty.pointer(db), object.step, span));
         }
         if let Some(unseen) = self.scope.unseen(db) {

@@ -7,7 +7,6 @@ use offsight_grammar::Span;
 
 use super::Checker;
 use super::modelled::{self, Modelled};
-use super::report::USING_LEAVES_NO_TRACE;
 use super::uncaptured::not_captured;
 use crate::class::described_layout;
 use crate::dwarf_types::{described_type, is_class_tag};
@@ -40,6 +39,9 @@ pub(super) struct Found {
     pub modelled_class_in: Option<Namespace>,
     /// The field is a member of this variable: a closure or an anonymous union.
     pub inside: Option<Entry>,
+    /// The same name as the source declares it.
+    pub written: Vec<super::source::Written>,
+    pub is_mutable: bool,
 }
 
 #[derive(Clone)]
@@ -49,12 +51,19 @@ pub(super) enum Implied {
     Enumerator(Type, u128),
     /// A constant of the function around a lambda, and its value.
     Constant(Entry, u128),
+    Pack(Vec<Found>),
+    /// A local of the function around an OpenMP region.
+    InOuterFrame {
+        variable: Entry,
+        function: Entry,
+    },
 }
 
 impl Found {
     pub fn is_empty(&self) -> bool {
         self.entries.is_empty()
             && self.modelled.is_empty()
+            && self.written.is_empty()
             && self.field.is_none()
             && self.implied.is_none()
             && self.modelled_class_in.is_none()
@@ -106,7 +115,7 @@ impl Checker<'_> {
         !entries.is_empty() && entries.iter().all(is_single)
     }
 
-    fn add_from_namespace(
+    pub(super) fn add_from_namespace(
         &self,
         namespace: Namespace,
         name: &str,
@@ -203,6 +212,12 @@ impl Checker<'_> {
 
     /// Qualified lookup.
     pub(super) fn find_in_namespace(&self, namespace: Namespace, name: &str, wanted: Wanted) -> Found {
+        self.find_in_source_namespace(namespace, name, wanted)
+            .unwrap_or_else(|| self.find_in_recorded_namespace(namespace, name, wanted))
+    }
+
+    /// Qualified lookup in the debug info and the models alone.
+    pub(super) fn find_in_recorded_namespace(&self, namespace: Namespace, name: &str, wanted: Wanted) -> Found {
         let mut found = Found::default();
         self.add_from_namespace(namespace, name, wanted, false, &mut found);
         if found.is_empty() {
@@ -272,7 +287,8 @@ impl Checker<'_> {
         let mut hits: Vec<(Class, &[Base], Found)> = Vec::new();
         for (holder, path) in class.subobjects(db) {
             if !hits.iter().any(|(_, hiding, _)| path.starts_with(hiding)) {
-                let found = self.declared_by(*holder, name, wanted, merged);
+                let mut found = self.declared_by(*holder, name, wanted, merged);
+                self.add_written_members(*holder, name, wanted, &mut found);
                 hits.extend((!found.is_empty()).then_some((*holder, &path[..], found)));
             }
         }
@@ -293,7 +309,7 @@ impl Checker<'_> {
                 self.spell(class.into())
             );
             let error = Diagnostic::new(Code::Ambiguous, message, span);
-            return Err(error.help(format!("say which, as in `{first}::{name}`")).help(USING_LEAVES_NO_TRACE));
+            return Err(error.help(format!("say which, as in `{first}::{name}`")));
         }
         // `using Base::f` gives a class its base's overloads, which a model of the base stands for.
         if found.modelled.is_empty() {
@@ -382,6 +398,14 @@ impl Checker<'_> {
         let found = self.find_member(class, name, wanted, span)?;
         let definition = class.layout(self.db).and_then(|layout| layout.definition).filter(|_| found.is_empty());
         let parameters = definition.map_or(&[][..], |entry| templates::bound_parameters(self.db, entry));
+        let pack: Vec<Found> = parameters
+            .iter()
+            .filter(|bound| bound.in_pack && bound.name.as_deref() == Some(name))
+            .map(|bound| Found::implied(Implied::Argument(bound.argument.clone())))
+            .collect();
+        if !pack.is_empty() {
+            return Ok(Found::implied(Implied::Pack(pack)));
+        }
         let parameter = parameters.iter().find(|bound| !bound.in_pack && bound.name.as_deref() == Some(name));
         Ok(parameter.map_or(found, |bound| Found::implied(Implied::Argument(bound.argument.clone()))))
     }
@@ -406,6 +430,13 @@ impl Checker<'_> {
                 member.into_iter().chain(outwards.map(|namespace| self.find_in_namespace(namespace, name, wanted)));
             return Ok(all.find(|found| !found.is_empty()).unwrap_or_default());
         }
+        if let Some(found) = self.find_in_source(name, wanted, skip_classes, span)? {
+            return Ok(found);
+        }
+        if let Some(pack) = self.recorded_pack(name).filter(|_| wanted == Wanted::Anything) {
+            self.witness.needs_outline.set(true);
+            return Ok(pack);
+        }
         let mut named = Vec::new();
         let mut in_block = |block: Entry| {
             let directives =
@@ -414,8 +445,10 @@ impl Checker<'_> {
             Some(self.find_in_block(block, name, wanted)).filter(|found| !found.is_empty())
         };
         if let Some(found) = self.scope.blocks(db).iter().rev().find_map(|block| in_block(*block)) {
+            self.note_local(name, &found);
             return Ok(found);
         }
+        self.witness.needs_outline.set(true);
         if let Some(found) = self.find_capture(name).filter(|_| wanted == Wanted::Anything) {
             return Ok(found);
         }
@@ -441,7 +474,13 @@ impl Checker<'_> {
                 return Ok(found);
             }
         }
-        for scope in enclosing {
+        Ok(self.find_in_namespaces_around(name, wanted, named))
+    }
+
+    /// `named` has the namespaces that the blocks' using-directives name.
+    pub(super) fn find_in_namespaces_around(&self, name: &str, wanted: Wanted, mut named: Vec<Namespace>) -> Found {
+        let db = self.db;
+        for scope in self.scope.enclosing(db) {
             let Parent::Namespace(namespace) = *scope else { continue };
             named.push(namespace);
             self.close_over_directives(&mut named);
@@ -453,10 +492,10 @@ impl Checker<'_> {
                 self.add_from_namespace(inside, name, wanted, false, &mut found);
             }
             if !found.is_empty() {
-                return Ok(found);
+                return found;
             }
         }
-        Ok(Found::default())
+        Found::default()
     }
 
     /// The type that a class, enum or typedef entry names.

@@ -26,6 +26,8 @@ pub(super) struct Conversion {
     pub to: Type,
     /// The result, where finding the conversion meant building it.
     pub built: Option<Operand>,
+    /// What building it left to the compiler. It counts only if the conversion is used.
+    pub doubt: Option<Box<crate::Diagnostic>>,
 }
 
 /// A class's conversion functions to one type. They differ in the objects that they take.
@@ -37,18 +39,23 @@ pub(super) struct Converter {
 
 impl Conversion {
     pub fn new(rank: Rank, to: Type) -> Conversion {
-        Conversion { rank, to, built: None }
+        Conversion { rank, to, built: None, doubt: None }
     }
 
     /// The argument is handed on as it is.
     pub fn identity(argument: &Operand) -> Conversion {
-        Conversion { rank: Rank::Exact, to: Type::VOID, built: Some(argument.clone()) }
+        Conversion { rank: Rank::Exact, to: Type::VOID, built: Some(argument.clone()), doubt: None }
     }
 }
 
 impl Checker<'_> {
     /// With `by_user`, a constructor or a conversion function may take part.
     pub(super) fn implicit(&mut self, from: &Operand, to: Type, by_user: bool) -> Option<Conversion> {
+        let (conversion, doubt) = self.apart(|checker| checker.find_conversion(from, to, by_user));
+        conversion.map(|conversion| Conversion { doubt, ..conversion })
+    }
+
+    fn find_conversion(&mut self, from: &Operand, to: Type, by_user: bool) -> Option<Conversion> {
         let db = self.db;
         let target = to.without_reference(db);
         let takes_temporaries = !matches!(to.kind, Kind::Reference(_)) || target.cv == Cv::CONST;
@@ -63,7 +70,7 @@ impl Checker<'_> {
                 None if target.class().is_some() => Rank::User,
                 _ => Rank::Conversion(0),
             };
-            return Some(Conversion { rank, to, built: Some(built) });
+            return Some(Conversion { rank, to, built: Some(built), doubt: None });
         }
         if to.referent(db).is_some() {
             let steps =
@@ -85,15 +92,24 @@ impl Checker<'_> {
         }
         let by_function =
             from.ty.class().and_then(|_| self.by_conversion_function(from, target.unqualified(), false).ok()?);
+        if let Some(class) = target.class().filter(|_| by_function.is_some()) {
+            self.doubt_constructor_templates(class, from.span);
+        }
         let built = by_function.or_else(|| {
             self.by_constructor(target.class()?, vec![from.clone()], Form::Converting, from.span).ok()?
         })?;
-        (takes_temporaries || built.is_lvalue()).then_some(Conversion { rank: Rank::User, to, built: Some(built) })
+        (takes_temporaries || built.is_lvalue()).then_some(Conversion {
+            rank: Rank::User,
+            to,
+            built: Some(built),
+            doubt: None,
+        })
     }
 
     /// Carries a conversion out. A scalar that a reference binds to stays a value, until a call needs its address.
     pub(super) fn apply(&mut self, from: Operand, conversion: Conversion) -> Outcome<Operand> {
         let target = conversion.to.without_reference(self.db);
+        self.keep_doubt(conversion.doubt);
         match (conversion.built, conversion.to.referent(self.db)) {
             (Some(built), _) => Ok(built),
             (None, Some(_)) if from.ty.same_unqualified(self.db, target) => {
@@ -202,7 +218,9 @@ impl Checker<'_> {
             form: Form::Conversion(ty),
             span: from.span,
         };
-        let result = self.resolve(&call, &converter.overloads)?;
+        let written: Vec<Callee> =
+            converter.overloads.iter().filter_map(|callee| self.written_conversion(callee.described()?)).collect();
+        let result = self.resolve(&call, &[converter.overloads.clone(), written].concat())?;
         if ty.referent(self.db).is_some() { Ok(result) } else { self.convert(result, ty) }
     }
 
@@ -213,6 +231,7 @@ impl Checker<'_> {
         to: Type,
         explicit: bool,
     ) -> Outcome<Option<Operand>> {
+        self.doubt_conversion_templates(from.ty, from.span);
         let mut ranked = Vec::new();
         for converter in self.converters(from) {
             let rank = self.standard_rank(&self.result(converter.ty, crate::plan::constant(1), from.span), to);
@@ -226,14 +245,8 @@ impl Checker<'_> {
                 format!("`{}` converts to `{}` in more than one way", self.spell(from.ty), self.spell(to)),
                 from.span,
             ),
-            [(rank, converter), ..] => {
-                let result = self.call_conversion(from, converter).and_then(|own| self.standard_convert(own, to))?;
-                if *rank == Rank::Exact || converter.overloads[0].described().is_none() {
-                    return Ok(Some(result));
-                }
-                // A conversion template would give the very type.
-                let [wanted, used] = [to, converter.ty].map(|ty| format!("operator {}", self.spell(ty)));
-                Ok(Some(self.unless_declared(&wanted, &format!("`{used}`"), result, from.span)))
+            [(_, converter), ..] => {
+                self.call_conversion(from, converter).and_then(|own| self.standard_convert(own, to)).map(Some)
             }
         }
     }
@@ -248,7 +261,10 @@ impl Checker<'_> {
 
     pub(super) fn as_scalar(&mut self, operand: Operand) -> Outcome<Operand> {
         match operand.ty.class().and_then(|_| self.scalar_conversion(&operand)) {
-            Some(converter) => self.call_conversion(&operand, &converter),
+            Some(converter) => {
+                self.doubt_conversion_templates(operand.ty, operand.span);
+                self.call_conversion(&operand, &converter)
+            }
             None => Ok(operand),
         }
     }

@@ -73,7 +73,11 @@ impl Frame {
 
 impl Checker<'_> {
     pub(super) fn bound(&self, name: &str) -> Option<Binding> {
-        self.frame.as_ref()?.bindings.iter().rfind(|(own, _)| own == name).map(|(_, binding)| binding.clone())
+        let bindings = match &self.frame {
+            Some(frame) => &frame.bindings,
+            None => &self.witness.context.as_ref()?.bindings,
+        };
+        bindings.iter().rfind(|(own, _)| own == name).map(|(_, binding)| binding.clone())
     }
 
     /// The bindings of the model code that is being checked.

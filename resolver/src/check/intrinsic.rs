@@ -95,6 +95,7 @@ impl Checker<'_> {
                 self.spend(terms.len(), self.locate(expr.span))?;
                 Ok(terms)
             }
+            ExprKind::Pack(pattern) if self.frame.is_none() => self.expand_pattern(pattern),
             ExprKind::Call(callee, args)
                 if let (ExprKind::Dollar(name), [index, count, body], Some(_)) =
                     (&callee.kind, &args[..], &self.frame)

@@ -1,7 +1,7 @@
 //! Checks an expression by the rules of C++, and builds its steps.
 //!
-//! Checking only numbers slots, counts its work and notes what to check again, so a conversion or an overload can be
-//! tried and dropped.
+//! Checking only numbers slots, counts its work and notes a doubt, so a conversion or an overload can be tried and
+//! dropped.
 
 mod access;
 mod arithmetic;
@@ -16,7 +16,6 @@ mod data_model;
 mod deduce;
 mod display;
 mod dollar;
-mod doubt;
 mod entity;
 mod find;
 mod implicit;
@@ -25,6 +24,7 @@ mod intrinsic;
 mod invoke;
 mod list;
 mod literal;
+mod lost;
 mod modelled;
 mod operand;
 mod operator;
@@ -32,6 +32,7 @@ mod overload;
 mod query;
 mod remedy;
 mod report;
+mod source;
 mod stand_in;
 mod standard;
 mod type_id;
@@ -47,8 +48,9 @@ pub(crate) use literal::integer_type;
 pub(crate) use modelled::modelled_layout;
 use operand::Operand;
 pub(crate) use query::plan_capture;
-pub use query::{class_named, class_named_near, plan, plan_variable};
+pub use query::{class_named, class_named_near, plan, plan_at, plan_variable};
 pub(crate) use remedy::is_nameable;
+pub use source::uncertain;
 
 use crate::diagnostic::ill_formed;
 use crate::stack::deeper;
@@ -75,15 +77,8 @@ struct Checker<'a> {
     /// The model code that is being checked, if any.
     frame: Option<Frame>,
     trial: Option<modelled::Trial>,
-    /// Promote unscoped enums as if their underlying type was written out.
-    enums_are_fixed: bool,
-    met_unclear_enum: bool,
-    /// Take every member to be `mutable`, which debug info does not record.
-    members_are_mutable: bool,
     met_function: bool,
-    assumed: Vec<Diagnostic>,
-    /// Notes on the names that the compiler may take for something else.
-    doubts: Vec<Diagnostic>,
+    witness: source::Witness,
     /// The call being resolved, if it names its function with a qualifier and so is not virtual.
     qualified_call: Option<Span>,
     /// The offsets of members that took `<` for template arguments and turned out to be data.
@@ -101,12 +96,8 @@ impl<'a> Checker<'a> {
             terms: 0,
             frame: None,
             trial: None,
-            enums_are_fixed: false,
-            met_unclear_enum: false,
-            members_are_mutable: false,
             met_function: false,
-            assumed: Vec::new(),
-            doubts: Vec::new(),
+            witness: source::Witness::default(),
             qualified_call: None,
             data_members: Vec::new(),
         }
@@ -208,6 +199,8 @@ impl<'a> Checker<'a> {
             ExprKind::Sizeof(operand) => self.measure(operand, false, span),
             ExprKind::Alignof(operand) => self.measure(operand, true, span),
             ExprKind::Designated(..) => ill_formed("a designator needs a class type before its braces", span),
+            ExprKind::PackSize(name) => self.pack_size(name, span),
+            ExprKind::Fold(left, op, right) => self.fold(left.as_deref(), *op, right.as_deref(), span),
             ExprKind::Pack(_) => ill_formed("`...` needs a parameter pack before it", span),
         };
         operand.map(Term::Value)

@@ -43,6 +43,8 @@ pub(super) enum Detail {
     Zero,
     /// An lvalue whose value is a constant.
     Known(u128),
+    /// A parameter of a function whose body is from the source, with the step that yields its value.
+    Held(Node),
     /// `{…}`, which has no type.
     List(Arc<[Operand]>),
     /// A result before rounding. Within an expression, most compilers keep a half in `float`, and the x87 keeps all.
@@ -151,6 +153,7 @@ impl Checker<'_> {
     pub(super) fn share_operand(&mut self, operand: Operand, lets: &mut Lets) -> Operand {
         match (operand.known(), operand.items()) {
             (Some(_), _) => operand,
+            _ if matches!(operand.detail, Detail::Held(_)) => operand,
             (_, Some(items)) => {
                 Operand::list(items.iter().map(|item| self.share_operand(item.clone(), lets)).collect(), operand.span)
             }
@@ -197,6 +200,7 @@ impl Checker<'_> {
                 ));
             }
             _ if operand.category == Category::Prvalue || !ty.is_scalar() => Operand { declared: None, ..operand },
+            _ if let Detail::Held(value) = &operand.detail => Operand::prvalue(ty, value.clone(), span),
             // An object of this type holds nothing, and may be left uninitialised.
             Kind::Nullptr => Operand::constant(ty, 0, span),
             _ => match operand.known() {

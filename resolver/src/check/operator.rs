@@ -19,13 +19,13 @@ fn may_overload(operand: &Operand) -> bool {
 }
 
 enum Choice {
-    Function { result: Operand, is_modelled: bool },
+    Function(Operand),
     Builtin,
     None,
 }
 
 impl Checker<'_> {
-    fn operator_candidates(&mut self, name: &str, operands: &[Operand], span: Span) -> Outcome<Vec<Callee>> {
+    pub(super) fn operator_candidates(&mut self, name: &str, operands: &[Operand], span: Span) -> Outcome<Vec<Callee>> {
         let mut all = Vec::new();
         if let Some(class) = operands[0].ty.class() {
             all = callees(self.find_member(class, name, Wanted::Anything, span)?);
@@ -66,18 +66,25 @@ impl Checker<'_> {
         let candidates = self.operator_candidates(name, operands, span)?;
         let call = Call { name, explicit: None, object: None, args: operands.to_vec(), form: Form::Operator, span };
         let mut viable = self.viable(&call, &candidates)?;
-        if viable.is_empty() && operands.iter().all(|operand| operand.ty.class().is_none()) {
-            return Ok(Choice::Builtin);
-        }
+        let is_surely_builtin = viable.is_empty() && operands.iter().all(|operand| operand.ty.class().is_none());
         let has_model = viable.iter().any(|viable| matches!(viable.target, Target::Modelled(..)));
-        viable.extend(self.builtin_candidate(operands, is_comparison).filter(|_| !has_model));
-        Ok(match self.best(&call, viable)? {
-            Some(Viable { target: Target::Builtin, .. }) => Choice::Builtin,
-            Some(best) => {
-                let is_modelled = matches!(best.target, Target::Modelled(..));
-                Choice::Function { result: self.invoke(&call, best, &candidates)?, is_modelled }
+        let competes =
+            !has_model && (viable.is_empty() || name != "operator," && (name, operands.len()) != ("operator&", 1));
+        viable.extend(self.builtin_candidate(operands, is_comparison).filter(|_| competes));
+        let best = self.best(&call, viable)?;
+        if let Some((op, best)) = name.strip_prefix("operator").and_then(BinaryOp::spelled).zip(best.as_ref()) {
+            self.settle_rewritten(op, &call, best);
+        }
+        Ok(match best {
+            Some(best) if !matches!(best.target, Target::Builtin) => {
+                Choice::Function(self.invoke(&call, best, &candidates)?)
             }
-            None => Choice::None,
+            best => {
+                // The built-in `,` and `&` are what is left when no function is viable.
+                let is_last_resort = name == "operator," || name == "operator&" && operands.len() == 1;
+                self.settle(&call, best.as_ref().filter(|_| !is_last_resort), &candidates);
+                if best.is_some() || is_surely_builtin { Choice::Builtin } else { Choice::None }
+            }
         })
     }
 
@@ -91,11 +98,12 @@ impl Checker<'_> {
                     .any(|(class, _)| crate::members::own_members(checker.db, *class).contains_key("operator&"))
             })
         };
-        if !may_overload(operand) || op == UnaryOp::AddressOf && !is_declared(self) {
+        self.doubt_operators_of_stand_ins(op.text(), &[operand], span);
+        if !may_overload(operand) || op == UnaryOp::AddressOf && !is_declared(self) && !self.may_declare("operator&") {
             return Ok(None);
         }
         match self.choose_operator(&format!("operator{}", op.text()), std::slice::from_ref(operand), false, span)? {
-            Choice::Function { result, .. } => Ok(Some(result)),
+            Choice::Function(result) => Ok(Some(result)),
             Choice::None if operand.ty.class().is_some() && !matches!(op, UnaryOp::Not | UnaryOp::AddressOf) => {
                 Err(self.no_operator(&format!("operator{}", op.text()), std::slice::from_ref(operand), span))
             }
@@ -107,11 +115,7 @@ impl Checker<'_> {
         if let Some(result) = self.overloaded_unary(op, &operand, span)? {
             return Ok(result);
         }
-        let (ty, result) = (operand.ty, self.builtin_unary(op, operand, span)?);
-        Ok(match ty.class().filter(|_| op != UnaryOp::AddressOf) {
-            Some(_) => self.unless_overloaded(&format!("operator{}", op.text()), &[ty], result, span),
-            None => result,
-        })
+        self.builtin_unary(op, operand, span)
     }
 
     pub(super) fn binary(&mut self, op: BinaryOp, left: Operand, right: Operand, span: Span) -> Outcome<Operand> {
@@ -127,6 +131,7 @@ impl Checker<'_> {
         span: Span,
     ) -> Outcome<Operand> {
         use BinaryOp::*;
+        self.doubt_operators_of_stand_ins(op.text(), &[&left, &right], span);
         if op == DotStar || !may_overload(&left) && !may_overload(&right) || op == Comma && self.frame.is_some() {
             return self.builtin_binary(op, left, right, span);
         }
@@ -134,7 +139,7 @@ impl Checker<'_> {
         let choice = self.choose_operator(&name, &operands, op.is_comparison() || op == Spaceship, span)?;
         let has_class = operands.iter().any(|operand| operand.ty.class().is_some());
         match choice {
-            Choice::Function { result, .. } => return Ok(result),
+            Choice::Function(result) => return Ok(result),
             _ if has_class && let Some(result) = self.rewritten(rewrites, op, &operands, span)? => return Ok(result),
             Choice::None if has_class && !matches!(op, Comma | And | Or | ArrowStar) => {
                 return Err(self.no_operator(&name, &operands, span));
@@ -142,8 +147,7 @@ impl Checker<'_> {
             _ => {}
         }
         let [left, right] = operands;
-        let (types, result) = ([left.ty, right.ty], self.builtin_binary(op, left, right, span)?);
-        Ok(if matches!(op, Comma | ArrowStar) { result } else { self.unless_overloaded(&name, &types, result, span) })
+        self.builtin_binary(op, left, right, span)
     }
 
     /// C++20 also finds `==` reversed, `!=` as `==`, and the relations as `<=>`.
@@ -160,7 +164,7 @@ impl Checker<'_> {
             _ => return Ok(None),
         };
         for (reversed, operands) in [(false, [left.clone(), right.clone()]), (true, [right.clone(), left.clone()])] {
-            let Choice::Function { result, is_modelled } = self.choose_operator(name, &operands, true, span)? else {
+            let Choice::Function(result) = self.choose_operator(name, &operands, true, span)? else {
                 continue;
             };
             let zero = Operand::constant(Type::INT, 0, span).with(Detail::Zero);
@@ -170,11 +174,7 @@ impl Checker<'_> {
                 _ if reversed => self.binary_after(rewrites + 1, op, zero, result, span),
                 _ => self.binary_after(rewrites + 1, op, result, zero, span),
             }?;
-            let stand_in = format!("`{name}`{}", if reversed { " with its operands swapped" } else { "" });
-            return Ok(Some(match is_modelled {
-                true => result,
-                false => self.unless_declared(&format!("operator{}", op.text()), &stand_in, result, span),
-            }));
+            return Ok(Some(result));
         }
         Ok(None)
     }
@@ -191,9 +191,8 @@ impl Checker<'_> {
         if found.is_empty() {
             return match &args[..] {
                 [index] if name == "operator[]" && self.scalar_conversion(&object).is_some() => {
-                    let (ty, pointer) = (object.ty, self.as_scalar(object)?);
-                    let result = self.builtin_subscript(pointer, index.clone(), false, span)?;
-                    Ok(self.unless_overloaded(name, &[ty], result, span))
+                    let pointer = self.as_scalar(object)?;
+                    self.builtin_subscript(pointer, index.clone(), false, span)
                 }
                 _ => Err(self.no_operator(name, &[vec![object], args].concat(), span)),
             };

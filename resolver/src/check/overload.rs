@@ -9,6 +9,7 @@ use super::implicit::Conversion;
 use super::inline::Bindings;
 use super::modelled::Modelled;
 use super::operand::Operand;
+use super::source::{Written, WrittenFunction};
 use super::standard::Rank;
 use crate::function::{self, Body};
 use crate::models::ItemKind;
@@ -21,6 +22,7 @@ use crate::{Class, Code, Diagnostic, Entry, Outcome, Type};
 pub(super) enum Callee {
     Described(Entry),
     Modelled(Modelled),
+    Written(Written),
 }
 
 #[derive(Clone, Copy)]
@@ -52,6 +54,7 @@ pub(super) enum Target {
     /// Another instance of the template that this entry is an instance of.
     Uninstantiated(Entry, Vec<Argument>),
     Modelled(Modelled, Bindings),
+    Written(std::rc::Rc<WrittenFunction>),
     Builtin,
 }
 
@@ -64,6 +67,10 @@ pub(super) struct Viable {
 }
 
 impl Callee {
+    pub fn written(&self) -> Option<Written> {
+        if let Callee::Written(written) = self { Some(*written) } else { None }
+    }
+
     pub fn described(&self) -> Option<Entry> {
         if let Callee::Described(entry) = self { Some(*entry) } else { None }
     }
@@ -123,7 +130,7 @@ impl Checker<'_> {
         distinct
     }
 
-    fn object_conversion(
+    pub(super) fn object_conversion(
         &mut self,
         object: &Operand,
         class: Class,
@@ -227,6 +234,7 @@ impl Checker<'_> {
             match callee {
                 Callee::Modelled(function) => viable.extend(self.modelled_viable(call, function)?),
                 Callee::Described(entry) => described.push(*entry),
+                Callee::Written(_) => {}
             }
         }
         let models: Vec<Modelled> = viable
@@ -236,9 +244,11 @@ impl Checker<'_> {
             )
             .collect();
         described.retain(|entry| !models.iter().any(|model| self.is_stood_for(*entry, model)));
-        for entry in self.distinct_functions(&described) {
-            viable.extend(self.described_viable(call, entry, false));
+        let described = self.distinct_functions(&described);
+        for entry in &described {
+            viable.extend(self.described_viable(call, *entry, false));
         }
+        self.reconcile(call, callees, &described, &mut viable);
         // Each instance in the debug info proposes the instance that the call needs.
         let exists = |name: &str, args: &[Argument], all: &[Viable]| {
             all.iter().any(|other| matches!(other.target, Target::Described(entry) if function::function(self.db, entry).name == name && templates::is_instance_for(self.db, entry, args)))
@@ -274,6 +284,8 @@ impl Checker<'_> {
         callees: &[Callee],
     ) -> Option<Entry> {
         let db = self.db;
+        // The source shows the defaults.
+        callees.iter().all(|callee| callee.written().is_none()).then_some(())?;
         let described = callees.iter().filter_map(Callee::described);
         // Of the operators, only `()` may have defaults.
         let may_have_defaults = |entry: &Entry| {
@@ -321,7 +333,10 @@ impl Checker<'_> {
         let viable = self.viable(call, callees)?;
         match self.best(call, viable)? {
             Some(best) => self.invoke(call, best, callees),
-            None => Err(self.no_overload(call, callees)),
+            None => {
+                self.settle(call, None, callees);
+                Err(self.no_overload(call, callees))
+            }
         }
     }
 }

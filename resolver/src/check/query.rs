@@ -19,35 +19,30 @@ use crate::names::UNNAMED_NAMESPACE;
 use crate::requests::{Question, Request};
 use crate::stack::deeper;
 use crate::{
-    Class, Code, Db, Diagnostic, Entry, Input, Kind, Missing, Module, Node, Outcome, Plan, Query, Scope, Step, Type,
-    Via, plan as steps,
+    Class, Code, Db, Diagnostic, Entry, Input, Kind, Missing, Module, Node, Outcome, Plan, Query, Scope, Site, Step,
+    Type, Via, plan as steps,
 };
 
 /// How many members' `<` may turn out to be comparisons; each costs another parse.
 const MAX_REPARSES: usize = 64;
-/// Comparing two plans recurses, so a larger one keeps its alternative even if that is the same.
-const MAX_COMPARED_TERMS: usize = 4096;
 
 /// The plan for an expression, or for a type's name. `inputs` are the `$variables` that the text names.
 pub fn plan(db: &dyn Db, scope: Scope, text: &str, inputs: &[Input]) -> Outcome<Arc<Plan>> {
-    planned(db, db.requests().of(db, Question { scope, text: text.into(), inputs: inputs.into() }))
+    planned(db, db.requests().of(db, Question { scope, site: None, text: text.into(), inputs: inputs.into() }))
+}
+
+/// As [`plan`], with the source as a second witness.
+pub fn plan_at(db: &dyn Db, scope: Scope, site: Site, text: &str, inputs: &[Input]) -> Outcome<Arc<Plan>> {
+    planned(db, db.requests().of(db, Question { scope, site: Some(site), text: text.into(), inputs: inputs.into() }))
 }
 
 // No query depends on it, and comparing a deep plan with its key's last one could exhaust the stack.
 #[salsa::tracked(returns(clone), no_eq)]
 fn planned(db: &dyn Db, request: Request) -> Outcome<Arc<Plan>> {
-    let Question { scope, text, inputs } = request.question(db);
-    let checker = |enums_are_fixed| Checker { enums_are_fixed, ..Checker::of_text(db, *scope, text, inputs) };
-    let mut first = checker(false);
-    let mut plan = first.query()?;
-    if first.met_unclear_enum {
-        plan.alternative = checker(true)
-            .query()
-            .ok()
-            .filter(|other| first.terms > MAX_COMPARED_TERMS || other.root != plan.root)
-            .map(Box::new);
-    }
-    Ok(Arc::new(plan))
+    let Question { scope, site, text, inputs } = request.question(db);
+    let mut checker = Checker::of_text(db, *scope, text, inputs);
+    checker.witness.site = *site;
+    checker.query().map(Arc::new)
 }
 
 /// The plan that reads one variable, even if another hides its name.
@@ -145,19 +140,31 @@ fn assignment(expr: &Expr) -> Option<(&str, Expr)> {
     ))
 }
 
+/// A plan that rests on a doubt is never run. Where code is missing too, that says more.
+fn unless_in_doubt(outcome: Outcome<Plan>, doubt: Option<Box<Diagnostic>>) -> Outcome<Plan> {
+    let Some(doubt) = doubt else { return outcome };
+    Err(match outcome {
+        _ if doubt.code != Code::NeedsCompiler => doubt,
+        Ok(plan) if plan.lacks_code() => plan.missing.last().map_or(doubt, |missing| missing.diagnostic()),
+        Err(refusal) if refusal.code.is_missing_code() || matches!(refusal.code, Code::Limit | Code::Write) => refusal,
+        _ => doubt,
+    })
+}
+
 impl Checker<'_> {
     fn query(&mut self) -> Outcome<Plan> {
         loop {
             let known = self.data_members.len();
             self.slots = self.inputs.len() as u32;
             let text = self.text;
-            let outcome = parse_expression(text, self).map_err(Box::from).and_then(|expr| self.whole(&expr));
+            let outcome = self.parse_text().and_then(|expr| self.whole(&expr));
+            let doubt = self.witness.doubt.take();
             // A conversion that ran into the limit was taken for one that does not exist.
             if !outcome.as_ref().is_err_and(|refusal| refusal.code == Code::Limit) {
                 self.spend(0, Span::new(0, text.len()))?;
             }
             if outcome.is_ok() || self.data_members.len() == known || known >= MAX_REPARSES {
-                return outcome;
+                return unless_in_doubt(outcome, doubt);
             }
         }
     }
@@ -191,7 +198,7 @@ impl Checker<'_> {
         } else {
             operand.step
         };
-        let (mut via, mut missing) = (Via::Builtin, Vec::new());
+        let (mut via, mut missing) = (if self.witness.has_inlined { Via::Source } else { Via::Builtin }, Vec::new());
         if self.met_function {
             survey(&root, &mut via, &mut missing);
             let whole: Vec<Span> = missing.iter().map(|missing| missing.span).collect();
@@ -207,9 +214,7 @@ impl Checker<'_> {
             slots: self.slots,
             via,
             missing,
-            assumed: [&self.assumed[..], &self.doubts].concat(),
-            has_doubtful_name: !self.doubts.is_empty(),
-            alternative: None,
+            only_locals: (!self.witness.needs_outline.get()).then(|| self.witness.locals.take()),
         })
     }
 }

@@ -17,9 +17,8 @@ use crate::suggest::{Remedy, Suggestion};
 use crate::templates::Argument;
 use crate::{Class, Code, Diagnostic, Kind, Missing, Type};
 
-pub(super) const CONSTANTS_LEAVE_NO_TRACE: &str =
+const CONSTANTS_LEAVE_NO_TRACE: &str =
     "the debug info may leave out static members and enumerators that the program never uses";
-pub(super) const USING_LEAVES_NO_TRACE: &str = "the debug info may leave out a class's using-declarations";
 const UNUSED_LEAVE_NO_TRACE: &str =
     "member templates, hidden friends and operator templates that the program never uses leave no trace in debug info";
 
@@ -37,6 +36,14 @@ impl Checker<'_> {
                 return (names::parent(db, *entry).qualifier(db), function::declarator(db, *entry));
             }
             Target::Builtin => return (String::new(), format!("the built-in {}", call.name)),
+            Target::Written(own) => (
+                own.written
+                    .class
+                    .filter(|_| own.written.is_member())
+                    .map_or_else(|| Parent::Namespace(self.namespace_of_written(&own.written)), Parent::Class),
+                format!("{}{}", call.name, self.template_suffix(call.explicit.as_deref())),
+                own.written.is_member(),
+            ),
             Target::Uninstantiated(entry, args) => (
                 names::parent(db, *entry),
                 format!("{}{}", call.name, self.template_suffix(Some(args))),
@@ -102,6 +109,7 @@ impl Checker<'_> {
                 if function::owner(db, *entry).is_some() { "template method" } else { "function template" },
                 self.other_instantiation(call, actual, *entry, args).unwrap_or(by_wrapper),
             ),
+            Target::Written(own) => (Some(Code::NeverInstantiated), own.noun(), Remedy::Wrap),
             // The C library's functions are no templates.
             Target::Modelled(model, _) if model.class.is_none() && model.namespace.path(db).is_empty() => return None,
             // A class that is only declared here was instantiated elsewhere, and nothing tells which of its functions were.

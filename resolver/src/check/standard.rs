@@ -97,8 +97,7 @@ impl Checker<'_> {
             Numeric::UNSIGNED_LONG if largest > u32::MAX.into() && largest <= i64::MAX as u128 => Numeric::LONG,
             fixed => return Some(promote(fixed)),
         };
-        self.met_unclear_enum |= self.frame.is_none();
-        Some(if self.enums_are_fixed { described.underlying } else { by_range })
+        Some(if self.has_fixed_type(entry, Span::default()) { described.underlying } else { by_range })
     }
 
     /// Whether a pointer to `from` converts to a pointer to `to` by adding qualifiers alone.

@@ -155,17 +155,19 @@ impl Checker<'_> {
                     return Ok(Operand::prvalue(Type::SIZE, size, span));
                 }
                 _ => {
-                    let is_declared =
-                        matches!(operand.without_parens().kind, ExprKind::Name(_) | ExprKind::Member { .. });
-                    if alignment && is_declared && self.frame.is_none() {
-                        self.doubt_alignment(span);
+                    if let (ExprKind::Name(name) | ExprKind::Member { member: name, .. }, true) =
+                        (&operand.without_parens().kind, alignment)
+                    {
+                        self.doubt_own_alignment(&name.last().identifier, span);
                     }
                     value.ty
                 }
             },
         };
         let mut result = self.size_of(ty, span)?;
+        self.doubt_stand_in(ty, span);
         if alignment {
+            self.doubt_packing(ty, span);
             result = ty.written_alignment(self.db).ok_or_else(|| {
                 Diagnostic::new(
                     Code::Unsupported,
@@ -183,6 +185,7 @@ impl Checker<'_> {
             Term::Type(ty) if self.frame.is_some() => return Ok(ty),
             Term::Type(_) => return ill_formed("`decltype` takes a value, not a type", self.locate(expr.span)),
         };
+        self.doubt_stand_in(value.ty, expr.span);
         Ok(
             match (
                 value.declared.filter(|_| matches!(expr.kind, ExprKind::Name(_) | ExprKind::Member { .. })),

@@ -4,11 +4,10 @@ use gimli::constants::*;
 use offsight_grammar::Span;
 
 use super::Checker;
-use super::doubt::note_once;
 use super::find::{Found, Implied, Wanted, names_scope};
 use super::operand::{Category, Detail, Operand};
 use crate::storage::constant_value;
-use crate::{Code, Diagnostic, Entry, Outcome, Realm, Step, Storage, Variable, outer, scope, variable};
+use crate::{Code, Diagnostic, Entry, Outcome, Step, Storage, Variable, outer, scope, variable};
 
 const CHOOSE_ITS_FRAME: &str = "choose that function's frame, if it is still on the stack";
 
@@ -70,17 +69,6 @@ impl Checker<'_> {
         let (name, qualified_name) = (own.name.clone(), own.qualified_name.clone());
         let constant = Variable { name, qualified_name, storage: Storage::Constant(bytes), ..**own };
         let step = Step::Variable(constant.into(), span).into();
-        self.note_if_from_host(local, span);
         self.object_at(own.ty, step, Category::Lvalue, span).with(Detail::Known(bits))
-    }
-
-    /// A kernel's source is compiled once for each side, and the two may give a constant different values.
-    pub(super) fn note_if_from_host(&mut self, constant: Entry, span: Span) {
-        if constant.realm(self.db) == self.realm() || self.realm() == Realm::Host {
-            return;
-        }
-        let name = &variable(self.db, constant).name;
-        let message = format!("this is the host's `{name}`; the kernel's differs if a device-only macro decides it");
-        note_once(&mut self.assumed, *Diagnostic::new(Code::Assumed, message, span));
     }
 }

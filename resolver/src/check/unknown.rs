@@ -18,6 +18,9 @@ impl Checker<'_> {
     /// Tries what is not quite in scope, and else explains the miss.
     pub(super) fn last_resort(&mut self, name: &Name, wanted: Wanted, span: Span) -> Outcome<Entity> {
         let db = self.db;
+        if self.foreign_context().is_some() {
+            return Err(Diagnostic::new(Code::UnknownName, format!("no `{name}` is declared there"), span));
+        }
         let is_plain = name.segments.len() == 1 && name.last().args.is_none() && self.frame.is_none();
         if let Some(identifier) = is_plain.then_some(name.last().identifier.as_str()) {
             let later = self
@@ -105,6 +108,7 @@ impl Checker<'_> {
         );
         match near {
             Some(_) => error.did_you_mean(near),
+            None if self.witness.site.is_some() => error,
             None => error.help("debug info leaves out macros, and the templates, inline functions and constants that the program never uses"),
         }
     }

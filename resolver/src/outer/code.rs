@@ -57,7 +57,7 @@ fn is_move(instruction: &Instruction) -> bool {
     matches!(instruction.mnemonic(), Mov | Movss | Movsd | Vmovss | Vmovsd) && instruction.op_count() == 2
 }
 
-fn may_write_memory(instruction: &Instruction) -> bool {
+pub(super) fn may_write_memory(instruction: &Instruction) -> bool {
     instruction.op0_kind() == OpKind::Memory && !matches!(instruction.mnemonic(), Mnemonic::Cmp | Mnemonic::Push)
 }
 

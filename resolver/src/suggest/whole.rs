@@ -5,7 +5,8 @@ use offsight_grammar::Span;
 use super::{Parameter, Remedy, Returns, Suggestion, Wrapper, is_plain_text};
 use crate::check::is_nameable;
 use crate::thunk::is_unqualified;
-use crate::{Code, Db, Input, Kind, Lexical, Outcome, Plan, Query, Scope, cpp_tokens, lower, plan};
+use crate::{Code, Db, Input, Kind, Outcome, Plan, Query, Scope, lower, plan};
+use offsight_grammar::{Lexical, cpp_tokens};
 
 /// What to add to the program so that a plain debugger evaluates the expression. Empty if the binary lacks nothing.
 pub fn suggest(db: &dyn Db, scope: Scope, text: &str, inputs: &[Input]) -> Outcome<Vec<Suggestion>> {

@@ -1,21 +1,29 @@
 //! Compares what a thunk's debug info says with the program's: layouts, constants and the lines of declarations.
 
+use std::sync::Arc;
+
 use gimli::constants::*;
-use offsight_image::{Die, UnitId, base_name};
+use offsight_image::{Die, Image, UnitId, base_name};
 use rustc_hash::FxHashSet;
 
+use super::transfer::Transfer;
 use crate::class::described_layout;
 use crate::dwarf_types::{described_type, is_class_tag, through_signature};
-use crate::{Base, Class, Db, Entry, Field, Kind, Layout, Module, Thunk, Type, enumeration, function};
+use crate::{Base, Class, Database, Db, Entry, Field, Kind, Layout, Module, Role, Thunk, Type, enumeration, function};
 
 /// Pointers lead to ever more types. Those nearest to the expression are compared first.
 const MAX_TYPES: usize = 20_000;
 const MAX_BASES: usize = 256;
 
 /// The types that a compiled thunk works with, as its own debug info describes them.
+///
+/// They are in a database of their own, so that nothing stays behind unless the result needs it.
 pub struct ThunkTypes {
+    db: Database,
     module: Module,
-    pub result: Type,
+    /// Each of the program's modules, with its twin here.
+    twins: Vec<(Module, Module)>,
+    result: Type,
     inputs: Vec<Type>,
 }
 
@@ -28,37 +36,57 @@ pub enum Conflict {
 }
 
 impl ThunkTypes {
-    /// Reads them from the only instance of `carrier`, which takes the result and then a pointer to each input.
-    pub fn read(db: &dyn Db, module: Module, carrier: &str) -> Option<ThunkTypes> {
-        let info = module.debug_info(db)?;
-        let dies = info.find(carrier).filter_map(|indexed| info.die(indexed.id));
-        let mut instances = dies.filter(|die| die.tag() == DW_TAG_subprogram).map(|die| die.declaration());
-        let only = instances.next().filter(|first| instances.all(|other| other.id() == first.id()))?;
-        let (result, inputs) = function::function(db, Entry::of(db, module, &only)).params.split_first()?;
-        let inputs = inputs.iter().map(|input| input.pointee(db)).collect::<Option<_>>()?;
-        let result = match result.without_reference(db) {
-            marker if marker.class().is_some_and(|class| class.name(db) == "__offsight_void") => Type::VOID,
-            result => Type { alias: None, ..result },
+    /// Reads them from the function `carrier`, which takes the result and then a pointer to each input.
+    pub fn read(program: &dyn Db, image: Arc<Image>, home: Module, carrier: &str) -> Option<ThunkTypes> {
+        let mut db = Database::scratch(program);
+        let twin = |own: &Module| (*own, db.add_module(own.image(program).clone(), own.role(program)));
+        let twins: Vec<(Module, Module)> = program.program().modules(program).iter().map(twin).collect();
+        db.set_modules(twins.iter().map(|(_, twin)| *twin).collect());
+        let module =
+            db.add_module(image.clone(), if home.role(program) == Role::Device { Role::Device } else { Role::Host });
+        let code = image.debug_info().ok()?.scopes_at(image.symbol_named(carrier)?.address).into_iter().next()?;
+        let (result, inputs) = function::function(&db, Entry::of(&db, module, &code)).params.split_first()?;
+        let inputs = inputs.iter().map(|input| input.pointee(&db)).collect::<Option<_>>()?;
+        let result = match result.without_reference(&db) {
+            marker if marker.class().is_some_and(|class| class.name(&db) == "__offsight_void") => Type::VOID,
+            result => result,
         };
-        Some(ThunkTypes { module, result, inputs })
+        Some(ThunkTypes { db, module, twins, result, inputs })
     }
 
     /// Checks the inputs' types, and whatever else both the thunk and the program describe.
-    /// Gives the names of the inputs' classes that the program does not describe.
     pub fn check(
         &self,
-        db: &dyn Db,
-        (program, unit): (Module, UnitId),
+        program: &dyn Db,
+        (home, unit): (Module, UnitId),
         is_gpu: bool,
         thunk: &Thunk,
-    ) -> Result<Vec<String>, Conflict> {
-        let pairs = thunk.inputs.iter().map(|input| input.ty).zip(self.inputs.iter().copied());
-        let undescribed =
-            pairs.clone().filter_map(|(own, _)| own.class()).filter(|class| described_layout(db, *class).is_none());
-        let names = undescribed.map(|class| Type::from(class).spell(db)).filter(|name| !is_standard(name)).collect();
-        let mut comparison = Comparison { db, pending: pairs.collect(), moved: None, is_gpu };
-        comparison.add_namesakes(self.module, program, unit)?;
-        comparison.run().map(|()| names)
+    ) -> Result<(), Conflict> {
+        let transfer = Transfer { from: program, to: &self.db, modules: &self.twins };
+        let pairs = thunk
+            .inputs
+            .iter()
+            .zip(&self.inputs)
+            .filter_map(|(input, compiled)| Some((transfer.ty(input.ty)?, *compiled)));
+        let mut comparison = Comparison { db: &self.db, pending: pairs.collect(), moved: None, is_gpu };
+        if let Some((_, twin)) = self.twins.iter().find(|(own, _)| *own == home) {
+            comparison.add_namesakes(self.module, *twin, unit)?;
+        }
+        comparison.run()
+    }
+
+    /// The name of the result's type, if no other type of the unit can have it.
+    pub fn result_name(&self) -> Option<String> {
+        crate::thunk::source_name(&self.db, self.result).filter(|name| !name.contains("__offsight"))
+    }
+
+    /// The result's type in the program's database. Only a class or an enum makes that keep the thunk's debug info.
+    pub fn result_in(&self, program: &mut Database) -> Option<Type> {
+        if let Some(plain) = (Transfer { from: &self.db, to: program, modules: &[] }).ty(self.result) {
+            return Some(plain);
+        }
+        let kept = program.add_module(self.module.image(&self.db).clone(), self.module.role(&self.db));
+        Transfer { from: &self.db, to: program, modules: &[(self.module, kept)] }.ty(self.result)
     }
 }
 
@@ -263,7 +291,9 @@ fn difference(db: &dyn Db, was: &Layout, is: &Layout) -> Option<String> {
     let name = |field: &Field| field.name.clone().unwrap_or("an unnamed member".into());
     let place = |field: &Field| (field.offset, field.bits);
     for field in data(was).filter(|field| field.name.is_some()) {
-        match data(is).find(|other| other.name == field.name) {
+        // A coroutine's frame has a member for each local, and those may share a name.
+        let namesakes = || data(is).filter(|other| other.name == field.name);
+        match namesakes().find(|other| place(other) == place(field)).or_else(|| namesakes().next()) {
             None => return Some(format!("the program has a member `{}` that the source lacks", name(field))),
             Some(other) if place(other) != place(field) => {
                 let (name, was, is) = (name(field), field.offset, other.offset);

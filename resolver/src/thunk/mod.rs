@@ -2,7 +2,7 @@
 
 mod agreement;
 mod phrase;
-mod tokens;
+mod transfer;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -12,7 +12,6 @@ use offsight_grammar::{BinaryOp, Cv, Span};
 
 pub(crate) use phrase::is_unqualified;
 pub use phrase::{MAX_COMPILED_LENGTH, Phrase};
-pub use tokens::{CppToken, Lexical, cpp_tokens};
 
 use crate::Scalar;
 use crate::check::is_nameable;
@@ -26,6 +25,8 @@ pub enum Mention {
     Name(String),
     /// These bytes of the text, which the resolver computes: a `$` variable, or a built-in or modelled part.
     Part { range: Range<usize>, is_lvalue: bool },
+    /// An element of a parameter pack.
+    Element(String, usize),
     /// `*this`.
     Object,
 }
@@ -37,8 +38,18 @@ pub struct ThunkInput {
     pub ty: Type,
     /// The type as it was declared, in C++. `None` if it has no name outside the function.
     pub spelled: Option<String>,
+    /// Where the thunk goes in at the stop's line, the name is declared.
+    pub is_in_scope: bool,
     /// Yields the object's address.
     pub step: Node,
+}
+
+/// A local constant. It is declared again as one, so that it can be a template's argument.
+#[derive(Clone, Debug)]
+pub struct Constant {
+    pub name: String,
+    pub spelled: Option<String>,
+    pub bits: u64,
 }
 
 /// An expression with all that it takes from the stop.
@@ -46,7 +57,9 @@ pub struct ThunkInput {
 pub struct Thunk {
     pub phrase: Phrase,
     pub inputs: Vec<ThunkInput>,
-    /// Statements that repeat the function's typedefs, constants, template parameters and `using` declarations.
+    pub constants: Vec<Constant>,
+    pub empty_packs: Vec<String>,
+    /// For a thunk outside the function: statements that repeat its typedefs, template parameters and `using`s.
     pub declarations: Vec<String>,
     /// The namespaces around the function, outermost first. An unnamed one is empty.
     pub namespaces: Vec<String>,
@@ -63,7 +76,6 @@ pub struct Thunk {
     pub(crate) slots: u32,
     /// What the modelled parts stand for.
     pub(crate) missing: Vec<Arc<Missing>>,
-    pub(crate) assumed: Vec<Diagnostic>,
 }
 
 /// The type as source text, if it has such a name and that name is inert.
@@ -79,6 +91,8 @@ pub struct ThunkCall {
     pub step: Node,
     pub refusals: Vec<Diagnostic>,
     pub result: Type,
+    /// The user's text that it stands for.
+    pub span: Span,
 }
 
 impl Thunk {
@@ -90,7 +104,7 @@ impl Thunk {
 
     /// `missing` is what the resolver's own plan lacked.
     pub fn plan(&self, db: &dyn Db, call: ThunkCall, missing: &[Arc<Missing>], notes: Vec<Diagnostic>) -> Plan {
-        let (slot, span, ty) = (self.slots, self.span(), call.result);
+        let (slot, span, ty) = (self.slots, call.span, call.result);
         let address: Node = Arc::new(Step::Slot(slot));
         let value = match ty.representation(db).filter(|_| ty.is_scalar()) {
             _ if matches!(ty.kind, Kind::Void | Kind::Nullptr) => plan::constant(0),
@@ -111,14 +125,17 @@ impl Thunk {
             slots: slot + 1,
             via: Via::Compiled,
             missing: if missing.is_empty() { self.missing.clone() } else { missing.to_vec() },
-            assumed: self.assumed.clone(),
-            has_doubtful_name: false,
-            alternative: None,
+            only_locals: None,
         }
     }
 }
 
 impl Suggestion {
+    /// Whether nothing shows that its function exists.
+    pub fn is_guess(&self) -> bool {
+        self.is_guess
+    }
+
     /// The same code, now that a compiler has shown that its function exists.
     pub fn confirmed(self) -> Suggestion {
         Suggestion { is_guess: false, ..self }

@@ -2,34 +2,24 @@
 
 use std::ops::Range;
 
-use offsight_grammar::Span;
-
-use super::tokens::{CppToken, Lexical, cpp_tokens};
+use offsight_grammar::{CppToken, Lexical, Span, cpp_tokens};
 
 /// Each subexpression is checked by itself, which takes quadratic time.
 pub const MAX_COMPILED_LENGTH: usize = 4096;
 
+/// These would describe the generated code and its compilation, not the program's.
+const OF_THE_BUILD: &str = "__LINE__ __FILE__ __FILE_NAME__ __BASE_FILE__ __INCLUDE_LEVEL__ __func__ __FUNCTION__ \
+    __PRETTY_FUNCTION__ __COUNTER__ __DATE__ __TIME__ __TIMESTAMP__ __builtin_LINE __builtin_COLUMN __builtin_FILE \
+    __builtin_FILE_NAME __builtin_FUNCTION __builtin_source_location source_location";
+
+fn is_of_the_build(word: &str) -> bool {
+    OF_THE_BUILD.split_whitespace().any(|own| own == word)
+}
+
 fn is_forbidden(word: &str) -> bool {
-    let escapes = ["asm", "__asm", "__asm__", "_Pragma", "__pragma"];
-    // These would describe the generated code and its compilation, not the program's.
-    let of_the_place = [
-        "__LINE__",
-        "__FILE__",
-        "__FILE_NAME__",
-        "__func__",
-        "__FUNCTION__",
-        "__PRETTY_FUNCTION__",
-        "__COUNTER__",
-        "__DATE__",
-        "__TIME__",
-        "__TIMESTAMP__",
-        "__NO_INLINE__",
-        "__builtin_LINE",
-        "__builtin_FILE",
-        "__builtin_FUNCTION",
-        "source_location",
-    ];
-    escapes.contains(&word) || of_the_place.contains(&word) || word.starts_with("__offsight")
+    ["asm", "__asm", "__asm__", "_Pragma", "__pragma"].contains(&word)
+        || is_of_the_build(word)
+        || word.starts_with("__offsight")
 }
 
 #[derive(Clone, Debug)]
@@ -90,6 +80,11 @@ impl Phrase {
     /// `None` if the text could be more than one expression, or is too long.
     pub fn new(text: &str) -> Option<Phrase> {
         Phrase::of_any_length(Some(text).filter(|text| text.len() <= MAX_COMPILED_LENGTH)?)
+    }
+
+    /// A word of the text that only the program's own compilation could give a value.
+    pub fn word_of_the_build(text: &str) -> Option<&str> {
+        cpp_tokens(text.as_bytes()).map(|token| &text[token.range]).find(|word| is_of_the_build(word))
     }
 
     pub(crate) fn of_any_length(text: &str) -> Option<Phrase> {

@@ -256,7 +256,7 @@ impl Tracee {
 }
 
 fn all_copied(count: nix::Result<usize>, pieces: &[RemoteIoVec]) -> Outcome<()> {
-    let is_whole = count.map_err(lost)? == pieces.iter().map(|piece| piece.len).sum();
+    let is_whole = count.map_err(lost)? == pieces.iter().map(|piece| piece.len).sum::<usize>();
     if is_whole { Ok(()) } else { Err(lost(Errno::EFAULT)) }
 }
 

@@ -209,7 +209,7 @@ pub struct Sources {
     /// Run none of the program's functions
     #[arg(long)]
     pub no_calls: bool,
-    /// Compile no missing code
+    /// Read no source and start no compiler: answer from the binary alone
     #[arg(long)]
     pub no_compile: bool,
     /// Leave out the notes on missing code that a model or the compiler supplied
@@ -218,6 +218,9 @@ pub struct Sources {
     /// The program's C++ compiler [default: its kind, from PATH]
     #[arg(long, value_name = "PATH")]
     pub cxx: Option<PathBuf>,
+    /// The build's -D and -I flags, where nothing records them; '' if it had none; repeatable
+    #[arg(long, value_name = "FLAGS", allow_hyphen_values = true)]
+    pub cxxflags: Vec<String>,
 }
 
 fn file_and_line(text: &str) -> Result<(PathBuf, u32), &'static str> {

@@ -132,7 +132,7 @@ fn examine_compiling(session: &mut Session) -> io::Result<()> {
     if setup.assumptions.is_empty() {
         return report("flags", Ok(format!("from {}", setup.flags_origin)));
     }
-    let assumed = |doubt: &Error| Error::new(format!("compiled values assume {}", doubt.cause), &doubt.remedy);
+    let assumed = |doubt: &Error| Error::new(format!("some expressions are refused, because {}", doubt.cause), &doubt.remedy);
     setup.assumptions.iter().try_for_each(|doubt| report("flags", Err(assumed(doubt))))
 }
 
@@ -145,7 +145,7 @@ fn sandbox() -> Finding {
 fn cache() -> Finding {
     let remedy = "to keep indexes and compiled code between runs, set XDG_CACHE_HOME to a folder that you can write";
     let folder = Options::default().cache().ok_or_else(|| Error::new("there is no home folder", remedy))?;
-    let probe = fs::create_dir_all(&folder).and_then(|()| tempfile::tempfile_in(&folder));
+    let probe = offsight_image::create_private_folder(&folder);
     probe.map_err(|error| Error::new(format!("`{}` cannot be written: {error}", folder.display()), remedy))?;
     let entries = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten();
     let files = entries(&folder).flat_map(|part| entries(&part.path()));

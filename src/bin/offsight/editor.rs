@@ -1,8 +1,8 @@
 //! `repl` in a terminal: line editing, history and completion.
 
 use std::cell::RefCell;
+use std::env;
 use std::path::PathBuf;
-use std::{env, fs};
 
 use offsight::{Error, Session};
 use rustyline::completion::Completer;
@@ -57,7 +57,7 @@ fn candidates(session: &Session, text: &str) -> (usize, Vec<String>) {
 fn history_file() -> Option<PathBuf> {
     let folder = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
     let state = folder("XDG_STATE_HOME").or_else(|| Some(folder("HOME")?.join(".local/state")))?.join("offsight");
-    fs::create_dir_all(&state).ok().map(|()| state.join("history"))
+    offsight_image::create_private_folder(&state).ok().map(|()| state.join("history"))
 }
 
 pub fn interact(session: Session) -> Outcome {

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::time::Instant;
 
-use offsight::{Session, escape};
+use offsight::{Basis, Session, escape};
 
 use crate::arguments::Setting;
 use crate::lines::{self, Line};
@@ -17,13 +17,14 @@ pub fn eval(setting: &Setting, as_json: bool, file: Option<&Path>, arguments: Ve
     if !as_json {
         writeln!(io::stdout(), "{}", output::place(&session))?;
     }
-    let mut status = Status::Answered;
+    let (mut status, mut basis) = (Status::Answered, Basis::Source);
     for line in lines {
         let line = line?;
         let started = Instant::now();
         let outcome =
             line.expression().and_then(|text| interrupt::ends(&mut session, |session| session.evaluate(text)));
         let micros = started.elapsed().as_micros() as u64;
+        basis = outcome.iter().map(|answer| answer.basis).fold(basis, Basis::max);
         match &outcome {
             _ if as_json => json::write_line(&json::evaluation(&line.text, &outcome, micros))?,
             Ok(answer) => output::answer(line.text.trim(), &line.text, answer)?,
@@ -32,6 +33,9 @@ pub fn eval(setting: &Setting, as_json: bool, file: Option<&Path>, arguments: Ve
         if outcome.is_err() {
             status = Status::Refused;
         }
+    }
+    if !as_json {
+        output::basis(&mut session, basis);
     }
     Ok(status)
 }

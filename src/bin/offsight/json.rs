@@ -49,6 +49,7 @@ pub fn evaluation(expression: &str, answer: &Result<Answer, Box<Diagnostic>>, mi
     let mut line = outcome(json!({ "expr": expression }), answer);
     let Ok(answer) = answer else { return line };
     line["via"] = json!(answer.via.name());
+    line["basis"] = json!(answer.basis.name());
     line["micros"] = json!(micros);
     line["notes"] = answer.notes.iter().map(diagnostic).collect();
     line

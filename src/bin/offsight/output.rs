@@ -28,6 +28,19 @@ pub fn warning(warning: &Error) {
     problem("warning", 33, warning);
 }
 
+/// Says once that answers rest on the binary alone, and why.
+pub fn basis(session: &mut Session, basis: offsight::Basis) {
+    static SAID: std::sync::Once = std::sync::Once::new();
+    if basis == offsight::Basis::Binary {
+        SAID.call_once(|| {
+            if let Some(why) = session.why_no_source() {
+                let (cause, remedy) = (escape(&why.cause), escape(&why.remedy));
+                aside(&format!("note: this rests on the binary alone, because {cause}; {remedy}"));
+            }
+        });
+    }
+}
+
 pub fn refusal(expression: &str, refusal: &Diagnostic) {
     aside(&refusal.render(expression, AutoStream::choice(&io::stderr()) != ColorChoice::Never));
 }

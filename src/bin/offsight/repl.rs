@@ -171,11 +171,11 @@ fn print_place(session: &Session) -> io::Result<()> {
 
 fn evaluate(session: &mut Session, text: &str) -> Outcome {
     match session.evaluate(text) {
-        Ok(answer) => output::answer(
-            &answer.history.map_or_else(|| text.to_string(), |number| format!("${number}")),
-            text,
-            &answer,
-        )?,
+        Ok(answer) => {
+            let name = answer.history.map_or_else(|| text.to_string(), |number| format!("${number}"));
+            output::answer(&name, text, &answer)?;
+            output::basis(session, answer.basis);
+        }
         Err(refusal) => {
             output::refusal(text, &refusal);
             return Ok(Status::Refused);

@@ -1,11 +1,18 @@
 //! Opens what the command line names.
 
-use offsight::{Error, Options, Session};
+use offsight::{Error, FrontEnd, Options, Session};
 
 use crate::arguments::{DebugFiles, Setting, Sources, Target};
 use crate::{output, progress};
 
 const MAX_WARNINGS: usize = 3;
+
+/// Adds the project's settings, and then the user's.
+pub fn with_settings_files(mut options: Options) -> Result<Options, Error> {
+    options.add_project_file(&std::env::current_dir().unwrap_or_default())?;
+    options.model_files.extend(Options::user_model_file());
+    Ok(options)
+}
 
 impl DebugFiles {
     pub fn options(self) -> Options {
@@ -27,18 +34,20 @@ impl Target {
         options.debug_dirs.clone_from(&self.debug_dir);
         options.source_dirs.clone_from(&self.source_dir);
         options.trust_files = self.trust_files;
-        options.model_files = sources.models.iter().cloned().chain(Options::user_model_file()).collect();
+        options.model_files.clone_from(&sources.models);
         options.no_models = sources.no_models;
         options.no_calls = sources.no_calls;
         options.no_compile = sources.no_compile;
         options.brief = sources.brief;
         options.cxx.clone_from(&sources.cxx);
+        options.cxxflags.clone_from(&sources.cxxflags);
+        options.front_end = FrontEnd::Command;
         progress::show_on_terminal(&mut options);
         options
     }
 
     pub fn open_quietly(&self, sources: &Sources) -> Result<Session, Error> {
-        let options = self.options(sources);
+        let options = with_settings_files(self.options(sources))?;
         let mut session = match (&self.core, self.pid, self.exe.as_deref()) {
             (Some(core), _, executable) => Session::open_core(core, executable, &options),
             (None, Some(pid), executable) => Session::attach(pid, executable, &options),

@@ -2,15 +2,14 @@
 //!
 //! A model checks bounds and knows a work-item's ids, and compiled code does neither.
 
-use offsight_grammar::{BinaryOp, Expr, ExprKind, UnaryOp, parse_expression};
+use offsight_grammar::{BinaryOp, Expr, ExprKind, Lexical, NoScope, UnaryOp, parse_expression};
 
 use crate::check::operand::Operand;
-use crate::check::report::{CONSTANTS_LEAVE_NO_TRACE, USING_LEAVES_NO_TRACE};
 use crate::check::{Checker, Term, write_refused};
 use crate::plan::any_step;
 use crate::stack::deeper;
 use crate::thunk::source_name;
-use crate::{Code, Db, Diagnostic, Input, Kind, Lexical, Native, Outcome, Phrase, Scope, Step, Via};
+use crate::{Db, Input, Kind, Native, Outcome, Phrase, Scope, Site, Step, Via};
 
 fn operands(expr: &Expr) -> Vec<&Expr> {
     match &expr.kind {
@@ -30,12 +29,12 @@ fn operands(expr: &Expr) -> Vec<&Expr> {
 
 impl Checker<'_> {
     /// `is_eager`: the part is always evaluated, and before anything that could change what it reads.
-    fn hoistable(&mut self, expr: &Expr, is_eager: bool) -> Option<Operand> {
+    /// `is_in_template`: a class may not be declared yet where the thunk goes.
+    fn hoistable(&mut self, expr: &Expr, is_eager: bool, is_in_template: bool) -> Option<Operand> {
         if operands(expr).is_empty() || matches!(expr.kind, ExprKind::List(_) | ExprKind::Designated(..)) {
             return None;
         }
-        self.doubts.clear();
-        let operand = self.value(expr).ok().filter(|_| self.doubts.is_empty())?;
+        let (Ok(operand), None) = self.apart(|checker| checker.value(expr)) else { return None };
         let is_plain = operand.known().is_none()
             && operand.bits().is_none()
             && operand.items().is_none()
@@ -55,19 +54,17 @@ impl Checker<'_> {
         let runs_code = any_step(&operand.step, |step| {
             matches!(step, Step::Refuse(..)) || step.lacks_code() || step.via() > Via::Model
         });
-        (is_plain && crosses && !runs_code && (is_eager || has_ids) && source_name(self.db, operand.ty).is_some())
-            .then_some(operand)
-    }
-
-    /// Whether the expression is valid only if a member is `mutable`. Its parts would then be handed over as `const`.
-    pub(super) fn needs_mutable(&mut self, expr: &Expr) -> bool {
-        if self.term(expr).is_ok() {
-            return false;
-        }
-        self.members_are_mutable = true;
-        let is_valid = self.term(expr).is_ok();
-        self.members_are_mutable = false;
-        is_valid
+        let is_named = !is_in_template
+            || self.realm() != crate::Realm::Host
+            || operand.ty.pointee(self.db).unwrap_or(operand.ty).arithmetic().is_some();
+        (is_plain
+            && is_named
+            && !operand.ty.alias.is_some_and(|alias| alias.is_stand_in())
+            && crosses
+            && !runs_code
+            && (is_eager || has_ids)
+            && source_name(self.db, operand.ty).is_some())
+        .then_some(operand)
     }
 
     /// Says whether compiled code remains that may write to memory.
@@ -75,7 +72,7 @@ impl Checker<'_> {
         &mut self,
         expr: &Expr,
         mut is_eager: bool,
-        is_macro: &dyn Fn(&str) -> bool,
+        is_in_template: bool,
         parts: &mut Vec<Operand>,
     ) -> Outcome<bool> {
         use {BinaryOp::*, UnaryOp::*};
@@ -83,9 +80,11 @@ impl Checker<'_> {
             ExprKind::Assign(..) | ExprKind::Unary(PreIncrement | PreDecrement | PostIncrement | PostDecrement, _) => {
                 return Err(write_refused(expr, expr.span));
             }
-            // A macro may quote its arguments, or leave them unevaluated.
+            // These leave their operands unevaluated.
             ExprKind::Call(callee, _)
-                if callee.identifier().is_some_and(|name| is_macro(name) || ["typeid", "noexcept"].contains(&name)) =>
+                if callee
+                    .identifier()
+                    .is_some_and(|name| name.starts_with("__") || ["typeid", "noexcept"].contains(&name)) =>
             {
                 return Ok(true);
             }
@@ -93,13 +92,13 @@ impl Checker<'_> {
             ExprKind::Binary(op, ..) => (false, matches!(op, Comma | Shl | Shr)),
             _ => (false, true),
         };
-        if let Some(operand) = self.hoistable(expr, is_eager) {
+        if let Some(operand) = self.hoistable(expr, is_eager, is_in_template) {
             parts.push(Operand { span: expr.span, ..operand });
             return Ok(false);
         }
         let mut may_write = false;
         for operand in operands(expr) {
-            may_write |= deeper(|| self.hoist(operand, is_eager, is_macro, parts))?;
+            may_write |= deeper(|| self.hoist(operand, is_eager, is_in_template, parts))?;
             is_eager &= !(is_conditional || is_sequenced && may_write);
         }
         Ok(may_write
@@ -128,6 +127,7 @@ impl Checker<'_> {
                 self.type_id(ty, expr.span).ok().is_none_or(|ty| !ty.is_scalar()) || has_class
             }
             ExprKind::Name(name) => name.segments.iter().any(|segment| segment.args.is_some()),
+            ExprKind::Fold(..) | ExprKind::Pack(_) | ExprKind::PackSize(_) => true,
             ExprKind::Sizeof(operand) | ExprKind::Alignof(operand) => self.may_lack_declaration(operand),
             _ => has_class,
         }
@@ -135,34 +135,30 @@ impl Checker<'_> {
 }
 
 impl Phrase {
-    /// Whether a compiler, which has the source, might accept what the resolver refused.
-    pub fn may_compile(&self, db: &dyn Db, scope: Scope, inputs: &[Input], refusal: &Diagnostic) -> bool {
+    /// Whether a compiler might accept what the resolver took to be ill-formed or ambiguous.
+    pub fn may_lack_declaration(&self, db: &dyn Db, scope: Scope, site: Option<Site>, inputs: &[Input]) -> bool {
         let text = self.without_lambdas();
         let mut checker = Checker::of_text(db, scope, &text, inputs);
-        let at = self.tokens.iter().position(|token| token.range.start == refusal.span.start as usize);
-        match refusal.code {
-            Code::UnknownName => at.is_none_or(|at| !self.token(at).starts_with('$')),
-            Code::NoMember if refusal.help.iter().any(|help| help == CONSTANTS_LEAVE_NO_TRACE) => true,
-            Code::Ambiguous if refusal.help.iter().any(|help| help == USING_LEAVES_NO_TRACE) => true,
-            // Debug info lists every other data member.
-            Code::NoMember => at.is_none_or(|at| {
-                ["(", "<", ":"].contains(&self.token(at + 1)) || self.token(at.wrapping_sub(1)) == ":"
-            }),
-            Code::IllFormed | Code::Ambiguous => {
-                parse_expression(&text, &mut checker).is_ok_and(|expr| checker.may_lack_declaration(&expr))
-            }
-            Code::Syntax => {
-                let has_suffix = |at: usize| match self.tokens[at].kind {
-                    Lexical::Quoted => !self.token(at).ends_with(['"', '\'']),
-                    Lexical::Number => refusal.message.contains("user-defined"),
-                    _ => false,
-                };
-                let is_unknown = |(index, word): (usize, &str)| {
-                    !word.starts_with('$') && self.is_unqualified(index) && crate::plan(db, scope, word, &[]).is_err()
-                };
-                !self.lambdas.is_empty() || (0..self.tokens.len()).any(has_suffix) || self.words().any(is_unknown)
-            }
-            code => code.is_missing_code(),
-        }
+        checker.witness.site = site;
+        let parsed = parse_expression(&text, &mut checker);
+        parsed.is_ok_and(|expr| {
+            checker.may_lack_declaration(&expr)
+                || checker.term(&expr).is_err_and(|refusal| refusal.code == crate::Code::Ambiguous)
+        })
+    }
+
+    /// Whether text that does not parse may be C++ all the same.
+    pub fn may_be_beyond_the_grammar(&self, db: &dyn Db, scope: Scope, inputs: &[Input]) -> bool {
+        let has_suffix = |at: usize| {
+            matches!(self.tokens[at].kind, Lexical::Quoted | Lexical::Number)
+                && parse_expression(self.token(at), &mut NoScope).is_err()
+        };
+        let is_unknown = |(index, word): (usize, &str)| {
+            !word.starts_with('$') && self.is_unqualified(index) && crate::plan(db, scope, word, inputs).is_err()
+        };
+        !self.lambdas.is_empty()
+            || self.text.contains("...")
+            || (0..self.tokens.len()).any(has_suffix)
+            || self.words().any(is_unknown)
     }
 }

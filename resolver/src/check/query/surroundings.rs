@@ -2,17 +2,17 @@
 
 use gimli::constants::*;
 use offsight_grammar::{Name, Span, parse_expression};
+use offsight_source::{DeclarationKind, Key};
 use rustc_hash::FxHashSet;
 
 use crate::check::entity::Entity;
-use crate::check::find::{Implied, Wanted};
+use crate::check::find::{Found, Implied, Wanted};
 use crate::check::operand::Operand;
 use crate::check::{Checker, Term};
-use crate::names::{Namespace, Parent, UNNAMED_NAMESPACE};
-use crate::thunk::source_name;
-use crate::{
-    Code, Db, Diagnostic, Entry, Input, Kind, Mention, Outcome, Phrase, Scope, Thunk, ThunkInput, scope, templates,
-};
+use crate::names::{self, Namespace, Parent, UNNAMED_NAMESPACE};
+use crate::site::namespace_of;
+use crate::thunk::{Constant, source_name};
+use crate::{Code, Db, Diagnostic, Entry, Input, Kind, Mention, Outcome, Phrase, Scope, Site, Thunk, ThunkInput, Type};
 
 fn is_identifier(text: &str) -> bool {
     text.starts_with(|c: char| !c.is_numeric()) && text.chars().all(|c| c.is_alphanumeric() || c == '_')
@@ -25,73 +25,53 @@ fn written(db: &dyn Db, namespace: Namespace) -> Option<String> {
 
 struct Describer<'a> {
     checker: Checker<'a>,
-    /// The function's blocks and those around a lambda, innermost first.
-    blocks: Vec<Entry>,
+    site: Site,
     thunk: Thunk,
 }
 
 impl Thunk {
-    /// `macros` says of a word whether it is a macro, and which other words it may expand to.
-    pub fn describe(
-        db: &dyn Db,
-        scope: Scope,
-        phrase: &Phrase,
-        inputs: &[Input],
-        macros: &dyn Fn(&str) -> Option<Vec<String>>,
-    ) -> Outcome<Thunk> {
+    /// The phrase has no macros left.
+    pub fn describe(db: &dyn Db, scope: Scope, site: Site, phrase: &Phrase, inputs: &[Input]) -> Outcome<Thunk> {
         let text = phrase.without_lambdas();
-        let checker = Checker::of_text(db, scope, &text, inputs);
-        let enclosing = scope.enclosing(db);
-        let outer =
-            enclosing.iter().filter_map(|outer| if let Parent::Block(block) = outer { Some(*block) } else { None });
-        let blocks: Vec<Entry> = scope.blocks(db).iter().rev().copied().chain(outer).collect();
+        let mut checker = Checker::of_text(db, scope, &text, inputs);
+        checker.witness.site = Some(site);
+        let (enclosing, outline) = (scope.enclosing(db), site.unit(db).outline(db));
         let classes = enclosing
             .iter()
             .rev()
             .filter_map(|outer| if let Parent::Class(class) = outer { Some(*class) } else { None });
         let classes: Vec<_> = classes.filter(|class| !class.is_closure(db)).collect();
-        let namespace =
-            enclosing.iter().find_map(|outer| if let Parent::Namespace(own) = outer { Some(*own) } else { None });
-        let namespace = namespace.unwrap_or(Namespace::global(db));
-        if written(db, namespace).is_none() {
-            return Err(Diagnostic::new(
-                Code::Unsupported,
-                "the function's namespace has no name in C++",
-                Span::default(),
-            ));
-        }
+        let here = outline.scope_at(site.position(db).offset);
+        let namespace = namespace_of(db, outline, checker.namespace_around(outline, here));
         let thunk = Thunk {
             phrase: phrase.clone(),
             inputs: Vec::new(),
+            constants: Vec::new(),
+            empty_packs: Vec::new(),
             declarations: Vec::new(),
             namespaces: namespace.path(db).iter().map(|name| name.replace(UNNAMED_NAMESPACE, "")).collect(),
             classes: classes.iter().map(|class| source_name(db, (*class).into())).collect(),
             members: Vec::new(),
             object: None,
             local_only: None,
-            is_in_template: classes.iter().any(|class| class.is_templated(db))
-                || blocks
-                    .iter()
-                    .any(|block| block.tag(db) != DW_TAG_lexical_block && templates::is_instance(db, *block)),
+            is_in_template: outline.is_templated(here),
             slots: 0,
             missing: Vec::new(),
-            assumed: Vec::new(),
         };
-        let mut describer = Describer { checker, blocks, thunk };
-        describer.add_parts(&text, &|word| macros(word).is_some())?;
-        describer.add_words(macros)?;
+        let mut describer = Describer { checker, site, thunk };
+        describer.add_parts(&text)?;
+        describer.add_words()?;
         describer.add_directives();
         let Describer { checker, mut thunk, .. } = describer;
         thunk.inputs.iter().for_each(|input| super::survey(&input.step, &mut crate::Via::Builtin, &mut thunk.missing));
         let unnamed = classes.iter().zip(&thunk.classes).find(|(_, spelled)| spelled.is_none());
-        let unnamed = unnamed.map(|(class, _)| crate::Type::from(*class).spell(db));
-        let local_only = thunk.local_only.clone().or(unnamed);
-        Ok(Thunk { slots: checker.slots, assumed: checker.assumed, local_only, ..thunk })
+        let local_only = thunk.local_only.clone().or(unnamed.map(|(class, _)| Type::from(*class).spell(db)));
+        Ok(Thunk { slots: checker.slots, local_only, ..thunk })
     }
 }
 
 impl Describer<'_> {
-    fn add_input(&mut self, mention: Mention, operand: Operand) -> Outcome<()> {
+    fn add_input(&mut self, mention: Mention, operand: Operand, is_in_scope: bool) -> Outcome<()> {
         let db = self.checker.db;
         if operand.ty.class().is_some_and(|class| class.entry(db).is_none()) {
             let message =
@@ -101,20 +81,26 @@ impl Describer<'_> {
         }
         let declared = operand.declared.filter(|ty| matches!(mention, Mention::Name(_)) && ty.referent(db).is_some());
         let spelled = source_name(db, declared.unwrap_or(operand.ty));
-        if spelled.is_none() {
+        if spelled.is_none() || matches!(mention, Mention::Element(..)) {
             self.thunk.local_only.get_or_insert_with(|| operand.ty.spell(db));
         }
-        let ty = operand.ty;
-        self.thunk.inputs.push(ThunkInput { mention, ty, spelled, step: self.checker.materialise(operand)?.step });
+        // The type of a variable-length array cannot be used in a class.
+        let (ty, is_in_scope) = (operand.ty, is_in_scope && !matches!(operand.ty.kind, Kind::Array(_, None)));
+        self.thunk.inputs.push(ThunkInput {
+            mention,
+            ty,
+            spelled,
+            is_in_scope,
+            step: self.checker.materialise(operand)?.step,
+        });
         Ok(())
     }
 
-    fn add_parts(&mut self, text: &str, is_macro: &dyn Fn(&str) -> bool) -> Outcome<()> {
+    fn add_parts(&mut self, text: &str) -> Outcome<()> {
         let mut parts = Vec::new();
-        if let Ok(expr) = parse_expression(text, &mut self.checker)
-            && !self.checker.needs_mutable(&expr)
-        {
-            self.checker.hoist(&expr, true, is_macro, &mut parts)?;
+        // A doubt may have changed how the text was read.
+        if let (Ok(expr), None) = self.checker.apart(|checker| parse_expression(text, checker)) {
+            self.checker.hoist(&expr, true, self.thunk.is_in_template, &mut parts)?;
         }
         let phrase = self.thunk.phrase.clone();
         for (index, word) in phrase.words() {
@@ -126,42 +112,29 @@ impl Describer<'_> {
             }
         }
         parts.into_iter().try_for_each(|part| {
-            self.add_input(Mention::Part { range: part.span.range(), is_lvalue: part.is_lvalue() }, part)
+            self.add_input(Mention::Part { range: part.span.range(), is_lvalue: part.is_lvalue() }, part, false)
         })
     }
 
-    fn add_words(&mut self, macros: &dyn Fn(&str) -> Option<Vec<String>>) -> Outcome<()> {
+    fn add_words(&mut self) -> Outcome<()> {
         let phrase = self.thunk.phrase.clone();
         let is_in_part = |index: usize| {
             let mut parts = self.thunk.inputs.iter();
             parts.any(|input| matches!(&input.mention, Mention::Part { range, .. } if range.contains(&phrase.tokens[index].range.start)))
         };
-        // A word in a lambda or a macro may be declared there, and so need not be usable at the stop.
-        let mut words: Vec<(String, Span, bool)> = Vec::new();
-        for (index, word) in phrase.words().filter(|(index, _)| !is_in_part(*index)) {
-            let span = phrase.span(index);
-            words.extend(phrase.is_unqualified(index).then(|| (word.to_string(), span, !phrase.is_in_lambda(index))));
-            words.extend(macros(word).into_iter().flatten().map(|word| (word, span, false)));
-        }
+        // A word in a lambda may be declared there, and so need not be usable at the stop.
+        let free = phrase
+            .words()
+            .filter(|(index, word)| !is_in_part(*index) && phrase.is_unqualified(*index) && is_identifier(word));
+        let mut words: Vec<(&str, Span, bool)> =
+            free.map(|(index, word)| (word, phrase.span(index), !phrase.is_in_lambda(index))).collect();
         words.sort_by_key(|(_, _, is_needed)| !is_needed);
         // `this` may have been optimised away, so it is passed only if it may be needed.
-        let is_called = |word: &str| {
-            let mut uses = phrase.words().filter(|(_, own)| *own == word).peekable();
-            let is_keyword = word.ends_with("_cast")
-                || ["sizeof", "alignof", "decltype", "if", "for", "while", "return"].contains(&word);
-            !is_keyword
-                && (uses.peek().is_none() || uses.any(|(index, _)| ["(", "<"].contains(&phrase.token(index + 1))))
-        };
         let (mut seen, mut may_use_object) = (FxHashSet::default(), false);
-        for (word, span, is_needed) in
-            words.iter().filter(|(word, ..)| is_identifier(word) && seen.insert(word.clone()))
-        {
-            match self.add_word(word, *span) {
-                Ok(may_be_member) => {
-                    may_use_object |=
-                        may_be_member && (word == "this" || self.thunk.members.contains(word) || is_called(word))
-                }
-                Err(refusal) if *is_needed => return Err(refusal),
+        for (word, span, is_needed) in words.into_iter().filter(|(word, ..)| seen.insert(*word)) {
+            match self.add_word(word, span) {
+                Ok(may_be_member) => may_use_object |= may_be_member,
+                Err(refusal) if is_needed => return Err(refusal),
                 // It must still hide a global of the same name.
                 Err(_) => self.thunk.declarations.push(format!("typedef struct __offsight_absent {word};")),
             }
@@ -172,7 +145,35 @@ impl Describer<'_> {
             && let Some(class) = this.ty.pointee(self.checker.db)
         {
             self.thunk.object = Some(class.cv);
-            self.add_input(Mention::Object, Operand::lvalue(class, this.step, span))?;
+            self.add_input(Mention::Object, Operand::lvalue(class, this.step, span), true)?;
+        }
+        Ok(())
+    }
+
+    /// Whether what was found is an object of the stopped frame, or of one around it.
+    fn is_frames_own(&self, found: &Found) -> bool {
+        let db = self.checker.db;
+        let is_local = |entry: &Entry| {
+            matches!(entry.tag(db), DW_TAG_variable | DW_TAG_formal_parameter)
+                && !entry.die(db).is_declaration()
+                && matches!(names::parent(db, *entry), Parent::Block(_))
+        };
+        found.inside.is_some()
+            || matches!(found.implied, Some(Implied::Constant(..) | Implied::InOuterFrame { .. }))
+            || found.entries.iter().any(is_local)
+    }
+
+    fn add_pack(&mut self, name: &Name, elements: &[Found]) -> Outcome<()> {
+        let word = &name.last().identifier;
+        self.thunk.local_only.get_or_insert_with(|| word.clone());
+        self.thunk.empty_packs.extend(elements.is_empty().then(|| word.clone()));
+        for (index, element) in elements.iter().enumerate() {
+            let value = match self.checker.interpret(element.clone(), name, Wanted::Anything)? {
+                Entity::Field(found) => self.checker.captured(found, name.span())?,
+                Entity::Term(Term::Value(value)) => value,
+                _ => continue,
+            };
+            self.add_input(Mention::Element(word.clone(), index), value, true)?;
         }
         Ok(())
     }
@@ -180,66 +181,119 @@ impl Describer<'_> {
     /// Says whether the word may need `this`.
     fn add_word(&mut self, word: &str, span: Span) -> Outcome<bool> {
         let (db, name) = (self.checker.db, Name::simple(word, span));
-        let declared_by = self.checker.scope.declared_by(db);
-        let local = self.blocks.iter().find_map(|block| {
-            let block = scope::block(db, *block);
-            let is_visible = |entry: &&Entry| block.lines.get(entry).is_none_or(|line| *line <= declared_by);
-            block.names.get(word)?.iter().find(is_visible).copied()
-        });
-        if word == "this" {
+        if word == "this" || word == "operator" {
             return Ok(true);
         }
-        let found = match self.checker.find_unqualified(word, Wanted::Anything, false, span) {
-            // It is in two bases, and the source may choose one.
-            Err(refusal) if refusal.code == Code::Ambiguous => {
-                self.thunk.members.push(word.to_string());
-                return Ok(true);
-            }
-            found => found?,
-        };
-        let is_parameter = matches!(found.implied, Some(Implied::Argument(_))) && found.member_of.is_none();
-        if local.is_none() && found.inside.is_none() && !is_parameter {
-            self.thunk.members.extend(found.member_of.is_some().then(|| word.to_string()));
-            let is_outside = |entry: &Entry| entry.tag(db) != DW_TAG_subprogram;
-            return Ok(found.member_of.is_some() || !found.entries.iter().any(is_outside));
-        }
-        let imported = local.filter(|entry| entry.die(db).has(DW_AT_import)).and(found.entries.first().copied());
-        let statement = match (imported, self.checker.interpret(found, &name, Wanted::Anything)) {
-            (_, Ok(Entity::Namespace(namespace))) => {
-                written(db, namespace).map(|path| format!("namespace {word} = {path};"))
-            }
-            (Some(target), _) => match crate::names::parent(db, target) {
-                Parent::Namespace(namespace) => written(db, namespace).map(|path| format!("using {path}::{word};")),
-                _ => None,
-            },
-            (_, Ok(Entity::Term(Term::Type(ty)))) => source_name(db, ty).map(|ty| format!("using {word} = {ty};")),
-            (_, Ok(Entity::Functions(_))) => None,
+        let outline = self.site.unit(db).outline(db);
+        let in_function = self.checker.declared_in_function(outline, word);
+        let found = match self.checker.apart(|checker| checker.find_unqualified(word, Wanted::Anything, false, span)) {
+            (Ok(found), doubt) if doubt.is_none() || self.is_frames_own(&found) => found,
+            (Err(refusal), _) if !matches!(refusal.code, Code::Ambiguous | Code::NeedsCompiler) => return Err(refusal),
+            // The compiler settles it.
             _ => {
-                let Term::Value(value) = self.checker.name(&name)? else { return Ok(false) };
-                let is_whole = value.ty.is_integral() || matches!(value.ty.kind, Kind::Enum(_));
-                let is_constant = is_whole && (value.ty.cv.is_const || !value.is_lvalue());
-                let bits = value.known().filter(|_| is_constant && self.checker.representation(value.ty).size() <= 8);
-                let Some(bits) = bits else {
-                    return self.add_input(Mention::Name(word.to_string()), Operand { span, ..value }).map(|()| false);
-                };
-                let ty = source_name(db, value.ty.unqualified());
-                ty.map(|ty| format!("static constexpr {ty} {word} = static_cast<{ty}>({}ull);", bits as u64))
+                self.thunk.local_only = self.thunk.local_only.take().or(in_function.map(|_| word.into()));
+                self.thunk.members.extend(in_function.is_none().then(|| word.to_string()));
+                return Ok(in_function.is_none());
             }
         };
+        if found.member_of.is_some() {
+            self.thunk.members.push(word.to_string());
+            return Ok(true);
+        }
+        let is_variable = in_function.is_some_and(|own| own.kind == DeclarationKind::Variable);
+        if let (Some(Implied::Pack(elements)), true) = (&found.implied, is_variable) {
+            return self.add_pack(&name, &elements.clone()).map(|()| false);
+        }
+        let is_object = self.is_frames_own(&found);
+        if !is_object && in_function.is_none() {
+            return Ok(false);
+        }
+        let insertion = outline.insertion(self.site.position(db).offset);
+        let is_in_scope = in_function.zip(insertion).is_some_and(|(own, place)| own.point <= place.offset);
+        let is_imported =
+            in_function.is_some_and(|own| matches!(own.kind, DeclarationKind::Using | DeclarationKind::Function));
+        let entity = match self.checker.apart(|checker| checker.interpret(found, &name, Wanted::Anything)) {
+            (Ok(Entity::Field(found)), _) => Entity::Term(Term::Value(self.checker.captured(found, span)?)),
+            (Err(refusal), _) if is_object => return Err(refusal),
+            (Ok(entity), None) if !is_imported => entity,
+            _ => return Ok(self.declare_outside(word, in_function.and_then(|own| self.import(own)))),
+        };
+        let statement = match entity {
+            Entity::Namespace(namespace) => written(db, namespace).map(|path| format!("namespace {word} = {path};")),
+            Entity::Term(Term::Type(ty)) => source_name(db, ty).map(|ty| format!("using {word} = {ty};")),
+            Entity::Term(Term::Value(value)) => {
+                let is_whole = (value.ty.is_integral() || matches!(value.ty.kind, Kind::Enum(_)))
+                    && self.checker.representation(value.ty).size() <= 8;
+                let bits = value
+                    .known()
+                    .filter(|_| is_whole && (value.ty.cv.is_const || !value.is_lvalue()))
+                    .map(|bits| bits as u64);
+                let spelled = source_name(db, value.ty.unqualified())
+                    .filter(|_| !value.ty.alias.is_some_and(|alias| alias.is_stand_in()));
+                match bits {
+                    // An enumerator or a template's parameter is itself at the line.
+                    Some(bits) if !value.is_lvalue() => {
+                        spelled.map(|ty| format!("static constexpr {ty} {word} = static_cast<{ty}>({bits}ull);"))
+                    }
+                    Some(bits) if is_in_scope => {
+                        self.thunk.local_only = self.thunk.local_only.take().or(spelled.is_none().then(|| word.into()));
+                        self.thunk.constants.push(Constant { name: word.into(), spelled, bits });
+                        return Ok(false);
+                    }
+                    _ if !value.is_lvalue() => None,
+                    _ => {
+                        return self
+                            .add_input(Mention::Name(word.to_string()), Operand { span, ..value }, is_in_scope)
+                            .map(|()| false);
+                    }
+                }
+            }
+            _ => None,
+        };
+        Ok(self.declare_outside(word, statement))
+    }
+
+    /// A block's using-declaration, if what it names can be reached from anywhere.
+    fn import(&self, declaration: &offsight_source::Declaration) -> Option<String> {
+        let outline = self.site.unit(self.checker.db).outline(self.checker.db);
+        let first = *outline.words(declaration.value).first()?;
+        let is_plain = declaration.kind == DeclarationKind::Using
+            && declaration.key != Key::USING_ENUM
+            && self.checker.declared_in_function(outline, first).is_none();
+        is_plain.then(|| format!("using {};", outline.one_line(declaration.value)))
+    }
+
+    fn declare_outside(&mut self, word: &str, statement: Option<String>) -> bool {
         match statement {
             Some(statement) => self.thunk.declarations.push(statement),
             None => _ = self.thunk.local_only.get_or_insert_with(|| word.to_string()),
         }
-        Ok(false)
+        false
     }
 
+    /// The blocks' using-directives, and their using-declarations of operators, which no word names.
     fn add_directives(&mut self) {
-        let (db, declared_by) = (self.checker.db, self.checker.scope.declared_by(self.checker.db));
-        let directives = self.blocks.iter().flat_map(|block| &scope::block(db, *block).directives);
-        let paths =
-            directives.filter(|(line, _)| *line <= declared_by).filter_map(|(_, namespace)| written(db, *namespace));
-        self.thunk
-            .declarations
-            .extend(paths.filter(|path| !path.is_empty()).map(|path| format!("using namespace {path};")));
+        let (db, here) = (self.checker.db, self.site.position(self.checker.db).offset);
+        let outline = self.site.unit(db).outline(db);
+        let blocks: Vec<_> = outline
+            .outwards(outline.scope_at(here))
+            .filter(|(_, scope)| scope.kind == offsight_source::ScopeKind::Block)
+            .collect();
+        for directive in
+            blocks.iter().flat_map(|(id, _)| outline.declared_in(*id, Key::DIRECTIVE)).filter(|own| own.point <= here)
+        {
+            let path = directive
+                .inner()
+                .and_then(|named| written(db, namespace_of(db, outline, named)))
+                .filter(|path| !path.is_empty());
+            self.declare_outside("using namespace", path.map(|path| format!("using namespace {path};")));
+        }
+        let before =
+            blocks.last().map(|(_, scope)| outline.slice(offsight_source::Extent { end: here, ..scope.extent }));
+        if before.is_some_and(|text| {
+            text.split(';').any(|statement| statement.contains("using ") && statement.contains("::operator"))
+        }) {
+            self.declare_outside("operator", None);
+        }
     }
 }

@@ -95,6 +95,7 @@ pub fn report(report: &ScanReport) -> Value {
     }
     line["failures"] = failures.collect();
     line["via"] = json!(report.via.name());
+    line["basis"] = json!(report.basis.name());
     line["notes"] = report.notes.iter().map(diagnostic).collect();
     line
 }

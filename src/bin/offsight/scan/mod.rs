@@ -181,6 +181,9 @@ impl Request {
             Ok(report) => {
                 let out = if self.common.json { &mut *streams.aside } else { &mut *streams.out };
                 text::explain(out, &report, &self.expression.text, streams.has_colour)?;
+                if !self.common.json {
+                    crate::output::basis(session, report.basis);
+                }
                 // Some threads are always elsewhere, but every index was asked for.
                 let is_by_thread = matches!(report.domain.kind, ScanKind::Threads | ScanKind::Lanes);
                 let is_whole = report.failed() == 0 || is_by_thread && report.failed() < report.visited;

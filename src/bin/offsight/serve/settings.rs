@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use offsight::{Error, Options, Session};
+use offsight::{Error, FrontEnd, Options, Session};
 use serde::Deserialize;
 
 use crate::arguments::{Sources, Target};
@@ -22,6 +22,7 @@ pub struct Settings {
     no_calls: bool,
     pub no_compile: bool,
     cxx: Option<PathBuf>,
+    cxxflags: Vec<String>,
 }
 
 impl Settings {
@@ -40,11 +41,15 @@ impl Settings {
     }
 
     pub fn options(&self) -> Options {
-        let Settings { models, no_models, no_calls, no_compile, cxx, .. } = self.clone();
-        self.target().options(&Sources { models, no_models, no_calls, no_compile, cxx, brief: false })
+        let Settings { models, no_models, no_calls, no_compile, cxx, cxxflags, .. } = self.clone();
+        let mut options =
+            self.target().options(&Sources { models, no_models, no_calls, no_compile, cxx, cxxflags, brief: false });
+        options.front_end = FrontEnd::Server;
+        options
     }
 
     pub fn open(&self, options: &Options) -> Result<Session, Error> {
+        let options = &crate::target::with_settings_files(options.clone())?;
         match (&self.core, self.pid, self.exe.as_deref()) {
             (Some(core), None, executable) => Session::open_core(core, executable, options),
             (None, Some(pid), executable) => Session::attach(pid, executable, options),

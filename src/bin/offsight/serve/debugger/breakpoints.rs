@@ -25,7 +25,7 @@ pub fn holds(bridge: &mut Bridge<'_>, text: &str) -> Outcome {
     Ok(json!({ "holds": bridge.0.is_true(&value)? }))
 }
 
-pub fn condition(bridge: &Bridge<'_>, text: &str, Address { address }: Address) -> Value {
+pub fn condition(bridge: &mut Bridge<'_>, text: &str, Address { address }: Address) -> Value {
     match bridge.condition_at(address, text) {
         Condition::Lowered { for_stub, for_gdb } => json!({ "forStub": for_stub, "forGdb": for_gdb }),
         Condition::Evaluated(why) => json!({ "because": escape(&why) }),
@@ -38,6 +38,6 @@ pub fn kernels(bridge: &Bridge<'_>, Locations { location, .. }: Locations) -> Va
     json!({ "lines": lines.iter().map(|(file, line)| json!([file.to_string_lossy(), line])).collect::<Value>() })
 }
 
-pub fn classify(bridge: &Bridge<'_>, Locations { location, addresses }: Locations) -> Value {
+pub fn classify(bridge: &mut Bridge<'_>, Locations { location, addresses }: Locations) -> Value {
     json!({ "faults": bridge.misplaced(&location, &addresses) })
 }

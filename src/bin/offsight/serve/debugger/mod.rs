@@ -82,7 +82,8 @@ fn open(server: &mut Server, Opening { stop, settings }: Opening) -> Reply {
     let client = server.client.clone();
     let served = Arc::new(Served::new(Box::new(move |method, params| client.request(method, params).ok())));
     served.stop_at(&stop);
-    let options = server.targets.options(&settings);
+    let mut options = crate::target::with_settings_files(server.targets.options(&settings))?;
+    options.front_end = offsight::FrontEnd::Debugger;
     let session = Session::open_target(served.clone(), &options)?;
     let warnings = warnings(&session);
     let target = server.targets.add(session);

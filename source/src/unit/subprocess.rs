@@ -9,17 +9,34 @@ use std::time::{Duration, Instant};
 
 use offsight_image::Monitor;
 
-use crate::{Failure, Lack};
+use crate::{Failure, Lack, Remedy};
 
 const MAX_SECONDS: u64 = 600;
 const MAX_CPU_SECONDS: u64 = 180;
 const MAX_MESSAGES: u64 = 4 << 20;
 
-pub(crate) struct Finished {
+pub struct Finished {
     /// `None` if a signal ended it.
     pub status: Option<i32>,
     /// Standard output and standard error.
     pub messages: String,
+}
+
+impl Finished {
+    /// Where the first error is, and what it says.
+    pub fn first_error(&self) -> Option<(&str, &str)> {
+        self.messages
+            .lines()
+            .find_map(|line| line.split_once(": fatal error: ").or_else(|| line.split_once(": error: ")))
+    }
+}
+
+pub fn unwritable(error: std::io::Error) -> Lack {
+    Lack::new(format!("temporary files cannot be written: {error}"), Remedy::Other("make room, or set TMPDIR"))
+}
+
+pub fn work_folder() -> Result<tempfile::TempDir, Lack> {
+    offsight_image::private_temporary_folder().map_err(unwritable)
 }
 
 /// Ends the compiler's own children with it.
@@ -34,14 +51,9 @@ impl Drop for Running {
     }
 }
 
-pub(crate) fn run(
-    program: &Path,
-    arguments: &[OsString],
-    folder: &Path,
-    monitor: &Monitor,
-) -> Result<Finished, Failure> {
+pub fn run(program: &Path, arguments: &[OsString], folder: &Path, monitor: &Monitor) -> Result<Finished, Failure> {
     let failed = |error: std::io::Error| {
-        Lack::new(format!("`{}` cannot be run: {error}", program.display()), "name another compiler with --cxx")
+        Lack::new(format!("`{}` cannot be run: {error}", program.display()), Remedy::NameCompiler)
     };
     let path = folder.join("messages");
     let output = File::create(&path).map_err(failed)?;
@@ -54,15 +66,18 @@ pub(crate) fn run(
     let status = loop {
         match running.0.try_wait().map_err(failed)? {
             Some(status) => break status.code(),
-            None if monitor.is_cancelled() => return Err(Failure::cancelled()),
+            None if monitor.is_cancelled() => return Err(Failure::Cancelled),
             None if start.elapsed().as_secs() >= MAX_SECONDS => {
                 return Err(Lack::new(
                     format!("the compiler did not finish in {MAX_SECONDS} seconds"),
-                    "simplify the expression",
+                    Remedy::Other("simplify the expression"),
                 )
                 .into());
             }
-            None => std::thread::sleep(Duration::from_millis(2)),
+            // A small unit is preprocessed in ten milliseconds.
+            None => {
+                std::thread::sleep((start.elapsed() / 32).clamp(Duration::from_micros(200), Duration::from_millis(2)))
+            }
         }
     };
     let mut messages = Vec::new();

@@ -2,19 +2,23 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use offsight_image::{Bytes, create_private_folder, private_temporary_folder};
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
-/// Changes whenever a stored form does.
 const FOLDER: &str = "compiled-1";
+/// Part of every key. Raise it when a stored form or the outliner changes.
+const FORMAT: u32 = 2;
 /// One of g++'s precompiled headers can take several hundred megabytes.
 const MAX_BYTES: u64 = 2 << 30;
 
-pub(crate) fn key<T: AsRef<[u8]>>(parts: impl IntoIterator<Item = T>) -> String {
+pub fn key<T: AsRef<[u8]>>(parts: impl IntoIterator<Item = T>) -> String {
     let mut hasher = blake3::Hasher::new();
+    hasher.update(&FORMAT.to_le_bytes()).update(env!("CARGO_PKG_VERSION").as_bytes());
     for part in parts {
         hasher.update(&part.as_ref().len().to_le_bytes()).update(part.as_ref());
     }
@@ -23,25 +27,24 @@ pub(crate) fn key<T: AsRef<[u8]>>(parts: impl IntoIterator<Item = T>) -> String 
 
 /// Tells whether a file has changed, without reading it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Stamp {
+pub struct Stamp {
     pub size: u64,
     pub modified: SystemTime,
     /// The time of the last change to its inode, which no tool can set back.
     changed: (i64, i64),
+    /// A link may come to lead to another file.
+    inode: u64,
 }
 
 impl Stamp {
     pub fn of(path: &Path) -> Option<Stamp> {
         let file = path.metadata().ok()?;
-        #[cfg(unix)]
-        let changed = (std::os::unix::fs::MetadataExt::ctime(&file), std::os::unix::fs::MetadataExt::ctime_nsec(&file));
-        #[cfg(not(unix))]
-        let changed = (0, 0);
-        Some(Stamp { size: file.len(), modified: file.modified().ok()?, changed })
+        let changed = (file.ctime(), file.ctime_nsec());
+        Some(Stamp { size: file.len(), modified: file.modified().ok()?, changed, inode: file.ino() })
     }
 }
 
-pub(crate) struct Cache {
+pub struct Cache {
     folder: PathBuf,
     /// Stands in for a cache that cannot be written, until the session ends.
     _temporary: Option<TempDir>,
@@ -49,12 +52,11 @@ pub(crate) struct Cache {
 
 impl Cache {
     pub fn open(root: Option<&Path>) -> io::Result<Cache> {
-        let is_usable = |folder: &PathBuf| {
-            fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder)?.write_all(b"0")).is_ok()
-        };
+        let is_usable = |folder: &PathBuf| create_private_folder(folder).is_ok();
         match root.and_then(|root| std::path::absolute(root.join(FOLDER)).ok()).filter(is_usable) {
             Some(folder) => Ok(Cache { folder, _temporary: None }),
-            None => TempDir::new().map(|folder| Cache { folder: folder.path().into(), _temporary: Some(folder) }),
+            None => private_temporary_folder()
+                .map(|folder| Cache { folder: folder.path().into(), _temporary: Some(folder) }),
         }
     }
 
@@ -68,10 +70,10 @@ impl Cache {
     }
 
     /// What [`Cache::write`] stored, unless it was damaged since.
-    pub fn read(&self, name: &str) -> Option<Vec<u8>> {
-        let mut bytes = fs::read(self.path(name)).ok()?;
-        let sum = bytes.split_off(bytes.len().checked_sub(blake3::OUT_LEN)?);
-        (blake3::hash(&bytes) == sum[..] && self.touch(name)).then_some(bytes)
+    pub fn read(&self, name: &str) -> Option<Bytes> {
+        let bytes = Bytes::map(&self.path(name)).ok()?;
+        let (content, sum) = bytes.split_at(bytes.len().checked_sub(blake3::OUT_LEN)?);
+        (blake3::hash(content) == *sum && self.touch(name)).then(|| bytes.part(0, content.len() as u64))?
     }
 
     pub fn write(&self, name: &str, bytes: &[u8]) {
@@ -79,15 +81,22 @@ impl Cache {
             .create(name, |file| file.write_all(bytes).and_then(|()| file.write_all(blake3::hash(bytes).as_bytes())));
     }
 
-    /// Stores a file for the compiler to read.
+    /// Stores a file for the compiler to read. Its checksum goes beside it.
     pub fn adopt(&self, name: &str, from: &Path) -> io::Result<()> {
+        self.write(&format!("{name}.sum"), blake3::hash(&Bytes::map(from)?).as_bytes());
         fs::rename(from, self.path(name))
             .map(|()| self.trim())
             .or_else(|_| self.create(name, |file| io::copy(&mut File::open(from)?, file).map(drop)))
     }
 
-    pub fn create(&self, name: &str, fill: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {
-        fs::create_dir_all(&self.folder)?;
+    /// Whether what [`Cache::adopt`] stored is there, and whole.
+    pub fn holds_adopted(&self, name: &str) -> bool {
+        let stored = Bytes::map(&self.path(name)).ok().zip(self.read(&format!("{name}.sum")));
+        stored.is_some_and(|(bytes, sum)| blake3::hash(&bytes) == *sum) && self.touch(name)
+    }
+
+    fn create(&self, name: &str, fill: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {
+        create_private_folder(&self.folder)?;
         let mut file = tempfile::NamedTempFile::new_in(&self.folder)?;
         fill(file.as_file_mut())?;
         file.persist(self.path(name))?;
@@ -120,14 +129,25 @@ mod tests {
         let root = TempDir::new().unwrap();
         let cache = Cache::open(Some(root.path())).unwrap();
         cache.write("a", b"object");
-        assert_eq!(cache.read("a").unwrap(), b"object");
+        assert_eq!(*cache.read("a").unwrap(), *b"object");
         let mut stored = fs::read(cache.path("a")).unwrap();
         stored[0] ^= 1;
         fs::write(cache.path("a"), stored).unwrap();
-        assert_eq!(cache.read("a"), None);
+        assert!(cache.read("a").is_none());
 
         let under_a_file = Cache::open(Some(&cache.path("a"))).unwrap();
         under_a_file.write("b", b"object");
-        assert_eq!(under_a_file.read("b").unwrap(), b"object");
+        assert_eq!(*under_a_file.read("b").unwrap(), *b"object");
+    }
+
+    #[test]
+    fn a_file_for_the_compiler_is_checked_too() {
+        let root = TempDir::new().unwrap();
+        let (cache, made) = (Cache::open(Some(root.path())).unwrap(), root.path().join("made"));
+        fs::write(&made, "precompiled").unwrap();
+        cache.adopt("a.gch", &made).unwrap();
+        assert!(cache.holds_adopted("a.gch"));
+        fs::write(cache.path("a.gch"), "precompilad").unwrap();
+        assert!(!cache.holds_adopted("a.gch"));
     }
 }

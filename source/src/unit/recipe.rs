@@ -3,20 +3,38 @@
 use std::path::{Path, PathBuf};
 
 use gimli::constants::*;
-use offsight_image::{Die, Image, UnitId};
+use offsight_image::{Die, Image, Monitor, UnitId};
 
-use crate::compile_commands::{Listed, Wanted};
-use crate::compiler::Version;
-use crate::flags::{Flags, normalised, split_recorded};
-use crate::{Lack, Settings};
+use super::compile_commands::{Listed, Wanted, wrapper_flags};
+use super::flags::split_recorded;
+use crate::uncertain::Unknown;
+use crate::{Cache, Finished, Flags, GivenFlags, Lack, Remedy, Version, normalised};
 
 /// Where icpx records its command line.
 const DW_AT_INTEL_COMP_FLAGS: DwAt = DwAt(0x3b01);
 const MAX_GUESSED_FOLDERS: usize = 96;
-const RECORD_FLAGS: &str =
-    "put the build's compile_commands.json beside the binary, or build with -g3 (g++) or -grecord-command-line (clang)";
 
-pub(crate) struct Recipe {
+/// What the user chose.
+pub struct Settings<'a> {
+    pub compiler: Option<&'a Path>,
+    pub flags: &'a [GivenFlags],
+    pub cache: Option<&'a Path>,
+    pub source_dirs: &'a [PathBuf],
+    /// Where a file that the debug info names may be now.
+    pub source_candidates: &'a dyn Fn(&Path) -> Vec<PathBuf>,
+    pub trusts_files: bool,
+}
+
+impl Settings<'_> {
+    pub fn find_source(&self, recorded: &Path) -> Result<PathBuf, Lack> {
+        let found = (self.source_candidates)(recorded).into_iter().find(|path| path.is_file());
+        let lack = || Lack::new(format!("the source `{}` was not found", recorded.display()), Remedy::GiveSourceFolder);
+        found.and_then(|path| std::path::absolute(path).ok()).ok_or_else(lack)
+    }
+}
+
+#[derive(Clone)]
+pub struct Recipe {
     /// Where the source is now.
     pub source: PathBuf,
     /// Its path in the debug info.
@@ -27,10 +45,11 @@ pub(crate) struct Recipe {
     pub files: Vec<(PathBuf, Option<[u8; 16]>)>,
     /// Where the flags came from, for people.
     pub origin: String,
-    /// What could not be checked.
-    pub assumptions: Vec<Lack>,
+    pub(crate) unknown: Unknown,
     /// Nothing says which C++ standard the unit has.
     pub standard_is_unknown: bool,
+    /// The build named its source from this folder, and `__FILE__` shows that.
+    pub named_from: Option<PathBuf>,
 }
 
 fn text<'a>(root: &Die<'a>, attribute: DwAt) -> &'a str {
@@ -44,12 +63,16 @@ fn moved_root<'a>(was: &'a Path, is: &'a Path) -> Option<(&'a Path, &'a Path)> {
 }
 
 impl Recipe {
-    /// `binary` is the file that the unit was linked into. It differs from `image` for a kernel.
-    pub fn of(image: &Image, unit: UnitId, binary: &Path, settings: &Settings<'_>) -> Result<Recipe, Lack> {
+    /// The unit's entry, its source as the debug info names it, and where that is now.
+    pub fn source_of<'a>(
+        image: &'a Image,
+        unit: UnitId,
+        settings: &Settings<'_>,
+    ) -> Result<(Die<'a>, PathBuf, PathBuf), Lack> {
         let unknown = || {
             Lack::new(
                 "the debug info does not name this function's source file",
-                "build it with -g, and device code with -G",
+                Remedy::Other("build it with -g, and device code with -G"),
             )
         };
         let info = image.debug_info().map_err(|_| unknown())?;
@@ -61,24 +84,38 @@ impl Recipe {
         if is_c.contains(&root.unsigned(DW_AT_language)) {
             return Err(Lack::new(
                 format!("`{}` is C, not C++", recorded_source.display()),
-                "choose a frame in C++ code",
+                Remedy::Other("choose a frame in C++ code"),
             ));
         }
-        let source = (settings.source_candidates)(&recorded_source).into_iter().find(|path| path.is_file());
-        let source = source.and_then(|path| std::path::absolute(path).ok()).ok_or_else(|| {
-            Lack::new(
-                format!("the source `{}` was not found", recorded_source.display()),
-                "give its folder with --source-dir",
-            )
-        })?;
+        let source = settings.find_source(&recorded_source)?;
+        Ok((root, recorded_source, source))
+    }
+
+    /// `binary` is the file that the unit was linked into. It differs from `image` for a kernel.
+    pub fn of(
+        image: &Image,
+        unit: UnitId,
+        binary: &Path,
+        settings: &Settings<'_>,
+        cache: &Cache,
+        launcher: Option<&Monitor>,
+    ) -> Result<Recipe, Lack> {
+        let (root, recorded_source, source) = Recipe::source_of(image, unit, settings)?;
+        let (info, directory) = (image.debug_info().ok(), Path::new(text(&root, DW_AT_comp_dir)));
+        let name = Path::new(text(&root, DW_AT_name));
         let producer = text(&root, DW_AT_producer);
         let recorded = split_recorded(root.string(DW_AT_INTEL_COMP_FLAGS).unwrap_or(producer));
         let mut recipe = Recipe {
             producer: Version::parse(producer),
             flags: Flags::allowed(&recorded, directory),
-            files: info.unit_files(unit),
+            files: info.map(|info| info.unit_files(unit)).unwrap_or_default(),
             origin: "the debug info".into(),
-            assumptions: Vec::new(),
+            unknown: Unknown::default(),
+            named_from: source
+                .ancestors()
+                .nth(name.components().count())
+                .filter(|_| name.is_relative())
+                .map(Path::to_path_buf),
             standard_is_unknown: false,
             source,
             recorded_source,
@@ -87,38 +124,69 @@ impl Recipe {
         let is_gnu = producer.starts_with("GNU ");
         if is_gnu || !recorded.iter().any(|word| word.starts_with('-')) {
             let sources = [&*recipe.recorded_source, &*recipe.source];
-            let listed = Wanted { binary, directory, sources, source_dirs: settings.source_dirs }.find();
-            recipe.complete(listed, info.predefined_macros(unit), is_gnu);
+            let mut listed = Wanted { binary, directory, sources, source_dirs: settings.source_dirs }.find();
+            if let Some(Listed { wrapper: Some(wrapper), flags, .. }) = &mut listed {
+                match wrapper_flags(wrapper, cache, launcher) {
+                    Some(added) => flags.extend(added),
+                    None => recipe.guess_folders_into(flags),
+                }
+            }
+            recipe.complete(listed, info.and_then(|info| info.predefined_macros(unit)), is_gnu);
         }
         if !recipe.flags.ignored.is_empty() {
             let listed: Vec<&str> = recipe.flags.ignored.iter().take(4).map(String::as_str).collect();
-            let cause = format!("that it compiles the same without `{}`", listed.join("`, `"));
-            recipe.assumptions.push(Lack::new(cause, "no flag that can load or run something is taken from a file"));
+            recipe.origin += &format!(", without `{}`", listed.join("`, `"));
+            recipe.unknown.macros = true;
             recipe.guess_folders();
+        }
+        for given in settings.flags {
+            recipe.flags.extend(Flags::allowed(&given.arguments, &given.directory));
+            recipe.unknown = Unknown::default();
+            recipe.standard_is_unknown &= recipe.flags.setting("-std=").is_none();
+        }
+        if !settings.flags.is_empty() {
+            recipe.origin = format!("your settings and {}", recipe.origin);
         }
         recipe.follow_move();
         Ok(recipe)
     }
 
+    /// Whether answers that depend on a `-D` flag are refused, since nothing records those.
+    pub fn lacks_macros(&self) -> bool {
+        self.unknown.macros
+    }
+
+    pub fn does_not_compile(&self, finished: &Finished) -> Lack {
+        let Some((place, message)) = finished.first_error() else {
+            let first = finished.messages.lines().next().unwrap_or("it printed nothing");
+            return Lack::new(
+                format!("the compiler failed: {}", &first[..first.floor_char_boundary(200)]),
+                Remedy::NameCompiler,
+            );
+        };
+        let (name, place) =
+            (self.source.file_name().unwrap_or_default().display(), place.rsplit('/').next().unwrap_or(place));
+        let message = &message[..message.floor_char_boundary(400)];
+        Lack::new(
+            format!("`{name}` does not compile with the flags from {}: {message} (at {place})", self.origin),
+            Remedy::GiveFlags,
+        )
+    }
+
     /// Adds what the unit does not record from the database, or else guesses it.
     fn complete(&mut self, listed: Option<Listed>, recorded_macros: Option<Vec<String>>, has_switches: bool) {
-        let switches = std::mem::take(&mut self.flags.switches);
+        let Flags { switches, for_macros, ignored, .. } = std::mem::take(&mut self.flags);
         let standard = switches.iter().rev().find_map(|switch| switch.strip_prefix("-std="));
-        let doubt = match listed {
-            Some(Listed { database, flags, is_doubtful }) => {
+        let is_known = match listed {
+            Some(Listed { database, flags, is_doubtful, .. }) => {
                 let is_other_build = is_doubtful || has_switches && flags.setting("-std=") != standard;
-                self.origin = format!("`{}`", database.display());
+                self.origin = format!(
+                    "`{}`{}",
+                    database.display(),
+                    if is_other_build { ", which may describe another build" } else { "" }
+                );
                 self.flags = flags;
-                let shown: Vec<&str> = self.flags.macros.iter().take(6).map(String::as_str).collect();
-                if is_other_build {
-                    Some(format!(
-                        "that it was built with the macros in {}, which may describe another build",
-                        self.origin
-                    ))
-                } else {
-                    (!shown.is_empty())
-                        .then(|| format!("that it was built with `{}`, as {} says", shown.join(" "), self.origin))
-                }
+                !is_other_build
             }
             None => {
                 self.origin = "guesses, as there is no compile_commands.json".into();
@@ -127,7 +195,7 @@ impl Recipe {
                 if self.files.iter().any(|(file, _)| file.to_string_lossy().contains("/c++/v1/")) && !has_switches {
                     self.flags.switches.push("-stdlib=libc++".into());
                 }
-                Some("that it was built without -D flags: nothing records them".into())
+                false
             }
         };
         if has_switches {
@@ -135,10 +203,16 @@ impl Recipe {
                 .switches
                 .retain(|switch| switch == "-pthread" || switch == "-nostdinc++" || switch.starts_with("-Wno-"));
             self.flags.switches.extend(switches);
+            self.flags.for_macros = for_macros;
+            self.flags.ignored.extend(ignored);
         }
-        match recorded_macros {
-            Some(macros) => self.use_recorded_macros(&macros),
-            None => self.assumptions.extend(doubt.map(|cause| Lack::new(cause, RECORD_FLAGS))),
+        self.unknown = Unknown {
+            macros: !is_known && recorded_macros.is_none(),
+            switches: !is_known && !has_switches,
+            compiler: false,
+        };
+        if let Some(macros) = recorded_macros {
+            self.use_recorded_macros(&macros);
         }
     }
 
@@ -154,6 +228,12 @@ impl Recipe {
 
     /// Each folder above a header that the unit used may have been on its path. They are searched last, so none hides a system header.
     fn guess_folders(&mut self) {
+        let mut flags = std::mem::take(&mut self.flags);
+        self.guess_folders_into(&mut flags);
+        self.flags = flags;
+    }
+
+    fn guess_folders_into(&self, flags: &mut Flags) {
         let is_standard = |file: &&PathBuf| {
             ["/c++/", "/lib/gcc/", "/lib/clang/", "/bits/", "/sys/"]
                 .iter()
@@ -171,7 +251,7 @@ impl Recipe {
         });
         folders.sort_by_key(|folder| (folder.components().count(), folder.clone()));
         folders.dedup();
-        self.flags.folders.extend(
+        flags.folders.extend(
             folders.into_iter().take(MAX_GUESSED_FOLDERS).map(|folder| ("-idirafter", Path::new("/").join(folder))),
         );
     }

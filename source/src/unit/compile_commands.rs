@@ -2,14 +2,28 @@
 
 use std::path::{Path, PathBuf};
 
-use offsight_image::Bytes;
+use offsight_image::{Bytes, Monitor};
 use serde::Deserialize;
 
-use crate::flags::{Flags, normalised};
+use super::flags::split_recorded;
+use crate::{Flags, normalised, on_path, subprocess};
 
 const MAX_SIZE: usize = 1 << 30;
 /// How far above the binary, the build folder and the source a database is looked for.
 const LEVELS: usize = 6;
+
+/// MPI's compiler wrappers, which add flags of their own. Each prints them for `-show`.
+const WRAPPERS: [&str; 9] = [
+    "mpicxx",
+    "mpic++",
+    "mpiCC",
+    "mpigxx",
+    "mpiicpx",
+    "mpicxx.openmpi",
+    "mpic++.openmpi",
+    "mpicxx.mpich",
+    "mpic++.mpich",
+];
 
 #[derive(Deserialize)]
 struct Entry {
@@ -24,6 +38,25 @@ pub(crate) struct Listed {
     pub flags: Flags,
     /// The database has other flags for the same file, or the command ran in another folder than the program's did.
     pub is_doubtful: bool,
+    /// The command starts with this wrapper.
+    pub wrapper: Option<&'static str>,
+}
+
+/// Asks the wrapper of this name that is on `PATH`. The database's own path for it is never run.
+pub(crate) fn wrapper_flags(wrapper: &str, cache: &crate::Cache, launcher: Option<&Monitor>) -> Option<Flags> {
+    let path = on_path(wrapper.as_ref())?;
+    let name = crate::cache::key([format!("{path:?} {:?}", crate::Stamp::of(&path))]) + ".wrapper";
+    let printed = match cache.read(&name) {
+        Some(printed) => String::from_utf8_lossy(&printed).into_owned(),
+        None => {
+            let finished =
+                subprocess::run(&path, &["-show".into()], subprocess::work_folder().ok()?.path(), launcher?).ok()?;
+            let printed = (finished.status == Some(0)).then_some(finished.messages)?;
+            cache.write(&name, printed.as_bytes());
+            printed
+        }
+    };
+    Some(Flags::allowed(&split_recorded(printed.trim()), Path::new("/")))
 }
 
 pub(crate) struct Wanted<'a> {
@@ -67,12 +100,17 @@ impl Wanted<'_> {
                 // CMake names the target in the object's path.
                 let is_for_binary = arguments.iter().any(|argument| argument.contains(&target));
                 let is_in_place = !self.directory.is_absolute() || directory == normalised(self.directory);
-                commands.push(((is_in_place, is_for_binary), Flags::allowed(&arguments, &directory)));
+                // It may stand behind `ccache`.
+                let is_run = |name: &&str| arguments.iter().take(2).any(|program| Path::new(program).ends_with(name));
+                commands.push((
+                    (is_in_place, is_for_binary),
+                    (Flags::allowed(&arguments, &directory), WRAPPERS.into_iter().find(is_run)),
+                ));
             }
         }
         let best = commands.iter().map(|(fit, _)| *fit).max()?;
         let mut fitting = commands.into_iter().filter(|(fit, _)| *fit == best).map(|(_, flags)| flags);
-        let flags = fitting.next()?;
-        Some(Listed { database, is_doubtful: !best.0 || fitting.any(|other| other != flags), flags })
+        let (flags, wrapper) = fitting.next()?;
+        Some(Listed { database, is_doubtful: !best.0 || fitting.any(|(other, _)| other != flags), flags, wrapper })
     }
 }

@@ -7,21 +7,20 @@ use std::path::{Path, PathBuf};
 
 use offsight_image::Monitor;
 
-use crate::cache::{self, Cache, Stamp};
-use crate::{Failure, Lack, subprocess};
+use crate::{Cache, Failure, Lack, Remedy, Stamp, cache, subprocess};
 
 /// Older ones write typed pointers in their IR, or do not know recent GPUs.
 const OLDEST_CLANG: u32 = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Family {
+pub enum Family {
     Gcc,
     Clang,
     Intel,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Version {
+pub struct Version {
     pub family: Family,
     major: u32,
     minor: u32,
@@ -67,7 +66,8 @@ impl fmt::Display for Version {
     }
 }
 
-pub(crate) struct Compiler {
+#[derive(Clone)]
+pub struct Compiler {
     pub path: PathBuf,
     pub version: Version,
     /// Changes when the compiler is replaced.
@@ -75,18 +75,19 @@ pub(crate) struct Compiler {
 }
 
 /// A relative entry of `PATH` would find what lies beside a stranger's core.
-pub(crate) fn on_path(name: &Path) -> Option<PathBuf> {
+pub fn on_path(name: &Path) -> Option<PathBuf> {
     let folders =
         std::env::split_paths(&std::env::var_os("PATH")?).filter(|folder| folder.is_absolute()).collect::<Vec<_>>();
     which::which_in_global(name, std::env::join_paths(folders).ok()).ok()?.find(|path| path.is_absolute())
 }
 
 impl Compiler {
+    /// Without a `launcher`, no process is started, and only a compiler whose version is cached is found.
     pub fn choose(
         named: Option<&Path>,
         wanted: Option<Version>,
         cache: &Cache,
-        monitor: &Monitor,
+        launcher: Option<&Monitor>,
     ) -> Result<Compiler, Failure> {
         if let Some(name) = named {
             let path = if name.components().count() == 1 {
@@ -94,64 +95,71 @@ impl Compiler {
             } else {
                 std::path::absolute(name).ok().filter(|path| path.is_file())
             };
-            let path = path.ok_or_else(|| {
-                Lack::new(format!("`{}` is not a program", name.display()), "correct the path after --cxx")
-            })?;
-            return Compiler::at(path, cache, monitor);
+            let path =
+                path.ok_or_else(|| Lack::new(format!("`{}` is not a program", name.display()), Remedy::NameCompiler))?;
+            return Compiler::at(path, cache, launcher);
         }
-        let wanted = wanted.ok_or_else(|| {
-            Lack::new("the program was not built by g++, clang or icpx", "name a compatible compiler with --cxx")
-        })?;
+        let wanted =
+            wanted.ok_or_else(|| Lack::new("the program was not built by g++, clang or icpx", Remedy::NameCompiler))?;
         let mut other = None;
         for path in wanted.names().iter().filter_map(|name| on_path(name.as_ref())) {
-            match Compiler::at(path, cache, monitor) {
+            match Compiler::at(path, cache, launcher) {
                 Ok(compiler) if compiler.version == wanted => return Ok(compiler),
                 Ok(compiler) if compiler.version.family == wanted.family => _ = other.get_or_insert(compiler),
-                Err(cancelled @ Failure::Refused(_)) => return Err(cancelled),
+                Err(Failure::Cancelled) => return Err(Failure::Cancelled),
                 _ => {}
             }
         }
         other.ok_or_else(|| {
-            Lack::new(
-                format!("the program's compiler, {wanted}, is not on PATH"),
-                "install it, or name a compatible one with --cxx",
-            )
-            .into()
+            Lack::new(format!("the program's compiler, {wanted}, is not on PATH"), Remedy::InstallCompiler).into()
         })
     }
 
     /// The one that the user named, or else `clang++` or the newest `clang++-N`. Only clang can compile CUDA for the host.
-    pub fn clang(named: Option<&Path>, cache: &Cache, monitor: &Monitor) -> Result<Compiler, Failure> {
+    pub fn clang(named: Option<&Path>, cache: &Cache, launcher: Option<&Monitor>) -> Result<Compiler, Failure> {
         let fits =
             |compiler: &Compiler| compiler.version.family == Family::Clang && compiler.version.major >= OLDEST_CLANG;
-        let lack =
-            |cause: String| Lack::new(cause, format!("install clang {OLDEST_CLANG} or later, or name it with --cxx"));
+        let lack = |cause: String| Lack::new(cause, Remedy::InstallClang(OLDEST_CLANG));
         if named.is_some() {
-            let compiler = Compiler::choose(named, None, cache, monitor)?;
+            let compiler = Compiler::choose(named, None, cache, launcher)?;
             let cause = format!("{} cannot compile device code for the host", compiler.version);
             return if fits(&compiler) { Ok(compiler) } else { Err(lack(cause).into()) };
         }
         let numbered = (OLDEST_CLANG..OLDEST_CLANG + 40).rev().map(|major| format!("clang++-{major}"));
         for path in ["clang++".into()].into_iter().chain(numbered).filter_map(|name: String| on_path(name.as_ref())) {
-            match Compiler::at(path, cache, monitor) {
+            match Compiler::at(path, cache, launcher) {
                 Ok(compiler) if fits(&compiler) => return Ok(compiler),
-                Err(cancelled @ Failure::Refused(_)) => return Err(cancelled),
+                Err(Failure::Cancelled) => return Err(Failure::Cancelled),
                 _ => {}
             }
         }
         Err(lack("device code needs clang++, and no recent one is on PATH".into()).into())
     }
 
-    fn at(path: PathBuf, cache: &Cache, monitor: &Monitor) -> Result<Compiler, Failure> {
+    fn at(path: PathBuf, cache: &Cache, launcher: Option<&Monitor>) -> Result<Compiler, Failure> {
         let environment = ["CPATH", "CPLUS_INCLUDE_PATH"].map(std::env::var_os);
         let identity = cache::key([format!("{path:?} {:?} {environment:?}", Stamp::of(&path))]);
         let name = format!("{identity}.version");
         let printed = match cache.read(&name) {
             Some(printed) => String::from_utf8_lossy(&printed).into_owned(),
-            None => subprocess::run(&path, &["--version".into()], crate::work_folder()?.path(), monitor)?.messages,
+            None => {
+                let unasked = || {
+                    Lack::new(
+                        "the compiler has not been run yet",
+                        Remedy::Other("evaluate an expression once, where a compiler may be started"),
+                    )
+                };
+                subprocess::run(
+                    &path,
+                    &["--version".into()],
+                    subprocess::work_folder()?.path(),
+                    launcher.ok_or_else(unasked)?,
+                )?
+                .messages
+            }
         };
         let version = Version::parse(&printed).ok_or_else(|| {
-            Lack::new(format!("`{}` is not g++, clang or icpx", path.display()), "name one of those with --cxx")
+            Lack::new(format!("`{}` is not g++, clang or icpx", path.display()), Remedy::NameCompiler)
         })?;
         if !cache.touch(&name) {
             cache.write(&name, printed.as_bytes());

@@ -1,0 +1,305 @@
+//! When the source is read, and when the compiler runs. No other crate decides either.
+//!
+//! 1. An expression of plain locals needs only its function's text.
+//! 2. Any other is resolved with the outline of its unit, for which the unit is preprocessed once.
+//! 3. If that leaves a doubt, or code is missing, the expression is compiled at the stop's line.
+//!
+//! Where the source cannot be had, the answer rests on the binary alone, and says so.
+
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+
+use offsight_grammar::{Lexical, cpp_tokens};
+use offsight_image::Monitor;
+use offsight_resolver::{self as resolver, Code, Database, Diagnostic, Input, Outcome, Phrase, Plan, Span};
+use offsight_source::{Expansion, Lack, Position, Remedy, Setting, Settings};
+
+use crate::job::Job;
+use crate::refusals::{self, Wording};
+use crate::remembered::{Remembered, Request};
+use crate::units::{Located, Units};
+use crate::{Failure, Stop, cuda};
+
+/// How far the planner may go.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reach {
+    /// It reads no source.
+    Binary,
+    /// It reads files and outlines that are cached, and starts no process.
+    Cached,
+    /// It may preprocess, but nothing that it compiles could be run.
+    Preprocess,
+    Compile,
+}
+
+/// What is wanted of a plan.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    Value,
+    /// Values at very many places, where a call at each would be slow.
+    Scan,
+    Type,
+}
+
+/// The declarations that an answer rests on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Basis {
+    Source,
+    Binary,
+}
+
+pub struct Planned {
+    pub plan: Arc<Plan>,
+    pub basis: Basis,
+}
+
+/// What would compile an expression at a place.
+pub struct Setup {
+    pub compiler: PathBuf,
+    pub source: PathBuf,
+    /// Where the flags come from.
+    pub flags_origin: String,
+    /// What is not known, so that answers which depend on it are refused.
+    pub unknowns: Vec<Lack>,
+}
+
+/// It keeps what it has read and compiled. One serves a session, for as long as its settings stay the same.
+pub struct Planner {
+    units: Units,
+    remembered: Remembered,
+    wording: Wording,
+    /// Says why no sandbox can be started here, if none can.
+    probe_sandbox: fn() -> Result<(), String>,
+}
+
+impl Planner {
+    /// `name` gives each setting as the user's front end spells it.
+    pub fn new(name: fn(Setting) -> &'static str, probe_sandbox: fn() -> Result<(), String>) -> Planner {
+        Planner { units: Units::default(), remembered: Remembered::default(), wording: Wording(name), probe_sandbox }
+    }
+
+    /// One for another thread, which starts with the outlines that this one has.
+    pub fn fork(&self) -> Planner {
+        Planner { units: self.units.fork(), ..Planner::new(self.wording.0, self.probe_sandbox) }
+    }
+
+    /// Preprocesses the stop's unit, and checks that it matches the program.
+    pub fn setup(&mut self, db: &Database, stop: &Stop<'_>, settings: &Settings<'_>) -> Result<Setup, Lack> {
+        let located =
+            self.units.locate(db, stop, settings, Some(&stop.process.monitor)).map_err(|failure| failure.lack())?;
+        let (recipe, compiler) = (&located.loaded.recipe, &located.loaded.translator.compiler);
+        let mut unknowns = Vec::new();
+        if recipe.lacks_macros() && located.loaded.unit.outline.has_doubts() {
+            unknowns.push(Lack::new(
+                "nothing records the build's -D flags, and the source tests some macros",
+                Remedy::GiveFlags,
+            ));
+        }
+        if let Some(built_by) = recipe.producer.filter(|built_by| *built_by != compiler.version) {
+            unknowns.push(Lack::new(
+                format!("the program was built by {built_by}, and this is {}", compiler.version),
+                Remedy::NameCompiler,
+            ));
+        }
+        Ok(Setup {
+            compiler: compiler.path.clone(),
+            source: recipe.source.clone(),
+            flags_origin: recipe.origin.clone(),
+            unknowns,
+        })
+    }
+
+    /// Why answers at this place rest on the binary alone, as far as is known without starting a process.
+    pub fn why_no_source(&mut self, db: &Database, stop: &Stop<'_>, settings: &Settings<'_>) -> Option<Lack> {
+        self.units.locate(db, stop, settings, None).err().map(|failure| failure.lack())
+    }
+
+    /// The names of the stopped function's parameter packs, which g++ does not record.
+    pub fn pack_names(&mut self, db: &Database, stop: &Stop<'_>, settings: &Settings<'_>) -> Vec<String> {
+        self.units.excerpt(db, stop, settings).map(|excerpt| excerpt.packs()).unwrap_or_default()
+    }
+
+    fn plain_locals(
+        &mut self,
+        db: &Database,
+        stop: &Stop<'_>,
+        settings: &Settings<'_>,
+        text: &str,
+        inputs: &[Input],
+    ) -> Option<Arc<Plan>> {
+        let words =
+            cpp_tokens(text.as_bytes()).filter(|token| token.kind == Lexical::Word).map(|token| &text[token.range]);
+        let words: Vec<&str> = words.filter(|word| !word.starts_with('$')).collect();
+        let plan =
+            || resolver::plan(db, stop.frame.scope(db), text, inputs).ok().filter(|plan| plan.only_locals.is_some());
+        if words.is_empty() {
+            return plan();
+        }
+        let excerpt = self.units.excerpt(db, stop, settings)?;
+        words.iter().all(|word| excerpt.declares(word)).then_some(())?;
+        let plan = plan()?;
+        let locals = plan.only_locals.as_ref()?;
+        let is_certain =
+            |word: &&str| locals.iter().any(|(name, line)| name == word && excerpt.means_variable(name, *line));
+        words.iter().all(is_certain).then_some(plan)
+    }
+
+    fn locate(
+        &mut self,
+        db: &Database,
+        stop: &Stop<'_>,
+        settings: &Settings<'_>,
+        text: &str,
+        launcher: Option<&Monitor>,
+    ) -> Result<Located, offsight_source::Failure> {
+        let Some(home) = cuda::unit_for(stop, text) else { return self.units.locate(db, stop, settings, launcher) };
+        let loaded = self.units.unit(db, stop, settings, (home, false), launcher)?;
+        Ok(Located { position: Position::at(loaded.unit.outline.text().len() as u32), loaded, line: 0 })
+    }
+
+    #[allow(clippy::too_many_arguments)]
+    pub fn plan(
+        &mut self,
+        db: &mut Database,
+        stop: &Stop<'_>,
+        settings: &Settings<'_>,
+        text: &str,
+        inputs: &[Input],
+        purpose: Purpose,
+        reach: Reach,
+    ) -> Outcome<Planned> {
+        let scope = stop.frame.scope(db);
+        let from_binary = |db: &Database| resolver::plan(db, scope, text, inputs);
+        if reach == Reach::Binary {
+            return from_binary(db).map(|plan| Planned { plan, basis: Basis::Binary });
+        }
+        if !self.units.is_loaded(db, stop)
+            && let Some(plan) = self.plain_locals(db, stop, settings, text, inputs)
+        {
+            return Ok(Planned { plan, basis: Basis::Source });
+        }
+        let launcher = (reach > Reach::Cached).then_some(&stop.process.monitor);
+        let prefers_source = purpose == Purpose::Scan || reach < Reach::Compile || stop.is_gpu();
+        let may_compile = reach == Reach::Compile && stop.has_memory();
+        loop {
+            let located = match self.locate(db, stop, settings, text, launcher) {
+                Ok(located) => located,
+                Err(offsight_source::Failure::Cancelled) => return Err(refusals::cancelled()),
+                Err(failure) => {
+                    let resolved = from_binary(db);
+                    let is_wanted = may_compile
+                        && Phrase::new(text)
+                            .is_some_and(|phrase| needs_compiler(db, scope, None, &phrase, inputs, &resolved, purpose));
+                    let plan = if is_wanted { self.wording.explain(resolved, failure.into(), text) } else { resolved };
+                    return plan.map(|plan| Planned { plan, basis: Basis::Binary });
+                }
+            };
+            let resolved = resolver::plan_at(db, scope, located.site(db, prefers_source), text, inputs);
+            let is_settled = resolved.as_ref().is_ok_and(|plan| purpose == Purpose::Type || !plan.lacks_code());
+            let planned = match may_compile {
+                _ if is_settled => Some(resolved),
+                true => self.compile(db, stop, settings, &located, (text, inputs), purpose, resolved),
+                false => {
+                    Some(resolved.map_err(|refusal| refusals::without_compiler(refusal, reach, stop.has_memory())))
+                }
+            };
+            if let Some(planned) = planned {
+                return planned
+                    .map(|plan| Planned { plan, basis: Basis::Source })
+                    .map_err(|refusal| self.wording.with_remedy(refusal));
+            }
+        }
+    }
+
+    /// Compiling is of no use where nothing can be run.
+    fn sandbox_works(&self) -> Result<(), Lack> {
+        static PROBED: OnceLock<Result<(), String>> = OnceLock::new();
+        let probed = PROBED.get_or_init(self.probe_sandbox).clone();
+        probed.map_err(|cause| Lack::new(cause, Remedy::Other("allow ptrace and seccomp for child processes")))
+    }
+
+    /// `None` if the unit is now read under another standard, so that everything must be done again.
+    #[allow(clippy::too_many_arguments)]
+    fn compile(
+        &mut self,
+        db: &mut Database,
+        stop: &Stop<'_>,
+        settings: &Settings<'_>,
+        located: &Located,
+        (text, inputs): (&str, &[Input]),
+        purpose: Purpose,
+        resolved: Outcome<Arc<Plan>>,
+    ) -> Option<Outcome<Arc<Plan>>> {
+        let Ok(expansion) = located.loaded.unit.outline.expand(text, located.position.offset, located.line) else {
+            return Some(resolved);
+        };
+        let expanded = expansion.as_ref().map_or(text, |expansion| &expansion.text);
+        let Some(phrase) = Phrase::new(expanded) else {
+            return Some(resolved.map_err(|refusal| refusals::not_compilable(refusal, expanded)));
+        };
+        let (scope, site) = (stop.frame.scope(db), located.site(db, true));
+        if !needs_compiler(db, scope, Some(site), &phrase, inputs, &resolved, purpose) {
+            return Some(resolved);
+        }
+        let (missing, note) = match &resolved {
+            Ok(plan) => (&plan.missing[..], None),
+            Err(refusal) => (&[][..], refusals::as_note(refusal, text)),
+        };
+        let request = Request {
+            phrase: &phrase,
+            inputs,
+            missing,
+            note,
+            whole: expansion.is_some().then(|| Span::new(0, text.len())),
+        };
+        let compiled =
+            self.sandbox_works().and_then(|()| self.units.cache(settings)).map_err(Failure::from).and_then(|cache| {
+                let job = Job::new(stop, located, cache)?;
+                self.remembered.plan(db, &job, request)
+            });
+        Some(match compiled {
+            Ok(Ok(plan)) => Ok(plan),
+            Ok(Err(_)) if self.units.try_next_standard(db, stop, settings, &located.loaded) => return None,
+            Ok(Err(lack)) => self.wording.explain(resolved, lack.into(), text),
+            Err(failure) => self.wording.explain(resolved, in_users_text(failure, expansion.as_ref()), text),
+        })
+    }
+}
+
+fn in_users_text(failure: Failure, expansion: Option<&Expansion>) -> Failure {
+    match (failure, expansion) {
+        (Failure::IllFormed(message, span), Some(expansion)) => Failure::IllFormed(message, expansion.origin(span)),
+        (Failure::Refused(refusal), Some(expansion)) if refusal.span != Span::default() => {
+            Failure::Refused(Box::new(Diagnostic { span: expansion.origin(refusal.span), ..*refusal }))
+        }
+        (failure, _) => failure,
+    }
+}
+
+/// Whether a compiler might do what the resolver could not.
+fn needs_compiler(
+    db: &Database,
+    scope: resolver::Scope,
+    site: Option<resolver::Site>,
+    phrase: &Phrase,
+    inputs: &[Input],
+    resolved: &Outcome<Arc<Plan>>,
+    purpose: Purpose,
+) -> bool {
+    let refusal = match resolved {
+        Ok(plan) => return purpose != Purpose::Type && plan.lacks_code(),
+        Err(refusal) => refusal,
+    };
+    match refusal.code {
+        // An outline has every name but the compiler's own.
+        Code::UnknownName if site.is_some() => {
+            phrase.words().any(|(_, word)| word.starts_with("__") || word.starts_with("_Complex"))
+        }
+        Code::UnknownName => !phrase.text[refusal.span.range().start.min(phrase.text.len())..].starts_with('$'),
+        Code::NoMember => site.is_none() && refusal.nearest.is_none() && !refusal.help.is_empty(),
+        Code::IllFormed | Code::Ambiguous => phrase.may_lack_declaration(db, scope, site, inputs),
+        Code::Syntax => phrase.may_be_beyond_the_grammar(db, scope, inputs),
+        Code::BadModel => true,
+        code => code.is_missing_code(),
+    }
+}

@@ -1,0 +1,265 @@
+//! What the source adds to a class's debug info: unused members, `mutable`, using-declarations, and which bases are dependent.
+
+use offsight_grammar::Span;
+use offsight_source::{Declaration, DeclarationKind as Kind, Extent, Key, Outline, ScopeId, ScopeKind, Traits};
+
+use super::lookup::{is_of_kind, without_hidden_types};
+use super::{Written, key_of};
+use crate::check::Checker;
+use crate::check::find::{Found, Wanted};
+use crate::class::described_layout;
+use crate::site::definitions;
+use crate::{Class, Entry, Outcome, Type};
+
+/// No real class holds more classes than this.
+const MAX_PARTS: usize = 4096;
+
+impl<'a> Checker<'a> {
+    fn definitions_of(&self, entry: Option<Entry>) -> &'a [Declaration] {
+        let site = self.outline().and(self.witness.site);
+        site.zip(entry).map_or(&[], |(site, entry)| definitions(self.db, site.unit(self.db), entry))
+    }
+
+    pub(super) fn class_definitions(&self, class: Class) -> &'a [Declaration] {
+        let defined = described_layout(self.db, class).as_ref().and_then(|layout| layout.definition);
+        self.definitions_of(defined.or(class.entry(self.db)))
+    }
+
+    pub(super) fn class_definition(&self, class: Class) -> Option<&'a Declaration> {
+        if let [only] = self.class_definitions(class) { Some(only) } else { None }
+    }
+
+    pub(super) fn is_defined_by(&self, class: Class, scope: ScopeId) -> bool {
+        self.class_definitions(class).iter().any(|own| own.inner() == Some(scope))
+    }
+
+    /// Whether a class that the debug info does not lead to may have a member of this name.
+    pub(super) fn may_be_member(&self, outline: &Outline, class: ScopeId, wanted: offsight_source::Wanted) -> bool {
+        let is_member = |own: &Declaration| own.declares_name() && outline.scope(own.scope).kind == ScopeKind::Class;
+        let has_bases = !outline.scope(class).clause.is_empty();
+        outline.named(wanted.key).iter().any(|own| is_member(own) && (has_bases || own.scope == class))
+    }
+
+    /// Adds what the class's text declares to what its debug info does.
+    pub(in crate::check) fn add_written_members(&self, class: Class, name: &str, wanted: Wanted, found: &mut Found) {
+        let Some(outline) = self.own_outline().filter(|_| found.modelled.is_empty() && found.implied.is_none()) else {
+            return;
+        };
+        let (query, span) =
+            (offsight_source::Wanted::new(key_of(name), u32::MAX, wanted == Wanted::Scopes), Span::default());
+        if outline.named(query.key).is_empty() {
+            return;
+        }
+        let unclear =
+            || format!("the debug info does not show which `{name}` the class `{}` has", self.spell(class.into()));
+        let scope = match self.class_definitions(class) {
+            [only] => only.inner().unwrap_or(ScopeId::GLOBAL),
+            [] => {
+                let is_unread = |own: &Declaration| {
+                    own.kind == Kind::Unsure
+                        && outline
+                            .named(Key::of(class.name(self.db)))
+                            .iter()
+                            .any(|other| other.kind == Kind::Unsure && other.point == own.point)
+                };
+                if outline.named(query.key).iter().any(is_unread) {
+                    self.doubt(unclear(), span);
+                }
+                return;
+            }
+            several => {
+                let mut members =
+                    several.iter().filter_map(Declaration::inner).flat_map(|scope| outline.find_in(scope, query));
+                if members.any(|own| found.field.is_none() || own.has(Traits::MUTABLE)) {
+                    self.doubt(unclear(), span);
+                }
+                return;
+            }
+        };
+        let declarations = without_hidden_types(outline.find_in(scope, query));
+        if found.field.is_some() && found.member_of.is_none() {
+            found.is_mutable = declarations.iter().any(|own| own.has(Traits::MUTABLE));
+            return;
+        }
+        if declarations.is_empty() {
+            if described_layout(self.db, class).is_none() && self.may_be_member(outline, scope, query) {
+                self.doubt(
+                    format!(
+                        "the debug info does not define `{}`, whose bases may have a `{name}`",
+                        self.spell(class.into())
+                    ),
+                    span,
+                );
+            }
+            return;
+        }
+        let has_using = declarations.iter().any(|own| own.kind == Kind::Using);
+        found.entries.retain(|entry| has_using || declarations.iter().any(|own| is_of_kind(own, entry.tag(self.db))));
+        for declaration in declarations {
+            let written = Written { declaration: *declaration, class: Some(class), is_late: false };
+            match self.imported_member(outline, &written, name, wanted) {
+                Some(imported)
+                    if imported.written.iter().any(|own| own.declaration.kind == Kind::Function)
+                        || !imported.modelled.is_empty() =>
+                {
+                    found.entries.extend(imported.entries);
+                    found.modelled.extend(imported.modelled);
+                    found.written.extend(imported.written);
+                }
+                Some(imported) => return *found = imported,
+                None => found.written.push(written),
+            }
+        }
+    }
+
+    /// What `using Base::name` names.
+    fn imported_member(&self, outline: &Outline, using: &Written, name: &str, wanted: Wanted) -> Option<Found> {
+        let (declaration, class) = (&using.declaration, using.class?);
+        (declaration.kind == Kind::Using && declaration.key != Key::USING_ENUM).then_some(())?;
+        let qualifier = outline.one_line(Extent { start: declaration.value.start, end: declaration.name });
+        let find = |checker: &mut Checker<'_>| {
+            let base = checker.written_type(qualifier.trim_end_matches([':', ' ']))?.class();
+            let path =
+                base.and_then(|base| class.paths_to(checker.db, base).first().copied().filter(|path| !path.is_empty()));
+            let Some((base, path)) = base.zip(path) else { return Ok(None) };
+            let mut found = checker.find_member(base, name, wanted, Span::default())?;
+            let onward = found.member_of.take().map_or_else(Vec::new, |(_, onward)| onward);
+            Ok((!found.is_empty()).then(|| Found { member_of: Some((class, [path, &onward].concat())), ..found }))
+        };
+        self.helper().in_context(self.context_of(using), find).flatten()
+    }
+
+    /// Whether a template's code sees into this base of its class.
+    fn is_dependent_base(&self, outline: &Outline, class: Class, base: Class) -> bool {
+        let Some(scope) =
+            self.class_definition(class).and_then(Declaration::inner).filter(|scope| outline.is_templated(*scope))
+        else {
+            return false;
+        };
+        let (mut written, described) = (outline.bases(scope), class.bases(self.db));
+        if let Some(at) =
+            described.iter().position(|own| own.class == base).filter(|_| described.len() == written.len())
+        {
+            written = vec![written[at]];
+        }
+        // The class itself and the members of the templates around it depend on the parameters too.
+        let around: Vec<ScopeId> =
+            outline.outwards(scope).skip(1).filter(|(id, _)| outline.is_templated(*id)).map(|(id, _)| id).collect();
+        let depends = |word: &str| {
+            word == class.name(self.db) || around.iter().any(|id| !outline.declared_in(*id, Key::of(word)).is_empty())
+        };
+        written.into_iter().any(|extent| outline.words(extent).into_iter().any(depends))
+    }
+
+    /// Unqualified lookup in a class around the stop. What only a dependent base has is put aside, as the last resort.
+    pub(super) fn find_around_member(
+        &self,
+        class: Class,
+        name: &str,
+        wanted: Wanted,
+        dependent: &mut Option<Found>,
+        span: Span,
+    ) -> Outcome<Option<Found>> {
+        let found = self.find_member(class, name, wanted, span)?;
+        let Some(outline) = self.outline().filter(|_| !found.is_empty()) else { return Ok(None) };
+        let is_own = self
+            .class_definition(class)
+            .and_then(Declaration::inner)
+            .is_some_and(|scope| outline.declared_in(scope, key_of(name)).iter().any(Declaration::declares_name));
+        match found.member_of.as_ref().and_then(|(_, path)| path.first()) {
+            Some(base) if !is_own && self.is_dependent_base(outline, class, base.class) => {
+                dependent.get_or_insert(found);
+                Ok(None)
+            }
+            _ => Ok(Some(found)),
+        }
+    }
+
+    /// The class's constructors, or its conversion functions, as the source has them.
+    pub(in crate::check) fn written_specials(&self, class: Class, name: &str) -> Vec<Written> {
+        let Some(outline) = self.own_outline() else { return Vec::new() };
+        let scopes = self.class_definitions(class).iter().filter_map(Declaration::inner);
+        let all = scopes.flat_map(|scope| outline.declared_in(scope, key_of(name))).filter(|own| own.declares_name());
+        all.map(|own| Written { declaration: *own, class: Some(class), is_late: false }).collect()
+    }
+
+    /// A constructor or conversion function of the class that the debug info may lack: a template, or an inherited one.
+    pub(in crate::check) fn unrecorded_special(&self, class: Class, name: &str) -> Option<Declaration> {
+        if !self.modelled_members(class, name).is_empty() {
+            return None;
+        }
+        let is_undescribed = described_layout(self.db, class).is_none();
+        let mut all = self.written_specials(class, name).into_iter().map(|own| own.declaration);
+        all.find(|own| is_undescribed || own.kind != Kind::Function || own.has(Traits::TEMPLATE))
+    }
+
+    pub(in crate::check) fn doubt_conversion_templates(&self, from: Type, span: Span) {
+        for (class, _) in from.class().map_or(&[][..], |class| class.subobjects(self.db)) {
+            if let Some(template) = self.unrecorded_special(*class, crate::models::CONVERSION) {
+                self.doubt_declaration("operator", &template, span);
+            }
+        }
+    }
+
+    /// A template may be a better way to copy, and makes a class no aggregate.
+    pub(in crate::check) fn doubt_constructor_templates(&self, class: Class, span: Span) {
+        if let Some(template) = self.unrecorded_special(class, crate::models::CONSTRUCTOR) {
+            self.doubt_declaration(class.name(self.db), &template, span);
+        }
+    }
+
+    /// Braces prefer a constructor that takes an `initializer_list`, whatever else fits.
+    pub(in crate::check) fn doubt_list_constructor_templates(&self, class: Class, span: Span) {
+        let Some(outline) =
+            self.own_outline().filter(|_| self.modelled_members(class, crate::models::CONSTRUCTOR).is_empty())
+        else {
+            return;
+        };
+        let takes_list =
+            |own: &Declaration| own.has(Traits::TEMPLATE) && outline.slice(own.declarator).contains("initializer_list");
+        if let Some(own) =
+            self.written_specials(class, crate::models::CONSTRUCTOR).iter().find(|own| takes_list(&own.declaration))
+        {
+            self.doubt_declaration(class.name(self.db), &own.declaration, span);
+        }
+    }
+
+    /// Whether an enum's underlying type was written out.
+    pub(in crate::check) fn has_fixed_type(&self, entry: Entry, span: Span) -> bool {
+        let fixed = self.definitions_of(Some(entry)).iter().map(|own| !own.specifiers.is_empty()).collect::<Vec<_>>();
+        if fixed.contains(&true) && fixed.contains(&false) {
+            self.doubt("the debug info does not show which of the enums on one line this is".into(), span);
+        }
+        fixed.contains(&true)
+    }
+
+    /// Packing leaves no trace where no member ends up misaligned.
+    pub(in crate::check) fn doubt_packing(&self, ty: Type, span: Span) {
+        let (mut pending, mut seen) = (vec![ty], Vec::new());
+        while let Some(part) = pending.pop().filter(|_| self.own_outline().is_some() && seen.len() < MAX_PARTS) {
+            let Some(class) = part.innermost(self.db).class().filter(|class| !seen.contains(class)) else { continue };
+            seen.push(class);
+            let is_packed = |own: &Declaration| {
+                let has_packed_member =
+                    || self.outline().is_some_and(|outline| outline.slice(own.value).contains("packed"));
+                own.has(Traits::PACKED) || has_packed_member()
+            };
+            if self.class_definitions(class).iter().any(is_packed) {
+                self.doubt(format!("`{}` is packed, which debug info does not record", self.spell(class.into())), span);
+            }
+            pending.extend(class.layout(self.db).into_iter().flat_map(|layout| layout.parts()));
+        }
+    }
+
+    /// `alignof(x)` is the alignment of the declaration, and an operand has only a type.
+    pub(in crate::check) fn doubt_own_alignment(&self, name: &str, span: Span) {
+        let Some(outline) = self.own_outline() else { return };
+        let is_special = |own: &&Declaration| {
+            own.kind == Kind::Variable
+                && (outline.has_type_attribute(own) || outline.scope(own.scope).flags.contains(Traits::PACKED))
+        };
+        if let Some(own) = outline.named(Key::of(name)).iter().find(is_special) {
+            self.doubt(format!("the `{name}` of {} has an alignment of its own", outline.describe(own.name)), span);
+        }
+    }
+}

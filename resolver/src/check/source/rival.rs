@@ -1,0 +1,440 @@
+//! Whether a function that the debug info lacks could win a call.
+//!
+//! Deducing and substituting a template in full is the compiler's work. So each other declaration is given the best
+//! conversions that it could possibly have. The choice stands if it beats those, and is otherwise in doubt.
+
+use std::cmp::Ordering;
+
+use offsight_grammar::{BinaryOp, Cv, Expr, ExprKind, NoScope, Span, TypeId, cpp_tokens, parse_type};
+use offsight_source::{DeclarationKind as Kind, Key, Outline, Parameter, Signature, TemplateParameter, Traits};
+
+use super::Written;
+use crate::check::Checker;
+use crate::check::find::{Found, Wanted};
+use crate::check::implicit::Conversion;
+use crate::check::modelled::Modelled;
+use crate::check::operand::Operand;
+use crate::check::overload::{Call, Callee, Form, Target, Viable};
+use crate::check::standard::Rank;
+use crate::class::described_layout;
+use crate::models::{CONSTRUCTOR, CONVERSION};
+use crate::types::Alias;
+use crate::{Entry, Kind as TypeKind, Type, function};
+
+/// A parameter's type without its reference and qualifiers, and those.
+fn peeled(pattern: &TypeId) -> (&TypeId, Cv, Option<bool>) {
+    let (inner, reference) = match pattern {
+        TypeId::Reference(inner) => (&**inner, Some(false)),
+        TypeId::RvalueReference(inner) => (&**inner, Some(true)),
+        other => (other, None),
+    };
+    match inner {
+        TypeId::Qualified(cv, bare) => (bare, *cv, reference),
+        bare => (bare, Cv::NONE, reference),
+    }
+}
+
+fn is_bare(expr: &Expr, is_open: &dyn Fn(&str) -> bool) -> bool {
+    match &expr.kind {
+        ExprKind::Pack(inner) => is_bare(inner, is_open),
+        _ => expr.identifier().is_some_and(is_open),
+    }
+}
+
+impl Checker<'_> {
+    /// Whether a declaration is the library's own, which the model stands for.
+    pub(super) fn is_stood_for_by(&self, outline: &Outline, written: &Written, model: &Modelled) -> bool {
+        let path = outline.path(outline.namespace_around(written.declaration.scope));
+        let is_of_its_class = model.class.is_some()
+            && (written.class.is_some() || path.is_empty() && model.namespace.path(self.db).is_empty());
+        let is_of_the_runtime = path.first().is_none_or(|top| top.starts_with("__") || *top == "std")
+            && self.is_installed(outline, &written.declaration);
+        is_of_its_class || is_of_the_runtime || self.shares_library(outline, written, model.namespace)
+    }
+
+    /// Whether every declaration of a name is of one kind.
+    fn is_only(outline: &Outline, name: &str, kind: Kind) -> bool {
+        let mut types = outline
+            .named(Key::of(name))
+            .iter()
+            .filter(|own| own.may_name_scope() && own.kind != Kind::Using)
+            .peekable();
+        types.peek().is_some() && types.all(|own| own.kind == kind)
+    }
+
+    /// Whether the argument's class is, or may derive from, a class of this name.
+    fn may_derive_from(&self, outline: &Outline, arg: &Operand, name: &str) -> bool {
+        let db = self.db;
+        let hides_bases = |class: crate::Class| {
+            let has_bases = |own: &offsight_source::Declaration| {
+                own.inner().is_some_and(|inner| !outline.scope(inner).clause.is_empty())
+            };
+            described_layout(db, class).is_none() && self.class_definitions(class).iter().any(has_bases)
+        };
+        arg.ty
+            .class()
+            .is_some_and(|class| class.subobjects(db).iter().any(|(own, _)| own.name(db) == name || hides_bases(*own)))
+    }
+
+    /// The argument, bound as well as a parameter of this form allows.
+    fn at_best(&self, arg: &Operand, cv: Cv, reference: Option<bool>) -> Conversion {
+        let to = match reference {
+            Some(is_rvalue) => arg.ty.qualified(cv).reference(self.db, is_rvalue && !arg.is_lvalue()),
+            None => arg.ty.decayed(self.db),
+        };
+        Conversion::new(Rank::Exact, to)
+    }
+
+    fn may_convert_unrecorded(&self, arg: &Operand, to: Type) -> bool {
+        let bases = arg.ty.class().map_or(&[][..], |class| class.subobjects(self.db));
+        to.without_reference(self.db).class().is_some_and(|class| {
+            // A model may have only some of its class's constructors.
+            self.unrecorded_special(class, CONSTRUCTOR).is_some()
+                || !self.modelled_members(class, CONSTRUCTOR).is_empty()
+                || self.written_specials(class, CONSTRUCTOR).iter().any(|own| self.has_defaults(own))
+        }) || bases.iter().any(|(class, _)| self.unrecorded_special(*class, CONVERSION).is_some())
+    }
+
+    fn has_defaults(&self, written: &Written) -> bool {
+        self.outline()
+            .and_then(|outline| outline.signature(&written.declaration))
+            .is_none_or(|own| own.parameters.iter().any(|own| own.default.is_some()))
+    }
+
+    /// The best conversion that a parameter could give an argument. `None` if it cannot take it at all.
+    fn best_conversion(
+        &mut self,
+        outline: &Outline,
+        written: &Written,
+        parameter: &Parameter,
+        arg: &Operand,
+        open: &[TemplateParameter],
+        call: &Call<'_>,
+    ) -> Option<Conversion> {
+        // A conversion by a constructor takes no second one.
+        let (are_deduced, takes_user) = (call.explicit.is_none(), !matches!(call.form, Form::Converting));
+        let is_open = |name: &str| open.iter().any(|own| own.name.as_deref() == Some(name));
+        let by_user = Conversion::new(Rank::User, Type::VOID);
+        let text = parameter.ty.replace("...", "");
+        let Some(pattern) = parse_type(&text, &mut NoScope).ok().filter(|_| arg.items().is_none()) else {
+            return Some(self.at_best(arg, Cv::NONE, Some(true)));
+        };
+        let (bare, cv, reference) = peeled(&pattern);
+        let depends = cpp_tokens(text.as_bytes())
+            .any(|token| is_open(&text[token.range.clone()]) || &text[token.range] == "auto");
+        if !depends && let Some(to) = self.in_context(self.context_of(written), |checker| checker.written_type(&text)) {
+            let to = if to.referent(self.db).is_some() { to } else { to.decayed(self.db) };
+            let (known, _) = self.apart(|checker| checker.implicit(arg, to, takes_user));
+            return known.or_else(|| self.may_convert_unrecorded(arg, to).then_some(by_user));
+        }
+        let is_class = arg.ty.class().is_some();
+        match bare {
+            TypeId::Named { name, .. }
+                if !is_open(&name.last().identifier)
+                    && Checker::is_only(outline, &name.last().identifier, Kind::Class) =>
+            {
+                let last = name.last();
+                if !self.may_derive_from(outline, arg, &last.identifier) {
+                    // Deduction takes no conversion.
+                    let is_deduced = are_deduced && last.args.iter().flatten().any(|arg| is_bare(arg, &is_open));
+                    return (!is_deduced).then_some(by_user);
+                }
+            }
+            TypeId::Named { name, .. }
+                if !depends && Checker::is_only(outline, &name.last().identifier, Kind::Enum) =>
+            {
+                if !matches!(arg.ty.kind, TypeKind::Enum(entry) if entry.die(self.db).name() == Some(&name.last().identifier))
+                {
+                    return is_class.then_some(by_user);
+                }
+            }
+            TypeId::Pointer(_) | TypeId::Array(..)
+                if !matches!(arg.ty.decayed(self.db).kind, TypeKind::Pointer(_)) && !arg.is_null_constant() =>
+            {
+                return is_class.then_some(by_user).filter(|_| !depends || !are_deduced);
+            }
+            _ => {}
+        }
+        Some(self.at_best(arg, cv, reference))
+    }
+
+    /// The best conversions that a declaration could give a call's operands. `None` if it cannot be viable.
+    fn best_case(
+        &mut self,
+        outline: &Outline,
+        call: &Call<'_>,
+        written: &Written,
+        signature: &Signature,
+    ) -> Option<Vec<Conversion>> {
+        let declaration = &written.declaration;
+        let (object, args) = call.split(written.has_object());
+        let is_excluded = matches!(call.form, Form::Converting)
+            && declaration.has(Traits::EXPLICIT)
+            && !outline.slice(declaration.specifiers).contains('(');
+        let count = args.len()
+            + usize::from(
+                signature.is_constrained && object.is_some() && outline.slice(declaration.declarator).contains("this"),
+            );
+        (signature.takes(count) && !is_excluded && (signature.is_template || call.explicit.is_none())).then_some(())?;
+        let header = outline
+            .template_of(declaration)
+            .filter(|_| declaration.has(Traits::TEMPLATE))
+            .and_then(|scope| outline.template_parameters(scope));
+        let (header, explicit) = (header.unwrap_or_default(), call.explicit.as_deref().unwrap_or_default());
+        let is_mentioned = |name: &str| outline.words(declaration.declarator).contains(&name);
+        let can_be_given = |(index, own): (usize, &TemplateParameter)| match explicit.get(index) {
+            Some(given) => !own.is_type || given.ty().is_some(),
+            None => own.is_pack || own.has_default || own.name.as_deref().is_some_and(is_mentioned),
+        };
+        (header.iter().enumerate().all(can_be_given)
+            && (explicit.len() <= header.len() || header.iter().any(|own| own.is_pack) || header.is_empty()))
+        .then_some(())?;
+        let mut conversions = Vec::new();
+        match (object, written.class.filter(|_| written.has_object() && count == args.len())) {
+            (Some(object), Some(class)) => {
+                conversions.push(self.object_conversion(object, class, signature.cv, signature.needs_rvalue)?)
+            }
+            (Some(object), None) => conversions.push(Conversion::identity(object)),
+            (None, _) => {}
+        }
+        for (index, arg) in args.iter().enumerate() {
+            let pack = signature.parameters.iter().position(|own| own.is_pack).filter(|at| *at <= index);
+            conversions.push(match signature.parameters.get(pack.unwrap_or(index + count - args.len())) {
+                Some(parameter) => {
+                    let best = self.best_conversion(outline, written, parameter, arg, &header, call)?;
+                    (best.rank != Rank::User || !matches!(call.form, Form::Converting)).then_some(best)?
+                }
+                None => Conversion { rank: Rank::Ellipsis, ..Conversion::identity(arg) },
+            });
+        }
+        Some(conversions)
+    }
+
+    /// Whether the choice is certainly better than conversions that another function could at best have.
+    fn beats(&self, call: &Call<'_>, chosen: &Viable, theirs: &[Conversion], wins_a_tie: bool) -> bool {
+        let db = self.db;
+        let mut is_better = wins_a_tie;
+        for (operand, (own, theirs)) in call.operands().zip(chosen.conversions.iter().zip(theirs)) {
+            let adds_qualifiers = |conversion: &Conversion| {
+                let to = conversion.to.without_reference(db).decayed(db);
+                conversion.rank == Rank::Exact
+                    && to.pointee(db).is_some()
+                    && !to.same_unqualified(db, operand.ty.decayed(db))
+            };
+            match self.compare_conversions(operand, own, theirs) {
+                Ordering::Greater => return false,
+                Ordering::Equal if adds_qualifiers(own) && !adds_qualifiers(theirs) => return false,
+                Ordering::Equal => {}
+                Ordering::Less => is_better = true,
+            }
+        }
+        is_better
+    }
+
+    fn is_chosen(&mut self, outline: &Outline, chosen: &Viable, written: &Written, signature: &Signature) -> bool {
+        match &chosen.target {
+            Target::Described(entry) | Target::Uninstantiated(entry, _) => {
+                self.corresponds(outline, written, signature, *entry)
+            }
+            Target::Modelled(model, _) => self.is_stood_for_by(outline, written, model),
+            Target::Written(own) => {
+                let params = self.parameter_types(&self.context_of(written), signature);
+                self.redeclares(outline, own, written, signature, params.as_deref())
+            }
+            Target::Builtin => false,
+        }
+    }
+
+    /// Doubts a choice that another declaration of the source could beat. `None` says that nothing seemed viable.
+    pub(in crate::check) fn settle(&mut self, call: &Call<'_>, chosen: Option<&Viable>, callees: &[Callee]) {
+        let Some(outline) = self.outline() else { return };
+        let (mut is_declared, mut is_contested, mut is_late) = (false, false, true);
+        for conversion in chosen.iter().flat_map(|chosen| &chosen.conversions) {
+            self.keep_doubt(conversion.doubt.clone());
+        }
+        let model =
+            chosen.and_then(|chosen| if let Target::Modelled(model, _) = &chosen.target { Some(model) } else { None });
+        let has_stand_in = call.operands().any(|operand| operand.ty.alias.is_some_and(Alias::is_stand_in));
+        for written in callees.iter().filter_map(Callee::written) {
+            if model.is_some_and(|model| self.is_stood_for_by(outline, &written, model)) {
+                continue;
+            }
+            let declaration = &written.declaration;
+            let Some(signature) = outline.signature(declaration).filter(|_| declaration.kind == Kind::Function) else {
+                self.doubt_declaration(call.name, declaration, call.span);
+                continue;
+            };
+            if chosen.is_some_and(|chosen| self.is_chosen(outline, chosen, &written, &signature)) {
+                (is_declared, is_late) = (true, is_late && written.is_late);
+                if has_stand_in && signature.is_template {
+                    self.doubt_declaration(call.name, declaration, call.span);
+                }
+                continue;
+            }
+            if has_stand_in && signature.takes(call.split(written.has_object()).1.len()) {
+                self.doubt_declaration(call.name, declaration, call.span);
+            }
+            let Some(theirs) = self.best_case(outline, call, &written, &signature) else { continue };
+            is_contested = true;
+            let is_beaten = match chosen {
+                Some(chosen) => {
+                    let is_template = chosen.is_template && !matches!(chosen.target, Target::Builtin);
+                    self.beats(call, chosen, &theirs, !is_template && signature.is_template)
+                }
+                // An operator is rewritten or built in when none fits. One that needs a conversion would lose to that.
+                None => {
+                    theirs.iter().any(|conversion| conversion.rank >= Rank::User)
+                        && matches!(call.form, Form::Operator)
+                        && call.name != "operator,"
+                        && call.args.len() == 2
+                }
+            };
+            if !is_beaten {
+                self.doubt(
+                    format!(
+                        "the `{}` of {} may be the one that this calls",
+                        call.name,
+                        outline.describe(declaration.name)
+                    ),
+                    call.span,
+                );
+            }
+        }
+        match chosen.map(|chosen| &chosen.target) {
+            Some(Target::Modelled(model, _)) if model.class.is_none() => {
+                self.doubt_specialisations(outline, call, model)
+            }
+            Some(Target::Described(entry))
+                if !is_declared && is_contested && !function::function(self.db, *entry).is_implicit =>
+            {
+                self.doubt(
+                    format!("`{}` may not be declared at this line", function::declarator(self.db, *entry)),
+                    call.span,
+                );
+            }
+            Some(_) if is_declared && is_late && is_contested => {
+                self.doubt(
+                    format!("which `{}` this calls depends on when the template looks for it", call.name),
+                    call.span,
+                );
+            }
+            _ => {}
+        }
+    }
+
+    /// A program may specialise a library's template for its own types.
+    fn doubt_specialisations(&self, outline: &Outline, call: &Call<'_>, model: &Modelled) {
+        let top = model.namespace.path(self.db).first().map(String::as_str).filter(|top| *top == "std");
+        let is_own = |own: &&offsight_source::Declaration| {
+            own.kind == Kind::Function && own.has(Traits::SPECIALISATION) && !self.is_installed(outline, own)
+        };
+        for own in outline.named(Key::of(call.name)).iter().filter(|own| top.is_some() && is_own(own)) {
+            if outline.path(own.scope).first().copied() == top || outline.words(own.declarator).first().copied() == top
+            {
+                self.doubt_declaration(call.name, own, call.span);
+            }
+        }
+    }
+
+    /// C++20 also tries `==` with its operands swapped, `==` for `!=`, and `<=>` for the relations.
+    pub(in crate::check) fn settle_rewritten(&mut self, op: BinaryOp, call: &Call<'_>, chosen: &Viable) {
+        let Some(outline) =
+            self.outline().filter(|_| op.is_comparison() && !matches!(chosen.target, Target::Modelled(..)))
+        else {
+            return;
+        };
+        let standard = outline.definition("__cplusplus", u32::MAX).and_then(|text| text.split(' ').nth(1));
+        if standard.is_none_or(|standard| standard < "202002L") {
+            return;
+        }
+        let name = if matches!(op, BinaryOp::Eq | BinaryOp::Ne) { "operator==" } else { "operator<=>" };
+        for is_reversed in [true, false].into_iter().take(if op == BinaryOp::Eq { 1 } else { 2 }) {
+            let mut args = call.args.clone();
+            if is_reversed {
+                args.reverse();
+            }
+            let Ok(callees) = self.operator_candidates(name, &args, call.span) else { continue };
+            let rewritten = Call { name, explicit: None, object: None, args, form: Form::Operator, span: call.span };
+            for written in callees.iter().filter_map(Callee::written) {
+                let Some(signature) = outline.signature(&written.declaration) else { continue };
+                let Some(mut theirs) = self.best_case(outline, &rewritten, &written, &signature) else { continue };
+                if is_reversed {
+                    theirs.reverse();
+                }
+                let is_template = chosen.is_template && !matches!(chosen.target, Target::Builtin);
+                if !self.beats(call, chosen, &theirs, !is_template || signature.is_template) {
+                    self.doubt_declaration(name, &written.declaration, call.span);
+                }
+            }
+        }
+    }
+
+    /// Whether the unit has such an operator at all.
+    pub(in crate::check) fn may_declare(&self, operator: &str) -> bool {
+        self.own_outline().is_some_and(|outline| !outline.named(Key::of(operator)).is_empty())
+    }
+
+    /// An enum without debug info may have operators of its own.
+    pub(in crate::check) fn doubt_operators_of_stand_ins(&mut self, symbol: &str, operands: &[&Operand], span: Span) {
+        let Some(Alias::UnrecordedEnum(name, scope)) =
+            operands.iter().find_map(|operand| operand.ty.alias.filter(|alias| alias.is_stand_in()))
+        else {
+            return;
+        };
+        let Some(outline) = self.outline() else { return };
+        let operator = &format!("operator{symbol}");
+        let visible = self
+            .find_unqualified(operator, Wanted::Anything, true, span)
+            .map(|found| found.written)
+            .unwrap_or_default();
+        let associated = outline.find_associated(
+            outline.namespace_around(scope),
+            offsight_source::Wanted::new(Key::of(operator), u32::MAX, false),
+        );
+        let friends = outline
+            .declared_in(outline.scope(scope).parent, Key::of(operator))
+            .iter()
+            .filter(|own| own.has(Traits::FRIEND));
+        for declaration in visible.iter().map(|own| &own.declaration).chain(associated).chain(friends) {
+            let takes_it = outline.signature(declaration).is_none_or(|signature| {
+                let header = outline
+                    .template_of(declaration)
+                    .and_then(|scope| outline.template_parameters(scope))
+                    .unwrap_or_default();
+                let takes_anything =
+                    |parameter: &Parameter| match parse_type(&parameter.ty, &mut NoScope).as_ref().map(peeled) {
+                        Ok((TypeId::Named { name, .. }, ..)) => {
+                            header.iter().any(|own| own.name.as_deref() == name.identifier())
+                        }
+                        Ok((TypeId::Pointer(_), ..)) => false,
+                        _ => true,
+                    };
+                let is_alias_of_it = |word: &&str| {
+                    outline.named(Key::of(word)).iter().any(|own| {
+                        own.kind == Kind::Alias && outline.words(own.extent()).contains(&name.get(self.db).as_str())
+                    })
+                };
+                let words = outline.words(declaration.declarator);
+                words.contains(&name.get(self.db).as_str())
+                    || words.iter().any(is_alias_of_it)
+                    || signature.is_template && signature.parameters.iter().all(takes_anything)
+            });
+            if takes_it {
+                self.doubt_declaration(operator, declaration, span);
+            }
+        }
+    }
+
+    /// A function's name stands for a value only if it is not overloaded.
+    pub(in crate::check) fn doubt_overloads(&mut self, found: &Found, entry: Option<Entry>, name: &str, span: Span) {
+        let Some(outline) = self.outline() else { return };
+        for written in &found.written {
+            let is_it = entry
+                .zip(outline.signature(&written.declaration))
+                .is_some_and(|(entry, signature)| self.corresponds(outline, written, &signature, entry));
+            if !is_it {
+                self.doubt_declaration(name, &written.declaration, span);
+            }
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! OpenMP regions: the function that one was written in, and what clang describes wrongly inside one.
+
+use gimli::constants::*;
+use iced_x86::{FlowControl, Instruction, Register};
+use offsight_image::{Die, Location, Op};
+
+use super::code::{Unoptimised, may_write_memory};
+use super::{function_of, own_entries};
+use crate::{Code, Db, Diagnostic, Entry, Kind, Span, Storage, Type, Variable, type_of};
+
+/// The variable in which clang counts a loop's iterations from 0.
+const ITERATION: &str = ".omp.iv";
+
+/// g++ nests a region's function in the one that it came from. clang only starts its name with that one's symbol.
+pub(crate) fn function_with_region(db: &dyn Db, region: Entry) -> Option<Entry> {
+    let (die, module) = (region.die(db), region.module(db));
+    let (symbol, _) = die.name()?.split_once(".omp_outlined")?;
+    let address = module.image(db).symbol_named(symbol)?.address;
+    Some(Entry::of(db, module, module.debug_info(db)?.scopes_at(address).first()?))
+}
+
+fn unknown(message: String, help: &str) -> Storage {
+    Storage::Unknown(Diagnostic::new(Code::OptimisedOut, message, Span::default()).help(help))
+}
+
+/// Unless a loop's bounds are constant, clang first makes each counter to test whether the loop runs at all, and
+/// describes only that one. Gives those of this variable's loop, and the loop's [`ITERATION`].
+fn trial_counters<'a>(variable: &Die<'a>) -> Option<(Vec<Die<'a>>, Die<'a>)> {
+    let all: Vec<Die<'a>> = variable.parent()?.children_with(|tag| tag == DW_TAG_variable).collect();
+    let is_copy = |die: &Die<'_>| die.is_artificial() && die.name().is_some_and(|name| !name.starts_with('.'));
+    let at = all.iter().position(|own| own.id() == variable.id()).filter(|at| is_copy(&all[*at]))?;
+    let bound = all[..at].iter().rposition(|own| !is_copy(own))?;
+    all[bound].name().filter(|name| name.starts_with(".capture_expr."))?;
+    let counters: Vec<Die<'a>> = all[bound + 1..].iter().take_while(|own| is_copy(own)).cloned().collect();
+    // A `simd` loop has it after the counters, and the others before the bounds.
+    let mut before =
+        all[..bound].iter().rev().skip_while(|own| own.name().is_some_and(|it| it.starts_with(".capture")));
+    let mut near = before.next().into_iter().chain(all.get(bound + 1 + counters.len())).chain(&all[bound..]);
+    Some((counters, near.find(|own| own.name() == Some(ITERATION))?.clone()))
+}
+
+/// The slots that the loop's body starts by computing from the iteration. They are the first undescribed ones of the frame.
+fn counter_slots(code: &Unoptimised<'_>, function: &Die<'_>, iteration: &Die<'_>) -> Option<Vec<(i64, usize)>> {
+    let offset = |access: &Instruction| {
+        let is_slot = (access.memory_base(), access.memory_index()) == (Register::RBP, Register::None);
+        is_slot.then(|| access.memory_displacement64() as i64)
+    };
+    let (_, source) = code.slot(iteration)?;
+    let described: Vec<i64> = own_entries(function).iter().filter_map(|own| Some(code.slot(own)?.1)).collect();
+    let reads_iteration = |read: &Instruction| offset(read) == Some(source) && !may_write_memory(read);
+    let blocks = code.instructions.split(|any| any.flow_control() != FlowControl::Next);
+    let mut bodies = blocks.filter_map(|block| {
+        let stores = block.iter().skip_while(|any| !reads_iteration(any)).filter(|any| may_write_memory(any));
+        let slots = stores.filter_map(|store| Some((offset(store)?, store.memory_size().size())));
+        let mut slots: Vec<(i64, usize)> = slots.filter(|(at, _)| !described.contains(at)).collect();
+        slots.sort_by_key(|(at, _)| std::cmp::Reverse(*at));
+        slots.dedup();
+        // The test of the loop's condition may spill, but it also compares.
+        let is_test = block.last().is_some_and(|last| last.mnemonic() == iced_x86::Mnemonic::Cmp)
+            && block.iter().rev().take(4).any(reads_iteration);
+        (!slots.is_empty() && !is_test).then_some(slots)
+    });
+    bodies.next()
+}
+
+fn loop_counter(db: &dyn Db, entry: Entry, variable: &Variable) -> Option<Storage> {
+    let (die, module) = (entry.die(db), entry.module(db));
+    let (counters, iteration) = trial_counters(&die)?;
+    let find = || {
+        let function = function_of(&die)?;
+        let slots = counter_slots(&Unoptimised::of(module.image(db), &function)?, &function, &iteration)?;
+        let has_its_size = |(counter, (_, size)): (&Die<'_>, &(i64, usize))| {
+            Some(type_of(db, module, counter)).filter(|ty| ty.is_scalar()).and_then(|ty| ty.size(db))
+                == Some(*size as u64)
+        };
+        (slots.len() >= counters.len() && counters.iter().zip(&slots).all(has_its_size)).then_some(())?;
+        let (offset, _) = slots[counters.iter().position(|own| own.id() == die.id())?];
+        let is_from_rbp =
+            function.location(DW_AT_frame_base)?.at(0)?[..] == [Op::Register(gimli::X86_64::RBP.0.into())];
+        is_from_rbp.then(|| Storage::Located(Location::Everywhere(vec![Op::FrameOffset(offset)].into())))
+    };
+    Some(find().unwrap_or_else(|| {
+        let message = format!("clang describes only the first value of this OpenMP loop's `{}`", variable.name);
+        unknown(message, "copy it to a local in the loop's body")
+    }))
+}
+
+/// The parameters that give the lengths of a shared array of variable length. They come just before it.
+pub(crate) fn lengths_before<'a>(parameter: &Die<'a>) -> Vec<Die<'a>> {
+    let all = parameter.parent().filter(Die::is_artificial).into_iter().flat_map(|function| function.children());
+    let before: Vec<Die<'a>> = all.take_while(|own| own.id() != parameter.id()).collect();
+    before.into_iter().rev().take_while(|own| own.is_artificial() && own.name() == Some("vla")).collect()
+}
+
+/// clang describes a shared array of variable length as its first element.
+fn shared_array(db: &dyn Db, entry: Entry, variable: &mut Variable) -> Option<()> {
+    let (die, module) = (entry.die(db), entry.module(db));
+    let region = function_of(&die).filter(|function| function.children().any(|own| own.name() == Some("vla")))?;
+    let is_original = |own: &Die<'_>| own.name() == die.name() && own.declared_at() == die.declared_at();
+    let outer = function_with_region(db, entry.sibling(db, &region)).map(|outer| own_entries(&outer.die(db)));
+    let original = outer.and_then(|all| all.into_iter().find(is_original)).map(|own| type_of(db, module, &own));
+    let has_open_bound = |ty: Type| {
+        let mut parts = std::iter::successors(Some(ty), |ty| ty.pointee(db).or_else(|| Some(ty.elements(db)?.0)));
+        parts.by_ref().take(64).any(|part| matches!(part.kind, Kind::Array(_, None)))
+    };
+    match original.map(|ty| ty.without_reference(db)) {
+        Some(ty) if !has_open_bound(ty) => {}
+        None if lengths_before(&die).is_empty() => {}
+        Some(ty) if matches!(ty.kind, Kind::Array(inner, None) if !has_open_bound(inner.get(db))) => {
+            variable.ty = ty.reference(db, false);
+        }
+        _ => {
+            let message =
+                format!("clang does not describe the shape that `{}` has in this OpenMP region", variable.name);
+            variable.storage = unknown(message, "choose the frame that started the region");
+        }
+    }
+    Some(())
+}
+
+/// Corrects a local that clang describes wrongly, or marks it as unknown.
+pub(crate) fn correct_in_region(db: &dyn Db, entry: Entry, variable: &mut Variable) {
+    let die = entry.die(db);
+    if die.tag() == DW_TAG_formal_parameter {
+        let is_in_region = die.parent().is_some_and(|function| function.is_artificial());
+        if is_in_region && !die.is_artificial() {
+            shared_array(db, entry, variable);
+        }
+    // A location list follows both counters.
+    } else if die.is_artificial()
+        && !matches!(variable.storage, Storage::Located(Location::List(_)) | Storage::Gone)
+        && let Some(storage) = loop_counter(db, entry, variable)
+    {
+        variable.storage = storage;
+    }
+}

@@ -1,0 +1,213 @@
+//! Name lookup in blocks and namespaces, by the rules of C++. Lookup in classes needs their bases, which only debug info has.
+
+use super::Outline;
+use super::records::{Declaration, DeclarationKind as Kind, Extent, Key, ScopeId, ScopeKind, Traits};
+use crate::parse::tokens::Tokens;
+
+/// How many using-declarations are followed one after another.
+const MAX_USINGS: u32 = 8;
+
+/// A name, and the place from which it is looked for.
+#[derive(Clone, Copy)]
+pub struct Wanted {
+    pub key: Key,
+    /// What is declared later is not seen.
+    pub before: u32,
+    /// Before `::`, only types and namespaces count.
+    pub only_scopes: bool,
+    usings: u32,
+}
+
+impl Wanted {
+    pub fn new(key: Key, before: u32, only_scopes: bool) -> Wanted {
+        Wanted { key, before, only_scopes, usings: 0 }
+    }
+
+    fn accepts(&self, declaration: &Declaration) -> bool {
+        declaration.point <= self.before
+            && declaration.declares_name()
+            && (!self.only_scopes || declaration.may_name_scope())
+    }
+}
+
+impl Outline {
+    /// Fills in what each using-directive and namespace alias names. Each may depend on those before it.
+    pub(super) fn resolve_namespaces(&mut self) {
+        let is_open =
+            |own: &Declaration| own.inner().is_none() && (own.key == Key::DIRECTIVE || own.kind == Kind::Namespace);
+        let mut open: Vec<usize> =
+            (0..self.declarations.len()).filter(|index| is_open(&self.declarations[*index])).collect();
+        open.sort_by_key(|index| self.declarations[*index].point);
+        for index in open.into_iter().take(1 << 14) {
+            let own = self.declarations[index];
+            self.declarations[index].inner = self.scope_named(own.value, false, 0).unwrap_or(ScopeId::NONE);
+        }
+    }
+
+    /// The namespace, enum or class that a written name means, or with `drops_last` its qualifiers.
+    fn scope_named(&self, name: Extent, drops_last: bool, usings: u32) -> Option<ScopeId> {
+        let tokens = Tokens::new(&self.text, name);
+        let end = if drops_last { tokens.name(0)?.last } else { tokens.len() };
+        let mut scope = (tokens.at(0) == "::").then_some(ScopeId::GLOBAL);
+        for at in (usize::from(scope.is_some())..end).step_by(2) {
+            (tokens.is_identifier(at) && matches!(tokens.at(at + 1), "" | "::")).then_some(())?;
+            let wanted = Wanted { key: Key::of(tokens.at(at)), before: name.start, only_scopes: true, usings };
+            let found = match scope {
+                Some(scope) => self.find_qualified(scope, wanted),
+                None => self.find_lexically(self.scope_at(name.start), wanted),
+            };
+            let mut scopes =
+                found.iter().filter(|own| own.kind != Kind::Class || own.inner().is_some()).map(|own| own.inner());
+            let first = scopes.next()??;
+            scope = Some(scopes.all(|other| other == Some(first)).then_some(first)?);
+        }
+        scope
+    }
+
+    /// Blind to the bases of classes, so only for the names in `using`.
+    fn find_lexically(&self, from: ScopeId, wanted: Wanted) -> Vec<&Declaration> {
+        let inner = self
+            .outwards(from)
+            .take_while(|(_, scope)| !matches!(scope.kind, ScopeKind::Namespace | ScopeKind::Linkage));
+        let local = inner.map(|(id, _)| self.find_in(id, wanted)).find(|found| !found.is_empty());
+        local.unwrap_or_else(|| self.find_outwards(self.namespace_around(from), from, wanted))
+    }
+
+    /// What one scope declares. A using-declaration gives what it names, or itself if that is not in a namespace.
+    pub fn find_in(&self, scope: ScopeId, wanted: Wanted) -> Vec<&Declaration> {
+        let mut found = Vec::new();
+        self.add_own(scope, wanted, &mut found);
+        found
+    }
+
+    fn add_own<'a>(&'a self, scope: ScopeId, wanted: Wanted, found: &mut Vec<&'a Declaration>) {
+        for own in self.declared_in(scope, wanted.key).iter().filter(|own| wanted.accepts(own)) {
+            let may_follow =
+                own.kind == Kind::Using && wanted.usings < MAX_USINGS && self.scope(scope).kind != ScopeKind::Class;
+            let source = may_follow.then(|| self.scope_named(own.value, true, wanted.usings + 1)).flatten();
+            let named = match source.filter(|source| self.scope(*source).kind == ScopeKind::Namespace) {
+                Some(source) => {
+                    self.find_qualified(source, Wanted { before: own.start, usings: wanted.usings + 1, ..wanted })
+                }
+                None => vec![own],
+            };
+            for declaration in named {
+                if found.len() > 256 || !found.contains(&declaration) {
+                    found.push(declaration);
+                }
+            }
+        }
+        for using in self
+            .declared_in(scope, Key::USING_ENUM)
+            .iter()
+            .filter(|using| !wanted.only_scopes && using.point <= wanted.before)
+        {
+            let mut enumerators = self.named(wanted.key).iter().filter(|own| own.kind == Kind::Enumerator).peekable();
+            if enumerators.peek().is_some() && wanted.usings < MAX_USINGS {
+                let named = self.scope_named(using.value, false, wanted.usings + 1);
+                found.extend(enumerators.any(|own| named.is_none_or(|named| own.scope == named)).then_some(using));
+            }
+        }
+    }
+
+    fn directives(&self, scope: ScopeId, before: u32) -> impl Iterator<Item = &Declaration> {
+        self.declared_in(scope, Key::DIRECTIVE).iter().filter(move |directive| directive.point <= before)
+    }
+
+    /// Adds the namespaces that the directives inside `namespaces` name, and so on. Gives one whose namespace is not known.
+    fn follow_directives(&self, namespaces: &mut Vec<ScopeId>, before: u32, only_inline: bool) -> Option<&Declaration> {
+        let (mut next, mut unknown) = (0, None);
+        while let Some(&from) = namespaces.get(next).filter(|_| next < 1024) {
+            for directive in
+                self.directives(from, before).filter(|directive| !only_inline || directive.has(Traits::INLINE))
+            {
+                match directive.inner() {
+                    Some(named) if !namespaces.contains(&named) => namespaces.push(named),
+                    Some(_) => {}
+                    None => unknown = Some(directive),
+                }
+            }
+            next += 1;
+        }
+        unknown
+    }
+
+    /// What a namespace and its inline namespaces declare.
+    fn add_with_inline<'a>(
+        &'a self,
+        namespace: ScopeId,
+        wanted: Wanted,
+        found: &mut Vec<&'a Declaration>,
+    ) -> Vec<ScopeId> {
+        let mut set = vec![namespace];
+        self.follow_directives(&mut set, wanted.before, true);
+        set.iter().for_each(|member| self.add_own(*member, wanted, found));
+        set
+    }
+
+    /// Qualified lookup in a namespace. A directive that was not understood stands for what it may bring.
+    pub fn find_qualified(&self, namespace: ScopeId, wanted: Wanted) -> Vec<&Declaration> {
+        let (mut found, mut pending, mut next) = (Vec::new(), vec![namespace], 0);
+        while let Some(&from) = pending.get(next).filter(|_| next < 1024) {
+            let (known, mut own) = (found.len(), Vec::new());
+            let set = self.add_with_inline(from, wanted, &mut own);
+            let is_declared = !own.is_empty();
+            own.retain(|own| !found[..known].contains(own));
+            found.extend(own);
+            for directive in
+                set.iter().filter(|_| !is_declared).flat_map(|member| self.directives(*member, wanted.before))
+            {
+                match directive.inner() {
+                    Some(named) if !pending.contains(&named) && !set.contains(&named) => pending.push(named),
+                    Some(_) => {}
+                    None => found.push(directive),
+                }
+            }
+            next += 1;
+        }
+        found
+    }
+
+    /// Unqualified lookup from `namespace` outwards, with the using-directives of the blocks around `from`.
+    pub fn find_outwards(&self, namespace: ScopeId, from: ScopeId, wanted: Wanted) -> Vec<&Declaration> {
+        let blocks =
+            self.outwards(from).filter(|(_, scope)| matches!(scope.kind, ScopeKind::Block | ScopeKind::Control));
+        let mut named: Vec<ScopeId> = blocks.map(|(id, _)| id).collect();
+        let mut searched = Vec::new();
+        for (level, _) in self.outwards(namespace).filter(|(_, scope)| scope.kind == ScopeKind::Namespace) {
+            let level = self.scope(level).home;
+            if !named.contains(&level) {
+                named.push(level);
+            }
+            let unknown = self.follow_directives(&mut named, wanted.before, false);
+            // A directive's names count as declared in the nearest namespace that holds both it and them.
+            let mut found = Vec::new();
+            for &other in &named {
+                let is_inside = self.scope(other).kind == ScopeKind::Namespace
+                    && self.outwards(other).any(|(_, outer)| outer.home == level);
+                if is_inside && !searched.contains(&other) {
+                    searched.push(other);
+                    self.add_own(other, wanted, &mut found);
+                }
+            }
+            found.extend(unknown);
+            if !found.is_empty() {
+                return found;
+            }
+        }
+        Vec::new()
+    }
+
+    /// What argument-dependent lookup finds in the namespace of an argument's type.
+    pub fn find_associated(&self, namespace: ScopeId, wanted: Wanted) -> Vec<&Declaration> {
+        let mut around = self
+            .outwards(namespace)
+            .filter(|(_, scope)| scope.kind == ScopeKind::Namespace)
+            .map(|(_, scope)| scope.home);
+        let outermost = around.find(|home| !self.scope(*home).flags.contains(Traits::INLINE)).unwrap_or(namespace);
+        let mut found = Vec::new();
+        self.add_with_inline(outermost, wanted, &mut found);
+        found.retain(|own| matches!(own.kind, Kind::Function | Kind::Using | Kind::Unsure) && own.key == wanted.key);
+        found
+    }
+}

@@ -1,0 +1,65 @@
+//! Names inside OpenMP regions, which compilers move into functions of their own.
+
+use crate::project::Project;
+
+#[test]
+#[ignore = "needs g++, clang, libomp and gdb"]
+fn the_counters_of_loops_with_variable_bounds_are_the_current_ones() {
+    let app = "
+        long total = 0;
+        void sweep(int rows, long columns, int from) {
+        #pragma omp parallel for collapse(2) num_threads(1)
+            for (int row = from; row < rows; ++row)
+                for (long column = columns; column > 0; column -= 2) {
+                    total += row * column;
+                    if (row == 3 && column == 5) {
+                        STOP(here);
+                    }
+                }
+        }
+        int main() { sweep(6, 9, 1); }";
+    Project::check(app, &["-fopenmp"], &[("row", "3"), ("column", "5"), ("row * 100 + column", "305")]);
+}
+
+#[test]
+#[ignore = "needs g++, clang, libomp and gdb"]
+fn a_simd_or_dynamic_loop_has_its_current_counter() {
+    for directive in ["simd", "parallel for schedule(dynamic) num_threads(1)", "for", "taskloop"] {
+        let app = format!(
+            "int cells[64];
+            void fill(unsigned n) {{
+            #pragma omp {directive}
+                for (unsigned i = 4; i < n; i += 5) {{
+                    cells[i] = 1;
+                    if (i == 19) {{
+                        STOP(here);
+                    }}
+                }}
+            }}
+            int main() {{ fill(40); }}"
+        );
+        Project::check(&app, &["-fopenmp"], &[("i", "19")]);
+    }
+}
+
+#[test]
+#[ignore = "needs g++, clang, libomp and gdb"]
+fn a_region_sees_its_functions_arrays_namespace_and_unused_locals() {
+    let app = "
+        int depth = 1, spare = 2;
+        namespace sea {
+        int depth = 30;
+        void sound(int n) {
+            short first[n], second[n + 1];
+            int spare = 40;
+            first[2] = 7, second[3] = 8;
+        #pragma omp parallel num_threads(1)
+            {
+                first[0] = second[3];
+                STOP(here);
+            }
+        }
+        }
+        int main() { sea::sound(5); }";
+    Project::check(app, &["-fopenmp"], &[("first[2] + second[3]", "15"), ("depth", "30"), ("spare", "40"), ("n", "5")]);
+}

@@ -1,0 +1,135 @@
+//! A name means what it does at the line, though debug info lacks its declaration.
+
+use offsight::{Basis, Via};
+
+use crate::common::refusal;
+use crate::project::{Project, answer};
+
+#[test]
+#[ignore = "needs g++, clang and gdb"]
+fn macros_are_as_they_stand_at_the_line() {
+    let app = "
+        #define GONE 1
+        #define LATER 2
+        #define TWICE(x) ((x) + (x))
+        #define NAMED(x) #x
+        #define JOIN(a, ...) a##__VA_ARGS__
+        int GONE_ = 0, width = 3, height = 4;
+        #undef GONE
+        int GONE = 50;
+        int main() {
+            int local = 6;
+        #define local height
+            STOP(here);
+        #undef LATER
+        #define LATER 9
+        #define width 77
+        }";
+    let cases = [
+        ("GONE", "50"),
+        ("LATER", "2"),
+        ("width", "3"),
+        ("local", "4"),
+        ("TWICE(TWICE(width))", "12"),
+        ("sizeof NAMED(a + b)", "6"),
+        ("JOIN(wid, th)", "3"),
+        ("TWICE(1, 2)", "ill-formed"),
+        ("__LINE__", "14"),
+        ("__TIME__", "unsupported"),
+    ];
+    Project::check(app, &[], &cases);
+}
+
+#[test]
+#[ignore = "needs g++, clang and gdb"]
+fn packs_can_be_folded_counted_and_expanded() {
+    let app = "
+        int weigh(int a, long b, char c) { return a + 10 * b + 100 * c; }
+        template <class... Ts> void take(int first, Ts... rest) {
+            STOP(here);
+        }
+        int main() { take(9, 1, 2L, char(3)); return weigh(0, 0, 0); }";
+    let cases = [
+        ("(rest + ...)", "6"),
+        ("(first - ... - rest)", "3"),
+        ("(rest - ...)", "2"),
+        ("sizeof...(rest) + sizeof...(Ts)", "6"),
+        ("(sizeof(Ts) + ...)", "13"),
+        ("weigh(rest...)", "321"),
+        ("rest", "ill-formed"),
+    ];
+    Project::check(app, &[], &cases);
+}
+
+#[test]
+#[ignore = "needs g++, clang and gdb"]
+fn code_is_compiled_at_the_line_of_a_templates_instance() {
+    let app = "
+        namespace units { template <class T> T doubled(T x) { x += x; return x; } }
+        template <class T> class Store : private T {
+          public:
+            template <int N> void visit() {
+                using namespace units;
+                struct Row { int a; int sum() const { int all = a + N; return all; } } row{this->size};
+                auto scale = [&](auto by) { auto all = row.a * by; return all; };
+                if (N == 2) {
+                    STOP(here);
+                }
+            }
+        };
+        struct Small { int size = 3; };
+        struct Large { int pad = 0, size = 30; };
+        int main() { Store<Small>().visit<1>(); Store<Large>().visit<2>(); }";
+    let cases =
+        [("row.sum()", "32"), ("scale(2)", "60"), ("doubled(this->size + N)", "64"), ("doubled(sizeof(T))", "16")];
+    Project::check(app, &[], &cases);
+}
+
+const SMALL: &str = "#include \"stop.h\"
+namespace geo {
+constexpr int margin = 2;
+enum Side { left = 4, right };
+using Length = unsigned char;
+struct Grid {
+    int n;
+    Length cells(int extra = margin) const { return n * n + extra; }
+};
+}
+int margin = 100;
+int main() {
+    geo::Grid grid{16};
+    STOP(here);
+}";
+
+#[test]
+#[ignore = "needs g++, clang and gdb"]
+fn small_declarations_need_no_compilation_and_keep_their_scope_and_conversions() {
+    for compiler in ["gcc", "clang"] {
+        let project = Project::new(&[("app.cpp", SMALL)]).build(compiler, &[]);
+        let session = &mut project.open_with(|options| options.no_calls = true);
+        for (text, value) in [("+grid.cells()", "2"), ("+grid.cells(margin)", "100")] {
+            let answer = answer(session, text);
+            assert_eq!((answer.value.as_str(), answer.via, answer.basis), (value, Via::Source, Basis::Source));
+        }
+        assert_eq!(answer(session, "geo::right + geo::margin + sizeof(geo::Length)").value, "8");
+    }
+}
+
+#[test]
+#[ignore = "needs clang and gdb"]
+fn without_the_source_a_doubt_that_the_binary_shows_is_refused() {
+    let app = "#include \"stop.h\"
+int level = 1;
+int main() {
+    { static int level = 2; ++level; }
+    STOP(here);
+    return level;
+}";
+    let project = Project::new(&[("app.cpp", app)]).build("clang", &[]);
+    assert_eq!(answer(&mut project.open(), "level").value, "1");
+    let alone = &mut project.open_with(|options| options.no_compile = true);
+    let refused = refusal(alone, "level");
+    assert!(refused.code == "ambiguous" && refused.help[0].contains("`::level`"), "{refused:?}");
+    let global = answer(alone, "::level");
+    assert_eq!((global.value.as_str(), global.basis), ("1", Basis::Binary));
+}
