@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use offsight_eval::{Evaluator, Saved};
 use offsight_instantiate::{Planned, Purpose, Reach};
-use offsight_resolver::{Code, Input, Outcome, Plan, Span};
+use offsight_resolver::{Code, Input, Outcome, Plan, Span, Type};
 
 use crate::{Basis, Session, variables};
 
@@ -26,18 +26,25 @@ pub(crate) fn overwrite(text: &mut String, span: Span, number: &str) {
 
 impl Session {
     pub(crate) fn inputs(&self, text: &str) -> Outcome<(Vec<Input>, Vec<Saved>)> {
-        let (mut inputs, mut values) = (Vec::<Input>::new(), Vec::new());
+        self.inputs_with(&self.variables.indices, text)
+    }
+
+    /// A scan's indices, and then the `$` variables that the text names.
+    pub(crate) fn inputs_with(&self, indices: &[String], text: &str) -> Outcome<(Vec<Input>, Vec<Saved>)> {
+        let index =
+            |name: &String| (Input { name: name.clone(), ty: Type::LONG, is_index: true }, Saved::index(Type::LONG, 0));
+        let (mut inputs, mut values): (Vec<Input>, Vec<Saved>) = indices.iter().map(index).unzip();
         for (start, name) in variables::names_in(text) {
             let value = match (self.variables.named.get(name), self.variables.in_history(name)) {
                 (None, None) => continue,
-                _ if inputs.iter().any(|input| input.name == name) => continue,
+                _ if inputs.iter().any(|input| input.name == name && !input.is_index) => continue,
                 (Some(saved), _) => saved.clone(),
                 (_, Some((value, frame))) => {
                     let saved = Evaluator::new(&self.db, &self.process, frame).save(value);
                     saved.map_err(|refusal| refusal.at(Span::new(start, start + 1 + name.len())))?
                 }
             };
-            inputs.push(Input { name: name.to_string(), ty: value.ty() });
+            inputs.push(Input { name: name.to_string(), ty: value.ty(), is_index: false });
             values.push(value);
         }
         Ok((inputs, values))

@@ -102,6 +102,8 @@ impl Session {
         let expression = &text[offset..];
         let is_value = matches!(request, Request::Value(_));
         let bound = if is_value { self.bind(expression) } else { self.bind_for_type(expression) };
+        let is_layout = matches!(request, Request::Layout);
+        let bound = bound.and_then(|bound| self.refuse_hosts_layout(expression, is_layout).map(|()| bound));
         let answered = bound.and_then(|bound| match request {
             Request::Value(format) if bound.plan.query != Query::Type => self.run_bound(&bound, format, offset),
             Request::Layout => Ok(self.type_answer(&bound, describe(&self.db, bound.plan.ty))),

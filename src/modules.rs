@@ -39,7 +39,8 @@ pub(crate) fn lack_of_debug_info(image: &Image) -> Option<Error> {
                 "part of the debug info of `{name}` is in `{}`, which is missing or from another build",
                 file.display()
             );
-            Error::new(cause, "put it beside the binary, or give its folder with --debug-dir")
+            let remedy = "put it beside the binary, or give its folder with --debug-dir; for a copy that is newer than the core, pass --trust-files";
+            Error::new(cause, remedy)
         }),
     }
 }
@@ -58,8 +59,8 @@ impl Session {
         self.opened.target.modules().iter().map(|module| describe(&module.image, module.is_device)).collect()
     }
 
-    /// The files that are not used because they may have changed, each with that warning.
-    pub(crate) fn changed_files(&self) -> impl Iterator<Item = (&Path, Error)> {
+    /// The binaries that are not used because they may have changed since the program ran, each with its warning.
+    pub fn changed_files(&self) -> impl Iterator<Item = (&Path, Error)> {
         let of_stop = self.opened.stop.iter().flat_map(|stop| stop.warnings());
         let all = of_stop.chain(self.hosted.iter().flat_map(|hosted| &*hosted.warnings));
         all.filter_map(|warning| match warning {

@@ -11,6 +11,8 @@ const HISTORY_LENGTH: usize = 4096;
 #[derive(Clone, Default)]
 pub(crate) struct Variables {
     pub named: BTreeMap<String, Saved>,
+    /// The indices that are in scope while a scan's text is resolved.
+    pub indices: Vec<String>,
     /// An object that is not a copy is copied when an expression names it. `None` if it was lost before that.
     history: VecDeque<Option<(Value, Arc<Frame>)>>,
     /// The numbers of the values that are not copies.

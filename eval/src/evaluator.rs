@@ -87,6 +87,10 @@ impl<'a> Evaluator<'a> {
         if inputs.is_empty()
             && let Some(bits) = direct::run(self.process, self.frame, plan)
         {
+            if cfg!(debug_assertions) {
+                let mut full = Runner::new(self, Scratch::default());
+                assert_eq!((full.run(plan, []), full.notes), (Ok(bits), Vec::new()), "the runners disagree");
+            }
             return Ok(Value::new(plan.ty, bits, Scratch::default()));
         }
         let mut runner = Runner::new(self, Scratch::default());

@@ -31,11 +31,13 @@ pub struct Bits {
     pub width: u8,
 }
 
-/// A `$variable`. Inputs fill a plan's first slots, with a scalar's bits or an object's address.
+/// A `$variable` or a scan's index. Inputs fill a plan's first slots, with a scalar's bits or an object's address.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Input {
     pub name: String,
     pub ty: Type,
+    /// It is written without a `$`, and is in scope as the innermost local would be.
+    pub is_index: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -83,6 +85,12 @@ impl Plan {
     pub fn pointer_to_result(&self, db: &dyn Db) -> Option<Plan> {
         let Step::Load { address, bits: None, .. } = &*self.root else { return None };
         self.ty.is_scalar().then(|| Plan { slots: self.slots, ..Plan::of_step(self.ty.pointer(db), address.clone()) })
+    }
+
+    /// Whether the result may depend on the input in this slot.
+    pub fn uses_input(&self, slot: usize) -> bool {
+        let is_slot = |step: &Step| matches!(step, Step::Slot(own) if *own as usize == slot);
+        [&self.root].into_iter().chain(&self.length).any(|root| any_step(root, is_slot))
     }
 
     /// Whether running it may end at code, or a constant, that only the source has.

@@ -9,7 +9,7 @@ use offsight_resolver::{Code, Diagnostic, Kind, Outcome, Plan, Query, Role, Scal
 use super::elements::{Nesting, derived};
 use super::job::{Job, Places};
 use super::ranges::{Axis, Limit, Raggedness, Space};
-use super::text::{Index, Source, WrittenRange};
+use super::text::{Source, WrittenRange};
 use super::{Scan, ScanDomain, ScanError, ScanKind};
 use crate::bind::{Bound, overwrite};
 use crate::{Basis, Error, Session};
@@ -17,7 +17,7 @@ use crate::{Basis, Error, Session};
 const MAX_RANGES: usize = 16;
 
 /// A text, and the indices that it may name.
-type Part<'a> = (&'a Source, &'a [Index]);
+type Part<'a> = (&'a Source, &'a [String]);
 
 pub fn refusal(code: Code, message: impl Into<String>) -> Box<Diagnostic> {
     Diagnostic::new(code, message, Span::default())
@@ -41,23 +41,21 @@ impl Session {
         if written.len() > MAX_RANGES {
             return Err(Error::new(format!("a scan takes at most {MAX_RANGES} ranges"), "join some of them").into());
         }
-        let texts: Vec<&str> = scan.ranges.iter().chain([&scan.expression]).map(String::as_str).collect();
-        let mut indices: Vec<Index> = Vec::new();
+        let mut indices: Vec<String> = Vec::new();
         for WrittenRange { name, .. } in &written {
-            if indices.iter().any(|outer| outer.name == *name) {
+            if indices.iter().any(|outer| outer == name) {
                 return Err(Error::new(format!("two ranges are called `{name}`"), "give each its own name").into());
             }
-            indices.push(Index::new(name, &texts));
+            indices.push(name.to_string());
         }
-        let before = (self.process.clone(), self.frame.clone(), self.variables.named.clone());
-        self.variables.named.extend(indices.iter().map(|index| (index.variable.clone(), Saved::index(Type::LONG, 0))));
-        let source = Source::new(&scan.expression, 0..scan.expression.len(), &indices);
+        let before = (self.process.clone(), self.frame.clone());
+        let source = Source::new(&scan.expression, 0..scan.expression.len());
         self.scan_basis = Basis::Source;
         let job = match written.is_empty() {
             true => self.over_elements_or_threads(scan, source, wanted),
             false => self.over_ranges(scan, source, &written, &indices, wanted),
         };
-        (self.process, self.frame, self.variables.named) = before;
+        (self.process, self.frame) = before;
         job.map(|job| Job { basis: self.scan_basis, ..job })
     }
 
@@ -77,10 +75,10 @@ impl Session {
     pub(super) fn innermost_resolving(&mut self, start: Frame, parts: &[Part<'_>]) -> Frame {
         let (mut best, mut furthest, mut next) = (start.clone(), (0, 0), Some(start));
         while let Some(frame) = next {
-            let unknown = parts.iter().enumerate().find_map(|(part, (source, _))| {
-                let (inputs, _) = self.inputs(&source.rewritten).ok()?;
+            let unknown = parts.iter().enumerate().find_map(|(part, (source, indices))| {
+                let (inputs, _) = self.inputs_with(indices, &source.expression).ok()?;
                 let refusal =
-                    self.plan_in(&frame, &source.rewritten, &inputs, Purpose::Scan, Reach::Preprocess).err()?;
+                    self.plan_in(&frame, &source.expression, &inputs, Purpose::Scan, Reach::Preprocess).err()?;
                 is_about_scope(&refusal).then_some((part, refusal.span.start))
             });
             match unknown {
@@ -97,9 +95,9 @@ impl Session {
         best
     }
 
-    /// A length after `@` becomes part of the plan, so it must not vary. Gives the text with such lengths blanked.
-    fn without_lengths(&mut self, (source, indices): Part<'_>, is_shared: bool) -> Outcome<String> {
-        let mut text = source.rewritten.clone();
+    /// A length after `@` becomes part of the plan, so it must not vary.
+    fn check_lengths(&mut self, source: &Source, is_shared: bool) -> Outcome<()> {
+        let mut text = source.expression.clone();
         while text.contains('@') {
             let planned =
                 self.plan_in(&self.frame.clone(), &text, &self.inputs(&text)?.0, Purpose::Scan, Reach::Preprocess);
@@ -107,25 +105,29 @@ impl Session {
             else {
                 break;
             };
-            let (named, _) = self.inputs(&text[span.range()])?;
-            if is_shared || named.iter().any(|input| indices.iter().any(|index| index.variable == input.name)) {
+            let length = self.bind_for(&text[span.range()], Purpose::Scan, Reach::Compile);
+            let length = length.map_err(|refusal| refusal.at(span))?.plan;
+            if is_shared || (0..self.variables.indices.len()).any(|slot| length.uses_input(slot)) {
                 return Err(Diagnostic::new(Code::Unsupported, "this length may differ from place to place", span)
                     .help("write a number, or use a subscript and --for"));
             }
             overwrite(&mut text, span, "1");
         }
-        Ok(text)
+        Ok(())
     }
 
     /// Resolves a text in the current frame. `is_shared` says that other threads will use the plan too.
-    pub(super) fn question(&mut self, part: Part<'_>, is_shared: bool) -> Outcome<Question> {
-        let text = self.without_lengths(part, is_shared)?;
-        let (inputs, _) = self.inputs(&text)?;
-        let Bound { plan, values, basis } = self.bind_for(&part.0.rewritten, Purpose::Scan, Reach::Compile)?;
+    pub(super) fn question(&mut self, (source, indices): Part<'_>, is_shared: bool) -> Outcome<Question> {
+        self.variables.indices = indices.to_vec();
+        let bound = self
+            .check_lengths(source, is_shared)
+            .and_then(|()| self.bind_for(&source.expression, Purpose::Scan, Reach::Compile));
+        self.variables.indices.clear();
+        let Bound { plan, values, basis } = bound?;
         self.scan_basis = self.scan_basis.max(basis);
-        let slot = |index: &Index| inputs.iter().position(|input| input.name == index.variable);
+        let indices = (0..indices.len()).map(|slot| plan.uses_input(slot).then_some(slot)).collect();
         match plan.query {
-            Query::Value => Ok(Question { plan, inputs: values, indices: part.1.iter().map(slot).collect() }),
+            Query::Value => Ok(Question { plan, inputs: values, indices }),
             Query::Type => Err(refusal(Code::IllFormed, "this is a type, which has no value")),
             Query::Assign(_) => {
                 Err(refusal(Code::Write, "a scan cannot set a variable").help("to compare, write `==`"))
@@ -177,14 +179,14 @@ impl Session {
         scan: &Scan,
         source: Source,
         written: &[WrittenRange<'_>],
-        indices: &[Index],
+        indices: &[String],
         wanted: Wanted,
     ) -> Result<Job, ScanError> {
-        let bounds_of = |(axis, range): (usize, &WrittenRange<'_>)| {
-            range.bounds.clone().map(|bound| Source::new(range.text, bound, &indices[..axis]))
-        };
-        let bounds: Vec<[Source; 2]> = written.iter().enumerate().map(bounds_of).collect();
-        let parts: Vec<Part<'_>> = bounds.iter().flatten().chain([&source]).map(|part| (part, indices)).collect();
+        let bounds_of = |range: &WrittenRange<'_>| range.bounds.clone().map(|bound| Source::new(range.text, bound));
+        let bounds: Vec<[Source; 2]> = written.iter().map(bounds_of).collect();
+        let of_bounds =
+            bounds.iter().enumerate().flat_map(|(axis, both)| both.iter().map(move |it| (it, &indices[..axis])));
+        let parts: Vec<Part<'_>> = of_bounds.chain([(&source, indices)]).collect();
         self.move_to_scan_frame(scan, &parts)?;
         let mut axes = Vec::new();
         for (axis, (range, [start, end])) in written.iter().zip(bounds).enumerate() {
@@ -204,13 +206,13 @@ impl Session {
         }
     }
 
-    fn limit(&mut self, source: Source, outer: &[Index], extra: i64) -> Result<Limit, ScanError> {
+    fn limit(&mut self, source: Source, outer: &[String], extra: i64) -> Result<Limit, ScanError> {
         let question = self.question((&source, outer), false).and_then(|question| {
             let ty = question.plan.ty;
             let is_integer = matches!(ty.kind, Kind::Arithmetic(_) | Kind::Enum(_))
                 && ty.representation(&self.db).is_some_and(|ty| !ty.is_float() && ty != Scalar::U128);
             let message = || format!("a bound must be an integer, and this is a `{}`", ty.spell(&self.db));
-            let whole = Span::new(0, source.rewritten.len());
+            let whole = Span::new(0, source.expression.len());
             is_integer
                 .then_some(question)
                 .ok_or_else(|| Diagnostic::new(Code::IllFormed, message(), whole).help("convert it with `long(…)`"))

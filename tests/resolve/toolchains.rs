@@ -69,5 +69,9 @@ fn an_optimised_sycl_kernel_goes_by_its_name_and_its_lines() {
 
     let mut session = Session::open_executable(&program, &Options::default()).unwrap();
     session.select_line("fill.cpp".as_ref(), 9).unwrap();
-    assert!(session.warnings()[0].cause.contains("the host's layouts"));
+    assert!(session.warnings()[0].cause.contains("the host's copy stands in"));
+    assert_eq!(crate::common::value(&mut session, "sizeof(int[2])"), "8");
+    for measure in ["sizeof(sycl::id<1>)", "1 + alignof(sycl::id<1>[2])", "ptype sycl::id<1>"] {
+        assert_eq!(crate::common::refusal(&mut session, measure).code, "unknown-layout");
+    }
 }

@@ -4,8 +4,12 @@ mod command;
 #[path = "../common/mod.rs"]
 mod common;
 mod exports;
+mod indices;
 mod lanes;
 mod library;
+#[allow(dead_code)]
+#[path = "../stops/project.rs"]
+mod project;
 mod property;
 
 use std::ops::ControlFlow;

@@ -24,11 +24,23 @@ const REGISTERS: [[&str; 4]; 8] = [
 ];
 
 impl Checker<'_> {
+    /// The slot of an index or a `$` variable. A model's code sees neither.
+    pub(super) fn slot_of(&self, name: &str, is_index: bool) -> Option<usize> {
+        if self.frame.is_some() {
+            return None;
+        }
+        self.inputs.iter().position(|input| input.is_index == is_index && input.name == name)
+    }
+
+    pub(super) fn input(&self, slot: usize, span: Span) -> Operand {
+        let ty = self.inputs[slot].ty;
+        let category = if ty.is_scalar() { Category::Prvalue } else { Category::Lvalue };
+        Operand::new(ty, category, Arc::new(Step::Slot(slot as u32)), span)
+    }
+
     pub(super) fn dollar(&mut self, name: &str, span: Span) -> Outcome<Operand> {
-        if let Some(slot) = self.inputs.iter().position(|input| input.name == name).filter(|_| self.frame.is_none()) {
-            let ty = self.inputs[slot].ty;
-            let category = if ty.is_scalar() { Category::Prvalue } else { Category::Lvalue };
-            return Ok(Operand::new(ty, category, Arc::new(Step::Slot(slot as u32)), span));
+        if let Some(slot) = self.slot_of(name, false) {
+            return Ok(self.input(slot, span));
         }
         self.register(name, span).ok_or_else(|| {
             if name.chars().all(|c| c.is_ascii_digit() || c == '$') {

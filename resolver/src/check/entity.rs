@@ -208,6 +208,7 @@ impl Checker<'_> {
             Some(Implied::Constant(local, bits)) => {
                 Ok(Entity::Term(Term::Value(self.constant_local(local, bits, span))))
             }
+            Some(Implied::Index(slot)) => Ok(Entity::Term(Term::Value(self.input(slot, span)))),
             Some(Implied::Namespace(namespace)) => Ok(Entity::Namespace(namespace)),
             Some(Implied::Pack(elements)) => self.pack_entity(&elements, name, span),
             Some(Implied::InOuterFrame { variable, function }) => {

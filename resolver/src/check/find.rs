@@ -51,6 +51,8 @@ pub(super) enum Implied {
     Enumerator(Type, u128),
     /// A constant of the function around a lambda, and its value.
     Constant(Entry, u128),
+    /// A scan's index, by its slot.
+    Index(usize),
     Pack(Vec<Found>),
     /// A local of the function around an OpenMP region.
     InOuterFrame {
@@ -429,6 +431,9 @@ impl Checker<'_> {
             let mut all =
                 member.into_iter().chain(outwards.map(|namespace| self.find_in_namespace(namespace, name, wanted)));
             return Ok(all.find(|found| !found.is_empty()).unwrap_or_default());
+        }
+        if let Some(slot) = self.slot_of(name, true).filter(|_| wanted == Wanted::Anything) {
+            return Ok(Found::implied(Implied::Index(slot)));
         }
         if let Some(found) = self.find_in_source(name, wanted, skip_classes, span)? {
             return Ok(found);

@@ -132,7 +132,8 @@ fn examine_compiling(session: &mut Session) -> io::Result<()> {
     if setup.assumptions.is_empty() {
         return report("flags", Ok(format!("from {}", setup.flags_origin)));
     }
-    let assumed = |doubt: &Error| Error::new(format!("some expressions are refused, because {}", doubt.cause), &doubt.remedy);
+    let assumed =
+        |doubt: &Error| Error::new(format!("some expressions are refused, because {}", doubt.cause), &doubt.remedy);
     setup.assumptions.iter().try_for_each(|doubt| report("flags", Err(assumed(doubt))))
 }
 

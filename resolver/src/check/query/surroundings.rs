@@ -184,6 +184,10 @@ impl Describer<'_> {
         if word == "this" || word == "operator" {
             return Ok(true);
         }
+        if let Some(slot) = self.checker.slot_of(word, true) {
+            let index = self.checker.input(slot, span);
+            return self.add_input(Mention::Name(word.to_string()), index, false).map(|()| false);
+        }
         let outline = self.site.unit(db).outline(db);
         let in_function = self.checker.declared_in_function(outline, word);
         let found = match self.checker.apart(|checker| checker.find_unqualified(word, Wanted::Anything, false, span)) {

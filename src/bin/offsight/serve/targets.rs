@@ -203,7 +203,12 @@ impl Targets {
         let executable = origin.files.get(origin.settings.files().count()).map(|file| file.path().to_path_buf());
         let (settings, route) = (origin.settings.clone(), origin.route.clone());
         let target = self.load(settings, route, executable.as_deref());
-        match &target.session {
+        // A rebuilt executable without a build id lets the core open, but answers for nothing.
+        let unused =
+            target.session.as_ref().ok().filter(|_| was_open && change == Change::Replaced).and_then(|session| {
+                session.changed_files().find(|(path, _)| Some(*path) == session.executable()).map(|(_, why)| why)
+            });
+        match unused.as_ref().map_or(target.session.as_ref(), Err) {
             Ok(_) => {
                 self.client.show(MessageType::INFO, &format!("`{name}` has changed, so the program was opened again"))
             }
