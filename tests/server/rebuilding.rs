@@ -6,7 +6,7 @@ use std::path::Path;
 use serde_json::json;
 
 use crate::client::Client;
-use crate::common::{fixture, recorded};
+use crate::common::{fixture, recorded, tools};
 
 /// As a linker does, this leaves the old file to those who have it open.
 fn replace(path: &Path, with: &Path) {
@@ -57,4 +57,20 @@ fn a_new_core_is_opened_at_the_selected_place() {
     assert_eq!(client.ask("offsight/locals", json!({}))["number"], 3);
     replace(&core, &recorded("tour/lambda"));
     assert_eq!(client.ask("offsight/locals", json!({}))["number"], 1);
+}
+
+#[test]
+#[ignore = "needs g++ and gdb"]
+fn a_core_keeps_its_own_build_without_a_build_id_too() {
+    let folder = tempfile::tempdir().unwrap();
+    let source = folder.path().join("app.cpp");
+    fs::write(&source, "#include \"stop.h\"\nstruct P { int A, B; };\nint main() { P p{1, 2};\nSTOP(main);\n}")
+        .unwrap();
+    let build = |a, b| tools::build("gcc", &source, &["-Wl,--build-id=none", a, b], folder.path());
+    let exe = build("-DA=x", "-DB=y");
+    let core = tools::dump(&exe, &source, "main");
+    let mut client = Client::start(json!({ "exe": exe, "core": core, "noCompile": true }));
+    build("-DA=y", "-DB=x");
+    assert_eq!(client.value("p.x"), "1");
+    assert!(client.told("window/showMessage")["message"].as_str().unwrap().contains("values still come from"));
 }
