@@ -175,6 +175,13 @@ impl Session {
         scope.listing(&self.db).into_iter().map(read).collect()
     }
 
+    /// Why the current frame's locals are not known, if it may have some that [`Session::locals`] cannot list.
+    pub fn why_no_locals(&self) -> Option<Error> {
+        let mut refusal = self.frame.scope(&self.db).unseen(&self.db)?.refusal("the locals are not known");
+        self.blame_frame(&mut refusal);
+        Some(Error::new(refusal.message, refusal.help.concat()))
+    }
+
     /// The text of the current frame's line, escaped, if its source file can be found.
     pub fn source_line(&self) -> Option<String> {
         self.source_line_of(&self.frame())

@@ -214,7 +214,17 @@ impl Process {
         let is_doubt = |frame: &Frame| frame.is_guessed() && frame.module().is_some();
         let is_programs_own =
             |frame: &Frame| !frame.call.is_in_runtime() && (frame.line().is_some() || is_doubt(frame));
-        self.frames(db, thread).find(is_programs_own).or_else(|| self.frames(db, thread).next())
+        self.frames(db, thread).find(is_programs_own).or_else(|| self.idle_frame(db, thread))
+    }
+
+    /// Frame 0 of a thread that has no source lines, such as a pool's idle worker. Nobody means a library's locals there.
+    fn idle_frame(&self, db: &dyn Db, thread: usize) -> Option<Frame> {
+        let frame = self.frames(db, thread).next()?;
+        let is_executable = frame.module().is_some() && frame.module() == self.modules().next().map(|(first, _)| first);
+        if frame.unseen(db) == Some(Unseen::NoVariables) && !is_executable && !frame.call.is_device() {
+            frame.scope.get_or_init(|| frame.described_scope(db));
+        }
+        Some(frame)
     }
 
     /// The innermost frame whose function has this unqualified name, or else this qualified one.

@@ -89,6 +89,10 @@ impl Session {
             let is_programs_own = |frame: &Frame| {
                 frame.module().is_some_and(|module| module.role(&self.db) != Role::Runtime) && frame.line().is_some()
             };
+            // Its locals may have the names, so no frame further out may answer for them.
+            if is_programs_own(&frame) && frame.scope(&self.db).unseen(&self.db).is_some() {
+                break;
+            }
             let stack = frame.thread().into_iter().flat_map(|thread| self.process.frames(&self.db, thread));
             next = stack.skip(frame.number() + 1).find(is_programs_own);
         }

@@ -38,6 +38,7 @@ fn a_global_does_not_answer_for_a_local_that_is_not_described() {
         ] {
             assert_eq!(value(&mut session, expression), result, "{compiler}: {expression}");
         }
+        assert!(session.why_no_locals().unwrap().cause.contains("no variables"));
         // What such a unit lists has no type and no namespace.
         session.select_function("main").unwrap();
         assert_eq!(value(&mut session, "mine + count + level"), "1010");
@@ -108,4 +109,28 @@ int main() { Box box(4); }
         session.select_frame(1).unwrap();
         assert_eq!(value(&mut session, "n"), "4");
     }
+}
+
+#[test]
+#[ignore = "needs g++ and gdb"]
+fn a_scan_does_not_pass_a_frame_that_may_have_the_name() {
+    let project = Project::new(&[("m.cpp", MAIN), ("w.cpp", WORK)]);
+    project.shell("g++ -g1 -c w.cpp; g++ -g m.cpp w.o -o m").crash("./m");
+    let said = project.offsight("table --core core count");
+    assert!(said.contains("`count` may be a local") && !said.contains("1000"), "{said}");
+    assert!(project.offsight("table --core core ::count").contains("1000"));
+}
+
+#[test]
+#[ignore = "needs g++ and gdb"]
+fn an_idle_worker_sees_the_globals() {
+    let main = "int count = 1000; void start(); int main() { start(); __builtin_trap(); }";
+    let pool = "#include <pthread.h>
+volatile int is_up;
+void start() { pthread_t id; pthread_create(&id, 0, [](void *) -> void * { for (;;) is_up = 1; }, 0); while (!is_up); }";
+    let project = Project::new(&[("m.cpp", main), ("l.cpp", pool)]);
+    project.shell("g++ -shared -fPIC l.cpp -o l.so; g++ -g m.cpp $PWD/l.so -o m").crash("./m");
+    let mut session = project.open("core");
+    session.select_thread(2).unwrap();
+    assert_eq!(value(&mut session, "count"), "1000");
 }

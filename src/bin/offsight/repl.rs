@@ -95,6 +95,7 @@ fn dispatch(session: &mut Session, text: &str) -> Outcome {
         }
         ("threads", "", _) => return threads::run(session, false, false),
         ("locals", "", _) | ("info", "locals", _) => match &session.locals()[..] {
+            [] if let Some(why) = session.why_no_locals() => writeln!(out, "{why}")?,
             [] => writeln!(out, "no locals")?,
             locals => locals.iter().try_for_each(|local| writeln!(out, "{}", output::local(local)))?,
         },

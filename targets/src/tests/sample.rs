@@ -75,7 +75,11 @@ impl Sample {
         }
         let object = binary(7, true);
         let object_size = object.len() as u64;
-        memory.extend([(STACK, vec![0x5a; 0x1000]), (HEAP + 0x1000, object), (HEAP, vec![0; 0x1000])]);
+        memory.extend([
+            (STACK, [[0x5a; 0x800], [0; 0x800]].concat()),
+            (HEAP + 0x1000, object),
+            (HEAP, vec![0; 0x1000]),
+        ]);
 
         let mut sample = Sample { folder, recorded, memory };
         sample.poke(APP + DATA + 8, &[HEAP]);

@@ -74,7 +74,7 @@ impl Checker<'_> {
 
 impl Unseen {
     /// `subject` says what cannot be known.
-    pub(in crate::check) fn refusal(self, subject: &str) -> Box<Diagnostic> {
+    pub fn refusal(self, subject: &str) -> Box<Diagnostic> {
         let (code, cause, remedy) = match self {
             Unseen::NoVariables => (
                 Code::NoDebugInfo,
