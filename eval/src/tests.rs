@@ -66,7 +66,7 @@ fn a_saved_pointer_keeps_its_temporary_and_claims_no_address() {
     let value = stop.with(|evaluator| evaluator.run(&stop.plan(r#""hello" + 1"#, &[]), &[])).unwrap();
     assert_eq!(stop.with(|evaluator| evaluator.scalar(&value)), None);
     let saved = stop.with(|evaluator| evaluator.save(&value)).unwrap();
-    let later = stop.plan("$text + 1", &[Input { name: "text".into(), ty: saved.ty() }]);
+    let later = stop.plan("$text + 1", &[Input { name: "text".into(), ty: saved.ty(), is_index: false }]);
     assert_eq!(stop.run(&later, &[&saved]).unwrap(), r#"<no address> "llo""#);
 }
 
@@ -75,7 +75,7 @@ fn a_saved_object_is_the_original_until_that_changes() {
     let mut stop = Stop::new(Mock::with_words(0x5000, &[0x5000, 7]));
     let saved =
         stop.with(|evaluator| evaluator.save(&evaluator.run(&stop.plan("*(void *(*)[2])0x5000", &[]), &[])?)).unwrap();
-    let inputs = [Input { name: "node".into(), ty: saved.ty() }];
+    let inputs = [Input { name: "node".into(), ty: saved.ty(), is_index: false }];
     assert_eq!(stop.run(&stop.plan("$node[0] == $node", &inputs), &[&saved]).unwrap(), "true");
     stop.process = Process::new(Arc::new(Mock::with_words(0x5000, &[0, 0])), Vec::new());
     assert_eq!(stop.run(&stop.plan("(long)$node[1]", &inputs), &[&saved]).unwrap(), "7");
@@ -99,7 +99,7 @@ fn a_loop_over_cyclic_links_stops_at_once() {
 fn a_bool_that_is_neither_true_nor_false_does_not_choose_for_its_neighbours() {
     let stop = Stop::new(Mock::with_memory(0x5000, &[2, 0, 1, 11, 12, 13]));
     let text = "((bool *)0x5000)[$i] ? 7 : ((char *)0x5003)[$i]";
-    let plan = stop.plan(text, &[Input { name: "i".into(), ty: Type::LONG }]);
+    let plan = stop.plan(text, &[Input { name: "i".into(), ty: Type::LONG, is_index: false }]);
     let question = Question { plan, inputs: vec![Saved::index(Type::LONG, 0)], indices: vec![Some(0)] };
     let all = Tile { ranges: std::iter::once(0..3).collect(), places: 0..3 };
     let findings = stop.with(|evaluator| Sweep::new(evaluator, &question, Wanted::Numbers).run(&[all])).unwrap();
