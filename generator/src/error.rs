@@ -12,6 +12,8 @@ pub enum Error {
     NoStop,
     #[error("the oracle build did not record every expression: the program must pass /*STOP*/ and exit normally")]
     Unrecorded,
+    #[error("seed {seed} gave no program that builds and has enough well-formed expressions")]
+    NoProgram { seed: u64 },
     #[error("the evaluator gave {answers} answers to {questions} expressions")]
     AnswerCount { questions: usize, answers: usize },
     #[error(transparent)]

@@ -24,7 +24,7 @@ const TYPEDEFS: [(&str, &str); 10] = [
 ];
 
 /// One spelling for `const long unsigned int&`, `std::size_t` and `unsigned long`.
-fn canonical(name: &str) -> String {
+pub fn canonical(name: &str) -> String {
     let name = name.trim_end_matches(['&', ' ']);
     let mut words: Vec<&str> = name.split(' ').filter(|word| !["const", "volatile"].contains(word)).collect();
     if words.contains(&"long") || words.contains(&"short") {
@@ -36,7 +36,7 @@ fn canonical(name: &str) -> String {
     typedef.map_or(name, |typedef| typedef.1.into())
 }
 
-fn is_fundamental(name: &str) -> bool {
+pub fn is_fundamental(name: &str) -> bool {
     FLOATS.contains(&name) || INTEGERS.iter().any(|integer| integer.0 == name)
 }
 
@@ -66,7 +66,7 @@ fn first_look(text: &str, expected: &Expected, answer: &Answer) -> (Verdict, Vec
     (Verdict::Agreed, conditions)
 }
 
-fn evaluate(evaluator: &mut dyn Evaluator, stop: &Stop, texts: &[String]) -> Result<Vec<Answer>, Error> {
+pub fn evaluate(evaluator: &mut dyn Evaluator, stop: &Stop, texts: &[String]) -> Result<Vec<Answer>, Error> {
     let answers = if texts.is_empty() { Vec::new() } else { evaluator.evaluate(stop, texts)? };
     match answers.len() == texts.len() {
         true => Ok(answers),

@@ -14,7 +14,8 @@
 //! ```
 //!
 //! A [`Differential`] run builds a [`Program`], your own or a bundled [`Subject`]'s, stops it, and compares what an
-//! [`Evaluator`] answers there with what the compiler computes.
+//! [`Evaluator`] answers there with what the compiler computes. A [`RandomProgram`] does the same for lookup: its
+//! declarations are random too.
 
 mod differential;
 mod error;
@@ -27,6 +28,7 @@ mod operators;
 mod oracle;
 mod precedence;
 mod program;
+mod programs;
 mod random;
 mod strategy;
 mod subjects;
@@ -40,6 +42,7 @@ pub use expression::{Expression, Kind};
 pub use generator::Generator;
 pub use oracle::Expected;
 pub use program::Program;
+pub use programs::{Judged, Outcome, RandomProgram};
 pub use strategy::ExpressionTree;
 pub use subjects::Subject;
 pub use toolchain::Compiler;

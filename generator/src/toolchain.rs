@@ -2,7 +2,7 @@
 
 use crate::{Error, Program, Stop};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Command, Output, Stdio};
 use std::{env, fs};
 
 /// The language that the generator's expressions are defined in. Clang makes an error of `a < b < c` by default.
@@ -77,13 +77,56 @@ impl Compiler {
     pub(crate) fn stop(&self, program: &Program, folder: &Path) -> Result<Stop, Error> {
         let (executable, core, line) = (folder.join("program"), folder.join("core"), program.stop_line()?);
         let source = self.build(program.source(), &executable, "-g")?;
-        let gdb = Some(toolchains().join("gdb18/bin/gdb")).filter(|gdb| gdb.exists()).unwrap_or("gdb".into());
-        let mut command = self.command(&gdb);
+        let mut command = self.command(&gdb());
         command.current_dir(folder).args(["-nx", "-q", "-batch", "-iex", "set breakpoint pending on"]);
         command.args(["-ex", &format!("break program.cpp:{line}"), "-ex", "run", "-ex", "gcore core"]);
         output(command.arg(&executable))?;
         Ok(Stop { source, line, executable, core })
     }
+
+    /// Compiles a unit in `folder`. The inner error has all the compiler's messages.
+    pub(crate) fn compile(&self, folder: &Path, arguments: &[&str]) -> Result<Result<(), String>, Error> {
+        let mut command = self.command(&self.program);
+        command.current_dir(folder).env("LC_ALL", "C").args(&self.flags).args(DIALECT).arg("-c").args(arguments);
+        if self.name.starts_with("gcc") {
+            command.arg("-fno-diagnostics-show-caret");
+        } else {
+            command.args(["-ferror-limit=0", "-fno-caret-diagnostics", "-fno-spell-checking"]);
+        }
+        let output = finished(&mut command)?;
+        Ok(if output.status.success() { Ok(()) } else { Err(String::from_utf8_lossy(&output.stderr).into_owned()) })
+    }
+
+    /// Whether the objects link to `program` in `folder`.
+    pub(crate) fn link(&self, folder: &Path, objects: &[&str]) -> Result<bool, Error> {
+        let mut command = self.command(&self.program);
+        command.current_dir(folder).args(&self.flags).args(["-Wl,--as-needed", "-o", "program"]).args(objects);
+        Ok(finished(&mut command)?.status.success())
+    }
+
+    pub(crate) fn output_of(&self, executable: &Path) -> Result<String, Error> {
+        output(self.command(executable).current_dir(executable.parent().unwrap_or(executable)))
+    }
+
+    /// Runs `program` in `folder` until it dies. gdb writes the core if the kernel leaves none there.
+    pub(crate) fn dump(&self, folder: &Path) -> Result<PathBuf, Error> {
+        let core = folder.join("core");
+        if core.exists() {
+            fs::remove_file(&core)?;
+        }
+        finished(
+            self.command(Path::new("sh")).current_dir(folder).args(["-c", "ulimit -c unlimited; exec ./program"]),
+        )?;
+        if !core.exists() {
+            let arguments = ["-nx", "-q", "-batch", "-ex", "run", "-ex", "gcore core", "./program"];
+            output(self.command(&gdb()).current_dir(folder).args(arguments))?;
+        }
+        Ok(core)
+    }
+}
+
+fn gdb() -> PathBuf {
+    Some(toolchains().join("gdb18/bin/gdb")).filter(|gdb| gdb.exists()).unwrap_or("gdb".into())
 }
 
 fn toolchains() -> PathBuf {
@@ -91,9 +134,12 @@ fn toolchains() -> PathBuf {
     env::var_os("OFFSIGHT_TOOLCHAINS").map_or_else(default, PathBuf::from)
 }
 
+fn finished(command: &mut Command) -> Result<Output, Error> {
+    command.output().map_err(|source| Error::Start { program: command.get_program().display().to_string(), source })
+}
+
 fn output(command: &mut Command) -> Result<String, Error> {
-    let program = command.get_program().display().to_string();
-    let output = command.output().map_err(|source| Error::Start { program: program.clone(), source })?;
+    let (program, output) = (command.get_program().display().to_string(), finished(command)?);
     if output.status.success() {
         return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
     }

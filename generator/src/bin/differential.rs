@@ -1,11 +1,12 @@
 //! Compares `offsight eval` with the compilers, on generated expressions.
 
 use clap::Parser;
-use offsight_generator::{Answer, Compiler, Differential, Error, Evaluator, Stop, Subject};
+use offsight_generator::{Answer, Compiler, Differential, Error, Evaluator, Outcome, RandomProgram, Stop, Subject};
 use serde_json::Value;
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 use std::{env, fs, io};
+use tempfile::TempDir;
 
 /// Compares offsight with the compilers on random expressions. Exits with 1 if it refused one or got one wrong.
 #[derive(Parser)]
@@ -32,7 +33,7 @@ struct Options {
     /// How many expressions share a program. Each batch takes the next seed
     #[arg(long, default_value_t = 5000, value_parser = clap::value_parser!(u32).range(1..))]
     batch: u32,
-    /// How many failures of each batch to shrink and print
+    /// How many failures of each batch, or wrong programs, to shrink and print
     #[arg(long, default_value_t = 10)]
     findings: usize,
     /// Where to build. Only batches with a failure are kept [default: a temporary folder]
@@ -41,16 +42,35 @@ struct Options {
     /// Print each expression with the compilers' answers, and do not run offsight
     #[arg(long)]
     compilers_only: bool,
+    /// Try this many random programs of 50 expressions each, and no subject. The compilers take turns
+    #[arg(long, value_name = "COUNT", conflicts_with_all = ["subject", "count", "batch", "compilers_only"])]
+    programs: Option<u64>,
+    /// With --programs: also ask this many expressions that the compiler rejects, and print those that get a value
+    #[arg(long, value_name = "COUNT", default_value_t = 0, requires = "programs")]
+    ill_formed: usize,
+    /// With --programs: offsight preprocesses but compiles nothing. It is quicker, and refusals are no failures
+    #[arg(long, requires = "programs")]
+    no_calls: bool,
 }
 
-struct Offsight(PathBuf);
+const PER_PROGRAM: usize = 50;
+
+/// The command, and its flags.
+struct Offsight(PathBuf, &'static [&'static str]);
+
+impl Offsight {
+    fn new(options: &Options, flags: &'static [&'static str]) -> io::Result<Offsight> {
+        let beside = || env::current_exe().map(|own| own.with_file_name("offsight"));
+        Ok(Offsight(options.offsight.clone().map_or_else(beside, Ok)?, flags))
+    }
+}
 
 impl Evaluator for Offsight {
     fn evaluate(&mut self, stop: &Stop, expressions: &[String]) -> io::Result<Vec<Answer>> {
         let file = stop.core.with_file_name("expressions.txt");
         fs::write(&file, expressions.join("\n") + "\n")?;
         let mut command = Command::new(&self.0);
-        command.args(["eval", "--json", "--no-calls", "--no-compile", "--file"]).arg(&file);
+        command.args(["eval", "--json"]).args(self.1).arg("--file").arg(&file);
         command.arg("--core").arg(&stop.core).arg("--exe").arg(&stop.executable);
         let name = self.0.display();
         let output = command.output().map_err(|error| io::Error::other(format!("cannot start {name}: {error}")))?;
@@ -79,18 +99,62 @@ fn compilers(options: &Options) -> Vec<Compiler> {
     chosen.into_iter().map(|compiler| options.flag.iter().fold(compiler, |with, flag| with.flag(flag))).collect()
 }
 
-/// Whether offsight agreed throughout.
-fn run(options: &Options) -> Result<bool, Error> {
-    let beside = || env::current_exe().map(|own| own.with_file_name("offsight"));
-    let mut offsight = Offsight(options.offsight.clone().map_or_else(beside, Ok)?);
+/// It stays unless it is told otherwise, since an error names files in it.
+fn folder_for(options: &Options, seed: u64) -> io::Result<TempDir> {
     let parent = options.keep.clone().unwrap_or_else(env::temp_dir);
     fs::create_dir_all(&parent)?;
+    tempfile::Builder::new().prefix(&format!("offsight-seed-{seed}-")).disable_cleanup(true).tempdir_in(&parent)
+}
+
+/// Whether offsight gave no wrong value.
+fn run_programs(options: &Options, count: u64) -> Result<bool, Error> {
+    let mut offsight = Offsight::new(options, if options.no_calls { &["--no-calls"] } else { &[] })?;
+    let (compilers, mut outcomes, mut shrunk) = (compilers(options), Vec::new(), 0);
+    let total = |outcomes: &[Outcome], outcome| outcomes.iter().filter(|own| **own == outcome).count();
+    let summary = |outcomes: &[Outcome]| {
+        let [right, refused, wrong] =
+            [Outcome::Right, Outcome::Refused, Outcome::Wrong].map(|own| total(outcomes, own));
+        format!("{} programs: {right} right, {refused} refused, {wrong} wrong", (right + refused + wrong) / PER_PROGRAM)
+    };
+    for seed in (0..count).map(|index| options.seed.wrapping_add(index)) {
+        let (mut folder, compiler) = (folder_for(options, seed)?, &compilers[(seed % compilers.len() as u64) as usize]);
+        let program = RandomProgram::build(seed, compiler, folder.path(), PER_PROGRAM, options.ill_formed)?;
+        let mut judged = program.judge(&mut offsight)?;
+        outcomes.extend(judged.iter().map(|own| own.outcome));
+        judged.retain(|own| match own.outcome {
+            Outcome::Right | Outcome::Rejected => false,
+            Outcome::Refused => !options.no_calls,
+            Outcome::Wrong | Outcome::Lenient => true,
+        });
+        judged.iter().for_each(|own| println!("{:?}, seed {seed}, {}: {own}", own.outcome, compiler.name()));
+        if let Some(wrong) = judged.iter().find(|own| own.outcome == Outcome::Wrong && shrunk < options.findings) {
+            let small = program.shrink(wrong, &mut offsight, &folder.path().join("shrunk"))?;
+            let stop = small.stop();
+            println!("{small}// {}", small.judge(&mut offsight)?[0]);
+            println!("// --exe {} --core {}\n", stop.executable.display(), stop.core.display());
+            shrunk += 1;
+        }
+        folder.disable_cleanup(!judged.is_empty());
+        eprintln!("seed {seed}, {}", summary(&outcomes));
+    }
+    println!("{}", summary(&outcomes));
+    if options.ill_formed > 0 {
+        let (lenient, rejected) = (total(&outcomes, Outcome::Lenient), total(&outcomes, Outcome::Rejected));
+        println!("{lenient} of {} ill-formed expressions got a value", lenient + rejected);
+    }
+    Ok(total(&outcomes, Outcome::Wrong) == 0)
+}
+
+/// Whether offsight agreed throughout.
+fn run(options: &Options) -> Result<bool, Error> {
+    if let Some(count) = options.programs {
+        return run_programs(options, count);
+    }
+    let mut offsight = Offsight::new(options, &["--no-calls", "--no-compile"])?;
     let (mut agreed, mut refused, mut wrong, mut disputed) = (0, 0, 0, 0);
     for (batch, start) in (0..).zip((0..options.count).step_by(options.batch as usize)) {
         let seed = options.seed.wrapping_add(batch);
-        let mut folder = tempfile::Builder::new().prefix(&format!("offsight-seed-{seed}-")).tempdir_in(&parent)?;
-        // An error names files in the folder.
-        folder.disable_cleanup(true);
+        let mut folder = folder_for(options, seed)?;
         let program = options.subject.program(seed);
         let expressions = program.generator().sample(seed, (options.count - start).min(options.batch as usize));
         let differential = Differential::new(compilers(options), folder.path()).findings(options.findings);
