@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use gimli::DW_TAG_inlined_subroutine;
-use offsight_image::{Die, SourceLine, base_name, demangle_name, is_runtime_library};
+use offsight_image::{Die, SourceLine, base_name, demangle_name, is_runtime_library, unqualified};
 use offsight_resolver::{Db, Entry, Module, Realm, Scope, Unseen, folded_functions, function_name};
 
 use crate::unwind::{Call, state};
@@ -35,21 +35,6 @@ fn sharers<'a>(db: &'a dyn Db, call: &Call) -> &'a [String] {
     let module = call.module.as_ref().filter(|_| !call.is_in_runtime() && !call.is_device());
     let function = module.and_then(|(module, _)| Some((*module, call.scopes().next()?)));
     function.map_or(&[], |(module, function)| folded_functions(db, module, &function))
-}
-
-/// A demangled name without its qualifiers and template arguments.
-fn unqualified(name: &str) -> &str {
-    let (mut depth, mut start) = (0_usize, 0);
-    for (at, byte) in name.bytes().enumerate() {
-        match byte {
-            b'o' if at == start && name[at..].starts_with("operator") => break,
-            b'<' | b'(' | b'{' | b'[' => depth += 1,
-            b'>' | b')' | b'}' | b']' => depth = depth.saturating_sub(1),
-            b':' if depth == 0 => start = at + 1,
-            _ => {}
-        }
-    }
-    base_name(&name[start..])
 }
 
 impl Frame {
@@ -276,17 +261,5 @@ impl Process {
         registers.set(Registers::PC, Some(address.into()));
         let call = Arc::new(Call::new(self, None, state(registers, false)));
         (0..=inlined_calls(&call)).rev().map(move |inlining| Frame::new(call.clone(), inlining, 0))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::unqualified;
-
-    #[test]
-    fn a_short_name_has_no_qualifiers_or_arguments() {
-        assert_eq!(unqualified("abort"), "abort");
-        assert_eq!(unqualified("ns::Box<ns::Item>::get<ns::Key>"), "get");
-        assert_eq!(unqualified("main::{lambda(ns::Item)#1}::operator()"), "operator()");
     }
 }

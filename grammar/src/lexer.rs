@@ -1,7 +1,8 @@
 //! Gives an expression's tokens their meaning for the parser.
 
+use offsight_text::{Lexical, next_token, punctuator_length};
+
 use crate::token::{Lexeme, Token};
-use crate::tokens::{self, Lexical, punctuator_length};
 use crate::{AddressSpace, BinaryOp, CastKind, Cv, MAX_LENGTH, Span, SyntaxError, words};
 
 /// How debug info spells the name of an unnamed namespace.
@@ -39,7 +40,7 @@ pub fn lex(text: &str) -> Result<Vec<Lexeme<'_>>, SyntaxError> {
 /// The first position from `at` that is neither white space nor a comment.
 fn skip_blanks(text: &str, mut at: usize) -> Result<usize, SyntaxError> {
     while at < text.len() {
-        match tokens::next(&text.as_bytes()[at..]) {
+        match next_token(&text.as_bytes()[at..]) {
             (None, length) => at += length,
             (Some(Lexical::Unclosed), _) if text[at..].starts_with("/*") => {
                 return Err(SyntaxError::new("this comment is never closed", Span::new(at, at + 2)));
@@ -53,7 +54,7 @@ fn skip_blanks(text: &str, mut at: usize) -> Result<usize, SyntaxError> {
 /// The token at `start` and its length. Keywords that change nothing give no token.
 fn token_at(text: &str, start: usize) -> Result<(Option<Token<'_>>, usize), SyntaxError> {
     let rest = &text[start..];
-    let (kind, length) = tokens::next(rest.as_bytes());
+    let (kind, length) = next_token(rest.as_bytes());
     let spelled = &rest[..length];
     Ok(match kind {
         Some(Lexical::Number | Lexical::Quoted) => (Some(Token::Literal(spelled)), length),
@@ -97,7 +98,7 @@ fn stray(rest: &str, start: usize) -> SyntaxError {
 }
 
 fn word_length(text: &str) -> usize {
-    tokens::word_length(text.as_bytes())
+    offsight_text::word_length(text.as_bytes())
 }
 
 /// The length of what follows `operator` in an operator's name.

@@ -9,12 +9,10 @@ mod classify;
 mod error;
 mod lexer;
 mod literal;
-mod names;
 mod parse;
 mod print;
 mod signature;
 mod token;
-mod tokens;
 mod words;
 
 lalrpop_util::lalrpop_mod!(
@@ -27,7 +25,6 @@ pub use classify::{NameKind, NoScope, Oracle};
 pub use error::{MAX_DEPTH, MAX_LENGTH, MAX_NESTING, SyntaxError};
 pub use lexer::UNNAMED_NAMESPACE;
 pub use literal::{Encoding, FloatSuffix, IntegerSuffix, Literal};
-pub use names::split_qualified;
+pub use offsight_text::{CppToken, CppTokens, Lexical, cpp_tokens, punctuator_length, split_qualified, unqualified};
 pub use parse::{normalise_name, parse_expansion, parse_expression, parse_type};
 pub use signature::{Parameter, Signature, parse_signature};
-pub use tokens::{CppToken, CppTokens, Lexical, cpp_tokens, punctuator_length};

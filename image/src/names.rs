@@ -3,6 +3,7 @@
 use std::hash::BuildHasher;
 
 use gimli::{AttributeValue, DwTag};
+pub(crate) use offsight_text::base_name;
 use rustc_hash::FxBuildHasher;
 
 use crate::DebugInfo;
@@ -92,26 +93,6 @@ impl<'a> Iterator for NamespacePath<'a> {
         self.at = namespace.parent;
         Some((namespace.name, namespace.is_inline))
     }
-}
-
-/// A name without its template arguments.
-pub fn base_name(name: &str) -> &str {
-    let symbol =
-        name.strip_prefix("operator").filter(|rest| !rest.starts_with(|c: char| c.is_alphanumeric() || c == '_'));
-    let skipped = match symbol {
-        // A conversion function's type is part of its name.
-        Some(symbol) if symbol.starts_with(' ') => return name,
-        Some(symbol) => {
-            let longest =
-                ["<=>", "<<=", "<=", "<<", "<"].into_iter().find(|prefix| match symbol.strip_prefix(prefix) {
-                    Some(rest) => rest.is_empty() || rest.starts_with(['<', ' ']),
-                    None => false,
-                });
-            "operator".len() + longest.map_or(0, str::len)
-        }
-        None => 0,
-    };
-    name[skipped..].find('<').filter(|at| skipped + at > 0).map_or(name, |at| name[..skipped + at].trim_end())
 }
 
 pub(crate) fn hash(name: &str) -> u32 {
@@ -318,28 +299,5 @@ impl UnitNames {
             Some(Entry { hash, offset: 0, namespace: DEFINITION, whole_hash: 0, kind: Kind::FILE })
         });
         UnitNames { namespaces: Vec::new(), entries: entries.collect() }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::base_name;
-
-    #[test]
-    fn base_names_keep_an_operators_own_brackets() {
-        for (name, base) in [
-            ("vector<int>", "vector"),
-            ("operator<", "operator<"),
-            ("operator<<", "operator<<"),
-            ("operator<<int>", "operator<"),
-            ("operator< <int>", "operator<"),
-            ("operator<<<int>", "operator<<"),
-            ("operator<=><int>", "operator<=>"),
-            ("operator[]<3>", "operator[]"),
-            ("operator id<1>", "operator id<1>"),
-            ("operators<int>", "operators"),
-        ] {
-            assert_eq!(base_name(name), base);
-        }
     }
 }

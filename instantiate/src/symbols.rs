@@ -70,16 +70,8 @@ pub(crate) fn refuse<T>(code: Code, symbol: &str, why: &str) -> Outcome<T> {
 /// A variable's name as debug info has it.
 fn short_name(symbol: &str) -> String {
     let readable = demangle(symbol);
-    let (mut depth, mut start) = (0_usize, 0);
-    for (at, byte) in readable.bytes().enumerate() {
-        match byte {
-            b'<' | b'(' | b'[' => depth += 1,
-            b'>' | b')' | b']' => depth = depth.saturating_sub(1),
-            b':' if depth == 0 => start = at + 1,
-            _ => {}
-        }
-    }
-    readable[start..].split(['[', '<']).next().unwrap_or_default().to_string()
+    // An ABI tag follows the name.
+    offsight_grammar::unqualified(&readable).split('[').next().unwrap_or_default().to_string()
 }
 
 /// Whether the object's variable is of an empty class, as tags and function objects are. No constructor can change it.

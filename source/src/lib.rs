@@ -12,6 +12,7 @@ mod paths;
 mod plain_local;
 mod uncertain;
 mod unit;
+mod written;
 
 pub use failure::{Failure, Lack, Remedy, Setting};
 pub use outline::records::{Declaration, DeclarationKind, Extent, Key, Scope, ScopeId, ScopeKind, Traits};
@@ -29,6 +30,7 @@ pub use unit::freshness::Build;
 pub use unit::preprocessor::{Preprocessor, Unit};
 pub use unit::recipe::{Recipe, Settings};
 pub use unit::subprocess::{self, Finished, unwritable, work_folder};
+pub use written::{Chain, Function, WrittenFile, callee_at};
 
 /// The file name of the text that offsight puts before a unit.
 pub(crate) const PROLOGUE: &str = "offsight-prologue";

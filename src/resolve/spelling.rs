@@ -1,14 +1,11 @@
-//! Splits and compares C++ names as people and demanglers spell them.
+//! Compares C++ names as people and demanglers spell them.
 //!
 //! The expression grammar cannot serve: demangled names hold lambdas, local scopes and ABI tags, and requests hold globs.
 
+use offsight_text::{find_outside, group_length, operator_length, split_list, split_qualified};
+
 /// Deeper template arguments are compared as text.
 const MAX_DEPTH: u32 = 32;
-/// Longest first.
-const OPERATORS: [&str; 39] = [
-    "<=>", "<<=", ">>=", "->*", "()", "[]", "->", "<<", ">>", "<=", ">=", "==", "!=", "&&", "||", "++", "--", "+=",
-    "-=", "*=", "/=", "%=", "&=", "|=", "^=", "<", ">", "+", "-", "*", "/", "%", "&", "|", "^", "~", "!", "=", ",",
-];
 /// The standard libraries' inline namespaces, and what else nobody writes.
 const UNWRITTEN_SCOPES: [&str; 5] = ["(anonymous namespace)", "_V1", "_V2", "__cxx11", "__1"];
 const BUILTIN_WORDS: [&str; 7] = ["char", "double", "int", "long", "short", "signed", "unsigned"];
@@ -40,76 +37,34 @@ pub fn is_word(c: char) -> bool {
     c.is_alphanumeric() || c == '_' || c == '$'
 }
 
-/// The length of the bracketed group that starts the text, or of all the text if it is not closed.
-fn group(text: &str) -> usize {
-    let mut open = Vec::new();
-    for (at, byte) in text.bytes().enumerate() {
-        match byte {
-            b'(' | b'[' | b'{' | b'<' => open.push(byte),
-            b'>' if open.last() == Some(&b'<') && !text[..at].ends_with('-') => _ = open.pop(),
-            // A `<` that is still open here was a comparison.
-            b')' | b']' | b'}' => while open.pop() == Some(b'<') {},
-            _ => {}
-        }
-        if open.is_empty() {
-            return at + 1;
-        }
-    }
-    text.len()
-}
-
-/// The offset of the first character outside brackets at which `stop` holds for the rest, or else the length.
-fn find_outside(text: &str, stop: impl Fn(&str) -> bool) -> usize {
-    let mut at = 0;
-    while let Some(c) = text[at..].chars().next().filter(|_| !stop(&text[at..])) {
-        at += if "([{<".contains(c) { group(&text[at..]) } else { c.len_utf8() };
-    }
-    at
-}
-
-fn list(mut text: &str) -> Vec<&str> {
-    let mut items = Vec::new();
-    while !text.trim().is_empty() {
-        let end = find_outside(text, |rest| rest.starts_with(','));
-        items.push(text[..end].trim());
-        text = text.get(end + 1..).unwrap_or_default();
-    }
-    items
-}
-
 /// What follows `operator` in an operator's name.
 pub fn operator_of(name: &str) -> Option<&str> {
     name.strip_prefix("operator").filter(|rest| !rest.is_empty() && !rest.starts_with(is_word)).map(str::trim_start)
 }
 
 fn base_length(text: &str) -> usize {
-    if let Some(rest) = operator_of(text) {
-        // In `operator<<int>`, the second `<` opens the arguments.
-        let fits = |symbol: &&str| rest.strip_prefix(symbol).is_some_and(|after| !after.starts_with(is_word));
-        let symbol = OPERATORS.into_iter().find(fits).map(str::len);
-        return text.len() - rest.len() + symbol.unwrap_or_else(|| find_outside(rest, |rest| rest.starts_with('(')));
+    if let Some(length) = operator_length(text) {
+        return length;
     }
-    let ends = |rest: &str| rest.starts_with(['<', '(', '[']) || rest.starts_with("::");
-    if text.starts_with(['(', '{']) { group(text) } else { find_outside(text, ends) }
+    let ends = |rest: &str| rest.starts_with(['<', '(', '[']);
+    if text.starts_with(['(', '{']) { group_length(text) } else { find_outside(text, ends) }
 }
 
-pub fn components(mut text: &str) -> Vec<Component<'_>> {
-    let mut all = Vec::new();
-    while !text.trim().is_empty() {
-        text = text.trim_start();
+pub fn components(text: &str) -> Vec<Component<'_>> {
+    let (mut all, mut parts) = (Vec::new(), split_qualified(text));
+    parts.pop_if(|last| last.trim().is_empty());
+    for text in parts.into_iter().map(str::trim_start) {
         let (base, mut rest) = text.split_at(base_length(text));
         while rest.starts_with("[abi:") {
-            rest = &rest[group(rest)..];
+            rest = &rest[group_length(rest)..];
         }
         rest = rest.trim_start();
-        let (arguments, rest) = rest.split_at(if rest.starts_with('<') { group(rest) } else { 0 });
-        let (parameters, rest) = rest.split_at(find_outside(rest, |rest| rest.starts_with("::")));
+        let (arguments, parameters) = rest.split_at(if rest.starts_with('<') { group_length(rest) } else { 0 });
         all.push(Component {
             base: base.trim_end(),
             arguments: arguments.strip_prefix('<').map(|inner| inner.strip_suffix('>').unwrap_or(inner)),
             parameters: Some(parameters.trim()).filter(|text| text.starts_with('(')),
         });
-        text = rest.get(2..).unwrap_or_default();
     }
     all
 }
@@ -151,7 +106,9 @@ fn name_within(wanted: &str, actual: &str, depth: u32) -> bool {
         let is_spelled_out = operator_of(wanted.base).is_some() || wanted.base.starts_with('{');
         (if is_spelled_out { same_text(wanted.base, actual.base) } else { glob(wanted.base, actual.base) })
             && wanted.arguments.is_none_or(|wanted| {
-                let (wanted, Some(actual)) = (list(wanted), actual.arguments.map(list)) else { return false };
+                let (wanted, Some(actual)) = (split_list(wanted), actual.arguments.map(split_list)) else {
+                    return false;
+                };
                 wanted.len() <= actual.len() && wanted.iter().zip(actual).all(|(a, b)| same_type(a, b, depth + 1))
             })
     };
@@ -165,8 +122,8 @@ fn name_within(wanted: &str, actual: &str, depth: u32) -> bool {
 /// Compares texts such as `(const Pair &, int) const`. Qualifiers that `wanted` leaves out do not count.
 pub fn same_parameters(wanted: &str, actual: &str) -> bool {
     fn split(text: &str) -> (Vec<&str>, &str) {
-        let (inner, qualifiers) = text.split_at(group(text));
-        let items = list(inner.get(1..inner.len().saturating_sub(1)).unwrap_or_default());
+        let (inner, qualifiers) = text.split_at(group_length(text));
+        let items = split_list(inner.get(1..inner.len().saturating_sub(1)).unwrap_or_default());
         (if items == ["void"] { Vec::new() } else { items }, qualifiers.trim())
     }
     let ((wanted, wanted_qualifiers), (actual, qualifiers)) = (split(wanted), split(actual));
@@ -189,7 +146,7 @@ fn same_type(wanted: &str, actual: &str, depth: u32) -> bool {
 /// A type or a value in one form: the base type, its qualifiers, and then the declarator.
 fn tokens(text: &str) -> Vec<String> {
     // A demangler casts a value to its parameter's type.
-    let value = if text.starts_with('(') { &text[group(text)..] } else { text };
+    let value = if text.starts_with('(') { &text[group_length(text)..] } else { text };
     if value.starts_with(|c: char| c.is_ascii_digit() || c == '-') {
         return vec![value.trim_end_matches(['u', 'l', 'U', 'L']).into()];
     }

@@ -1,6 +1,8 @@
 //! Takes demangled names apart.
 
 use offsight_image::{demangle, demangle_name, demangle_type};
+pub(super) use offsight_text::split_scope;
+use offsight_text::{find_outside, split_list};
 
 /// Stands for an unnamed namespace, as one word without spaces or parentheses.
 pub(super) const UNNAMED: &str = "{unnamed}";
@@ -57,45 +59,16 @@ pub(super) fn type_in(mangled: &str) -> Option<String> {
     demangle_type(mangled).map(|text| clean(&text))
 }
 
-/// The offsets of the bytes that are in no brackets. Outermost brackets count as outside.
-fn outside(text: &str) -> impl Iterator<Item = (usize, u8)> {
-    let mut depth = 0_usize;
-    text.bytes().enumerate().filter(move |(_, byte)| {
-        let before = depth;
-        match byte {
-            b'<' | b'(' | b'{' | b'[' => depth += 1,
-            b'>' | b')' | b'}' | b']' => depth = depth.saturating_sub(1),
-            _ => {}
-        }
-        before == 0 || depth == 0
-    })
-}
-
-/// A qualified name's scope, and its last part.
-pub(super) fn split_scope(name: &str) -> (Option<&str>, &str) {
-    let mut last = None;
-    for (at, byte) in outside(name) {
-        if let Some(rest) = name.get(at..).and_then(|rest| rest.strip_prefix("::")).filter(|_| byte == b':') {
-            last = Some(at);
-            // An operator's brackets do not pair up, and a conversion's type has scopes of its own.
-            let symbol = rest.strip_prefix("operator").filter(|symbol| !symbol.starts_with(is_word));
-            if symbol.is_some_and(|symbol| !symbol.starts_with("()")) {
-                break;
-            }
-        } else if at == 0 && name.strip_prefix("operator").is_some_and(|symbol| symbol.starts_with(['<', '>'])) {
-            break;
-        }
-    }
-    last.map_or((None, name), |at| (Some(&name[..at]), &name[at + 2..]))
-}
-
 /// A function's name as a scope may start with its result type.
 pub(super) fn without_result(function: &str) -> &str {
-    let before = outside(function).take_while(|(_, byte)| *byte != b'(').filter(|(_, byte)| *byte == b' ');
-    before
-        .last()
-        .filter(|(at, _)| !function[..*at].ends_with("operator"))
-        .map_or(function, |(at, _)| &function[at + 1..])
+    let mut name = function;
+    loop {
+        let (word, rest) = name.split_at(find_outside(name, |rest| rest.starts_with([' ', '('])));
+        match rest.strip_prefix(' ') {
+            Some(rest) if !word.ends_with("operator") => name = rest,
+            _ => return name,
+        }
+    }
 }
 
 /// What is before the last pair of these brackets, and the list in them, if the text ends with them.
@@ -107,10 +80,7 @@ fn last_list(text: &str, open: u8, close: u8) -> Option<(&str, Vec<&str>)> {
     });
     let start = start.filter(|start| text.as_bytes()[*start] == open)?;
     let inside = text.get(start + 1..text.len() - 1)?;
-    let mut from = 0;
-    let commas = outside(inside).filter(|(_, byte)| *byte == b',').map(|(at, _)| at).chain([inside.len()]);
-    let items = commas.map(|at| inside[std::mem::replace(&mut from, at + 1)..at].trim());
-    Some((&text[..start], items.filter(|item| !item.is_empty()).collect()))
+    Some((&text[..start], split_list(inside)))
 }
 
 /// The arguments of an unqualified name that is a template's instance.

@@ -77,6 +77,15 @@ impl Outline {
         Outline::assemble(Preprocessed::of_raw(text, line), tables)
     }
 
+    /// Scopes and declarations alone, for whoever keeps the text.
+    pub(crate) fn of_tables(tables: Tables) -> Outline {
+        Outline::assemble(Preprocessed::default(), tables)
+    }
+
+    pub(crate) fn scopes(&self) -> &[Scope] {
+        &self.scopes
+    }
+
     fn assemble(preprocessed: Preprocessed, Tables { scopes, declarations, statements }: Tables) -> Outline {
         let Preprocessed { text, macro_text, files, marks, macros } = preprocessed;
         Outline {
@@ -123,7 +132,7 @@ impl Outline {
     /// In the order of the text.
     pub fn declared_in(&self, scope: ScopeId, key: Key) -> &[Declaration] {
         let rest = &self.declarations[self.declarations.partition_point(|own| (own.key, own.scope) < (key, scope))..];
-        &rest[..rest.iter().take_while(|own| (own.key, own.scope) == (key, scope)).count()]
+        &rest[..rest.partition_point(|own| (own.key, own.scope) == (key, scope))]
     }
 
     pub fn scope(&self, id: ScopeId) -> &Scope {

@@ -5,6 +5,9 @@ use super::syntax::{Declarator, Name, Specifiers, TypeHead};
 use super::tokens::Class;
 use crate::{Declaration, DeclarationKind as Kind, Extent, Key, ScopeId, ScopeKind, Traits};
 
+/// How deep namespaces may nest. A lookup passes each several times.
+const MAX_NAMESPACES: usize = 128;
+
 /// What the declarators of one declaration share.
 struct Shared {
     start: u32,
@@ -67,7 +70,13 @@ impl<'a> Parser<'a> {
         let open = self.tokens.find_outside(at, &["{", ";"]);
         (self.tokens.at(open) == "{").then_some(())?;
         let (extent, mut scope) = (self.tokens.extent(first, self.tokens.after(open)), outer);
-        for _ in 0..super::MAX_DEPTH {
+        let parent = |id: &ScopeId| Some(self.tables.scopes.get(id.0 as usize)?.parent);
+        let mut depth = std::iter::successors(Some(outer), parent).count();
+        loop {
+            depth += 1;
+            if depth > MAX_NAMESPACES {
+                return None;
+            }
             let is_named = self.tokens.is_identifier(at);
             scope = self.open_namespace(scope, is_named.then_some(at), is_inline, extent);
             if !is_named || self.tokens.at(at + 1) != "::" {
@@ -88,6 +97,7 @@ impl<'a> Parser<'a> {
         self.scope(opening).home = home;
         self.scope(opening).name = name.map_or(Extent::default(), |name| self.tokens.extent(name, name + 1));
         if home == opening {
+            self.opened.push(((parent, word), home));
             let own = self.plain(Kind::Namespace, parent, name.unwrap_or(self.tokens.index_at(extent.start)));
             let flags = if is_inline { Traits::INLINE } else { Traits::empty() };
             self.scope(home).flags = flags;
@@ -197,7 +207,11 @@ impl<'a> Parser<'a> {
             return self.using(first, keyword, scope, flags);
         }
         let end = self.simple_declaration(first, at, scope, flags)?;
-        if self.tokens.at(end - 1) == "}" && self.tokens.at(end) != ";" { Some(end) } else { self.after_semicolon(end) }
+        if self.tokens.at(end.wrapping_sub(1)) == "}" && self.tokens.at(end) != ";" {
+            Some(end)
+        } else {
+            self.after_semicolon(end)
+        }
     }
 
     /// Gives the index of what ends the last declarator, or that after a function's body.
@@ -210,6 +224,14 @@ impl<'a> Parser<'a> {
     ) -> Option<usize> {
         let Specifiers { end, flags: own, has_type, head } = self.tokens.specifiers(at, self.class_name(scope))?;
         let (flags, stands_alone) = (flags | own, self.tokens.at(end) == ";");
+        // In `class EXPORT Name {`, the first word is a macro.
+        if self.guesses_macros
+            && head.is_some_and(|head| head.body.is_none())
+            && matches!(self.kind_of_home(scope), ScopeKind::Namespace | ScopeKind::Class)
+            && matches!(self.tokens.at(end + 1), "{" | ":" | "final")
+        {
+            return None;
+        }
         if let Some(head) = head.filter(|head| head.body.is_some() || stands_alone && !flags.contains(Traits::FRIEND)) {
             self.type_definition(first, &head, scope, flags, stands_alone)?;
         }
@@ -384,8 +406,9 @@ impl<'a> Parser<'a> {
         }
         let outside =
             (head.keyword..head.body.unwrap_or(head.end)).chain(head.end..self.tokens.after_attributes(head.end));
+        let stretch = self.packed.partition_point(|(_, end)| *end <= head.keyword);
         let is_packed = { outside }.any(|at| matches!(self.tokens.at(at), "packed" | "__packed__"))
-            || self.packed.iter().any(|(first, end)| *first < head.end && head.keyword < *end);
+            || self.packed.get(stretch).is_some_and(|(first, _)| *first < head.end);
         flags.set(Traits::PACKED, is_packed);
         own = Declaration {
             flags,

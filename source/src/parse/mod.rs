@@ -5,6 +5,7 @@
 //! as [`DeclarationKind::Unsure`] in that scope, and whoever looks that word up asks the compiler.
 
 mod declaration;
+mod guesses;
 mod statement;
 pub(crate) mod syntax;
 pub(crate) mod tokens;
@@ -17,6 +18,8 @@ use crate::{Declaration, DeclarationKind, Extent, Key, Scope, ScopeId, ScopeKind
 
 /// How deep scopes may nest. Each `else if` counts.
 const MAX_DEPTH: usize = 1024;
+/// How often each token may be read, on average. Real headers need under a tenth of this.
+const READS_PER_TOKEN: usize = 256;
 
 #[derive(Default)]
 pub(crate) struct Tables {
@@ -30,12 +33,16 @@ pub(crate) struct Parser<'a> {
     tables: Tables,
     /// The first opening of each namespace, by its parent and its name.
     namespaces: FxHashMap<(ScopeId, &'a str), ScopeId>,
+    /// The same in the order of their opening, so that the last ones can be taken back.
+    opened: Vec<((ScopeId, &'a str), ScopeId)>,
     /// Whether the body of a function at this offset is read.
     reads_body: &'a dyn Fn(u32) -> bool,
     /// The stretches of tokens under a `#pragma pack`.
     packed: Vec<(usize, usize)>,
     /// The text is as it was written, so any word may be a macro.
     is_raw: bool,
+    /// The text is a whole file as it was written, whose functions must be found in spite of macros.
+    guesses_macros: bool,
     depth: usize,
 }
 
@@ -59,12 +66,31 @@ fn packed_stretches(tokens: &Tokens<'_>) -> Vec<(usize, usize)> {
 
 impl<'a> Parser<'a> {
     fn new(text: &'a str, is_raw: bool, reads_body: &'a dyn Fn(u32) -> bool) -> Parser<'a> {
-        let whole = Extent { start: 0, end: text.len() as u32 };
-        let tokens = Tokens::new(text, whole);
-        let (packed, tables, namespaces) = (packed_stretches(&tokens), Tables::default(), FxHashMap::default());
-        let mut parser = Parser { tokens, tables, namespaces, reads_body, packed, is_raw, depth: 0 };
-        parser.open(ScopeKind::Namespace, ScopeId::NONE, Extent { end: u32::MAX, ..whole });
+        Parser { is_raw, ..Parser::of(Tokens::new(text, Extent { start: 0, end: text.len() as u32 }), reads_body) }
+    }
+
+    fn of(tokens: Tokens<'a>, reads_body: &'a dyn Fn(u32) -> bool) -> Parser<'a> {
+        tokens.fuel.set(READS_PER_TOKEN * (tokens.len() + 256));
+        let mut parser = Parser {
+            packed: packed_stretches(&tokens),
+            tokens,
+            tables: Tables::default(),
+            namespaces: FxHashMap::default(),
+            opened: Vec::new(),
+            reads_body,
+            is_raw: false,
+            guesses_macros: false,
+            depth: 0,
+        };
+        parser.open(ScopeKind::Namespace, ScopeId::NONE, Extent { start: 0, end: u32::MAX });
         parser
+    }
+
+    /// Outlines a whole file as it was written, and gives the tokens back.
+    pub fn file(tokens: Tokens<'a>) -> (Tables, Tokens<'a>) {
+        let mut parser = Parser { guesses_macros: true, ..Parser::of(tokens, &|_| true) };
+        parser.declarations(0, parser.tokens.len(), ScopeId::GLOBAL);
+        (parser.finish(), parser.tokens)
     }
 
     /// Outlines a preprocessed unit.
@@ -85,10 +111,15 @@ impl<'a> Parser<'a> {
         parser.finish()
     }
 
-    fn finish(mut self) -> Tables {
+    fn finish(&mut self) -> Tables {
+        // Whatever was read without fuel is a guess.
+        if self.tokens.fuel.replace(usize::MAX) == 0 {
+            self.tables = Tables { scopes: vec![self.tables.scopes[0]], ..Tables::default() };
+            self.file_unsure(0, self.tokens.len(), ScopeId::GLOBAL);
+        }
         self.tables.declarations.sort_unstable_by_key(|own| (own.key, own.scope, own.point, own.name));
         self.tables.statements.sort_by_key(|statement| statement.offset);
-        self.tables
+        std::mem::take(&mut self.tables)
     }
 
     fn scope(&mut self, id: ScopeId) -> &mut Scope {
@@ -172,8 +203,11 @@ impl<'a> Parser<'a> {
         self.tables.scopes.truncate(known.0);
         self.tables.declarations.truncate(known.1);
         self.tables.statements.truncate(known.2);
-        if self.kind_of_home(scope) == ScopeKind::Namespace && self.tokens.at(first) == "namespace" {
-            self.namespaces.retain(|_, opening| (opening.0 as usize) < known.0);
+        while let Some((name, _)) = self.opened.pop_if(|(_, opening)| opening.0 as usize >= known.0) {
+            self.namespaces.remove(&name);
+        }
+        if self.tokens.fuel.get() == 0 {
+            return end.max(first + 1);
         }
         let mut next = first;
         while next < end {
@@ -183,9 +217,19 @@ impl<'a> Parser<'a> {
                 break;
             }
         }
+        let holds_members = matches!(self.kind_of_home(scope), ScopeKind::Namespace | ScopeKind::Class);
+        if self.guesses_macros && holds_members {
+            self.deeper(|parser| parser.guess_definition(first, next.min(end), scope));
+        } else {
+            self.file_unsure(first, next.min(end), scope);
+        }
+        next
+    }
+
+    fn file_unsure(&mut self, first: usize, end: usize, scope: ScopeId) {
         let (home, point, mut seen) = (self.home(scope), self.tokens.start(first), FxHashSet::default());
         self.scope(scope).flags |= Traits::UNSURE;
-        for at in first..next.min(end) {
+        for at in first..end {
             let key = match self.tokens.at(at) {
                 "operator" => self.tokens.name(at).map(|name| self.tokens.key(&name)),
                 word if self.tokens.is_identifier(at) => Some(Key::of(word)),
@@ -195,6 +239,5 @@ impl<'a> Parser<'a> {
                 self.declare(Declaration { key, point, ..self.plain(DeclarationKind::Unsure, home, at) });
             }
         }
-        next
     }
 }

@@ -128,7 +128,7 @@ impl Parser<'_> {
     }
 
     /// The statement after `else` or `do`, or after a condition.
-    fn substatement(&mut self, at: usize, end: usize, scope: ScopeId) -> usize {
+    pub(super) fn substatement(&mut self, at: usize, end: usize, scope: ScopeId) -> usize {
         if self.tokens.at(at) == "{" {
             return self.statement(at, end, scope);
         }
@@ -199,6 +199,7 @@ impl Parser<'_> {
                 self.handlers(next, scope)
             }
             "using" | "namespace" | "static_assert" => self.declaration(at, scope),
+            _ if let Some(next) = self.macro_statement(at, end, scope) => Some(next),
             _ if self.is_declaration(at, false) => self.declaration(at, scope),
             word => {
                 // Written as `DECLARE(x);`, it may be anything.
@@ -232,7 +233,7 @@ impl Parser<'_> {
     }
 
     /// Whether a statement or a condition declares something. A condition that does has an initialiser.
-    fn is_declaration(&self, first: usize, is_condition: bool) -> bool {
+    pub(super) fn is_declaration(&self, first: usize, is_condition: bool) -> bool {
         let tokens = &self.tokens;
         let first = tokens.after_attributes(first + usize::from(tokens.at(first) == "__extension__"));
         if tokens.class(first) == Class::Specifier || matches!(tokens.at(first), "class" | "struct" | "union" | "enum")
@@ -282,6 +283,9 @@ impl Parser<'_> {
                 "{" if self.tokens.at(before) == "(" && self.tokens.at(self.tokens.close(at) - 1) == ";" => {
                     self.deeper(|parser| Some(parser.block(at, scope)))
                 }
+                _ if self.guesses_macros && self.tokens.is_identifier(at) => {
+                    self.deeper(|parser| parser.macro_lambda(at, scope))
+                }
                 _ => None,
             };
             at = inner.unwrap_or(at + 1);
@@ -294,10 +298,10 @@ impl Parser<'_> {
         if self.tokens.at(at) == "requires" {
             at = self.tokens.after_constraint(at + 1)?;
         }
-        let parameters = self.tokens.after_attributes(at);
+        let parameters = self.after_macros(self.tokens.after_attributes(at), false);
         at = if self.tokens.at(parameters) == "(" { self.tokens.after(parameters) } else { parameters };
         loop {
-            at = self.tokens.after_attributes(at);
+            at = self.after_macros(self.tokens.after_attributes(at), true);
             at = match self.tokens.at(at) {
                 "noexcept" | "throw" if self.tokens.at(at + 1) == "(" => self.tokens.after(at + 1),
                 "mutable" | "constexpr" | "consteval" | "static" | "noexcept" => at + 1,

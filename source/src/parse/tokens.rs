@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use offsight_grammar::{Lexical, cpp_tokens};
+use offsight_grammar::{CppToken, Lexical, cpp_tokens};
 
 use crate::{Extent, Traits};
 
@@ -34,6 +34,9 @@ pub(crate) struct Tokens<'a> {
     pub directives: Vec<(usize, Extent)>,
     /// Bounds the searches for a closing `>`, which crafted text could make quadratic.
     lookahead: Cell<usize>,
+    /// How many more tokens may be read. After that the text seems to end, whichever loop is reading it.
+    pub fuel: Cell<usize>,
+    pub is_balanced: bool,
 }
 
 pub(crate) fn specifier_flag(word: &str) -> Option<Traits> {
@@ -78,10 +81,16 @@ pub(crate) fn class_of(word: &str) -> Class {
 impl<'a> Tokens<'a> {
     /// Reads up to the first closing bracket that has no partner. A bracket that stays open runs to the end.
     pub fn new(text: &'a str, extent: Extent) -> Tokens<'a> {
-        let part = text.as_bytes().get(extent.range()).unwrap_or_default();
+        let part = text.get(extent.range()).unwrap_or_default();
+        Tokens::of(text, extent, cpp_tokens(part.as_bytes()).joined())
+    }
+
+    /// The same, from some of the tokens that the lexer found in the extent.
+    pub fn of(text: &'a str, extent: Extent, lexed: impl Iterator<Item = CppToken>) -> Tokens<'a> {
+        let (part, mut is_balanced) = (text.as_bytes().get(extent.range()).unwrap_or_default(), true);
         let (mut tokens, mut directives) = (Vec::<Token>::with_capacity(part.len() / 5), Vec::new());
         let mut open: Vec<(u8, usize)> = Vec::new();
-        for token in cpp_tokens(part).joined() {
+        for token in lexed {
             let (mut start, end) = (extent.start + token.range.start as u32, extent.start + token.range.end as u32);
             let class = match token.kind {
                 Lexical::Word => class_of(&text[start as usize..end as usize]),
@@ -99,7 +108,10 @@ impl<'a> Tokens<'a> {
                         b'{' => open.push((b'}', tokens.len())),
                         b')' | b']' | b'}' => match open.pop_if(|(close, _)| *close == symbol) {
                             Some((_, partner)) => tokens[partner].after = tokens.len() as u32 + 1,
-                            None => break,
+                            None => {
+                                is_balanced = false;
+                                break;
+                            }
                         },
                         // `>>` may close two lists.
                         b'>' if part[token.range].starts_with(b">>") => {
@@ -118,10 +130,18 @@ impl<'a> Tokens<'a> {
             };
             tokens.push(Token { start, end, after: tokens.len() as u32 + 1, class });
         }
+        is_balanced &= open.is_empty();
         for (_, unclosed) in open {
             tokens[unclosed].after = tokens.len() as u32 + 1;
         }
-        Tokens { text, lookahead: Cell::new(16 * tokens.len() + 4096), tokens, directives }
+        Tokens {
+            text,
+            lookahead: Cell::new(16 * tokens.len() + 4096),
+            fuel: Cell::new(usize::MAX),
+            is_balanced,
+            tokens,
+            directives,
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -131,6 +151,8 @@ impl<'a> Tokens<'a> {
     /// Empty outside the text, so that an index may wrap.
     #[inline]
     pub fn at(&self, index: usize) -> &'a str {
+        let Some(fuel) = self.fuel.get().checked_sub(1) else { return "" };
+        self.fuel.set(fuel);
         self.tokens.get(index).map_or("", |token| &self.text[token.start as usize..token.end as usize])
     }
 

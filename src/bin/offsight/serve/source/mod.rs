@@ -4,10 +4,7 @@
 //! are read, and a value is shown only where the two agree.
 
 mod callee;
-mod names;
-mod outline;
 mod stopped;
-mod tokens;
 mod values;
 
 pub use callee::callee;

@@ -4,8 +4,8 @@ use std::ops::ControlFlow;
 use std::path::Path;
 
 use offsight::{Declaration, Declarations, FrameInfo, Session};
+use offsight_source::{Function, WrittenFile};
 
-use super::outline::{Function, Outline};
 use crate::serve::client::Client;
 use crate::serve::fault::Fault;
 use crate::serve::text::Text;
@@ -16,7 +16,7 @@ const MAX_FRAMES: usize = 256;
 pub struct Source<'a> {
     pub path: &'a Path,
     pub text: &'a Text,
-    pub outline: Outline<'a>,
+    pub outline: WrittenFile<'a>,
 }
 
 pub struct Stopped<'a> {
@@ -40,11 +40,11 @@ pub enum Meaning {
 impl<'a> Source<'a> {
     /// From 1, as in debug info.
     pub fn line(&self, token: usize) -> u32 {
-        self.text.line_of(self.outline.tokens[token].start) + 1
+        self.text.line_of(self.outline.range(token).start) + 1
     }
 
     fn first_token_from(&self, line: u32) -> usize {
-        self.outline.tokens.partition_point(|token| self.text.line_of(token.start) + 1 < line)
+        self.outline.token_from(self.text.line(line.saturating_sub(1)).start)
     }
 
     /// Visits the frames that stand in this file: the selected one, the rest of its thread, then the other threads.
@@ -85,14 +85,13 @@ impl<'a> Source<'a> {
         let (line, name) = (frame.line?, frame.function.as_deref()?);
         let is_call_operator = name.contains("operator()");
         let fits = |function: &&Function| {
-            let first = if function.is_lambda { self.outline.partners[function.start] } else { function.start };
-            let heading = self.line(first)..=self.line(function.open);
+            let heading = self.line(function.first)..=self.line(function.open);
             (*heading.start()..=self.line(function.close)).contains(&line)
                 && (is_call_operator || !function.is_lambda)
                 // g++ gives a lambda no line.
                 && declarations.function_line.map_or(function.is_lambda, |line| heading.contains(&line))
         };
-        let fitting: Vec<&Function> = self.outline.functions.iter().filter(fits).collect();
+        let fitting: Vec<&Function> = self.outline.functions().filter(fits).collect();
         let innermost = **fitting.last()?;
         // On the first or the last line of a lambda, the frame could as well be that of the lambda around it.
         let is_inside = self.line(innermost.open) < line && line < self.line(innermost.close);
@@ -138,7 +137,7 @@ impl Stopped<'_> {
     /// g++ describes a lambda's captures as its locals too, and gives a line to one such as `[twice = 2 * n]`.
     fn is_declared_inside(&self, variable: &Declaration, name: &str) -> bool {
         let outline = &self.source.outline;
-        let mut captures = outline.partners[self.function.start]..self.function.start;
+        let mut captures = self.function.first..self.function.start;
         let is_capture =
             |at| outline.text(at) == name && outline.declares(at) && variable.line == Some(self.source.line(at));
         variable.name == name && variable.line.is_some() && !captures.any(is_capture)
@@ -147,7 +146,7 @@ impl Stopped<'_> {
     /// The innermost declaration of a name that a token sees, by the source and by the debug info.
     fn declaration_seen(&self, name: &str, from: usize) -> Option<usize> {
         let outline = &self.source.outline;
-        let outermost = outline.functions.iter().find(|it| it.start <= self.function.start && from <= it.close);
+        let outermost = outline.functions().find(|it| it.start <= self.function.start && from <= it.close);
         let written = (outermost.unwrap_or(&self.function).start..=from)
             .filter(|at| outline.text(*at) == name && outline.declares(*at));
         let Declarations { in_scope, elsewhere, .. } = &self.declarations;
@@ -164,7 +163,7 @@ impl Stopped<'_> {
     pub fn meaning(&self, token: usize) -> Option<Meaning> {
         let (outline, locals) = (&self.source.outline, &self.declarations.in_scope);
         let name = outline.text(token);
-        if outline.redefined.contains(name) || !self.is_own(token) {
+        if outline.redefines(name) || !self.is_own(token) {
             return None;
         }
         let declared = self.declaration_seen(name, token);

@@ -5,9 +5,9 @@ use std::path::Path;
 
 use lsp_types::{CodeActionOrCommand, Command, Hover, InlayHint, Position, Range};
 use offsight::{Session, escape};
+use offsight_source::{Function, WrittenFile};
 use serde_json::json;
 
-use super::outline::{Function, Outline};
 use super::stopped::{Meaning, Source, Stopped};
 use crate::serve::client::Client;
 use crate::serve::display::{self, Shown};
@@ -15,7 +15,7 @@ use crate::serve::fault::Fault;
 use crate::serve::text::Text;
 
 fn source<'a>(path: &'a Path, text: &'a Text) -> Option<Source<'a>> {
-    Some(Source { path, text, outline: Outline::new(text.content())? })
+    Some(Source { path, text, outline: WrittenFile::new(text.content())? })
 }
 
 impl<'a> Source<'a> {
@@ -38,11 +38,11 @@ impl<'a> Source<'a> {
     /// The token at a position, or else the one before it.
     fn token_at(&self, position: Position) -> Option<usize> {
         let offset = self.text.offset(position);
-        self.outline.tokens.partition_point(|token| token.start <= offset).checked_sub(1)
+        self.outline.token_from(offset + 1).checked_sub(1)
     }
 
     fn end_of(&self, token: usize) -> usize {
-        self.outline.tokens[token].start + self.outline.text(token).len()
+        self.outline.range(token).end
     }
 
     fn value(&self, token: usize, session: &mut Session, stopped: &Stopped<'_>) -> Option<Hover> {
@@ -61,7 +61,7 @@ impl<'a> Source<'a> {
             [Meaning::Local { index, is_hidden: true, .. }] if tokens == (token..=token) => {
                 Shown::local(session.locals().into_iter().nth(index)?)
             }
-            _ if meanings.iter().any(is_hidden) || matches!(&*expression, "true" | "false" | "nullptr") => return None,
+            _ if meanings.iter().any(is_hidden) => return None,
             _ => Shown::answer(session.inspect(&expression).and_then(|value| session.answer(&value))),
         };
         let mut remarks = Vec::new();
@@ -79,7 +79,7 @@ impl<'a> Source<'a> {
             remarks.push("This file is newer than the executable.".into());
         }
         remarks.push(crate::output::place(session));
-        let range = self.text.range(outline.tokens[*tokens.start()].start..self.end_of(token));
+        let range = self.text.range(outline.range(*tokens.start()).start..self.end_of(token));
         Some(display::hover(&expression, &shown, &remarks, range))
     }
 }

@@ -39,8 +39,9 @@ fn first_char(text: &[u8]) -> Option<char> {
     text[..text.len().min(4)].utf8_chunks().next()?.valid().chars().next()
 }
 
+/// The length of the identifier, keyword or digits that start the text.
 #[inline]
-pub(crate) fn word_length(text: &[u8]) -> usize {
+pub fn word_length(text: &[u8]) -> usize {
     let mut at = 0;
     while let Some(&byte) = text.get(at) {
         at += match IS_WORD_BYTE.get(usize::from(byte)) {
@@ -109,7 +110,7 @@ fn number_length(text: &[u8]) -> usize {
 
 /// The kind and length of what starts the text, which is not empty. Blanks and comments have no kind.
 #[inline]
-pub(crate) fn next(text: &[u8]) -> (Option<Lexical>, usize) {
+pub fn next_token(text: &[u8]) -> (Option<Lexical>, usize) {
     let literal = |prefix: usize, length: Option<usize>, unclosed: usize| match length {
         Some(length) => (Some(Lexical::Quoted), prefix + length + word_length(&text[prefix + length..])),
         None => (Some(Lexical::Unclosed), unclosed),
@@ -190,13 +191,13 @@ impl Iterator for CppTokens<'_> {
         let text = self.text;
         while self.at < text.len() {
             let start = self.at;
-            let (kind, length) = next(&text[start..]);
+            let (kind, length) = next_token(&text[start..]);
             self.at += length;
             let kind = match kind {
                 None => continue,
                 Some(Lexical::Symbol(b'#')) if self.has_directives => {
                     while text.get(self.at).is_some_and(|byte| !is_line_end(*byte)) {
-                        self.at += next(&text[self.at..]).1;
+                        self.at += next_token(&text[self.at..]).1;
                     }
                     Lexical::Directive
                 }
