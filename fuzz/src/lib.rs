@@ -3,6 +3,7 @@
 mod debug_info;
 mod files;
 mod fixtures;
+mod outline;
 mod patches;
 mod text;
 
@@ -19,6 +20,7 @@ pub const TARGETS: &[Target] = &[
     Target { name: "expression", seeds: text::expressions, run: text::expression },
     Target { name: "type_name", seeds: text::type_names, run: text::type_name },
     Target { name: "model", seeds: text::models, run: text::model },
+    Target { name: "outline", seeds: outline::sources, run: outline::source },
     Target { name: "core", seeds: files::cores, run: files::core },
     Target { name: "debug_info", seeds: debug_info::all_sections, run: debug_info::sections },
     Target { name: "location", seeds: debug_info::locations, run: debug_info::location },

@@ -26,7 +26,7 @@ impl Excerpt {
     pub fn new(file: &[u8], function_line: u32, is_lambda: bool, line: u32, column: u32) -> Option<Excerpt> {
         let start = line_start(file, function_line)?;
         let end = start
-            + line_start(&file[start..], line.checked_sub(function_line)? + 1)?
+            + line_start(&file[start..], line.checked_sub(function_line)?.checked_add(1)?)?
             + (column as usize).saturating_sub(1);
         let text = file.get(start..end).filter(|text| text.len() <= MAX_LENGTH)?;
         let is_harmless = |directive: &[u8]| {
@@ -36,6 +36,11 @@ impl Excerpt {
         };
         let is_plain = cpp_tokens(text).all(|token| match token.kind {
             Lexical::Directive => is_harmless(&text[token.range]),
+            // Digraphs and trigraphs spell brackets, and a splice may join two words.
+            Lexical::Symbol(b'<' | b'?') => {
+                !matches!(text[token.range.start..], [b'<', b'%', ..] | [b'<', b':', ..=b'9' | b';'.., ..] | [b'?', b'?', ..])
+            }
+            Lexical::Word => text.get(token.range.end) != Some(&b'\\'),
             kind => kind != Lexical::Unclosed,
         });
         is_plain.then(|| {

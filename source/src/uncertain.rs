@@ -4,6 +4,8 @@
 //! settle themselves, as in `#ifndef LIMIT`. So those conditionals are found in the files as they are written, with the
 //! macros that they define and the lines that use those. An answer that needs any of them is refused.
 
+use std::collections::BTreeSet;
+
 use offsight_grammar::{Lexical, cpp_tokens};
 use offsight_image::Bytes;
 use rustc_hash::FxHashMap;
@@ -15,6 +17,8 @@ use crate::{Extent, Key, Outline};
 
 /// A chain of macros that is longer than this is not followed to its end.
 const MAX_ROUNDS: usize = 32;
+/// With more conditionals or uses than this in doubt, all of the unit is.
+const MAX_STRETCHES: usize = 1 << 14;
 const VERSION_MACROS: [&str; 7] = [
     "__GNUC__",
     "__GNUG__",
@@ -149,9 +153,9 @@ impl<'a> Directives<'a> {
                     }
                 }
                 Some("define" | "undef") if let Some(name) = words().next() => {
-                    let has_parameters = text[token.range.clone()]
-                        .windows(name.len() + 1)
-                        .any(|part| part.starts_with(name.as_bytes()) && part.ends_with(b"("));
+                    let line_text = &text[token.range.start + 1..token.range.end];
+                    let written_name = cpp_tokens(line_text).without_directives().nth(1);
+                    let has_parameters = written_name.is_some_and(|name| line_text.get(name.range.end) == Some(&b'('));
                     let start = if has_parameters {
                         parts.iter().position(|(_, word)| *word == ")").map_or(2, |close| close + 1)
                     } else {
@@ -207,7 +211,6 @@ impl Uncertain {
     }
 
     fn add_conditionals<'a>(&mut self, outline: &'a Outline, mut directives: Directives<'a>, unknown: Unknown) {
-        let is_inside = |lines: (u32, u32), line: u32| (lines.0..=lines.1).contains(&line);
         let is_in_file =
             |change: &MacroChange| outline.files().get(change.file as usize).is_some_and(|file| file.was_read);
         let mut doubts: FxHashMap<&str, Doubt> = FxHashMap::default();
@@ -225,6 +228,7 @@ impl Uncertain {
                 doubts.insert(name, Doubt::Flag(name.into()));
             }
         }
+        let mut undoubted: BTreeSet<usize> = (0..directives.definitions.len()).collect();
         for _ in 0..MAX_ROUNDS {
             let known = doubts.len();
             for group in directives.conditionals.iter_mut().filter(|group| group.doubt.is_none()) {
@@ -246,11 +250,10 @@ impl Uncertain {
                 let Some(doubt) = group.tested.iter().find_map(doubt_of) else { continue };
                 let first =
                     directives.definitions.partition_point(|own| (own.file, own.line) < (group.file, group.lines.0));
-                for own in directives.definitions[first..]
-                    .iter()
-                    .take_while(|own| own.file == group.file && is_inside(group.lines, own.line))
-                {
-                    doubts.entry(own.name).or_insert_with(|| doubt.clone());
+                let end =
+                    directives.definitions.partition_point(|own| (own.file, own.line) <= (group.file, group.lines.1));
+                for index in undoubted.extract_if(first..end, |_| true) {
+                    doubts.entry(directives.definitions[index].name).or_insert_with(|| doubt.clone());
                 }
                 group.doubt = Some(doubt);
             }
@@ -267,11 +270,11 @@ impl Uncertain {
             let offsets = outline.offset_of_line(&[file], first).zip(outline.offset_of_line(&[file], last));
             self.stretches.extend(offsets.map(|(start, end)| (start, end, doubt.clone())));
         };
-        for group in directives.conditionals.iter().take(1 << 14) {
-            if let Some(doubt) = &group.doubt {
-                stretch(group.file, group.lines.0, group.lines.1, doubt);
-            }
+        let mut groups = directives.conditionals.iter().filter_map(|group| Some((group, group.doubt.as_ref()?)));
+        for (group, doubt) in groups.by_ref().take(MAX_STRETCHES) {
+            stretch(group.file, group.lines.0, group.lines.1, doubt);
         }
+        self.stretches.extend(groups.next().map(|(_, doubt)| (0, u32::MAX, doubt.clone())));
         let conditionals = self.stretches.clone();
         let mut matters: FxHashMap<&str, bool> = FxHashMap::default();
         for _ in 0..2 {
@@ -281,18 +284,18 @@ impl Uncertain {
             }
         }
         let uses = directives.uses.iter().filter(|(.., word)| matters.get(word) != Some(&false));
-        for (file, line, doubt) in
-            uses.filter_map(|(file, line, word)| Some((*file, *line, doubts.get(word)?))).take(1 << 14)
-        {
+        let mut uses = uses.filter_map(|(file, line, word)| Some((*file, *line, doubts.get(word)?)));
+        for (file, line, doubt) in uses.by_ref().take(MAX_STRETCHES) {
             let extents = outline.line_extents(&[file], line);
             self.stretches.extend(extents.iter().map(|extent| (extent.start, extent.end, doubt.clone())));
         }
+        self.stretches.extend(uses.next().map(|(.., doubt)| (0, u32::MAX, doubt.clone())));
         self.macros.extend(doubts.into_iter().map(|(name, doubt)| (Key::of(name), 0, doubt)));
         // A header of the project's that is included under a conditional.
         let is_own = |change: &&MacroChange| {
             outline.files().get(change.file as usize).is_some_and(|file| file.was_read && !file.is_installed)
         };
-        for change in outline.macro_changes().iter().filter(is_own).take(1 << 14) {
+        for change in outline.macro_changes().iter().filter(is_own) {
             let around = conditionals.iter().find(|(start, end, _)| (*start..*end).contains(&change.point));
             self.macros.extend(around.map(|(.., doubt)| (change.key, 0, doubt.clone())));
         }

@@ -82,7 +82,7 @@ fn quoted_length(text: &[u8]) -> Option<usize> {
     let mut at = 1;
     loop {
         at += match *text.get(at)? {
-            b'\n' => return None,
+            b'\n' | b'\r' => return None,
             b'\\' => splice_length(&text[at..]).unwrap_or(2),
             byte if byte == text[0] => return Some(at + 1),
             _ => 1,

@@ -1,11 +1,30 @@
 //! Name lookup in blocks and namespaces, by the rules of C++. Lookup in classes needs their bases, which only debug info has.
 
+use std::cell::Cell;
+
 use super::Outline;
 use super::records::{Declaration, DeclarationKind as Kind, Extent, Key, ScopeId, ScopeKind, Traits};
 use crate::parse::tokens::Tokens;
 
 /// How many using-declarations are followed one after another.
 const MAX_USINGS: u32 = 8;
+
+/// How many steps a lookup may spend on following `using`s, which can multiply each other.
+const MAX_STEPS: usize = 1 << 20;
+
+/// The steps that are left. A `using` that cannot be paid for stands for itself, as one that was not understood does.
+struct Steps(Cell<usize>);
+
+impl Steps {
+    fn new() -> Steps {
+        Steps(Cell::new(MAX_STEPS))
+    }
+
+    fn spend(&self, count: usize) -> bool {
+        self.0.set(self.0.get().saturating_sub(count));
+        self.0.get() > 0
+    }
+}
 
 /// A name, and the place from which it is looked for.
 #[derive(Clone, Copy)]
@@ -38,14 +57,18 @@ impl Outline {
         let mut open: Vec<usize> =
             (0..self.declarations.len()).filter(|index| is_open(&self.declarations[*index])).collect();
         open.sort_by_key(|index| self.declarations[*index].point);
-        for index in open.into_iter().take(1 << 14) {
+        let steps = &Steps(Cell::new(64 * MAX_STEPS));
+        for index in open {
             let own = self.declarations[index];
-            self.declarations[index].inner = self.scope_named(own.value, false, 0).unwrap_or(ScopeId::NONE);
+            self.declarations[index].inner = self.scope_named(steps, own.value, false, 0).unwrap_or(ScopeId::NONE);
         }
     }
 
     /// The namespace, enum or class that a written name means, or with `drops_last` its qualifiers.
-    fn scope_named(&self, name: Extent, drops_last: bool, usings: u32) -> Option<ScopeId> {
+    fn scope_named(&self, steps: &Steps, name: Extent, drops_last: bool, usings: u32) -> Option<ScopeId> {
+        if !steps.spend(64 + name.range().len()) {
+            return None;
+        }
         let tokens = Tokens::new(&self.text, name);
         let end = if drops_last { tokens.name(0)?.last } else { tokens.len() };
         let mut scope = (tokens.at(0) == "::").then_some(ScopeId::GLOBAL);
@@ -53,8 +76,8 @@ impl Outline {
             (tokens.is_identifier(at) && matches!(tokens.at(at + 1), "" | "::")).then_some(())?;
             let wanted = Wanted { key: Key::of(tokens.at(at)), before: name.start, only_scopes: true, usings };
             let found = match scope {
-                Some(scope) => self.find_qualified(scope, wanted),
-                None => self.find_lexically(self.scope_at(name.start), wanted),
+                Some(scope) => self.search_qualified(steps, scope, wanted),
+                None => self.find_lexically(steps, self.scope_at(name.start), wanted),
             };
             let mut scopes =
                 found.iter().filter(|own| own.kind != Kind::Class || own.inner().is_some()).map(|own| own.inner());
@@ -65,30 +88,50 @@ impl Outline {
     }
 
     /// Blind to the bases of classes, so only for the names in `using`.
-    fn find_lexically(&self, from: ScopeId, wanted: Wanted) -> Vec<&Declaration> {
+    fn find_lexically(&self, steps: &Steps, from: ScopeId, wanted: Wanted) -> Vec<&Declaration> {
         let inner = self
             .outwards(from)
             .take_while(|(_, scope)| !matches!(scope.kind, ScopeKind::Namespace | ScopeKind::Linkage));
-        let local = inner.map(|(id, _)| self.find_in(id, wanted)).find(|found| !found.is_empty());
-        local.unwrap_or_else(|| self.find_outwards(self.namespace_around(from), from, wanted))
+        let local = inner
+            .map(|(id, _)| {
+                let mut found = Vec::new();
+                self.add_own(steps, id, wanted, &mut found);
+                found
+            })
+            .find(|found| !found.is_empty());
+        local.unwrap_or_else(|| self.search_outwards(steps, self.namespace_around(from), from, wanted))
     }
 
     /// What one scope declares. A using-declaration gives what it names, or itself if that is not in a namespace.
     pub fn find_in(&self, scope: ScopeId, wanted: Wanted) -> Vec<&Declaration> {
         let mut found = Vec::new();
-        self.add_own(scope, wanted, &mut found);
+        self.add_own(&Steps::new(), scope, wanted, &mut found);
         found
     }
 
-    fn add_own<'a>(&'a self, scope: ScopeId, wanted: Wanted, found: &mut Vec<&'a Declaration>) {
-        for own in self.declared_in(scope, wanted.key).iter().filter(|own| wanted.accepts(own)) {
+    /// Qualified lookup in a namespace. A directive that was not understood stands for what it may bring.
+    pub fn find_qualified(&self, namespace: ScopeId, wanted: Wanted) -> Vec<&Declaration> {
+        self.search_qualified(&Steps::new(), namespace, wanted)
+    }
+
+    /// Unqualified lookup from `namespace` outwards, with the using-directives of the blocks around `from`.
+    pub fn find_outwards(&self, namespace: ScopeId, from: ScopeId, wanted: Wanted) -> Vec<&Declaration> {
+        self.search_outwards(&Steps::new(), namespace, from, wanted)
+    }
+
+    fn add_own<'a>(&'a self, steps: &Steps, scope: ScopeId, wanted: Wanted, found: &mut Vec<&'a Declaration>) {
+        let declared = self.declared_in(scope, wanted.key);
+        steps.spend(1 + declared.len());
+        for own in declared.iter().filter(|own| wanted.accepts(own)) {
             let may_follow =
                 own.kind == Kind::Using && wanted.usings < MAX_USINGS && self.scope(scope).kind != ScopeKind::Class;
-            let source = may_follow.then(|| self.scope_named(own.value, true, wanted.usings + 1)).flatten();
+            let source = may_follow.then(|| self.scope_named(steps, own.value, true, wanted.usings + 1)).flatten();
             let named = match source.filter(|source| self.scope(*source).kind == ScopeKind::Namespace) {
-                Some(source) => {
-                    self.find_qualified(source, Wanted { before: own.start, usings: wanted.usings + 1, ..wanted })
-                }
+                Some(source) => self.search_qualified(
+                    steps,
+                    source,
+                    Wanted { before: own.start, usings: wanted.usings + 1, ..wanted },
+                ),
                 None => vec![own],
             };
             for declaration in named {
@@ -104,23 +147,32 @@ impl Outline {
         {
             let mut enumerators = self.named(wanted.key).iter().filter(|own| own.kind == Kind::Enumerator).peekable();
             if enumerators.peek().is_some() && wanted.usings < MAX_USINGS {
-                let named = self.scope_named(using.value, false, wanted.usings + 1);
+                let named = self.scope_named(steps, using.value, false, wanted.usings + 1);
                 found.extend(enumerators.any(|own| named.is_none_or(|named| own.scope == named)).then_some(using));
             }
         }
     }
 
     fn directives(&self, scope: ScopeId, before: u32) -> impl Iterator<Item = &Declaration> {
-        self.declared_in(scope, Key::DIRECTIVE).iter().filter(move |directive| directive.point <= before)
+        self.declared_in(scope, Key::DIRECTIVE).iter().take_while(move |directive| directive.point <= before)
     }
 
     /// Adds the namespaces that the directives inside `namespaces` name, and so on. Gives one whose namespace is not known.
-    fn follow_directives(&self, namespaces: &mut Vec<ScopeId>, before: u32, only_inline: bool) -> Option<&Declaration> {
+    fn follow_directives(
+        &self,
+        steps: &Steps,
+        namespaces: &mut Vec<ScopeId>,
+        before: u32,
+        only_inline: bool,
+    ) -> Option<&Declaration> {
         let (mut next, mut unknown) = (0, None);
-        while let Some(&from) = namespaces.get(next).filter(|_| next < 1024) {
+        while let Some(&from) = namespaces.get(next) {
             for directive in
                 self.directives(from, before).filter(|directive| !only_inline || directive.has(Traits::INLINE))
             {
+                if !steps.spend(1 + namespaces.len()) {
+                    return Some(directive);
+                }
                 match directive.inner() {
                     Some(named) if !namespaces.contains(&named) => namespaces.push(named),
                     Some(_) => {}
@@ -135,28 +187,32 @@ impl Outline {
     /// What a namespace and its inline namespaces declare.
     fn add_with_inline<'a>(
         &'a self,
+        steps: &Steps,
         namespace: ScopeId,
         wanted: Wanted,
         found: &mut Vec<&'a Declaration>,
     ) -> Vec<ScopeId> {
         let mut set = vec![namespace];
-        self.follow_directives(&mut set, wanted.before, true);
-        set.iter().for_each(|member| self.add_own(*member, wanted, found));
+        found.extend(self.follow_directives(steps, &mut set, wanted.before, true));
+        set.iter().for_each(|member| self.add_own(steps, *member, wanted, found));
         set
     }
 
-    /// Qualified lookup in a namespace. A directive that was not understood stands for what it may bring.
-    pub fn find_qualified(&self, namespace: ScopeId, wanted: Wanted) -> Vec<&Declaration> {
+    fn search_qualified(&self, steps: &Steps, namespace: ScopeId, wanted: Wanted) -> Vec<&Declaration> {
         let (mut found, mut pending, mut next) = (Vec::new(), vec![namespace], 0);
-        while let Some(&from) = pending.get(next).filter(|_| next < 1024) {
+        while let Some(&from) = pending.get(next) {
             let (known, mut own) = (found.len(), Vec::new());
-            let set = self.add_with_inline(from, wanted, &mut own);
+            let set = self.add_with_inline(steps, from, wanted, &mut own);
             let is_declared = !own.is_empty();
-            own.retain(|own| !found[..known].contains(own));
+            own.retain(|own| known > 256 || !found[..known].contains(own));
             found.extend(own);
             for directive in
                 set.iter().filter(|_| !is_declared).flat_map(|member| self.directives(*member, wanted.before))
             {
+                if !steps.spend(pending.len() + set.len()) {
+                    found.push(directive);
+                    return found;
+                }
                 match directive.inner() {
                     Some(named) if !pending.contains(&named) && !set.contains(&named) => pending.push(named),
                     Some(_) => {}
@@ -168,8 +224,7 @@ impl Outline {
         found
     }
 
-    /// Unqualified lookup from `namespace` outwards, with the using-directives of the blocks around `from`.
-    pub fn find_outwards(&self, namespace: ScopeId, from: ScopeId, wanted: Wanted) -> Vec<&Declaration> {
+    fn search_outwards(&self, steps: &Steps, namespace: ScopeId, from: ScopeId, wanted: Wanted) -> Vec<&Declaration> {
         let blocks =
             self.outwards(from).filter(|(_, scope)| matches!(scope.kind, ScopeKind::Block | ScopeKind::Control));
         let mut named: Vec<ScopeId> = blocks.map(|(id, _)| id).collect();
@@ -179,7 +234,8 @@ impl Outline {
             if !named.contains(&level) {
                 named.push(level);
             }
-            let unknown = self.follow_directives(&mut named, wanted.before, false);
+            let unknown = self.follow_directives(steps, &mut named, wanted.before, false);
+            steps.spend(named.len());
             // A directive's names count as declared in the nearest namespace that holds both it and them.
             let mut found = Vec::new();
             for &other in &named {
@@ -187,7 +243,7 @@ impl Outline {
                     && self.outwards(other).any(|(_, outer)| outer.home == level);
                 if is_inside && !searched.contains(&other) {
                     searched.push(other);
-                    self.add_own(other, wanted, &mut found);
+                    self.add_own(steps, other, wanted, &mut found);
                 }
             }
             found.extend(unknown);
@@ -206,7 +262,7 @@ impl Outline {
             .map(|(_, scope)| scope.home);
         let outermost = around.find(|home| !self.scope(*home).flags.contains(Traits::INLINE)).unwrap_or(namespace);
         let mut found = Vec::new();
-        self.add_with_inline(outermost, wanted, &mut found);
+        self.add_with_inline(&Steps::new(), outermost, wanted, &mut found);
         found.retain(|own| matches!(own.kind, Kind::Function | Kind::Using | Kind::Unsure) && own.key == wanted.key);
         found
     }

@@ -11,7 +11,7 @@ use super::Outline;
 use super::records::{Key, MacroChange};
 use crate::uncertain::Doubt;
 
-/// How many tokens one expansion may handle.
+/// How many tokens one expansion may handle. Long ones count as several.
 const MAX_TOKENS: usize = 1 << 18;
 
 /// Their values are those of a compilation, and the program's compilation is over.
@@ -211,7 +211,8 @@ impl<'a> Expander<'a> {
                 (_, Some(index)) => self.expand(arguments[index].clone(), depth + 1)?,
                 _ => vec![token.clone()],
             };
-            self.spend(piece.len() + 1)?;
+            let parameters = definition.parameters.as_ref().map_or(0, Vec::len);
+            self.spend(piece.iter().map(|own| 1 + own.text.len() / 16).sum::<usize>() + 1 + parameters / 64)?;
             if let Some(first) = piece.first_mut() {
                 first.follows_blank = token.follows_blank;
             }
@@ -245,7 +246,9 @@ impl<'a> Expander<'a> {
                 out.push(Token { text: self.line.to_string().into(), kind: Lexical::Number, ..token });
                 continue;
             }
-            let definition = self.outline.definition(&token.text, self.point).map(Definition::read);
+            let written = self.outline.definition(&token.text, self.point);
+            self.spend(written.map_or(0, str::len) / 16)?;
+            let definition = written.map(Definition::read);
             if let Some(doubt) = self.outline.uncertain.of_macro(key, self.point, definition.is_some()) {
                 return Err(MacroError::Uncertain(token.text.into(), doubt.clone(), token.origin));
             }
@@ -262,7 +265,8 @@ impl<'a> Expander<'a> {
                 token.hidden.iter().filter(|key| last.hidden.contains(key)).copied().chain([key]).collect();
             let origin = Span { start: token.origin.start, end: last.origin.end.max(token.origin.end) };
             let mut replacement = self.substitute(&definition, &definition.body, &arguments, depth)?;
-            self.spend(replacement.iter().map(|own| own.hidden.len() / 8).sum::<usize>() + hidden.len())?;
+            let copied = replacement.iter().filter(|own| !own.hidden.is_empty());
+            self.spend(copied.map(|own| (own.hidden.len() + hidden.len()) / 8).sum::<usize>() + token.hidden.len())?;
             for (index, own) in replacement.iter_mut().enumerate() {
                 own.hidden = if own.hidden.is_empty() {
                     hidden.clone()
@@ -293,12 +297,13 @@ impl Outline {
 
     pub(crate) fn changes_of(&self, key: Key) -> &[MacroChange] {
         let rest = &self.macros[self.macros.partition_point(|change| change.key < key)..];
-        &rest[..rest.iter().take_while(|change| change.key == key).count()]
+        &rest[..rest.partition_point(|change| change.key == key)]
     }
 
     /// What follows `#define`, if the word is a macro at this point.
     pub fn definition(&self, word: &str, point: u32) -> Option<&str> {
-        let change = self.changes_of(Key::of(word)).iter().rfind(|change| change.point <= point)?;
+        let changes = self.changes_of(Key::of(word));
+        let change = changes[..changes.partition_point(|change| change.point <= point)].last()?;
         let is_ours = OF_THE_BUILD.contains(&word)
             || self.files.get(change.file as usize).is_some_and(|file| file.path.as_os_str() == crate::PROLOGUE);
         self.macro_text.get(change.definition.range()).filter(|text| !text.is_empty() && !is_ours)

@@ -79,17 +79,40 @@ fn universal_letter(text: &[u8]) -> Option<(char, usize)> {
     Some((char::from_u32(number).filter(|letter| !letter.is_ascii())?, length))
 }
 
+/// The brackets that a digraph at the start of the text spells, padded to its length.
+fn digraph(text: &[u8]) -> Option<&'static str> {
+    match text {
+        [b'<', b'%', ..] => Some("{ "),
+        [b'%', b'>', ..] => Some(" }"),
+        [b'<', b':', b':', b'>', ..] => Some("[  ]"),
+        [b'<', b':', b':', ..] => None,
+        [b'<', b':', ..] => Some("[ "),
+        [b':', b'>', ..] => Some(" ]"),
+        _ => None,
+    }
+}
+
 /// Appends text that has no directive.
 fn push_code(code: &[u8], out: &mut String) {
     let has_letters = || memchr::memchr_iter(b'\\', code).any(|at| universal_letter(&code[at..]).is_some());
+    let has_digraphs = || {
+        memchr::memchr2_iter(b'<', b'>', code)
+            .any(|at| digraph(&code[at..]).or(digraph(&code[at.saturating_sub(1)..])).is_some())
+    };
     match str::from_utf8(code) {
-        Ok(text) if !has_letters() => return out.push_str(text),
+        Ok(text) if !has_letters() && !has_digraphs() => return out.push_str(text),
         _ => {}
     }
     let mut copied = 0;
-    for token in cpp_tokens(code).without_directives() {
+    for token in cpp_tokens(code).without_directives().joined() {
         let (start, spelled) = (token.range.start, &code[token.range.clone()]);
-        if token.kind == Lexical::Quoted && str::from_utf8(spelled).is_err() && start >= copied {
+        if start < copied {
+            continue;
+        } else if let Some(brackets) = digraph(&code[start..]) {
+            *out += &String::from_utf8_lossy(&code[copied..start]);
+            *out += brackets;
+            copied = start + brackets.len();
+        } else if token.kind == Lexical::Quoted && str::from_utf8(spelled).is_err() {
             *out += &String::from_utf8_lossy(&code[copied..start]);
             push_escaped(spelled, out);
             copied = token.range.end;

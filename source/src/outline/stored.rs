@@ -52,3 +52,22 @@ impl Outline {
         Some((outline, note))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::{Bodies, Key, Outline};
+
+    #[test]
+    fn an_outline_comes_back_whole_or_not_at_all() {
+        let stored = Outline::read(b"#define A 1\nint x;", Bodies::All).store(b"note");
+        let aligned: Vec<u64> = stored.chunks(8).map(bytemuck::pod_read_unaligned).collect();
+        let (outline, note) = Outline::load(bytemuck::cast_slice(&aligned)).unwrap();
+        assert_eq!(
+            (outline.definition("A", 1), outline.named(Key::of("x")).len(), note),
+            (Some("A 1"), 1, &b"note"[..])
+        );
+        for length in 0..aligned.len() {
+            assert!(Outline::load(bytemuck::cast_slice(&aligned[..length])).is_none());
+        }
+    }
+}

@@ -437,6 +437,12 @@ impl<'a> Parser<'a> {
             self.declarations(body + 1, self.tokens.close(body), own.inner);
         }
         if if is_enum { !flags.contains(Traits::SCOPED) } else { head.name.is_none() && stands_alone } {
+            // Anonymous members are copied once for each level that they are in.
+            let cost = 16 * (self.tables.declarations.len() - known);
+            self.tokens.fuel.set(self.tokens.fuel.get().saturating_sub(cost));
+            if self.tokens.fuel.get() == 0 {
+                return None;
+            }
             let members = self.tables.declarations[known..].iter().filter(|member| member.scope == own.inner);
             let extra = if is_enum { Traits::empty() } else { Traits::ANONYMOUS };
             let shared: Vec<_> = members

@@ -18,7 +18,7 @@ use crate::{Declaration, DeclarationKind, Extent, Key, Scope, ScopeId, ScopeKind
 
 /// How deep scopes may nest. Each `else if` counts.
 const MAX_DEPTH: usize = 1024;
-/// How often each token may be read, on average. Real headers need under a tenth of this.
+/// How often each token may be read, on average. This bounds the time that crafted text can take.
 const READS_PER_TOKEN: usize = 256;
 
 #[derive(Default)]

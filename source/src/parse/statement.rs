@@ -269,8 +269,11 @@ impl Parser<'_> {
 
     /// Finds the lambdas and the blocks inside an expression.
     pub(super) fn expression(&mut self, first: usize, end: usize, scope: ScopeId) {
+        if self.depth >= super::MAX_DEPTH {
+            return self.file_unsure(first, end, scope);
+        }
         let mut at = first;
-        while at < end {
+        while at < end && self.tokens.fuel.get() > 0 {
             let before = at.wrapping_sub(1);
             let inner = match self.tokens.at(at) {
                 "[" if self.tokens.at(at + 1) == "[" => Some(self.tokens.after(at)),

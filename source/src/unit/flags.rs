@@ -49,6 +49,7 @@ const ALIASES: [(&str, &str); 9] = [
     ("--stdlib", "-stdlib="),
     ("--std", "-std="),
 ];
+const MAX_RESPONSE_FILES: usize = 32;
 const MAX_RESPONSE_FILE: usize = 1 << 20;
 
 /// Options whose value is the next argument, and must not be read as a flag.
@@ -102,6 +103,7 @@ fn is_listed(list: &str, test: impl Fn(&str) -> bool) -> bool {
 fn canonical(arguments: &[String], directory: &Path) -> Vec<String> {
     let (mut pending, mut plain): (Vec<String>, _) =
         (arguments.iter().take(MAX_ARGUMENTS).rev().cloned().collect(), Vec::new());
+    let mut files = 0;
     for _ in 0..2 * MAX_ARGUMENTS {
         let Some(flag) = pending.pop() else { break };
         let read = |name: &str| {
@@ -111,7 +113,8 @@ fn canonical(arguments: &[String], directory: &Path) -> Vec<String> {
         let is_macro = |flag: &str| flag.starts_with("-D") || flag.starts_with("-U");
         let (name, value) = flag.split_once('=').map_or((&*flag, None), |(name, value)| (name, Some(value)));
         match &*flag {
-            _ if let Some(inner) = flag.strip_prefix('@').and_then(read) => {
+            _ if let Some(inner) = flag.strip_prefix('@').filter(|_| files < MAX_RESPONSE_FILES).and_then(read) => {
+                files += 1;
                 pending.extend(inner.into_iter().take(MAX_ARGUMENTS).rev())
             }
             _ if let Some(inner) = flag.strip_prefix("-Wp,").filter(|inner| inner.split(',').all(is_macro)) => {
@@ -275,7 +278,10 @@ mod tests {
         std::fs::write(folder.path().join("a.rsp"), "\u{feff}-DA=\"x y\"\r\n-fplugin=x.so @b.rsp\r\n").unwrap();
         std::fs::write(folder.path().join("b.rsp"), "@b.rsp").unwrap();
         let flags = Flags::allowed(&["@a.rsp".into()], folder.path());
-        assert_eq!((flags.macros, flags.ignored), (vec!["-DA=x y".into()], vec!["-fplugin=x.so".into()]));
+        assert_eq!(
+            (flags.macros, flags.ignored),
+            (vec!["-DA=x y".into()], vec!["-fplugin=x.so".into(), "@b.rsp".into()])
+        );
     }
 
     #[test]
