@@ -1,11 +1,10 @@
 //! Reads the target's memory, and says why when it cannot.
 
-use offsight_resolver::{Code, Diagnostic, Outcome};
+use offsight_resolver::{Cause, Code, Diagnostic, Outcome};
 
 use crate::{MemoryCause, MemoryError, Target, refusal};
 
 pub(crate) const PAGE: u64 = 4096;
-const UNMAPPED: &str = "the program has nothing mapped there";
 
 pub(crate) fn read(target: &dyn Target, address: u64, buffer: &mut [u8]) -> Outcome<()> {
     if buffer.is_empty() {
@@ -45,7 +44,7 @@ pub(crate) fn no_lane(what: &str) -> Box<Diagnostic> {
 
 /// Whether a read failed because the address is bad, and not because the core is incomplete.
 pub(crate) fn is_unmapped(refusal: &Diagnostic) -> bool {
-    refusal.code == Code::NullDereference || refusal.code == Code::Unreadable && refusal.message.ends_with(UNMAPPED)
+    refusal.code == Code::NullDereference || refusal.cause == Some(Cause::Unmapped)
 }
 
 fn explain(MemoryError { address, cause }: MemoryError) -> Box<Diagnostic> {
@@ -55,7 +54,8 @@ fn explain(MemoryError { address, cause }: MemoryError) -> Box<Diagnostic> {
         MemoryCause::Unmapped if address < PAGE => {
             refusal(Code::NullDereference, format!("cannot read memory at {address:#x}: the pointer is null"))
         }
-        MemoryCause::Unmapped => unreadable(UNMAPPED)
+        MemoryCause::Unmapped => unreadable("the program has nothing mapped there")
+            .because(Cause::Unmapped)
             .help("the pointer may be dangling or not yet initialised"),
         MemoryCause::NotDumped => unreadable("the core leaves it out")
             .help("name the folder that holds the program's files with `--sysroot`, or dump more with /proc/PID/coredump_filter"),

@@ -87,9 +87,21 @@ impl Code {
     }
 }
 
+/// What a program needs to know about a refusal beyond its code. The message is for people alone.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Cause {
+    /// The program has no memory at an address, as against a core that leaves it out.
+    Unmapped,
+    /// `this` is used outside a member function.
+    NoThis,
+    /// Why a plan cannot be printed as C.
+    NoPlainForm(String),
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Diagnostic {
     pub code: Code,
+    pub cause: Option<Cause>,
     pub message: String,
     pub span: Span,
     /// What to do about it.
@@ -106,6 +118,7 @@ impl Diagnostic {
     pub fn new(code: Code, message: impl Into<String>, span: Span) -> Box<Diagnostic> {
         Box::new(Diagnostic {
             code,
+            cause: None,
             message: message.into(),
             span,
             help: Vec::new(),
@@ -117,6 +130,11 @@ impl Diagnostic {
 
     pub fn help(mut self: Box<Self>, help: impl Into<String>) -> Box<Diagnostic> {
         self.help.push(help.into());
+        self
+    }
+
+    pub fn because(mut self: Box<Self>, cause: Cause) -> Box<Diagnostic> {
+        self.cause = Some(cause);
         self
     }
 

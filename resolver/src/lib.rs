@@ -43,7 +43,7 @@ pub use check::{
 };
 pub use class::{Base, BaseOffset, Class, Field, Layout};
 pub use db::{Database, Db, Entry, Module, Realm, Role};
-pub use diagnostic::{Code, Diagnostic, Outcome};
+pub use diagnostic::{Cause, Code, Diagnostic, Outcome};
 pub use dwarf_types::{Enumeration, enumeration, type_of};
 pub use function::function_name;
 pub use linkage::{Binding, Definition, Loader, Use};

@@ -68,7 +68,10 @@ impl Bridge<'_> {
                 Condition::Lowered { for_stub, for_gdb }
             }
             Ok(_) => evaluated("a debugger would take a name in it for a local that is declared later"),
-            Err(refusal) => evaluated(refusal.message.trim_start_matches("this has no form in plain C: ")),
+            Err(refusal) => match &refusal.cause {
+                Some(resolver::Cause::NoPlainForm(why)) => evaluated(why),
+                _ => evaluated(&refusal.message),
+            },
         }
     }
 }

@@ -26,7 +26,7 @@ pub fn refusal(code: Code, message: impl Into<String>) -> Box<Diagnostic> {
 /// Whether another frame might know the name that this is about.
 pub fn is_about_scope(refusal: &Diagnostic) -> bool {
     matches!(refusal.code, Code::UnknownName | Code::NotInScope | Code::NoDebugInfo)
-        || refusal.code == Code::IllFormed && refusal.message.contains("no `this`")
+        || refusal.cause == Some(offsight_resolver::Cause::NoThis)
 }
 
 fn ragged(Raggedness { examples: [(one, few), (other, many)], .. }: &Raggedness) -> Box<Diagnostic> {

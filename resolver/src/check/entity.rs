@@ -399,7 +399,8 @@ impl Checker<'_> {
 
     pub(super) fn this(&mut self, span: Span) -> Outcome<Operand> {
         let db = self.db;
-        let missing = || Diagnostic::new(Code::IllFormed, "there is no `this` here", span);
+        let missing =
+            || Diagnostic::new(Code::IllFormed, "there is no `this` here", span).because(crate::Cause::NoThis);
         if let Some(frame) = &self.frame {
             let object = frame.this.clone().ok_or_else(missing)?;
             return Ok(Operand::prvalue(object.ty.pointer(db), object.step, span));

@@ -16,6 +16,7 @@ const CONDITIONAL: u8 = 2;
 
 pub(super) fn no_form<T>(why: &str) -> Outcome<T> {
     Err(Diagnostic::new(Code::Unsupported, format!("this has no form in plain C: {why}"), Span::default())
+        .because(crate::Cause::NoPlainForm(why.into()))
         .help("`offsight suggest` gives code that makes a plain debugger evaluate it"))
 }
 
