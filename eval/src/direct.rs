@@ -4,7 +4,7 @@
 //! again in full.
 
 use offsight_image::{BaseType, Location, Op};
-use offsight_resolver::scalar;
+use offsight_resolver::scalar::{self, FloatMode};
 use offsight_resolver::{Plan, Scalar, Step, Storage, UnaryStep, Variable};
 
 use crate::context::Context;
@@ -21,6 +21,7 @@ struct Direct<'a> {
     process: &'a Process,
     call: &'a Call,
     slots: [u64; MAX_SLOTS],
+    float_mode: Option<FloatMode>,
 }
 
 /// The plan must take no inputs.
@@ -28,10 +29,14 @@ pub(crate) fn run(process: &Process, frame: &Frame, plan: &Plan) -> Option<u128>
     if plan.length.is_some() || frame.call.is_device() || process.target().gpu().is_some() {
         return None;
     }
-    Direct { process, call: &frame.call, slots: [0; MAX_SLOTS] }.step(&plan.root, MAX_DEPTH)
+    Direct { process, call: &frame.call, slots: [0; MAX_SLOTS], float_mode: None }.step(&plan.root, MAX_DEPTH)
 }
 
 impl Direct<'_> {
+    fn float_mode(&mut self) -> FloatMode {
+        *self.float_mode.get_or_insert_with(|| crate::float_mode::of(self.process, self.call))
+    }
+
     fn variable(&self, variable: &Variable) -> Option<u64> {
         let Storage::Located(Location::Everywhere(ops)) = &variable.storage else { return None };
         match **ops {
@@ -79,6 +84,12 @@ impl Direct<'_> {
                 base.wrapping_add(index.wrapping_mul(*stride)).into()
             }
             Step::Unary(UnaryStep::Negate(ty), operand, _) => scalar::negate(*ty, self.step(operand, depth)?).ok()?,
+            Step::Unary(UnaryStep::Convert { from, to }, operand, _) if from.is_float() || to.is_float() => {
+                self.float_mode().convert(*from, *to, self.step(operand, depth)?).ok()?
+            }
+            Step::Binary(op, ty, a, b, _) if ty.is_float() => {
+                self.float_mode().binary(*op, *ty, self.step(a, depth)?, self.step(b, depth)?).ok()?
+            }
             Step::Unary(UnaryStep::Convert { from, to }, operand, _) => {
                 scalar::convert(*from, *to, self.step(operand, depth)?).ok()?
             }

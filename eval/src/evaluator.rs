@@ -142,7 +142,10 @@ impl<'a> Evaluator<'a> {
 
     pub fn is_true(&self, value: &Value) -> Outcome<bool> {
         let ty = value.ty.representation(self.db).filter(|_| !matches!(value.ty.kind, Kind::MemberPointer(..)));
-        let truth = ty.and_then(|ty| scalar::convert(ty, Scalar::Bool, value.bits).ok());
+        let mode = |ty: Scalar| {
+            if ty.is_float() { crate::float_mode::of(self.process, &self.frame.call) } else { Default::default() }
+        };
+        let truth = ty.and_then(|ty| mode(ty).convert(ty, Scalar::Bool, value.bits).ok());
         truth.map(|bits| bits != 0).ok_or_else(|| {
             refusal(Code::IllFormed, format!("a value of type `{}` is not a condition", value.ty.spell(self.db)))
         })

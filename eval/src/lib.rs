@@ -14,6 +14,7 @@ mod direct;
 mod dynamic;
 mod evaluator;
 mod facts;
+mod float_mode;
 mod frame;
 mod gpu;
 mod grid;

@@ -51,7 +51,7 @@ impl<'a> Runner<'a> {
 
     pub fn native(&mut self, native: &Native, operands: &[u128]) -> Outcome<u128> {
         match (native, operands) {
-            (Native::Math(name, ty), _) => math::call(name, *ty, operands),
+            (Native::Math(name, ty), _) => math::call_in(self.mode(&[*ty]), name, *ty, operands),
             (Native::Compare(ty), &[a, b, count]) if ty.size() <= 4 => {
                 self.compare(*ty, a as u64, b as u64, count as u64)
             }

@@ -1,8 +1,9 @@
 //! Carries out a plan's steps.
 
+use std::cell::OnceCell;
 use std::sync::Arc;
 
-use offsight_resolver::scalar::{self, Fault};
+use offsight_resolver::scalar::{self, Fault, FloatMode};
 use offsight_resolver::{
     Bits, Code, Db, Diagnostic, Node, Outcome, Plan, Requirement, Scalar, Span, Step, Store, Stored, Type, UnaryStep,
     Variable,
@@ -31,6 +32,7 @@ pub(crate) struct Runner<'a> {
     pub slots: Vec<u128>,
     pub calls: CallState,
     iterations: u32,
+    float_mode: OnceCell<FloatMode>,
 }
 
 /// The bits of an object of this type that hold its value.
@@ -43,7 +45,15 @@ impl<'a> Runner<'a> {
     pub fn new(evaluator: &Evaluator<'a>, scratch: Scratch) -> Runner<'a> {
         let Evaluator { db, process, frame } = *evaluator;
         let (copies, notes, slots, calls) = Default::default();
-        Runner { db, process, frame, scratch, copies, notes, slots, calls, iterations: 0 }
+        Runner { db, process, frame, scratch, copies, notes, slots, calls, iterations: 0, float_mode: OnceCell::new() }
+    }
+
+    /// The mode of an operation on these types. The thread's is read only for floating ones.
+    pub fn mode(&self, types: &[Scalar]) -> FloatMode {
+        if !types.iter().any(|ty| ty.is_float()) {
+            return FloatMode::default();
+        }
+        *self.float_mode.get_or_init(|| crate::float_mode::of(self.process, &self.frame.call))
     }
 
     pub fn run(&mut self, plan: &Plan, inputs: impl IntoIterator<Item = u128>) -> Outcome<u128> {
@@ -143,13 +153,15 @@ impl<'a> Runner<'a> {
             }
             Step::Unary(UnaryStep::Convert { from, to }, operand, span) => {
                 let value = self.step(operand)?;
-                scalar::convert(*from, *to, value)
+                self.mode(&[*from, *to])
+                    .convert(*from, *to, value)
                     .or_else(|fault| self.fault(fault, *to, || scalar::text(*from, value), *span))?
             }
             Step::Binary(op, ty, a, b, span) => {
                 let (a, b) = (self.step(a)?, self.step(b)?);
                 let (a, b) = (self.forwarded(*ty, a), self.forwarded(*ty, b));
-                scalar::binary(*op, *ty, a, b)
+                self.mode(&[*ty])
+                    .binary(*op, *ty, a, b)
                     .or_else(|fault| self.fault(fault, *ty, || (b as i128).to_string(), *span))?
             }
             Step::If(condition, then, otherwise) => {
@@ -235,6 +247,11 @@ impl<'a> Runner<'a> {
                 Code::Undefined,
                 format!("`{}` has {} bits, and cannot be shifted by {}", ty.text(), ty.size() * 8, operand()),
             ),
+            Fault::FloatMode => {
+                return Err(
+                    crate::float_mode::refusal(self.mode(&[Scalar::F64]), &format!("this `{}`", ty.text())).at(span)
+                );
+            }
             Fault::DoesNotFit => (Code::Undefined, format!("{} does not fit in `{}`", operand(), ty.text())),
         };
         Err(Diagnostic::new(code, message, span))

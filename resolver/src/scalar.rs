@@ -90,6 +90,8 @@ pub enum Fault {
     ShiftOutOfRange,
     /// A floating value that the integer type cannot hold.
     DoesNotFit,
+    /// The thread's floating-point controls could change the result, in a way that is not known.
+    FloatMode,
 }
 
 /// Runs `$body` with `$f` as the software type for a floating type.
@@ -123,6 +125,10 @@ macro_rules! with_format {
         }
     };
 }
+
+mod mode;
+
+pub use mode::{FloatMode, is_subnormal};
 
 fn to_quad(ty: Scalar, bits: u128) -> Quad {
     with_format!(ty, F => F::from_bits(bits).convert(&mut false).value)

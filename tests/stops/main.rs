@@ -5,6 +5,7 @@ mod ambient;
 mod blocked;
 #[path = "../common/mod.rs"]
 mod common;
+mod float_mode;
 mod project;
 mod recovery;
 mod residue;

@@ -120,12 +120,15 @@ impl Machine<'_> {
     }
 
     pub fn binary(&mut self, to: Reg, op: BinaryOp, ty: Scalar, [a, b]: [Reg; 2], cause: Cause) {
+        let mode = self.runner.mode(&[ty]);
         if let Some(line) = on_lines(&self.columns, op, ty, [a, b]) {
             self.columns.set_line(to, line);
-        } else if !((self.varies(a) || self.varies(b)) && natively(&mut self.columns, to, op, ty, [a, b])) {
+        } else if !(mode.is_default()
+            && (self.varies(a) || self.varies(b))
+            && natively(&mut self.columns, to, op, ty, [a, b]))
+        {
             self.each(to, &[a, b], |machine, place| {
-                scalar::binary(op, ty, machine.bits(a, place), machine.bits(b, place))
-                    .map_err(|fault| blame(fault, cause))
+                mode.binary(op, ty, machine.bits(a, place), machine.bits(b, place)).map_err(|fault| blame(fault, cause))
             });
         }
     }
@@ -154,6 +157,7 @@ impl Machine<'_> {
 
     #[allow(clippy::unnecessary_cast)]
     pub fn convert(&mut self, to: Reg, from: Reg, (source, target): (Scalar, Scalar), cause: Cause) {
+        let mode = self.runner.mode(&[source, target]);
         let (varies, columns) = (self.varies(from), &mut self.columns);
         macro_rules! from_float {
             ($f:ty) => {
@@ -169,7 +173,7 @@ impl Machine<'_> {
             };
         }
         let is_done = match (source, target) {
-            _ if !varies => false,
+            _ if !varies || !mode.is_default() => false,
             (Scalar::F32, _) => from_float!(f32),
             (Scalar::F64, _) => from_float!(f64),
             _ if source.is_float() => false,
@@ -183,13 +187,13 @@ impl Machine<'_> {
         };
         if !is_done {
             self.each(to, &[from], |machine, place| {
-                scalar::convert(source, target, machine.bits(from, place)).map_err(|fault| blame(fault, cause))
+                mode.convert(source, target, machine.bits(from, place)).map_err(|fault| blame(fault, cause))
             });
         }
     }
 
     pub fn math(&mut self, to: Reg, name: &str, ty: Scalar, operands: &[Reg]) {
-        let columns = &mut self.columns;
+        let (mode, columns) = (self.runner.mode(&[ty]), &mut self.columns);
         macro_rules! exactly_rounded {
             ($f:ty, $x:expr) => {
                 match name {
@@ -202,6 +206,7 @@ impl Machine<'_> {
             };
         }
         let is_done = match (ty, operands) {
+            _ if !mode.is_default() => false,
             (Scalar::F32, &[x]) => exactly_rounded!(f32, x),
             (Scalar::F64, &[x]) => exactly_rounded!(f64, x),
             _ => false,
@@ -209,7 +214,7 @@ impl Machine<'_> {
         if !is_done {
             self.each(to, operands, |machine, place| {
                 let values: Vec<u128> = operands.iter().map(|operand| machine.bits(*operand, place)).collect();
-                math::call(name, ty, &values).map_err(|_| Cause::UNKNOWN)
+                math::call_in(mode, name, ty, &values).map_err(|_| Cause::UNKNOWN)
             });
         }
     }

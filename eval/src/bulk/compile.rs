@@ -4,7 +4,6 @@
 
 use std::rc::Rc;
 
-use offsight_resolver::scalar;
 use offsight_resolver::{BinaryOp, Native, Node, Outcome, Plan, Scalar, Step, UnaryStep};
 
 use super::arithmetic::is_comparison;
@@ -353,7 +352,7 @@ impl Compiler<'_, '_> {
             (UnaryStep::Negate(ty), operand) => self.binary(BinaryOp::Sub, ty, Val::Known(0), operand),
             (UnaryStep::Convert { from, to }, operand) if from == to => operand,
             (UnaryStep::Convert { from, to }, Val::Known(bits)) => {
-                scalar::convert(from, to, bits).map_or_else(|_| self.defer(), Val::Known)
+                self.runner.mode(&[from, to]).convert(from, to, bits).map_or_else(|_| self.defer(), Val::Known)
             }
             (UnaryStep::Convert { from, to: Scalar::Bool }, operand) if !from.is_float() => self.truth(operand),
             (UnaryStep::Convert { from, to }, operand) if !from.is_float() && !to.is_float() => self.wrap(operand, to),
@@ -367,7 +366,7 @@ impl Compiler<'_, '_> {
 
     fn binary(&mut self, op: BinaryOp, ty: Scalar, a: Val, b: Val) -> Val {
         if let (Val::Known(a), Val::Known(b)) = (&a, &b)
-            && let Ok(bits) = scalar::binary(op, ty, *a, *b)
+            && let Ok(bits) = self.runner.mode(&[ty]).binary(op, ty, *a, *b)
         {
             return Val::Known(bits);
         }

@@ -4,8 +4,8 @@
 
 mod system;
 
-use offsight_resolver::scalar;
-use offsight_resolver::{Code, Outcome, Scalar};
+use offsight_resolver::scalar::{self, FloatMode};
+use offsight_resolver::{BinaryOp, Code, Outcome, Scalar};
 
 use crate::refusal;
 
@@ -91,8 +91,27 @@ macro_rules! functions {
 functions!(in_single, f32, single);
 functions!(in_double, f64, double);
 
+/// As [`call`], for a thread in this mode. Only a result that the mode cannot change is given.
+pub(crate) fn call_in(mode: FloatMode, name: &str, ty: Scalar, operands: &[u128]) -> Outcome<u128> {
+    let result = call(name, ty, operands)?;
+    if mode.is_default() || matches!(name, "fabs" | "copysign" | "signbit" | "isnan") {
+        return Ok(result);
+    }
+    let wide = |bits| scalar::convert(ty, Scalar::F128, bits).unwrap_or_default();
+    let is_exact = || match name {
+        "rint" | "nearbyint" => result == operands[0],
+        "sqrt" => scalar::binary(BinaryOp::Mul, Scalar::F128, wide(result), wide(result)) == Ok(wide(operands[0])),
+        _ => NEVER_ROUNDED.contains(&name) || matches!(name, "ilogb" | "nextafter"),
+    };
+    let may_be_flushed = mode.flushes() && operands.iter().chain([&result]).any(|bits| scalar::is_subnormal(ty, *bits));
+    if may_be_flushed || !mode.rounds_to_nearest() && !is_exact() {
+        return Err(crate::float_mode::refusal(mode, &format!("`{name}`")));
+    }
+    Ok(result)
+}
+
 /// The operands and the result all have type `ty`.
-pub(crate) fn call(name: &str, ty: Scalar, operands: &[u128]) -> Outcome<u128> {
+fn call(name: &str, ty: Scalar, operands: &[u128]) -> Outcome<u128> {
     let widened: Vec<f64> = operands.iter().map(|bits| scalar::to_f64(ty, *bits)).collect();
     let single = || in_single(name, &widened.iter().map(|value| *value as f32).collect::<Vec<_>>()).map(f64::from);
     let fits_double = || operands.iter().zip(&widened).all(|(bits, value)| scalar::from_f64(ty, *value) == *bits);

@@ -1,0 +1,175 @@
+//! Floating arithmetic as a thread does it, whose controls may round otherwise or take subnormal numbers for zero.
+//!
+//! `float` and `double` follow MXCSR. `long double` follows the x87 control word, which flushes nothing. Other types are
+//! computed by whichever routines the compiler chose, so a result that the controls could change is a fault.
+
+use offsight_grammar::BinaryOp;
+use rustc_apfloat::ieee::{BFloat, Double, Half, Quad, Single, X87DoubleExtended};
+use rustc_apfloat::{Float, FloatConvert, Round, Status, StatusAnd};
+
+use super::Scalar::{self, BF16, F32, F64, X87};
+use super::{Fault, to_quad};
+
+const DENORMALS_ARE_ZERO: u32 = 1 << 6;
+const FLUSH_TO_ZERO: u32 = 1 << 15;
+/// By the value of the rounding field, which both registers have.
+const ROUNDINGS: [Round; 4] =
+    [Round::NearestTiesToEven, Round::TowardNegative, Round::TowardPositive, Round::TowardZero];
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct FloatMode {
+    rounding: u8,
+    x87_rounding: u8,
+    /// How many of its 64 bits of precision the x87 drops.
+    x87_dropped_bits: u8,
+    zeroes_operands: bool,
+    zeroes_results: bool,
+}
+
+pub fn is_subnormal(ty: Scalar, bits: u128) -> bool {
+    match ty {
+        F32 => f32::from_bits(bits as u32).is_subnormal(),
+        F64 => f64::from_bits(bits as u64).is_subnormal(),
+        _ => ty.is_float() && with_format!(ty, F => F::from_bits(bits).is_denormal()),
+    }
+}
+
+fn signed_zero(ty: Scalar, bits: u128) -> u128 {
+    bits & 1 << (ty.width() - 1)
+}
+
+fn rounded<F: Float>(op: BinaryOp, a: F, b: F, rounding: u8) -> StatusAnd<F> {
+    let round = ROUNDINGS[usize::from(rounding)];
+    match op {
+        BinaryOp::Add => a.add_r(b, round),
+        BinaryOp::Sub => a.sub_r(b, round),
+        BinaryOp::Mul => a.mul_r(b, round),
+        _ => a.div_r(b, round),
+    }
+}
+
+fn narrowed(value: Quad, to: Scalar, rounding: u8) -> u128 {
+    let round = ROUNDINGS[usize::from(rounding)];
+    with_format!(to, F => FloatConvert::<F>::convert_r(value, round, &mut false).value.to_bits())
+}
+
+impl FloatMode {
+    /// A register that is not known counts as the default.
+    pub fn new(mxcsr: Option<u32>, x87_control: Option<u16>) -> FloatMode {
+        // A register of zeros traps on every inexact result. It is what a dump holds for state that it never read.
+        let (mxcsr, x87) = (mxcsr.unwrap_or(0), x87_control.filter(|bits| *bits != 0).unwrap_or(0x37f));
+        FloatMode {
+            rounding: (mxcsr >> 13 & 3) as u8,
+            x87_rounding: (x87 >> 10 & 3) as u8,
+            x87_dropped_bits: [40, 0, 11, 0][usize::from(x87 >> 8 & 3)],
+            zeroes_operands: mxcsr & DENORMALS_ARE_ZERO != 0,
+            zeroes_results: mxcsr & FLUSH_TO_ZERO != 0,
+        }
+    }
+
+    pub fn is_default(self) -> bool {
+        self == FloatMode::default()
+    }
+
+    pub fn rounds_to_nearest(self) -> bool {
+        self.rounding == 0 && self.x87_rounding == 0
+    }
+
+    pub fn flushes(self) -> bool {
+        self.zeroes_operands || self.zeroes_results
+    }
+
+    /// How it differs from the default, as words that follow "the thread".
+    pub fn describe(self) -> String {
+        let direction = ["", "rounds downward", "rounds upward", "rounds toward zero"];
+        let mut parts = vec![direction[usize::from(self.rounding.max(self.x87_rounding))]];
+        parts.extend(self.flushes().then_some("takes subnormal numbers for zero"));
+        parts.extend((self.x87_dropped_bits > 0).then_some("has lowered the x87's precision"));
+        parts.retain(|part| !part.is_empty());
+        parts.join(" and ")
+    }
+
+    fn operand(self, ty: Scalar, bits: u128) -> u128 {
+        if self.zeroes_operands && is_subnormal(ty, bits) { signed_zero(ty, bits) } else { bits }
+    }
+
+    /// Whether a result in the default mode is this mode's too, as most are. The type is `float` or `double`.
+    fn keeps(self, ty: Scalar, plain: u128) -> bool {
+        let (size, least) = match ty {
+            F32 => (f32::from_bits(plain as u32).abs().into(), f32::MIN_POSITIVE.into()),
+            _ => (f64::from_bits(plain as u64).abs(), f64::MIN_POSITIVE),
+        };
+        size.is_nan() || self.rounding == 0 && (size > least || plain == signed_zero(ty, plain))
+    }
+
+    /// 113 bits are more than twice a `double`'s, so rounding twice gives what rounding once would.
+    fn result(self, ty: Scalar, wide: Quad) -> u128 {
+        let bits = narrowed(wide, ty, self.rounding);
+        // The processor calls a result tiny after rounding it as if the exponent had no bound.
+        let unbounded = to_quad(ty, narrowed(wide.scalbn(64), ty, self.rounding)).scalbn(-64);
+        let least = to_quad(ty, with_format!(ty, F => F::smallest_normalized().to_bits()));
+        if self.zeroes_results && unbounded.abs() < least { signed_zero(ty, bits) } else { bits }
+    }
+
+    /// As [`super::binary`].
+    pub fn binary(self, op: BinaryOp, ty: Scalar, a: u128, b: u128) -> Result<u128, Fault> {
+        if self.is_default() || !ty.is_float() {
+            return super::binary(op, ty, a, b);
+        }
+        let (a, b) = if matches!(ty, F32 | F64) { (self.operand(ty, a), self.operand(ty, b)) } else { (a, b) };
+        let plain = super::binary(op, ty, a, b)?;
+        let compares = !matches!(op, BinaryOp::Add | BinaryOp::Sub | BinaryOp::Mul | BinaryOp::Div);
+        if ty == BF16
+            && self.flushes()
+            && [a, b, if compares { 0 } else { plain }].iter().any(|it| is_subnormal(ty, *it))
+        {
+            return Err(Fault::FloatMode);
+        }
+        match ty {
+            _ if compares => Ok(plain),
+            F32 | F64 if self.keeps(ty, plain) => Ok(plain),
+            F32 | F64 => Ok(self.result(ty, rounded(op, to_quad(ty, a), to_quad(ty, b), self.rounding).value)),
+            X87 => {
+                let [a, b] = [a, b].map(X87DoubleExtended::from_bits);
+                let StatusAnd { status, value } = rounded(op, a, b, self.x87_rounding);
+                let fits = status == Status::OK && value.to_bits().trailing_zeros() >= self.x87_dropped_bits.into();
+                if self.x87_dropped_bits == 0 || fits { Ok(value.to_bits()) } else { Err(Fault::FloatMode) }
+            }
+            _ => {
+                let own =
+                    with_format!(ty, F => rounded(op, F::from_bits(a), F::from_bits(b), self.rounding).value.to_bits());
+                if own == plain { Ok(plain) } else { Err(Fault::FloatMode) }
+            }
+        }
+    }
+
+    /// As [`super::convert`].
+    pub fn convert(self, from: Scalar, to: Scalar, bits: u128) -> Result<u128, Fault> {
+        if self.is_default() || from == to || !from.is_float() && !to.is_float() {
+            return super::convert(from, to, bits);
+        }
+        let is_in_sse = matches!(from, F32 | F64) && matches!(to, F32 | F64 | Scalar::Bool);
+        let bits = if is_in_sse { self.operand(from, bits) } else { bits };
+        let plain = super::convert(from, to, bits)?;
+        if self.flushes() && (from == BF16 || to == BF16) && (is_subnormal(from, bits) || is_subnormal(to, plain)) {
+            return Err(Fault::FloatMode);
+        }
+        if !to.is_float() || (from, to) == (F32, F64) || self.rounds_to_nearest() && (from, to) != (F64, F32) {
+            return Ok(plain);
+        }
+        let round = ROUNDINGS[usize::from(self.rounding)];
+        let wide = || match from {
+            _ if from.is_float() => to_quad(from, bits),
+            _ if from.is_signed() => Quad::from_i128_r(bits as i128, round).value,
+            _ => Quad::from_u128_r(bits, round).value,
+        };
+        match (from, to) {
+            (F64, F32) if self.keeps(to, plain) => Ok(plain),
+            (F64, F32) => Ok(self.result(to, wide())),
+            (X87, F32 | F64) => Ok(narrowed(wide(), to, self.x87_rounding)),
+            (_, F32 | F64) if !from.is_float() && from.size() <= 8 => Ok(narrowed(wide(), to, self.rounding)),
+            _ if [self.rounding, self.x87_rounding].iter().all(|it| narrowed(wide(), to, *it) == plain) => Ok(plain),
+            _ => Err(Fault::FloatMode),
+        }
+    }
+}
