@@ -6,22 +6,29 @@ use offsight_resolver::{Code, Diagnostic};
 use crate::unwind::Call;
 use crate::{MachineCall, Process, Registers};
 
-fn of_registers(registers: &Registers) -> FloatMode {
-    let (mxcsr, x87) = (registers.word(MachineCall::MXCSR), registers.word(MachineCall::X87_CONTROL));
-    FloatMode::new(mxcsr.map(|bits| bits as u32), x87.map(|bits| bits as u16))
+/// MXCSR and the x87 control word.
+type Controls = (Option<u32>, Option<u16>);
+
+fn in_registers(registers: &Registers) -> Option<Controls> {
+    let mxcsr = registers.word(MachineCall::MXCSR)? as u32;
+    Some((Some(mxcsr), registers.word(MachineCall::X87_CONTROL).map(|bits| bits as u16)))
 }
 
-/// The controls belong to the thread, so outer frames have those of the innermost.
-pub(crate) fn of(process: &Process, call: &Call) -> FloatMode {
-    let Some((thread, depth)) = call.position else { return FloatMode::default() };
+/// A frame has the controls of the nearest interrupted frame further in, or else the thread's.
+pub(crate) fn controls(process: &Process, call: &Call) -> Option<Controls> {
+    let (thread, depth) = call.position?;
     // On a GPU these numbers name other registers.
     if process.target().gpu().is_some() {
-        return FloatMode::default();
+        return None;
     }
-    if depth == 0 && call.state.registers.word(MachineCall::MXCSR).is_some() {
-        return of_registers(&call.state.registers);
-    }
-    process.target().registers(thread).map_or_else(FloatMode::default, |registers| of_registers(&registers))
+    let further_in = || (0..depth).rev().find_map(|depth| in_registers(&process.call(thread, depth)?.state.registers));
+    in_registers(&call.state.registers)
+        .or_else(further_in)
+        .or_else(|| in_registers(&process.target().registers(thread)?))
+}
+
+pub(crate) fn of(process: &Process, call: &Call) -> FloatMode {
+    controls(process, call).map_or_else(FloatMode::default, |(mxcsr, x87)| FloatMode::new(mxcsr, x87))
 }
 
 pub(crate) fn refusal(mode: FloatMode, what: &str) -> Box<Diagnostic> {

@@ -15,7 +15,7 @@ use self::code::Functions;
 use self::recover::Recovery;
 use crate::context::Context;
 use crate::sycl::WorkItemLoops;
-use crate::{LoadedModule, Process, RecordedFrame, Registers, location, memory};
+use crate::{LoadedModule, MachineCall, Process, RecordedFrame, Registers, location, memory};
 
 /// Enough for an overflowed 8 MiB stack of the smallest frames.
 const MAX_CALLS: usize = 1 << 19;
@@ -182,6 +182,13 @@ impl Call {
                 RegisterRule::IsExpression(ops) => compute(ops),
             };
             registers.set(*number, content.map(u128::from));
+        }
+        if row.is_signal_frame
+            && let Some(context) = signal::context_at(process, self.sp()?)
+        {
+            for number in [MachineCall::MXCSR, MachineCall::X87_CONTROL] {
+                registers.set(number, context.registers.get(number));
+            }
         }
         let caller = RecordedFrame { is_guessed: self.state.is_guessed, ..state(registers, !row.is_signal_frame) };
         let (pc, sp) = (caller.registers.word(Registers::PC)?, caller.registers.word(Registers::SP)?);

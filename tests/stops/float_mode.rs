@@ -11,7 +11,7 @@ const EXPRESSIONS: &str = "tiny * one; tiny + tiny; least / three; -least / thre
 fn program(setup: &str) -> String {
     let lines: String = EXPRESSIONS.split("; ").map(|expression| format!("put({expression});\n")).collect();
     format!(
-        "#include <fenv.h>\n#include <math.h>\n#include <stdio.h>
+        "#include <fenv.h>\n#include <math.h>\n#include <signal.h>\n#include <stdio.h>
         double tiny = 1e-310, least = 0x1p-1022, nearly = 0x1.fffffffffffffp-1, small = 1e-40, huge = 1e308;
         double one = 1, three = 3, row[4] = {{1e-310, 1, -1e-310, 2}};
         float speck = 1e-40f; int odd = 16777217; long wide = -9007199254740993; long double longer = 1; __float128 quad = 1;
@@ -29,6 +29,8 @@ fn operators_give_what_the_thread_would_compute() {
     for (compiler, setup, subnormals_count) in [
         ("g++", "__builtin_ia32_ldmxcsr(0x9fc0)", false),
         ("clang++-22", "__builtin_ia32_ldmxcsr(0x9f80)", true),
+        // The handler itself starts in the default mode.
+        ("g++", "fesetround(FE_TOWARDZERO); signal(SIGILL, [](int) { __builtin_abort(); })", true),
         ("g++", "fesetround(FE_DOWNWARD)", true),
         ("clang++-22", "fesetround(FE_UPWARD); __builtin_ia32_ldmxcsr(0x5fc0)", false),
     ] {
@@ -36,8 +38,16 @@ fn operators_give_what_the_thread_would_compute() {
         let mut session = project.shell(&format!("{compiler} -g m.cpp -o m")).crash("./m").open("core");
         let values = std::fs::read_to_string(project.path("values")).unwrap();
         assert_eq!(values.lines().count(), EXPRESSIONS.split("; ").count());
-        for frame in [0, 1] {
-            session.select_frame(frame).unwrap();
+        for function in ["stop", "main"] {
+            let thread = session.thread().unwrap();
+            let frame = session
+                .frames(thread)
+                .unwrap()
+                .find(|frame| {
+                    frame.function.as_deref().is_some_and(|name| name == function || name == format!("{function}()"))
+                })
+                .unwrap();
+            session.select_frame(frame.number).unwrap();
             for (expression, computed) in EXPRESSIONS.split("; ").zip(values.lines()) {
                 let expected = match computed {
                     "inf" => "inf".to_string(),
@@ -51,7 +61,7 @@ fn operators_give_what_the_thread_would_compute() {
         assert!(found.contains(&format!("{} matches in 4 places", 2 + u8::from(subnormals_count))), "{setup}: {found}");
         if setup.contains("fesetround") {
             assert_eq!(value(&mut session, "sqrt(three + 1) + floor(three) + (double)(quad / 4)"), "5.25");
-            for expression in ["sqrt(three)", "(double)(quad / 3 - quad / 7 * 5)"] {
+            for expression in ["sqrt(three)", "(double)(quad / 3 + quad / 10)"] {
                 assert!(refusal(&mut session, expression).message.contains("the thread rounds"), "{expression}");
             }
         } else {

@@ -156,10 +156,7 @@ impl Process {
             name,
             thread_id: self.target().threads().get(frame.thread().unwrap_or(0)).map(|thread| thread.id),
             thread_pointer: word(Registers::FS_BASE),
-            float_controls: (
-                word(MachineCall::MXCSR).map(|bits| bits as u32),
-                word(MachineCall::X87_CONTROL).map(|bits| bits as u16),
-            ),
+            float_controls: crate::float_mode::controls(self, &frame.call).unwrap_or_default(),
             ..MachineCall::default()
         }
     }

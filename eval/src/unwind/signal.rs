@@ -1,6 +1,6 @@
 //! The context that the kernel puts on the stack for a signal's handler, for when the C library is not there to describe it.
 
-use crate::{Process, Registers, memory};
+use crate::{MachineCall, Process, Registers, memory};
 
 /// The words of a `ucontext_t` up to its pointer to the floating-point state.
 const WORDS: usize = 29;
@@ -34,6 +34,10 @@ pub(super) fn context_at(process: &Process, address: u64) -> Option<Interrupted>
     let mut registers = Registers::default();
     for (number, word) in GENERAL.1.into_iter().zip(&words[GENERAL.0..]) {
         registers.set(number, Some((*word).into()));
+    }
+    // The kernel gives a handler the default controls, and keeps the thread's in the layout of `fxsave`.
+    for (number, offset, size) in [(MachineCall::X87_CONTROL, 0, 2), (MachineCall::MXCSR, 24, 4)] {
+        registers.set(number, memory::number(process.target(), floating.wrapping_add(offset), size).ok());
     }
     Some(Interrupted { registers, is_fault: words[TRAP_NUMBER] != 0 })
 }
