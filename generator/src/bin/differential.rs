@@ -112,19 +112,29 @@ fn run_programs(options: &Options, count: u64) -> Result<bool, Error> {
     let (compilers, mut outcomes, mut shrunk) = (compilers(options), Vec::new(), 0);
     let total = |outcomes: &[Outcome], outcome| outcomes.iter().filter(|own| **own == outcome).count();
     let summary = |outcomes: &[Outcome]| {
-        let [right, refused, wrong] =
-            [Outcome::Right, Outcome::Refused, Outcome::Wrong].map(|own| total(outcomes, own));
-        format!("{} programs: {right} right, {refused} refused, {wrong} wrong", (right + refused + wrong) / PER_PROGRAM)
+        let [right, refused, wrong, disputed] =
+            [Outcome::Right, Outcome::Refused, Outcome::Wrong, Outcome::Disputed].map(|own| total(outcomes, own));
+        let programs = (right + refused + wrong + disputed) / PER_PROGRAM;
+        format!(
+            "{programs} programs: {right} right, {refused} refused, {wrong} wrong, {disputed} on which the compilers disagree"
+        )
     };
     for seed in (0..count).map(|index| options.seed.wrapping_add(index)) {
         let (mut folder, compiler) = (folder_for(options, seed)?, &compilers[(seed % compilers.len() as u64) as usize]);
         let program = RandomProgram::build(seed, compiler, folder.path(), PER_PROGRAM, options.ill_formed)?;
         let mut judged = program.judge(&mut offsight)?;
+        for wrong in judged.iter_mut().filter(|own| own.outcome == Outcome::Wrong) {
+            for other in compilers.iter().filter(|other| other.name() != compiler.name()) {
+                if program.is_disputed(wrong, other, &folder.path().join(other.name()))? {
+                    wrong.outcome = Outcome::Disputed;
+                }
+            }
+        }
         outcomes.extend(judged.iter().map(|own| own.outcome));
         judged.retain(|own| match own.outcome {
             Outcome::Right | Outcome::Rejected => false,
             Outcome::Refused => !options.no_calls,
-            Outcome::Wrong | Outcome::Lenient => true,
+            Outcome::Wrong | Outcome::Disputed | Outcome::Lenient => true,
         });
         judged.iter().for_each(|own| println!("{:?}, seed {seed}, {}: {own}", own.outcome, compiler.name()));
         if let Some(wrong) = judged.iter().find(|own| own.outcome == Outcome::Wrong && shrunk < options.findings) {

@@ -35,6 +35,8 @@ impl Writer {
         let kind = self.random.below(if self.scope.is_local { 7 } else { 12 });
         let line = match kind {
             0 => format!("mutable {ty} {name} = {number};"),
+            // In a template, clang does not promote a bit-field as the standard says.
+            1 if self.scope.has_t => format!("int {name} : 15 = {number};"),
             1 => format!("{ty} {name} : 15 = {number};"),
             2 => format!("union {{ {ty} {name} = {number}; }};"),
             3..7 => format!("{ty} {name} = {number};"),
@@ -111,6 +113,10 @@ impl Writer {
                 let (bases, number, count) = (own.bases(base_percent), own.number(), own.random.within(2..=6));
                 own.part(format!("{{ int tag = {number};"));
                 own.take(name);
+                if let Some((base, _)) = bases.first().filter(|_| own.random.percent(15)) {
+                    let constructor = base.rsplit("::").next().unwrap_or(base).trim_end_matches("<T>");
+                    own.line(format!("using {base}::{constructor};"));
+                }
                 own.members(name, &bases, count);
                 more(own);
             });
@@ -119,7 +125,13 @@ impl Writer {
 
     pub fn class(&mut self) -> Option<()> {
         let name = self.fresh(Role::Class)?;
-        self.kept_to_the_unit(name, |own| own.class_with(format!("struct {name}"), name, name, 45, |_| {}));
+        self.kept_to_the_unit(name, |own| {
+            let outer = std::mem::replace(&mut own.definitions, (own.scope.level == Level::Namespace).then(Vec::new));
+            own.class_with(format!("struct {name}"), name, name, 45, |_| {});
+            for definition in std::mem::replace(&mut own.definitions, outer).unwrap_or_default() {
+                own.line(definition);
+            }
+        });
         let class = self.declare(Role::Class, name).clone();
         if self.scope.level != Level::Class {
             self.object_of(format!("struct {name}"), class.qualified());
@@ -131,7 +143,10 @@ impl Writer {
         let name = self.fresh(Role::ClassTemplate)?;
         self.kept_to_the_unit(name, |own| {
             own.scope.has_t = true;
-            own.class_with(format!("template <class T> struct {name}"), name, &format!("{name}<int>"), 35, |_| {});
+            own.class_with(format!("template <class T> struct {name}"), name, &format!("{name}<int>"), 35, |own| {
+                let (first, second) = (own.number(), own.number());
+                own.line(format!("int get() const {{ return {first}; }} static inline const int fixed = {second};"));
+            });
             if own.random.percent(30) {
                 let head = format!("template <class T> struct {name}<T *>");
                 own.class_with(head, name, &format!("{name}<int *>"), 25, |_| {});

@@ -1,7 +1,7 @@
 //! Namespaces, variables, enums, aliases, templates of those, `using` and macros.
 
 use super::text::File;
-use super::writer::{ARITHMETIC, Level, Role, Writer};
+use super::writer::{ARITHMETIC, Level, Role, Takes, Writer};
 
 impl Writer {
     pub fn namespace_items(&mut self, count: usize, depth: usize) {
@@ -14,6 +14,7 @@ impl Writer {
                 59..66 => self.enumeration(),
                 66..70 => self.alias(),
                 70..73 => self.small_template(),
+                89..91 => self.member_specialisation(),
                 73..79 => self.operator(),
                 79..85 => self.using(),
                 85..87 => self.object(),
@@ -70,7 +71,10 @@ impl Writer {
             3..5 => format!("const {ty} {name} = {value};"),
             5 => format!("{linkage}constexpr auto {name} = {}{};", self.number(), self.one(&["", "L", "u", ".5"])),
             6 => format!("{linkage}{ty} {name}({});", self.number()),
-            _ => format!("{linkage}{ty} {name} = {};", self.number()),
+            _ => {
+                self.redeclarable.push((self.scope.path.clone(), name, format!("extern {ty} {name};")));
+                format!("{linkage}{ty} {name} = {};", self.number())
+            }
         };
         self.line(line);
         self.declare(Role::Value, name);
@@ -143,6 +147,16 @@ impl Writer {
             self.declare(Role::AliasTemplate, name);
             return Some(());
         }
+        if self.random.percent(35) {
+            let (name, constant) = (self.one(Role::Function.names()), self.one(Role::Value.names()));
+            let (linkage, value) = (self.linkage(&format!("{name}<N>")), self.initialiser(constant));
+            (self.take(&format!("{name}<N>"))).then_some(())?;
+            let header = format!("template <int {constant} = {value}>");
+            self.line(format!("{header} {linkage}constexpr int {name}(char) {{ return {constant}; }}"));
+            let declared = self.declare(Role::Function, name);
+            (declared.takes, declared.is_template) = (vec![Takes::Arithmetic(4)], true);
+            return Some(());
+        }
         let name = self.fresh(Role::VariableTemplate)?;
         self.kept_to_the_unit(name, |own| {
             let value = own.initialiser(name);
@@ -155,6 +169,17 @@ impl Writer {
             }
         });
         self.declare(Role::VariableTemplate, name);
+        Some(())
+    }
+
+    /// Gives one member of one instance another value than its template does.
+    fn member_specialisation(&mut self) -> Option<()> {
+        let (here, number) = (self.scope.path.clone(), self.number());
+        // Anywhere else, the units could disagree on it.
+        (self.file == File::Shared).then_some(())?;
+        let template = self.choose(|own| own.role == Role::ClassTemplate && own.path == here)?.name;
+        self.line(format!("template <> inline int {template}<char>::get() const {{ return {number}; }}"));
+        self.line(format!("template <> inline const int {template}<int>::fixed = {number};"));
         Some(())
     }
 

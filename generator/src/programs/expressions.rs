@@ -48,7 +48,7 @@ impl Writer {
 
     fn arguments(&mut self, function: &Declared) -> Option<String> {
         let all: Option<Vec<String>> = function.takes.iter().map(|takes| self.argument(takes)).collect();
-        let explicit = if function.is_template { self.one(&["", "", "", "<long>", "<int>", "<>"]) } else { "" };
+        let explicit = if function.is_template { self.one(&["", "", "", "<long>", "<int>", "<>", "<3>"]) } else { "" };
         Some(format!("{explicit}({})", all?.join(", ")))
     }
 
@@ -97,7 +97,11 @@ impl Writer {
                 if self.random.percent(15) {
                     std::mem::swap(&mut left, &mut right);
                 }
-                let symbol = if operator.name == "==" { self.one(&["==", "!="]) } else { &operator.name };
+                let symbol = match operator.name.as_str() {
+                    "==" => self.one(&["==", "!="]),
+                    "<=>" => self.one(&["<", ">=", "<=>"]),
+                    other => other,
+                };
                 format!("({left} {symbol} {right})")
             }
             78..84 => format!("sizeof({})", self.type_name()?),
@@ -110,6 +114,10 @@ impl Writer {
             }
             91..93 => format!("{}({}).tag", self.named(Role::Class)?, self.argument(&Takes::Anything)?),
             93..96 => format!("({}){}", self.one(&["int", "long", "bool", "double"]), self.named(Role::Object)?),
+            96 if self.random.percent(60) => {
+                let (template, argument) = (self.named(Role::ClassTemplate)?, self.one(&["int", "char"]));
+                format!("{template}<{argument}>{}", self.one(&["::fixed", "().get()"]))
+            }
             96 => format!("{}.tag", self.named(Role::Object)?),
             _ => {
                 self.choose(|own| own.role == Role::Pack)?;

@@ -95,11 +95,20 @@ impl Writer {
             0 if specifier != "virtual " => self.line(format!("{head}({list}){qualifier} = delete;")),
             1..5 if !is_member => self.group(format!("{head}({list});"), &format!("{head}({plain}) {body}"), |_| {}),
             5 if !is_member => self.group(format!("{head}({plain}) {body}"), &format!("{head}({list});"), |_| {}),
+            6..12 if is_member && self.definitions.is_some() && header.is_empty() && result != "auto" => {
+                self.line(format!("{head}({list}){qualifier};"));
+                let class = self.scope.path.rsplit("::").nth(1).unwrap_or_default();
+                let definition = format!("inline {result} {class}::{name}({plain}){qualifier} {body}");
+                self.definitions.iter_mut().for_each(|all| all.push(definition.clone()));
+            }
             _ => self.line(format!("{head}({list}){qualifier} {body}")),
         }
         if count == 1 && types[0] == "U" && !is_member && result != "auto" && self.random.percent(50) {
             let number = self.number();
             self.line(format!("template <> inline {result} {name}<long>(long) {{ return {number}; }}"));
+        }
+        if !is_member && header.is_empty() && result != "auto" {
+            self.redeclarable.push((self.scope.path.clone(), name, format!("{result} {name}({plain});")));
         }
         let declared = self.declare(Role::Function, name);
         (declared.takes, declared.needs_object) = (takes, is_member && !is_static);
@@ -130,6 +139,7 @@ impl Writer {
         let name = if is_named { symbol.into() } else { format!("operator{symbol}") };
         let (result, value) = match symbol {
             "==" => ("bool", self.one(&["true", "false"]).to_string()),
+            "<=>" => ("int", self.one(&["-1", "0", "1"]).to_string()),
             _ => ("int", self.number().to_string()),
         };
         let key = format!("{name}({}, {})", left.ty, right.ty);

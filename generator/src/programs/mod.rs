@@ -30,6 +30,8 @@ pub enum Outcome {
     Right,
     Refused,
     Wrong,
+    /// The value is another compiler's, so the evaluator is not judged.
+    Disputed,
     /// Neither gave a value.
     Rejected,
     /// The evaluator gave a value, though the compiler rejects the expression.
@@ -108,6 +110,14 @@ impl RandomProgram {
             answer,
         };
         Ok(self.questions.iter().cloned().zip(answers).map(judged).collect())
+    }
+
+    /// Whether another compiler takes the same program, and gives an expression the evaluator's answer.
+    pub fn is_disputed(&self, judged: &Judged, other: &Compiler, folder: &Path) -> Result<bool, Error> {
+        let (folder, texts) = (std::path::absolute(folder)?, [judged.expression.clone()]);
+        let Some(theirs) = RandomProgram::of(other, self.text.clone(), &folder, &texts)? else { return Ok(false) };
+        let is_same = theirs.text.groups() == self.text.groups();
+        Ok(is_same && outcome(&theirs.questions[0].1, &judged.answer) == Outcome::Right)
     }
 
     /// Drops declarations for as long as an expression keeps its outcome. What is left is built in `folder`.

@@ -162,6 +162,15 @@ impl Writer {
         Some(())
     }
 
+    /// Declares a namespace's variable or function again, so that it hides the others of its name.
+    fn block_declaration(&mut self) -> Option<()> {
+        let (here, definitions) = (self.scope.path.clone(), self.redeclarable.clone());
+        let own: Vec<_> =
+            definitions.iter().filter(|(path, ..)| *path == here.split("Host").next().unwrap_or_default()).collect();
+        let (_, name, declaration) = own.get(self.random.below(own.len()))?;
+        self.take(name).then(|| self.line(declaration))
+    }
+
     fn block_items(&mut self, count: usize) {
         for _ in 0..count {
             _ = match self.random.below(100) {
@@ -171,6 +180,7 @@ impl Writer {
                 68..74 => self.enumeration(),
                 74..80 => self.alias(),
                 80..84 => self.class(),
+                88..91 => self.block_declaration(),
                 84..88 => self.macro_of_its_own(),
                 _ => {
                     self.block(|own| _ = own.local());

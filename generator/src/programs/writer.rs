@@ -49,7 +49,7 @@ impl Role {
             Role::VariableTemplate => &["v"],
             Role::AliasTemplate => &["Y"],
             Role::Namespace => &["n", "m"],
-            Role::Operator => &["+", "-", "*", "|", "==", "<", "!="],
+            Role::Operator => &["+", "-", "*", "|", "==", "<", "!=", "<=>"],
             Role::Pack => &["rest"],
         }
     }
@@ -116,6 +116,10 @@ pub struct Writer {
     pub in_unit: HashSet<String>,
     /// What the first unit defines, so that the second keeps its namesakes to itself.
     pub in_first_unit: HashSet<String>,
+    /// Inside a class that allows it: the definitions of members that are to follow the class.
+    pub definitions: Option<Vec<String>>,
+    /// The path, the name and a declaration of each definition that a block could repeat.
+    pub redeclarable: Vec<(String, &'static str, String)>,
     last_number: usize,
 }
 
@@ -135,6 +139,8 @@ impl Writer {
             declared: Vec::new(),
             in_unit: HashSet::new(),
             in_first_unit: HashSet::new(),
+            definitions: None,
+            redeclarable: Vec::new(),
             last_number: 100,
         }
     }
