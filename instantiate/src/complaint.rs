@@ -61,10 +61,10 @@ impl Complaint {
     }
 
     pub fn is_about_binding_the_result(&self) -> bool {
-        self.culprit != Culprit::Source
-            && [YIELD, "void expression", "bit-field", "packed field", "vector element"]
-                .iter()
-                .any(|part| self.message.contains(part))
+        // In a template, g++ takes `object.enumerator` for an lvalue, and then finds that it is none.
+        let is_enumerator = self.culprit == Culprit::Scaffold && self.message.contains("lvalue reference");
+        let parts = [YIELD, "void expression", "bit-field", "packed field", "vector element"];
+        is_enumerator || self.culprit != Culprit::Source && parts.iter().any(|part| self.message.contains(part))
     }
 
     pub fn may_be_about_a_type(&self) -> bool {

@@ -151,7 +151,7 @@ impl<'a> Job<'a> {
             ThunkTypes::read(db, image, loaded.home.0, carrier)
         };
         let types = linked.carrier.as_deref().and_then(read).ok_or_else(unreadable)?;
-        types.check(db, loaded.home, self.stop.is_gpu(), thunk).map_err(|conflict| {
+        types.check(db, loaded.home, self.scaffold.outline, self.stop.is_gpu(), thunk).map_err(|conflict| {
             let (code, what, remedy) = match conflict {
                 Conflict::Layout(what) => (Code::UnknownLayout, what, Remedy::GiveFlags),
                 Conflict::Source(what) => (Code::SourceChanged, what, Remedy::RestoreSources),

@@ -33,6 +33,18 @@ template <class T> __OFFSIGHT_CODE T &__offsight_complete() { return *reinterpre
 // The thunk's lambda takes one, so that its mangled name is unlike those of the program's lambdas.
 struct __offsight_tag {};
 
+// Calls the thunk's lambda. A closure that captures only `this` is that one pointer.
+// The local class that uses it names no local's type, since in a generic lambda g++ loses those that were deduced.
+struct __offsight_input {
+    void *address;
+    template <class T> __OFFSIGHT_CODE operator T *() const { return (T *)address; }
+};
+template <class F> struct __offsight_caller {
+    template <class... Inputs> __OFFSIGHT_CODE static void __offsight_call(void *object, Inputs... inputs) {
+        (*(F *)(void *)&object)(__offsight_tag(), __offsight_input{inputs}...);
+    }
+};
+
 template <int Index, class... Types> struct __offsight_nth { typedef char type; };
 template <class First, class... Rest> struct __offsight_nth<0, First, Rest...> { typedef First type; };
 template <int Index, class First, class... Rest>

@@ -208,18 +208,18 @@ impl Writer<'_> {
         )
     }
 
-    /// A block for the stop's line. A closure that captures only `this` is that one pointer.
+    /// A block for the stop's line.
     fn at_line(&self, expression: &str) -> String {
         let (parameters, arguments, attribute) = (self.parameters(), self.arguments(), self.attribute);
         let comma = if parameters.is_empty() { "" } else { ", " };
+        let addresses = self.for_inputs(|index| format!("void *__offsight_p{index}"));
         let (capture, object) =
             self.object().map_or(("", "0".into()), |index| ("this", format!("__offsight_p{index}")));
         let block = format!(
             "{{ {}auto __offsight_body = [{capture}](__offsight_tag{comma}{parameters}) {{ {{\n{}}} }};
-            using __offsight_F = decltype(__offsight_body);
-            struct __offsight_S {{ {attribute} __attribute__((used)) static void {ENTRY}({parameters}) {{
-                const volatile void *__offsight_this = {object};
-                (*(__offsight_F *)(void *)&__offsight_this)(__offsight_tag(){comma}{arguments});
+            struct __offsight_S : __offsight_caller<decltype(__offsight_body)> {{
+            {attribute} __attribute__((used)) static void {ENTRY}({addresses}) {{
+                __offsight_S::__offsight_call({object}{comma}{arguments});
             }} }};
             (void)&__offsight_S::{ENTRY}; }}",
             self.aliases(),

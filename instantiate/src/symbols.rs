@@ -53,14 +53,22 @@ impl<'a> Found<'a> {
     }
 }
 
+/// A variable of the unit's debug info that is in no frame.
+struct UnitVariable<'a> {
+    /// `None` if it is `const`.
+    name: Option<&'a str>,
+    symbol: Option<&'a str>,
+    /// If it has a plain one.
+    address: Option<u64>,
+}
+
 /// The program, as one of its units sees it.
 pub(crate) struct Program<'a> {
     stop: &'a Stop<'a>,
     home: (Module, &'a LoadedModule),
     unit: UnitId,
     limits_exports: OnceCell<bool>,
-    /// The unit's variables: the name unless it is `const`, and the address if it has a plain one.
-    variables: OnceCell<Vec<(Option<&'a str>, Option<u64>)>>,
+    variables: OnceCell<Vec<UnitVariable<'a>>>,
 }
 
 pub(crate) fn refuse<T>(code: Code, symbol: &str, why: &str) -> Outcome<T> {
@@ -232,7 +240,7 @@ impl<'a> Program<'a> {
             .map_or(Ok(None), |it| self.bind(name, it))
     }
 
-    fn variables(&self) -> &[(Option<&'a str>, Option<u64>)] {
+    fn variables(&self) -> &[UnitVariable<'a>] {
         self.variables.get_or_init(|| {
             let root = self.home.1.image.debug_info().ok().and_then(|info| info.root(self.unit));
             let dies = root.into_iter().flat_map(|root| root.descendants_with(|tag| tag == DW_TAG_variable));
@@ -248,7 +256,7 @@ impl<'a> Program<'a> {
                 };
                 let is_const =
                     die.inherited(|die| die.reference(DW_AT_type)).is_some_and(|ty| ty.tag() == DW_TAG_const_type);
-                Some((die.name().filter(|_| !is_const), address))
+                Some(UnitVariable { name: die.name().filter(|_| !is_const), symbol: die.linkage_name(), address })
             });
             described.collect()
         })
@@ -274,12 +282,24 @@ impl<'a> Program<'a> {
                 _ => refuse(Code::Ambiguous, name, "and the program's symbols do not say which is this unit's"),
             };
         }
-        let own = namesakes
-            .iter()
-            .find(|symbol| self.variables().iter().any(|(_, address)| *address == Some(symbol.address)));
+        let own =
+            namesakes.iter().find(|symbol| self.variables().iter().any(|own| own.address == Some(symbol.address)));
         let short = short_name(name);
+        // A namesake in another scope shows by its symbol. An optimiser only adds to a symbol's end.
+        let may_be_it = |own: &UnitVariable<'_>| {
+            let at_its_address = || {
+                self.home
+                    .1
+                    .image
+                    .symbols()
+                    .iter()
+                    .find(|other| Some(other.address) == own.address && other.kind == SymbolKind::Data)
+            };
+            own.name == Some(&short)
+                && own.symbol.or_else(|| Some(at_its_address()?.name)).is_none_or(|symbol| symbol.starts_with(name))
+        };
         match own {
-            None if is_writable && self.variables().iter().any(|(name, _)| *name == Some(&short)) => {
+            None if is_writable && self.variables().iter().any(may_be_it) => {
                 refuse(Code::OptimisedOut, name, "which the optimiser has removed or changed")
             }
             _ => Ok(own.copied()),

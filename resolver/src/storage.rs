@@ -238,6 +238,8 @@ fn locate(db: &dyn Db, entry: Entry, user: Module) -> Variable {
     let symbol = linkage::symbol_of(db, entry).or_else(|| linkage::symbol_of(db, definition));
     match symbol.filter(|_| entry.realm(db) == Realm::Host) {
         Some(symbol) if !matches!(found.storage, Storage::Constant(_)) => bind(db, entry, user, symbol, &mut found),
+        // A member's symbol is never its plain name.
+        _ if die.linkage_name().is_none() && matches!(names::parent(db, entry), Parent::Class(_)) => {}
         _ if die.is_external() && found.storage == Storage::Undefined => {
             let symbol = die.linkage_name().unwrap_or(name);
             let own = module.image(db).symbol_named(symbol).filter(|own| own.global || symbol.starts_with("_Z"));

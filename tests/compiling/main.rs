@@ -4,6 +4,7 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+mod lookup;
 mod project;
 mod regions;
 mod results;

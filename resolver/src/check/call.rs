@@ -99,8 +99,9 @@ impl Checker<'_> {
         let args = self.arguments(args)?;
         let is_member = found.member_of.is_some();
         let object = object.or_else(|| self.implicit_object(found.member_of.as_ref()?.0, span));
+        let is_block_function = found.written.iter().any(|own| self.is_block_function(own));
         let mut all = callees(found);
-        if !is_member && !name.is_qualified() {
+        if !is_member && !is_block_function && !name.is_qualified() {
             self.add_by_arguments(&last.identifier, &args, &mut all);
         }
         if all.is_empty() {
@@ -153,11 +154,13 @@ impl Checker<'_> {
         let is_comparison =
             matches!(name.strip_prefix("operator"), Some("==" | "!=" | "<" | ">" | "<=" | ">=" | "<=>"));
         let mut pending: Vec<Type> = args.iter().rev().map(|arg| arg.ty).collect();
+        // An enum's class counts without its bases and its template arguments.
+        let mut holders = Vec::new();
         while let Some(ty) = pending.pop().filter(|_| classes.len() < 256) {
             match ty.kind {
                 Kind::Pointer(to) | Kind::Array(to, _) | Kind::Reference(to) => pending.push(to.get(db)),
                 Kind::Enum(entry) => match names::parent(db, entry) {
-                    names::Parent::Class(outer) => pending.push(outer.into()),
+                    names::Parent::Class(outer) => holders.push(outer),
                     parent => namespaces.push(parent.namespace(db)),
                 },
                 Kind::Class(class) if !classes.contains(&class) => {
@@ -175,6 +178,11 @@ impl Checker<'_> {
                     }
                 }
                 _ => {}
+            }
+        }
+        for holder in holders {
+            if !classes.contains(&holder) {
+                classes.push(holder);
             }
         }
         for &class in &classes {

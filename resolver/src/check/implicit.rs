@@ -28,6 +28,8 @@ pub(super) struct Conversion {
     pub built: Option<Operand>,
     /// What building it left to the compiler. It counts only if the conversion is used.
     pub doubt: Option<Box<crate::Diagnostic>>,
+    /// For one by a conversion function: that function's result, and the rank of converting it further.
+    pub second: Option<(Type, Rank)>,
 }
 
 /// A class's conversion functions to one type. They differ in the objects that they take.
@@ -35,16 +37,18 @@ pub(super) struct Converter {
     overloads: Vec<Callee>,
     ty: Type,
     is_explicit: bool,
+    /// How many qualifiers the best of them adds to the object. That counts before the conversion of the result.
+    added_qualifiers: u8,
 }
 
 impl Conversion {
     pub fn new(rank: Rank, to: Type) -> Conversion {
-        Conversion { rank, to, built: None, doubt: None }
+        Conversion { rank, to, built: None, doubt: None, second: None }
     }
 
     /// The argument is handed on as it is.
     pub fn identity(argument: &Operand) -> Conversion {
-        Conversion { rank: Rank::Exact, to: Type::VOID, built: Some(argument.clone()), doubt: None }
+        Conversion { rank: Rank::Exact, to: Type::VOID, built: Some(argument.clone()), doubt: None, second: None }
     }
 }
 
@@ -70,7 +74,7 @@ impl Checker<'_> {
                 None if target.class().is_some() => Rank::User,
                 _ => Rank::Conversion(0),
             };
-            return Some(Conversion { rank, to, built: Some(built), doubt: None });
+            return Some(Conversion { rank, to, built: Some(built), doubt: None, second: None });
         }
         if to.referent(db).is_some() {
             let steps =
@@ -95,6 +99,10 @@ impl Checker<'_> {
         if let Some(class) = target.class().filter(|_| by_function.is_some()) {
             self.doubt_constructor_templates(class, from.span);
         }
+        let best = by_function
+            .as_ref()
+            .and_then(|_| self.ranked_converters(from, target.unqualified(), false).into_iter().next());
+        let second = best.map(|((_, rank), converter)| (converter.ty, rank));
         let built = by_function.or_else(|| {
             self.by_constructor(target.class()?, vec![from.clone()], Form::Converting, from.span).ok()?
         })?;
@@ -103,6 +111,7 @@ impl Checker<'_> {
             to,
             built: Some(built),
             doubt: None,
+            second,
         })
     }
 
@@ -159,7 +168,7 @@ impl Checker<'_> {
     /// The conversion functions of a class, and those of its bases that it does not hide.
     fn converters(&mut self, from: &Operand) -> Vec<Converter> {
         let db = self.db;
-        let mut all: Vec<Converter> = Vec::new();
+        let (mut all, mut declared_types) = (Vec::<Converter>::new(), Vec::<(crate::Class, Type)>::new());
         for (class, _) in from.ty.class().map_or(&[][..], |class| class.subobjects(db)) {
             let mut own = Vec::new();
             let modelled = self.modelled_members(*class, CONVERSION);
@@ -179,8 +188,16 @@ impl Checker<'_> {
                     .iter()
                     .filter(|entry| entry.tag(db) == DW_TAG_subprogram)
                     .map(|entry| (*entry, function::function(db, *entry)));
-                let callable =
-                    functions.filter(|(_, function)| function.object.is_some_and(|cv| cv.contains(from.ty.cv)));
+                declared_types.extend(functions.clone().map(|(_, function)| (*class, function.result)));
+                // A derived class's function hides, even if the object is too `const` for it.
+                let is_hidden = |ty: Type| {
+                    declared_types
+                        .iter()
+                        .any(|(by, own)| by != class && own.same(db, ty) && by.derives_from(db, *class))
+                };
+                let callable = functions.filter(|(_, function)| {
+                    function.object.is_some_and(|cv| cv.contains(from.ty.cv)) && !is_hidden(function.result)
+                });
                 own.extend(
                     callable.map(|(entry, function)| (Callee::Described(entry), function.result, function.is_explicit)),
                 );
@@ -189,9 +206,13 @@ impl Checker<'_> {
             for (callee, ty, is_explicit) in own {
                 let gives_same =
                     |known: &Converter| known.ty.without_reference(db).same_unqualified(db, ty.without_reference(db));
+                let cv = callee.described().map_or(Some(Cv::CONST), |entry| function::function(db, entry).object);
+                let added = cv.unwrap_or_default().without(from.ty.cv);
+                let added_qualifiers = u8::from(added.is_const) + u8::from(added.is_volatile);
                 match all.iter().position(gives_same) {
-                    None => all.push(Converter { overloads: vec![callee], ty, is_explicit }),
+                    None => all.push(Converter { overloads: vec![callee], ty, is_explicit, added_qualifiers }),
                     Some(at) if at >= inherited_from && modelled.is_empty() && all[at].is_explicit == is_explicit => {
+                        all[at].added_qualifiers = all[at].added_qualifiers.min(added_qualifiers);
                         all[at].overloads.push(callee)
                     }
                     Some(_) => {}
@@ -224,6 +245,18 @@ impl Checker<'_> {
         if ty.referent(self.db).is_some() { Ok(result) } else { self.convert(result, ty) }
     }
 
+    /// The conversion functions that lead to a type, best first.
+    fn ranked_converters(&mut self, from: &Operand, to: Type, explicit: bool) -> Vec<((u8, Rank), Converter)> {
+        let mut ranked = Vec::new();
+        for converter in self.converters(from) {
+            let rank = self.standard_rank(&self.result(converter.ty, crate::plan::constant(1), from.span), to);
+            let rank = rank.filter(|rank| !converter.is_explicit || explicit && *rank == Rank::Exact);
+            ranked.extend(rank.map(|rank| ((converter.added_qualifiers, rank), converter)));
+        }
+        ranked.sort_by_key(|(rank, ..)| *rank);
+        ranked
+    }
+
     /// Converts a class object by its best conversion function.
     pub(super) fn by_conversion_function(
         &mut self,
@@ -232,14 +265,7 @@ impl Checker<'_> {
         explicit: bool,
     ) -> Outcome<Option<Operand>> {
         self.doubt_conversion_templates(from.ty, from.span);
-        let mut ranked = Vec::new();
-        for converter in self.converters(from) {
-            let rank = self.standard_rank(&self.result(converter.ty, crate::plan::constant(1), from.span), to);
-            let rank = rank.filter(|rank| !converter.is_explicit || explicit && *rank == Rank::Exact);
-            ranked.extend(rank.map(|rank| (rank, converter)));
-        }
-        ranked.sort_by_key(|(rank, ..)| *rank);
-        match &ranked[..] {
+        match &self.ranked_converters(from, to, explicit)[..] {
             [] => Ok(None),
             [(best, ..), (second, ..), ..] if best == second => ill_formed(
                 format!("`{}` converts to `{}` in more than one way", self.spell(from.ty), self.spell(to)),
@@ -272,6 +298,12 @@ impl Checker<'_> {
     /// `Less` if `a` is the better conversion of `argument`.
     pub(super) fn compare_conversions(&self, argument: &Operand, a: &Conversion, b: &Conversion) -> Ordering {
         let db = self.db;
+        if let Some(((by, a), (other, b))) = a.second.zip(b.second)
+            && by.same(db, other)
+            && a != b
+        {
+            return a.cmp(&b);
+        }
         let is_move = |ty: Type| matches!(ty.kind, Kind::RvalueReference(_));
         let referents = a.to.referent(db).zip(b.to.referent(db));
         let by_binding = if referents.is_some() && argument.category != Category::Lvalue {

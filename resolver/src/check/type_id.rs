@@ -127,6 +127,13 @@ impl Checker<'_> {
 
     /// The operand of `sizeof` or `decltype`, in which a data member needs no object.
     fn unevaluated(&mut self, expr: &Expr) -> Outcome<Term> {
+        let outer = std::mem::replace(&mut self.witness.is_unevaluated, true);
+        let term = self.unevaluated_term(expr);
+        self.witness.is_unevaluated = outer;
+        term
+    }
+
+    fn unevaluated_term(&mut self, expr: &Expr) -> Outcome<Term> {
         if let ExprKind::Name(name) = &expr.without_parens().kind
             && let Entity::Field(Found { field: Some(field), inside: None, .. }) =
                 self.entity(name, Wanted::Anything)?

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use gimli::constants::*;
 use offsight_image::{Die, Image, UnitId, base_name};
+use offsight_source::{Key, Outline, ScopeKind};
 use rustc_hash::FxHashSet;
 
 use super::transfer::Transfer;
@@ -59,6 +60,7 @@ impl ThunkTypes {
         &self,
         program: &dyn Db,
         (home, unit): (Module, UnitId),
+        outline: &Outline,
         is_gpu: bool,
         thunk: &Thunk,
     ) -> Result<(), Conflict> {
@@ -70,7 +72,7 @@ impl ThunkTypes {
             .filter_map(|(input, compiled)| Some((transfer.ty(input.ty)?, *compiled)));
         let mut comparison = Comparison { db: &self.db, pending: pairs.collect(), moved: None, is_gpu };
         if let Some((_, twin)) = self.twins.iter().find(|(own, _)| *own == home) {
-            comparison.add_namesakes(self.module, *twin, unit)?;
+            comparison.add_namesakes(self.module, *twin, unit, outline)?;
         }
         comparison.run()
     }
@@ -95,6 +97,13 @@ fn is_standard(name: &str) -> bool {
     name.starts_with("std::") || name.starts_with("__")
 }
 
+/// clang puts a local class at the top of the unit if it emits no code for the function.
+fn is_local(outline: &Outline, name: &str, die: &Die<'_>) -> bool {
+    outline.named(Key::of(name)).iter().any(|own| {
+        outline.scope(own.scope).kind == ScopeKind::Block && crate::site::is_declared_in(outline, own.extent(), die)
+    })
+}
+
 fn constant(die: &Die<'_>) -> Option<u64> {
     let value = die.constant(DW_AT_const_value)?;
     // The compilers widen small negative numbers differently, but each does so the same way every time.
@@ -112,7 +121,13 @@ struct Comparison<'a> {
 }
 
 impl Comparison<'_> {
-    fn add_namesakes(&mut self, thunk: Module, program: Module, home: UnitId) -> Result<(), Conflict> {
+    fn add_namesakes(
+        &mut self,
+        thunk: Module,
+        program: Module,
+        home: UnitId,
+        outline: &Outline,
+    ) -> Result<(), Conflict> {
         let db = self.db;
         let Some((own, info)) = thunk.debug_info(db).zip(program.debug_info(db)) else { return Ok(()) };
         for (path, die) in own.units().iter().flat_map(|unit| own.declared_in(*unit)) {
@@ -136,6 +151,9 @@ impl Comparison<'_> {
             let Some(name) = die.name().filter(|_| is_constant || is_variable || is_type && has_data()) else {
                 continue;
             };
+            if is_type && is_local(outline, name, &die) {
+                continue;
+            }
             let candidates = info.find_in(home, base_name(name)).filter(|indexed| {
                 indexed.may_be(name)
                     && indexed.namespace.is_some_and(|other| other.map(|(name, _)| name).eq(path.map(|(name, _)| name)))

@@ -90,9 +90,23 @@ impl<'a> Parser<'a> {
         Some(self.tokens.after(open))
     }
 
-    fn open_namespace(&mut self, outer: ScopeId, name: Option<usize>, is_inline: bool, extent: Extent) -> ScopeId {
-        let (opening, parent) = (self.open(ScopeKind::Namespace, outer, extent), self.home(outer));
+    /// The inline namespaces, innermost first, through which `parent` has a namespace of this name.
+    fn way_to_namespace(&self, parent: ScopeId, word: &'a str) -> Option<Vec<ScopeId>> {
+        if self.namespaces.contains_key(&(parent, word)) {
+            return Some(Vec::new());
+        }
+        let mut inline = self.inline_namespaces.iter().filter(|(holder, _)| *holder == parent);
+        inline.find_map(|(_, home)| Some([self.way_to_namespace(*home, word)?, vec![*home]].concat()))
+    }
+
+    fn open_namespace(&mut self, mut outer: ScopeId, name: Option<usize>, is_inline: bool, extent: Extent) -> ScopeId {
         let word = name.map_or("", |name| self.tokens.at(name));
+        // `namespace n {` opens an `n` again even if that is inside an inline namespace.
+        for home in name.and_then(|_| self.way_to_namespace(self.home(outer), word)).into_iter().flatten().rev() {
+            outer = self.open(ScopeKind::Namespace, outer, extent);
+            (self.scope(outer).home, self.scope(outer).name) = (home, self.scope(home).name);
+        }
+        let (opening, parent) = (self.open(ScopeKind::Namespace, outer, extent), self.home(outer));
         let home = *self.namespaces.entry((parent, word)).or_insert(opening);
         self.scope(opening).home = home;
         self.scope(opening).name = name.map_or(Extent::default(), |name| self.tokens.extent(name, name + 1));
@@ -101,6 +115,9 @@ impl<'a> Parser<'a> {
             let own = self.plain(Kind::Namespace, parent, name.unwrap_or(self.tokens.index_at(extent.start)));
             let flags = if is_inline { Traits::INLINE } else { Traits::empty() };
             self.scope(home).flags = flags;
+            if is_inline && self.inline_namespaces.len() < super::MAX_INLINE_NAMESPACES {
+                self.inline_namespaces.push((parent, home));
+            }
             self.declare(Declaration { key: Key::of(word), inner: home, ..own });
             if is_inline || name.is_none() {
                 self.declare(Declaration { key: Key::DIRECTIVE, kind: Kind::Using, flags, inner: home, ..own });

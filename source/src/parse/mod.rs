@@ -18,6 +18,8 @@ use crate::{Declaration, DeclarationKind, Extent, Key, Scope, ScopeId, ScopeKind
 
 /// How deep scopes may nest. Each `else if` counts.
 const MAX_DEPTH: usize = 1024;
+/// Each opening of a namespace may look through all of them.
+const MAX_INLINE_NAMESPACES: usize = 128;
 /// How often each token may be read, on average. This bounds the time that crafted text can take.
 const READS_PER_TOKEN: usize = 256;
 
@@ -35,6 +37,8 @@ pub(crate) struct Parser<'a> {
     namespaces: FxHashMap<(ScopeId, &'a str), ScopeId>,
     /// The same in the order of their opening, so that the last ones can be taken back.
     opened: Vec<((ScopeId, &'a str), ScopeId)>,
+    /// Each inline namespace, after its parent.
+    inline_namespaces: Vec<(ScopeId, ScopeId)>,
     /// Whether the body of a function at this offset is read.
     reads_body: &'a dyn Fn(u32) -> bool,
     /// The stretches of tokens under a `#pragma pack`.
@@ -77,6 +81,7 @@ impl<'a> Parser<'a> {
             tables: Tables::default(),
             namespaces: FxHashMap::default(),
             opened: Vec::new(),
+            inline_namespaces: Vec::new(),
             reads_body,
             is_raw: false,
             guesses_macros: false,
@@ -205,6 +210,7 @@ impl<'a> Parser<'a> {
         self.tables.statements.truncate(known.2);
         while let Some((name, _)) = self.opened.pop_if(|(_, opening)| opening.0 as usize >= known.0) {
             self.namespaces.remove(&name);
+            self.inline_namespaces.pop_if(|(_, home)| home.0 as usize >= known.0);
         }
         if self.tokens.fuel.get() == 0 {
             return end.max(first + 1);

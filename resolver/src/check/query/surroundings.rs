@@ -140,7 +140,9 @@ impl Describer<'_> {
             }
         }
         let span = self.thunk.span();
-        if may_use_object
+        // `Base::size` is a member of `*this` too.
+        let mut qualified = phrase.words().filter(|(index, _)| phrase.token(index.wrapping_sub(1)) == ":");
+        if (may_use_object || qualified.any(|(_, word)| self.checker.may_need_object(word)))
             && let Ok(this) = self.checker.this(span)
             && let Some(class) = this.ty.pointee(self.checker.db)
         {
@@ -257,12 +259,13 @@ impl Describer<'_> {
         Ok(self.declare_outside(word, statement))
     }
 
-    /// A block's using-declaration, if what it names can be reached from anywhere.
+    /// A block's using-declaration, if it is the name's only one and what it names can be reached from anywhere.
     fn import(&self, declaration: &offsight_source::Declaration) -> Option<String> {
         let outline = self.site.unit(self.checker.db).outline(self.checker.db);
         let first = *outline.words(declaration.value).first()?;
         let is_plain = declaration.kind == DeclarationKind::Using
             && declaration.key != Key::USING_ENUM
+            && outline.declared_in(declaration.scope, declaration.key).len() == 1
             && self.checker.declared_in_function(outline, first).is_none();
         is_plain.then(|| format!("using {};", outline.one_line(declaration.value)))
     }

@@ -80,6 +80,12 @@ impl Checker<'_> {
         { around }.find_map(|(id, _)| own(id).or_else(|| imported(id)))
     }
 
+    /// A function that a block declares turns argument-dependent lookup off.
+    pub(in crate::check) fn is_block_function(&self, written: &Written) -> bool {
+        let own = &written.declaration;
+        own.kind == Kind::Function && self.outline().is_some_and(|outline| is_block(outline.scope(own.scope).kind))
+    }
+
     /// What the frame's own blocks have under a name, innermost first.
     pub(super) fn in_frame_blocks(&self, name: &str) -> Vec<Entry> {
         let blocks = self.scope.blocks(self.db).iter().rev();
@@ -290,6 +296,10 @@ impl Checker<'_> {
                 return self.shared_by_region(outline, name, way, function, entry, span);
             }
             Some((_, entry)) if way.functions > 0 && entry.realm(db) == self.realm() => {
+                // `sizeof` and `decltype` need no capture, unless a length is in the other frame too.
+                if self.witness.is_unevaluated && variable(db, entry).ty.without_reference(db).size(db).is_some() {
+                    return Ok(only(entry));
+                }
                 let has_value = constant_value(db, entry).is_some();
                 return self
                     .without_frame(only(entry), name, span)

@@ -151,6 +151,16 @@ impl<'a> Checker<'a> {
         written.into_iter().any(|extent| outline.words(extent).into_iter().any(depends))
     }
 
+    /// A member's type and a constant's value see only the members before them, and else an outer namesake.
+    fn may_come_too_late(&self, outline: &Outline, member: &Declaration) -> bool {
+        let Some(context) = self.foreign_context().filter(|context| context.position < member.name) else {
+            return false;
+        };
+        let is_earlier = |other: &Declaration| other.point <= context.position;
+        (!context.is_function || member.may_name_scope() && !self.is_installed(outline, member))
+            && outline.named(member.key).iter().any(is_earlier)
+    }
+
     /// Unqualified lookup in a class around the stop. What only a dependent base has is put aside, as the last resort.
     pub(super) fn find_around_member(
         &self,
@@ -162,10 +172,12 @@ impl<'a> Checker<'a> {
     ) -> Outcome<Option<Found>> {
         let found = self.find_member(class, name, wanted, span)?;
         let Some(outline) = self.outline().filter(|_| !found.is_empty()) else { return Ok(None) };
-        let is_own = self
-            .class_definition(class)
-            .and_then(Declaration::inner)
-            .is_some_and(|scope| outline.declared_in(scope, key_of(name)).iter().any(Declaration::declares_name));
+        let scope = self.class_definition(class).and_then(Declaration::inner);
+        let own = scope.map_or(&[][..], |scope| outline.declared_in(scope, key_of(name)));
+        if let Some(first) = own.first().filter(|first| self.may_come_too_late(outline, first)) {
+            return Err(self.doubt_declaration(name, first, span));
+        }
+        let is_own = own.iter().any(Declaration::declares_name);
         match found.member_of.as_ref().and_then(|(_, path)| path.first()) {
             Some(base) if !is_own && self.is_dependent_base(outline, class, base.class) => {
                 dependent.get_or_insert(found);
@@ -173,6 +185,18 @@ impl<'a> Checker<'a> {
             }
             _ => Ok(Some(found)),
         }
+    }
+
+    /// Whether a class around the stop, or one of its bases, has a field or a method of this name.
+    pub(in crate::check) fn may_need_object(&self, name: &str) -> bool {
+        let has_it = |class: Class| {
+            let (found, _) = self.helper().apart(|own| own.find_member(class, name, Wanted::Anything, Span::default()));
+            found.is_ok_and(|found| {
+                let is_method = |own: &Written| own.declaration.kind == Kind::Function && own.has_object();
+                found.field.is_some() || found.written.iter().any(is_method)
+            })
+        };
+        self.classes_around().into_iter().flat_map(|class| class.subobjects(self.db)).any(|(class, _)| has_it(*class))
     }
 
     /// The class's constructors, or its conversion functions, as the source has them.

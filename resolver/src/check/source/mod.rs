@@ -57,6 +57,8 @@ pub(super) struct Context {
     pub bindings: Bindings,
     /// The declaration is in the stopped function, and sees its locals and its `this`.
     pub is_local: bool,
+    /// It is a function's, whose body sees its whole class.
+    is_function: bool,
     depth: u32,
 }
 
@@ -66,6 +68,8 @@ pub(super) struct Witness {
     pub site: Option<Site>,
     pub context: Option<Context>,
     expanding: Option<Expanding>,
+    /// Only the type of what is being checked counts.
+    pub is_unevaluated: bool,
     /// The first reason why the compiler must decide.
     pub doubt: RefCell<Option<Box<Diagnostic>>>,
     /// Something was asked that only an outline could answer.
@@ -200,6 +204,7 @@ impl<'a> Checker<'a> {
             this: None,
             bindings: Vec::new(),
             is_local: written.class.is_none() && self.outline().is_some_and(is_in_block),
+            is_function,
             depth: self.witness.context.as_ref().map_or(0, |outer| outer.depth + 1),
         }
     }

@@ -10,9 +10,10 @@ use crate::check::find::{Found, Wanted};
 use crate::check::inline::Binding;
 use crate::check::operand::{Detail, Operand};
 use crate::check::{Checker, Term};
+use crate::diagnostic::ill_formed;
 use crate::names::Namespace;
 use crate::types::{Alias, Text};
-use crate::{Numeric, Outcome, Step, Type};
+use crate::{Entry, Numeric, Outcome, Step, Storage, Type};
 
 /// The compiler has an enum with more enumerators than this.
 const MAX_ENUMERATORS: usize = 1024;
@@ -57,6 +58,16 @@ impl Checker<'_> {
         let is_described = !found.entries.is_empty() || !found.modelled.is_empty() || found.modelled_class_in.is_some();
         let own = found.written.iter().rfind(|own| !own.declaration.value.is_empty()).unwrap_or(&last);
         let term = match own.declaration.kind {
+            Kind::Variable if own.declaration.has(Traits::TEMPLATE) && name.last().args.is_none() => {
+                return ill_formed(format!("`{identifier}` is a template, and needs its arguments"), span);
+            }
+            // g++ gives an explicit specialisation the plain name, and no arguments.
+            Kind::Variable
+                if own.declaration.has(Traits::TEMPLATE)
+                    && found.entries.iter().any(|entry| !crate::templates::is_instance(db, *entry)) =>
+            {
+                return Err(self.doubt_declaration(identifier, &own.declaration, span));
+            }
             Kind::Variable if is_described => return self.with_written_value(found, own, name, span),
             Kind::Alias if !is_described || own.declaration.has(Traits::TEMPLATE) => {
                 self.written_alias(outline, own, name, span)?
@@ -92,7 +103,17 @@ impl Checker<'_> {
         name: &Name,
         span: Span,
     ) -> Outcome<Option<Entity>> {
-        if !written.declaration.has(Traits::CONST | Traits::CONSTEXPR) || name.last().args.is_some() {
+        let (db, declaration) = (self.db, &written.declaration);
+        // clang describes some inline variables that it never emits. The compiler can make one as it would have been.
+        let is_undefined = |entry: &Entry| crate::variable(db, *entry).storage == Storage::Undefined;
+        let is_defined_here = !declaration.value.is_empty() && !declaration.has(Traits::EXTERN);
+        if is_defined_here && !found.entries.is_empty() && found.entries.iter().all(is_undefined) && !self.is_on_gpu() {
+            return match self.written_constant(written, span) {
+                Some(constant) => Ok(Some(Entity::Term(Term::Value(constant)))),
+                None => Err(self.doubt_declaration(&name.last().identifier, declaration, span)),
+            };
+        }
+        if !declaration.has(Traits::CONST | Traits::CONSTEXPR) || name.last().args.is_some() {
             return Ok(None);
         }
         let entity = self.interpret(Found { written: Vec::new(), ..found.clone() }, name, Wanted::Anything)?;

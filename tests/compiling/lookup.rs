@@ -1,0 +1,106 @@
+//! Corners of lookup and overload resolution, where the nearest declaration is not the one that is meant.
+
+use crate::project::Project;
+
+#[test]
+#[ignore = "needs g++, clang and gdb"]
+fn a_namespace_inside_an_inline_one_is_opened_again_by_its_name() {
+    let app = "
+        int size = 1, depth = 2;
+        inline namespace v1 { namespace geo { constexpr int size = 10; namespace deep { int depth = 20; } } }
+        namespace geo { namespace deep { void run() {
+            STOP(here);
+        } } }
+        int main() { geo::deep::run(); }";
+    Project::check(app, &[], &[("size", "10"), ("depth", "20"), ("v1::geo::deep::depth + ::size", "21")]);
+}
+
+#[test]
+#[ignore = "needs g++, clang and gdb"]
+fn conversion_functions_are_ranked_by_their_object_and_then_their_result() {
+    let app = "
+        struct Base { operator double() const { return 1; } operator int() const { return 2; } };
+        struct Both : Base { operator int() { return 3; } };
+        struct Wide { operator long() const { return 4; } };
+        int pick(int, unsigned) { return 5; }
+        template <class T> int pick(T, long) { return 6; }
+        int main() {
+            Both both; const Both fixed; Wide wide;
+            STOP(here);
+        }";
+    Project::check(app, &[], &[("(long)(double)both", "3"), ("(int)fixed", "1"), ("pick(0, wide)", "6")]);
+}
+
+#[test]
+#[ignore = "needs g++, clang and gdb"]
+fn argument_dependent_lookup_finds_no_more_than_it_should() {
+    let app = "
+        namespace far { struct Base {}; template <class T> int weigh(T) { return 1; } }
+        struct Holder : far::Base { enum Kind { kind }; };
+        int weigh(long) { return 2; }
+        struct Item { operator int() const { return 0; } };
+        int count(int) { return 3; }
+        int count(Item) { return 4; }
+        void run(Holder::Kind kind, Item item) {
+            int count(int);
+            STOP(here);
+        }
+        int main() { run(Holder::kind, Item()); }";
+    Project::check(app, &[], &[("weigh(kind)", "2"), ("count(item)", "3")]);
+}
+
+#[test]
+#[ignore = "needs g++, clang and gdb"]
+fn variables_that_the_program_never_uses_are_not_taken_for_their_namesakes() {
+    let app = "
+        unsigned count = 1;
+        struct Pool { int id = 0; static inline long count = 2; };
+        namespace a { static int level = 3; }
+        namespace b { static int level = 4; }
+        template <class T> constexpr int width = 5;
+        template <> inline constexpr int width<long> = 6;
+        int main() {
+            Pool pool;
+            count += a::level + width<long>;
+            STOP(here);
+        }";
+    let cases = [("pool.count", "2"), ("b::level", "4"), ("width<long>", "6"), ("width<char>", "5")];
+    Project::check(app, &[], &cases);
+}
+
+#[test]
+#[ignore = "needs g++, clang and gdb"]
+fn each_using_declaration_of_a_block_adds_to_the_overloads() {
+    let app = "
+        namespace a { template <class T> int pick(T *) { int r = 1; return r; } }
+        namespace b { inline int pick(const void *) { int r = 2; return r; } }
+        int main() {
+            using a::pick;
+            using b::pick;
+            int cell = 0;
+            STOP(here);
+        }";
+    Project::check(app, &[], &[("pick(&cell)", "1")]);
+}
+
+#[test]
+#[ignore = "needs g++, clang and gdb"]
+fn code_is_compiled_in_a_generic_lambda_of_a_member() {
+    let app = "
+        template <class T> int twice(T x) { int all = x + x; return all; }
+        struct Cell { char letter; } cell;
+        struct Base { int size = 4; };
+        template <class T> struct Grid : Base {
+            void run() {
+                long outer[3] = {};
+                [this](auto step) {
+                    struct Cell { int a = 1, b = 2; int sum() const { int all = a + b; return all; } } local;
+                    auto copy = step + size + local.a;
+                    STOP(here);
+                }(outer[0] + 2);
+            }
+        };
+        int main() { Grid<int>().run(); }";
+    let cases = [("twice(copy)", "14"), ("twice(Base::size)", "8"), ("local.sum()", "3"), ("sizeof outer", "24")];
+    Project::check(app, &[], &cases);
+}
