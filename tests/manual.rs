@@ -8,7 +8,8 @@ use std::path::{Path, PathBuf};
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
 fn pages() -> Vec<(PathBuf, String)> {
-    let docs = fs::read_dir(Path::new(ROOT).join("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let entries = ["docs", "docs/dev"].into_iter().flat_map(|name| fs::read_dir(Path::new(ROOT).join(name)).unwrap());
+    let docs = entries.map(|entry| entry.unwrap().path());
     let paths = docs.filter(|path| path.extension() == Some("md".as_ref())).chain([Path::new(ROOT).join("README.md")]);
     paths.map(|path| (path.clone(), fs::read_to_string(path).unwrap())).collect()
 }

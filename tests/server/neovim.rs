@@ -19,7 +19,7 @@ fn neovim_shows_values_and_applies_the_instantiation() {
     ] {
         fs::copy(fixture(from), project.path().join(to)).unwrap();
     }
-    let manual = include_str!("../../docs/server.md");
+    let manual = include_str!("../../docs/editors.md");
     let set_up = manual.split_once("```lua").and_then(|(_, rest)| rest.split_once("```")).unwrap().0;
     fs::write(project.path().join("init.lua"), set_up).unwrap();
 

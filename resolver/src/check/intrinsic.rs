@@ -1,4 +1,4 @@
-//! The `$` forms of the model language, for what a C++ expression cannot say. `docs/models.md` lists them.
+//! The `$` forms of the model language, for what a C++ expression cannot say. `docs/model-format.md` lists them.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! Reads a model file. `docs/models.md` describes the format.
+//! Reads a model file. `docs/model-format.md` describes the format.
 
 use std::fmt;
 use std::ops::Range;

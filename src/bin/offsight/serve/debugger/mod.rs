@@ -1,4 +1,4 @@
-//! The methods `offsight/debugger/...`, which the plug-ins for gdb and lldb use. `docs/debuggers.md` lists them.
+//! The methods `offsight/debugger/...`, which the plug-ins for gdb and lldb use. `docs/dev/plug-ins.md` has them.
 
 mod breakpoints;
 mod commands;
