@@ -43,6 +43,17 @@ impl Checker<'_> {
             ExprKind::Name(name) if name.identifier() == Some("offsetof") && args.len() == 2 => {
                 return self.offset_of(&args[0], &args[1], span).map(Term::Value);
             }
+            ExprKind::Name(name) if name.identifier() == Some("__builtin_expect") && args.len() == 2 => {
+                let (value, _) = (self.value(&args[0])?, self.value(&args[1])?);
+                return self.convert(value, Type::LONG).and_then(|value| self.rvalue(value)).map(Term::Value);
+            }
+            // `(std::min)(a, b)` keeps a macro and argument-dependent lookup away.
+            ExprKind::Paren(inner)
+                if let ExprKind::Name(name) = &inner.kind
+                    && let Ok(Entity::Functions(found)) = self.entity(name, Wanted::Anything) =>
+            {
+                return self.call_found(name, found, None, args, false, span).map(Term::Value);
+            }
             ExprKind::Name(name) => match self.entity(name, Wanted::Anything) {
                 Ok(Entity::Functions(found)) => return self.call_named(name, found, None, args, span).map(Term::Value),
                 Err(error) if error.code == Code::UnknownName && !name.is_qualified() => {
@@ -94,6 +105,18 @@ impl Checker<'_> {
         args: &[Expr],
         span: Span,
     ) -> Outcome<Operand> {
+        self.call_found(name, found, object, args, !name.is_qualified(), span)
+    }
+
+    fn call_found(
+        &mut self,
+        name: &Name,
+        found: Found,
+        object: Option<Operand>,
+        args: &[Expr],
+        looks_by_arguments: bool,
+        span: Span,
+    ) -> Outcome<Operand> {
         let last = name.last();
         let explicit = last.args.as_ref().map(|args| self.template_arguments(args)).transpose()?;
         let args = self.arguments(args)?;
@@ -101,7 +124,7 @@ impl Checker<'_> {
         let object = object.or_else(|| self.implicit_object(found.member_of.as_ref()?.0, span));
         let is_block_function = found.written.iter().any(|own| self.is_block_function(own));
         let mut all = callees(found);
-        if !is_member && !is_block_function && !name.is_qualified() {
+        if !is_member && !is_block_function && looks_by_arguments {
             self.add_by_arguments(&last.identifier, &args, &mut all);
         }
         if all.is_empty() {

@@ -159,7 +159,11 @@ impl<'a> Checker<'a> {
             return Ok(Some(self.found_for(outline, name, declarations.to_vec(), wanted, || None)));
         }
         match last.kind {
-            Kind::TemplateParameter => self.template_parameter(outline, name, last, way.inner, span).map(Some),
+            Kind::TemplateParameter => {
+                let found = self.template_parameter(outline, name, last, way.inner, span)?;
+                let is_value = matches!(found.implied, Some(Implied::Argument(crate::templates::Argument::Value(..))));
+                Ok((wanted == Wanted::Anything || !is_value).then_some(found))
+            }
             _ => self.find_local(outline, name, last, way, span).map(Some),
         }
     }

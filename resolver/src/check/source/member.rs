@@ -112,13 +112,30 @@ impl<'a> Checker<'a> {
         }
     }
 
+    /// Any chain of using-declarations ends at this base, whatever its aliases stand for.
+    fn only_base_declaring(&self, outline: &Outline, class: Class, name: &str) -> Option<Class> {
+        let mut only = None;
+        for (base, _) in class.subobjects(self.db).iter().skip(1) {
+            let scope = self.class_definition(*base)?.inner()?;
+            described_layout(self.db, *base).as_ref()?;
+            let is_own = |own: &Declaration| own.declares_name() && own.kind != Kind::Using;
+            if outline.declared_in(scope, key_of(name)).iter().any(is_own) && only.replace(*base).is_some() {
+                return None;
+            }
+        }
+        only
+    }
+
     /// What `using Base::name` names.
     fn imported_member(&self, outline: &Outline, using: &Written, name: &str, wanted: Wanted) -> Option<Found> {
         let (declaration, class) = (&using.declaration, using.class?);
         (declaration.kind == Kind::Using && declaration.key != Key::USING_ENUM).then_some(())?;
         let qualifier = outline.one_line(Extent { start: declaration.value.start, end: declaration.name });
         let find = |checker: &mut Checker<'_>| {
-            let base = checker.written_type(qualifier.trim_end_matches([':', ' ']))?.class();
+            let base = match checker.only_base_declaring(outline, class, name) {
+                Some(only) => Some(only),
+                None => checker.written_type(qualifier.trim_end_matches([':', ' ']))?.class(),
+            };
             let path =
                 base.and_then(|base| class.paths_to(checker.db, base).first().copied().filter(|path| !path.is_empty()));
             let Some((base, path)) = base.zip(path) else { return Ok(None) };

@@ -222,9 +222,9 @@ impl Checker<'_> {
         entry: Option<Entry>,
     ) -> Option<Viable> {
         let is_converting = matches!(call.form, Form::Converting);
-        let is_usable = !signature.is_constrained
-            && !signature.is_variadic
-            && !(is_converting && written.declaration.has(Traits::EXPLICIT));
+        let is_usable = !(signature.is_constrained
+            || signature.is_variadic
+            || is_converting && written.declaration.has(Traits::EXPLICIT));
         (is_usable && (signature.is_template || call.explicit.is_none())).then_some(())?;
         let context = if signature.is_template {
             self.deduced_context(outline, call, written, &signature)?

@@ -169,8 +169,7 @@ impl Checker<'_> {
             }
             let is_its_function = |function: &Entry| {
                 let own = &crate::function::function(db, *function);
-                own.is_template && own.name != "operator()"
-                    || outline.slice(scope.name).contains("operator") && own.is_template
+                own.is_template && (own.name != "operator()" || outline.slice(scope.name).contains("operator"))
             };
             let function = self
                 .functions_around()
