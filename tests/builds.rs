@@ -58,7 +58,9 @@ fn build_id(executable: &Path) -> String {
 #[test]
 #[ignore = "needs g++, binutils and gdb"]
 fn a_debug_file_by_its_link() {
-    check_after("gcc", &["-Wl,--build-id=none"], |executable, _| {
+    check_after("gcc", &["-Wl,--build-id=none"], |executable, options| {
+        // Stripping makes it newer than the cores.
+        options.trust_files = true;
         let debug = executable.with_file_name(".debug/symbols");
         move_debug_info(executable, &debug);
         tools::run(Command::new("objcopy").arg("--add-gnu-debuglink").arg(debug).arg(executable));
@@ -92,7 +94,9 @@ fn a_debug_file_from_debuginfod() {
 #[test]
 #[ignore = "needs clang, llvm-dwp and gdb"]
 fn a_dwp_package() {
-    check_after("clang", &["-gsplit-dwarf", "-fdebug-types-section"], |executable, _| {
+    check_after("clang", &["-gsplit-dwarf", "-fdebug-types-section"], |executable, options| {
+        // The package is newer than the cores, and clang's id does not cover type units.
+        options.trust_files = true;
         tools::run(
             Command::new("llvm-dwp-22").arg("-e").arg(executable).arg("-o").arg(executable.with_extension("dwp")),
         );
@@ -256,11 +260,9 @@ fn instances_whose_arguments_differ_only_in_type_are_told_apart() {
             assert_eq!(value(&mut session, expression), expected, "{expression} with {compiler}");
         }
         assert_eq!(refusal(&mut session, "width_of<1L>()").code, "ambiguous");
-        // Each of these has one instance, so nothing shows whether its argument would be converted.
-        let mut notes = |text| session.evaluate(text).unwrap().notes.iter().map(|note| note.code).collect::<Vec<_>>();
-        assert_eq!(notes("sizeof(Tag<2L>) + bytes<2>"), ["assumed"], "with {compiler}");
-        assert_eq!(notes("bytes<2L>"), ["assumed"], "with {compiler}");
-        assert!(notes("sizeof(Tag<2>) + bytes<2> + bytes<3L> + bytes<4UL> + bytes<'c'>").is_empty(), "with {compiler}");
+        // Each of these has one instance, so only the source shows whether its argument would be converted.
+        let session = &mut Session::open_core(&core, None, &Options::default()).unwrap();
+        assert_eq!([value(session, "sizeof(Tag<2L>)"), value(session, "bytes<2L>")], ["8", "8"], "with {compiler}");
     }
 }
 
@@ -277,14 +279,13 @@ int main() { return Derived<int>().run() - 4; }"#;
 
 #[test]
 #[ignore = "needs g++, clang and gdb"]
-fn a_member_of_a_templates_base_is_marked_where_it_hides_a_global() {
+fn a_member_of_a_dependent_base_hides_no_global() {
     for compiler in ["gcc", "clang"] {
         let folder = tempfile::tempdir().unwrap();
         let source = write(folder.path(), "program.cpp", DEPENDENT_BASE);
         let core = tools::dump(&tools::build(compiler, &source, &[], folder.path()), &source, "run");
         let mut session = Session::open_core(&core, None, &Options::default()).unwrap();
-        let notes = session.evaluate("level").unwrap().notes;
-        assert!(notes[0].message.ends_with("the compiler takes `::level`"), "{notes:?}");
+        assert_eq!(value(&mut session, "level"), "4");
         let answer = session.evaluate("this->level * 100 + ::level * 10 + depth").unwrap();
         assert_eq!((answer.value.as_str(), answer.notes.len()), ("842", 0));
     }
@@ -303,14 +304,12 @@ int main() {
 
 #[test]
 #[ignore = "needs g++, clang and gdb"]
-fn a_static_that_may_be_out_of_scope_is_marked() {
-    for (compiler, expected, notes) in [("gcc", "1", 0), ("clang", "6", 1)] {
+fn a_static_of_a_block_that_has_ended_hides_no_local() {
+    for compiler in ["gcc", "clang"] {
         let folder = tempfile::tempdir().unwrap();
         let source = write(folder.path(), "program.cpp", INNER_STATIC);
         let core = tools::dump(&tools::build(compiler, &source, &[], folder.path()), &source, "main");
         let mut session = Session::open_core(&core, None, &Options::default()).unwrap();
-        let answer = session.evaluate("count").unwrap();
-        assert_eq!((answer.value.as_str(), answer.notes.len()), (expected, notes), "with {compiler}");
-        assert!(session.evaluate("alone").unwrap().notes.is_empty());
+        assert_eq!(value(&mut session, "count * 10 + alone"), "17", "with {compiler}");
     }
 }

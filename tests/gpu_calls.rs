@@ -14,13 +14,14 @@ const DUMP: &str = "blur.nvcore";
 /// A folder with the dump, and its source after these replacements.
 fn folder_with(edits: &[(&str, &str)]) -> TempDir {
     let folder = tempfile::Builder::new().prefix("device é").tempdir().unwrap();
-    let mut packed = xz2::read::XzDecoder::new(File::open(fixture("cuda/blur-debug.nvcore.xz")).unwrap());
-    std::io::copy(&mut packed, &mut File::create(folder.path().join(DUMP)).unwrap()).unwrap();
     let source = edits.iter().fold(fs::read_to_string(fixture("cuda/blur.cu")).unwrap(), |source, (was, is)| {
         assert!(source.contains(was), "{was}");
         source.replace(was, is)
     });
     fs::write(folder.path().join("blur.cu"), source).unwrap();
+    // A source that is newer than the dump would be refused for that alone.
+    let mut packed = xz2::read::XzDecoder::new(File::open(fixture("cuda/blur-debug.nvcore.xz")).unwrap());
+    std::io::copy(&mut packed, &mut File::create(folder.path().join(DUMP)).unwrap()).unwrap();
     folder
 }
 
@@ -70,7 +71,7 @@ fn variables_are_the_dumps_and_not_the_sources() {
     let answer =
         open(&folder).evaluate("[&] { return weigh(3.0f, 2) + gTable[4] * kConfig.gain + blockTag; }()").unwrap();
     assert_eq!(answer.value, "700.5");
-    assert!(answer.notes.iter().any(|note| note.code == "assumed" && note.message.contains("fuse")));
+    assert!(answer.notes.iter().any(|note| note.code == "rounding" && note.message.contains("fuse")));
 }
 
 #[test]

@@ -50,19 +50,6 @@ pub(crate) fn mark(probe: &[u8], function: Option<&str>) -> Option<u64> {
     symbol.rsplit_once("__offsight_numberILy")?.1.split('E').next()?.parse().ok()
 }
 
-#[cfg(test)]
-mod tests {
-    use super::is_local_to;
-
-    #[test]
-    fn an_instance_is_told_by_its_whole_name() {
-        assert!(is_local_to("_ZZN3BoxIiE1fEiEN1S5entryEv", "_ZN3BoxIiE1fEi"));
-        assert!(is_local_to("_ZZN3BoxIiEC4EiEN1S5entryEv", "_ZN3BoxIiEC2Ei.constprop.0"));
-        assert!(!is_local_to("_ZZN3BoxIlE1fEiEN1S5entryEv", "_ZN3BoxIiE1fEi"));
-        assert!(!is_local_to("_ZZN3BoxIiE1fEiiEN1S5entryEv", "_ZN3BoxIiE1fEi"));
-    }
-}
-
 /// A copy in which one function has an address of its own, by which its debug info can be found.
 ///
 /// All of an object's sections start at 0, and g++ records no symbol for a function that has a local type in its name.
@@ -76,4 +63,17 @@ pub(crate) fn with_address_for(object: &[u8], function: &str) -> Option<Vec<u8>>
     let mut copy = object.to_vec();
     copy.get_mut(at..at + 8)?.copy_from_slice(&ADDRESS.to_le_bytes());
     Some(copy)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::is_local_to;
+
+    #[test]
+    fn an_instance_is_told_by_its_whole_name() {
+        assert!(is_local_to("_ZZN3BoxIiE1fEiEN1S5entryEv", "_ZN3BoxIiE1fEi"));
+        assert!(is_local_to("_ZZN3BoxIiEC4EiEN1S5entryEv", "_ZN3BoxIiEC2Ei.constprop.0"));
+        assert!(!is_local_to("_ZZN3BoxIlE1fEiEN1S5entryEv", "_ZN3BoxIiE1fEi"));
+        assert!(!is_local_to("_ZZN3BoxIiE1fEiiEN1S5entryEv", "_ZN3BoxIiE1fEi"));
+    }
 }

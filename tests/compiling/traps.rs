@@ -60,7 +60,7 @@ fn swapped_fields_are_refused() {
 fn a_flag_that_changes_a_layout_is_refused() {
     let project = project("gcc", &[]);
     list_flags(&project, &["-Dhigh=spare,high"]);
-    let refused = refusal(&mut project.open(), "box.first()");
+    let refused = refusal(&mut project.open(), "[&] { return box.first(); }()");
     assert_eq!(refused.code, "unknown-layout");
     assert!(refused.message.contains("`high` is at offset 4 in the program"), "{}", refused.message);
 }

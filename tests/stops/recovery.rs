@@ -115,6 +115,11 @@ fn the_callers_of_a_missing_library_are_recovered() {
             ("variable size", "sized main"),
         ] {
             let mut session = open_without(project.crash(&format!("./m {shape}")), BOTH);
+            // Only rbp gives this frame's size, and what the run left on the stack can offer a second one.
+            if shape == "variable size" && stack(&session) == "sized?" {
+                assert_eq!(refusal(&mut session, "depth").code, "unknown-frame");
+                continue;
+            }
             assert_eq!(stack(&session), frames, "{compiler}: {shape}");
             if !frames.starts_with("walk") && frames.contains("walk") {
                 session.select_function("walk").unwrap();
