@@ -1,4 +1,6 @@
-use offsight_generator::{Answer, Compiler, Differential, Evaluator, Generator, Kind, Program, Stop};
+use offsight_generator::{
+    Answer, Compiler, Differential, Evaluator, Generator, Kind, Outcome, Program, RandomProgram, Stop,
+};
 use std::process::Command;
 use std::{env, io};
 
@@ -42,6 +44,12 @@ fn offsight_agrees_on_sycl() {
     succeeds("--subject sycl-kernel --count 500");
 }
 
+#[test]
+#[ignore = "needs g++, clang++-22, gdb and a built offsight"]
+fn offsight_gives_no_wrong_value_in_random_programs() {
+    succeeds("--programs 4 --findings 0");
+}
+
 struct AlwaysSeven;
 
 impl Evaluator for AlwaysSeven {
@@ -63,4 +71,16 @@ fn a_wrong_evaluator_is_caught_and_its_failure_shrunk() {
     let report = differential.run(&program, &expressions, &mut AlwaysSeven).unwrap();
     assert!(report.agreed > 0 && report.wrong > 0, "{report:?}");
     assert!(report.findings[0].expression.text().len() < 12, "{}", report.findings[0]);
+}
+
+#[test]
+#[ignore = "needs g++ and gdb"]
+fn a_program_is_shrunk_to_what_its_failure_needs() {
+    let folder = tempfile::tempdir().unwrap();
+    let program = RandomProgram::build(1, &Compiler::gcc(), folder.path(), 5, 0).unwrap();
+    let judged = program.judge(&mut AlwaysSeven).unwrap();
+    let wrong = judged.iter().find(|own| own.outcome == Outcome::Wrong).unwrap();
+    let small = program.shrink(wrong, &mut AlwaysSeven, &folder.path().join("small")).unwrap();
+    assert_eq!(small.judge(&mut AlwaysSeven).unwrap()[0].outcome, Outcome::Wrong);
+    assert!(small.to_string().lines().count() < 40 && program.to_string().lines().count() > 100, "{small}");
 }

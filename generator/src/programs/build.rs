@@ -72,10 +72,10 @@ pub fn program(compiler: &Compiler, mut text: Text, folder: &Path) -> Result<Opt
 pub fn truths(compiler: &Compiler, text: &Text, folder: &Path, texts: &[String]) -> Result<Option<Vec<Truth>>, Error> {
     let (folder, mut rejected) = (folder.join("oracle"), BTreeSet::new());
     for _ in 0..MAX_ROUNDS {
-        let mut questions = format!("\n#line 1 \"{QUESTIONS}\"\n");
+        let mut questions = format!("struct OracleTag {{}};\n#line 1 \"{QUESTIONS}\"\n");
         for (index, text) in texts.iter().enumerate() {
             if !rejected.contains(&(index + 1)) {
-                questions += &format!("{{ ::oracle_print({index}, ({text})); }}");
+                questions += &format!("{{ ::oracle_print(OracleTag(), {index}, ({text})); }}");
             }
             questions.push('\n');
         }

@@ -35,8 +35,6 @@ impl Writer {
         let kind = self.random.below(if self.scope.is_local { 7 } else { 12 });
         let line = match kind {
             0 => format!("mutable {ty} {name} = {number};"),
-            // In a template, clang does not promote a bit-field as the standard says.
-            1 if self.scope.has_t => format!("int {name} : 15 = {number};"),
             1 => format!("{ty} {name} : 15 = {number};"),
             2 => format!("union {{ {ty} {name} = {number}; }};"),
             3..7 => format!("{ty} {name} = {number};"),

@@ -27,16 +27,16 @@ impl Writer {
 
     pub fn namespace(&mut self, depth: usize) -> Option<()> {
         let count = self.random.within(2..=7);
-        let name = self.one(Role::Namespace.names());
-        let (head, name) = match self.random.below(10) {
-            0 => ("inline namespace v1 {".into(), ""),
-            1 if self.file != File::Shared => ("namespace {".into(), ""),
-            _ => (format!("namespace {name} {{"), name),
-        };
-        if !name.is_empty() {
-            self.declare(Role::Namespace, name);
+        let items = |own: &mut Self| own.namespace_items(count, depth + 1);
+        match self.random.below(10) {
+            0 => self.transparent_namespace(true, items),
+            1 if self.file != File::Shared => self.transparent_namespace(false, items),
+            _ => {
+                let name = self.namespace_name();
+                self.declare(Role::Namespace, name);
+                self.group(format!("namespace {name} {{"), "}", |own| own.inside(Level::Namespace, name, items));
+            }
         }
-        self.group(head, "}", |own| own.inside(Level::Namespace, name, |own| own.namespace_items(count, depth + 1)));
         Some(())
     }
 
@@ -201,7 +201,7 @@ impl Writer {
             _ => {
                 let is_in_block = self.scope.level == Level::Block;
                 let mut named = self.choose(|own| {
-                    let is_in_namespace = own.path.split("::").all(|name| ["", "n", "m"].contains(&name));
+                    let is_in_namespace = own.path.split("::").all(|name| ["", "n", "m", "p"].contains(&name));
                     let has_name = !matches!(own.role, Role::Namespace | Role::Operator);
                     is_in_namespace && has_name && !own.is_local && (is_in_block || own.path != here)
                 })?;

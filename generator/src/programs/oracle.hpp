@@ -2,8 +2,11 @@
 extern "C" int printf(const char *, ...);
 extern "C" [[noreturn]] void exit(int);
 
+// The tag is a local class. So in a template the overload is chosen late, when clang has promoted bit-fields.
 #define ORACLE(Type, format, Wide) \
-    inline void oracle_print(int index, Type value) { printf("%d\t" #Type "\t" format "\n", index, (Wide)value); }
+    template <class Tag> void oracle_print(Tag, int index, Type value) { \
+        printf("%d\t" #Type "\t" format "\n", index, (Wide)value); \
+    }
 ORACLE(bool, "%lld", long long)
 ORACLE(char, "%lld", long long)
 ORACLE(short, "%lld", long long)
@@ -16,7 +19,7 @@ ORACLE(unsigned long, "%llu", unsigned long long)
 ORACLE(unsigned long long, "%llu", unsigned long long)
 ORACLE(double, "%.17g", double)
 
-template <class Type> void oracle_print(int, Type) = delete;
-template <class Type> requires(__is_enum(Type)) void oracle_print(int index, Type value) {
+template <class Tag, class Type> void oracle_print(Tag, int, Type) = delete;
+template <class Tag, class Type> requires(__is_enum(Type)) void oracle_print(Tag, int index, Type value) {
     printf("%d\tenum\t%lld\n", index, (long long)value);
 }

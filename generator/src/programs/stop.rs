@@ -65,12 +65,21 @@ impl Writer {
 
     fn around_the_stop(&mut self, depth: usize, asked: &mut Questions) {
         if depth == 0 {
-            let call = self.stopped_function(asked);
+            let mut call = String::new();
+            if self.random.percent(20) {
+                let is_inline = self.random.percent(50);
+                self.transparent_namespace(is_inline, |own| {
+                    own.namespace_items(2, 2);
+                    call = own.stopped_function(asked);
+                });
+            } else {
+                call = self.stopped_function(asked);
+            }
             self.namespace_items(2, 2);
             self.part(format!("extern \"C\" void enter() {{ {call}; }}"));
             return self.text.pin();
         }
-        let name = self.one(Role::Namespace.names());
+        let name = self.namespace_name();
         self.declare(Role::Namespace, name);
         self.group(format!("namespace {name} {{"), "}", |own| {
             own.inside(Level::Namespace, name, |own| {
@@ -111,19 +120,29 @@ impl Writer {
             let header = if is_in_template { "template <class T> " } else { "" };
             let (own_header, path) = (
                 if has_pack { "template <class... Rest> " } else { "" },
-                if is_in_template { "Host<T>" } else { "Host" },
+                if is_in_template { self.one(&["Host<T>", "Host<T>", "Host<T *>"]) } else { "Host" },
             );
             let (specifier, qualifier) = *self.random.pick(&[("", ""), ("", ""), ("", " const"), ("static ", "")]);
             let head = format!("{own_header}{specifier}void {signature}{qualifier}");
-            self.class_with(format!("{header}struct Host"), "Host", path, 80, |own| {
-                if is_outside {
-                    own.part(format!("{head};"))
-                } else {
-                    body(own, head, specifier.is_empty(), asked)
-                }
-                own.text.pin();
-                own.members("Host", &[], 2);
-            });
+            let is_partial = path.contains('*');
+            if is_partial {
+                self.part("template <class Other> struct Host;");
+            }
+            self.class_with(
+                format!("{header}struct {}", if is_partial { path } else { "Host" }),
+                "Host",
+                path,
+                80,
+                |own| {
+                    if is_outside {
+                        own.part(format!("{head};"))
+                    } else {
+                        body(own, head, specifier.is_empty(), asked)
+                    }
+                    own.text.pin();
+                    own.members("Host", &[], 2);
+                },
+            );
             if is_outside {
                 self.scope.has_t = false;
                 self.namespace_items(2, 2);
@@ -131,7 +150,7 @@ impl Writer {
                 let head = format!("{header}{own_header}void {path}::{signature}{qualifier}");
                 self.inside(Level::Class, path, |own| body(own, head, specifier.is_empty(), asked));
             }
-            format!("{}().run{arguments}", path.replace("<T>", &format!("<{argument}>")))
+            format!("{}().run{arguments}", path.replace("<T", &format!("<{argument}")))
         } else {
             let (header, explicit) = match (is_in_template, has_pack) {
                 (true, true) => ("template <class T, class... Rest> ", format!("<{argument}>")),
@@ -139,8 +158,22 @@ impl Writer {
                 (false, true) => ("template <class... Rest> ", String::new()),
                 (false, false) => (self.one(&["", "static ", "inline "]), String::new()),
             };
-            body(self, format!("{header}void {signature}"), false, asked);
-            format!("run{explicit}{arguments}")
+            if is_outside {
+                let name = self.namespace_name();
+                self.scope.has_t = false;
+                self.group(format!("namespace {name} {{"), "}", |own| {
+                    own.inside(Level::Namespace, name, |own| own.namespace_items(4, 2));
+                    own.part(format!("{header}void {signature};"));
+                    own.text.pin();
+                });
+                self.scope.has_t = is_in_template;
+                let head = format!("{}void {name}::{signature}", header.replace("static ", ""));
+                self.inside(Level::Namespace, name, |own| body(own, head, false, asked));
+                format!("{name}::run{explicit}{arguments}")
+            } else {
+                body(self, format!("{header}void {signature}"), false, asked);
+                format!("run{explicit}{arguments}")
+            }
         };
         self.scope.has_t = false;
         call
@@ -239,7 +272,11 @@ impl Writer {
         self.block_items(count);
         if depth == 0 {
             let used = self.uses(USES[0]);
-            asked.texts = self.expressions(asked.wanted, &used);
+            // Plain locals take a quicker way, but only until the source has been read.
+            let local = self.choose(|own| own.role == Role::Value && own.is_local).map(|own| own.name);
+            asked.texts = local.into_iter().filter(|name| !used.contains(name)).collect();
+            let others = self.expressions(asked.wanted, &[used, asked.texts.clone()].concat());
+            asked.texts.extend(others);
             let stop = |own: &mut Self| {
                 own.part(STOP);
                 own.text.pin();
@@ -253,6 +290,14 @@ impl Writer {
                 }
                 _ => stop(self),
             }
+        } else if self.random.percent(8) {
+            self.group("{", "Local().go(); }", |own| {
+                own.class_with("struct Local".into(), "Local", "Local", 50, |own| {
+                    own.group("void go() {", "}", |own| {
+                        own.inside(Level::Block, "", |own| own.statements(depth - 1, true, asked));
+                    });
+                });
+            });
         } else if self.random.percent(20) {
             self.lambda(has_this, |own| own.statements(depth - 1, has_this, asked));
         } else {

@@ -120,6 +120,9 @@ pub struct Writer {
     pub definitions: Option<Vec<String>>,
     /// The path, the name and a declaration of each definition that a block could repeat.
     pub redeclarable: Vec<(String, &'static str, String)>,
+    /// How many inline namespaces are open, and the namespaces that were opened outside any.
+    pub inline_depth: usize,
+    opened: HashSet<String>,
     last_number: usize,
 }
 
@@ -141,6 +144,8 @@ impl Writer {
             in_first_unit: HashSet::new(),
             definitions: None,
             redeclarable: Vec::new(),
+            inline_depth: 0,
+            opened: HashSet::new(),
             last_number: 100,
         }
     }
@@ -228,6 +233,25 @@ impl Writer {
         let name = *free.get(self.random.below(free.len()))?;
         self.take(name);
         Some(name)
+    }
+
+    /// A namesake in an inline namespace would make the next opening ill-formed, which clang does not report.
+    pub fn namespace_name(&mut self) -> &'static str {
+        let name = self.one(Role::Namespace.names());
+        let qualified = format!("{}{name}", self.scope.path);
+        if self.inline_depth == 0 {
+            self.opened.insert(qualified);
+        } else if self.opened.contains(&qualified) {
+            return "p";
+        }
+        name
+    }
+
+    /// An inline or an unnamed namespace.
+    pub fn transparent_namespace(&mut self, is_inline: bool, body: impl FnOnce(&mut Self)) {
+        self.inline_depth += usize::from(is_inline);
+        self.group(if is_inline { "inline namespace v1 {" } else { "namespace {" }, "}", body);
+        self.inline_depth -= usize::from(is_inline);
     }
 
     pub fn declare(&mut self, role: Role, name: &str) -> &mut Declared {
