@@ -104,3 +104,52 @@ fn code_is_compiled_in_a_generic_lambda_of_a_member() {
     let cases = [("twice(copy)", "14"), ("twice(Base::size)", "8"), ("local.sum()", "3"), ("sizeof outer", "24")];
     Project::check(app, &[], &cases);
 }
+
+#[test]
+#[ignore = "needs g++, clang and gdb"]
+fn a_range_for_may_have_a_first_statement_and_a_templates_enum_may_be_unused() {
+    let app = "
+        template <class T> struct Box { enum class Side { left = 4 }; Side side; };
+        int main() {
+            Box<int> box{};
+            for (int all[] = {1}; int left : all) {
+                {
+                    using enum Box<char>::Side;
+                    STOP(here);
+                }
+            }
+        }";
+    Project::check(app, &[], &[("(int)left", "4"), ("(int)Box<int>::Side::left", "4")]);
+}
+
+#[test]
+#[ignore = "needs g++, clang and gdb"]
+fn a_static_function_does_not_take_the_default_arguments_of_its_namesake() {
+    let app = "
+        inline int level(int = 0) { return 1; }
+        namespace other { static int level(int) { return 2; } }
+        int main() {
+            using namespace other;
+            other::level(0);
+            STOP(here);
+        }";
+    Project::check(app, &[], &[("level()", "1")]);
+}
+
+#[test]
+#[ignore = "needs g++, clang and gdb"]
+fn bases_without_debug_info_take_part_in_overloading() {
+    let app = "
+        namespace deep {
+            struct Root { virtual int id() { return 0; } };
+            inline int rank(const Root &) { return 1; }
+        }
+        struct Middle : deep::Root {};
+        struct Leaf : Middle { operator bool() const { return true; } } leaf;
+        inline int rank(bool) { return 2; }
+        inline int operator<(const deep::Root &, int) { return 3; }
+        int main() {
+            STOP(here);
+        }";
+    Project::check(app, &[], &[("rank(leaf)", "1"), ("leaf < 5", "3")]);
+}

@@ -223,6 +223,7 @@ impl Checker<'_> {
             }
         }
         into.extend(self.associated_functions(name, &seen, &classes).into_iter().map(Callee::Written));
+        self.doubt_unrecorded_associates(name, args, into);
     }
 
     /// Evaluates the operands first, so that the first fault in the order of evaluation is the one reported.

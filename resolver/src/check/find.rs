@@ -345,6 +345,11 @@ impl Checker<'_> {
             Kind::Class(class) => self.find_member(class, name, wanted, span),
             Kind::Enum(entry) => {
                 let found = enumeration(self.db, entry).enumerators.iter().find(|(own, _)| own == name);
+                // clang only declares the enum of a template's instance until one of its enumerators is used.
+                if found.is_none() && entry.die(self.db).is_declaration() && self.witness.site.is_some() {
+                    let message = format!("the debug info lacks the enumerators of `{}`", self.spell(ty));
+                    return Err(self.doubt(message, span));
+                }
                 Ok(found.map_or_else(Found::default, |(_, value)| {
                     Found::implied(Implied::Enumerator(ty.unqualified(), *value))
                 }))

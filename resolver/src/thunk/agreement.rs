@@ -202,6 +202,7 @@ impl Comparison<'_> {
         let inner = |ty: Type| ty.pointee(db).or(ty.referent(db));
         match (program.kind, thunk.kind) {
             (Kind::Class(a), Kind::Class(b)) => return self.classes(a, b),
+            (Kind::Enum(a), Kind::Enum(b)) if a.die(db).is_declaration() || b.die(db).is_declaration() => return Ok(()),
             (Kind::Enum(a), Kind::Enum(b)) => {
                 let now = &enumeration(db, b).enumerators;
                 let is_changed =

@@ -142,12 +142,17 @@ impl Parser<'_> {
     fn condition(&mut self, open: usize, scope: ScopeId) -> Option<usize> {
         (self.tokens.at(open) == "(").then_some(())?;
         let (mut at, close) = (open + 1, self.tokens.close(open));
+        let second = self.tokens.find_outside(at, &[";"]) + 1;
         while at < close {
             let end = self.tokens.find_outside(at, &[";"]);
-            let is_last = end >= close && self.tokens.at(open - 1) != "for";
+            // A `for` with two parts has a range in the second, and no condition.
+            let is_condition = match self.tokens.at(open - 1) {
+                "for" => at > second || at == second && end < close,
+                _ => end >= close,
+            };
             if self.tokens.at(at) == "using" {
                 self.declaration(at, scope)?;
-            } else if self.is_declaration(at, is_last || at > open + 1 && self.tokens.at(open - 1) == "for") {
+            } else if self.is_declaration(at, is_condition) {
                 let known = self.tables.declarations.len();
                 let colon = self.simple_declaration(at, at, scope, Traits::empty())?;
                 // The variable of a range-for is not in scope in the range.

@@ -108,7 +108,7 @@ impl Checker<'_> {
             (Parent::Class(owner), Some(class)) => owner.same(db, class),
             (Parent::Namespace(namespace), None) => {
                 namespace == namespace_of(db, outline, outline.namespace_around(declaration.scope))
-                    || die.linkage_name().is_none()
+                    || die.linkage_name().is_none() && die.is_external()
                     || self.is_on_gpu()
             }
             _ => false,

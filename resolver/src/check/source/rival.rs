@@ -6,7 +6,9 @@
 use std::cmp::Ordering;
 
 use offsight_grammar::{BinaryOp, Cv, Expr, ExprKind, NoScope, Span, TypeId, cpp_tokens, parse_type};
-use offsight_source::{DeclarationKind as Kind, Key, Outline, Parameter, Signature, TemplateParameter, Traits};
+use offsight_source::{
+    DeclarationKind as Kind, Key, Outline, Parameter, ScopeKind, Signature, TemplateParameter, Traits,
+};
 
 use super::Written;
 use crate::check::Checker;
@@ -65,15 +67,38 @@ impl Checker<'_> {
     /// Whether the argument's class is, or may derive from, a class of this name.
     fn may_derive_from(&self, outline: &Outline, arg: &Operand, name: &str) -> bool {
         let db = self.db;
-        let hides_bases = |class: crate::Class| {
-            let has_bases = |own: &offsight_source::Declaration| {
-                own.inner().is_some_and(|inner| !outline.scope(inner).clause.is_empty())
-            };
-            described_layout(db, class).is_none() && self.class_definitions(class).iter().any(has_bases)
+        let has_it = |class: crate::Class| class.subobjects(db).iter().any(|(own, _)| own.name(db) == name);
+        arg.ty.class().is_some_and(|class| has_it(class) || self.has_unrecorded_bases(outline, class))
+    }
+
+    /// Whether the class or one of its bases is only declared in the debug info, and has bases in the source.
+    fn has_unrecorded_bases(&self, outline: &Outline, class: crate::Class) -> bool {
+        let has_bases = |own: &offsight_source::Declaration| {
+            own.inner().is_some_and(|inner| !outline.scope(inner).clause.is_empty())
         };
-        arg.ty
-            .class()
-            .is_some_and(|class| class.subobjects(db).iter().any(|(own, _)| own.name(db) == name || hides_bases(*own)))
+        class.subobjects(self.db).iter().any(|(own, _)| {
+            described_layout(self.db, *own).is_none() && self.class_definitions(*own).iter().any(has_bases)
+        })
+    }
+
+    /// Bases that the debug info lacks may bring the functions of any namespace, and their friends.
+    pub(in crate::check) fn doubt_unrecorded_associates(&self, name: &str, args: &[Operand], known: &[Callee]) {
+        let (db, Some(outline)) = (self.db, self.own_outline()) else { return };
+        let hides_bases = |arg: &&Operand| {
+            let class = arg.ty.pointee(db).unwrap_or(arg.ty).class();
+            class.is_some_and(|class| self.has_unrecorded_bases(outline, class))
+        };
+        let Some(arg) = args.iter().find(hides_bases) else { return };
+        let is_missed = |own: &&offsight_source::Declaration| {
+            own.kind == Kind::Function
+                && (own.has(Traits::FRIEND)
+                    || own.declares_name() && outline.scope(own.scope).kind == ScopeKind::Namespace)
+                && !self.is_installed(outline, own)
+                && !known.iter().filter_map(Callee::written).any(|other| other.declaration == **own)
+        };
+        if let Some(missed) = outline.named(Key::of(name)).iter().find(is_missed) {
+            self.doubt_declaration(name, missed, arg.span);
+        }
     }
 
     /// The argument, bound as well as a parameter of this form allows.
@@ -125,6 +150,12 @@ impl Checker<'_> {
         if !depends && let Some(to) = self.in_context(self.context_of(written), |checker| checker.written_type(&text)) {
             let to = if to.referent(self.db).is_some() { to } else { to.decayed(self.db) };
             let (known, _) = self.apart(|checker| checker.implicit(arg, to, takes_user));
+            let class_of = |ty: Type| ty.pointee(self.db).unwrap_or(ty).without_reference(self.db).class();
+            if known.as_ref().is_none_or(|known| known.rank == Rank::User)
+                && class_of(to).and(class_of(arg.ty)).is_some_and(|class| self.has_unrecorded_bases(outline, class))
+            {
+                return Some(Conversion::new(Rank::Conversion(1), to));
+            }
             return known.or_else(|| self.may_convert_unrecorded(arg, to).then_some(by_user));
         }
         let is_class = arg.ty.class().is_some();
@@ -362,7 +393,10 @@ impl Checker<'_> {
                     theirs.reverse();
                 }
                 let is_template = chosen.is_template && !matches!(chosen.target, Target::Builtin);
-                if !self.beats(call, chosen, &theirs, !is_template || signature.is_template) {
+                // The compilers differ on whether a rewritten operator takes the place of an enum's built-in one.
+                let is_replaced = matches!(chosen.target, Target::Builtin)
+                    && call.args.iter().all(|arg| matches!(arg.ty.kind, TypeKind::Enum(_)));
+                if !self.beats(call, chosen, &theirs, !is_template && !is_replaced || signature.is_template) {
                     self.doubt_declaration(name, &written.declaration, call.span);
                 }
             }
