@@ -3,7 +3,7 @@
 # Usage: fuzz/run.sh TARGET [SECONDS] [LIBFUZZER-OPTION...]
 set -euo pipefail
 cd "$(dirname "$0")/.."
-target=${1:?name a target from docs/fuzzing.md} seconds=${2:-600}
+target=${1:?name a target from docs/dev/fuzzing.md} seconds=${2:-600}
 host=$(rustc --print host-tuple) work=target/fuzz
 
 # With --target, the flags stay off build scripts.
