@@ -27,6 +27,9 @@ __OFFSIGHT_CODE auto __offsight_value(F compute) -> decltype(__offsight_copy<dec
     return __offsight_copy<decltype(compute())>::of(compute);
 }
 
+// With a local class, it makes an expression in a template wait for the instance.
+template <class> struct __offsight_late { typedef void type; };
+
 // Instantiates a type, for its debug info.
 template <class T> __OFFSIGHT_CODE T &__offsight_complete() { return *reinterpret_cast<T *>(sizeof(T)); }
 

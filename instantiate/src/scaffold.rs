@@ -198,6 +198,11 @@ impl Writer<'_> {
         let (open, close) = match self.form {
             Form { names_type: true, .. } => ("__offsight_complete<", ">()"),
             Form { copies_result: true, .. } => ("__offsight_value([&] { return (", "); })"),
+            // While they read a template, the compilers give a promoted bit-field another type than they do later.
+            Form { is_at_line: true, .. } if self.thunk.is_in_template => {
+                text += "struct __offsight_L {};\n";
+                ("(typename __offsight_late<__offsight_L>::type(), (", "))")
+            }
             _ => ("(", ")"),
         };
         let inputs = if self.thunk.inputs.is_empty() { String::new() } else { format!(", {}", self.arguments()) };

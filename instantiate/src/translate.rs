@@ -62,7 +62,7 @@ impl Translator {
             device.map(|(toolkit, architecture)| toolkit.arguments(architecture)).transpose()?.unwrap_or_default();
         shared.extend(words(match is_gcc {
             true => "-w -fmax-errors=1 -fdiagnostics-color=never -fno-diagnostics-show-caret",
-            false => "-w -ferror-limit=1 -fno-color-diagnostics -fno-caret-diagnostics -fno-crash-diagnostics",
+            false => "-w -Wno-parentheses -ferror-limit=1 -fno-color-diagnostics -fno-caret-diagnostics -fno-crash-diagnostics",
         }));
         shared.extend(
             words("-Xclang -fsycl-is-device -Xclang -fdeclare-spirv-builtins")

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use gimli::constants::*;
 use offsight_image::{Die, base_name};
-use offsight_source::{Declaration, DeclarationKind, Extent, Key, Outline, Position, ScopeId, ScopeKind, Traits};
+use offsight_source::{
+    Declaration, DeclarationKind, Extent, Key, Outline, Position, ScopeId, ScopeKind, Traits, Wanted,
+};
 
 use crate::names::{self, Namespace, Parent, UNNAMED_NAMESPACE};
 use crate::{Db, Entry};
@@ -33,7 +35,19 @@ pub(crate) fn namespace_of(db: &dyn Db, outline: &Outline, scope: ScopeId) -> Na
 }
 
 pub(crate) fn scope_of(db: &dyn Db, outline: &Outline, namespace: Namespace) -> Option<ScopeId> {
-    outline.namespace_at(namespace.path(db).iter().map(|name| if name == UNNAMED_NAMESPACE { "" } else { name }))
+    let path = namespace.path(db).iter().map(|name| if name == UNNAMED_NAMESPACE { "" } else { name });
+    // clang leaves an inline namespace out of the path of one that is opened again from outside it.
+    let step = |outer: ScopeId, name: &str| {
+        let own = outline.find_qualified(outer, Wanted::new(Key::of(name), u32::MAX, true));
+        let is_inside = |own: &&Declaration| {
+            let mut between =
+                outline.outwards(own.scope).map(|(_, scope)| scope.home).take_while(|home| *home != outer);
+            own.kind == DeclarationKind::Namespace
+                && between.all(|home| outline.scope(home).flags.contains(Traits::INLINE))
+        };
+        own.into_iter().find(is_inside)?.inner()
+    };
+    outline.namespace_at(path.clone()).or_else(|| { path }.try_fold(ScopeId::GLOBAL, step))
 }
 
 /// Whether the debug info says that something was declared on one of these lines.

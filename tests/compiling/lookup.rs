@@ -153,3 +153,25 @@ fn bases_without_debug_info_take_part_in_overloading() {
         }";
     Project::check(app, &[], &[("rank(leaf)", "1"), ("leaf < 5", "3")]);
 }
+
+#[test]
+#[ignore = "needs g++, clang and gdb"]
+fn a_template_that_is_defined_outside_its_namespace() {
+    let app = "
+        struct Base { template <class T> int pick(T) { return 1; } };
+        struct Derived : Base { using Base::pick; int pick(int) const { return 2; } };
+        struct Flags { unsigned low : 3 = 1; };
+        inline const Flags flags{};
+        template <class T> constexpr int width = sizeof(T);
+        int size = 3;
+        inline namespace v1 { namespace geo {} }
+        namespace geo { constexpr int size = 4; template <class T> void run(); }
+        template <class T> void geo::run() {
+            Derived derived;
+            int used = width<long>;
+            STOP(here);
+        }
+        int main() { geo::run<int>(); }";
+    let cases = [("derived.pick(0)", "1"), ("flags.low - 2", "-1"), ("size", "4"), ("width<char>", "1")];
+    Project::check(app, &[], &cases);
+}

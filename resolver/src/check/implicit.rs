@@ -311,8 +311,14 @@ impl Checker<'_> {
         } else {
             Ordering::Equal
         };
+        let are_objects = |x: Type, y: Type| {
+            (a.rank, b.rank) == (Rank::Exact, Rank::Exact) && referents.is_some() && x.class().and(y.class()).is_some()
+        };
         let by_qualifiers = match referents.or_else(|| a.to.pointee(db).zip(b.to.pointee(db))) {
-            Some((x, y)) if x.same_unqualified(db, y) => y.cv.contains(x.cv).cmp(&x.cv.contains(y.cv)).reverse(),
+            // A method that a using-declaration brings takes its object as the derived class's own do.
+            Some((x, y)) if x.same_unqualified(db, y) || are_objects(x, y) => {
+                y.cv.contains(x.cv).cmp(&x.cv.contains(y.cv)).reverse()
+            }
             _ => Ordering::Equal,
         };
         let are_related =

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use gimli::constants::*;
 use offsight_image::{Die, Image, UnitId, base_name};
-use offsight_source::{Key, Outline, ScopeKind};
+use offsight_source::{Declaration, DeclarationKind, Key, Outline, ScopeKind, Traits};
 use rustc_hash::FxHashSet;
 
 use super::transfer::Transfer;
@@ -151,7 +151,11 @@ impl Comparison<'_> {
             let Some(name) = die.name().filter(|_| is_constant || is_variable || is_type && has_data()) else {
                 continue;
             };
-            if is_type && is_local(outline, name, &die) {
+            // g++ gives the instances of a variable template one name, and no arguments.
+            let is_template = |own: &Declaration| own.kind == DeclarationKind::Variable && own.has(Traits::TEMPLATE);
+            if is_type && is_local(outline, name, &die)
+                || is_constant && outline.named(Key::of(name)).iter().any(is_template)
+            {
                 continue;
             }
             let candidates = info.find_in(home, base_name(name)).filter(|indexed| {
