@@ -215,7 +215,8 @@ impl Session {
         offset: usize,
     ) -> Outcome<Answer> {
         let missing = plan.missing.iter().filter(|_| !self.options.brief).map(|missing| *missing.diagnostic());
-        let notes = missing.chain(value.notes().iter().cloned());
+        let own = value.notes().iter().filter(|note| !self.options.brief || !note.code.names_missing_function());
+        let notes = missing.chain(own.cloned());
         Ok(Answer {
             type_name: plan.ty.spell(&self.db),
             value: evaluator.show(value, format)?,

@@ -63,8 +63,13 @@ impl Complaint {
     pub fn is_about_binding_the_result(&self) -> bool {
         // In a template, g++ takes `object.enumerator` for an lvalue, and then finds that it is none.
         let is_enumerator = self.culprit == Culprit::Scaffold && self.message.contains("lvalue reference");
-        let parts = [YIELD, "void expression", "bit-field", "packed field", "vector element"];
+        let parts = [YIELD, "void expression", "bit-field", "packed field", "vector element", "captured"];
         is_enumerator || self.culprit != Culprit::Source && parts.iter().any(|part| self.message.contains(part))
+    }
+
+    /// The stopped lambda may read a constant of its function's that the thunk's own lambda cannot.
+    pub fn is_about_a_capture(&self) -> bool {
+        self.message.contains("is not captured") || self.message.contains("cannot be implicitly captured")
     }
 
     pub fn may_be_about_a_type(&self) -> bool {

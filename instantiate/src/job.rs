@@ -238,6 +238,10 @@ impl<'a> Job<'a> {
                 }
             }
             let error = match complaint.culprit {
+                Culprit::Expression(_) if complaint.is_about_a_capture() => {
+                    let refusal = Diagnostic::new(Code::NotInScope, complaint.text(), Span::default());
+                    Some(refusal.help("capture it, or choose the frame of the function that declares it").into())
+                }
                 Culprit::Expression(column) => {
                     Some(Failure::IllFormed(complaint.text(), generated.span_at(column).unwrap_or(thunk.span())))
                 }

@@ -144,6 +144,12 @@ fn work_item_property(function: &str) -> Option<Node> {
     Some(Arc::new(Step::Native(Native::WorkItem(property.into()), vec![dimension], Span::default())))
 }
 
+/// A variable's demangled name may have parentheses too, as in `Traits<(Kind)0>::value`, but does not end with them.
+fn is_function(demangled: &str) -> bool {
+    let qualifiers = demangled.rsplit_once(')').map(|(_, rest)| rest.split_whitespace());
+    qualifiers.is_some_and(|mut words| words.all(|word| ["const", "volatile", "&", "&&"].contains(&word)))
+}
+
 impl Linker<'_, '_> {
     fn append(&mut self, bytes: &[u8], size: u64, alignment: u64) -> Outcome<u64> {
         let start = (self.image.len() as u64).next_multiple_of(alignment.clamp(1, 4096));
@@ -237,7 +243,7 @@ impl Linker<'_, '_> {
                 self.undefined.push(name.into());
                 Ok(Target::Program(Binding::Address(NOWHERE + self.undefined.len() as u64)))
             }
-            _ if readable.contains('(') => {
+            _ if is_function(&readable) => {
                 self.undefined.push(name.into());
                 self.trap(
                     Code::NeverInstantiated,

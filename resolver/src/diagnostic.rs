@@ -70,6 +70,11 @@ codes! {
 }
 
 impl Code {
+    /// Whether a note with this code only says which code the binary lacks.
+    pub fn names_missing_function(self) -> bool {
+        matches!(self, Code::NeverInstantiated | Code::InlinedEverywhere | Code::RemovedByLinker)
+    }
+
     /// Whether the cause is that the binary or its debug info lacks something that the source has.
     pub fn is_missing_code(self) -> bool {
         use Code::*;

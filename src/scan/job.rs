@@ -32,6 +32,7 @@ pub struct Job {
     pub via: resolver::Via,
     pub basis: crate::Basis,
     pub notes: Vec<Diagnostic>,
+    is_brief: bool,
     /// The last axis holds the two parts of a `std::complex`.
     pub is_complex: bool,
 }
@@ -133,6 +134,7 @@ impl Job {
             via,
             basis: crate::Basis::Source,
             notes,
+            is_brief,
             is_complex: false,
         }
     }
@@ -199,7 +201,8 @@ impl Job {
             });
             report.failures[group].count += places.end - places.start;
         }
-        for note in notes.iter().map(|(_, note)| self.source.note(note.clone())) {
+        let wanted = notes.iter().filter(|(_, note)| !self.is_brief || !note.code.names_missing_function());
+        for note in wanted.map(|(_, note)| self.source.note(note.clone())) {
             if !report.notes.iter().any(|known| is_alike(known, &note)) {
                 report.notes.push(note);
             }

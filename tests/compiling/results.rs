@@ -117,3 +117,30 @@ int main() {
     let session = &mut project.open();
     assert_eq!([value(session, "ledger.fee(3)"), value(session, "ledger.fee(3L)")], ["2", "1"]);
 }
+
+#[test]
+#[ignore = "needs g++, clang and gdb"]
+fn a_constant_without_a_definition_has_its_value_whatever_its_name() {
+    let app = "
+        enum Kind { plain };
+        template <Kind K> struct Traits { static const int rank = 3; };
+        namespace { template <class T> struct Hidden { static const int rank = 4; }; }
+        int main() {
+            STOP(here);
+        }";
+    Project::check(app, &[], &[("Traits<plain>::rank", "3"), ("Hidden<int>::rank", "4")]);
+}
+
+#[test]
+#[ignore = "needs g++, clang and gdb"]
+fn a_lambda_reads_a_member_of_a_constant_that_it_does_not_capture() {
+    let app = "
+        struct Point { int x, y; };
+        int main() {
+            constexpr Point origin{3, 4};
+            [] {
+                STOP(here);
+            }();
+        }";
+    Project::check(app, &[], &[("origin.x * 10 + origin.y", "34"), ("&origin", "not-in-scope")]);
+}
