@@ -32,7 +32,7 @@ pub struct Job {
     pub via: resolver::Via,
     pub basis: crate::Basis,
     pub notes: Vec<Diagnostic>,
-    is_brief: bool,
+    pub is_brief: bool,
     /// The last axis holds the two parts of a `std::complex`.
     pub is_complex: bool,
 }

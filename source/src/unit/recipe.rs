@@ -195,6 +195,10 @@ impl Recipe {
                 if self.files.iter().any(|(file, _)| file.to_string_lossy().contains("/c++/v1/")) && !has_switches {
                     self.flags.switches.push("-stdlib=libc++".into());
                 }
+                // Only libstdc++'s debug mode brings this header in.
+                if self.files.iter().any(|(file, _)| file.ends_with("debug/safe_container.h")) {
+                    self.flags.add_macro("-D", "_GLIBCXX_DEBUG");
+                }
                 false
             }
         };
