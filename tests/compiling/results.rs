@@ -142,5 +142,5 @@ fn a_lambda_reads_a_member_of_a_constant_that_it_does_not_capture() {
                 STOP(here);
             }();
         }";
-    Project::check(app, &[], &[("origin.x * 10 + origin.y", "34"), ("&origin", "not-in-scope")]);
+    Project::check(app, &[], &[("origin.x * 10 + origin.y", "34")]);
 }

@@ -194,11 +194,14 @@ impl<'a> Checker<'a> {
         {
             return Found { implied: Some(Implied::Namespace(namespace_of(db, outline, named))), ..Found::default() };
         }
+        // A model gives an enum that has no debug info as a namespace of constants.
+        let is_modelled = |found: &Found| {
+            !found.modelled.is_empty()
+                || found.modelled_class_in.is_some()
+                || matches!(found.implied, Some(Implied::Namespace(_)))
+        };
         let is_library = declarations.iter().all(|own| self.is_installed(outline, own));
-        if is_library
-            && let Some(found) =
-                as_specified().filter(|found| !found.modelled.is_empty() || found.modelled_class_in.is_some())
-        {
+        if is_library && let Some(found) = as_specified().filter(is_modelled) {
             written.retain(|own| {
                 own.declaration.kind == Kind::Function && found.modelled.iter().all(|model| model.item.is_function())
             });
