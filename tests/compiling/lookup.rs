@@ -33,10 +33,11 @@ fn conversion_functions_are_ranked_by_their_object_and_then_their_result() {
 
 #[test]
 #[ignore = "needs g++, clang and gdb"]
-fn argument_dependent_lookup_finds_no_more_than_it_should() {
+fn argument_dependent_lookup_finds_just_what_it_should() {
     let app = "
         namespace far { struct Base {}; template <class T> int weigh(T) { return 1; } }
         struct Holder : far::Base { enum Kind { kind }; };
+        namespace unused { enum Size { large }; inline int weigh(Size) { return 5; } }
         int weigh(long) { return 2; }
         struct Item { operator int() const { return 0; } };
         int count(int) { return 3; }
@@ -46,7 +47,7 @@ fn argument_dependent_lookup_finds_no_more_than_it_should() {
             STOP(here);
         }
         int main() { run(Holder::kind, Item()); }";
-    Project::check(app, &[], &[("weigh(kind)", "2"), ("count(item)", "3")]);
+    Project::check(app, &[], &[("weigh(kind)", "2"), ("count(item)", "3"), ("weigh(unused::large)", "5")]);
 }
 
 #[test]

@@ -180,6 +180,7 @@ impl Checker<'_> {
         // An enum's class counts without its bases and its template arguments.
         let mut holders = Vec::new();
         while let Some(ty) = pending.pop().filter(|_| classes.len() < 256) {
+            namespaces.extend(self.namespace_of_stand_in(ty, name));
             match ty.kind {
                 Kind::Pointer(to) | Kind::Array(to, _) | Kind::Reference(to) => pending.push(to.get(db)),
                 Kind::Enum(entry) => match names::parent(db, entry) {

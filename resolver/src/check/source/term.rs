@@ -316,6 +316,17 @@ impl Checker<'_> {
         Ok(Some(Operand::constant(ty.unqualified().aliased(alias), bits, span)))
     }
 
+    /// Where argument-dependent lookup for `function` goes for an enum that has no debug info.
+    pub(in crate::check) fn namespace_of_stand_in(&self, ty: Type, function: &str) -> Option<Namespace> {
+        let Some(Alias::UnrecordedEnum(_, scope)) = ty.alias else { return None };
+        let outline = self.outline()?;
+        if outline.declared_in(outline.scope(scope).parent, Key::of(function)).iter().any(|own| own.has(Traits::FRIEND))
+        {
+            self.doubt_stand_in(ty, Span::default());
+        }
+        Some(crate::site::namespace_of(self.db, outline, outline.namespace_around(scope)))
+    }
+
     /// The type of an enum that has no debug info is only a stand-in.
     pub(in crate::check) fn doubt_stand_in(&self, ty: Type, span: Span) {
         if matches!(ty.alias, Some(Alias::UnrecordedEnum(..))) {
