@@ -1,0 +1,41 @@
+//! The crates depend on each other as the architecture page says.
+
+use std::fs;
+use std::path::Path;
+
+const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+
+/// The folders in the first column of the page's table of crates, from the top.
+fn listed() -> Vec<&'static str> {
+    let section = include_str!("../docs/dev/architecture.md").split("\n## ").find(|part| part.starts_with("Crates"));
+    let cells = section.unwrap().lines().filter_map(|line| line.strip_prefix("| `")?.split(" | ").next());
+    cells.flat_map(|cell| cell.split(", ")).map(|folder| folder.trim_matches(['`', '/'])).collect()
+}
+
+/// The folders of the workspace's crates that a crate needs outside its tests.
+fn dependencies(folder: &str) -> Vec<String> {
+    let manifest = Path::new(ROOT).join(if folder == "src" { "." } else { folder }).join("Cargo.toml");
+    let manifest: toml::Table = toml::from_str(&fs::read_to_string(manifest).unwrap()).unwrap();
+    let names = manifest.get("dependencies").and_then(toml::Value::as_table).into_iter().flat_map(|table| table.keys());
+    let folders = names.filter_map(|name| name.strip_prefix("offsight"));
+    folders.map(|rest| rest.strip_prefix('-').unwrap_or("src").to_string()).collect()
+}
+
+#[test]
+fn every_crate_is_listed() {
+    let folders = fs::read_dir(ROOT).unwrap().map(|entry| entry.unwrap().path());
+    for folder in folders.filter(|folder| folder.join("Cargo.toml").is_file()) {
+        assert!(listed().contains(&folder.file_name().unwrap().to_str().unwrap()), "{}", folder.display());
+    }
+}
+
+#[test]
+fn a_crate_depends_only_on_those_above_it() {
+    let listed = listed();
+    assert!(dependencies("resolver").contains(&"source".to_string()));
+    for (row, folder) in listed.iter().enumerate() {
+        for needed in dependencies(folder) {
+            assert!(listed[..row].contains(&needed.as_str()), "{folder} depends on {needed}");
+        }
+    }
+}
