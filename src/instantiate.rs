@@ -1,9 +1,11 @@
 //! Hands the planner what it needs of a session.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use offsight_eval::Frame;
-use offsight_instantiate::{self as instantiate, Lack, Planned, Planner, Purpose, Reach, Setting, Settings, Stop};
+use offsight_instantiate::{
+    self as instantiate, GivenFlags, Lack, Planned, Planner, Purpose, Reach, Setting, Settings, Stop,
+};
 use offsight_resolver::{Database, Input, Outcome};
 
 use crate::{Error, FrontEnd, Options, Session};
@@ -105,23 +107,44 @@ impl Options {
     }
 }
 
+fn with_settings<T>(
+    options: &Options,
+    flags: &[GivenFlags],
+    cache: Option<&Path>,
+    work: impl FnOnce(&Settings<'_>) -> T,
+) -> T {
+    work(&Settings {
+        compiler: options.cxx.as_deref(),
+        flags,
+        cache,
+        source_dirs: &options.source_dirs,
+        source_candidates: &|file| options.source_candidates(file),
+        trusts_files: options.trust_files,
+    })
+}
+
 impl Session {
     fn with_planner<T>(
         &mut self,
         frame: &Frame,
         work: impl FnOnce(&mut Planner, &mut Database, &Stop<'_>, &Settings<'_>) -> T,
     ) -> T {
-        let (options, cache) = (&self.options, &self.cache);
-        let settings = Settings {
-            compiler: options.cxx.as_deref(),
-            flags: &self.flags,
-            cache: cache.as_deref(),
-            source_dirs: &options.source_dirs,
-            source_candidates: &|file| options.source_candidates(file),
-            trusts_files: options.trust_files,
-        };
         let stop = Stop { process: &self.process, frame, modules: &self.modules, dump: self.core.as_deref() };
-        work(&mut self.planner, &mut self.db, &stop, &settings)
+        with_settings(&self.options, &self.flags, self.cache.as_deref(), |settings| {
+            work(&mut self.planner, &mut self.db, &stop, settings)
+        })
+    }
+
+    /// The names of the current function's parameter packs, from its text. It starts no process.
+    pub(crate) fn pack_names(&self) -> Vec<String> {
+        if self.reach == Reach::Binary {
+            return Vec::new();
+        }
+        let stop =
+            Stop { process: &self.process, frame: &self.frame, modules: &self.modules, dump: self.core.as_deref() };
+        with_settings(&self.options, &self.flags, None, |settings| {
+            self.planner.fork().pack_names(&self.db, &stop, settings)
+        })
     }
 
     fn worded(&self, Lack { cause, remedy }: Lack) -> Error {

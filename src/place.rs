@@ -172,7 +172,22 @@ impl Session {
             let is_parameter = matches!(&listed, Listed::Variable(local) if local.is_parameter);
             Local { name: listed.name().to_string(), is_parameter, value }
         };
-        scope.listing(&self.db).into_iter().map(read).collect()
+        let mut listing = scope.listing(&self.db);
+        let packs = scope.unnamed_packs(&self.db);
+        if packs.iter().any(|elements| !elements.is_empty()) {
+            let names = Some(self.pack_names()).filter(|names| names.len() == packs.len()).unwrap_or_default();
+            let is_parameter = |listed: &Listed| matches!(listed, Listed::Variable(local) if local.is_parameter);
+            let mut end = listing.iter().rposition(is_parameter).map_or(0, |last| last + 1);
+            for (index, elements) in packs.into_iter().enumerate() {
+                let name = names.get(index).map_or("...", String::as_str);
+                for entry in elements {
+                    let local = offsight_resolver::Local { name: name.into(), entry, is_parameter: true };
+                    listing.insert(end, Listed::Variable(local));
+                    end += 1;
+                }
+            }
+        }
+        listing.into_iter().map(read).collect()
     }
 
     /// Why the current frame's locals are not known, if it may have some that [`Session::locals`] cannot list.

@@ -45,6 +45,20 @@ fn closure(db: &dyn Db, scope: Scope) -> Option<(Entry, Vec<&str>)> {
 }
 
 impl Scope {
+    /// The elements of each parameter pack, if they have no names, as with g++ before version 13.
+    pub fn unnamed_packs(self, db: &dyn Db) -> Vec<Vec<Entry>> {
+        let Some(function) = self.blocks(db).first() else { return Vec::new() };
+        let is_pack = |tag| tag == gimli::DW_TAG_GNU_formal_parameter_pack;
+        let origin = function.die(db).with_origins().find(|holder| holder.children_with(is_pack).next().is_some());
+        let elements = |pack: Die<'_>| {
+            let is_inside = |die: Die<'_>| die.parent().is_some_and(|parent| parent.id() == pack.id());
+            let mut all = crate::scope::block(db, *function).variables.clone();
+            all.retain(|entry| entry.die(db).name().is_none() && entry.die(db).with_origins().any(is_inside));
+            all
+        };
+        origin.iter().flat_map(|origin| origin.children_with(is_pack)).map(elements).collect()
+    }
+
     /// Outermost first. clang calls the closure `this`, which is not what `this` means in the lambda.
     pub fn listing(self, db: &dyn Db) -> Vec<Listed> {
         let (parameter, captures) = closure(db, self).unzip();

@@ -63,6 +63,23 @@ fn packs_can_be_folded_counted_and_expanded() {
 
 #[test]
 #[ignore = "needs g++, clang and gdb"]
+fn a_packs_elements_are_among_the_locals() {
+    let app = "#include \"stop.h\"
+template <class... Ts> void take(int first, Ts... rest) {
+    STOP(here);
+}
+int main() { take(9, 1, 2.5); }";
+    for compiler in ["gcc", "clang"] {
+        let project = Project::new(&[("app.cpp", app)]).build(compiler, &[]);
+        let locals = project.open().locals();
+        let shown: Vec<_> =
+            locals.into_iter().take(3).map(|it| format!("{} = {}", it.name, it.value.unwrap())).collect();
+        assert_eq!(shown, ["first = 9", "rest = 1", "rest = 2.5"], "with {compiler}");
+    }
+}
+
+#[test]
+#[ignore = "needs g++, clang and gdb"]
 fn code_is_compiled_at_the_line_of_a_templates_instance() {
     let app = "
         namespace units { template <class T> T doubled(T x) { x += x; return x; } }
