@@ -172,12 +172,11 @@ impl Checker<'_> {
                 }
             }
             TypeId::Named { name, .. }
-                if !depends && Checker::is_only(outline, &name.last().identifier, Kind::Enum) =>
+                if !depends
+                    && Checker::is_only(outline, &name.last().identifier, Kind::Enum)
+                    && !matches!(arg.ty.kind, TypeKind::Enum(own) if own.die(self.db).name() == Some(&name.last().identifier)) =>
             {
-                if !matches!(arg.ty.kind, TypeKind::Enum(entry) if entry.die(self.db).name() == Some(&name.last().identifier))
-                {
-                    return is_class.then_some(by_user);
-                }
+                return is_class.then_some(by_user);
             }
             TypeId::Pointer(_) | TypeId::Array(..)
                 if !matches!(arg.ty.decayed(self.db).kind, TypeKind::Pointer(_)) && !arg.is_null_constant() =>
