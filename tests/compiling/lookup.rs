@@ -176,3 +176,23 @@ fn a_template_that_is_defined_outside_its_namespace() {
     let cases = [("derived.pick(0)", "1"), ("flags.low - 2", "-1"), ("size", "4"), ("width<char>", "1")];
     Project::check(app, &[], &cases);
 }
+
+#[test]
+#[ignore = "needs g++, clang and gdb"]
+fn a_using_declaration_brings_only_what_is_not_hidden() {
+    let app = "
+        enum Level { low = 1 };
+        struct Root { static constexpr int low = 2; int get(int = 0) { return 3; } };
+        struct Middle : Root { using enum Level; };
+        struct Leaf : Middle {
+            using Middle::low;
+            using Root::get;
+            int get(int) { return 4; }
+            int get() const { return 5; }
+        };
+        int main() {
+            Leaf leaf;
+            STOP(here);
+        }";
+    Project::check(app, &[], &[("(int)Leaf::low", "1"), ("leaf.get()", "5")]);
+}

@@ -95,13 +95,24 @@ impl<'a> Checker<'a> {
         }
         let has_using = declarations.iter().any(|own| own.kind == Kind::Using);
         found.entries.retain(|entry| has_using || declarations.iter().any(|own| is_of_kind(own, entry.tag(self.db))));
-        for declaration in declarations {
+        // An own function hides an imported one with its parameters, even from a call that only defaults would allow.
+        let count = |own: &Declaration| outline.signature(own).map(|signature| signature.parameters.len());
+        let may_be_hidden = |imported: &Written| {
+            outline.signature(&imported.declaration).is_some_and(|theirs| {
+                theirs.parameters.iter().any(|own| own.default.is_some())
+                    && declarations
+                        .iter()
+                        .any(|own| own.kind == Kind::Function && count(own) == Some(theirs.parameters.len()))
+            })
+        };
+        for declaration in declarations.iter().copied() {
             let written = Written { declaration: *declaration, class: Some(class), is_late: false };
             match self.imported_member(outline, &written, name, wanted) {
                 Some(imported)
                     if imported.written.iter().any(|own| own.declaration.kind == Kind::Function)
                         || !imported.modelled.is_empty() =>
                 {
+                    found.written.extend(imported.written.iter().any(may_be_hidden).then_some(written));
                     found.entries.extend(imported.entries);
                     found.modelled.extend(imported.modelled);
                     found.written.extend(imported.written);
@@ -132,7 +143,10 @@ impl<'a> Checker<'a> {
         (declaration.kind == Kind::Using && declaration.key != Key::USING_ENUM).then_some(())?;
         let qualifier = outline.one_line(Extent { start: declaration.value.start, end: declaration.name });
         let find = |checker: &mut Checker<'_>| {
-            let base = match checker.only_base_declaring(outline, class, name) {
+            // `using enum` declares names that it does not spell.
+            let is_spelled =
+                outline.named(Key::USING_ENUM).iter().all(|own| outline.scope(own.scope).kind != ScopeKind::Class);
+            let base = match checker.only_base_declaring(outline, class, name).filter(|_| is_spelled) {
                 Some(only) => Some(only),
                 None => checker.written_type(qualifier.trim_end_matches([':', ' ']))?.class(),
             };
