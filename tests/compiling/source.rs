@@ -150,3 +150,22 @@ int main() {
     let global = answer(alone, "::level");
     assert_eq!((global.value.as_str(), global.basis), ("1", Basis::Binary));
 }
+
+#[test]
+#[ignore = "needs g++, clang and gdb"]
+fn a_getter_hides_the_one_that_its_class_imports() {
+    let app = "#include \"stop.h\"
+enum { ReadOnly, Writable };
+struct Root { int rows() const { return 1; } };
+template <class T, int Level> struct Map;
+template <class T> struct Map<T, ReadOnly> : Root { int n = 5; using Root::rows; int rows() const { return n; } };
+template <class T> struct Map<T, Writable> : Map<T, ReadOnly> { typedef Map<T, ReadOnly + 0> Base; using Base::rows; };
+int main() {
+    Map<int, Writable> map;
+    STOP(here);
+}";
+    for compiler in ["gcc", "clang"] {
+        let project = Project::new(&[("app.cpp", app)]).build(compiler, &[]);
+        assert_eq!(answer(&mut project.open_with(|options| options.no_calls = true), "map.rows()").value, "5");
+    }
+}

@@ -9,7 +9,7 @@ use crate::check::Checker;
 use crate::check::find::{Found, Wanted};
 use crate::class::described_layout;
 use crate::site::definitions;
-use crate::{Class, Entry, Outcome, Type};
+use crate::{Class, Entry, Outcome, Type, function};
 
 /// No real class holds more classes than this.
 const MAX_PARTS: usize = 4096;
@@ -121,6 +121,30 @@ impl<'a> Checker<'a> {
                 None => found.written.push(written),
             }
         }
+        if has_using {
+            self.hide_imported_getters(outline, class, found);
+        }
+    }
+
+    /// Without parameters, it is certain which imported functions the class's own hide.
+    fn hide_imported_getters(&self, outline: &Outline, class: Class, found: &mut Found) {
+        let qualifiers = |written: &Written| {
+            let signature = outline.signature(&written.declaration).filter(|_| written.has_object())?;
+            let is_plain = !(signature.is_template || signature.is_constrained || signature.is_variadic);
+            (is_plain && signature.parameters.is_empty()).then_some((signature.cv, signature.needs_rvalue))
+        };
+        let is_own = |written: &Written| written.class == Some(class);
+        let hiding: Vec<_> = found.written.iter().filter(|own| is_own(own)).filter_map(qualifiers).collect();
+        found.written.retain(|other| is_own(other) || qualifiers(other).is_none_or(|theirs| !hiding.contains(&theirs)));
+        found.entries.retain(|entry| {
+            let is_imported = function::owner(self.db, *entry).is_some_and(|owner| !owner.same(self.db, class));
+            if entry.tag(self.db) != gimli::DW_TAG_subprogram || !is_imported {
+                return true;
+            }
+            let other = function::function(self.db, *entry);
+            let is_hidden = other.object.is_some_and(|cv| hiding.contains(&(cv, other.needs_rvalue)));
+            other.is_template || other.variadic || !other.params.is_empty() || !is_hidden
+        });
     }
 
     /// Any chain of using-declarations ends at this base, whatever its aliases stand for.
