@@ -196,3 +196,20 @@ fn a_using_declaration_brings_only_what_is_not_hidden() {
         }";
     Project::check(app, &[], &[("(int)Leaf::low", "1"), ("leaf.get()", "5")]);
 }
+
+#[test]
+#[ignore = "needs g++, clang and gdb"]
+fn a_qualified_base_does_not_depend_on_a_local_namesake() {
+    let app = "
+        struct Base { static constexpr int size = 1; };
+        int size = 2;
+        template <class T> void run() {
+            struct Base {};
+            struct Local : ::Base { void go() {
+                STOP(here);
+            } };
+            Local().go();
+        }
+        int main() { run<int>(); }";
+    Project::check(app, &[], &[("size", "1")]);
+}

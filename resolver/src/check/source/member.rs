@@ -203,7 +203,17 @@ impl<'a> Checker<'a> {
         let depends = |word: &str| {
             word == class.name(self.db) || around.iter().any(|id| !outline.declared_in(*id, Key::of(word)).is_empty())
         };
-        written.into_iter().any(|extent| outline.words(extent).into_iter().any(depends))
+        // A word after `::` is not looked up in the template.
+        written.into_iter().any(|extent| {
+            let text = outline.slice(extent);
+            if outline.words(extent).contains(&class.name(self.db)) {
+                return true;
+            }
+            let mut tokens = offsight_grammar::cpp_tokens(text.as_bytes());
+            tokens.any(|token| {
+                !text[..token.range.start].trim_end().ends_with("::") && depends(&text[token.range.clone()])
+            })
+        })
     }
 
     /// A member's type and a constant's value see only the members before them, and else an outer namesake.
