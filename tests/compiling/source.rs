@@ -169,3 +169,18 @@ int main() {
         assert_eq!(answer(&mut project.open_with(|options| options.no_calls = true), "map.rows()").value, "5");
     }
 }
+
+#[test]
+#[ignore = "needs g++, clang and gdb"]
+fn a_parameter_of_a_member_that_is_defined_outside_its_template() {
+    let app = "
+        enum { Lanes = 4 };
+        template <class T> struct Product {
+            static void run(T rows);
+        };
+        template <class T> void Product<T>::run(T rows) {
+            STOP(here);
+        }
+        int main() { Product<long>::run(7); }";
+    Project::check(app, &[], &[("rows - Lanes", "3")]);
+}

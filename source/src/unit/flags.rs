@@ -81,7 +81,7 @@ pub struct Flags {
     /// What `-include` names. Generated source includes these, since the option also loads precompiled headers.
     pub forced: Vec<PathBuf>,
     pub switches: Vec<String>,
-    /// See [`FOR_MACROS`].
+    /// Flags that define macros, such as `-O2`. Only the preprocessor gets them.
     pub for_macros: Vec<String>,
     pub is_sycl: bool,
     /// Flags that may matter, and were left out.

@@ -145,7 +145,12 @@ impl Checker<'_> {
                     .has(Traits::STATIC | Traits::THREAD_LOCAL | Traits::EXTERN | Traits::CONST | Traits::CONSTEXPR)
                 || self.is_on_gpu()
         };
-        is_of_kind(declaration, entry.tag(self.db)) && is_on_its_lines && has_its_storage()
+        // clang may give a template's parameter the line that it has in an earlier declaration of the function.
+        let is_its_parameter = entry.tag(self.db) == DW_TAG_formal_parameter
+            && declaration.has(Traits::PARAMETER)
+            && outline.scope(declaration.scope).kind == ScopeKind::Function
+            && outline.scope(declaration.scope).extent.contains(self.position().offset);
+        is_its_parameter || is_of_kind(declaration, entry.tag(self.db)) && is_on_its_lines && has_its_storage()
     }
 
     /// A variable in scope that the outline does not account for: one of the compiler's, or one inside the macro that the stop is in.
