@@ -228,6 +228,13 @@ fn a_parameter_has_no_value_before_the_prologue_stores_it() {
     }
 }
 
+/// Nothing records where `stop.h` is, since it has only macros.
+fn with_the_source() -> Options {
+    let mut options = Options::default();
+    options.cxxflags = vec![format!("-I '{}'", common::fixture("suites").display())];
+    options
+}
+
 const AUTO_PARAMETERS: &str = r#"#include "stop.h"
 template <auto N> struct Tag { decltype(N) held; static inline int width = sizeof(N); };
 template <auto N> int width_of() { return sizeof(N); }
@@ -261,7 +268,7 @@ fn instances_whose_arguments_differ_only_in_type_are_told_apart() {
         }
         assert_eq!(refusal(&mut session, "width_of<1L>()").code, "ambiguous");
         // Each of these has one instance, so only the source shows whether its argument would be converted.
-        let session = &mut Session::open_core(&core, None, &Options::default()).unwrap();
+        let session = &mut Session::open_core(&core, None, &with_the_source()).unwrap();
         assert_eq!([value(session, "sizeof(Tag<2L>)"), value(session, "bytes<2L>")], ["8", "8"], "with {compiler}");
     }
 }
@@ -284,7 +291,7 @@ fn a_member_of_a_dependent_base_hides_no_global() {
         let folder = tempfile::tempdir().unwrap();
         let source = write(folder.path(), "program.cpp", DEPENDENT_BASE);
         let core = tools::dump(&tools::build(compiler, &source, &[], folder.path()), &source, "run");
-        let mut session = Session::open_core(&core, None, &Options::default()).unwrap();
+        let mut session = Session::open_core(&core, None, &with_the_source()).unwrap();
         assert_eq!(value(&mut session, "level"), "4");
         let answer = session.evaluate("this->level * 100 + ::level * 10 + depth").unwrap();
         assert_eq!((answer.value.as_str(), answer.notes.len()), ("842", 0));
@@ -309,7 +316,7 @@ fn a_static_of_a_block_that_has_ended_hides_no_local() {
         let folder = tempfile::tempdir().unwrap();
         let source = write(folder.path(), "program.cpp", INNER_STATIC);
         let core = tools::dump(&tools::build(compiler, &source, &[], folder.path()), &source, "main");
-        let mut session = Session::open_core(&core, None, &Options::default()).unwrap();
+        let mut session = Session::open_core(&core, None, &with_the_source()).unwrap();
         assert_eq!(value(&mut session, "count * 10 + alone"), "17", "with {compiler}");
     }
 }
