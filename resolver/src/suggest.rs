@@ -33,6 +33,8 @@ pub(crate) struct Parameter {
     pub name: String,
     /// What to pass for it at the stop.
     pub argument: String,
+    /// The argument has a `$` variable or a scan's index in it.
+    pub is_offsights_own: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -167,10 +169,9 @@ impl Suggestion {
 
     /// The line that keeps the function in device code.
     fn kernel_lines(&self) -> Vec<String> {
-        // The source has no `$` variables, and the call never runs.
-        let arguments = self
-            .wrapper
-            .listed(|param| if param.argument.contains('$') { "{}".into() } else { param.argument.clone() });
+        // The source has no `$` variables or indices, and the call never runs.
+        let arguments =
+            self.wrapper.listed(|param| if param.is_offsights_own { "{}".into() } else { param.argument.clone() });
         let keep = format!("    if (volatile bool never = false; never) {}({arguments});", self.wrapper.name());
         let lines = [
             "Device code keeps only what a kernel calls. In the kernel, before the stop, add:",

@@ -140,7 +140,11 @@ impl Checker<'_> {
             has_plain_operands &= is_plain(operand);
             has_names &= is_nameable(db, typed.ty) && is_plain_text(&ty);
             names.push(name.clone());
-            params.push(Parameter { ty, name, argument: self.as_written(call, operand) });
+            let argument = self.as_written(call, operand);
+            let is_index = |word: &str| self.inputs.iter().any(|input| input.is_index && input.name == word);
+            let has_index =
+                offsight_grammar::cpp_tokens(argument.as_bytes()).any(|token| is_index(&argument[token.range]));
+            params.push(Parameter { ty, name, is_offsights_own: has_index || argument.contains('$'), argument });
         }
         let body = self.body(call, &names, qualifier, result);
         let wrapper = Wrapper {

@@ -86,7 +86,12 @@ fn declare(db: &dyn Db, scope: Scope, wrapper: &mut Wrapper, name: &str, plan: &
             _ => plan.ty.reference(db, false),
         };
         let own = if name == "this" { SELF } else { name };
-        wrapper.params.push(Parameter { ty: ty.spell_for_source(db), name: own.into(), argument: name.into() });
+        wrapper.params.push(Parameter {
+            ty: ty.spell_for_source(db),
+            name: own.into(),
+            argument: name.into(),
+            is_offsights_own: false,
+        });
     }
 }
 
