@@ -26,14 +26,16 @@ pub fn suggest(db: &dyn Db, scope: Scope, text: &str, inputs: &[Input]) -> Outco
         let is_all = parts.len() == 1 && span.range() == (0..text.len());
         part.has_plain_operands && (is_all || is_resolved && is_as_written && part.wrapper.returns == Returns::Scalar)
     };
+    // No debugger passes a braced list, even to a function that the binary has.
+    let has_list = parts.is_empty() && cpp_tokens(text.as_bytes()).any(|token| token.kind == Lexical::Symbol(b'{'));
     // A debugger's own syntax cannot go into the source.
-    if parts.iter().all(suffices) || text.contains(['$', '@']) || text.contains("//") {
+    if parts.iter().all(suffices) && !has_list || text.contains(['$', '@']) || text.contains("//") {
         return Ok(parts.into_iter().map(|(part, _)| part).collect());
     }
     Ok(vec![Suggestion {
         remedy: Remedy::Wrap,
         wrapper: wrapper(db, scope, text, returns),
-        in_kernel: parts.iter().any(|(part, _)| part.in_kernel),
+        in_kernel: parts.iter().any(|(part, _)| part.in_kernel) || has_list && scope.realm(db) != crate::Realm::Host,
         has_plain_operands: true,
         is_guess: parts.iter().any(|(part, _)| part.is_guess),
     }])
