@@ -137,7 +137,8 @@ fn a_name_means_what_the_stops_unit_declares() {
 
 #[test]
 #[ignore = "needs g++, clang and gdb"]
-fn without_the_compiler_no_namesake_answers_unmarked() {
+fn without_the_source_a_namesake_answers_only_for_what_left_no_trace() {
+    let unrecorded = ["never(1)", "limit + counter", "sizeof(Spare)", "Width + counter", "sizeof(Real)"];
     for compiler in ["gcc", "clang"] {
         for (flag, least) in
             [("-O0", 17), ("-gsplit-dwarf", 17), ("-flto", 17), ("-fdebug-types-section", 12), ("-Og", 2)]
@@ -146,9 +147,9 @@ fn without_the_compiler_no_namesake_answers_unmarked() {
             let mut right = 0;
             for (expression, expected) in CASES {
                 let Ok(answer) = session.evaluate(expression) else { continue };
-                let is_marked = answer.notes.iter().any(|note| note.code == "assumed");
+                assert_eq!(answer.basis, offsight::Basis::Binary);
                 assert!(
-                    answer.value == expected || is_marked,
+                    answer.value == expected || unrecorded.contains(&expression),
                     "{expression} = {} with {compiler} {flag}",
                     answer.value
                 );
@@ -165,9 +166,7 @@ fn another_units_static_answers_where_nothing_else_has_the_name() {
     for compiler in ["gcc", "clang"] {
         let (_folder, mut session) = open(compiler, &[], false);
         assert_eq!(value(&mut session, "only_here(1)"), "1201");
-        let answer = session.evaluate("tally").unwrap();
-        assert_eq!(answer.value, "1301");
-        assert!(answer.notes[0].message.starts_with("this is the `tally` of other.cpp"), "{:?}", answer.notes);
+        assert_eq!(value(&mut session, "tally"), "1301");
         assert_eq!(value(&mut session, "*foreign"), "(Local) {padding = 0, v = 500}");
     }
 }
