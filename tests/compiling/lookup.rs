@@ -213,3 +213,34 @@ fn a_qualified_base_does_not_depend_on_a_local_namesake() {
         int main() { run<int>(); }";
     Project::check(app, &[], &[("size", "1")]);
 }
+
+#[test]
+#[ignore = "needs g++, clang and gdb"]
+fn an_instance_does_not_answer_for_a_default_template_argument() {
+    let app = "
+        template <int Step = 40> int stride(char) { return Step; }
+        int main() {
+            int used = stride<3>('c');
+            STOP(here);
+        }";
+    Project::check(app, &[], &[("stride('c')", "40"), ("stride<3>('c')", "3")]);
+}
+
+#[test]
+#[ignore = "needs g++, clang and gdb"]
+fn a_blocks_extern_is_its_namespaces_variable() {
+    let app = "
+        long level = 345;
+        namespace inner {
+        static int level = 506;
+        template <class T> void run(int level);
+        }
+        template <class T> void inner::run(int level) {
+            {
+                extern int level;
+                STOP(here);
+            }
+        }
+        int main() { inner::run<long>(inner::level); }";
+    Project::check(app, &[], &[("level", "506")]);
+}

@@ -244,6 +244,10 @@ impl Checker<'_> {
                     self.scope.enclosing(db).first().map_or(Namespace::global(db), |parent| parent.namespace(db));
                 let mut found = self.find_in_recorded_namespace(namespace, name, Wanted::Anything);
                 found.entries.retain(|entry| entry.tag(db) == DW_TAG_variable && entry.die(db).is_external());
+                // A symbol is found by its bare name only in the global namespace.
+                if found.entries.is_empty() && !namespace.path(db).is_empty() {
+                    return Err(self.doubt_declaration(name, declaration, span));
+                }
                 return Ok(Found { written, ..found });
             }
             _ => {}

@@ -124,6 +124,14 @@ impl<'a> Checker<'a> {
             self.refuse_ended_scope(outline, name, span)?;
             return Ok(dependent.or_else(|| self.foreign_context().map(|_| Found::default())));
         }
+        // From a namespace that was reopened outside its inline one, compilers also see the namesakes around that.
+        let holder = outline.scope(declarations[0].scope);
+        if holder.kind == ScopeKind::Namespace && outline.scope(holder.home).flags.contains(Traits::INLINE) {
+            let around = outline.find_in(outline.scope(holder.parent).home, query);
+            if let Some(hidden) = around.iter().find(|own| own.kind == Kind::Function && !declarations.contains(own)) {
+                self.doubt_declaration(name, hidden, span);
+            }
+        }
         let modelled =
             || self.foreign_context().is_none().then(|| self.find_in_namespaces_around(name, wanted, Vec::new()));
         Ok(Some(self.found_for(outline, name, declarations, wanted, modelled)))

@@ -43,7 +43,31 @@ fn is_bare(expr: &Expr, is_open: &dyn Fn(&str) -> bool) -> bool {
     }
 }
 
+/// Whether the call leaves a template's parameter to its default, which an instance may not have been made with.
+fn takes_a_default(
+    outline: &Outline,
+    call: &Call<'_>,
+    declaration: &offsight_source::Declaration,
+    signature: &Signature,
+) -> bool {
+    let header = outline.template_of(declaration).and_then(|scope| outline.template_parameters(scope));
+    let is_deduced = |name: &str| {
+        let mentions = |own: &Parameter| cpp_tokens(own.ty.as_bytes()).any(|token| own.ty[token.range] == *name);
+        signature.parameters.iter().any(mentions)
+    };
+    let mut open = header.iter().flatten().skip(call.explicit.as_ref().map_or(0, Vec::len));
+    open.any(|own| own.has_default && own.name.as_deref().is_some_and(|name| !is_deduced(name)))
+}
+
 impl Checker<'_> {
+    /// Whether a function is private to another unit than the stop's.
+    fn is_another_units(&self, function: Entry) -> bool {
+        let is_here = |home: crate::lookup::Home| {
+            (home.module, home.unit) == (function.module(self.db), function.id(self.db).unit)
+        };
+        crate::names::private_unit(self.db, function).is_some() && !self.scope.home(self.db).is_some_and(is_here)
+    }
+
     /// Whether a declaration is the library's own, which the model stands for.
     pub(super) fn is_stood_for_by(&self, outline: &Outline, written: &Written, model: &Modelled) -> bool {
         let path = outline.path(outline.namespace_around(written.declaration.scope));
@@ -296,7 +320,10 @@ impl Checker<'_> {
             };
             if chosen.is_some_and(|chosen| self.is_chosen(outline, chosen, &written, &signature)) {
                 (is_declared, is_late) = (true, is_late && written.is_late);
-                if has_stand_in && signature.is_template {
+                let is_instance = chosen.is_some_and(|chosen| matches!(chosen.target, Target::Described(_)));
+                if signature.is_template
+                    && (has_stand_in || is_instance && takes_a_default(outline, call, declaration, &signature))
+                {
                     self.doubt_declaration(call.name, declaration, call.span);
                 }
                 continue;
@@ -335,7 +362,9 @@ impl Checker<'_> {
                 self.doubt_specialisations(outline, call, model)
             }
             Some(Target::Described(entry))
-                if !is_declared && is_contested && !function::function(self.db, *entry).is_implicit =>
+                if !is_declared
+                    && (is_contested || matches!(call.form, Form::Operator) && self.is_another_units(*entry))
+                    && !function::function(self.db, *entry).is_implicit =>
             {
                 self.doubt(
                     format!("`{}` may not be declared at this line", function::declarator(self.db, *entry)),
