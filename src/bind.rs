@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use offsight_compile::{Planned, Purpose, Reach};
 use offsight_eval::{Evaluator, Saved};
-use offsight_instantiate::{Planned, Purpose, Reach};
 use offsight_resolver::{Code, Input, Outcome, Plan, Span, Type};
 
 use crate::{Basis, Session, variables};

@@ -62,7 +62,7 @@ impl Session {
             frame: self.frame.clone(),
             variables: self.variables.clone(),
             planner: self.planner.fork(),
-            reach: self.reach.min(offsight_instantiate::Reach::Preprocess),
+            reach: self.reach.min(offsight_compile::Reach::Preprocess),
             scan_basis: self.scan_basis,
             flags: self.flags.clone(),
             cache: self.cache.clone(),

@@ -19,11 +19,11 @@ impl Error {
         Error { cause: escape(cause.as_ref()), remedy: escape(remedy.as_ref()) }
     }
 
-    pub(crate) fn warning(warning: &offsight_targets::Warning) -> Error {
+    pub(crate) fn warning(warning: &offsight_target::Warning) -> Error {
         Error::new(warning.to_string(), warning.remedy())
     }
 
-    pub(crate) fn opening(error: offsight_targets::OpenError) -> Error {
+    pub(crate) fn opening(error: offsight_target::OpenError) -> Error {
         Error::new(error.cause, error.remedy)
     }
 }

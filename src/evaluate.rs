@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use offsight_compile::{Purpose, Reach};
 use offsight_eval::{Evaluator, Format, Saved, Value, describe, escape};
-use offsight_instantiate::{Purpose, Reach};
 use offsight_resolver::{self as resolver, Code, Kind, Outcome, Plan, Query, Span};
 
 use crate::bind::Bound;

@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use offsight_eval::Frame;
-use offsight_instantiate::{
+use offsight_compile::{
     self as instantiate, GivenFlags, Lack, Planned, Planner, Purpose, Reach, Setting, Settings, Stop,
 };
+use offsight_eval::Frame;
 use offsight_resolver::{Database, Input, Outcome};
 
 use crate::{Error, FrontEnd, Options, Session};

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use offsight_image::Image;
 use offsight_resolver::{Code, Diagnostic, Module, Role, Unseen};
-use offsight_targets::Warning;
+use offsight_target::Warning;
 
 use crate::{Error, Session};
 

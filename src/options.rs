@@ -4,8 +4,8 @@ use std::panic::RefUnwindSafe;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+use offsight_compile::GivenFlags;
 use offsight_image::{DebugSearch, Monitor, Progress};
-use offsight_instantiate::GivenFlags;
 use offsight_resolver::Models;
 
 use crate::Error;

@@ -2,8 +2,8 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
+use offsight_compile::Reach;
 use offsight_eval::{Evaluator, Saved};
-use offsight_instantiate::Reach;
 use offsight_resolver::{Code, Kind, Query, Scope, Via};
 
 use crate::bind::Bound;

@@ -5,7 +5,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use offsight_instantiate::GivenFlags;
+use offsight_compile::GivenFlags;
 use serde::Deserialize;
 
 use crate::options::split_flags;

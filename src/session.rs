@@ -4,11 +4,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use offsight_compile::{GivenFlags, Planner, Reach};
 use offsight_eval::{Calls, Frame, LoadedModule, Process, Target};
 use offsight_image::{DebugSearch, is_runtime_library};
-use offsight_instantiate::{GivenFlags, Planner, Reach};
 use offsight_resolver::{Database, Module, Role};
-use offsight_targets::{OpenError, Stop, read_dump};
+use offsight_target::{OpenError, Stop, read_dump};
 
 use crate::instantiate::new_planner;
 use crate::target::Hosted;

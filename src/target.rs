@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use offsight_eval::{self as eval, LoadedModule, MemoryError, Thread};
 use offsight_image::DebugSearch;
-use offsight_targets::{Placement, Stop, Warning, hosted_modules, read_through};
+use offsight_target::{Placement, Stop, Warning, hosted_modules, read_through};
 
 use crate::session::Opened;
 use crate::{Error, Options, Registers, Session};

@@ -10,7 +10,7 @@ use std::thread;
 use common::{open, recorded, refusal, value};
 use offsight::{Binary, Options, Registers, Session, Target};
 use offsight_eval::Target as _;
-use offsight_targets::Stop;
+use offsight_target::Stop;
 
 /// A debugger that holds a recorded stop, and can write to it.
 struct Debugger {

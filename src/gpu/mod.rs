@@ -9,7 +9,7 @@ use std::path::Path;
 pub use offsight_eval::ThreadGroup;
 use offsight_eval::{Gpu, Lane};
 use offsight_image::{Bytes, DebugSearch};
-use offsight_targets::CudaDump;
+use offsight_target::CudaDump;
 
 pub use self::groups::{LaneGroup, LaneRange};
 pub use self::lanes::LaneInfo;

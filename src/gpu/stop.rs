@@ -1,8 +1,8 @@
 //! What stopped the GPU, and what it was running.
 
-use offsight_cubin::Register;
 use offsight_eval::{FAILED_ASSERT, Focus, Gpu, Lane, MemoryCause, MemoryError, SmException};
 use offsight_image::demangle_name;
+use offsight_nvidia::Register;
 
 use super::LaneInfo;
 use crate::{FrameInfo, Session};

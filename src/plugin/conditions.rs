@@ -1,7 +1,7 @@
 //! Decides who tests a breakpoint's condition at an address: the debugger, in plain C, or offsight.
 
 use gimli::DW_TAG_inlined_subroutine;
-use offsight_instantiate::{Purpose, Reach};
+use offsight_compile::{Purpose, Reach};
 use offsight_resolver::{self as resolver, Code, Scope};
 
 use super::Bridge;

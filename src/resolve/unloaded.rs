@@ -6,7 +6,7 @@ use std::sync::Arc;
 use offsight_eval::{LoadedModule, MemoryCause, MemoryError, Target, Thread};
 use offsight_image::{Bytes, DebugSearch, Elf, Image};
 use offsight_offload::{device_images, is_device_file, parts, place};
-use offsight_targets::Stop;
+use offsight_target::Stop;
 
 use super::by_line::Line;
 use super::code::Found;

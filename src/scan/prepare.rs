@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use offsight_compile::{Purpose, Reach};
 use offsight_eval::{Evaluator, Frame, Question, Saved, Wanted};
-use offsight_instantiate::{Purpose, Reach};
 use offsight_resolver::{Code, Diagnostic, Kind, Outcome, Plan, Query, Role, Scalar, Span, Step, Type, UnaryStep, Via};
 
 use super::elements::{Nesting, derived};

@@ -1,8 +1,8 @@
 //! Addresses that no variable names: code, symbols, stacks and a GPU's kinds of memory.
 
-use offsight_cubin::{Register, WINDOW_SIZE};
 use offsight_eval::{Gpu, MemoryCause, StackSlot};
 use offsight_image::{SymbolKind, demangle_name};
+use offsight_nvidia::{Register, WINDOW_SIZE};
 use offsight_resolver::{Code, Diagnostic, Span};
 
 use super::{Identity, IdentityKind};

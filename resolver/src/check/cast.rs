@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use offsight_cubin::{Register, WINDOW_SIZE};
 use offsight_grammar::{AddressSpace, BinaryOp, CastKind, Cv, Span};
+use offsight_nvidia::{Register, WINDOW_SIZE};
 
 use super::Checker;
 use super::operand::{Category, Lets, Operand};

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use offsight_cubin::Register;
 use offsight_grammar::Span;
+use offsight_nvidia::Register;
 
 use super::Checker;
 use super::operand::{Category, Operand};

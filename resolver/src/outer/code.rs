@@ -29,7 +29,7 @@ pub(super) fn instructions_of(image: &Image, function: &Die<'_>) -> Option<Vec<I
     let size = range.end.checked_sub(range.start).filter(|size| *size <= MAX_FUNCTION_SIZE)?;
     // The linker moves a function that it drops to address 0.
     let code = read_only(image, range.start, size)
-        .filter(|_| range.start != 0 && image.elf().machine != offsight_cubin::MACHINE)?;
+        .filter(|_| range.start != 0 && image.elf().machine != offsight_nvidia::MACHINE)?;
     let all: Vec<_> = Decoder::with_ip(64, &code, range.start, DecoderOptions::NONE).into_iter().collect();
     (!all.iter().any(Instruction::is_invalid)).then_some(all)
 }

@@ -1,4 +1,4 @@
-//! The server's fuzz target. It is here because the server is part of the command; `fuzz/run.sh server` starts it.
+//! The server's fuzz target. It is here because the server is part of the command; `tools/fuzz/run.sh server` starts it.
 
 use std::io::{self, Cursor, Seek};
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -75,7 +75,7 @@ mod tests {
 
     #[test]
     fn the_seeds_are_requests_that_succeed() {
-        let answers = replay("fuzz/conversations", "");
+        let answers = replay("tools/fuzz/conversations", "");
         assert!(!answers.is_empty());
         for (name, answer) in answers {
             assert!(answer.contains(r#""id":1,"result""#) && !answer.contains(r#""code":-32"#), "{name}: {answer}");
@@ -84,7 +84,7 @@ mod tests {
 
     #[test]
     fn past_findings_end_without_a_panic() {
-        for (name, answer) in replay("fuzz/findings", "server-") {
+        for (name, answer) in replay("tools/fuzz/findings", "server-") {
             assert!(!answer.contains("offsight has a bug"), "{name}: {answer}");
         }
     }

@@ -1,0 +1,282 @@
+//! Walks a thread's stack, one call at a time and only as far as it is asked.
+
+mod code;
+mod depth;
+mod recover;
+mod signal;
+
+use std::collections::VecDeque;
+use std::sync::{Arc, OnceLock, PoisonError};
+
+use offsight_image::{CfaRule, DebugInfo, Die, DieId, RegisterRule, UnwindRow, is_runtime_library};
+use offsight_resolver::{Module, Outcome};
+
+use self::code::Functions;
+use self::recover::Recovery;
+use crate::context::Context;
+use crate::sycl::WorkItemLoops;
+use crate::{LoadedModule, MachineCall, Process, RecordedFrame, Registers, location, memory};
+
+/// Enough for an overflowed 8 MiB stack of the smallest frames.
+const MAX_CALLS: usize = 1 << 19;
+/// Each signal frame may move to another stack, so only their count bounds a cycle through them.
+const MAX_SIGNALS: usize = 256;
+
+pub(crate) const FRAME_POINTER: u32 = 6;
+/// rbx, rbp, r12 to r15, and the thread pointer.
+const PRESERVED: [u32; 7] = [3, FRAME_POINTER, 12, 13, 14, 15, Registers::FS_BASE];
+
+/// One real call on a stack. Its function may hold several inlined frames.
+pub(crate) struct Call {
+    /// The thread's index, and how many calls are further in. `None` for a place that no thread is at.
+    pub position: Option<(usize, usize)>,
+    pub state: RecordedFrame,
+    pub module: Option<(Module, LoadedModule)>,
+    row: OnceLock<Option<UnwindRow>>,
+    scopes: OnceLock<Vec<DieId>>,
+    pub frame_base: OnceLock<Outcome<u64>>,
+    is_outside_body: OnceLock<bool>,
+    /// Its caller says that the function which debug info describes is the one that was called.
+    pub is_identified: OnceLock<bool>,
+    pub loops: OnceLock<Outcome<Option<WorkItemLoops>>>,
+}
+
+#[derive(Default)]
+pub(crate) struct Stack {
+    calls: Vec<Arc<Call>>,
+    /// Callers that were found together with the last call.
+    ahead: VecDeque<RecordedFrame>,
+    functions: Functions,
+    signals: usize,
+    is_complete: bool,
+}
+
+/// How a frame came to be where it is.
+#[derive(Clone, Copy, PartialEq)]
+enum Arrival {
+    /// It made a call, or was interrupted.
+    Real,
+    /// It has not started: whoever made a fibre put a function's address at the base of its stack.
+    Base,
+    /// No call can have left this return address.
+    Garbage,
+}
+
+pub(crate) fn state(registers: Registers, is_after_call: bool) -> RecordedFrame {
+    RecordedFrame { registers, is_after_call, is_guessed: false, symbol: None, module: None }
+}
+
+impl Call {
+    pub fn new(process: &Process, position: Option<(usize, usize)>, state: RecordedFrame) -> Call {
+        let (row, scopes, frame_base, is_outside_body, is_identified, loops) = Default::default();
+        let mut call =
+            Call { position, state, module: None, row, scopes, frame_base, is_outside_body, is_identified, loops };
+        call.module = call
+            .address()
+            .and_then(|address| process.module_at(address))
+            .map(|(module, loaded)| (module, loaded.clone()));
+        call
+    }
+
+    pub fn pc(&self) -> Option<u64> {
+        self.state.registers.word(Registers::PC)
+    }
+
+    fn sp(&self) -> Option<u64> {
+        self.state.registers.word(Registers::SP)
+    }
+
+    /// An address in the instruction that is under way: a return address may belong to the next line or function.
+    pub fn address(&self) -> Option<u64> {
+        Some(self.pc()?.wrapping_sub(self.state.is_after_call.into()))
+    }
+
+    pub fn loaded(&self) -> Option<&LoadedModule> {
+        self.module.as_ref().map(|(_, loaded)| loaded)
+    }
+
+    pub fn file_address(&self) -> Option<u64> {
+        Some(self.address()?.wrapping_sub(self.loaded()?.bias))
+    }
+
+    /// Whether the function has not yet set its frame up, or has begun to take it down.
+    pub fn is_outside_body(&self) -> bool {
+        let look_up = || {
+            let (info, address) = (self.debug_info()?, self.file_address()?);
+            info.is_outside_body(self.scopes().next()?.ranges().first()?.clone(), address)
+        };
+        // A GPU's lane can trap in a prologue.
+        let is_interrupted = !self.state.is_after_call || matches!(self.position, Some((_, 0)));
+        *self.is_outside_body.get_or_init(|| is_interrupted && !self.is_sycl() && look_up() == Some(true))
+    }
+
+    pub fn is_in_runtime(&self) -> bool {
+        self.loaded().is_some_and(|loaded| is_runtime_library(&loaded.image.file_name()))
+    }
+
+    pub fn is_device(&self) -> bool {
+        self.loaded().is_some_and(|loaded| loaded.is_device)
+    }
+
+    /// Whether it is a kernel's code on a CPU device.
+    pub fn is_sycl(&self) -> bool {
+        self.is_device() && self.loaded().is_some_and(|loaded| loaded.image.elf().machine != offsight_nvidia::MACHINE)
+    }
+
+    pub fn debug_info(&self) -> Option<&DebugInfo> {
+        self.loaded()?.image.debug_info().ok()
+    }
+
+    /// The mangled name of the function.
+    pub fn symbol(&self) -> Option<&str> {
+        let own = || Some(self.loaded()?.image.symbol_at(self.file_address()?)?.name);
+        self.state.symbol.as_deref().or_else(own)
+    }
+
+    /// The function, then its inlined calls and blocks inwards.
+    pub fn scopes(&self) -> impl Iterator<Item = Die<'_>> {
+        let find = || Some(self.debug_info()?.scopes_at(self.file_address()?).iter().map(Die::id).collect());
+        self.scopes.get_or_init(|| find().unwrap_or_default()).iter().filter_map(|id| self.debug_info()?.die(*id))
+    }
+
+    /// Takes the scopes of a call at the same address.
+    pub fn share_scopes(&self, other: &Call) {
+        other.scopes.get().into_iter().for_each(|scopes| _ = self.scopes.get_or_init(|| scopes.clone()));
+    }
+
+    fn row(&self) -> Option<&UnwindRow> {
+        self.row.get_or_init(|| self.loaded()?.image.unwind_row(self.file_address()?)).as_ref()
+    }
+
+    /// The canonical frame address: the stack pointer before the call.
+    pub fn cfa(&self, process: &Process) -> Option<u64> {
+        if process.target().gpu().is_some() {
+            return process.lane_cfa(self.position?.1);
+        }
+        match &self.row()?.cfa {
+            CfaRule::Register { register, offset } => {
+                Some(self.state.registers.word(*register)?.wrapping_add_signed(*offset))
+            }
+            CfaRule::Expression(ops) => location::address(ops, &Context::for_unwinding(process, self), None).ok(),
+        }
+    }
+
+    fn caller_by_rules(&self, process: &Process, row: &UnwindRow) -> Option<RecordedFrame> {
+        let (own, cfa) = (&self.state.registers, self.cfa(process)?);
+        let mut registers = Registers::default();
+        for number in PRESERVED {
+            registers.set(number, own.get(number));
+        }
+        registers.set(Registers::SP, Some(cfa.into()));
+        let compute = |ops| location::address(ops, &Context::for_unwinding(process, self), Some(cfa)).ok();
+        let saved_at = |address| memory::word(process.target(), address).ok();
+        // Rules for vector registers do not say how much of them was saved.
+        for (number, rule) in row.registers.iter().filter(|(number, _)| *number <= Registers::PC) {
+            let content = match rule {
+                RegisterRule::Undefined => None,
+                RegisterRule::Same => own.word(*number),
+                RegisterRule::At(offset) => saved_at(cfa.wrapping_add_signed(*offset)),
+                RegisterRule::Is(offset) => Some(cfa.wrapping_add_signed(*offset)),
+                RegisterRule::In(other) => own.word(*other),
+                RegisterRule::AtExpression(ops) => compute(ops).and_then(saved_at),
+                RegisterRule::IsExpression(ops) => compute(ops),
+            };
+            registers.set(*number, content.map(u128::from));
+        }
+        if row.is_signal_frame
+            && let Some(context) = signal::context_at(process, self.sp()?)
+        {
+            for number in [MachineCall::MXCSR, MachineCall::X87_CONTROL] {
+                registers.set(number, context.registers.get(number));
+            }
+        }
+        let caller = RecordedFrame { is_guessed: self.state.is_guessed, ..state(registers, !row.is_signal_frame) };
+        let (pc, sp) = (caller.registers.word(Registers::PC)?, caller.registers.word(Registers::SP)?);
+        let own_sp = self.sp()?;
+        let advances = sp > own_sp || sp == own_sp && !self.state.is_after_call;
+        (!caller.is_after_call || pc != 0 && advances).then_some(caller)
+    }
+
+    fn arrival(&self, process: &Process) -> Arrival {
+        let Some(pc) = self.pc().filter(|_| self.state.is_after_call) else { return Arrival::Real };
+        let is_real = match self.module {
+            Some(_) => code::call_before(process, pc).is_some() || self.row().is_some_and(|row| row.is_signal_frame),
+            None => code::may_return_outside_modules(process, pc),
+        };
+        if is_real || self.row().is_none() && signal::context_at(process, self.sp().unwrap_or(0)).is_some() {
+            Arrival::Real
+        } else if code::function_at(process, pc).is_some_and(|function| function.start == pc) {
+            Arrival::Base
+        } else {
+            Arrival::Garbage
+        }
+    }
+}
+
+impl Stack {
+    fn caller(&mut self, process: &Process) -> Option<RecordedFrame> {
+        if self.ahead.is_empty() {
+            let callee = self.calls.last()?;
+            if let Some(row) = callee.row() {
+                return callee.caller_by_rules(process, row);
+            }
+            self.ahead = Recovery::callers(process, &mut self.functions, &self.calls).into();
+        }
+        self.ahead.pop_front()
+    }
+
+    /// Adds a call, unless the stack has ended.
+    fn grow(&mut self, process: &Process, thread: usize) -> Option<()> {
+        let (target, depth) = (process.target(), self.calls.len());
+        let recorded = target.recorded_stack(thread).filter(|recorded| !recorded.is_empty());
+        let next = match recorded {
+            _ if depth >= MAX_CALLS || self.signals >= MAX_SIGNALS => return None,
+            _ if target.gpu().is_some() => process.lane_state(depth)?,
+            Some(recorded) => recorded.get(depth)?.clone(),
+            None if depth == 0 => state(target.registers(thread)?, false),
+            None => self.caller(process)?,
+        };
+        self.signals += usize::from(!next.is_after_call);
+        let mut call = Call::new(process, Some((thread, depth)), next);
+        if recorded.is_none() && target.gpu().is_none() {
+            match call.arrival(process) {
+                Arrival::Real => {}
+                Arrival::Base => return None,
+                // It is listed, since it shows what overwrote the stack.
+                Arrival::Garbage => (call.state.is_guessed, self.is_complete) = (true, true),
+            }
+        }
+        self.calls.push(Arc::new(call));
+        Some(())
+    }
+}
+
+impl Process {
+    /// The call that is `depth` calls out from where the thread stopped.
+    pub(crate) fn call(&self, thread: usize, depth: usize) -> Option<Arc<Call>> {
+        let mut stack = self.threads.get(thread)?.stack.lock().unwrap_or_else(PoisonError::into_inner);
+        while stack.calls.len() <= depth && !stack.is_complete {
+            if stack.grow(self, thread).is_none() {
+                stack.is_complete = true;
+            }
+        }
+        stack.calls.get(depth).cloned()
+    }
+
+    pub(crate) fn calls(&self, thread: usize) -> impl Iterator<Item = Arc<Call>> {
+        (0..).map_while(move |depth| self.call(thread, depth))
+    }
+
+    /// What a recording must give back from [`Target::recorded_stack`](crate::Target::recorded_stack).
+    pub fn stack_to_record(&self, thread: usize) -> Vec<RecordedFrame> {
+        let record = |call: Arc<Call>| RecordedFrame {
+            symbol: call.symbol().map(String::from),
+            module: call
+                .loaded()
+                .map(|loaded| loaded.image.file_name().into_owned())
+                .or_else(|| call.state.module.clone()),
+            ..call.state.clone()
+        };
+        self.calls(thread).map(record).collect()
+    }
+}
