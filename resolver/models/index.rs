@@ -5,6 +5,8 @@
     ("std/string.toml", &["std"], include_str!("std/string.toml")),
     ("std/associative.toml", &["std"], include_str!("std/associative.toml")),
     ("std/utility.toml", &["std", "cuda"], include_str!("std/utility.toml")),
+    ("std/holders.toml", &["std"], include_str!("std/holders.toml")),
+    ("std/checked.toml", &["std", "__gnu_debug"], include_str!("std/checked.toml")),
     ("std/memory.toml", &["std", "cuda"], include_str!("std/memory.toml")),
     ("std/numeric.toml", &["std", "cuda"], include_str!("std/numeric.toml")),
     ("std/math.toml", &["", "std", "cuda"], include_str!("std/math.toml")),
@@ -17,4 +19,7 @@
     ("cuda/types.toml", &[""], include_str!("cuda/types.toml")),
     ("kokkos.toml", &["Kokkos"], include_str!("kokkos.toml")),
     ("eigen.toml", &["Eigen"], include_str!("eigen.toml")),
+    ("abseil.toml", &["absl"], include_str!("abseil.toml")),
+    ("qt.toml", &["Q*"], include_str!("qt.toml")),
+    ("torch.toml", &["at", "c10", "torch"], include_str!("torch.toml")),
 ]

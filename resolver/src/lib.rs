@@ -39,7 +39,8 @@ mod unseen;
 
 pub use abi::{Content, Destination, Eightbyte, Invocation, Passed, Placed, Returned};
 pub use check::{
-    Completion, View, class_named, class_named_near, complete, plan, plan_at, plan_variable, uncertain, view,
+    Appearance, Completion, Given, Piece, View, appearance, appearance_given, class_named, class_named_near, complete,
+    owner_of_code, plan, plan_at, plan_variable, type_named, uncertain, view,
 };
 pub use class::{Base, BaseOffset, Class, Field, Layout};
 pub use db::{Database, Db, Entry, Module, Realm, Role};

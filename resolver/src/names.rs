@@ -31,11 +31,15 @@ pub enum Parent {
 /// Under `_GLIBCXX_DEBUG`, `std::vector` wraps the usual vector, which moves to this namespace inside `std`.
 pub(crate) const UNCHECKED_CONTAINERS: &str = "__cxx1998";
 
+/// Where the wrappers are.
+pub(crate) const CHECKED_CONTAINERS: &str = "__debug";
+
 /// Whether libraries use this name for an inline namespace that only holds their version.
 pub(crate) fn is_version_namespace(name: &str) -> bool {
     let numbered =
         |prefix| name.strip_prefix(prefix).is_some_and(|rest: &str| rest.starts_with(|c: char| c.is_ascii_digit()));
-    name != UNCHECKED_CONTAINERS && ["_V", "_V_", "__", "__cxx", "__ndk", "THRUST_", "CUB_"].into_iter().any(numbered)
+    let prefixes = ["_V", "_V_", "__", "__cxx", "__n", "__ndk", "THRUST_", "CUB_", "lts_20", "debian"];
+    name != UNCHECKED_CONTAINERS && prefixes.into_iter().any(numbered)
 }
 
 impl Namespace {

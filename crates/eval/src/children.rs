@@ -95,7 +95,7 @@ impl Pager<'_> {
         {
             (class, address) = (derived, complete.address);
         }
-        if let Some(view) = offsight_resolver::view(db, class) {
+        if let Some(view) = self.runner().view(class, address) {
             return self.view(view, address.into());
         }
         let incomplete = || {

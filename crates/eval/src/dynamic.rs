@@ -71,7 +71,7 @@ impl Runner<'_> {
     }
 
     /// Each unit has an unnamed namespace of its own. A class's virtual functions show whose it is in.
-    fn private_class(&self, vtable: u64, name: &str) -> Option<Class> {
+    pub fn private_class(&self, vtable: u64, name: &str) -> Option<Class> {
         let code_at = |slot: u64| {
             let address = self.word(vtable.wrapping_add(8 * slot)).ok()?;
             let (module, loaded) = self.process.module_at(address)?;

@@ -3,6 +3,7 @@
 //! A [`Process`] wraps a [`Target`] and lists its [`Frame`]s. An [`Evaluator`] runs plans in one frame.
 //! Nothing here writes to the target: temporaries live in scratch memory of the evaluator's own.
 
+mod appearance;
 mod bulk;
 mod call;
 mod call_site;
@@ -13,6 +14,7 @@ mod describe;
 mod direct;
 mod dynamic;
 mod evaluator;
+mod exception;
 mod facts;
 mod float_mode;
 mod frame;
@@ -44,6 +46,7 @@ pub use bulk::{Findings, Pace, Question, Serve, Shown, Sweep, Tile, Wanted, in_o
 pub use call::{CallBlock, Calls, Changes, MachineCall, MachineResult, PAGE_SIZE, Page, Sandbox};
 pub use describe::describe;
 pub use evaluator::{Evaluator, Saved, Value};
+pub use exception::Exception;
 pub use frame::Frame;
 pub use gpu::{Block, Device, FAILED_ASSERT, Focus, Gpu, Grid, Lane, SmException, Warp};
 pub use process::Process;

@@ -4,10 +4,11 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use gimli::DW_TAG_variable;
-use offsight_resolver::{Class, Db, Entry, Kind, Outcome, Plan, Type, View, variable, view};
+use offsight_resolver::{Class, Db, Entry, Kind, Numeric, Outcome, Piece, Plan, Type, View, variable};
 use rustc_hash::FxHashSet;
 
 use crate::corruption::CycleFinder;
+use crate::exception::Message;
 use crate::grid::{element_count, indices_at};
 use crate::memory::PAGE;
 use crate::run::Runner;
@@ -259,8 +260,9 @@ impl Walker<'_> {
         {
             self.add(derived.into(), complete.address, depth);
         }
-        if let Some(view) = view(db, class) {
-            let _ = self.view(view, address.into(), depth + 1);
+        if let Ok(appearance) = self.runner.appearance(class, address) {
+            let _ = appearance.view.as_ref().map(|view| self.view(view, address.into(), depth + 1));
+            let _ = appearance.pieces.iter().try_for_each(|piece| self.piece(piece, address.into(), depth + 1));
         }
         let Some(layout) = class.layout(db) else { return };
         for base in &layout.bases {
@@ -294,6 +296,24 @@ impl Walker<'_> {
             _ => self.add(plan.ty, bits, depth),
         }
         self.runner.scratch.release(objects, []);
+        Ok(())
+    }
+
+    fn piece(&mut self, piece: &Piece, object: u128, depth: u32) -> Outcome<()> {
+        let exception = match piece {
+            Piece::Value(plan) => return self.result(plan, &[object], depth),
+            Piece::Thrown(plan) => self.runner.run(plan, [object]).and_then(|at| self.runner.thrown(at as u64))?,
+            Piece::Exception(plan) => {
+                self.runner.run(plan, [object]).and_then(|at| self.runner.exception(at as u64))?
+            }
+            Piece::Text(_) | Piece::Shown | Piece::Date { .. } => return Ok(()),
+        };
+        if let Some(ty) = exception.ty {
+            self.add(ty, exception.address, depth);
+        }
+        if let Message::Stored(text) = exception.message {
+            self.pointer(Type::from(Numeric::CHAR).pointer(self.runner.db), text, depth);
+        }
         Ok(())
     }
 

@@ -17,7 +17,7 @@ use crate::{Numeric, Scalar};
 /// How many times `$each` and its kin may repeat an expression.
 const MAX_REPEATS: u64 = 4096;
 
-fn text_of(expr: &Expr) -> String {
+pub(super) fn text_of(expr: &Expr) -> String {
     match &expr.kind {
         ExprKind::Literal(Literal::String(_, units)) => {
             String::from_utf8_lossy(&units.iter().map(|unit| *unit as u8).collect::<Vec<u8>>()).into_owned()
@@ -288,6 +288,13 @@ impl Checker<'_> {
                 let body = self.value(body)?;
                 let step = self.require(condition, "", Some(&text_of(message)), body.step.clone())?;
                 Ok(body.map(|_| step))
+            }
+            ("fits", [condition, message, body]) => {
+                let (body, condition) =
+                    (self.value(body)?, self.value(condition).and_then(|value| self.condition(value))?);
+                let (code, message) = (Code::UnknownLayout, text_of(message));
+                let requirement = Box::new(crate::Requirement { condition, code, message, shown: Vec::new(), span });
+                Ok(body.map(|step| Arc::new(Step::Require(requirement, step))))
             }
             ("sound", [condition, body]) => {
                 let (body, condition) =

@@ -42,13 +42,13 @@ mod unknown;
 use offsight_grammar::{BinaryOp, Expr, ExprKind, Span, UnaryOp};
 
 pub use complete::{Completion, complete};
-pub use display::{View, view};
+pub use display::{Appearance, Given, Piece, View, appearance, appearance_given, owner_of_code, view};
 use inline::Frame;
 pub(crate) use literal::integer_type;
 pub(crate) use modelled::modelled_layout;
 use operand::Operand;
 pub(crate) use query::plan_capture;
-pub use query::{class_named, class_named_near, plan, plan_at, plan_variable};
+pub use query::{class_named, class_named_near, plan, plan_at, plan_variable, type_named};
 pub(crate) use remedy::is_nameable;
 pub use source::uncertain;
 

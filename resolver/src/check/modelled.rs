@@ -9,8 +9,8 @@ use super::inline::{Binding, Bindings, Frame};
 use super::operand::Operand;
 use super::{Checker, Term};
 use crate::class::Origin;
-use crate::models::{Item, ItemKind, Items, ModelError, Pattern, Section, friend_key};
-use crate::names::{Namespace, UNCHECKED_CONTAINERS};
+use crate::models::{CONSTRUCTOR, Item, ItemKind, Items, ModelError, Pattern, Section, friend_key};
+use crate::names::{CHECKED_CONTAINERS, Namespace, UNCHECKED_CONTAINERS};
 use crate::templates::{self, Argument};
 use crate::{Class, Code, Db, Diagnostic, Field, Layout, Outcome, Scope, Step, Type};
 
@@ -54,13 +54,18 @@ fn sections_for<'a>(db: &'a dyn Db, path: &'a str) -> impl Iterator<Item = &'a A
     db.program().models(db).sections(path.split("::").next().unwrap_or_default())
 }
 
+fn sections_for_class<'a>(db: &'a dyn Db, path: &'a str, name: &'a str) -> impl Iterator<Item = &'a Arc<Section>> {
+    let by_prefix = path.is_empty().then(|| db.program().models(db).sections_by_prefix(name));
+    sections_for(db, path).chain(by_prefix.into_iter().flatten())
+}
+
 fn patterns_for<'a>(
     db: &'a dyn Db,
     path: &'a str,
     name: &'a str,
 ) -> impl Iterator<Item = (&'a Arc<Section>, &'a Pattern)> {
-    let patterns =
-        sections_for(db, path).flat_map(|section| section.patterns.iter().map(move |pattern| (section, pattern)));
+    let patterns = sections_for_class(db, path, name)
+        .flat_map(|section| section.patterns.iter().map(move |pattern| (section, pattern)));
     patterns.filter(move |(_, pattern)| pattern.name == name && pattern.namespace == path)
 }
 
@@ -136,8 +141,21 @@ pub(super) fn arguments_of(db: &dyn Db, class: Class) -> Vec<Argument> {
 pub(super) fn enclosing_path(db: &dyn Db, class: Class) -> String {
     let qualifier = class.parent(db).qualifier(db);
     let path = qualifier.trim_end_matches("::");
-    // The models describe the containers inside the checked ones.
-    if path.strip_prefix("std::") == Some(UNCHECKED_CONTAINERS) { "std".into() } else { path.into() }
+    // The models describe the containers inside the checked ones. Up to GCC 10 there is a checked `array`, with none inside.
+    match path.strip_prefix("std::") {
+        Some(UNCHECKED_CONTAINERS) => "std".into(),
+        Some(CHECKED_CONTAINERS) if class.name(db) == "array" => "std".into(),
+        _ => path.into(),
+    }
+}
+
+/// The usual container inside one of libstdc++'s checked ones, which declares the same functions to check their use.
+fn unchecked_container(db: &dyn Db, class: Class) -> Option<Class> {
+    if !matches!(&class.parent(db).namespace(db).path(db)[..], [std, inner] if std == "std" && inner == CHECKED_CONTAINERS)
+    {
+        return None;
+    }
+    class.bases(db).iter().map(|base| base.class).find(|base| base.name(db) == class.name(db))
 }
 
 #[salsa::tracked(cycle_result = nothing)]
@@ -211,7 +229,7 @@ impl Class {
     /// Whether the class has a model with this member function or operator.
     pub fn has_modelled(self, db: &dyn Db, function: &str) -> bool {
         let (path, name) = (enclosing_path(db, self), self.name(db));
-        let sections = || sections_for(db, &path);
+        let sections = || sections_for_class(db, &path, name);
         let is_own = |section: &&Arc<Section>| {
             section.patterns.iter().any(|pattern| pattern.name == name && pattern.namespace == path)
         };
@@ -271,6 +289,13 @@ impl Checker<'_> {
                 }
             }
             add(applied, &applied.section.items, false);
+        }
+        if found.is_empty()
+            && key != CONSTRUCTOR
+            && let Some(inner) = unchecked_container(db, class)
+        {
+            found = self.modelled_members(inner, key);
+            found.retain(|member| member.item.kind == ItemKind::Function);
         }
         found
     }

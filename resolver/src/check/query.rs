@@ -65,23 +65,28 @@ pub(crate) fn plan_capture(db: &dyn Db, scope: Scope, name: &str) -> Outcome<Arc
 
 /// The class that a demangled name, such as a vtable's, stands for.
 pub fn class_named(db: &dyn Db, scope: Scope, name: &str) -> Option<Class> {
-    named_class(db, scope, name.to_string())
+    type_named(db, scope, name)?.class()
+}
+
+/// As [`class_named`], for any type.
+pub fn type_named(db: &dyn Db, scope: Scope, name: &str) -> Option<Type> {
+    named_type(db, scope, name.to_string())
 }
 
 /// As [`class_named`], for a name with an unnamed namespace in it: that of the unit with a private function at `code`.
 pub fn class_named_near(db: &dyn Db, module: Module, code: u64, name: &str) -> Option<Class> {
     let function = module.debug_info(db)?.scopes_at(code).into_iter().next().filter(|code| !code.is_external())?;
     let unit = Scope::of_entry(db, Entry::of(db, module, &function.declaration()));
-    named_class(db, unit, name.replace(&format!("{UNNAMED_NAMESPACE}::"), ""))
+    class_named(db, unit, &name.replace(&format!("{UNNAMED_NAMESPACE}::"), ""))
 }
 
 #[salsa::tracked(returns(copy))]
-fn named_class(db: &dyn Db, scope: Scope, name: String) -> Option<Class> {
+fn named_type(db: &dyn Db, scope: Scope, name: String) -> Option<Type> {
     let mut checker = Checker::new(db, scope);
     let written = parse_type(&name, &mut NoScope).ok();
     let found =
         written.and_then(|ty| checker.type_id(&ty, Span::default()).ok()).or_else(|| local_class(&mut checker, &name));
-    found?.class().filter(|class| class.entry(db).is_some())
+    found.filter(|ty| ty.class().is_none_or(|class| class.entry(db).is_some()))
 }
 
 /// The class in a name such as `run(int)::Local`, if only one of that function's overloads has one.

@@ -11,8 +11,10 @@ use toml::de::{DeTable, DeValue};
 use super::{Code, Item, ItemKind, Items};
 use crate::diagnostic::nearest;
 
-const SECTION_KEYS: [&str; 11] =
-    ["when", "defaults", "storage", "layout", "proxy", "shape", "element", "show", "text", "walk", "choice"];
+const SECTION_KEYS: [&str; 13] = [
+    "when", "defaults", "storage", "layout", "proxy", "shape", "element", "show", "text", "walk", "choice", "given",
+    "print",
+];
 const ITEM_KEYS: [&str; 6] = ["is", "for", "words", "when", "requires", "otherwise"];
 /// How many functions `words` may make of one line.
 const MAX_WORDS: usize = 4096;
@@ -76,6 +78,10 @@ pub(crate) struct Section {
     /// A value of the class is only a step towards another operation's result.
     pub is_proxy: bool,
     pub display: Option<Display>,
+    /// Values of the object that `display` and `print` take as constants.
+    pub given: Vec<(String, Code)>,
+    /// The pieces of the object's text, where that is more than `display` gives.
+    pub print: Vec<Code>,
     pub items: Items,
     /// One for each known implementation, in the order in which they are tried.
     pub layouts: Vec<(String, Items)>,
@@ -94,7 +100,8 @@ impl Section {
 
     pub fn validate(&self) -> Result<(), ModelError> {
         let mut codes: Vec<&Code> = self.when.iter().chain(self.patterns.iter().map(|pattern| &pattern.code)).collect();
-        codes.extend(self.defaults.iter().chain(self.storage.iter().flatten()).map(|(_, code)| code));
+        let named = self.defaults.iter().chain(self.storage.iter().flatten()).chain(&self.given);
+        codes.extend(named.map(|(_, code)| code).chain(&self.print));
         match &self.display {
             Some(Display::As(code)) => codes.push(code),
             Some(Display::Choice { index, options }) => codes.extend([index, options]),
@@ -234,6 +241,8 @@ impl Reader {
                 "when" => section.when = Some(self.code(value)?),
                 "defaults" => section.defaults = self.named_codes(value)?,
                 "storage" => section.storage = Some(self.named_codes(value)?),
+                "given" => section.given = self.named_codes(value)?,
+                "print" => section.print = self.codes(value)?,
                 "proxy" => {
                     section.is_proxy = value
                         .get_ref()

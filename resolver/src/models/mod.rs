@@ -10,10 +10,14 @@ pub(crate) use file::{Display, Pattern, Section};
 pub(crate) use item::{CONSTRUCTOR, CONVERSION, Code, Item, ItemKind, Items, friend_key};
 
 /// The built-in files, each with the outermost namespaces that it speaks of. `""` is the global one.
+/// A library without a namespace is listed under the start of its classes' names, as in `"Q*"`.
 const BUILT_IN: &[(&str, &[&str], &str)] = &include!("../../models/index.rs");
 
 /// A file that speaks of `std` and is listed under this namespace too describes its `std` in the same words.
 const HAS_OWN_STD: &str = "cuda";
+
+/// Programs give these names to variables too, so they mean a namespace only where the debug info has one.
+const COMMON_NAMES: [&str; 2] = ["at", "torch"];
 
 fn read_built_in(name: &str, text: &str, is_twin: bool) -> Result<Vec<Arc<Section>>, ModelError> {
     match is_twin {
@@ -62,8 +66,20 @@ impl Models {
         self.user.iter().chain(built_in)
     }
 
+    /// The built-in sections that may speak of this global class, besides those of the global namespace.
+    pub(crate) fn sections_by_prefix<'a>(&'a self, class: &'a str) -> impl Iterator<Item = &'a Arc<Section>> {
+        let covers = move |listed: &&str| listed.strip_suffix('*').is_some_and(|prefix| class.starts_with(prefix));
+        let files = BUILT_IN.iter().zip(&self.built_in).filter(move |((_, listed, _), _)| listed.iter().any(covers));
+        files.flat_map(|((name, _, text), [slot, _])| {
+            slot.get_or_init(|| read_built_in(name, text, false).expect("a test reads every built-in model"))
+        })
+    }
+
     /// Whether some model speaks of this namespace, or of one inside it.
     pub(crate) fn knows_namespace(&self, path: &str) -> bool {
+        if COMMON_NAMES.contains(&path) {
+            return false;
+        }
         let outermost = path.split("::").next().unwrap_or_default();
         let is_within =
             |inner: &str| inner.strip_prefix(path).is_some_and(|rest| rest.is_empty() || rest.starts_with("::"));
@@ -82,6 +98,12 @@ mod tests {
             let read = |is_twin| read_built_in(name, text, is_twin).unwrap_or_else(|error| panic!("{error}"));
             for section in [false, has_twin].into_iter().flat_map(read) {
                 section.validate().unwrap_or_else(|error| panic!("{error}"));
+                let has_prefix = |pattern: &Pattern| {
+                    namespaces.iter().filter_map(|own| own.strip_suffix('*')).any(|own| pattern.name.starts_with(own))
+                };
+                if section.opens.is_empty() && section.patterns.iter().all(has_prefix) {
+                    continue;
+                }
                 for namespace in section.namespaces() {
                     assert!(namespaces.contains(&namespace.split("::").next().unwrap()), "{name}: {namespace}");
                 }

@@ -1,5 +1,7 @@
 //! Values as text for people.
 
+mod date;
+mod pieces;
 mod scalar;
 mod text;
 mod view;
@@ -28,11 +30,13 @@ pub(crate) struct Printer<'a> {
     out: String,
     depth: usize,
     values: u32,
+    /// The object that is being written is a base of one whose type has been named.
+    is_in_base: bool,
 }
 
 impl<'a> Printer<'a> {
     pub fn new(runner: Runner<'a>, format: Option<Format>) -> Printer<'a> {
-        Printer { runner, format, out: String::new(), depth: 0, values: 0 }
+        Printer { runner, format, out: String::new(), depth: 0, values: 0, is_in_base: false }
     }
 
     /// `bits` are a scalar's own, or an object's address.
@@ -46,6 +50,7 @@ impl<'a> Printer<'a> {
 
     /// As [`Printer::print`], without looking for the object that this one is a base of.
     pub fn print_as_declared(mut self, ty: Type, bits: u128) -> Outcome<String> {
+        self.is_in_base = true;
         self.value(ty, bits).map(|()| self.out)
     }
 
@@ -61,15 +66,23 @@ impl<'a> Printer<'a> {
     fn part(&mut self, write: impl FnOnce(&mut Self) -> Outcome<()>) -> bool {
         let (length, objects) = (self.out.len(), self.runner.scratch.count());
         self.values += 1;
-        self.depth += 1;
-        let outcome = write(self);
-        self.depth -= 1;
+        let outcome = self.deeper(write);
         self.runner.scratch.release(objects, []);
         if let Err(cause) = &outcome {
             self.out.truncate(length);
             self.out += &placeholder(cause);
         }
         outcome.is_ok()
+    }
+
+    /// Counts a level, since pointers between modelled objects can form a cycle.
+    fn deeper(&mut self, write: impl FnOnce(&mut Self) -> Outcome<()>) -> Outcome<()> {
+        let was_in_base = std::mem::take(&mut self.is_in_base);
+        self.depth += 1;
+        let outcome = write(self);
+        self.depth -= 1;
+        self.is_in_base = was_in_base;
+        outcome
     }
 
     fn value(&mut self, ty: Type, bits: u128) -> Outcome<()> {
@@ -217,11 +230,11 @@ impl<'a> Printer<'a> {
 
     fn class(&mut self, class: Class, address: u64) -> Outcome<()> {
         let (db, length) = (self.runner.db, self.out.len());
-        let failure = match offsight_resolver::view(db, class).as_ref().map(|view| self.view(view, address)) {
-            Some(Ok(())) => return Ok(()),
-            Some(Err(cause)) if cause.code == Code::Corrupt => return Err(cause),
-            Some(Err(cause)) => Some(cause),
-            None => None,
+        let failure = match self.as_modelled(class, address) {
+            Ok(true) => return Ok(()),
+            Ok(false) => None,
+            Err(cause) if cause.code == Code::Corrupt => return Err(cause),
+            Err(cause) => Some(cause),
         };
         self.out.truncate(length);
         let incomplete = || {
@@ -263,7 +276,10 @@ impl<'a> Printer<'a> {
                 return;
             }
             self.out += &format!("<{}> = ", self.spell(base.class.into()));
-            self.part(|printer| printer.object(base.class.into(), printer.runner.base_address(address, base)?, None));
+            self.part(|printer| {
+                printer.is_in_base = true;
+                printer.object(base.class.into(), printer.runner.base_address(address, base)?, None)
+            });
         }
         for field in layout
             .fields

@@ -1,6 +1,6 @@
 //! Shows an object as its model says: a container by its elements, a string by its text.
 
-use offsight_resolver::{Code, Diagnostic, Outcome, Plan, View};
+use offsight_resolver::{Class, Code, Diagnostic, Outcome, Plan, View};
 
 use super::{MAX_ENTRIES, Printer, text};
 use crate::corruption::{CYCLE, corrupt, plausible};
@@ -17,16 +17,22 @@ fn beyond_memory(cause: Box<Diagnostic>, count: u128) -> Box<Diagnostic> {
 }
 
 impl Printer<'_> {
+    /// Whether a model has shown the object. A format letter asks for its numbers, without the text around them.
+    pub(super) fn as_modelled(&mut self, class: Class, address: u64) -> Outcome<bool> {
+        let (appearance, length) = (self.runner.appearance(class, address)?, self.out.len());
+        if !appearance.pieces.is_empty() && (self.shows_text() || appearance.view.is_none()) {
+            match self.pieces(appearance, address) {
+                Err(cause) if cause.code != Code::Corrupt && appearance.view.is_some() => self.out.truncate(length),
+                outcome => return outcome.map(|()| true),
+            }
+        }
+        appearance.view.as_ref().map_or(Ok(false), |view| self.view(view, address).map(|()| true))
+    }
+
     pub(super) fn view(&mut self, view: &View, address: u64) -> Outcome<()> {
         let object = u128::from(address);
         match view {
-            View::As(plan) => {
-                // Pointers between modelled objects can form a cycle.
-                self.depth += 1;
-                let outcome = self.result(plan, &[object]);
-                self.depth -= 1;
-                outcome
-            }
+            View::As(plan) => self.deeper(|printer| printer.result(plan, &[object])),
             View::Choice { index, options } => {
                 let index = self.runner.run(index, [object])?;
                 let Some(option) = usize::try_from(index).ok().and_then(|index| options.get(index)) else {
@@ -97,7 +103,7 @@ impl Printer<'_> {
         }
     }
 
-    fn result(&mut self, plan: &Plan, inputs: &[u128]) -> Outcome<()> {
+    pub(super) fn result(&mut self, plan: &Plan, inputs: &[u128]) -> Outcome<()> {
         let bits = self.runner.run(plan, inputs.iter().copied())?;
         self.value(plan.ty, bits)
     }
