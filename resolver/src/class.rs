@@ -215,6 +215,10 @@ pub(crate) fn described_layout(db: &dyn Db, class: Class) -> Option<Layout> {
     }
     if is_c(db, definition) && die.children_with(|tag| tag == DW_TAG_member).any(|member| is_big_endian(&member)) {
         layout.fields.iter_mut().for_each(|field| field.ty = stored_big_endian(db, field.ty));
+    } else if layout.fields.iter().all(|field| field.ty.innermost(db).arithmetic().is_none())
+        && is_from_gcc_before_14(db, definition)
+    {
+        layout.fields.iter_mut().for_each(|field| field.ty = stored_in_either_order(db, field.ty));
     }
     Some(layout)
 }
@@ -230,6 +234,26 @@ fn is_c(db: &dyn Db, entry: Entry) -> bool {
 fn is_big_endian(member: &Die<'_>) -> bool {
     let mut types = std::iter::successors(member.reference(DW_AT_type), |ty| ty.reference(DW_AT_type)).take(16);
     types.any(|ty| ty.unsigned(DW_AT_endianity) == Some(DW_END_big.0.into()))
+}
+
+/// Those record a structure's byte order on no enum, and so not at all if it has no other scalars.
+fn is_from_gcc_before_14(db: &dyn Db, entry: Entry) -> bool {
+    let root = entry.module(db).debug_info(db).and_then(|info| info.root(entry.id(db).unit));
+    let major = || root?.string(DW_AT_producer)?.strip_prefix("GNU C")?.split([' ', '.']).nth(1)?.parse::<u32>().ok();
+    is_c(db, entry) && major().is_some_and(|major| major < 14)
+}
+
+fn stored_in_either_order(db: &dyn Db, ty: Type) -> Type {
+    match ty.kind {
+        Kind::Enum(_) => {
+            let name = crate::types::Text::new(db, ty.unqualified().spell(db));
+            Type { alias: Some(Alias::EitherOrder(name)), ..ty }
+        }
+        Kind::Array(element, bound) if matches!(ty.innermost(db).kind, Kind::Enum(_)) => {
+            stored_in_either_order(db, element.get(db)).array(db, bound).qualified(ty.cv)
+        }
+        _ => ty,
+    }
 }
 
 fn stored_big_endian(db: &dyn Db, ty: Type) -> Type {

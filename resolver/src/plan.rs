@@ -258,6 +258,8 @@ pub enum Native {
     MurmurHash,
     /// `(dimension)`: a property of the stopped SYCL work-item, by its name.
     WorkItem(String),
+    /// `(value)`: the value of this enum, unless it looks big-endian.
+    ByteOrder(Type),
 }
 
 /// A call with many arguments makes a chain of steps as long.

@@ -116,7 +116,9 @@ impl Speller<'_> {
         let inner = |inner: crate::types::Inner| Box::new(self.syntax(inner.get(db)));
         let bare = match (ty.alias.filter(|_| self.style == Style::Readable), ty.kind) {
             (Some(Alias::SizeT), _) => named("size_t".into()),
-            (Some(Alias::Modelled(text) | Alias::UnrecordedEnum(text, _)), _) => named(text.get(db).clone()),
+            (Some(Alias::Modelled(text) | Alias::EitherOrder(text) | Alias::UnrecordedEnum(text, _)), _) => {
+                named(text.get(db).clone())
+            }
             // A typedef in a template is longer, and says less, than what it stands for.
             (Some(Alias::Described(entry)), _) if is_plain_alias(db, entry) => named(self.entry(entry)),
             (_, Kind::Void) => TypeId::Void,

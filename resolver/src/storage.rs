@@ -31,6 +31,12 @@ pub enum Storage {
     Undefined,
     /// It cannot be told which module's copy is meant.
     Unknown(Box<Diagnostic>),
+    /// It is one of two copies of this size. It has a value while they agree, and no address.
+    Either {
+        copies: [Arc<Variable>; 2],
+        size: u64,
+        doubt: Box<Diagnostic>,
+    },
 }
 
 /// The name of the type of a symbol without debug info.
@@ -42,6 +48,13 @@ impl Variable {
             Binding::To(copy) if copy.kind != SymbolKind::Function => (copy.module, at_symbol(copy.address, copy.kind)),
             Binding::Outside(address) => (user, at_symbol(*address, SymbolKind::Data)),
             Binding::Unknown(why) => (user, Storage::Unknown(why.clone())),
+            Binding::Either(both, doubt) => {
+                let copies = both.map(|Definition { module, address, kind, .. }| {
+                    let (name, qualified_name) = (self.name.clone(), self.qualified_name.clone());
+                    Arc::new(Variable { name, qualified_name, ty: self.ty, module, storage: at_symbol(address, kind) })
+                });
+                (user, Storage::Either { copies, size: both[0].size, doubt: doubt.clone() })
+            }
             Binding::To(_) | Binding::Nothing => return,
         };
     }
@@ -58,7 +71,7 @@ impl Variable {
                 matches!(op, Op::Address(_) | Op::Constant(..) | Op::ThreadLocal | Op::StackValue | Op::PlusConstant(_))
             }),
             Storage::Located(Location::List(_)) | Storage::Gone => true,
-            Storage::Constant(_) | Storage::Undefined | Storage::Unknown(_) => false,
+            Storage::Constant(_) | Storage::Undefined | Storage::Unknown(_) | Storage::Either { .. } => false,
         }
     }
 
@@ -135,7 +148,7 @@ pub(crate) fn symbol_variable(db: &dyn Db, scope: Scope, symbol: &str, ty: Type)
         Some(Binding::To(found)) if found.kind == SymbolKind::Function => return None,
         Some(Binding::To(found)) => return Some(variable(found.module, at_symbol(found.address, found.kind))),
         Some(Binding::Outside(_)) => return None,
-        Some(Binding::Unknown(why)) => Some(why.clone()),
+        Some(Binding::Unknown(why) | Binding::Either(_, why)) => Some(why.clone()),
         Some(Binding::Nothing) | None => None,
     };
     let mut copies: Vec<(Module, Symbol<'_>)> = Vec::new();
@@ -365,6 +378,10 @@ fn bind(db: &dyn Db, entry: Entry, user: Module, symbol: &str, found: &mut Varia
         binding => binding.clone(),
     };
     found.follow(user, &binding);
+    // Which of them gives the type is in doubt too, if the module does not declare it.
+    if let (Binding::Either(_, doubt), true) = (&binding, user != home) {
+        found.storage = Storage::Unknown(doubt.clone());
+    }
     let is_original =
         |module| matches!(linkage::bind(db, user, symbol, Use::Original), Binding::To(it) if it.module == module);
     let is_described = match &binding {

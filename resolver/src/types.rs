@@ -72,6 +72,8 @@ pub(crate) enum Alias {
     Described(Entry),
     Modelled(Text),
     SizeT,
+    /// An enum of this name in a structure whose byte order is not recorded.
+    EitherOrder(Text),
     /// The type stands in for an enum of the source that has no debug info: its name, and its scope in the outline.
     UnrecordedEnum(Text, offsight_source::ScopeId),
 }
@@ -226,6 +228,11 @@ impl Type {
             Kind::MemberPointer(..) => Scalar::I64,
             _ => return None,
         })
+    }
+
+    /// Whether it is an enum that may be stored in either order.
+    pub fn may_be_big_endian(self) -> bool {
+        matches!(self.alias, Some(Alias::EitherOrder(_)))
     }
 
     /// For a big-endian object: its type, how many bytes to reverse, and where a bit-field is after that.

@@ -86,6 +86,49 @@ fn clang_gives_a_128_bit_long_double_away() {
 }
 
 #[test]
+#[ignore = "needs clang and gdb"]
+fn a_long_double_whose_unit_shows_no_format_is_checked_by_its_bytes() {
+    let source = "struct S { int n; long double v; }; int main() { S s = {1, 1.5L}; HERE }";
+    Program::new("clang++-22", source).gives(&["s.v", "s.v * 1.1L"]);
+    Program::new("clang++-22 -mlong-double-128 -grecord-command-line", source).gives(&["s.v"]);
+    let program = Program::new("clang++-22 -mlong-double-128", source);
+    let mut stop = program.stop();
+    assert_eq!(refusal(&mut stop, "s.v > 1").code, "ambiguous");
+    assert!(value(&mut stop, "s").starts_with("{n = 1, v = <"));
+    assert_eq!(value(&mut stop, "*(__float128 *)&s.v"), "1.5");
+    let program = Program::new("clang++-22 -mlong-double-128", source)
+        .with_unit("clang++-22 -mlong-double-128", "long double other = 2;");
+    assert_eq!(refusal(&mut program.stop(), "(1.0L + 1e-25L) - 1").code, "ambiguous");
+}
+
+#[test]
+#[ignore = "needs clang and gdb"]
+fn the_flags_that_the_user_gives_decide_the_format_of_long_double() {
+    let program = Program::new("clang++-22 -mlong-double-128", "int main() { HERE }");
+    assert_eq!(value(&mut program.stop_with_flags("-mlong-double-128"), "1.0L + 1e-25L > 1"), "true");
+}
+
+#[test]
+#[ignore = "needs gcc 12, gcc 16 and gdb"]
+fn an_enum_that_makes_sense_only_reversed_is_not_read_in_an_order_that_is_not_recorded() {
+    let source = "
+        typedef enum { Ping = 1, Pong = 2 } Kind;
+        struct __attribute__((scalar_storage_order(\"big-endian\"))) Big { Kind kind, more[2]; };
+        struct Little { Kind kind, odd; };
+        int main() { struct Big big = {Pong, {Ping | Pong}}; struct Little little = {Pong, 77}; HERE }";
+    let program = Program::new("gcc", source);
+    program.gives(&["little.kind", "little.odd", "big.more[1]"]);
+    let mut stop = program.stop();
+    assert_eq!(value(&mut stop, "little"), "{kind = Pong, odd = Ping | 0x4c}");
+    assert!(value(&mut stop, "big").starts_with("{kind = <"));
+    for expression in ["big.kind", "big.more[0] + 0"] {
+        assert!(refusal(&mut stop, expression).message.contains("big-endian"));
+    }
+    let newer = crate::common::tools::toolchain("gcc16/bin/x86_64-conda-linux-gnu-gcc");
+    Program::new(&format!("{} -x c", newer.display()), source).gives(&["big.kind", "big.kind == Pong", "big.more[0]"]);
+}
+
+#[test]
 #[ignore = "needs g++ and gdb"]
 fn a_char_has_the_sign_of_the_unit_that_reads_it() {
     let other = "char shared = (char)200; char fetch() { return shared; }";

@@ -43,22 +43,29 @@ impl Program {
         self.folder.path().join(name)
     }
 
-    fn open(&self, no_compile: bool) -> Session {
+    fn open(&self, mut options: Options) -> Session {
         let core = self.folder.path().join("core");
         if !core.exists() {
             let mut gdb = Command::new(tools::toolchain("gdb18/bin/gdb"));
             gdb.env("DEBUGINFOD_URLS", "").args(["-nx", "-q", "-batch", "-ex", "run", "-ex"]);
             tools::run(gdb.arg(format!("gcore {}", core.display())).arg(self.build("stops", "__builtin_trap();")));
         }
-        let mut options = Options::default();
-        options.no_compile = no_compile;
         options.cache_dir = Some(self.folder.path().join("cache"));
         Session::open_core(&core, None, &options).unwrap()
     }
 
     /// The stop, without a compiler.
     pub fn stop(&self) -> Session {
-        self.open(true)
+        let mut options = Options::default();
+        options.no_compile = true;
+        self.open(options)
+    }
+
+    /// The stop, as with `--cxxflags`.
+    pub fn stop_with_flags(&self, flags: &str) -> Session {
+        let mut options = Options::default();
+        options.cxxflags = flags.split(' ').map(String::from).collect();
+        self.open(options)
     }
 
     fn printed(&self, expressions: &[&str]) -> Vec<f64> {
@@ -79,7 +86,7 @@ impl Program {
     #[track_caller]
     pub fn check(&self, alone: &[&str], compiled: &[&str]) {
         let (all, mut failures) = ([alone, compiled].concat(), Vec::new());
-        let (mut without, mut with) = (self.stop(), self.open(false));
+        let (mut without, mut with) = (self.stop(), self.open(Options::default()));
         for (expression, expected) in all.iter().zip(self.printed(&all)) {
             let needs_compiler = compiled.contains(expression);
             if needs_compiler && let Ok(answer) = without.evaluate(expression) {

@@ -4,6 +4,7 @@ use crate::project::Project;
 use crate::{COMPILERS, assert_refused, assert_values, snapshot};
 
 /// Opens its arguments in turn, each with the mode in its first letter, and stops inside the one that is marked `!`.
+/// It runs those with `+`, and closes those with `-`.
 const HOST: &str = r#"#include <dlfcn.h>
 int main(int count, char **words) {
     void *chosen = nullptr;
@@ -13,6 +14,7 @@ int main(int count, char **words) {
         void *library = words[i][0] == 'n' ? dlmopen(LM_ID_NEWLM, path, RTLD_NOW) : dlopen(path, RTLD_NOW | mode);
         if (words[i][1] == '+') ((void (*)(int))dlsym(library, "run"))(0);
         if (words[i][1] == '!') chosen = library;
+        if (words[i][1] == '-') dlclose(library);
     }
     ((void (*)(int))dlsym(chosen, "run"))(1);
 }"#;
@@ -44,17 +46,86 @@ fn a_plugin_has_its_own_names_unless_an_earlier_one_is_global() {
             ("l!./p2.so g+./p1.so", "2222"),
         ] {
             project.crash(&format!("./m {loading}"));
-            let sum = "used + unused + local + get()";
+            // What becomes of `unused` behind a global rival depends on link flags that leave no trace.
+            let sum = if expected == "1111" { "used * 11 + local + get()" } else { "used + unused + local + get()" };
             assert_values(
                 &mut project.open("core"),
                 &[(sum, expected), (&format!("[] {{ return {sum}; }}()"), expected)],
             );
             assert_values(&mut snapshot(&project), &[(sum, expected)]);
         }
-        // Nothing says when the first was opened for the second time.
-        project.crash("./m l+./p1.so l!./p2.so g+./p1.so");
-        assert_values(&mut project.open("core"), &[("used + local + get()", "2202")]);
-        assert_refused(&mut project.open("core"), "unused", "when `p1.so` was made global");
+        // `used` shows that the first became global too late, whether or not it was closed again.
+        for again in ["g+./p1.so", "g-./p1.so"] {
+            project.crash(&format!("./m l+./p1.so l!./p2.so {again}"));
+            assert_values(&mut project.open("core"), &[("used + unused + local + get()", "2222")]);
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs g++"]
+fn a_library_that_was_opened_twice_may_have_become_global_at_either_time() {
+    let project = Project::new(&[
+        ("m.cpp", HOST),
+        ("first.cpp", r#"int spare = 1, witness = 1; extern "C" void run(int) {}"#),
+        ("outer.cpp", r#"extern "C" void run(int) {}"#),
+        ("needed.cpp", "int spare = 2, witness = 2;"),
+        ("p.cpp", r#"extern int witness; extern "C" void run(int stop) { if (stop + USED) __builtin_trap(); }"#),
+    ]);
+    project.shell(
+        "g++ -g m.cpp -o m; library='g++ -g -shared -fPIC -Wl,--no-as-needed'
+        $library first.cpp -o first.so; $library needed.cpp -o needed.so; $library outer.cpp ./first.so -o outer.so
+        $library -DUSED=0 p.cpp ./needed.so -o p.so; $library -DUSED=witness p.cpp ./needed.so -o witness.so",
+    );
+    for (loading, expected) in [
+        ("g+./first.so l!./p.so", Some("1")),
+        ("l+./first.so l!./p.so g-./first.so", None),
+        ("l+./first.so l!./p.so g+./first.so", None),
+        ("l+./outer.so l!./p.so g+./outer.so", None),
+        ("l+./first.so l!./witness.so g-./first.so", Some("2")),
+        ("g+./first.so l!./witness.so g-./first.so", Some("1")),
+    ] {
+        let mut session = project.crash(&format!("./m {loading}")).open("core");
+        session.allow_compiling(false);
+        match expected {
+            Some(expected) => assert_values(&mut session, &[("spare", expected)]),
+            None => assert_refused(&mut session, "spare", "when `first.so` was made global"),
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs g++, clang and lld"]
+fn an_unused_export_with_a_rival_has_a_value_only_if_the_two_agree() {
+    let project = Project::new(&[
+        ("list", "{ level; };"),
+        (
+            "l.cpp",
+            "int level = 2, spare = 20, same[2] = {5, 6}, copied = 7; __thread int mine = 8; int get() { return 200; }
+void run() { if (level) __builtin_trap(); }",
+        ),
+        (
+            "m.cpp",
+            "int level = 1, spare = 10, same[2] = {5, 6}; __thread int mine = 8; int get() { return 100; }
+extern int copied; void run(); int main() { copied = 70; run(); }",
+        ),
+    ]);
+    // These give the same file, though a use of `spare` would have had another value in each.
+    for link in ["g++", "g++ -Wl,--dynamic-list=list", "clang++-22 -fuse-ld=lld -Wl,--dynamic-list=list"] {
+        project.shell(&format!("{link} -g -shared -fPIC l.cpp -o l.so; g++ -g m.cpp ./l.so -o m")).crash("./m");
+        for mut session in [snapshot(&project), project.open("core")] {
+            assert_values(&mut session, &[("level", "1"), ("same", "{5, 6}"), ("mine", "8"), ("copied", "70")]);
+            for expression in ["spare", "get()", "&same[1]"] {
+                assert_refused(&mut session, expression, "does not show whether");
+            }
+            let help = crate::common::refusal(&mut session, "spare").help.concat();
+            let addresses = help.split(' ').filter(|word| word.starts_with("0x"));
+            let values: Vec<_> =
+                addresses.map(|at| crate::common::value(&mut session, &format!("*(int *){at}"))).collect();
+            assert_eq!(values, ["20", "10"]);
+            session.select_function("main").unwrap();
+            assert_values(&mut session, &[("spare + get()", "110")]);
+        }
     }
 }
 
@@ -171,8 +242,7 @@ void run() { int sum = level + get(); __builtin_trap(); }",
             session.allow_compiling(false);
             assert_values(&mut session, &[("level + get() - sum", "0")]);
             match flag {
-                "" => assert_values(&mut session, &[("spare()", "100")]),
-                "-Wl,-Bsymbolic-functions" => assert_refused(&mut session, "spare()", "does not show whether"),
+                "" | "-Wl,-Bsymbolic-functions" => assert_refused(&mut session, "spare()", "does not show whether"),
                 "-Wl,-Bsymbolic" | "-fvisibility=protected" => assert_values(&mut session, &[("spare()", "200")]),
                 _ => {}
             }
@@ -306,7 +376,7 @@ fn a_preloaded_library_comes_before_the_linked_ones() {
     project
         .shell("g++ -g -shared -fPIC p.cpp -o p.so; g++ -g -O2 -shared -fPIC l.cpp -o l.so; g++ -g m.cpp ./l.so -o m");
     let mut session = project.crash("env LD_PRELOAD=./p.so ./m").open("core");
-    assert_values(&mut session, &[("level + get() + spare", "111")]);
+    assert_values(&mut session, &[("level + get()", "11")]);
     session.select_function("main").unwrap();
     assert_values(&mut session, &[("level + get() + spare", "111")]);
 }

@@ -151,17 +151,16 @@ fn choose_compiler(dice: &mut Dice, is_library: bool) -> String {
     format!("{compiler} {fixed} -fuse-ld={linker} {} $EXTRA", flags.join(" "))
 }
 
-fn entry_points(module: usize, loadings: [Loading; 2], order: [usize; 2]) -> String {
+fn entry_points(module: usize, loadings: [Loading; 2], order: [usize; 2], ending: &str) -> String {
     if module > 0 {
         let own = MODULES[module];
         return format!(
-            "{DEFAULT} int uses_{own};\n{DEFAULT} void count_{own}() {{ uses_{own}++; }}\n\
-             extern \"C\" {DEFAULT} void touch_{own}() {{ count_{own}(); touch(); }}\n\
+            "extern \"C\" {DEFAULT} void touch_{own}() {{ touch(); }}\n\
              extern \"C\" {DEFAULT} void in_{own}(Say say, void (*next)()) {{ print(say); next(); }}\n"
         );
     }
     let mut text = "extern \"C\" { void *dlopen(const char *, int), *dlmopen(long, const char *, int), *dlsym(void *, const char *);\n\
-        int dprintf(int, const char *, ...); }\n\
+        int dprintf(int, const char *, ...), dlclose(void *); }\n\
         static void say(const char *module, const char *text, int value) { dprintf(1, \"%s %s %d\\n\", module, text, value); }\n\
         static void (*touches[3])(), (*ins[3])(Say, void (*)());\n\
         static void stop() { __builtin_trap(); }\nstatic void go_on() { ins[2](say, stop); }\n\
@@ -178,7 +177,7 @@ fn entry_points(module: usize, loadings: [Loading; 2], order: [usize; 2]) -> Str
         writeln!(text, " (void *&)touches[{index}] = dlsym(library, \"touch_{own}\");").unwrap();
         writeln!(text, " (void *&)ins[{index}] = dlsym(library, \"in_{own}\");").unwrap();
     }
-    text + " touch(); touches[1](); touches[2](); in_m();\n}\n"
+    text + ending + " touch(); touches[1](); touches[2](); in_m();\n}\n"
 }
 
 fn generate(seed: u64) -> Program {
@@ -226,6 +225,10 @@ fn generate(seed: u64) -> Program {
             expressions[module].push((expression.clone(), is_used));
         }
     }
+    // The first library becomes global after the second was bound, and its count of openings does not show it.
+    let is_reopened = matches!(loadings[order[0] - 1], Loading::Opened(_)) && dice.percent(30);
+    let reopening = format!(" dlclose(dlopen(\"./{}.so\", 0x101));\n", MODULES[order[0]]);
+    let ending = if is_reopened { reopening } else { String::new() };
     let sources = [0, 1, 2].map(|module| {
         format!(
             "typedef void (*Say)(const char *, const char *, int);\n{}static void touch() {{\n{}}}\n\
@@ -233,7 +236,7 @@ fn generate(seed: u64) -> Program {
             heads[module],
             touches[module],
             prints[module],
-            entry_points(module, loadings, order)
+            entry_points(module, loadings, order, &ending)
         )
     });
     let linked = order.iter().filter(|index| loadings[**index - 1] == Loading::Linked);

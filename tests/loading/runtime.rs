@@ -35,6 +35,61 @@ fn a_thread_local_is_not_read_from_the_block_of_a_closed_library() {
     assert_values(&mut project.crash("./m used").open("core"), &[("beta", "6")]);
 }
 
+/// A snapshot as the first release wrote them, without the facts that say whose block a thread has.
+fn snapshot_without_generations(project: &Project) -> Session {
+    drop(snapshot(project));
+    let mut bytes = std::fs::read(project.path("small")).unwrap();
+    for fact in ["_dl_tls_dtv_slotinfo_list", "may have been closed"] {
+        let at = bytes.windows(fact.len()).position(|window| window == fact.as_bytes()).unwrap();
+        bytes[at] = b'?';
+    }
+    std::fs::write(project.path("small"), bytes).unwrap();
+    project.open("small")
+}
+
+#[test]
+#[ignore = "needs g++"]
+fn without_generations_a_thread_local_needs_proof_that_its_block_is_current() {
+    let project = Project::new(&[
+        ("a.cpp", r#"thread_local long alpha[4] = {1}; extern "C" void run(int) { alpha[0] = 777; }"#),
+        (
+            "b.cpp",
+            r#"thread_local long beta = 5;
+            [[gnu::noinline]] static void stop() { __builtin_trap(); }
+            extern "C" void run(int touches) { if (touches) beta++; if (touches != 1) stop(); }
+            extern "C" void always(int) { beta += 10; stop(); }"#,
+        ),
+        (
+            "m.cpp",
+            r#"#include <dlfcn.h>
+            void call(void *library, const char *name, int n) { ((void (*)(int))dlsym(library, name))(n); }
+            int main(int, char **words) {
+                void *a = dlopen("./a.so", RTLD_NOW);
+                call(a, "run", 0);
+                CLOSE;
+                void *b = dlopen("./b.so", RTLD_NOW);
+                call(b, "run", words[2][0] - '0');
+                call(b, words[1], 0);
+            }"#,
+        ),
+    ]);
+    project.shell("g++ -g -D'CLOSE=dlclose(a)' m.cpp -o closes; g++ -g -DCLOSE m.cpp -o keeps; g++ -g -shared -fPIC a.cpp -o a.so");
+    for flags in ["", "-O2"] {
+        project.shell(&format!("g++ -g {flags} -shared -fPIC b.cpp -o b.so"));
+        assert_values(&mut snapshot_without_generations(project.crash("./keeps run 1")), &[("beta", "6")]);
+        assert_values(&mut snapshot_without_generations(project.crash("./closes always 1")), &[("beta", "16")]);
+        // In the first, the block is still that of `a.so`.
+        for command in ["./closes run 0", "./closes run 1"] {
+            assert_refused(
+                &mut snapshot_without_generations(project.crash(command)),
+                "beta",
+                "make the snapshot again",
+            );
+        }
+        assert_values(&mut snapshot(&project), &[("beta", "6")]);
+    }
+}
+
 #[test]
 #[ignore = "needs gcc, clang and lld"]
 fn the_runtimes_statics_do_not_answer_for_a_name_of_the_program() {

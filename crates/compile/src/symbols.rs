@@ -159,7 +159,7 @@ impl<'a> Program<'a> {
                 Ok(Some(Found { module, loaded: home, address, size: 0, kind: SymbolKind::Data }))
             }
             resolver::Binding::Nothing => Ok(None),
-            resolver::Binding::Unknown(why) => Err(why),
+            resolver::Binding::Unknown(why) | resolver::Binding::Either(_, why) => Err(why),
         }
     }
 

@@ -68,6 +68,7 @@ impl<'a> Runner<'a> {
                 let joined = [self.bytes(a, a_size)?, self.bytes(b, b_size)?, vec![0; 4]].concat();
                 Ok(self.scratch.add(Object::of(joined))?.into())
             }
+            (Native::ByteOrder(ty), &[value]) => self.check_byte_order(*ty, value),
             (Native::MurmurHash, &[data, size]) => Ok(hash_bytes(&self.bytes(data, size)?).into()),
             (Native::WorkItem(name), [] | [_]) => {
                 Ok(sycl::property(self.process, &self.frame.call, name, operands.first().copied().unwrap_or(0))?.into())

@@ -1,5 +1,7 @@
 //! Carries out a plan's steps.
 
+mod formats;
+
 use std::cell::OnceCell;
 use std::sync::Arc;
 
@@ -65,6 +67,12 @@ impl<'a> Runner<'a> {
 
     /// The type and the value of a big-endian object. `None` for any other.
     pub fn load_big_endian(&self, ty: Type, address: u64, bits: Option<Bits>) -> Outcome<Option<(Type, u128)>> {
+        if ty.may_be_big_endian()
+            && bits.is_none()
+            && let Some(scalar) = ty.representation(self.db)
+        {
+            self.check_byte_order(ty, self.load_raw(address, scalar, None)?)?;
+        }
         let Some((ty, size, bits)) = ty.big_endian(self.db, bits) else { return Ok(None) };
         let Some(scalar) = ty.representation(self.db) else { return Ok(None) };
         let mut bytes = vec![0; size.into()];
@@ -76,6 +84,9 @@ impl<'a> Runner<'a> {
 
     /// A scalar as it is in memory, even if no value of its type has those bits.
     pub fn load_raw(&self, address: u64, ty: Scalar, bits: Option<Bits>) -> Outcome<u128> {
+        if ty == Scalar::X87 {
+            self.check_x87(address)?;
+        }
         let bits = value_bits(ty, bits);
         Ok(scalar::extend(
             self.scratch.read_bits(self.process.target(), address, bits)?,
@@ -259,6 +270,14 @@ impl<'a> Runner<'a> {
 
     fn in_program(&self, address: u64) -> Outcome<u64> {
         let Some(object) = self.scratch.object_at(address) else { return Ok(address) };
+        if let Some((variable, _)) = self
+            .copies
+            .iter()
+            .find(|(_, copy)| self.scratch.object_at(*copy).is_some_and(|it| std::ptr::eq(it, object)))
+            && let offsight_resolver::Storage::Either { doubt, .. } = &variable.storage
+        {
+            return Err(doubt.clone());
+        }
         Err(match (object.wholly_missing(address, 1), &object.variable) {
             (Some(cause), _) => Box::new(cause.clone()),
             (None, Some(name)) => refusal(

@@ -1,12 +1,15 @@
 //! Thread-local storage: glibc's on x86-64, and the emulated kind that JIT-compiled kernels use.
 
+mod access;
+
 use offsight_resolver::{Code, Outcome};
 
 use crate::facts::{Fact, Facts};
-use crate::{LoadedModule, Process, memory, refusal};
+use crate::{LoadedModule, Process, Registers, memory, refusal};
 
 /// Each part of glibc's list of modules with thread-locals has 62 or more of them.
 const MAX_SLOT_LISTS: usize = 1024;
+const MAX_FRAMES: usize = 64;
 
 impl Process {
     fn fact(&self, fact: Fact) -> Option<u64> {
@@ -25,6 +28,18 @@ impl Process {
             (id, part) = (id - length, memory::word_at(self.target(), part, 1)?);
         }
         Ok(None)
+    }
+
+    /// Whether one of the thread's frames has been given the address of one of the library's thread-locals.
+    fn has_accessed(&self, library: &LoadedModule, thread_pointer: u64) -> bool {
+        let has_pointer = |it: Registers| it.word(Registers::FS_BASE) == Some(thread_pointer);
+        let thread = (0..self.threads.len()).find(|thread| self.target().registers(*thread).is_some_and(has_pointer));
+        let slots = self.linker.own_thread_local_slots(library);
+        let calls = thread.into_iter().flat_map(|thread| self.calls(thread));
+        let own =
+            calls.filter(|call| !call.state.is_guessed && call.loaded().is_some_and(|it| it.bias == library.bias));
+        let mut addresses = own.take(MAX_FRAMES).filter_map(|call| call.file_address());
+        addresses.any(|address| access::precedes(&library.image, &slots, address) == Some(true))
     }
 
     /// Where a module's thread-local variables start, for the thread with this thread pointer.
@@ -57,7 +72,16 @@ impl Process {
         let is_current = match self.fact(Fact::SlotList) {
             Some(list) => self.generation_of(list, id)?.ok_or_else(unknown)? <= memory::word(target, vector)?,
             // A snapshot may hold a thread's block without that list.
-            None if Facts::is_recorded(target, Fact::ModuleIdOffset) => true,
+            None if Facts::is_recorded(target, Fact::ModuleIdOffset) => {
+                if self.linker.may_have_closed() && !self.has_accessed(loaded, thread_pointer) {
+                    let message = format!(
+                        "this snapshot does not show whether the thread's variables are those of {}, or of a library that was closed before",
+                        loaded.image.file_name()
+                    );
+                    return Err(refusal(Code::Ambiguous, message).help("open the core, or make the snapshot again"));
+                }
+                true
+            }
             None => return Err(unknown()),
         };
         match if is_listed && is_current { memory::word_at(target, vector, id.wrapping_mul(2))? } else { 0 } {

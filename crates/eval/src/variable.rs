@@ -27,7 +27,8 @@ impl Runner<'_> {
             .copies
             .iter()
             .find(|(known, address)| Arc::ptr_eq(known, variable) && self.scratch.object_at(*address).is_some());
-        if let Some((_, address)) = copy {
+        // A call may change either of two copies, so they are compared at each use.
+        if let Some((_, address)) = copy.filter(|_| !matches!(variable.storage, Storage::Either { .. })) {
             return Ok(*address);
         }
         let name = &variable.name;
@@ -40,6 +41,15 @@ impl Runner<'_> {
                 );
             }
             Storage::Unknown(why) => return Err(why.clone()),
+            Storage::Either { copies, size, doubt } => {
+                let [first, second] = copies.each_ref().map(|copy| {
+                    let address = self.variable(copy).ok()?;
+                    let mut bytes = vec![0; Some(*size).filter(|size| *size <= MAX_OBJECT_SIZE)? as usize];
+                    self.scratch.read(self.process.target(), address, &mut bytes).ok().map(|()| bytes)
+                });
+                let bytes = first.filter(|first| Some(first) == second.as_ref()).ok_or_else(|| doubt.clone())?;
+                return self.keep(variable, Object::of(bytes));
+            }
             Storage::Constant(bytes) => return self.keep(variable, Object::of(bytes.clone())),
             Storage::Gone => &[],
             Storage::Located(_) if context.module.is_none() => {

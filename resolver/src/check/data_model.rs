@@ -26,6 +26,15 @@ impl Checker<'_> {
         if self.frame.is_some() {
             return Ok(data_model::nearest(self.db, self.scope, name));
         }
+        // The flags that the source was preprocessed with may say what debug info does not.
+        if name == Arithmetic::LongDouble && !data_model::is_stated(self.db, self.scope, name) {
+            let digits = self.outline().and_then(|outline| outline.definition("__LDBL_MANT_DIG__", u32::MAX));
+            match digits.and_then(|definition| definition.split_whitespace().last()) {
+                Some("113") => return Ok(Numeric { name, scalar: Scalar::F128 }),
+                Some("53") => return Ok(Numeric { name, scalar: Scalar::F64 }),
+                _ => {}
+            }
+        }
         data_model::written(self.db, self.scope, name).ok_or_else(|| {
             let message = format!(
                 "the program changes `{}` with a flag, and the debug info does not say whether that holds here",

@@ -207,11 +207,11 @@ impl Checker<'_> {
                 Some(bits) => Operand::constant(ty, bits, span),
                 None => {
                     let (bits, stored) = (operand.bits(), self.representation(ty));
-                    let value = Operand::prvalue(
-                        ty,
-                        Arc::new(Step::Load { address: operand.step, ty: stored, bits, span }),
-                        span,
-                    );
+                    let mut load = Arc::new(Step::Load { address: operand.step, ty: stored, bits, span });
+                    if ty.may_be_big_endian() && bits.is_none() {
+                        load = Arc::new(Step::Native(crate::Native::ByteOrder(ty), vec![load], span));
+                    }
+                    let value = Operand::prvalue(ty, load, span);
                     value.with(bits.map_or(Detail::None, Detail::Bits))
                 }
             },

@@ -1,15 +1,15 @@
 //! Tells the two 16-byte formats of `long double` apart, which DWARF describes alike.
 //!
 //! g++ records `-mlong-double-128`. clang does not, so there the unit must give it away: by a mangled name, by a
-//! variable's initial bytes, or by code that handles such a variable without the x87.
+//! variable's initial bytes, or by its code. Where none does, a value's own bytes are checked when it is read.
 
 use gimli::constants::*;
-use iced_x86::{Instruction, MemorySize};
+use iced_x86::{Instruction, MemorySize, Mnemonic};
 use offsight_grammar::Arithmetic;
 use offsight_image::{Die, Image, Location, Op, demangle};
 
 use super::{recorded_flags, witnesses};
-use crate::outer::Unoptimised;
+use crate::outer::{Unoptimised, instructions_of};
 use crate::{Db, Entry, Realm, Scalar};
 
 #[salsa::tracked(returns(copy))]
@@ -25,6 +25,11 @@ pub(super) fn format(db: &dyn Db, unit: Entry) -> Scalar {
     shown.unwrap_or(Scalar::X87)
 }
 
+/// Whether a unit has this entry for a 16-byte `long double`, and shows no format.
+pub(super) fn is_open(db: &dyn Db, unit: Entry, ty: &Die<'_>) -> bool {
+    is_long_double(ty) && unit.realm(db) == Realm::Host && shown_by(db, unit).is_none()
+}
+
 #[salsa::tracked(returns(copy))]
 fn shown_by(db: &dyn Db, unit: Entry) -> Option<Scalar> {
     if let Some(flags) = recorded_flags(db, unit) {
@@ -34,8 +39,7 @@ fn shown_by(db: &dyn Db, unit: Entry) -> Option<Scalar> {
     root.children_with(|tag| tag == DW_TAG_base_type).find(is_long_double)?;
     root.descendants_with(|tag| matches!(tag, DW_TAG_subprogram | DW_TAG_variable)).find_map(|die| match die.tag() {
         DW_TAG_variable => by_initial_bytes(image, &die),
-        _ if die.is_declaration() => None,
-        _ => by_mangled_name(&die).or_else(|| by_code(image, &die)),
+        _ => by_mangled_name(&die).or_else(|| by_x87_code(image, &die)).or_else(|| by_code(image, &die)),
     })
 }
 
@@ -80,14 +84,17 @@ fn by_initial_bytes(image: &Image, variable: &Die<'_>) -> Option<Scalar> {
     Some(if last < 10 { Scalar::X87 } else { Scalar::F128 })
 }
 
+/// clang uses the x87 for nothing else, however it optimises.
+fn by_x87_code(image: &Image, function: &Die<'_>) -> Option<Scalar> {
+    let uses_x87 = |it: &Instruction| matches!(it.mnemonic(), Mnemonic::Fld | Mnemonic::Fild | Mnemonic::Fstp);
+    instructions_of(image, function)?.iter().any(uses_x87).then_some(Scalar::X87)
+}
+
 /// Unoptimised code moves an x87 number with the x87's own instructions, and the other format with SSE.
 fn by_code(image: &Image, function: &Die<'_>) -> Option<Scalar> {
     let mut locals = function.descendants_with(|tag| matches!(tag, DW_TAG_variable | DW_TAG_formal_parameter));
     let local = locals.find(|local| holds_long_double(local, &[]))?;
     let code = Unoptimised::of(image, function)?;
-    if code.instructions.iter().any(|instruction| instruction.memory_size() == MemorySize::Float80) {
-        return Some(Scalar::X87);
-    }
     let (base, offset) = code.slot(&local)?;
     let moves_it = |instruction: &Instruction| {
         instruction.memory_base() == base

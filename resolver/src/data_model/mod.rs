@@ -72,6 +72,26 @@ pub(crate) fn nearest(db: &dyn Db, scope: Scope, name: Arithmetic) -> Numeric {
     unit.and_then(|unit| stated(db, unit, name)).unwrap_or(Numeric::usual(name))
 }
 
+/// Whether the scope's unit says what the type is.
+pub(crate) fn is_stated(db: &dyn Db, scope: Scope, name: Arithmetic) -> bool {
+    scope.home(db).and_then(|home| root(db, home)).is_none_or(|unit| stated(db, unit, name).is_some())
+}
+
+impl Scope {
+    /// Whether `long double` is taken for the x87's here only because that is usual.
+    pub fn presumes_x87(self, db: &dyn Db) -> bool {
+        let format = |unit| Some(stated(db, unit, Arithmetic::LongDouble)?.scalar);
+        let Some(unit) = self.home(db).and_then(|home| root(db, home)).filter(|unit| format(*unit).is_none()) else {
+            return false;
+        };
+        let producer = unit.die(db).string(DW_AT_producer);
+        let peers =
+            witnesses(db, unit.module(db)).iter().filter(|peer| peer.die(db).string(DW_AT_producer) == producer);
+        let shown: Vec<Scalar> = peers.filter_map(|peer| format(*peer)).collect();
+        shown.is_empty() || shown.iter().any(|theirs| *theirs != Scalar::X87)
+    }
+}
+
 fn varies(name: Arithmetic) -> bool {
     matches!(name, Arithmetic::Char | Arithmetic::WideChar | Arithmetic::LongDouble)
 }
@@ -81,6 +101,7 @@ fn varies(name: Arithmetic) -> bool {
 fn stated(db: &dyn Db, unit: Entry, name: Arithmetic) -> Option<Numeric> {
     let mut base_types = unit.die(db).children_with(|tag| tag == DW_TAG_base_type);
     match base_types.find(|die| die.name() == Some(name.text())) {
+        Some(die) if name == Arithmetic::LongDouble && long_double::is_open(db, unit, &die) => None,
         Some(die) => described(db, unit.module(db), name, &die),
         None => recorded_flags(db, unit).as_ref().map(|flags| flags.numeric(name)),
     }

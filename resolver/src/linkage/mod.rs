@@ -46,6 +46,8 @@ pub enum Binding {
     /// No module that the user can see defines it.
     Nothing,
     Unknown(Box<Diagnostic>),
+    /// One of two variables of the same size, with the refusal for a use that tells them apart.
+    Either([Definition; 2], Box<Diagnostic>),
 }
 
 #[salsa::tracked]

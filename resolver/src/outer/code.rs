@@ -24,7 +24,7 @@ fn read_only(image: &Image, address: u64, size: u64) -> Option<Bytes> {
     })
 }
 
-pub(super) fn instructions_of(image: &Image, function: &Die<'_>) -> Option<Vec<Instruction>> {
+pub(crate) fn instructions_of(image: &Image, function: &Die<'_>) -> Option<Vec<Instruction>> {
     let [range] = &function.ranges()[..] else { return None };
     let size = range.end.checked_sub(range.start).filter(|size| *size <= MAX_FUNCTION_SIZE)?;
     // The linker moves a function that it drops to address 0.

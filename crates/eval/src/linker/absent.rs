@@ -3,6 +3,7 @@
 use offsight_image::is_runtime_library;
 use rustc_hash::FxHashSet;
 
+use super::closing::HAS_CLOSED;
 use super::{EXECUTABLE, Linker};
 use crate::{LoadedModule, memory};
 
@@ -25,7 +26,7 @@ fn gnu_hash(name: &str) -> u32 {
 }
 
 impl Linker {
-    fn file_name_in(&self, link_map: u64) -> Option<String> {
+    pub(super) fn file_name_in(&self, link_map: u64) -> Option<String> {
         let start = memory::word_at(&*self.target, link_map, 1).ok()?;
         let bytes = (0..MAX_PATH).map_while(|at| memory::number(&*self.target, start.wrapping_add(at), 1).ok());
         let path: Vec<u8> = bytes.map(|byte| byte as u8).take_while(|byte| *byte != 0).collect();
@@ -96,7 +97,7 @@ impl Linker {
             }
             names.extend(self.loaded(index).image.symbols().iter().map(|symbol| symbol.name));
         }
-        let mut facts = Vec::new();
+        let mut facts = vec![(HAS_CLOSED.to_string(), self.may_have_closed().into())];
         for index in dropped {
             let Some(link_map) = self.loaded(index).link_map else { continue };
             facts.push((dropped_fact(link_map), 1));

@@ -5,7 +5,7 @@ use offsight_resolver::Use;
 
 use super::{Bound, EXECUTABLE, Linker};
 use crate::facts::Fact;
-use crate::memory;
+use crate::{LoadedModule, memory};
 
 impl Linker {
     /// What the module's slots for a name hold. `None` if it has none that is filled in and can be read.
@@ -45,11 +45,33 @@ impl Linker {
         loaded.image.elf().loads().any(|segment| address.wrapping_sub(segment.address) < segment.memory_size)
     }
 
-    fn in_address_slot<'a>(&'a self, from: usize, slot: &Slot, name: &'a str, purpose: Use) -> Option<Bound<'a>> {
-        let (value, own) = (self.content(from, slot.address)?, self.loaded(from));
-        // Until then, a call's slot leads back into the PLT, and any other slot is as in the file.
+    /// Whether a call's slot still leads back into the PLT, as it does until the first call.
+    pub(super) fn is_unbound(&self, from: usize, slot: &Slot) -> bool {
+        let own = self.loaded(from);
         let stored = own.image.elf().word_at(slot.address).unwrap_or(0);
-        if slot.kind == SlotKind::Call && (value == stored || value == stored.wrapping_add(own.bias)) {
+        slot.kind == SlotKind::Call
+            && self.content(from, slot.address).is_some_and(|it| it == stored || it == stored.wrapping_add(own.bias))
+    }
+
+    /// The addresses, in its file, of the slots with which a library asks for its own thread-locals.
+    pub(crate) fn own_thread_local_slots(&self, library: &LoadedModule) -> Vec<u64> {
+        let Some(from) = self.hosts().find(|index| std::ptr::eq(self.loaded(*index), library)) else {
+            return Vec::new();
+        };
+        let dynamic = self.dynamic(from);
+        let mut slots: Vec<Slot> = dynamic.own_slots().map(|(slot, _)| slot).collect();
+        for export in dynamic.preemptible().filter(|export| export.symbol.kind == SymbolKind::ThreadLocal) {
+            if self.resolve(from, export.symbol.name, Use::Address).module() == Some(from) {
+                slots.extend(dynamic.slots(export.symbol.name));
+            }
+        }
+        slots.retain(|slot| matches!(slot.kind, SlotKind::TlsModule | SlotKind::TlsDescriptor));
+        slots.iter().map(|slot| slot.address).collect()
+    }
+
+    fn in_address_slot<'a>(&'a self, from: usize, slot: &Slot, name: &'a str, purpose: Use) -> Option<Bound<'a>> {
+        let value = self.content(from, slot.address)?;
+        if self.is_unbound(from, slot) {
             return None;
         }
         if value == 0 {

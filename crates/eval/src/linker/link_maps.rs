@@ -37,7 +37,7 @@ pub(super) struct Member {
     pub link_map: u64,
     /// Its index, if its file is at hand.
     pub module: Option<usize>,
-    /// It was opened more than once, and so may have become global only after the searching module was loaded.
+    /// It or its opener may have been opened more than once, and so it may have become global only after the searching module was loaded.
     pub may_be_late: bool,
 }
 
@@ -75,7 +75,7 @@ impl Linker {
     }
 
     /// The maps of a namespace in the order of their loading, from any one of them.
-    fn namespace_of(&self, map: u64) -> Option<Vec<u64>> {
+    pub(super) fn namespace_of(&self, map: u64) -> Option<Vec<u64>> {
         let follow = |link| {
             let mut maps = vec![map];
             while maps.len() < MAX_MAPS {
@@ -119,7 +119,7 @@ impl Linker {
         };
         let namespace = maps.iter().copied().map(member).collect();
         let mut scopes = Scopes { at_load: Vec::new(), now: Vec::new(), namespace };
-        let array = self.word(own, scope)?;
+        let (array, mut has_closed) = (self.word(own, scope)?, None);
         for index in 0..MAX_SCOPES {
             let element = self.word(array, index * 8)?;
             if element == 0 {
@@ -136,13 +136,22 @@ impl Linker {
             scopes.now.extend(list.iter().copied().map(member));
             if root == maps[0] {
                 // The global scope grows at its end, and a batch joins it only after it was bound.
+                let start = scopes.at_load.len();
                 for map in list {
                     let batch = *batches.get(&map).unwrap_or(&0);
                     if batch >= own_batch.max(1) {
                         break;
                     }
                     let is_root = batch > 0 && self.word(map, search_list + LOADER)? == 0;
-                    let may_be_late = batch > 0 && self.int(map, search_list + OPEN_COUNT)? > u64::from(is_root);
+                    // What a library needs becomes global with it.
+                    let follows_late = !is_root && scopes.at_load.last().is_some_and(|last| last.may_be_late);
+                    let may_be_late = batch > 0
+                        && (self.int(map, search_list + OPEN_COUNT)? > u64::from(is_root)
+                            || follows_late
+                            || *has_closed.get_or_insert_with(|| self.may_have_closed()));
+                    if !may_be_late {
+                        scopes.at_load[start..].iter_mut().for_each(|earlier| earlier.may_be_late = false);
+                    }
                     scopes.at_load.push(Member { may_be_late, ..member(map) });
                 }
             } else if root == own.wrapping_add(SYMBOLIC_LIST) || *batches.get(&root)? <= own_batch {

@@ -6,6 +6,7 @@
 //! latter, the module's scopes are searched as they were when it was loaded.
 
 mod absent;
+mod closing;
 mod got;
 mod link_maps;
 mod search;
@@ -48,6 +49,8 @@ enum Bound<'a> {
     Nothing,
     /// It cannot be told, for this reason.
     Unknown(String),
+    /// It is one of these two, and for this reason it cannot be told which.
+    Either([(usize, Export<'a>); 2], String),
 }
 
 impl Bound<'_> {
@@ -161,19 +164,37 @@ impl Linker {
 impl Loader for Linker {
     fn bind(&self, from: Module, name: &str, purpose: Use) -> Binding {
         let Some(from) = self.modules.iter().position(|module| *module == from) else { return Binding::Nothing };
-        let at = |index: usize, symbol: Symbol<'_>, is_weak| {
+        let defined = |index: usize, symbol: Symbol<'_>, is_weak| {
             let Symbol { address, size, kind, .. } = symbol;
-            Binding::To(Definition { module: self.modules[index], address, size, kind, is_weak })
+            Definition { module: self.modules[index], address, size, kind, is_weak }
+        };
+        let exported =
+            |(index, export): (usize, Export<'_>)| defined(index, export.symbol, export.is_weak || export.is_unique);
+        let doubt = |why: String| {
+            let message = format!("cannot tell which `{}` `{}` uses: {why}", demangle(name), self.name(from));
+            refusal(Code::Ambiguous, message).help("evaluate it in a frame of a module that uses the one that you mean")
         };
         match self.resolve(from, name, purpose) {
-            Bound::Export(index, export) => at(index, export.symbol, export.is_weak || export.is_unique),
-            Bound::Other(index, symbol) => at(index, symbol, false),
+            Bound::Export(index, export) => Binding::To(exported((index, export))),
+            Bound::Other(index, symbol) => Binding::To(defined(index, symbol, false)),
             Bound::Outside(address) => Binding::Outside(address.wrapping_sub(self.loaded(from).bias)),
             Bound::Nothing => Binding::Nothing,
-            Bound::Unknown(why) => {
-                let message = format!("cannot tell which `{}` `{}` uses: {why}", demangle(name), self.name(from));
-                let help = "evaluate it in a frame of a module that uses the one that you mean";
-                Binding::Unknown(refusal(Code::Ambiguous, message).help(help))
+            Bound::Unknown(why) => Binding::Unknown(doubt(why)),
+            Bound::Either(both, why) => {
+                let mut doubt = doubt(why);
+                if both.iter().all(|(_, export)| export.symbol.kind != SymbolKind::ThreadLocal) {
+                    let [first, second] = both.map(|(index, export)| {
+                        let address = export.symbol.address.wrapping_add(self.loaded(index).bias);
+                        format!("{address:#x} in `{}`", self.name(index))
+                    });
+                    doubt = doubt.help(format!("or cast its address, which is {first} and {second}"));
+                }
+                match both.map(exported) {
+                    [a, b] if a.kind != SymbolKind::Function && (a.kind, a.size) == (b.kind, b.size) => {
+                        Binding::Either([a, b], doubt)
+                    }
+                    _ => Binding::Unknown(doubt),
+                }
             }
         }
     }

@@ -45,9 +45,9 @@ impl Linker {
     pub(super) fn search<'a>(&'a self, from: usize, name: &'a str, purpose: Use) -> Bound<'a> {
         let wanted = self.wanted(from, name);
         let Some(scopes) = self.scopes(from) else { return self.search_without_scopes(from, wanted) };
-        let at_load = self.first_in(&scopes.at_load, wanted, purpose);
+        let at_load = self.first_in(from, &scopes.at_load, wanted, purpose);
         if purpose == Use::Call && scopes.now != scopes.at_load && self.is_lazy(from) != Some(false) {
-            let now = self.first_in(&scopes.now, wanted, purpose);
+            let now = self.first_in(from, &scopes.now, wanted, purpose);
             if self.is_lazy(from).is_some() || matches!(at_load, Bound::Nothing) {
                 return now;
             }
@@ -61,7 +61,7 @@ impl Linker {
         }
     }
 
-    fn first_in<'a>(&'a self, scope: &[Member], wanted: Wanted<'a>, purpose: Use) -> Bound<'a> {
+    fn first_in<'a>(&'a self, from: usize, scope: &[Member], wanted: Wanted<'a>, purpose: Use) -> Bound<'a> {
         let defines = |member: &Member| member.module.is_some_and(|index| self.export(index, wanted).is_some());
         for (position, member) in scope.iter().enumerate() {
             let later =
@@ -77,12 +77,39 @@ impl Linker {
                 return entry;
             }
             let Some(export) = self.export(index, wanted) else { continue };
-            if member.may_be_late && later().is_some() {
-                return Bound::Unknown(format!("it depends on when `{}` was made global", self.name(index)));
+            let Some(rival) = member.may_be_late.then(later).flatten() else { return Bound::Export(index, export) };
+            match self.was_global_at_load(from, scope, position) {
+                Some(true) => return Bound::Export(index, export),
+                Some(false) => continue,
+                None => {}
             }
-            return Bound::Export(index, export);
+            let why = format!("it depends on when `{}` was made global", self.name(index));
+            return match self.first_in(from, &scope[position + 1..], wanted, purpose) {
+                Bound::Export(other, theirs) if rival.module == Some(other) => {
+                    Bound::Either([(index, export), (other, theirs)], why)
+                }
+                _ => Bound::Unknown(why),
+            };
         }
         Bound::Nothing
+    }
+
+    /// Whether a member of a module's scope was there when the module was loaded, if another of its names shows it.
+    fn was_global_at_load(&self, from: usize, scope: &[Member], position: usize) -> Option<bool> {
+        let (library, dynamic) = (scope[position].module?, self.dynamic(from));
+        let is_only_global = scope.iter().filter(|member| member.module == Some(library)).count() == 1;
+        self.dynamic(library).exports().find_map(|export| {
+            let name = export.symbol.name;
+            let Bound::Export(found, theirs) = self.export_in_got(from, name)? else { return None };
+            let is_searched_for = !theirs.is_unique && !dynamic.export(name, None).is_some_and(|own| own.is_protected);
+            self.export(library, self.wanted(from, name)).filter(|_| is_searched_for)?;
+            if found != library {
+                return (scope.iter().position(|member| member.module == Some(found))? > position).then_some(false);
+            }
+            let is_lazy =
+                dynamic.slots(name).any(|slot| slot.kind == SlotKind::Call) && self.is_lazy(from) != Some(false);
+            (is_only_global && !is_lazy).then_some(true)
+        })
     }
 
     /// Whether the dynamic linker went past `absent` when it bound a name for `definer` itself.
@@ -98,7 +125,7 @@ impl Linker {
         let users = namespace.iter().filter_map(|member| member.module);
         users.filter(|index| self.dynamic(*index).slots(name).next().is_some()).find_map(|index| {
             let by_scopes =
-                || Some(self.first_in(&self.scopes(index)?.at_load, self.wanted(index, name), Use::Address));
+                || Some(self.first_in(index, &self.scopes(index)?.at_load, self.wanted(index, name), Use::Address));
             let is_unique = |bound: &Bound<'_>| matches!(bound, Bound::Export(_, export) if export.is_unique);
             self.export_in_got(index, name).or_else(by_scopes).filter(is_unique)
         })

@@ -4,10 +4,11 @@
 //! the library's code shows it. That is read only when the dynamic linker would choose another module's copy.
 
 use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic, OpKind};
-use offsight_image::{Export, Image, SlotKind, Symbol, SymbolKind};
+use offsight_image::{Export, Image, SlotKind, Symbol, SymbolKind, is_runtime_library};
+use offsight_resolver::Use;
 use rustc_hash::FxHashMap;
 
-use super::{Bound, Linker};
+use super::{Bound, EXECUTABLE, Linker};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Reference {
@@ -142,9 +143,32 @@ impl Linker {
         match references.to(&own) {
             Reference::Certain => inside,
             Reference::Likely if !leaves_some_open || binds_some || is_function => inside,
-            // Nothing binds a variable early but a flag for all of them, or a list, which would show in some.
-            Reference::None if !may_bind_some && (leaves_some_open || !is_function && !dynamic.is_symbolic()) => chosen,
-            _ => unknown("this one's code does not show whether it was linked to prefer its own"),
+            // A list leaves no trace at all in a library that uses only what is listed. The runtime is linked with none.
+            Reference::None
+                if (self.is_only_definition(from, own, &chosen) || is_runtime_library(&self.name(from)))
+                    && !may_bind_some
+                    && (leaves_some_open || !is_function && !dynamic.is_symbolic()) =>
+            {
+                chosen
+            }
+            _ => {
+                let why = "another module defines it too, and this one's code does not show whether it was linked to prefer its own";
+                match chosen {
+                    Bound::Export(other, theirs) => Bound::Either([(from, own), (other, theirs)], why.into()),
+                    Bound::Either(both, _) if both.iter().any(|(index, _)| *index == from) => chosen,
+                    _ => Bound::Unknown(why.into()),
+                }
+            }
+        }
+    }
+
+    /// Whether the linker's choice only stands for the library's own definition, as the executable's copy of it does.
+    fn is_only_definition(&self, from: usize, own: Export<'_>, chosen: &Bound<'_>) -> bool {
+        let name = own.symbol.name;
+        match chosen {
+            Bound::Export(EXECUTABLE, _) => self.original(name).module() == Some(from),
+            Bound::Other(EXECUTABLE, _) => self.search(EXECUTABLE, name, Use::Call).module() == Some(from),
+            _ => false,
         }
     }
 }
