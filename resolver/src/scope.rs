@@ -9,7 +9,7 @@ use crate::lookup::{self, Home};
 use crate::members::{self, Declarations};
 use crate::names::{self, Namespace, Parent};
 use crate::outer::{self, Enclosing};
-use crate::{Class, Db, Entry, Module, Realm, Role, Unseen, type_of, unseen};
+use crate::{Class, Db, Entry, Module, Realm, Unseen, type_of, unseen};
 
 /// Everything that decides what a name means. The pc is not part of it.
 #[salsa::interned(unsafe(no_lifetime), revisions = usize::MAX, debug)]
@@ -133,7 +133,7 @@ impl Scope {
         let home = origins.filter(is_source_unit).last().map(|die| Home { module, unit: die.id().unit });
         let scope = Scope::new(db, module.realm(db), Some(module), home, entries, declared_by, None);
         // A cubin without variables has only built-in names and symbols.
-        let is_exempt = module.role(db) == Role::Runtime || module.image(db).elf().machine == offsight_nvidia::MACHINE;
+        let is_exempt = module.image(db).elf().machine == offsight_nvidia::MACHINE;
         match home {
             Some(home) if !is_exempt && !unseen::has_variables(db, module, home.unit) => {
                 scope.obscured(db, Unseen::NoVariables)

@@ -25,6 +25,7 @@ impl Bridge<'_> {
         }
         // The runtime's inlined calls have no frames here.
         let frame = call.drain(..).rev().take(inlining.saturating_add(1)).last();
+        let frame = frame.map(|frame| frame.selected_in_debugger(&session.db));
         session.move_to(frame.ok_or_else(|| {
             Error::new(
                 format!("the selected frame, at {pc:#x}, is not on the stack as offsight unwinds it"),

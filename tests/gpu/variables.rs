@@ -118,6 +118,14 @@ fn a_release_build_has_its_inlined_stack_and_its_symbols() {
 }
 
 #[test]
+fn a_function_without_variables_may_hide_a_global_that_is_described() {
+    let mut session = open("library");
+    assert_eq!(value(&mut session, "sizeof(gSink)"), "4");
+    check(&mut session, "__assert_fail", &[("sizeof(::gSink)", "4"), ("threadIdx.x + sizeof(float4)", "53")]);
+    refused(&mut session, "sizeof(gSink)", "no-debug-info", "`::gSink`");
+}
+
+#[test]
 fn clangs_optimised_code_gives_what_it_kept() {
     let mut session = open("blur-clang");
     refused(&mut session, "got", "undefined", "faulting instruction");

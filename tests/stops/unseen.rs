@@ -133,4 +133,26 @@ void start() { pthread_t id; pthread_create(&id, 0, [](void *) -> void * { for (
     let mut session = project.open("core");
     session.select_thread(2).unwrap();
     assert_eq!(value(&mut session, "count"), "1000");
+    session.select_frame(0).unwrap();
+    assert_eq!(refusal(&mut session, "count").code, "no-debug-info");
+}
+
+#[test]
+#[ignore = "needs g++ and gdb"]
+fn a_frame_of_the_runtime_that_was_chosen_may_have_locals() {
+    let main = "#include <pthread.h>
+#include <stdlib.h>
+int count = 1000;
+int main() { pthread_t id; pthread_create(&id, 0, (void *(*)(void *))abort, 0); pthread_join(id, 0); }";
+    let project = Project::new(&[("m.cpp", main)]);
+    // A snapshot leaves out the C library, and so any debug info that is installed for it.
+    project.shell("g++ -g m.cpp -o m").crash("./m").offsight("snapshot --core core -o small");
+    assert_eq!(value(&mut project.open("core"), "count"), "1000");
+    let mut session = project.open("small");
+    assert_eq!((session.frame().number, value(&mut session, "count").as_str()), (0, "1000"));
+    for frame in [0, 1] {
+        session.select_frame(frame).unwrap();
+        assert!(refusal(&mut session, "count").message.contains("may be a local"));
+        assert_eq!(value(&mut session, "::count"), "1000");
+    }
 }

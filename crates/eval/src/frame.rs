@@ -17,6 +17,8 @@ pub struct Frame {
     /// How many inlined calls lie between the real function and this frame.
     inlining: usize,
     number: usize,
+    /// Nobody chose it, so nobody means locals of it that are not known.
+    is_default: bool,
     line: OnceLock<Option<SourceLine>>,
     scope: OnceLock<Scope>,
 }
@@ -39,7 +41,7 @@ fn sharers<'a>(db: &'a dyn Db, call: &Call) -> &'a [String] {
 
 impl Frame {
     fn new(call: Arc<Call>, inlining: usize, number: usize) -> Frame {
-        Frame { call, inlining, number, line: OnceLock::new(), scope: OnceLock::new() }
+        Frame { call, inlining, number, is_default: false, line: OnceLock::new(), scope: OnceLock::new() }
     }
 
     /// The thread's index among the target's threads.
@@ -92,10 +94,9 @@ impl Frame {
 
     /// Why its locals are not known, unless that is a matter of its unit.
     fn unseen(&self, db: &dyn Db) -> Option<Unseen> {
-        let is_runtime = self.module_name(db).is_some_and(|name| is_runtime_library(&name));
         if self.is_guessed() {
             Some(Unseen::Guessed)
-        } else if self.pc().is_none() || is_runtime || self.call.is_device() && !self.call.is_sycl() {
+        } else if self.pc().is_none() || self.call.is_device() && !self.call.is_sycl() {
             None
         } else if self.has_damaged_debug_info() {
             Some(Unseen::Damaged)
@@ -154,8 +155,18 @@ impl Frame {
     pub fn scope(&self, db: &dyn Db) -> Scope {
         *self.scope.get_or_init(|| {
             let described = self.described_scope(db);
-            self.unseen(db).map_or(described, |why| described.obscured(db, why))
+            let scope = self.unseen(db).map_or(described, |why| described.obscured(db, why));
+            if self.is_default && scope.unseen(db) == Some(Unseen::NoVariables) {
+                return self.module().map_or(described, |module| Scope::in_module(db, module));
+            }
+            scope
         })
+    }
+
+    /// The frame as a debugger's selection. One starts out in the innermost frame, even if that is the runtime's.
+    pub fn selected_in_debugger(self, db: &dyn Db) -> Frame {
+        let is_runtime = self.module_name(db).is_some_and(|name| is_runtime_library(&name));
+        Frame { is_default: is_runtime && self.number == 0, ..self }
     }
 
     fn described_scope(&self, db: &dyn Db) -> Scope {
@@ -206,10 +217,7 @@ impl Process {
     fn idle_frame(&self, db: &dyn Db, thread: usize) -> Option<Frame> {
         let frame = self.frames(db, thread).next()?;
         let is_executable = frame.module().is_some() && frame.module() == self.modules().next().map(|(first, _)| first);
-        if frame.unseen(db) == Some(Unseen::NoVariables) && !is_executable && !frame.call.is_device() {
-            frame.scope.get_or_init(|| frame.described_scope(db));
-        }
-        Some(frame)
+        Some(Frame { is_default: !is_executable && !frame.call.is_device(), ..frame })
     }
 
     /// The innermost frame whose function has this unqualified name, or else this qualified one.

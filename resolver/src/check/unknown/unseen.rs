@@ -6,12 +6,16 @@ use offsight_image::{Location, Op, SymbolKind};
 
 use crate::check::Checker;
 use crate::check::find::Found;
-use crate::{Code, Diagnostic, Entry, Outcome, Storage, Unseen, variable};
+use crate::lookup::Home;
+use crate::unseen::has_variables;
+use crate::{Code, Diagnostic, Entry, Module, Outcome, Storage, Unseen, variable};
 
 impl Checker<'_> {
     /// Any name may be a local's here, and the function's own class or namespace may declare it too.
     pub(in crate::check) fn refuse_if_unseen(&self, name: &Name, found: &Found) -> Outcome<()> {
-        let Some(unseen) = self.scope.unseen(self.db).filter(|_| self.frame.is_none()) else { return Ok(()) };
+        let unseen =
+            self.scope.unseen(self.db).or_else(|| self.may_hide_on_gpu(name, found).then_some(Unseen::NoVariables));
+        let Some(unseen) = unseen.filter(|_| self.frame.is_none()) else { return Ok(()) };
         let identifier = &name.last().identifier;
         if name.last().decltype_operand().is_some() {
             return Ok(());
@@ -40,6 +44,29 @@ impl Checker<'_> {
             refusal.help.insert(0, format!("for the global, write `::{identifier}`"));
         }
         Err(refusal)
+    }
+
+    /// Whether the stop is in a GPU's code without variables, and the name is that of something that another unit or
+    /// the host describes. The built-in names stay, and so do the symbols, which only a cast can ask for.
+    fn may_hide_on_gpu(&self, name: &Name, found: &Found) -> bool {
+        let db = self.db;
+        if name.is_qualified() || self.scope.module(db).is_none() || !self.is_on_gpu() {
+            return false;
+        }
+        let is_described = |module: Module, unit| {
+            let root = module.debug_info(db).and_then(|info| info.root(unit));
+            root.is_some_and(|root| !root.flag(DW_AT_artificial))
+        };
+        let is_programs = |entry: &Entry| {
+            let die = entry.die(db);
+            let is_added = die.is_artificial()
+                || die.reference(DW_AT_type).is_some_and(|ty| ty.tag() == DW_TAG_unspecified_type)
+                || die.tag() == DW_TAG_structure_type && !die.has(DW_AT_decl_line);
+            !is_added && is_described(entry.module(db), entry.id(db).unit)
+        };
+        let has_variables =
+            |home: Home| is_described(home.module, home.unit) && has_variables(db, home.module, home.unit);
+        !self.scope.home(db).is_some_and(has_variables) && found.entries.iter().any(is_programs)
     }
 
     /// In the frame's own source, `::name` means that file's `static`, of which only a symbol is left.
