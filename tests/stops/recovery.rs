@@ -49,7 +49,7 @@ const DECLARATIONS: &str = r#"
 #include <ucontext.h>
 #define KEEP __attribute__((noinline))
 extern volatile int sink;
-void note(), boom(), relay(), each(void (*)(int), int), pass_on(void (*)(int), int);
+void note(), boom(), relay(), hold(void *), each(void (*)(int), int), pass_on(void (*)(int), int);
 "#;
 
 const LIBRARY: &str = r#"
@@ -59,6 +59,7 @@ KEEP void each(void (*visit)(int), int n) { visit(n); sink = 2; }
 KEEP void pass_on(void (*visit)(int), int n) { visit(n); }
 // What finished calls left on the stack stays in this frame.
 KEEP void boom() { char unset[2000]; asm volatile("" : : "r"(unset) : "rbx", "r12", "memory"); note(); *(volatile int *)0 = 1; note(); }
+KEEP void hold(void *word) { void *volatile kept = word; boom(); sink++; }
 // The thread then stops away from where its last call led.
 KEEP void relay() { asm volatile("push %rbp; xor %ebp, %ebp; call _Z4boomv@PLT"); }
 "#;
@@ -88,12 +89,12 @@ KEEP int walk(int depth) {
     }
     return sink;
 }
-KEEP void sized(int depth) { char *room = (char *)alloca(depth * 40); asm volatile("" : : "r"(room) : "memory"); boom(); sink++; }
+KEEP void sized(int depth) { char *room = (char *)alloca(depth * 40); asm volatile("" : : "r"(room) : "memory"); shape == 'r' ? hold(__builtin_frame_address(1)) : boom(); sink++; }
 KEEP void *start(void *) { shape = 'a'; return (void *)(long)walk(2); }
 int main(int, char **words) {
     shape = words[1][0];
     pthread_t thread;
-    if (shape == 'v') sized(3);
+    if (shape == 'v' || shape == 'r') sized(3);
     if (shape == 't') pthread_create(&thread, nullptr, start, nullptr), pthread_join(thread, nullptr);
     return walk(2) + sink;
 }
@@ -113,13 +114,9 @@ fn the_callers_of_a_missing_library_are_recovered() {
             ("call of null", "walk walk main"),
             ("thread", "walk walk start"),
             ("variable size", "sized main"),
+            ("rival frame pointer", "sized main"),
         ] {
             let mut session = open_without(project.crash(&format!("./m {shape}")), BOTH);
-            // Only rbp gives this frame's size, and what the run left on the stack can offer a second one.
-            if shape == "variable size" && stack(&session) == "sized?" {
-                assert_eq!(refusal(&mut session, "depth").code, "unknown-frame");
-                continue;
-            }
             assert_eq!(stack(&session), frames, "{compiler}: {shape}");
             if !frames.starts_with("walk") && frames.contains("walk") {
                 session.select_function("walk").unwrap();

@@ -189,6 +189,27 @@ fn is_address_taken(process: &Process, function: u64) -> bool {
     })
 }
 
+/// Whether any bytes of a function's module read as a jump to its start, as for a tail call.
+fn is_jumped_to(process: &Process, function: u64) -> bool {
+    let Some((_, module)) = process.module_at(function) else { return true };
+    let own = function.wrapping_sub(module.bias);
+    module.image.elf().code().into_iter().any(|(start, code)| {
+        code.windows(5).zip(0..).map(|(window, offset)| (window, start.wrapping_add(offset))).any(|(window, at)| {
+            match *window {
+                [0xe9 | 0x80..=0x8f, a, b, c, d]
+                    if at.wrapping_add(5).wrapping_add_signed(i32::from_le_bytes([a, b, c, d]).into()) == own =>
+                {
+                    true
+                }
+                [0xeb | 0x70..=0x7f, distance, ..] => {
+                    at.wrapping_add(2).wrapping_add_signed(distance.cast_signed().into()) == own
+                }
+                _ => false,
+            }
+        })
+    })
+}
+
 /// The code that a call is asked to have led to.
 #[derive(Clone, Copy)]
 pub(super) enum Goal {
@@ -206,6 +227,7 @@ pub(super) struct Functions {
     depths: FxHashMap<u64, Option<Depth>>,
     decoded: u64,
     is_taken: FxHashMap<u64, bool>,
+    is_jumped_to: FxHashMap<u64, bool>,
 }
 
 impl Functions {
@@ -303,6 +325,17 @@ impl Functions {
             return self.is_taken.get(&function.start) != Some(&false);
         }
         *self.is_taken.entry(function.start).or_insert_with(|| is_address_taken(process, function.start))
+    }
+
+    /// Whether the function that holds an address can return only to its own module.
+    pub fn is_only_called_directly(&mut self, process: &Process, address: u64) -> bool {
+        let Some((symbol, offset)) = process.symbol_at(address).filter(|(symbol, _)| !symbol.exported) else {
+            return false;
+        };
+        let start = address - offset;
+        symbol.name != "main"
+            && !self.may_be_callback(process, address)
+            && !*self.is_jumped_to.entry(start).or_insert_with(|| is_jumped_to(process, start))
     }
 
     /// Whether the function that holds `caller` has any call that leads to the function that holds `callee`.

@@ -102,12 +102,15 @@ impl Recovery<'_> {
         pointers.dedup();
         pointers.truncate(MAX_FRAME_POINTERS);
         self.steps += pointers.len() + (top.saturating_sub(self.bottom) / 64) as usize;
+        // An outer frame's pointer fits too, if that frame returns to unknown code and this one could.
+        let returns_inside = pointers.len() > 1
+            && call.address().is_some_and(|address| self.functions.is_only_called_directly(self.process, address));
         pointers.retain(|pointer| {
             let mut tried = frame.clone();
             tried.registers.set(FRAME_POINTER, Some((*pointer).into()));
             let tried = Call::new(self.process, None, tried);
             let caller = tried.caller_by_rules(self.process, row).map(|state| Call::new(self.process, None, state));
-            caller.is_some_and(|caller| {
+            caller.filter(|caller| caller.module.is_some() || !returns_inside).is_some_and(|caller| {
                 caller.arrival(self.process) != Arrival::Garbage && self.link(&tried, &caller) >= Link::Possible
             })
         });
