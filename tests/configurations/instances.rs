@@ -16,6 +16,11 @@ fn what_the_program_calls_is_not_said_to_be_missing() {
         "*a.begin()",
         "count.load()",
         "std::floor(x)",
+        "std::string_view(text).size()",
+        "std::isnan(x)",
+        "std::isnan(float(x))",
+        "std::isfinite(x)",
+        "std::sqrt(float(x))",
         "std::strlen(text.c_str())",
     ];
     let source = format!(
@@ -31,7 +36,7 @@ fn what_the_program_calls_is_not_said_to_be_missing() {
         }}",
         used.join("), double(")
     );
-    for compiler in ["g++ -std=c++20", "clang++-22 -std=c++20"] {
+    for compiler in ["g++ -std=c++20", "clang++-22 -std=c++20", "clang++-22 -std=c++20 -stdlib=libc++"] {
         let program = Program::new(compiler, &source);
         let mut stop = program.stop();
         let mut is_said_missing =

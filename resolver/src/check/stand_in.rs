@@ -7,7 +7,8 @@ use super::implicit::Conversion;
 use super::operand::{Category, Detail, Operand};
 use super::overload::{Call, Callee, Form, Target, Viable};
 use super::standard::Rank;
-use crate::{Class, Entry, Kind, Module, Numeric, Outcome, Realm, Role, Type, function, members, templates};
+use crate::names::Namespace;
+use crate::{Class, Entry, Kind, Module, Numeric, Outcome, Realm, Role, Type, function, lookup, members, templates};
 
 /// A library declares a class's operators in a base of it, or not far above.
 const MAX_BASE_DISTANCE: u8 = 8;
@@ -34,7 +35,8 @@ impl Checker<'_> {
         if result.kind == Kind::Void && call.object.as_ref().is_some_and(|object| !object.is_lvalue()) {
             return None;
         }
-        let declared = self.declared_match(call, chosen, callees, result);
+        let callees = [callees, &self.declared_by_libcxx(call, chosen)].concat();
+        let declared = self.declared_match(call, chosen, &callees, result);
         if declared.as_ref().is_some_and(|declared| self.has_code(declared)) {
             return declared;
         }
@@ -42,10 +44,33 @@ impl Checker<'_> {
         let is_made_up = declared.is_none() && model.class.is_some_and(|class| class.is_models_own(self.db));
         let is_from_c = model.namespace.path(self.db) == &["std"] && self.is_c_function(call);
         let is_undeclared = declared.as_ref().and_then(entry_of).is_none();
-        if is_made_up || is_from_c || is_undeclared && self.has_rewritten_form(call) {
+        if is_made_up || is_from_c || is_undeclared && (self.has_rewritten_form(call) || self.has_converter(call)) {
             return Some(Viable { target: Target::Builtin, ..chosen.clone() });
         }
         declared
+    }
+
+    /// libc++ has `<cmath>` in a namespace of its own. Debug info shows only one overload of each name in `std`.
+    fn declared_by_libcxx(&self, call: &Call<'_>, chosen: &Viable) -> Vec<Callee> {
+        let db = self.db;
+        let Target::Modelled(model, _) = &chosen.target else { return Vec::new() };
+        let is_standard = model.class.is_none() && model.namespace.path(db).iter().all(|name| name == "std");
+        if !is_standard
+            || !matches!(call.form, Form::Function)
+            || call.args.iter().any(|arg| arg.ty.arithmetic().is_none())
+        {
+            return Vec::new();
+        }
+        let entries = lookup::in_realm(db, self.realm(), Namespace::from_text(db, "std::__math"), call.name, false);
+        entries.into_iter().filter(|entry| entry.tag(db) == gimli::DW_TAG_subprogram).map(Callee::Described).collect()
+    }
+
+    /// Whether the argument converts itself, as a string does to a view, where the model has a constructor.
+    fn has_converter(&mut self, call: &Call<'_>) -> bool {
+        let (Form::Constructor(class), [from]) = (call.form, &call.args[..]) else { return false };
+        let (object, form) = (Some(as_in_library(from)), Form::Conversion(class.into()));
+        let call = Call { explicit: None, object, args: Vec::new(), form, ..*call };
+        self.instances_taking(&call, &[], 0).iter().any(|instance| self.has_code(instance))
     }
 
     /// Whether `std` only passes the call on to a function that the C library exports.
@@ -70,6 +95,12 @@ impl Checker<'_> {
             _ => return false,
         };
         let (Form::Operator, [left, right]) = (call.form, &call.args[..]) else { return false };
+        // An ordering is compared with a literal 0, which libc++ takes as a class that nothing else converts to.
+        let is_ordering =
+            |arg: &Operand| arg.ty.class().is_some_and(|class| class.name(self.db).ends_with("_ordering"));
+        if is_ordering(left) != is_ordering(right) {
+            return true;
+        }
         let forms = [(call.name, [left, right]), (name, [left, right]), (name, [right, left])];
         forms.into_iter().any(|(name, operands)| {
             let args = operands.map(as_in_library).to_vec();
