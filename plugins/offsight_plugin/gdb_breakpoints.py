@@ -12,6 +12,9 @@ from .gdb_program import GdbProgram, connection_type
 from .program import RefusedError
 from .syntax import split_breakpoint
 
+# The bits of MXCSR for flush-to-zero, the rounding direction and denormals-are-zero.
+FLOATING_MODE = 0xE040
+
 
 def quoted(text: str) -> str:
     """A string literal that gdb reads back as this text's UTF-8."""
@@ -81,6 +84,12 @@ class Watched:
         self.faults = faults
         return [f"It does not stop at {address:#x}, in {fault}." for address, fault in faults.items() if fault]
 
+    def in_any_mode(self, answer: dict[str, str], form: str) -> str:
+        """gdb rounds to nearest and keeps subnormal numbers, so offsight decides for a thread that does not."""
+        if not answer.get("isFloating"):
+            return answer[form]
+        return f"((int)$mxcsr & {FLOATING_MODE:#x}) ? {self.evaluated} : ({answer[form]})"
+
     def choose_condition(self, addresses: list[int]) -> str:
         forms, refusals, reason = set(), [], "its locations need different code"
         for address in addresses:
@@ -89,7 +98,8 @@ class Watched:
             except RefusedError as refusal:
                 refusals.append(refusal)
                 answer = {"because": refusal.summary}
-            forms.add((answer["forStub"], answer["forGdb"]) if "forStub" in answer else None)
+            is_plain = "forStub" in answer
+            forms.add((self.in_any_mode(answer, "forStub"), self.in_any_mode(answer, "forGdb")) if is_plain else None)
             reason = answer.get("because", reason)
         if len(refusals) == len(addresses):
             raise refusals[0]

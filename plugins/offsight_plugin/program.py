@@ -13,7 +13,8 @@ from .syntax import without_quotes
 
 T = TypeVar("T")
 
-FRAME_REGISTERS = ("rip", "rsp", "rbp")
+# Without `mxcsr` a condition would not be refused, but computed in the default floating-point mode.
+FRAME_REGISTERS = ("rip", "rsp", "rbp", "mxcsr")
 GENERAL_REGISTERS = (
     *FRAME_REGISTERS,
     *("rax", "rbx", "rcx", "rdx", "rsi", "rdi", "fs_base"),
@@ -21,7 +22,7 @@ GENERAL_REGISTERS = (
 )
 ALL_REGISTERS = (
     *GENERAL_REGISTERS,
-    *("eflags", "rflags", "gs_base", "mxcsr"),
+    *("eflags", "rflags", "gs_base"),
     *(f"xmm{number}" for number in range(32)),
     *(f"st{number}" for number in range(8)),
 )

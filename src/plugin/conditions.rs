@@ -10,7 +10,8 @@ use crate::{Diagnostic, Severity};
 #[derive(Clone, Debug, PartialEq)]
 pub enum Condition {
     /// C that holds exactly where the condition holds or has no value: for a remote stub, and for gdb itself.
-    Lowered { for_stub: String, for_gdb: String },
+    /// With floating operations, it does so only in the default floating-point mode.
+    Lowered { for_stub: String, for_gdb: String, is_floating: bool },
     /// It is evaluated at each hit, for this reason.
     Evaluated(String),
     /// It can have no value here.
@@ -61,11 +62,12 @@ impl Bridge<'_> {
         }
         let db = &self.0.db;
         let steps_in = |scope, code: &str| resolver::plan(db, scope, code, &[]).ok();
+        let is_floating = plan.as_ref().is_ok_and(|plan| plan.has_floating_operation());
         match plan.and_then(|plan| plan.lower_condition(db, scope)) {
             Ok((for_stub, for_gdb))
                 if steps_in(scope, &for_stub) == steps_in(scope.with_later_locals(db), &for_stub) =>
             {
-                Condition::Lowered { for_stub, for_gdb }
+                Condition::Lowered { for_stub, for_gdb, is_floating }
             }
             Ok(_) => evaluated("a debugger would take a name in it for a local that is declared later"),
             Err(refusal) => match &refusal.cause {

@@ -111,6 +111,9 @@ fn a_kept_value_keeps_what_its_call_allocated() {
     assert!(value(&mut session, "(char *)subject::store((long *)&subject::BUFFER, 'x')").ends_with("\"x\""));
     let error = refusal(&mut session, "$text = (char *)subject::store((long *)&subject::BUFFER, 'x')");
     assert!(error.message.contains("cannot be kept"), "{error:?}");
+    value(&mut session, "$word = subject::store((long *)&subject::BUFFER, 'x')");
+    let answer = session.evaluate("*$word == *(long *)&subject::BUFFER").unwrap();
+    assert!(answer.value == "true" && answer.notes.iter().any(|note| note.code == "assumed"));
 }
 
 #[test]

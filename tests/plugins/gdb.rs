@@ -204,3 +204,27 @@ fn oprint_puts_the_compilers_values_into_the_history() {
         }
     }
 }
+
+#[test]
+#[ignore = "needs g++, gdb 13 and gdb 18"]
+fn a_floating_condition_follows_the_threads_mode() {
+    let folder = tempfile::tempdir().unwrap();
+    let source = folder.path().join("tiny.cpp");
+    let text = "void visit(double tiny, int round) {
+        }
+        int main() {
+            for (int round = 0; round < 3; round++) __builtin_ia32_ldmxcsr(round == 1 ? 0x9fc0 : 0x1f80), visit(1e-310, round);
+        }";
+    std::fs::write(&source, text).unwrap();
+    let executable = tools::build("gcc", &source, &[], folder.path());
+    let exchanges: &[Exchange<'_>] = &[
+        ("break main", &[]),
+        ("run", &[]),
+        ("obreak visit if tiny > 0", &["gdb tests the condition"]),
+        ("continue", &["round=0"]),
+        ("continue", &["round=2"]),
+    ];
+    for gdb in GDBS {
+        gdb.check(&source, &executable, None, exchanges);
+    }
+}

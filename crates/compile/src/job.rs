@@ -111,11 +111,8 @@ impl<'a> Job<'a> {
         certainty::check(outline, phrase, &linked.functions())?;
         self.refuse_time_of_build(&generated, &entry, &linked)?;
         let result = self.result_type(db, &thunk, &object, &linked, results)?;
-        let notes = (loaded.translator.dialect == Dialect::Cuda)
-            .then(|| cuda::rounding_note(&object))
-            .flatten()
-            .into_iter()
-            .collect();
+        let is_cuda = loaded.translator.dialect == Dialect::Cuda;
+        let notes = Vec::from_iter(if is_cuda { cuda::rounding_note(self.stop, &object)? } else { None });
         Ok(Ok((Built { thunk, object, entry, result, names_type: form.names_type, notes }, linked)))
     }
 

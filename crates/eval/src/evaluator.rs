@@ -201,10 +201,11 @@ impl<'a> Evaluator<'a> {
                 return Err(
                     refusal(Code::Unsupported, message).help("make the call in the expression that uses its result")
                 );
-            } else if kept.points_to_writes(&scratch, self.process.target()) {
-                let message =
-                    "a `$` value here points to memory of the program's that its call wrote, and those writes are gone";
-                notes.push(*refusal(Code::Assumed, message).help("make the call in this expression"));
+            } else if kept.points_to_writes(bits as u64, &scratch, self.process.target()) {
+                let message = "a `$` value here points to the program's own memory; what its call wrote there ended with that expression";
+                notes.push(
+                    *refusal(Code::Assumed, message).help("to see those writes, make the call in this expression"),
+                );
             }
             scratch = kept;
         }

@@ -19,7 +19,7 @@ pub(crate) fn controls(process: &Process, call: &Call) -> Option<Controls> {
     let (thread, depth) = call.position?;
     // On a GPU these numbers name other registers.
     if process.target().gpu().is_some() {
-        return None;
+        return Some((of(process, call).flushing_mxcsr(), None));
     }
     let further_in = || (0..depth).rev().find_map(|depth| in_registers(&process.call(thread, depth)?.state.registers));
     in_registers(&call.state.registers)
@@ -28,11 +28,21 @@ pub(crate) fn controls(process: &Process, call: &Call) -> Option<Controls> {
 }
 
 pub(crate) fn of(process: &Process, call: &Call) -> FloatMode {
+    if let Some(gpu) = process.target().gpu() {
+        let Some(build) = call.address().and_then(|address| Some(gpu.cubin_at(address)?.build())) else {
+            return FloatMode::default();
+        };
+        return FloatMode::of_gpu(build.flushes, build.approximates_quotients, build.approximates_roots);
+    }
     controls(process, call).map_or_else(FloatMode::default, |(mxcsr, x87)| FloatMode::new(mxcsr, x87))
 }
 
 pub(crate) fn refusal(mode: FloatMode, what: &str) -> Box<Diagnostic> {
     let message = format!("the thread {}, and offsight cannot tell how that changes {what}", mode.describe());
+    if mode.is_of_gpu {
+        return crate::refusal(Code::NeedsGpu, message)
+            .help("convert the operands to `double`, which fast maths leaves alone");
+    }
     crate::refusal(Code::Unsupported, message)
         .help("call a function of the program that computes it: a call runs in the thread's mode")
 }

@@ -9,7 +9,7 @@ use offsight_image::{Bytes, Elf, Image};
 use crate::container::{Container, Kind};
 use crate::dwarf::Tree;
 use crate::unwinding::Tables;
-use crate::{Instruction, Unwinding, built_in, inlining, locations, nvcc, rewritten};
+use crate::{Build, Instruction, Unwinding, built_in, inlining, locations, nvcc, rewritten};
 
 pub struct Cubin {
     name: PathBuf,
@@ -18,6 +18,7 @@ pub struct Cubin {
     outline: Arc<Image>,
     rewritten: OnceLock<(Arc<Image>, Option<String>)>,
     tables: OnceLock<Tables>,
+    build: OnceLock<Build>,
 }
 
 fn image_of(name: PathBuf, file: Vec<u8>) -> Result<Arc<Image>, String> {
@@ -38,12 +39,23 @@ impl Cubin {
 
     fn new(name: PathBuf, container: Container) -> Result<Cubin, String> {
         let outline = image_of(name.clone(), rewritten::elf(&container, &[]))?;
-        Ok(Cubin { name, container, outline, rewritten: OnceLock::new(), tables: OnceLock::new() })
+        Ok(Cubin {
+            name,
+            container,
+            outline,
+            rewritten: OnceLock::new(),
+            tables: OnceLock::new(),
+            build: OnceLock::new(),
+        })
     }
 
     /// Whether it was built with `-lineinfo` at least.
     pub fn has_lines(&self) -> bool {
         !self.container.section(".debug_line").is_empty()
+    }
+
+    pub fn build(&self) -> &Build {
+        self.build.get_or_init(|| Build::of(&self.container))
     }
 
     /// The symbols alone, which cost little.

@@ -3,6 +3,7 @@
 //! A [`Cubin`] gives an [`Image`](offsight_image::Image) whose DWARF has namespaces, bases, member functions, inlined
 //! calls and machine registers, so that nothing else needs to know what nvcc and ptxas leave out.
 
+mod build;
 mod built_in;
 mod container;
 mod cubin;
@@ -16,6 +17,7 @@ mod register_map;
 mod rewritten;
 mod unwinding;
 
+pub use build::Build;
 pub use container::MACHINE;
 pub use cubin::Cubin;
 pub use instruction::Instruction;

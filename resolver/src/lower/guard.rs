@@ -122,6 +122,8 @@ impl Lowerer<'_> {
             {
                 no_form("a debugger does not check that a floating value fits in an integer")
             }
+            Step::Load { ty: Scalar::F128, .. } => no_form("a debugger may take a 128-bit number for the x87's"),
+            Step::Native(crate::Native::ByteOrder(_), ..) => no_form("the byte order of an enum in it is not recorded"),
             Step::Load { ty, bits, .. } => match self.translate(step)? {
                 Form::Value(text) => self.loaded(text, *ty == Scalar::Bool && bits.is_none()),
                 other => Ok(other),
@@ -172,6 +174,16 @@ impl Plan {
         let first = parts.remove(0);
         let all = parts.iter().try_fold(first, |all, part| all.joined(BinaryOp::Or, part, Scalar::Bool))?;
         Ok((all.code, reads))
+    }
+
+    /// Whether its value can depend on the thread's rounding and flushing, which a debugger does not follow.
+    pub fn has_floating_operation(&self) -> bool {
+        crate::plan::any_step(&self.root, |step| match step {
+            Step::Binary(_, ty, ..) => ty.is_float(),
+            Step::Unary(UnaryStep::Convert { from, to }, ..) => from.is_float() || to.is_float(),
+            Step::Load { ty, .. } => ty.is_float(),
+            _ => false,
+        })
     }
 
     /// C that is true where this plan yields true or is refused by a check. `scope` is the one that it was made in.

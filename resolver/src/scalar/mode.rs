@@ -24,6 +24,10 @@ pub struct FloatMode {
     x87_dropped_bits: u8,
     zeroes_operands: bool,
     zeroes_results: bool,
+    /// It is from the flags of a GPU's code, which change only `float`.
+    pub is_of_gpu: bool,
+    approximates_quotients: bool,
+    pub approximates_roots: bool,
 }
 
 pub fn is_subnormal(ty: Scalar, bits: u128) -> bool {
@@ -64,7 +68,24 @@ impl FloatMode {
             x87_dropped_bits: [40, 0, 11, 0][usize::from(x87 >> 8 & 3)],
             zeroes_operands: mxcsr & DENORMALS_ARE_ZERO != 0,
             zeroes_results: mxcsr & FLUSH_TO_ZERO != 0,
+            ..FloatMode::default()
         }
+    }
+
+    pub fn of_gpu(flushes: bool, approximates_quotients: bool, approximates_roots: bool) -> FloatMode {
+        FloatMode {
+            zeroes_operands: flushes,
+            zeroes_results: flushes,
+            is_of_gpu: flushes || approximates_quotients || approximates_roots,
+            approximates_quotients,
+            approximates_roots,
+            ..FloatMode::default()
+        }
+    }
+
+    /// MXCSR for flushing as this mode does, with every exception masked.
+    pub fn flushing_mxcsr(self) -> Option<u32> {
+        self.flushes().then_some(0x1f80 | DENORMALS_ARE_ZERO | FLUSH_TO_ZERO)
     }
 
     pub fn is_default(self) -> bool {
@@ -85,12 +106,19 @@ impl FloatMode {
         let mut parts = vec![direction[usize::from(self.rounding.max(self.x87_rounding))]];
         parts.extend(self.flushes().then_some("takes subnormal numbers for zero"));
         parts.extend((self.x87_dropped_bits > 0).then_some("has lowered the x87's precision"));
+        parts.extend(
+            (self.approximates_quotients || self.approximates_roots).then_some("runs code built to approximate"),
+        );
         parts.retain(|part| !part.is_empty());
         parts.join(" and ")
     }
 
     fn operand(self, ty: Scalar, bits: u128) -> u128 {
-        if self.zeroes_operands && is_subnormal(ty, bits) { signed_zero(ty, bits) } else { bits }
+        if self.zeroes_operands && (ty == F32 || !self.is_of_gpu) && is_subnormal(ty, bits) {
+            signed_zero(ty, bits)
+        } else {
+            bits
+        }
     }
 
     /// Whether a result in the default mode is this mode's too, as most are. The type is `float` or `double`.
@@ -113,8 +141,13 @@ impl FloatMode {
 
     /// As [`super::binary`].
     pub fn binary(self, op: BinaryOp, ty: Scalar, a: u128, b: u128) -> Result<u128, Fault> {
-        if self.is_default() || !ty.is_float() {
+        if self.is_default() || !ty.is_float() || self.is_of_gpu && ty != F32 {
             return super::binary(op, ty, a, b);
+        }
+        // The GPU multiplies by the reciprocal, which is exact only for a power of two, and 0 beyond 2^126.
+        let has_exact_reciprocal = || b & 0x7f_ffff == 0 && (1..=253).contains(&(b >> 23 & 0xff));
+        if self.approximates_quotients && op == BinaryOp::Div && !has_exact_reciprocal() {
+            return Err(Fault::FloatMode);
         }
         let (a, b) = if matches!(ty, F32 | F64) { (self.operand(ty, a), self.operand(ty, b)) } else { (a, b) };
         let plain = super::binary(op, ty, a, b)?;

@@ -51,8 +51,12 @@ impl Device<'_> {
         if let Focus::Lane(lane) = self.gpu.focus() { Some(lane) } else { None }
     }
 
-    /// Such as `sm_90`.
+    /// Such as `sm_90`. The kernel may have been built for an older GPU than it ran on.
     pub fn architecture(&self) -> &str {
+        let kernel = self.lane().and_then(|lane| self.gpu.cubin_at(self.gpu.grids().get(lane.grid)?.entry));
+        if let Some(architecture) = kernel.and_then(|cubin| cubin.build().architecture.as_deref()) {
+            return architecture;
+        }
         let device = self.lane().and_then(|lane| self.gpu.grids().get(lane.grid)).map_or(0, |grid| grid.device);
         self.gpu.devices().get(device).map_or("", |device| &device.architecture)
     }

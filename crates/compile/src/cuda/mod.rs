@@ -69,20 +69,31 @@ pub(crate) fn qualify_types(thunk: &mut Thunk, message: &str) -> bool {
     is_changed
 }
 
-/// C++ lets a compiler round these in more than one way, and the binary does not say which the GPU's took.
-pub(crate) fn rounding_note(object: &[u8]) -> Option<Diagnostic> {
-    let file = object::File::parse(object).ok()?;
-    let (message, help) = if file.symbol_by_name(retarget::MAY_FUSE).is_some() {
-        (
-            "each product is rounded before it is added; a GPU that fuses the two differs in the last bits",
-            "-fmad=false (nvcc) or -ffp-contract=off (clang), without fast maths, makes the GPU round alike",
-        )
+/// Refuses code that the program's flags would have made compute otherwise. The note is for a result that is one of
+/// several which the language allows.
+pub(crate) fn rounding_note(stop: &Stop<'_>, object: &[u8]) -> Result<Option<Diagnostic>, Box<Diagnostic>> {
+    let Ok(file) = object::File::parse(object) else { return Ok(None) };
+    let has = |marker| file.symbol_by_name(marker).is_some();
+    let cubin = stop.process.target().gpu().zip(stop.frame.pc()).and_then(|(gpu, pc)| gpu.cubin_at(pc));
+    if let Some(build) = cubin.map(|cubin| cubin.build()) {
+        let conflicts = [
+            (build.approximates_quotients && has(retarget::DIVIDES), "approximates the division of `float`s"),
+            (build.approximates_roots && has(retarget::TAKES_ROOTS), "approximates `sqrtf`"),
+            (build.is_fast() && has(retarget::HAS_FAST_FORM), "approximates `sinf` and its kin"),
+            (build.flushes && has(retarget::HAS_DOUBLES), "takes a subnormal `float` for zero, but no `double`"),
+        ];
+        if let Some((_, how)) = conflicts.into_iter().find(|(holds, _)| *holds) {
+            let message = format!("the program was built with fast maths, and {how}; that needs the GPU itself");
+            return Err(Diagnostic::new(Code::NeedsGpu, message, Span::default())
+                .help("print the operands, or build without --use_fast_math, -ftz, -prec-div and -prec-sqrt"));
+        }
+    }
+    let message = if has(retarget::MAY_FUSE) {
+        "C++ lets a compiler fuse a multiplication with an addition; this is the result without that"
+    } else if has(retarget::DIVIDES) || has(retarget::TAKES_ROOTS) {
+        "this is the correctly rounded result, which is nvcc's default and within the bounds of its fast maths"
     } else {
-        file.symbol_by_name(retarget::DIVIDES)?;
-        (
-            "division and square roots are rounded correctly, as nvcc does by default",
-            "a build with --use_fast_math, -prec-div=false or -prec-sqrt=false differs in the last bits",
-        )
+        return Ok(None);
     };
-    Some(*Diagnostic::new(Code::Rounding, message, Span::default()).help(help))
+    Ok(Some(*Diagnostic::new(Code::Rounding, message, Span::default())))
 }

@@ -14,6 +14,10 @@ use crate::scaffold::ENTRY;
 /// Symbols that say what the reachable code does with floating values.
 pub(super) const MAY_FUSE: &str = "__offsight_may_fuse";
 pub(super) const DIVIDES: &str = "__offsight_divides";
+pub(super) const TAKES_ROOTS: &str = "__offsight_takes_roots";
+pub(super) const HAS_DOUBLES: &str = "__offsight_has_doubles";
+/// It calls a function that `--use_fast_math` replaces.
+pub(super) const HAS_FAST_FORM: &str = "__offsight_has_fast_form";
 /// Starts the name that stands for an intrinsic.
 pub(super) const INTRINSIC: &str = "__offsight_nvvm_";
 pub(super) const INLINE_PTX: &str = "__offsight_inline_ptx";
@@ -155,7 +159,14 @@ pub(crate) fn retarget(ir: &str) -> String {
     };
     let has = |part: &str| own().any(|text| text.contains(part));
     let may_fuse = has(" = fmul ") && (has(" = fadd ") || has(" = fsub "));
-    for (marker, holds) in [(MAY_FUSE, may_fuse), (DIVIDES, has(" = fdiv ") || has("@__nv_sqrtf("))] {
+    let replaced = ["sinf", "cosf", "tanf", "sincosf", "logf", "log2f", "log10f", "expf", "exp10f", "powf", "tanhf"];
+    for (marker, holds) in [
+        (MAY_FUSE, may_fuse),
+        (DIVIDES, has(" = fdiv float ")),
+        (TAKES_ROOTS, has("@__nv_sqrtf(") || has("@llvm.sqrt.f32(")),
+        (HAS_DOUBLES, ["fadd", "fsub", "fmul", "fdiv"].iter().any(|it| has(&format!(" = {it} double ")))),
+        (HAS_FAST_FORM, replaced.iter().any(|name| has(&format!("@__nv_{name}(")))),
+    ] {
         host.extend(holds.then(|| format!("@{marker} = global i8 0\n")));
     }
     host

@@ -97,6 +97,11 @@ pub(crate) fn call_in(mode: FloatMode, name: &str, ty: Scalar, operands: &[u128]
     if mode.is_default() || matches!(name, "fabs" | "copysign" | "signbit" | "isnan") {
         return Ok(result);
     }
+    if mode.is_of_gpu && ty != Scalar::F32 {
+        return Ok(result);
+    } else if mode.approximates_roots && name == "sqrt" && result != operands[0] {
+        return Err(crate::float_mode::refusal(mode, "`sqrt`"));
+    }
     let wide = |bits| scalar::convert(ty, Scalar::F128, bits).unwrap_or_default();
     let is_exact = || match name {
         "rint" | "nearbyint" => result == operands[0],

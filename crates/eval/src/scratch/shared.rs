@@ -129,8 +129,8 @@ impl Scratch {
         Scratch { objects: self.objects.clone(), written: Default::default(), ..*self }
     }
 
-    /// Whether an object points at or just before a byte of the target's that the other has changed.
-    pub fn points_to_writes(&self, other: &Scratch, target: &dyn Target) -> bool {
+    /// Whether the root or an object points at or just before a byte of the target's that the other has changed.
+    pub fn points_to_writes(&self, root: u64, other: &Scratch, target: &dyn Target) -> bool {
         const NEAR: u64 = 64;
         let is_changed = |address: u64| {
             let size = NEAR.min(PAGE - address % PAGE) as usize;
@@ -140,7 +140,7 @@ impl Scratch {
                     && original[..size] != page[(address % PAGE) as usize..][..size]
             })
         };
-        self.objects.iter().flat_map(|object| object.words()).any(is_changed)
+        self.objects.iter().flat_map(|object| object.words()).chain([root]).any(is_changed)
     }
 
     /// Whether the other has one of these objects, with another content.

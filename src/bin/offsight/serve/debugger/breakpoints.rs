@@ -27,7 +27,9 @@ pub fn holds(bridge: &mut Bridge<'_>, text: &str) -> Outcome {
 
 pub fn condition(bridge: &mut Bridge<'_>, text: &str, Address { address }: Address) -> Value {
     match bridge.condition_at(address, text) {
-        Condition::Lowered { for_stub, for_gdb } => json!({ "forStub": for_stub, "forGdb": for_gdb }),
+        Condition::Lowered { for_stub, for_gdb, is_floating } => {
+            json!({ "forStub": for_stub, "forGdb": for_gdb, "isFloating": is_floating })
+        }
         Condition::Evaluated(why) => json!({ "because": escape(&why) }),
         Condition::Refused(refusal) => json!({ "refusal": refusal_json(&refusal, text) }),
     }
