@@ -3,10 +3,14 @@
 use crate::{Error, Program, Stop};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
+use std::sync::{Arc, OnceLock};
 use std::{env, fs};
 
 /// The language that the generator's expressions are defined in. Clang makes an error of `a < b < c` by default.
 const DIALECT: [&str; 6] = ["-std=c++20", "-O0", "-w", "-Wno-parentheses", "-fwrapv", "-ffp-contract=off"];
+
+/// Stands for the objects in the linker's command. The compiler wants a file that exists.
+const OBJECTS: &str = "app.o";
 
 /// A compiler that takes GCC's options.
 #[derive(Clone, Debug)]
@@ -15,12 +19,20 @@ pub struct Compiler {
     program: PathBuf,
     flags: Vec<String>,
     environment: Vec<(&'static str, PathBuf)>,
+    /// The linker's command, if the compiler shows it as clang does.
+    linker: Arc<OnceLock<Option<Vec<String>>>>,
 }
 
 impl Compiler {
     /// `name` labels findings and folders.
     pub fn new(name: &str, program: impl Into<PathBuf>) -> Self {
-        Self { name: name.into(), program: program.into(), flags: Vec::new(), environment: Vec::new() }
+        Self {
+            name: name.into(),
+            program: program.into(),
+            flags: Vec::new(),
+            environment: Vec::new(),
+            linker: Arc::default(),
+        }
     }
 
     pub fn gcc() -> Self {
@@ -45,6 +57,7 @@ impl Compiler {
 
     pub fn flag(mut self, flag: &str) -> Self {
         self.flags.push(flag.into());
+        self.linker = Arc::default();
         self
     }
 
@@ -99,9 +112,30 @@ impl Compiler {
 
     /// Whether the objects link to `program` in `folder`.
     pub(crate) fn link(&self, folder: &Path, objects: &[&str]) -> Result<bool, Error> {
-        let mut command = self.command(&self.program);
-        command.current_dir(folder).args(&self.flags).args(["-Wl,--as-needed", "-o", "program"]).args(objects);
-        Ok(finished(&mut command)?.status.success())
+        let through_driver = || {
+            let mut command = self.command(&self.program);
+            command.current_dir(folder).args(&self.flags).args(["-Wl,--as-needed", "-o", "program"]);
+            command
+        };
+        // Starting clang takes as long as linking, so it is asked only once how it would call the linker.
+        let known = self.linker.get_or_init(|| {
+            let printed = finished(through_driver().args(["-###", OBJECTS])).ok()?.stderr;
+            let line = String::from_utf8(printed).ok()?.lines().rfind(|line| line.starts_with(" \""))?.to_string();
+            let words: Vec<String> = line.split('"').skip(1).step_by(2).map(String::from).collect();
+            (!line.contains('\\') && words.iter().any(|word| word == OBJECTS)).then_some(words)
+        });
+        let Some([linker, arguments @ ..]) = known.as_deref() else {
+            return Ok(finished(through_driver().args(objects))?.status.success());
+        };
+        let mut command = self.command(Path::new(linker));
+        for argument in arguments {
+            if argument == OBJECTS {
+                command.args(objects)
+            } else {
+                command.arg(argument)
+            };
+        }
+        Ok(finished(command.current_dir(folder))?.status.success())
     }
 
     pub(crate) fn output_of(&self, executable: &Path) -> Result<String, Error> {

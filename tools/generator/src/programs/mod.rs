@@ -14,6 +14,7 @@ use std::path::Path;
 
 use build::Truth;
 use text::{File, Text};
+use writer::Role;
 
 use crate::judge::{canonical, evaluate, is_fundamental};
 use crate::random::Random;
@@ -30,7 +31,7 @@ pub enum Outcome {
     Right,
     Refused,
     Wrong,
-    /// The value is another compiler's, so the evaluator is not judged.
+    /// The value is another compiler's, or the two bind a name differently, so the evaluator is not judged.
     Disputed,
     /// Neither gave a value.
     Rejected,
@@ -112,12 +113,24 @@ impl RandomProgram {
         Ok(self.questions.iter().cloned().zip(answers).map(judged).collect())
     }
 
-    /// Whether another compiler takes the same program, and gives an expression the evaluator's answer.
+    /// Whether another compiler gives an expression the evaluator's answer, or binds one of its names to another object.
+    ///
+    /// A compiler that binds a name wrongly does so in the program's own statements too, and may then print the value
+    /// that is right for another variable. So both are also asked whether each name is on the stack.
     pub fn is_disputed(&self, judged: &Judged, other: &Compiler, folder: &Path) -> Result<bool, Error> {
-        let (folder, texts) = (std::path::absolute(folder)?, [judged.expression.clone()]);
+        let (folder, mut texts) = (std::path::absolute(folder)?, vec![judged.expression.clone()]);
+        let is_name = |word: &&str| [Role::Value, Role::Object].iter().any(|role| role.names().contains(word));
+        let names = judged.expression.split(|c: char| !c.is_alphanumeric() && !"'.:>".contains(c)).filter(is_name);
+        texts.extend(names.map(|name| format!("((long)&{name} - (long)__builtin_frame_address(0)) / 1000000 == 0")));
         let Some(theirs) = RandomProgram::of(other, self.text.clone(), &folder, &texts)? else { return Ok(false) };
-        let is_same = theirs.text.groups() == self.text.groups();
-        Ok(is_same && outcome(&theirs.questions[0].1, &judged.answer) == Outcome::Right)
+        // The other compiler may have rejected some lines, and the first must give its value without them too.
+        let own = RandomProgram::of(&self.compiler, theirs.text.clone(), &folder.join("again"), &texts)?;
+        let Some(own) = own.filter(|own| own.text.groups() == theirs.text.groups()) else { return Ok(false) };
+        let differ =
+            |((_, a), (_, b)): (&(String, Truth), &(String, Truth))| a != b && ![a, b].contains(&&Truth::Rejected);
+        Ok(own.questions[0].1 == judged.truth
+            && (outcome(&theirs.questions[0].1, &judged.answer) == Outcome::Right
+                || own.questions.iter().zip(&theirs.questions).skip(1).any(differ)))
     }
 
     /// Drops declarations for as long as an expression keeps its outcome. What is left is built in `folder`.

@@ -126,6 +126,20 @@ pub struct Writer {
     last_number: usize,
 }
 
+/// Whether two qualified names, with any parameters, may be one. A type has several spellings.
+fn may_be_one(a: &str, b: &str) -> bool {
+    let Some(((name, own), (other, theirs))) = a.split_once('(').zip(b.split_once('(')) else { return a == b };
+    let types = |list: &str| -> Vec<String> {
+        let last_word =
+            |ty: &str| ty.rsplit([':', ' ']).find(|word| word.contains(char::is_alphabetic)).map(String::from);
+        list.split(',').filter_map(|ty| last_word(ty.trim_end_matches(')'))).collect()
+    };
+    let (own, theirs, aliases) = (types(own), types(theirs), Role::Alias.names());
+    let may_match =
+        |(a, b): (&String, &String)| a == b || aliases.contains(&a.as_str()) || aliases.contains(&b.as_str());
+    name == other && own.len() == theirs.len() && own.iter().zip(&theirs).all(may_match)
+}
+
 impl Writer {
     pub fn new(random: Random) -> Writer {
         Writer {
@@ -217,7 +231,8 @@ impl Writer {
 
     /// Whether a definition with linkage would clash with the other unit's.
     pub fn clashes(&self, key: &str) -> bool {
-        self.scope.level == Level::Namespace && self.in_first_unit.contains(&format!("{}{key}", self.scope.path))
+        let key = format!("{}{key}", self.scope.path);
+        self.scope.level == Level::Namespace && self.in_first_unit.iter().any(|other| may_be_one(&key, other))
     }
 
     /// A name that is free here. Now and then it is one that is usually something else's.
@@ -306,5 +321,17 @@ impl Writer {
     pub fn named(&mut self, role: Role) -> Option<String> {
         let declared = self.any(role)?;
         Some(self.spell(&declared))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::may_be_one;
+
+    #[test]
+    fn two_spellings_of_a_function_clash() {
+        assert!(may_be_one("n::f(const ::n::A &, int)", "n::f(const A &, m::I)"));
+        assert!(!may_be_one("n::f(const A &, int)", "n::f(const B &, int)"));
+        assert!(!may_be_one("f(int)", "n::f(int)"));
     }
 }
