@@ -61,6 +61,11 @@ impl Bytes {
         Some(Bytes { slice: self.slice.get(range)?, owner: self.owner.clone() })
     }
 
+    /// What `read` makes of the bytes in place, such as text or records. It is checked once, and not at each use.
+    pub fn view<T: ?Sized>(&self, read: impl FnOnce(&[u8]) -> Option<&T>) -> Option<View<T>> {
+        Some(View { value: read(self.slice)?, _bytes: self.clone() })
+    }
+
     /// The file that the bytes are mapped from, and their offset in it.
     pub(crate) fn origin(&self) -> Option<(Stamp, usize)> {
         match self.owner.as_deref()? {
@@ -76,6 +81,20 @@ impl Bytes {
     /// borrows of that holder. The function is private to this crate so that this can be checked.
     pub(crate) fn unbound(&self) -> &'static [u8] {
         self.slice
+    }
+}
+
+/// A value that lies in some [`Bytes`], and keeps those.
+pub struct View<T: ?Sized + 'static> {
+    value: &'static T,
+    _bytes: Bytes,
+}
+
+impl<T: ?Sized> Deref for View<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        self.value
     }
 }
 

@@ -37,7 +37,7 @@ mod symbols;
 mod unit;
 mod walk;
 
-pub use bytes::Bytes;
+pub use bytes::{Bytes, View};
 pub use cfi::{CfaRule, RegisterRule, UnwindRow};
 pub use demangle::{demangle, demangle_name, demangle_type, generic_signature};
 pub use die::{Constant, Die, DieId, UnitId};

@@ -3,7 +3,8 @@
 use std::cell::Cell;
 
 use super::Outline;
-use super::records::{Declaration, DeclarationKind as Kind, Extent, Key, ScopeId, ScopeKind, Traits};
+use super::records::{Declaration, DeclarationKind as Kind, Extent, Key, Scope, ScopeId, ScopeKind, Traits};
+use super::stored::Table;
 use crate::parse::tokens::Tokens;
 
 /// How many using-declarations are followed one after another.
@@ -24,6 +25,15 @@ impl Steps {
         self.0.set(self.0.get().saturating_sub(count));
         self.0.get() > 0
     }
+}
+
+/// What is wanted of the name in a `using` or a namespace alias.
+#[derive(Clone, Copy, PartialEq)]
+enum Named {
+    Namespace,
+    Enum,
+    /// The scope that its last part is in.
+    Qualifiers,
 }
 
 /// A name, and the place from which it is looked for.
@@ -60,24 +70,28 @@ impl Outline {
         let steps = &Steps(Cell::new(64 * MAX_STEPS));
         for index in open {
             let own = self.declarations[index];
-            self.declarations[index].inner = self.scope_named(steps, own.value, false, 0).unwrap_or(ScopeId::NONE);
+            let named = self.scope_named(steps, own.value, Named::Namespace, 0);
+            let named = named.filter(|named| self.scope(*named).kind == ScopeKind::Namespace);
+            if let Table::Made(declarations) = &mut self.declarations {
+                declarations[index].inner = named.unwrap_or(ScopeId::NONE);
+            }
         }
     }
 
-    /// The namespace, enum or class that a written name means, or with `drops_last` its qualifiers.
-    fn scope_named(&self, steps: &Steps, name: Extent, drops_last: bool, usings: u32) -> Option<ScopeId> {
+    /// The namespace, enum or class that a written name means.
+    fn scope_named(&self, steps: &Steps, name: Extent, named: Named, usings: u32) -> Option<ScopeId> {
         if !steps.spend(64 + name.range().len()) {
             return None;
         }
         let tokens = Tokens::new(&self.text, name);
-        let end = if drops_last { tokens.name(0)?.last } else { tokens.len() };
+        let end = if named == Named::Qualifiers { tokens.name(0)?.last } else { tokens.len() };
         let mut scope = (tokens.at(0) == "::").then_some(ScopeId::GLOBAL);
         for at in (usize::from(scope.is_some())..end).step_by(2) {
             (tokens.is_identifier(at) && matches!(tokens.at(at + 1), "" | "::")).then_some(())?;
             let wanted = Wanted { key: Key::of(tokens.at(at)), before: name.start, only_scopes: true, usings };
             let found = match scope {
                 Some(scope) => self.search_qualified(steps, scope, wanted),
-                None => self.find_lexically(steps, self.scope_at(name.start), wanted),
+                None => self.find_lexically(steps, self.scope_at(name.start), wanted, named == Named::Namespace),
             };
             let mut scopes =
                 found.iter().filter(|own| own.kind != Kind::Class || own.inner().is_some()).map(|own| own.inner());
@@ -87,19 +101,56 @@ impl Outline {
         scope
     }
 
-    /// Blind to the bases of classes, so only for the names in `using`.
-    fn find_lexically(&self, steps: &Steps, from: ScopeId, wanted: Wanted) -> Vec<&Declaration> {
-        let inner = self
-            .outwards(from)
-            .take_while(|(_, scope)| !matches!(scope.kind, ScopeKind::Namespace | ScopeKind::Linkage));
-        let local = inner
-            .map(|(id, _)| {
-                let mut found = Vec::new();
-                self.add_own(steps, id, wanted, &mut found);
-                found
-            })
-            .find(|found| !found.is_empty());
-        local.unwrap_or_else(|| self.search_outwards(steps, self.namespace_around(from), from, wanted))
+    /// For a function or a class that is defined under a qualified name: the namespace that it belongs to, and
+    /// whether it is a class's member.
+    fn owner_of(&self, steps: &Steps, defined: &Scope, usings: u32) -> Option<(ScopeId, bool)> {
+        let tokens = Tokens::new(&self.text, defined.name);
+        let mut scope = (tokens.at(0) == "::").then_some(ScopeId::GLOBAL);
+        let last = tokens.name(0)?.last;
+        for at in (usize::from(scope.is_some())..last).step_by(2) {
+            let wanted = Wanted { key: Key::of(tokens.at(at)), before: defined.name.start, only_scopes: true, usings };
+            let found = match scope {
+                _ if !steps.spend(64) => return None,
+                Some(scope) => self.search_qualified(steps, scope, wanted),
+                None => self.find_lexically(steps, defined.parent, wanted, false),
+            };
+            match found.first()? {
+                class if class.kind == Kind::Class => return Some((self.namespace_around(class.scope), true)),
+                other if other.kind == Kind::Namespace => scope = Some(other.inner()?),
+                _ => return None,
+            }
+        }
+        scope.map(|scope| (scope, false))
+    }
+
+    /// Lookup for the names in `using`. It does not see into bases, and so finds nothing where one may have the name.
+    fn find_lexically(&self, steps: &Steps, from: ScopeId, wanted: Wanted, is_namespace: bool) -> Vec<&Declaration> {
+        let may_be_inherited = || {
+            let named = self.named(wanted.key);
+            let is_member_type =
+                |own: &Declaration| own.may_name_scope() && self.scope(own.scope).kind == ScopeKind::Class;
+            !is_namespace && (!steps.spend(named.len()) || named.iter().any(is_member_type))
+        };
+        let mut namespace = self.namespace_around(from);
+        for (id, scope) in self.outwards(from) {
+            if matches!(scope.kind, ScopeKind::Namespace | ScopeKind::Linkage) {
+                break;
+            }
+            let mut found = Vec::new();
+            self.add_own(steps, id, wanted, &mut found);
+            if !found.is_empty() {
+                return found;
+            }
+            let mut has_unseen_members = scope.kind == ScopeKind::Class && !scope.clause.is_empty();
+            if matches!(scope.kind, ScopeKind::Class | ScopeKind::Function) && scope.flags.contains(Traits::QUALIFIED) {
+                let Some((owner, is_member)) = self.owner_of(steps, scope, wanted.usings) else { return found };
+                (namespace, has_unseen_members) = (owner, has_unseen_members || is_member);
+            }
+            if has_unseen_members && may_be_inherited() {
+                return found;
+            }
+        }
+        self.search_outwards(steps, namespace, from, wanted)
     }
 
     /// What one scope declares. A using-declaration gives what it names, or itself if that is not in a namespace.
@@ -125,7 +176,8 @@ impl Outline {
         for own in declared.iter().filter(|own| wanted.accepts(own)) {
             let may_follow =
                 own.kind == Kind::Using && wanted.usings < MAX_USINGS && self.scope(scope).kind != ScopeKind::Class;
-            let source = may_follow.then(|| self.scope_named(steps, own.value, true, wanted.usings + 1)).flatten();
+            let source =
+                may_follow.then(|| self.scope_named(steps, own.value, Named::Qualifiers, wanted.usings + 1)).flatten();
             let named = match source.filter(|source| self.scope(*source).kind == ScopeKind::Namespace) {
                 Some(source) => self.search_qualified(
                     steps,
@@ -147,7 +199,7 @@ impl Outline {
         {
             let mut enumerators = self.named(wanted.key).iter().filter(|own| own.kind == Kind::Enumerator).peekable();
             if enumerators.peek().is_some() && wanted.usings < MAX_USINGS {
-                let named = self.scope_named(steps, using.value, false, wanted.usings + 1);
+                let named = self.scope_named(steps, using.value, Named::Enum, wanted.usings + 1);
                 found.extend(enumerators.any(|own| named.is_none_or(|named| own.scope == named)).then_some(using));
             }
         }

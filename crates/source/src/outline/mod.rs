@@ -17,6 +17,7 @@ pub use macros::{Expansion, MacroError};
 pub use preprocessed::File;
 use preprocessed::Preprocessed;
 use records::{Declaration, Extent, Key, MacroChange, Mark, Scope, ScopeId, ScopeKind, Statement};
+use stored::Table;
 
 use crate::parse::{Parser, Tables};
 use crate::uncertain::Uncertain;
@@ -30,17 +31,17 @@ pub enum Bodies {
 
 /// A place in it is an offset in [`Outline::text`].
 pub struct Outline {
-    text: String,
-    macro_text: String,
+    text: Table<str>,
+    macro_text: Table<str>,
     files: Vec<File>,
-    marks: Vec<Mark>,
+    marks: Table<[Mark]>,
     /// By key, and then by point.
-    macros: Vec<MacroChange>,
+    macros: Table<[MacroChange]>,
     /// In the order in which they open.
-    scopes: Vec<Scope>,
+    scopes: Table<[Scope]>,
     /// By key, scope and point.
-    declarations: Vec<Declaration>,
-    statements: Vec<Statement>,
+    declarations: Table<[Declaration]>,
+    statements: Table<[Statement]>,
     pub(crate) uncertain: Uncertain,
 }
 
@@ -52,9 +53,9 @@ impl Outline {
 
     /// The same unit, with the bodies of all its functions.
     pub(crate) fn with_all_bodies(&self) -> Outline {
-        let (text, macro_text, files) = (self.text.clone(), self.macro_text.clone(), self.files.clone());
+        let (text, macro_text, files) = (self.text.to_string(), self.macro_text.to_string(), self.files.clone());
         let preprocessed =
-            Preprocessed { text, macro_text, files, marks: self.marks.clone(), macros: self.macros.clone() };
+            Preprocessed { text, macro_text, files, marks: self.marks.to_vec(), macros: self.macros.to_vec() };
         Outline { uncertain: self.uncertain.clone(), ..Outline::of(preprocessed, Bodies::All) }
     }
 
@@ -89,14 +90,14 @@ impl Outline {
     fn assemble(preprocessed: Preprocessed, Tables { scopes, declarations, statements }: Tables) -> Outline {
         let Preprocessed { text, macro_text, files, marks, macros } = preprocessed;
         Outline {
-            text,
-            macro_text,
+            text: Table::Made(text),
+            macro_text: Table::Made(macro_text),
             files,
-            marks,
-            macros,
-            scopes,
-            declarations,
-            statements,
+            marks: Table::Made(marks),
+            macros: Table::Made(macros),
+            scopes: Table::Made(scopes),
+            declarations: Table::Made(declarations),
+            statements: Table::Made(statements),
             uncertain: Uncertain::default(),
         }
     }

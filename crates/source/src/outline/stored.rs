@@ -1,8 +1,29 @@
 //! An outline as the cache holds it: its arrays one after another, each behind its size.
 
+use std::borrow::Borrow;
+use std::ops::Deref;
+
 use bytemuck::{CheckedBitPattern, NoUninit};
+use offsight_image::{Bytes, View};
 
 use super::Outline;
+
+/// One of an outline's arrays. One from the cache stays in its file, since copying takes longer than most answers.
+pub(super) enum Table<T: ToOwned + ?Sized + 'static> {
+    Made(T::Owned),
+    Mapped(View<T>),
+}
+
+impl<T: ToOwned + ?Sized> Deref for Table<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        match self {
+            Table::Made(own) => own.borrow(),
+            Table::Mapped(view) => view,
+        }
+    }
+}
 
 fn put<T: NoUninit>(out: &mut Vec<u8>, records: &[T]) {
     out.extend((size_of_val(records) as u64).to_le_bytes());
@@ -10,11 +31,19 @@ fn put<T: NoUninit>(out: &mut Vec<u8>, records: &[T]) {
     out.resize(out.len().next_multiple_of(8), 0);
 }
 
-fn take<'a, T: CheckedBitPattern>(rest: &mut &'a [u8]) -> Option<&'a [T]> {
-    let (size, after) = rest.split_first_chunk()?;
-    let size = usize::try_from(u64::from_le_bytes(*size)).ok()?;
-    *rest = after.get(size.checked_next_multiple_of(8)?..)?;
-    bytemuck::checked::try_cast_slice(&after[..size]).ok()
+fn take(rest: &mut Bytes) -> Option<Bytes> {
+    let size = u64::from_le_bytes(*rest.first_chunk()?);
+    let (own, end) = (rest.part(8, size)?, size.next_multiple_of(8) + 8);
+    *rest = rest.part(end, (rest.len() as u64).checked_sub(end)?)?;
+    Some(own)
+}
+
+fn take_text(rest: &mut Bytes) -> Option<Table<str>> {
+    take(rest)?.view(|bytes| str::from_utf8(bytes).ok()).map(Table::Mapped)
+}
+
+fn take_records<T: CheckedBitPattern>(rest: &mut Bytes) -> Option<Table<[T]>> {
+    take(rest)?.view(|bytes| bytemuck::checked::try_cast_slice(bytes).ok()).map(Table::Mapped)
 }
 
 impl Outline {
@@ -34,18 +63,18 @@ impl Outline {
     }
 
     /// `stored` is aligned to 8 bytes, as a mapped file is. Gives the note too.
-    pub(crate) fn load(mut stored: &[u8]) -> Option<(Outline, &[u8])> {
+    pub(crate) fn load(mut stored: Bytes) -> Option<(Outline, Bytes)> {
         let rest = &mut stored;
         let note = take(rest)?;
-        let (files, uncertain) = serde_json::from_slice(take(rest)?).ok()?;
+        let (files, uncertain) = serde_json::from_slice(&take(rest)?).ok()?;
         let outline = Outline {
-            text: str::from_utf8(take(rest)?).ok()?.into(),
-            macro_text: str::from_utf8(take(rest)?).ok()?.into(),
-            marks: take(rest)?.into(),
-            macros: take(rest)?.into(),
-            scopes: take(rest).filter(|scopes| !scopes.is_empty())?.into(),
-            declarations: take(rest)?.into(),
-            statements: take(rest)?.into(),
+            text: take_text(rest)?,
+            macro_text: take_text(rest)?,
+            marks: take_records(rest)?,
+            macros: take_records(rest)?,
+            scopes: take_records(rest).filter(|scopes| !scopes.is_empty())?,
+            declarations: take_records(rest)?,
+            statements: take_records(rest)?,
             files,
             uncertain,
         };
@@ -60,14 +89,16 @@ mod tests {
     #[test]
     fn an_outline_comes_back_whole_or_not_at_all() {
         let stored = Outline::read(b"#define A 1\nint x;", Bodies::All).store(b"note");
-        let aligned: Vec<u64> = stored.chunks(8).map(bytemuck::pod_read_unaligned).collect();
-        let (outline, note) = Outline::load(bytemuck::cast_slice(&aligned)).unwrap();
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, &stored).unwrap();
+        let mapped = offsight_image::Bytes::map(file.path()).unwrap();
+        let (outline, note) = Outline::load(mapped.clone()).unwrap();
         assert_eq!(
-            (outline.definition("A", 1), outline.named(Key::of("x")).len(), note),
+            (outline.definition("A", 1), outline.named(Key::of("x")).len(), &*note),
             (Some("A 1"), 1, &b"note"[..])
         );
-        for length in 0..aligned.len() {
-            assert!(Outline::load(bytemuck::cast_slice(&aligned[..length])).is_none());
+        for length in 0..stored.len() as u64 {
+            assert!(Outline::load(mapped.part(0, length).unwrap()).is_none());
         }
     }
 }

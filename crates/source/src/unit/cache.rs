@@ -12,9 +12,18 @@ use tempfile::TempDir;
 
 const FOLDER: &str = "compiled-1";
 /// Part of every key. Raise it when a stored form or the outliner changes.
-const FORMAT: u32 = 5;
+const FORMAT: u32 = 6;
 /// One of g++'s precompiled headers can take several hundred megabytes.
 const MAX_BYTES: u64 = 2 << 30;
+/// What a small file counts for, so that there are not too many.
+const MIN_BYTES: u64 = 64 << 10;
+/// Listing the folder takes long, so it is trimmed about once for each such amount that is written.
+const TRIM_INTERVAL: u64 = MAX_BYTES / 64;
+
+/// It finds damage, and only the user can write here. A cryptographic hash takes longer than most answers.
+fn checksum(bytes: &[u8]) -> [u8; 8] {
+    twox_hash::XxHash3_64::oneshot(bytes).to_le_bytes()
+}
 
 pub fn key<T: AsRef<[u8]>>(parts: impl IntoIterator<Item = T>) -> String {
     let mut hasher = blake3::Hasher::new();
@@ -72,27 +81,31 @@ impl Cache {
     /// What [`Cache::write`] stored, unless it was damaged since.
     pub fn read(&self, name: &str) -> Option<Bytes> {
         let bytes = Bytes::map(&self.path(name)).ok()?;
-        let (content, sum) = bytes.split_at(bytes.len().checked_sub(blake3::OUT_LEN)?);
-        (blake3::hash(content) == *sum && self.touch(name)).then(|| bytes.part(0, content.len() as u64))?
+        let (content, sum) = bytes.split_last_chunk()?;
+        (checksum(content) == *sum && self.touch(name)).then(|| bytes.part(0, content.len() as u64))?
     }
 
     pub fn write(&self, name: &str, bytes: &[u8]) {
-        _ = self
-            .create(name, |file| file.write_all(bytes).and_then(|()| file.write_all(blake3::hash(bytes).as_bytes())));
+        let sum = checksum(bytes);
+        _ = self.create(name, |file| file.write_all(bytes).and_then(|()| file.write_all(&sum)));
+        // Processes share no count of what they wrote, so the checksum serves as a die.
+        if u64::from_le_bytes(sum) % TRIM_INTERVAL < MIN_BYTES.max(bytes.len() as u64) {
+            self.trim();
+        }
     }
 
     /// Stores a file for the compiler to read. Its checksum goes beside it.
     pub fn adopt(&self, name: &str, from: &Path) -> io::Result<()> {
-        self.write(&format!("{name}.sum"), blake3::hash(&Bytes::map(from)?).as_bytes());
+        self.write(&format!("{name}.sum"), &checksum(&Bytes::map(from)?));
         fs::rename(from, self.path(name))
-            .map(|()| self.trim())
             .or_else(|_| self.create(name, |file| io::copy(&mut File::open(from)?, file).map(drop)))
+            .map(|()| self.trim())
     }
 
     /// Whether what [`Cache::adopt`] stored is there, and whole.
     pub fn holds_adopted(&self, name: &str) -> bool {
         let stored = Bytes::map(&self.path(name)).ok().zip(self.read(&format!("{name}.sum")));
-        stored.is_some_and(|(bytes, sum)| blake3::hash(&bytes) == *sum) && self.touch(name)
+        stored.is_some_and(|(bytes, sum)| checksum(&bytes) == *sum) && self.touch(name)
     }
 
     fn create(&self, name: &str, fill: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {
@@ -100,7 +113,6 @@ impl Cache {
         let mut file = tempfile::NamedTempFile::new_in(&self.folder)?;
         fill(file.as_file_mut())?;
         file.persist(self.path(name))?;
-        self.trim();
         Ok(())
     }
 
@@ -112,7 +124,7 @@ impl Cache {
         files.sort_by_key(|(stamp, _)| std::cmp::Reverse(stamp.modified));
         let mut total = 0;
         for (stamp, path) in files {
-            total += stamp.size.max(64 << 10);
+            total += stamp.size.max(MIN_BYTES);
             if total > MAX_BYTES {
                 _ = fs::remove_file(path);
             }

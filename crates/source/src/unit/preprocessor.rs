@@ -66,8 +66,8 @@ impl Unit {
     pub fn with_all_bodies(&self, cache: &Cache) -> Unit {
         let name = format!("{}.all", self.name);
         let stored = cache.read(&name).and_then(|stored| {
-            let (outline, note) = Outline::load(&stored)?;
-            (serde_json::from_slice::<Note>(note).ok()?.files == self.note.files).then_some(outline)
+            let (outline, note) = Outline::load(stored)?;
+            (serde_json::from_slice::<Note>(&note).ok()?.files == self.note.files).then_some(outline)
         });
         let outline = stored.unwrap_or_else(|| {
             let outline = self.outline.with_all_bodies();
@@ -109,8 +109,8 @@ impl Preprocessor<'_> {
     /// The outline from the cache, if none of the files that were read for it has changed.
     pub fn cached(&self, cache: &Cache) -> Option<Result<Unit, Failure>> {
         let stored = cache.read(&self.name())?;
-        let (outline, note) = Outline::load(&stored)?;
-        let note: Note = serde_json::from_slice(note).ok()?;
+        let (outline, note) = Outline::load(stored)?;
+        let note: Note = serde_json::from_slice(&note).ok()?;
         let is_current = note.files.iter().all(|(file, stamp)| Stamp::of(file).as_ref() == Some(stamp));
         is_current.then(|| self.finish(outline, note))
     }
