@@ -1,6 +1,6 @@
 //! Corners of lookup and overload resolution, where the nearest declaration is not the one that is meant.
 
-use crate::project::Project;
+use crate::project::{Project, answer};
 
 #[test]
 #[ignore = "needs g++, clang and gdb"]
@@ -243,4 +243,307 @@ fn a_blocks_extern_is_its_namespaces_variable() {
         }
         int main() { inner::run<long>(inner::level); }";
     Project::check(app, &[], &[("level", "506")]);
+}
+
+#[test]
+#[ignore = "needs g++, clang and gdb"]
+fn an_operator_that_is_out_of_sight_does_not_replace_another_reading() {
+    let app = "
+        enum Level { low = 1, high = 2 };
+        struct Item { int id = 3; operator int() const { return id; } };
+        bool operator==(const Item &, bool) { return false; }
+        void run(Level level, Item item) {
+            STOP(here);
+        }
+        int operator*(Level, int) { return 500; }
+        int elsewhere();
+        int main() { run(high, Item()); return elsewhere(); }";
+    let other = "
+        enum Level { low = 1, high = 2 };
+        struct Item { int id = 3; operator int() const { return id; } };
+        int operator+(Level, int) { return 100; }
+        int operator-(const Item &, int) { return 200; }
+        int operator!=(const Item &, bool) { return 300; }
+        static int operator<(Level, long) { return 400; }
+        int elsewhere() { return low < 3L; }";
+    let cases =
+        [("level + 1", "3"), ("item - 1", "2"), ("item != true", "true"), ("level * 4", "8"), ("level < 3L", "true")];
+    Project::check_with(app, Some(other), &[], &cases);
+}
+
+#[test]
+#[ignore = "needs g++, clang and gdb"]
+fn another_units_function_is_not_taken_for_a_private_namesake() {
+    let app = "
+        namespace geo {
+        struct Point {};
+        inline int rank(Point) { return 1; }
+        static int weigh(Point);
+        int weigh(Point) { return 2; }
+        }
+        int elsewhere();
+        int main() {
+            geo::Point point;
+            STOP(here);
+            return elsewhere();
+        }";
+    let other = "
+        namespace geo {
+        struct Point {};
+        static int rank(Point) { return 10; }
+        int weigh(Point) { return 20; }
+        }
+        int elsewhere() { return rank(geo::Point()); }";
+    let cases = [("rank(point)", "1"), ("weigh(point)", "2")];
+    Project::check_with(app, Some(other), &[], &cases);
+}
+
+#[test]
+#[ignore = "needs g++, clang and gdb"]
+fn a_namespace_that_is_reopened_outside_its_inline_one_has_the_overloads_that_its_compiler_sees() {
+    let app = "
+        int pick(long) { return 1; }
+        inline namespace v1 { int pick(int) { return 2; } namespace geo {} }
+        namespace geo { void run() {
+            STOP(here);
+        } }
+        int main() { geo::run(); }";
+    // The standard is on g++'s side.
+    for (compiler, expected) in [("gcc", "2"), ("clang", "1")] {
+        let project = Project::new(&[("app.cpp", &format!("#include \"stop.h\"\n{app}"))]).build(compiler, &[]);
+        assert_eq!(answer(&mut project.open(), "pick(3L)").value, expected, "{compiler}");
+    }
+}
+
+#[test]
+#[ignore = "needs g++, clang and gdb"]
+fn comparisons_weigh_every_rewritten_form_at_once() {
+    let app = "
+        struct Wide { int operator<=>(long) const { return -1; } };
+        struct Narrow { operator int() const { return 0; } int operator<=>(const Wide &) const { return -1; } };
+        enum Unused { first };
+        inline bool operator==(Unused, int) { return false; }
+        struct Number { operator int() const { return 5; } bool operator==(int) const { return false; } };
+        int main() {
+            Wide wide; Narrow narrow; Number number;
+            int used = (wide < 1L) + (narrow < wide) + (number == 1) + number + narrow;
+            STOP(here);
+        }";
+    let cases = [("wide < narrow", "false"), ("first != 0", "true"), ("0 == first", "false"), ("5 != number", "true")];
+    Project::check(app, &[], &cases);
+}
+
+#[test]
+#[ignore = "needs g++, clang and gdb"]
+fn comparisons_are_not_rewritten_before_cxx20() {
+    let app = "
+        struct Number { operator int() const { return 5; } bool operator==(const Number &) const { return false; } };
+        int main() {
+            Number a, b;
+            int used = (a == b) + a;
+            STOP(here);
+        }";
+    let cases = [("a != b", "false")];
+    Project::check(app, &["-std=c++17"], &cases);
+}
+
+#[test]
+#[ignore = "needs g++, clang and gdb"]
+fn conversions_that_look_alike_are_ranked_as_the_standard_says() {
+    let app = "
+        struct Root { int operator+(int) const { return 1; } };
+        struct Middle : Root {};
+        struct Side {};
+        struct Leaf : Middle, Side {};
+        int operator+(const Middle &, int) { return 2; }
+        int near(const Root &, int) { return 3; }
+        template <class T> int near(const Side &, T) { return 4; }
+        int bind(int, const long &) { return 5; }
+        template <class T> int bind(T, double &&) { return 6; }
+        int null(int, const int *) { return 7; }
+        template <class T> int null(T, int *) { return 8; }
+        template <class T> static int refer(T &) { return 9; }
+        int refer(double) { return 10; }
+        template <class Result> static int make(int) { return 11; }
+        int make(long) { return 12; }
+        struct Child;
+        struct Parent { int id = 13; Parent() {} Parent(const Child &) : id(14) {} };
+        struct Child : Parent {};
+        int main() {
+            Leaf leaf; Child child; short small = 1; const int fixed = 2; int cell = 3;
+            int used = Root() + 1 + near(Side(), 1) + bind(1, 1.5) + null(1, &cell) + refer(fixed) + make<char>(1);
+            used += Parent(child).id;
+            STOP(here);
+        }";
+    let cases = [
+        ("leaf + 1", "2"),
+        ("near(leaf, 1)", "3"),
+        ("bind(1, small)", "6"),
+        ("null(1, 0)", "7"),
+        ("refer(1)", "10"),
+        ("make(1)", "12"),
+        ("Parent(child).id", "14"),
+    ];
+    Project::check(app, &[], &cases);
+}
+
+#[test]
+#[ignore = "needs g++, clang and gdb"]
+fn the_conversion_functions_of_all_bases_compete() {
+    let app = "
+        struct Left { operator int() const { return 1; } };
+        struct Right { operator int() { return 2; } };
+        struct Two : Left, Right {};
+        struct Mixed { operator int() { return 4; } operator long() const { return 5; } };
+        struct Wrap { Wrap(const Mixed &) {} };
+        int operator+(Wrap, long) { return 6; }
+        int main() {
+            Two two; Mixed mixed; Left left; Right right;
+            int used = left + right + (Wrap(mixed) + 1L) + (int)mixed;
+            STOP(here);
+        }";
+    let cases = [("(int)two", "2"), ("mixed + 1", "5")];
+    Project::check(app, &[], &cases);
+}
+
+#[test]
+#[ignore = "needs g++, clang and gdb"]
+fn a_dependent_base_hides_nothing() {
+    let app = "
+        int size = 1, depth = 2;
+        struct Key { friend int rank(Key) { return 3; } };
+        struct Shared { int depth = 4; };
+        template <class T> struct Base : virtual Shared { int depth = 5; int rank(Key) { return 6; } };
+        template <class T> struct Grid { int size = 7; };
+        template <class T> struct Grid<T *> : Base<T>, virtual Shared, Grid<int> {
+            void run(Key key) {
+                STOP(here);
+            }
+        };
+        int main() { Grid<long *> grid; grid.rank(Key()); grid.run(Key()); }";
+    let cases = [("rank(key)", "3"), ("size", "7"), ("Shared::depth", "4")];
+    Project::check(app, &[], &cases);
+}
+
+#[test]
+#[ignore = "needs g++, clang and gdb"]
+fn a_member_that_is_specialised_sees_its_bases() {
+    let app = "
+        int size = 1;
+        template <class T> struct Base { int size = 2; };
+        template <class T> struct Grid : Base<T> { void run(); };
+        template <> void Grid<int>::run() {
+            STOP(here);
+        }
+        int main() { Grid<int>().run(); }";
+    let cases = [("size", "2")];
+    Project::check(app, &[], &cases);
+}
+
+#[test]
+#[ignore = "needs g++, clang and gdb"]
+fn the_names_in_using_are_looked_up_in_bases_and_in_the_functions_own_namespace() {
+    let app = "
+        enum class Side { left = 1 };
+        namespace detail { constexpr int depth = 2; }
+        int right = 3;
+        namespace geo {
+        namespace detail { constexpr int depth = 20; }
+        struct Base { enum class Side { right = 30 }; };
+        struct Grid : Base { using enum Side; void run(); };
+        }
+        void geo::Grid::run() {
+            using namespace detail;
+            STOP(here);
+        }
+        int main() { geo::Grid().run(); }";
+    let cases = [("depth", "20"), ("(int)right", "30")];
+    Project::check(app, &[], &cases);
+}
+
+#[test]
+#[ignore = "needs g++, clang and gdb"]
+fn declarations_mean_what_they_do_where_they_stand() {
+    let app = "
+        template <class T> struct Traits { using Index = long; using Size = Index; };
+        typedef short Index;
+        Traits<int>::Size count = 1;
+        inline int steps(long) { return 100; }
+        inline int steps(int n) { return n ? steps(0) + 1 : 0; }
+        inline int span(int, int = 1);
+        inline int span(int a = 2, int b) { return a + b; }
+        template <class... None> int span(None...) { return 50; }
+        int pick(int) { return 4; }
+        int pick(long) { return 5; }
+        int main() {
+            int pick(int);
+            int pick(long);
+            switch (int twin = 8) { default: { static int twin = 9;
+                twin += 0;
+                STOP(here);
+            } }
+        }";
+    let cases = [("sizeof(Index)", "2"), ("steps(1)", "1"), ("span()", "3"), ("pick(1)", "4"), ("twin", "9")];
+    Project::check(app, &[], &cases);
+}
+
+#[test]
+#[ignore = "needs g++, clang and gdb"]
+fn a_type_in_an_unnamed_namespace_is_not_compiled_as_its_namesake() {
+    let app = "
+        namespace geo { struct Cell { int id = 1; int twice() const { int all = id + 100; return all; } }; }
+        namespace { namespace geo { struct Cell { int id = 2; int twice() const { int all = id * 2; return all; } }; }
+        void run() {
+            geo::Cell cell;
+            STOP(here);
+        } }
+        int main() { run(); }";
+    let cases = [("cell.twice()", "4"), ("(&cell)->twice()", "4")];
+    Project::check(app, &[], &cases);
+}
+
+#[test]
+#[ignore = "needs g++, clang and gdb"]
+fn a_base_that_is_there_twice_is_hidden_only_on_one_way() {
+    let app = "
+        struct Root { operator int() { return 1; } };
+        struct Hider : Root { operator int() const { return 2; } };
+        struct Plain : Root {};
+        struct Twice : Hider, Plain {};
+        int main() {
+            Twice twice;
+            int used = (int)Hider() + (int)Plain();
+            STOP(here);
+        }";
+    let project = Project::new(&[("app.cpp", &format!("#include \"stop.h\"\n{app}"))]).build("gcc", &[]);
+    assert_eq!(answer(&mut project.open(), "(int)twice").value, "1");
+}
+
+#[test]
+#[ignore = "needs g++, clang and gdb"]
+fn a_virtual_function_of_a_class_without_debug_info_is_not_taken_from_its_text() {
+    let shape = "struct Shape { virtual ~Shape(); virtual int sides() const { return 0; } }; Shape *make();";
+    let app = format!("{shape}\nint main() {{ Shape *shape = make();\nSTOP(here);\n}}");
+    let library = "
+        struct Square : Shape { int sides() const override { return 4; } };
+        Shape::~Shape() {}
+        Shape *make() { return new Square; }";
+    let other = Project::new(&[("library.cpp", &format!("{shape}{library}"))]);
+    let object = crate::common::tools::build("gcc", &other.path("library.cpp"), &["-g0", "-c"], &other.path(""));
+    let cases = [("shape->sides()", "4"), ("shape->Shape::sides()", "0")];
+    Project::check(&app, &[object.to_str().unwrap()], &cases);
+}
+
+#[test]
+#[ignore = "needs g++, clang and gdb"]
+fn a_blocks_function_is_that_of_the_namespace_which_the_stopped_one_belongs_to() {
+    let app = "
+        long weigh(long) { return 1; }
+        namespace inner { long weigh(long) { return 2; } void run(); }
+        void inner::run() {
+            long weigh(long);
+            STOP(here);
+        }
+        int main() { inner::run(); }";
+    Project::check(app, &[], &[("weigh(0)", "2")]);
 }

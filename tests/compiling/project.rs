@@ -55,9 +55,18 @@ impl Project {
     /// Builds a program with g++ and clang, and checks each expression's value, or the code that it is refused with.
     #[track_caller]
     pub fn check(app: &str, flags: &[&str], cases: &[(&str, &str)]) {
+        Project::check_with(app, None, flags, cases);
+    }
+
+    /// The same for a program that may have a second unit.
+    #[track_caller]
+    pub fn check_with(app: &str, other: Option<&str>, flags: &[&str], cases: &[(&str, &str)]) {
         for compiler in ["gcc", "clang"] {
-            let project = Project::new(&[("app.cpp", &format!("#include \"stop.h\"\n{app}"))]).build(compiler, flags);
-            let session = &mut project.open_with(|options| options.cxxflags = vec![flags.join(" ") + " -std=c++20"]);
+            let app = format!("#include \"stop.h\"\n{app}");
+            let project = Project::new(&[("app.cpp", &app), ("other.cpp", other.unwrap_or_default())]);
+            let project = project.build(compiler, &[flags, other.map(|_| "other.cpp").as_slice()].concat());
+            let session =
+                &mut project.open_with(|options| options.cxxflags = vec![format!("-std=c++20 {}", flags.join(" "))]);
             let shown = |(text, expected): &(&str, &str)| {
                 let (got, why) = session
                     .evaluate(text)

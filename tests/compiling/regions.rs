@@ -61,5 +61,6 @@ fn a_region_sees_its_functions_arrays_namespace_and_unused_locals() {
         }
         }
         int main() { sea::sound(5); }";
-    Project::check(app, &["-fopenmp"], &[("first[2] + second[3]", "15"), ("depth", "30"), ("spare", "40"), ("n", "5")]);
+    let cases = [("first[2] + second[3]", "15"), ("sizeof second", "12"), ("depth", "30"), ("spare", "40"), ("n", "5")];
+    Project::check(app, &["-fopenmp"], &cases);
 }

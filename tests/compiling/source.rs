@@ -184,3 +184,29 @@ fn a_parameter_of_a_member_that_is_defined_outside_its_template() {
         int main() { Product<long>::run(7); }";
     Project::check(app, &[], &[("rows - Lanes", "3")]);
 }
+
+#[test]
+#[ignore = "needs g++, clang and gdb"]
+fn assertions_errno_and_exact_conversions_are_not_compiled() {
+    let app = "
+        #include <errno.h>
+        #include <stdlib.h>
+        #define CHECK(condition) ((condition) ? (void)0 : (void)atoi(\"failed\"))
+        inline int half(int n) { static_assert(sizeof(n) == 4); CHECK(n % 2 == 0); return n / 2; }
+        struct Json { operator short() const { return 7; } template <class T> operator T() const { return 8; } };
+        int main() {
+            Json json;
+            errno = (short)json;
+            STOP(here);
+        }";
+    for compiler in ["gcc", "clang"] {
+        let project = Project::new(&[("app.cpp", &format!("#include \"stop.h\"\n{app}"))]).build(compiler, &[]);
+        let session = &mut project.open_with(|options| options.cxxflags = vec!["-std=c++20".into()]);
+        for (expression, expected) in [("half(10)", "5"), ("errno", "7"), ("(short)json", "7")] {
+            let answer = answer(session, expression);
+            assert_eq!(answer.value, expected, "{expression} with {compiler}");
+            assert_ne!(answer.via, Via::Compiled, "{expression} with {compiler}");
+        }
+        assert_eq!(answer(session, "(long)json").value, "8");
+    }
+}

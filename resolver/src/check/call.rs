@@ -17,6 +17,9 @@ use crate::names::{self, Namespace};
 use crate::templates::Argument;
 use crate::{Class, Code, Diagnostic, Entry, Kind, Missing, Node, Outcome, Step, Type, function, plan};
 
+/// How many types argument-dependent lookup looks into. Those of functions can multiply.
+const MAX_ASSOCIATED: usize = 4096;
+
 pub(super) fn callees(found: Found) -> Vec<Callee> {
     let modelled = found.modelled.into_iter().filter(|modelled| modelled.item.is_function()).map(Callee::Modelled);
     let is_function = |own: &Written| {
@@ -73,11 +76,13 @@ impl Checker<'_> {
             },
             _ => self.term(callee)?,
         };
+        let args = self.arguments(args)?;
+        if let Some(name) = callee.identifier() {
+            self.doubt_found_by_arguments(name, &args, span);
+        }
         match callable {
-            Term::Type(ty) => self.arguments(args).and_then(|args| self.construct(ty, args, false, span)),
-            Term::Value(value) => self
-                .arguments(args)
-                .and_then(|args| self.call_value(Operand { span: self.locate(callee.span), ..value }, args, span)),
+            Term::Type(ty) => self.construct(ty, args, false, span),
+            Term::Value(value) => self.call_value(Operand { span: self.locate(callee.span), ..value }, args, span),
         }
         .map(Term::Value)
     }
@@ -121,6 +126,9 @@ impl Checker<'_> {
         let explicit = last.args.as_ref().map(|args| self.template_arguments(args)).transpose()?;
         let args = self.arguments(args)?;
         let is_member = found.member_of.is_some();
+        if is_member && looks_by_arguments && object.is_none() {
+            self.doubt_found_by_arguments(&last.identifier, &args, span);
+        }
         let object = object.or_else(|| self.implicit_object(found.member_of.as_ref()?.0, span));
         let is_block_function = found.written.iter().any(|own| self.is_block_function(own));
         let mut all = callees(found);
@@ -177,17 +185,26 @@ impl Checker<'_> {
         let is_comparison =
             matches!(name.strip_prefix("operator"), Some("==" | "!=" | "<" | ">" | "<=" | ">=" | "<=>"));
         let mut pending: Vec<Type> = args.iter().rev().map(|arg| arg.ty).collect();
-        // An enum's class counts without its bases and its template arguments.
-        let mut holders = Vec::new();
-        while let Some(ty) = pending.pop().filter(|_| classes.len() < 256) {
+        // The class that a type is a member of counts without its bases and its template arguments.
+        let (mut holders, mut visited) = (Vec::new(), Vec::new());
+        for _ in 0..MAX_ASSOCIATED {
+            let Some(ty) = pending.pop().filter(|_| classes.len() < 256) else { break };
             namespaces.extend(self.namespace_of_stand_in(ty, name));
             match ty.kind {
-                Kind::Pointer(to) | Kind::Array(to, _) | Kind::Reference(to) => pending.push(to.get(db)),
+                Kind::Pointer(to) | Kind::Array(to, _) | Kind::Reference(to) | Kind::RvalueReference(to) => {
+                    pending.push(to.get(db))
+                }
+                Kind::MemberPointer(class, to) => pending.extend([class.into(), to.get(db)]),
+                Kind::Function(signature) => pending.extend(signature.params(db).iter().chain([&signature.result(db)])),
                 Kind::Enum(entry) => match names::parent(db, entry) {
                     names::Parent::Class(outer) => holders.push(outer),
                     parent => namespaces.push(parent.namespace(db)),
                 },
-                Kind::Class(class) if !classes.contains(&class) => {
+                Kind::Class(class) if !visited.contains(&class) => {
+                    visited.push(class);
+                    if let names::Parent::Class(outer) = class.parent(db) {
+                        holders.push(outer);
+                    }
                     classes.extend(
                         class
                             .subobjects(db)

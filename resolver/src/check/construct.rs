@@ -160,6 +160,21 @@ impl Checker<'_> {
         let ty = Type::from(class);
         if matches!(&args[..], [only] if self.base_distance(only.ty, ty).is_some()) {
             self.doubt_constructor_templates(class, span);
+            // One that takes a class on the way to this base is better than copying.
+            let is_nearer = |entry: Entry| {
+                let first = function::function(self.db, entry).params.first().map(|own| own.without_reference(self.db));
+                first.is_some_and(|own| {
+                    self.base_distance(args[0].ty, own).is_some()
+                        && self.base_distance(own, ty).is_some_and(|steps| steps > 0)
+                })
+            };
+            if self.frame.is_none()
+                && !args[0].ty.same_unqualified(self.db, ty)
+                && self.declared_constructors(class, true).into_iter().any(is_nearer)
+                && let Some(made) = self.by_constructor(class, args.clone(), form, span)?
+            {
+                return Ok(made);
+            }
             return self.sliced(args.remove(0), class).and_then(|object| self.copy(object));
         }
         if let Some(made) = self.by_constructor(class, args.clone(), form, span)? {

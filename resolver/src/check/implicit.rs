@@ -7,14 +7,14 @@ use offsight_grammar::Cv;
 
 use super::Checker;
 use super::list::listed_type;
-use super::operand::{Category, Operand};
+use super::operand::Operand;
 use super::overload::{Call, Callee, Form};
 use super::standard::Rank;
 use crate::Scalar;
 use crate::diagnostic::ill_formed;
 use crate::models::CONVERSION;
 use crate::scalar;
-use crate::{Kind, Node, Outcome, Type, function, members};
+use crate::{BaseOffset, Db, Entry, Kind, Node, Outcome, Type, function, members};
 
 /// How many terms it counts for to try a braced list as a parameter. Overloads multiply that at each level of braces.
 const TRIAL_TERMS: usize = 128;
@@ -30,6 +30,16 @@ pub(super) struct Conversion {
     pub doubt: Option<Box<crate::Diagnostic>>,
     /// For one by a conversion function: that function's result, and the rank of converting it further.
     pub second: Option<(Type, Rank)>,
+    pub object: Option<AsObject>,
+}
+
+/// What is special in binding the object of a member function.
+#[derive(Clone, Copy)]
+pub(super) struct AsObject {
+    /// How it compares with the first parameter of an operator that is no member. Among members, a base counts as exact.
+    pub as_argument: (Rank, Type),
+    /// The function is qualified with `&` or `&&`.
+    pub has_reference: bool,
 }
 
 /// A class's conversion functions to one type. They differ in the objects that they take.
@@ -41,14 +51,23 @@ pub(super) struct Converter {
     added_qualifiers: u8,
 }
 
+/// Those that the debug info has in the class itself.
+fn conversion_functions(db: &dyn Db, class: crate::Class) -> impl Iterator<Item = Entry> {
+    let converts = |name: &str| {
+        name.starts_with("operator ") && !name.starts_with("operator new") && !name.starts_with("operator delete")
+    };
+    let named = members::merged_members(db, class).iter().filter(move |(name, _)| converts(name));
+    named.flat_map(|(_, entries)| entries).copied().filter(move |entry| entry.tag(db) == DW_TAG_subprogram)
+}
+
 impl Conversion {
     pub fn new(rank: Rank, to: Type) -> Conversion {
-        Conversion { rank, to, built: None, doubt: None, second: None }
+        Conversion { rank, to, built: None, doubt: None, second: None, object: None }
     }
 
     /// The argument is handed on as it is.
     pub fn identity(argument: &Operand) -> Conversion {
-        Conversion { rank: Rank::Exact, to: Type::VOID, built: Some(argument.clone()), doubt: None, second: None }
+        Conversion { built: Some(argument.clone()), ..Conversion::new(Rank::Exact, Type::VOID) }
     }
 }
 
@@ -59,7 +78,7 @@ impl Checker<'_> {
         conversion.map(|conversion| Conversion { doubt, ..conversion })
     }
 
-    fn find_conversion(&mut self, from: &Operand, to: Type, by_user: bool) -> Option<Conversion> {
+    pub(super) fn find_conversion(&mut self, from: &Operand, to: Type, by_user: bool) -> Option<Conversion> {
         let db = self.db;
         let target = to.without_reference(db);
         let takes_temporaries = !matches!(to.kind, Kind::Reference(_)) || target.cv == Cv::CONST;
@@ -74,7 +93,7 @@ impl Checker<'_> {
                 None if target.class().is_some() => Rank::User,
                 _ => Rank::Conversion(0),
             };
-            return Some(Conversion { rank, to, built: Some(built), doubt: None, second: None });
+            return Some(Conversion { built: Some(built), ..Conversion::new(rank, to) });
         }
         if to.referent(db).is_some() {
             let steps =
@@ -98,6 +117,7 @@ impl Checker<'_> {
             from.ty.class().and_then(|_| self.by_conversion_function(from, target.unqualified(), false).ok()?);
         if let Some(class) = target.class().filter(|_| by_function.is_some()) {
             self.doubt_constructor_templates(class, from.span);
+            self.doubt_converting_constructors(class, from);
         }
         let best = by_function
             .as_ref()
@@ -107,12 +127,25 @@ impl Checker<'_> {
             self.by_constructor(target.class()?, vec![from.clone()], Form::Converting, from.span).ok()?
         })?;
         (takes_temporaries || built.is_lvalue()).then_some(Conversion {
-            rank: Rank::User,
-            to,
             built: Some(built),
-            doubt: None,
             second,
+            ..Conversion::new(Rank::User, to)
         })
+    }
+
+    /// A constructor that takes the object competes with the object's conversion function.
+    fn doubt_converting_constructors(&mut self, class: crate::Class, from: &Operand) {
+        if self.frame.is_some() || !super::modelled::sections_of(self.db, class).is_empty() {
+            return;
+        }
+        let (call, callees) = self.constructor_call(class, vec![from.clone()], Form::Converting, from.span);
+        if !self.viable(&call, &callees).is_ok_and(|viable| viable.is_empty()) {
+            let [source, target] = [from.ty, class.into()].map(|ty| self.spell(ty));
+            self.doubt(
+                format!("both a constructor of `{target}` and a conversion function of `{source}` fit"),
+                from.span,
+            );
+        }
     }
 
     /// Carries a conversion out. A scalar that a reference binds to stays a value, until a call needs its address.
@@ -168,8 +201,8 @@ impl Checker<'_> {
     /// The conversion functions of a class, and those of its bases that it does not hide.
     fn converters(&mut self, from: &Operand) -> Vec<Converter> {
         let db = self.db;
-        let (mut all, mut declared_types) = (Vec::<Converter>::new(), Vec::<(crate::Class, Type)>::new());
-        for (class, _) in from.ty.class().map_or(&[][..], |class| class.subobjects(db)) {
+        let (mut all, parts) = (Vec::<Converter>::new(), from.ty.class().map_or(&[][..], |class| class.subobjects(db)));
+        for (class, path) in parts {
             let mut own = Vec::new();
             let modelled = self.modelled_members(*class, CONVERSION);
             for function in &modelled {
@@ -178,29 +211,24 @@ impl Checker<'_> {
                         .map(|ty| (Callee::Modelled(function.clone()), ty, function.item.is_explicit)),
                 );
             }
-            let declared = (modelled.is_empty() && self.frame.is_none()).then(|| members::merged_members(db, *class));
-            for (_, entries) in declared.into_iter().flatten().filter(|(name, _)| {
-                name.starts_with("operator ")
-                    && !name.starts_with("operator new")
-                    && !name.starts_with("operator delete")
-            }) {
-                let functions = entries
-                    .iter()
-                    .filter(|entry| entry.tag(db) == DW_TAG_subprogram)
-                    .map(|entry| (*entry, function::function(db, *entry)));
-                declared_types.extend(functions.clone().map(|(_, function)| (*class, function.result)));
-                // A derived class's function hides, even if the object is too `const` for it.
-                let is_hidden = |ty: Type| {
-                    declared_types
-                        .iter()
-                        .any(|(by, own)| by != class && own.same(db, ty) && by.derives_from(db, *class))
-                };
-                let callable = functions.filter(|(_, function)| {
-                    function.object.is_some_and(|cv| cv.contains(from.ty.cv)) && !is_hidden(function.result)
-                });
-                own.extend(
-                    callable.map(|(entry, function)| (Callee::Described(entry), function.result, function.is_explicit)),
-                );
+            // A derived class's function hides, even if the object is too `const` for it. A base that is there twice may
+            // be hidden only once.
+            let shared = path.iter().rfind(|base| matches!(base.offset, BaseOffset::Virtual(_)));
+            let is_hidden = |ty: Type| {
+                parts.iter().any(|(by, way)| {
+                    let is_derived = way.len() < path.len() && path.starts_with(way)
+                        || shared.is_some_and(|shared| by.derives_from(db, shared.class));
+                    is_derived
+                        && conversion_functions(db, *by).any(|own| function::function(db, own).result.same(db, ty))
+                })
+            };
+            if modelled.is_empty() && self.frame.is_none() {
+                for entry in conversion_functions(db, *class) {
+                    let function = function::function(db, entry);
+                    if function.object.is_some_and(|cv| cv.contains(from.ty.cv)) && !is_hidden(function.result) {
+                        own.push((Callee::Described(entry), function.result, function.is_explicit));
+                    }
+                }
             }
             let inherited_from = all.len();
             for (callee, ty, is_explicit) in own {
@@ -209,17 +237,28 @@ impl Checker<'_> {
                 let cv = callee.described().map_or(Some(Cv::CONST), |entry| function::function(db, entry).object);
                 let added = cv.unwrap_or_default().without(from.ty.cv);
                 let added_qualifiers = u8::from(added.is_const) + u8::from(added.is_volatile);
-                match all.iter().position(gives_same) {
-                    None => all.push(Converter { overloads: vec![callee], ty, is_explicit, added_qualifiers }),
-                    Some(at) if at >= inherited_from && modelled.is_empty() && all[at].is_explicit == is_explicit => {
-                        all[at].added_qualifiers = all[at].added_qualifiers.min(added_qualifiers);
-                        all[at].overloads.push(callee)
+                // A model stands for all that its class inherits.
+                let is_modelled = |known: &Converter| known.overloads[0].described().is_none() || !modelled.is_empty();
+                if all.iter().any(|known| gives_same(known) && is_modelled(known)) {
+                    continue;
+                }
+                match all[inherited_from..]
+                    .iter_mut()
+                    .find(|known| gives_same(known) && known.is_explicit == is_explicit)
+                {
+                    Some(known) => {
+                        known.added_qualifiers = known.added_qualifiers.min(added_qualifiers);
+                        known.overloads.push(callee)
                     }
-                    Some(_) => {}
+                    None => all.push(Converter { overloads: vec![callee], ty, is_explicit, added_qualifiers }),
                 }
             }
         }
         all
+    }
+
+    pub(super) fn has_converters(&mut self, from: &Operand) -> bool {
+        !self.converters(from).is_empty()
     }
 
     pub(super) fn has_conversion_function(&mut self, from: &Operand, to: Type) -> bool {
@@ -264,8 +303,18 @@ impl Checker<'_> {
         to: Type,
         explicit: bool,
     ) -> Outcome<Option<Operand>> {
-        self.doubt_conversion_templates(from.ty, from.span);
-        match &self.ranked_converters(from, to, explicit)[..] {
+        let ranked = self.ranked_converters(from, to, explicit);
+        let is_unbeaten = ranked.first().is_some_and(|((added, rank), best)| {
+            *rank == Rank::Exact
+                && best.ty.same_unqualified(self.db, to)
+                && *added <= 1
+                && best.overloads[0].described().is_some()
+                && self.beats_conversion_templates(from.ty, *added > 0)
+        });
+        if !is_unbeaten {
+            self.doubt_conversion_templates(from.ty, from.span);
+        }
+        match &ranked[..] {
             [] => Ok(None),
             [(best, ..), (second, ..), ..] if best == second => ill_formed(
                 format!("`{}` converts to `{}` in more than one way", self.spell(from.ty), self.spell(to)),
@@ -298,38 +347,47 @@ impl Checker<'_> {
     /// `Less` if `a` is the better conversion of `argument`.
     pub(super) fn compare_conversions(&self, argument: &Operand, a: &Conversion, b: &Conversion) -> Ordering {
         let db = self.db;
-        if let Some(((by, a), (other, b))) = a.second.zip(b.second)
-            && by.same(db, other)
+        let seconds = a.second.zip(b.second).filter(|((by, _), (other, _))| by.same(db, *other));
+        if let Some(((_, a), (_, b))) = seconds
             && a != b
         {
             return a.cmp(&b);
         }
-        let is_move = |ty: Type| matches!(ty.kind, Kind::RvalueReference(_));
-        let referents = a.to.referent(db).zip(b.to.referent(db));
-        let by_binding = if referents.is_some() && argument.category != Category::Lvalue {
-            is_move(b.to).cmp(&is_move(a.to))
-        } else {
-            Ordering::Equal
+        let seen_by = |own: &Conversion, other: &Conversion| match own.object {
+            Some(object) if other.object.is_none() && other.built.is_none() => object.as_argument,
+            _ => (own.rank, own.to),
         };
-        let are_objects = |x: Type, y: Type| {
-            (a.rank, b.rank) == (Rank::Exact, Rank::Exact) && referents.is_some() && x.class().and(y.class()).is_some()
-        };
-        let by_qualifiers = match referents.or_else(|| a.to.pointee(db).zip(b.to.pointee(db))) {
-            // A method that a using-declaration brings takes its object as the derived class's own do.
-            Some((x, y)) if x.same_unqualified(db, y) || are_objects(x, y) => {
-                y.cv.contains(x.cv).cmp(&x.cv.contains(y.cv)).reverse()
+        let ((a_rank, a_to), (b_rank, b_to)) = (seen_by(a, b), seen_by(b, a));
+        let (a_value, b_value) = (a_to.without_reference(db), b_to.without_reference(db));
+        let class_of = |to: Type| to.pointee(db).unwrap_or(to).class();
+        let by_rank = match (a_rank, b_rank, class_of(a_value).zip(class_of(b_value))) {
+            // Of two bases, one is nearer only if it derives from the other.
+            (Rank::Conversion(1..), Rank::Conversion(1..), Some((x, y))) => {
+                y.derives_from(db, x).cmp(&x.derives_from(db, y))
             }
-            _ => Ordering::Equal,
+            _ => a_rank.cmp(&b_rank),
         };
-        let are_related =
-            a.rank != Rank::User || a.to.without_reference(db).same_unqualified(db, b.to.without_reference(db));
-        let takes_no_list =
-            |to: Type| argument.items().is_some() && listed_type(db, to.without_reference(db)).is_none();
-        (takes_no_list(a.to), a.rank).cmp(&(takes_no_list(b.to), b.rank)).then(if are_related {
-            by_binding.then(by_qualifiers)
-        } else {
-            Ordering::Equal
-        })
+        let takes_no_list = |to: Type| argument.items().is_some() && listed_type(db, to).is_none();
+        let by_rank = takes_no_list(a_value).cmp(&takes_no_list(b_value)).then(by_rank);
+        if by_rank.is_ne() || a_rank == Rank::User && seconds.is_none() && !a_value.same_unqualified(db, b_value) {
+            return by_rank;
+        }
+        let fewer_qualifiers = |(x, y): (Type, Type)| x.cv.contains(y.cv).cmp(&y.cv.contains(x.cv));
+        let pointees = a_value.pointee(db).zip(b_value.pointee(db)).filter(|(x, y)| x.same_unqualified(db, *y));
+        let referents = a_to.referent(db).zip(b_to.referent(db));
+        // An rvalue reference that is viable binds an rvalue, if only one that a conversion has made.
+        let is_move = |ty: Type| matches!(ty.kind, Kind::RvalueReference(_));
+        let binds_both = referents.is_some() && [a, b].iter().all(|own| own.object.is_none_or(|own| own.has_reference));
+        let by_binding = if binds_both { is_move(b_to).cmp(&is_move(a_to)) } else { Ordering::Equal };
+        // A method that a using-declaration brings takes its object as the derived class's own do.
+        let are_alike = |(x, y): &(Type, Type)| {
+            x.same_unqualified(db, *y) || a_rank == Rank::Exact && x.class().and(y.class()).is_some()
+        };
+        // A null pointer constant becomes any pointer in one step.
+        let [by_pointee, by_referent] =
+            [pointees.filter(|_| !argument.is_null_constant()), referents.filter(are_alike)]
+                .map(|pair| pair.map_or(Ordering::Equal, fewer_qualifiers));
+        by_pointee.then(by_binding).then(by_referent)
     }
 
     /// Whether braces forbid the conversion because it may lose information.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use offsight_grammar::{BinaryOp, Span};
+use offsight_image::SymbolKind;
 
 use super::Checker;
 use super::implicit::Conversion;
@@ -10,8 +11,9 @@ use super::operand::{Detail, Lets, Operand};
 use super::overload::{Call, Form, Viable};
 use crate::abi::{self, Arranger, Convention, Unpassable};
 use crate::diagnostic::ill_formed;
+use crate::linkage::{self, Binding, Use};
 use crate::types::Signature;
-use crate::{Code, Diagnostic, Entry, Kind, Node, Outcome, Retyping, Step, Type, function, plan};
+use crate::{Code, Diagnostic, Entry, Kind, Node, Outcome, Retyping, Role, Step, Type, function, plan};
 use crate::{Numeric, Scalar};
 
 /// An argument after conversion: the parameter's type, and the step that yields what is passed.
@@ -196,6 +198,27 @@ impl Checker<'_> {
         let function = Arc::new(Step::NonNull(function, span));
         let step = self.arrange(arranger, "the function behind the pointer".into(), function, arguments, span);
         Ok(self.result(signature.result(db), lets.around(step), span))
+    }
+
+    /// Calls a function of the C library that only the source declares. `None` if the library does not provide it.
+    pub(super) fn call_runtime(
+        &mut self,
+        call: &Call<'_>,
+        chosen: &Viable,
+        params: &[Type],
+        result: Type,
+    ) -> Option<Operand> {
+        let (db, span) = (self.db, call.span);
+        let Binding::To(found) = linkage::bind(db, self.scope.user(db)?, call.name, Use::Call) else { return None };
+        (found.kind == SymbolKind::Function && found.module.role(db) == Role::Runtime).then_some(())?;
+        let mut arguments = Vec::new();
+        for ((operand, conversion), param) in call.operands().zip(&chosen.conversions).zip(params) {
+            arguments.push(self.prepare(operand.clone(), Conversion { to: *param, ..conversion.clone() }).ok()?);
+        }
+        let arranger = Arranger::returning(db, Convention::of(self.realm()), result);
+        let function = Arc::new(Step::Address(found.module, found.address));
+        let step = self.arrange(arranger, format!("`{}`", call.name), function, arguments, span);
+        Some(self.result(result, step, span))
     }
 
     /// A pointer to a member function holds the code's address, or one more than its offset in the vtable.

@@ -128,11 +128,33 @@ impl Checker<'_> {
         Ok(())
     }
 
+    /// g++ 12 does not name a function's parameter pack. One is commonly named after its types, as in `Args... args`.
+    fn refuse_unnamed_pack(&self, found: &Found, name: &str, span: Span) -> Outcome<()> {
+        let db = self.db;
+        let is_outer_variable = |entry: &Entry| {
+            matches!(entry.tag(db), DW_TAG_variable | DW_TAG_member | DW_TAG_enumerator) && !entry.is_plain_local(db)
+        };
+        let is_value = found.field.is_some() && found.inside.is_none() || found.entries.iter().any(is_outer_variable);
+        let Some(function) = self.scope.blocks(db).first().filter(|_| is_value) else { return Ok(()) };
+        let is_namesake = |(own, entries): (&String, &Vec<Entry>)| {
+            own.trim_start_matches('_').eq_ignore_ascii_case(name.trim_start_matches('_'))
+                && entries.iter().any(|entry| entry.tag(db) == DW_TAG_GNU_template_parameter_pack)
+        };
+        if !scope::block(db, *function).names.iter().any(is_namesake) || self.scope.unnamed_packs(db).is_empty() {
+            return Ok(());
+        }
+        let other = if found.member_of.is_some() { Some(format!("this->{name}")) } else { self.outer_namesake(name) };
+        let other = other.unwrap_or_else(|| format!("::{name}"));
+        let message = format!("`{name}` may be this function's parameter pack, which the debug info does not name");
+        in_doubt(message, format!("write `{other}` for the one outside the function"), span)
+    }
+
     pub(super) fn refuse_if_a_scope_was_lost(&self, found: &Found, name: &str, span: Span) -> Outcome<()> {
         if self.frame.is_some() || self.witness.site.is_some() {
             return Ok(());
         }
         self.refuse_dependent_base(found, name, span)?;
+        self.refuse_unnamed_pack(found, name, span)?;
         match found.entries.first().filter(|_| found.member_of.is_none()) {
             Some(&entry) if entry.tag(self.db) != DW_TAG_namespace => {
                 self.refuse_lost_block(entry, name, span)?;

@@ -18,9 +18,20 @@ fn may_overload(operand: &Operand) -> bool {
     matches!(operand.ty.kind, Kind::Class(_) | Kind::Enum(_))
 }
 
+/// The ways to read a binary operator. Of candidates that are otherwise equal, an earlier one's wins.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub(super) enum Reading {
+    AsWritten,
+    /// `!=` as `==`, or a relation as `<=>`.
+    Rewritten,
+    /// The same, with the operands swapped.
+    Reversed,
+}
+
 enum Choice {
     Function(Operand),
-    Builtin,
+    /// With its candidate, if there is one that others can be compared with.
+    Builtin(Option<Viable>),
     None,
 }
 
@@ -60,9 +71,10 @@ impl Checker<'_> {
         &mut self,
         name: &str,
         operands: &[Operand],
-        is_comparison: bool,
+        (op, reading): (Option<BinaryOp>, Reading),
         span: Span,
     ) -> Outcome<Choice> {
+        let is_comparison = op.is_some_and(|op| op.is_comparison() || op == BinaryOp::Spaceship);
         let candidates = self.operator_candidates(name, operands, span)?;
         let call = Call { name, explicit: None, object: None, args: operands.to_vec(), form: Form::Operator, span };
         let mut viable = self.viable(&call, &candidates)?;
@@ -71,19 +83,16 @@ impl Checker<'_> {
         let competes =
             !has_model && (viable.is_empty() || name != "operator," && (name, operands.len()) != ("operator&", 1));
         viable.extend(self.builtin_candidate(operands, is_comparison).filter(|_| competes));
-        let best = self.best(&call, viable)?;
-        if let Some((op, best)) = name.strip_prefix("operator").and_then(BinaryOp::spelled).zip(best.as_ref()) {
-            self.settle_rewritten(op, &call, best);
-        }
-        Ok(match best {
+        Ok(match self.best(&call, viable)? {
             Some(best) if !matches!(best.target, Target::Builtin) => {
+                self.settle_operator((op, reading), &call, &best, &candidates);
                 Choice::Function(self.invoke(&call, best, &candidates)?)
             }
             best => {
                 // The built-in `,` and `&` are what is left when no function is viable.
                 let is_last_resort = name == "operator," || name == "operator&" && operands.len() == 1;
                 self.settle(&call, best.as_ref().filter(|_| !is_last_resort), &candidates);
-                if best.is_some() || is_surely_builtin { Choice::Builtin } else { Choice::None }
+                if best.is_some() || is_surely_builtin { Choice::Builtin(best) } else { Choice::None }
             }
         })
     }
@@ -102,10 +111,11 @@ impl Checker<'_> {
         if !may_overload(operand) || op == UnaryOp::AddressOf && !is_declared(self) && !self.may_declare("operator&") {
             return Ok(None);
         }
-        match self.choose_operator(&format!("operator{}", op.text()), std::slice::from_ref(operand), false, span)? {
+        let name = format!("operator{}", op.text());
+        match self.choose_operator(&name, std::slice::from_ref(operand), (None, Reading::AsWritten), span)? {
             Choice::Function(result) => Ok(Some(result)),
             Choice::None if operand.ty.class().is_some() && !matches!(op, UnaryOp::Not | UnaryOp::AddressOf) => {
-                Err(self.no_operator(&format!("operator{}", op.text()), std::slice::from_ref(operand), span))
+                Err(self.no_operator(&name, std::slice::from_ref(operand), span))
             }
             _ => Ok(None),
         }
@@ -136,13 +146,20 @@ impl Checker<'_> {
             return self.builtin_binary(op, left, right, span);
         }
         let (name, operands) = (format!("operator{}", op.text()), [left, right]);
-        let choice = self.choose_operator(&name, &operands, op.is_comparison() || op == Spaceship, span)?;
+        let choice = self.choose_operator(&name, &operands, (Some(op), Reading::AsWritten), span)?;
         let has_class = operands.iter().any(|operand| operand.ty.class().is_some());
+        // Before C++20 the built-in operator has no such rivals. Where there is none, rewriting is a convenience.
+        let may_rewrite = has_class && !(matches!(choice, Choice::Builtin(_)) && self.rewrites_no_operator());
         match choice {
             Choice::Function(result) => return Ok(result),
-            _ if has_class && let Some(result) = self.rewritten(rewrites, op, &operands, span)? => return Ok(result),
+            _ if may_rewrite && let Some(result) = self.rewritten(rewrites, op, &operands, span)? => return Ok(result),
             Choice::None if has_class && !matches!(op, Comma | And | Or | ArrowStar) => {
                 return Err(self.no_operator(&name, &operands, span));
+            }
+            Choice::Builtin(Some(builtin)) => {
+                let (args, form) = (operands.to_vec(), Form::Operator);
+                let call = Call { name: &name, explicit: None, object: None, args, form, span };
+                self.settle_operator((Some(op), Reading::AsWritten), &call, &builtin, &[]);
             }
             _ => {}
         }
@@ -163,15 +180,17 @@ impl Checker<'_> {
             _ if op.is_comparison() && rewrites < MAX_REWRITES => "operator<=>",
             _ => return Ok(None),
         };
-        for (reversed, operands) in [(false, [left.clone(), right.clone()]), (true, [right.clone(), left.clone()])] {
-            let Choice::Function(result) = self.choose_operator(name, &operands, true, span)? else {
+        let straight = (op != BinaryOp::Eq).then_some((Reading::Rewritten, [left, right]));
+        for (reading, operands) in straight.into_iter().chain([(Reading::Reversed, [right, left])]) {
+            let operands = operands.map(Operand::clone);
+            let Choice::Function(result) = self.choose_operator(name, &operands, (Some(op), reading), span)? else {
                 continue;
             };
             let zero = Operand::constant(Type::INT, 0, span).with(Detail::Zero);
             let result = match op {
                 BinaryOp::Eq => Ok(result),
                 BinaryOp::Ne => self.unary(UnaryOp::Not, result, span),
-                _ if reversed => self.binary_after(rewrites + 1, op, zero, result, span),
+                _ if reading == Reading::Reversed => self.binary_after(rewrites + 1, op, zero, result, span),
                 _ => self.binary_after(rewrites + 1, op, result, zero, span),
             }?;
             return Ok(Some(result));

@@ -5,7 +5,8 @@ use std::cmp::Ordering;
 use offsight_grammar::{Cv, Span};
 
 use super::Checker;
-use super::implicit::Conversion;
+use super::find::Wanted;
+use super::implicit::{AsObject, Conversion};
 use super::inline::Bindings;
 use super::modelled::Modelled;
 use super::operand::Operand;
@@ -132,6 +133,7 @@ impl Checker<'_> {
 
     pub(super) fn object_conversion(
         &mut self,
+        call: &Call<'_>,
         object: &Operand,
         class: Class,
         cv: Cv,
@@ -139,9 +141,19 @@ impl Checker<'_> {
     ) -> Option<Conversion> {
         let is_related = self.base_distance(object.ty, class.into()).is_some() && cv.contains(object.ty.cv);
         let suits = needs_rvalue.is_none_or(|rvalue| rvalue != object.is_lvalue() || !rvalue && cv == Cv::CONST);
-        (is_related && suits).then(|| {
-            Conversion::new(Rank::Exact, Type::from(class).qualified(cv).reference(self.db, needs_rvalue == Some(true)))
-        })
+        (is_related && suits).then_some(())?;
+        let bound = |class: Class| Type::from(class).qualified(cv).reference(self.db, needs_rvalue == Some(true));
+        // It is a member of the class in which lookup found it, which a using-declaration can change.
+        let whole =
+            object.ty.class().filter(|whole| matches!(call.form, Form::Operator) && !whole.same(self.db, class));
+        let found = whole.and_then(|whole| self.find_member(whole, call.name, Wanted::Anything, call.span).ok());
+        let path = found.and_then(|found| found.member_of).map(|(_, path)| path).unwrap_or_default();
+        let as_argument = match path.last() {
+            Some(holder) => (Rank::Conversion(path.len().min(200) as u8), bound(holder.class)),
+            None => (Rank::Exact, bound(class)),
+        };
+        let object = Some(AsObject { as_argument, has_reference: needs_rvalue.is_some() });
+        Some(Conversion { object, ..Conversion::new(Rank::Exact, bound(class)) })
     }
 
     /// With `by_defaults`, the parameters that have no argument are taken to have defaults.
@@ -161,6 +173,7 @@ impl Checker<'_> {
         let mut conversions = Vec::new();
         match (object, function.object.filter(|_| is_member)) {
             (Some(object), Some(cv)) => conversions.push(self.object_conversion(
+                call,
                 object,
                 function::owner(db, entry)?,
                 cv,

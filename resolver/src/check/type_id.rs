@@ -11,7 +11,7 @@ use crate::diagnostic::ill_formed;
 use crate::stack::deeper;
 use crate::templates::{Argument, instances_for};
 use crate::types::{Inner, Signature};
-use crate::{Code, Diagnostic, Kind, Outcome, Type, plan};
+use crate::{Code, Diagnostic, Kind, Node, Outcome, Type, plan};
 
 impl Checker<'_> {
     pub(super) fn type_id(&mut self, written: &TypeId, span: Span) -> Outcome<Type> {
@@ -149,6 +149,16 @@ impl Checker<'_> {
         })
     }
 
+    /// The length of an operand that is an array of variable length.
+    fn length_for(&self, operand: &Expr, value: &Operand, alignment: bool) -> Outcome<Option<Node>> {
+        match (value.length(), value.ty.kind, operand.without_parens().identifier()) {
+            (None, Kind::Array(_, None), Some(name)) if !alignment => {
+                self.length_around_region(name, value.span).transpose()
+            }
+            (length, ..) => Ok(length),
+        }
+    }
+
     /// `sizeof` or `alignof`.
     pub(super) fn measure(&mut self, operand: &Expr, alignment: bool, span: Span) -> Outcome<Operand> {
         let ty = match self.unevaluated(operand)? {
@@ -156,7 +166,7 @@ impl Checker<'_> {
             Term::Value(value) if value.bits().is_some() && value.category != Category::Prvalue => {
                 return ill_formed("a bit-field has no size in bytes", span);
             }
-            Term::Value(value) => match value.length().zip(value.ty.elements(self.db)) {
+            Term::Value(value) => match self.length_for(operand, &value, alignment)?.zip(value.ty.elements(self.db)) {
                 Some((length, (element, _))) if !alignment => {
                     let size = plan::element(plan::constant(0), length, self.size_of(element, span)?);
                     return Ok(Operand::prvalue(Type::SIZE, size, span));

@@ -28,7 +28,7 @@ pub struct Signature {
     pub is_template: bool,
     /// It has a `requires`, an explicit object parameter, or an attribute that takes part in overloading.
     pub is_constrained: bool,
-    /// The expression, if the body is one `return`.
+    /// The body as one expression, if it is a `return` after at most some assertions.
     pub returned: Option<String>,
 }
 
@@ -53,7 +53,9 @@ pub struct Insertion {
 
 impl Signature {
     pub fn takes(&self, count: usize) -> bool {
-        let required = self.parameters.iter().filter(|own| own.default.is_none() && !own.is_pack).count();
+        // A declaration may add a default before those that an earlier one gave.
+        let required =
+            self.parameters.iter().take_while(|own| own.default.is_none()).filter(|own| !own.is_pack).count();
         count >= required
             && (count <= self.parameters.len() || self.is_variadic || self.parameters.iter().any(|own| own.is_pack))
     }
@@ -182,9 +184,21 @@ impl Outline {
 
     fn returned(&self, function: &Declaration) -> Option<String> {
         let tokens = Tokens::new(&self.text, Some(function.value).filter(|body| body.range().len() <= 4096)?);
-        let end = tokens.find_outside(2, &[";"]);
-        let is_one_return = (tokens.at(0), tokens.at(1)) == ("{", "return") && end > 2 && end + 2 == tokens.len();
-        (is_one_return && tokens.directives.is_empty()).then(|| tokens.joined(2, end, |_| true))
+        (tokens.at(0) == "{" && tokens.directives.is_empty()).then_some(())?;
+        let (mut at, mut text) = (1, String::new());
+        loop {
+            let end = tokens.find_outside(at, &[";"]);
+            match tokens.at(at) {
+                "return" if end > at + 1 && end + 2 == tokens.len() => {
+                    return Some(text + &tokens.joined(at + 1, end, |_| true));
+                }
+                "static_assert" => {}
+                // Only an expression starts so, as the macros for assertions do.
+                "(" => text += &format!("(void)({}), ", tokens.joined(at, end, |_| true)),
+                _ => return None,
+            }
+            at = end + 1;
+        }
     }
 
     pub(super) fn has_auto_parameter(&self, function: &Scope) -> bool {

@@ -50,7 +50,14 @@ impl Outline {
         let mut openings: Vec<&str> = around.map(|(_, scope)| self.slice(scope.clause)).collect();
         openings.reverse();
         let is_statement = |kind| matches!(kind, ScopeKind::Block | ScopeKind::Control | ScopeKind::Region);
+        // Compilers look names up differently in a namespace that is reopened outside its inline one.
+        let skips_inline = |scope: &super::Scope| {
+            scope.kind == ScopeKind::Namespace
+                && scope.clause.is_empty()
+                && self.scope(scope.home).flags.contains(Traits::INLINE)
+        };
         let is_plain_function = outermost.kind == ScopeKind::Function
+            && !self.outwards(from).any(|(_, scope)| skips_inline(scope))
             && !outermost.flags.contains(Traits::QUALIFIED)
             && !self.is_templated(from)
             && inner[..inner.len() - 1].iter().all(|scope| is_statement(scope.kind));

@@ -8,7 +8,6 @@ use crate::check::operand::Operand;
 use crate::check::{Checker, Term, write_refused};
 use crate::plan::any_step;
 use crate::stack::deeper;
-use crate::thunk::source_name;
 use crate::{Db, Input, Kind, Native, Outcome, Phrase, Scope, Site, Step, Via};
 
 fn operands(expr: &Expr) -> Vec<&Expr> {
@@ -63,7 +62,7 @@ impl Checker<'_> {
             && crosses
             && !runs_code
             && (is_eager || has_ids)
-            && source_name(self.db, operand.ty).is_some())
+            && self.spelling_of(operand.ty).is_some())
         .then_some(operand)
     }
 

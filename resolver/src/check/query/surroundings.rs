@@ -2,7 +2,7 @@
 
 use gimli::constants::*;
 use offsight_grammar::{Name, Span, parse_expression};
-use offsight_source::{DeclarationKind, Key};
+use offsight_source::{DeclarationKind, Key, Outline, ScopeId};
 use rustc_hash::FxHashSet;
 
 use crate::check::entity::Entity;
@@ -18,8 +18,15 @@ fn is_identifier(text: &str) -> bool {
     text.starts_with(|c: char| !c.is_numeric()) && text.chars().all(|c| c.is_alphanumeric() || c == '_')
 }
 
-fn written(db: &dyn Db, namespace: Namespace) -> Option<String> {
+/// A namespace inside an unnamed one has no name where one beside that hides it.
+fn written(db: &dyn Db, outline: &Outline, namespace: Namespace) -> Option<String> {
     let named = namespace.path(db).iter().filter(|name| *name != UNNAMED_NAMESPACE);
+    if named.clone().count() < namespace.path(db).len() {
+        let step = |outer: ScopeId, name: &String| {
+            outline.find_qualified(outer, offsight_source::Wanted::new(Key::of(name), u32::MAX, true)).first()?.inner()
+        };
+        named.clone().try_fold(ScopeId::GLOBAL, step).filter(|found| namespace_of(db, outline, *found) == namespace)?;
+    }
     named.map(|name| is_identifier(name).then(|| format!("::{name}"))).collect()
 }
 
@@ -80,7 +87,7 @@ impl Describer<'_> {
                 .help("write out the expression that made it"));
         }
         let declared = operand.declared.filter(|ty| matches!(mention, Mention::Name(_)) && ty.referent(db).is_some());
-        let spelled = source_name(db, declared.unwrap_or(operand.ty));
+        let spelled = self.checker.spelling_of(declared.unwrap_or(operand.ty));
         if spelled.is_none() || matches!(mention, Mention::Element(..)) {
             self.thunk.local_only.get_or_insert_with(|| operand.ty.spell(db));
         }
@@ -225,8 +232,10 @@ impl Describer<'_> {
             _ => return Ok(self.declare_outside(word, in_function.and_then(|own| self.import(own)))),
         };
         let statement = match entity {
-            Entity::Namespace(namespace) => written(db, namespace).map(|path| format!("namespace {word} = {path};")),
-            Entity::Term(Term::Type(ty)) => source_name(db, ty).map(|ty| format!("using {word} = {ty};")),
+            Entity::Namespace(namespace) => {
+                written(db, outline, namespace).map(|path| format!("namespace {word} = {path};"))
+            }
+            Entity::Term(Term::Type(ty)) => self.checker.spelling_of(ty).map(|ty| format!("using {word} = {ty};")),
             Entity::Term(Term::Value(value)) => {
                 let is_whole = (value.ty.is_integral() || matches!(value.ty.kind, Kind::Enum(_)))
                     && self.checker.representation(value.ty).size() <= 8;
@@ -234,7 +243,9 @@ impl Describer<'_> {
                     .known()
                     .filter(|_| is_whole && (value.ty.cv.is_const || !value.is_lvalue()))
                     .map(|bits| bits as u64);
-                let spelled = source_name(db, value.ty.unqualified())
+                let spelled = self
+                    .checker
+                    .spelling_of(value.ty.unqualified())
                     .filter(|_| !value.ty.alias.is_some_and(|alias| alias.is_stand_in()));
                 match bits {
                     // An enumerator or a template's parameter is itself at the line.
@@ -291,7 +302,7 @@ impl Describer<'_> {
         {
             let path = directive
                 .inner()
-                .and_then(|named| written(db, namespace_of(db, outline, named)))
+                .and_then(|named| written(db, outline, namespace_of(db, outline, named)))
                 .filter(|path| !path.is_empty());
             self.declare_outside("using namespace", path.map(|path| format!("using namespace {path};")));
         }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use offsight_grammar::{Cv, Span};
-use offsight_source::{Declaration, DeclarationKind as Kind, Extent, Outline, Signature, Traits};
+use offsight_source::{Declaration, DeclarationKind as Kind, Extent, Outline, ScopeId, ScopeKind, Signature, Traits};
 
 use super::overload::{WrittenFunction, are_spelled_alike, head_of};
 use super::{Context, Written};
@@ -13,7 +13,7 @@ use crate::check::operand::{Detail, Lets, Operand};
 use crate::check::overload::{Call, Callee, Target, Viable};
 use crate::plan::any_step;
 use crate::site::is_declared_in;
-use crate::{Entry, Outcome, Step, Type, function};
+use crate::{Entry, Outcome, Realm, Step, Type, function};
 
 impl Checker<'_> {
     /// The call and its conversions, with the default arguments that it leaves out.
@@ -56,6 +56,42 @@ impl Checker<'_> {
         Some((call, chosen))
     }
 
+    /// Whether a call of a member without debug info may go to an override. One that overrides need not say so.
+    fn may_be_virtual(&self, call: &Call<'_>, own: &WrittenFunction) -> bool {
+        let (declaration, is_qualified) = (&own.written.declaration, self.qualified_call == Some(call.span));
+        let may_override = |outline: &Outline| {
+            !outline.scope(declaration.scope).clause.is_empty()
+                && outline.named(declaration.key).iter().any(|other| other.has(Traits::VIRTUAL))
+        };
+        own.written.has_object()
+            && !is_qualified
+            && !own.signature.is_template
+            && (declaration.has(Traits::VIRTUAL) || self.outline().is_some_and(may_override))
+    }
+
+    /// The result of a function whose symbol is its plain name, and which takes and gives only scalars. clang describes
+    /// none that the unit only declares, such as the one behind `errno`.
+    fn result_in_c_library(&mut self, own: &WrittenFunction) -> Option<Type> {
+        let (outline, declaration) = (self.outline()?, &own.written.declaration);
+        let is_only_declared = |other: &Declaration| {
+            other.value.is_empty()
+                && self.is_installed(outline, other)
+                && !outline.slice(other.extent()).contains("asm")
+                && !other.has(Traits::STATIC | Traits::INLINE | Traits::TEMPLATE)
+        };
+        let mut around = outline.outwards(outline.scope_at(declaration.name));
+        let linkage = around.find(|(_, scope)| scope.kind == ScopeKind::Linkage)?.1.clause;
+        let is_plain = self.realm() == Realm::Host
+            && declaration.scope == ScopeId::GLOBAL
+            && outline.slice(linkage).ends_with("\"C\"")
+            && !outline.slice(declaration.specifiers).contains('"')
+            && outline.declared_in(declaration.scope, declaration.key).iter().all(is_only_declared)
+            && own.params.iter().all(|param| param.is_scalar());
+        is_plain.then_some(())?;
+        self.in_context(own.context.clone(), |checker| checker.written_type(&own.signature.result))
+            .filter(|ty| ty.is_scalar())
+    }
+
     pub(in crate::check) fn call_written(
         &mut self,
         call: &Call<'_>,
@@ -71,8 +107,14 @@ impl Checker<'_> {
         if let Some(entry) = own.entry {
             return self.call_entry(&whole, &Viable { target: Target::Described(entry), ..converted }, entry, callees);
         }
+        if let Some(result) = self.result_in_c_library(own)
+            && let Some(called) = self.call_runtime(&whole, &converted, &own.params, result)
+        {
+            return Ok(called);
+        }
         let result = self
             .definition_of(own, None)
+            .filter(|_| !self.may_be_virtual(call, own))
             .and_then(|definition| self.inline_written(&whole, &converted, &definition, None));
         let missing = self.missing(call, chosen, None, result.as_ref().map_or(Type::VOID, |result| result.ty));
         match result {
@@ -146,7 +188,7 @@ impl Checker<'_> {
                         && qualifiers.contains(&class.name(db))
                         && (!has_namesake || is_on_its_line)
                 }
-                None => !other.has(Traits::QUALIFIED) && other.scope == outline.namespace_around(declaration.scope),
+                None => !other.has(Traits::QUALIFIED) && other.scope == self.home_of(outline, declaration),
             };
             is_in_its_scope
                 && !signature.is_template
@@ -178,7 +220,12 @@ impl Checker<'_> {
                 &outline.template_parameters(template)?,
             );
         }
-        Some(WrittenFunction { written, signature, context, ..own.clone() })
+        // An alias may mean another type where the definition stands.
+        let is_same = match self.parameter_types(&context, &signature) {
+            Some(params) => crate::types::same_parameters(db, &params, &own.params),
+            None => written.class.is_some(),
+        };
+        is_same.then(|| WrittenFunction { written, signature, context, ..own.clone() })
     }
 
     /// A parameter is an object with a name, whatever its argument was.
@@ -236,8 +283,13 @@ impl Checker<'_> {
         let (outline, span, declaration): (&Outline, _, _) = (self.outline()?, call.span, &own.written.declaration);
         let is_plain =
             !call.form.constructs() && !own.signature.is_variadic && outline.doubt_in(declaration.extent()).is_none();
-        let body = own.signature.returned.as_ref().filter(|_| is_plain)?;
-        let (mut lets, mut context) = (Lets::default(), own.context.clone());
+        // Only the compiler knows whether an instance that it never made would pass.
+        let is_templated = own.signature.is_template || outline.is_templated(declaration.scope);
+        let may_fail =
+            own.entry.is_none() && is_templated && outline.slice(declaration.value).contains("static_assert");
+        let body = own.signature.returned.as_ref().filter(|_| is_plain && !may_fail)?;
+        // The body sees its own function.
+        let (mut lets, mut context) = (Lets::default(), Context { position: declaration.point, ..own.context.clone() });
         let objects = usize::from(call.split(own.written.has_object()).0.is_some());
         for (index, (operand, conversion)) in call.operands().cloned().zip(&chosen.conversions).enumerate() {
             match (index.checked_sub(objects), own.written.class.filter(|_| own.written.has_object())) {

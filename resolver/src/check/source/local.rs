@@ -4,7 +4,7 @@
 //! blocks. Both compilers move an OpenMP region into a function of its own, with only the variables that it uses.
 
 use gimli::constants::*;
-use offsight_grammar::Span;
+use offsight_grammar::{BinaryOp, Span};
 use offsight_source::{Declaration, DeclarationKind as Kind, Key, Outline, Scope, ScopeId, ScopeKind, Traits};
 
 use super::Written;
@@ -12,9 +12,9 @@ use super::lookup::is_of_kind;
 use crate::check::Checker;
 use crate::check::find::{Found, Implied, Wanted};
 use crate::check::uncaptured::not_captured;
-use crate::names::{Namespace, Parent};
+use crate::names::{self, Namespace, Parent};
 use crate::storage::constant_value;
-use crate::{Code, Diagnostic, Entry, Outcome, scope, variable};
+use crate::{Code, Diagnostic, Entry, Node, Outcome, Scalar, Step, plan, scope, variable};
 
 pub(super) fn is_block(kind: ScopeKind) -> bool {
     matches!(kind, ScopeKind::Block | ScopeKind::Control | ScopeKind::Function | ScopeKind::Lambda | ScopeKind::Region)
@@ -37,6 +37,32 @@ impl Way {
         self.regions.extend(scope.flags.contains(Traits::OUTLINED).then_some(id));
         self.inner = if scope.kind == ScopeKind::Template { self.inner } else { Some(id) };
     }
+}
+
+/// Whether a region shares what no clause names, and ends before the function that started it goes on.
+fn is_parallel(outline: &Outline, region: ScopeId) -> bool {
+    let directive = outline.slice(outline.scope(region).clause);
+    let words: Vec<&str> = directive.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
+    !["task", "taskloop", "target", "teams", "private", "firstprivate"].iter().any(|word| {
+        words.contains(word)
+            && (!word.ends_with("private") || directive.replace(' ', "").contains(&format!("default({word})")))
+    })
+}
+
+/// Whether another `static` of the name shares a line with this one. Their entries then look alike.
+fn has_static_twin(outline: &Outline, declaration: &Declaration) -> bool {
+    let line = |own: &Declaration| outline.place(own.name).map(|(file, line)| (&file.path, line));
+    let function = |own: &Declaration| {
+        let mut around = outline.outwards(own.scope);
+        around.find(|(_, scope)| matches!(scope.kind, ScopeKind::Function | ScopeKind::Lambda)).map(|(id, _)| id)
+    };
+    let is_twin = |other: &Declaration| {
+        other != declaration
+            && other.has(Traits::STATIC)
+            && function(other) == function(declaration)
+            && line(other) == line(declaration)
+    };
+    declaration.has(Traits::STATIC) && outline.named(declaration.key).iter().any(is_twin)
 }
 
 fn only(entry: Entry) -> Found {
@@ -138,6 +164,10 @@ impl Checker<'_> {
             .zip(self.line_of(entry))
             .is_some_and(|(((_, first), (_, last)), line)| (first..=last).contains(&line));
         let has_its_storage = || {
+            if declaration.kind == Kind::Variable && declaration.has(Traits::STATIC) && !self.is_on_gpu() {
+                let own = variable(self.db, entry);
+                return !own.is_automatic() || own.storage == crate::Storage::Gone;
+            }
             let is_static = entry.tag(self.db) == DW_TAG_variable && variable(self.db, entry).has_static_address();
             declaration.kind != Kind::Variable
                 || !is_static
@@ -199,7 +229,7 @@ impl Checker<'_> {
             .filter(|entry| entry.tag(db) == DW_TAG_variable && entry.die(db).is_artificial())
             .collect();
         match (&copies[..], entries.first()) {
-            ([first, second, ..], _) if crate::names::parent(db, *first) == crate::names::parent(db, *second) => {
+            ([first, second, ..], _) if names::parent(db, *first) == names::parent(db, *second) => {
                 let message = format!(
                     "this function has several private copies of `{name}`, and the debug info does not show which is whose"
                 );
@@ -213,6 +243,17 @@ impl Checker<'_> {
                 Err(Diagnostic::new(Code::OptimisedOut, message, span))
             }
         }
+    }
+
+    /// The variable that `extern` declares in this very namespace.
+    pub(super) fn find_external_variable(&self, namespace: Namespace, name: &str) -> Found {
+        let (db, mut found) = (self.db, self.find_in_recorded_namespace(namespace, name, Wanted::Anything));
+        found.entries.retain(|entry| {
+            entry.tag(db) == DW_TAG_variable
+                && entry.die(db).is_external()
+                && names::parent(db, *entry) == Parent::Namespace(namespace)
+        });
+        found
     }
 
     pub(super) fn find_local(
@@ -232,20 +273,27 @@ impl Checker<'_> {
                     ..Found::default()
                 });
             }
-            Kind::Using | Kind::Function => return Ok(Found { written, ..Found::default() }),
+            Kind::Using => return Ok(Found { written, ..Found::default() }),
             // A parameter of a function whose default arguments or result are being read.
             _ if self.foreign_context().is_some() => return Err(self.doubt_declaration(name, declaration, span)),
+            Kind::Variable if has_static_twin(outline, declaration) => {
+                return Err(self.doubt_declaration(name, declaration, span));
+            }
             Kind::Private if way.functions == 0 => return self.private_copy(name, span),
             Kind::Variable if declaration.has(Traits::PACK) => {
                 return self.find_pack(outline, name, declaration, way.functions > 0, span);
             }
             Kind::Variable if declaration.has(Traits::EXTERN) => {
-                let namespace =
-                    self.scope.enclosing(db).first().map_or(Namespace::global(db), |parent| parent.namespace(db));
-                let mut found = self.find_in_recorded_namespace(namespace, name, Wanted::Anything);
-                found.entries.retain(|entry| entry.tag(db) == DW_TAG_variable && entry.die(db).is_external());
+                let around = self.namespace_around(outline, declaration.scope);
+                let namespace = crate::site::namespace_of(db, outline, around);
+                let found = self.find_external_variable(namespace, name);
+                let is_internal = |own: &Declaration| {
+                    own.has(Traits::STATIC) || own.has(Traits::CONST | Traits::CONSTEXPR) && !own.has(Traits::EXTERN)
+                };
                 // A symbol is found by its bare name only in the global namespace.
-                if found.entries.is_empty() && !namespace.path(db).is_empty() {
+                if found.entries.is_empty() && !namespace.path(db).is_empty()
+                    || outline.declared_in(around, declaration.key).iter().any(is_internal)
+                {
                     return Err(self.doubt_declaration(name, declaration, span));
                 }
                 return Ok(Found { written, ..found });
@@ -347,6 +395,36 @@ impl Checker<'_> {
         Err(refusal)
     }
 
+    /// The length of a local array whose own entry gives none. g++ leaves it in the frame that started a region.
+    /// `None` if the name is no local's.
+    pub(in crate::check) fn length_around_region(&self, name: &str, span: Span) -> Option<Outcome<Node>> {
+        let db = self.db;
+        self.in_frame_blocks(name).first().filter(|own| self.frame.is_none() && !own.die(db).is_declaration())?;
+        let find = || {
+            let outline = self.own_outline().filter(|_| self.witness.context.is_none())?;
+            let (declaration, mut way) = (self.declared_in_function(outline, name)?, Way::default());
+            let around = outline.outwards(outline.scope_at(self.position().offset));
+            around.take_while(|(id, _)| *id != declaration.scope).for_each(|(id, scope)| way.leave(id, scope));
+            (way.functions == 0 && matches!(way.regions[..], [region] if is_parallel(outline, region))).then_some(())?;
+            let function = *self.functions_around().get(1)?;
+            let entry = self
+                .anywhere_in(function, name)
+                .into_iter()
+                .find(|own| self.is_entry_of(outline, declaration, *own))?;
+            let (variable, is_last_index) = crate::storage::length_of(db, entry)?;
+            let stored = plan::load_word(Step::OuterVariable { variable, function, span }.into(), span);
+            Some(plan::binary(BinaryOp::Add, Scalar::U64, stored, plan::constant(is_last_index.into()), span))
+        };
+        Some(find().ok_or_else(|| {
+            Diagnostic::new(
+                Code::OptimisedOut,
+                format!("the debug info does not give the length of `{name}` here"),
+                span,
+            )
+            .help("write out the expression that it was declared with")
+        }))
+    }
+
     /// A `parallel` region shares the variables that no clause names. Those that it never uses are in the frame that started it.
     fn shared_by_region(
         &self,
@@ -357,16 +435,8 @@ impl Checker<'_> {
         entry: Entry,
         span: Span,
     ) -> Outcome<Found> {
-        let is_parallel = |region: ScopeId| {
-            let directive = outline.slice(outline.scope(region).clause);
-            let words: Vec<&str> = directive.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
-            !["task", "taskloop", "target", "teams", "private", "firstprivate"].iter().any(|word| {
-                words.contains(word)
-                    && (!word.ends_with("private") || directive.replace(' ', "").contains(&format!("default({word})")))
-            })
-        };
         match way.regions[..] {
-            [region] if is_parallel(region) && self.scope.blocks(self.db).first() != Some(&function) => {
+            [region] if is_parallel(outline, region) && self.scope.blocks(self.db).first() != Some(&function) => {
                 Ok(Found { implied: Some(Implied::InOuterFrame { variable: entry, function }), ..Found::default() })
             }
             _ => {

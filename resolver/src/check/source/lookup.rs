@@ -4,6 +4,7 @@ use gimli::constants::*;
 use offsight_grammar::Span;
 use offsight_source::{Declaration, DeclarationKind as Kind, Outline, ScopeId, ScopeKind, Traits};
 
+use super::base::{PassedOver, may_be_member};
 use super::local::{Way, is_block};
 use super::{Written, key_of};
 use crate::check::Checker;
@@ -28,13 +29,21 @@ pub(super) fn is_of_kind(declaration: &Declaration, tag: DwTag) -> bool {
     }
 }
 
+fn is_value(declaration: &&Declaration) -> bool {
+    matches!(declaration.kind, Kind::Variable | Kind::Function | Kind::Enumerator)
+}
+
+/// Whether a function or a variable may be `extern "C"`, and so be the same one in every namespace.
+pub(super) fn may_have_c_linkage(outline: &Outline, declaration: &Declaration) -> bool {
+    outline.declared_in(declaration.scope, declaration.key).iter().any(|own| {
+        outline.slice(own.specifiers).contains("\"C\"")
+            || outline.outwards(outline.scope_at(own.name)).any(|(_, scope)| scope.kind == ScopeKind::Linkage)
+    })
+}
+
 /// A variable, a function or an enumerator hides a class or an enum of its own scope.
 pub(super) fn without_hidden_types(mut declarations: Vec<&Declaration>) -> Vec<&Declaration> {
-    let values: Vec<ScopeId> = declarations
-        .iter()
-        .filter(|own| matches!(own.kind, Kind::Variable | Kind::Function | Kind::Enumerator))
-        .map(|own| own.scope)
-        .collect();
+    let values: Vec<ScopeId> = declarations.iter().copied().filter(is_value).map(|own| own.scope).collect();
     declarations.retain(|own| !matches!(own.kind, Kind::Class | Kind::Enum) || !values.contains(&own.scope));
     declarations
 }
@@ -81,9 +90,35 @@ impl<'a> Checker<'a> {
         if let Some(found) = self.unwritten_local(outline, name, wanted) {
             return Ok(Some(found));
         }
+        let mut passed_over = None;
+        if let Some(found) = self.find_as_compiler(outline, name, wanted, skip_classes, &mut passed_over, span)? {
+            if passed_over.is_some_and(|member| member.is_unsure) {
+                return Err(self.doubt(format!("`{name}` is a base's member, unless that base is dependent"), span));
+            }
+            return Ok(Some(found));
+        }
+        self.refuse_ended_scope(outline, name, span)?;
+        Ok(passed_over.map(|member| member.found).or_else(|| self.foreign_context().map(|_| Found::default())))
+    }
+
+    /// Whether ordinary lookup finds nothing for the compiler. What answers then is only a convenience.
+    pub(super) fn is_out_of_sight(&self, outline: &Outline, name: &str) -> bool {
+        let found = self.find_as_compiler(outline, name, Wanted::Anything, false, &mut None, Span::default());
+        matches!(found, Ok(None))
+    }
+
+    fn find_as_compiler(
+        &self,
+        outline: &Outline,
+        name: &str,
+        wanted: Wanted,
+        skip_classes: bool,
+        passed_over: &mut Option<PassedOver>,
+        span: Span,
+    ) -> Outcome<Option<Found>> {
         let (from, query) = (outline.scope_at(self.position().offset), self.wanted(name, wanted));
         let mut classes = if skip_classes { Vec::new() } else { self.classes_around() };
-        let (mut way, mut dependent) = (Way::default(), None);
+        let mut way = Way::default();
         for (id, scope) in outline.outwards(from) {
             match scope.kind {
                 ScopeKind::Namespace | ScopeKind::Linkage => break,
@@ -91,13 +126,13 @@ impl<'a> Checker<'a> {
                 ScopeKind::Class => match classes.iter().position(|class| self.is_defined_by(*class, id)) {
                     Some(at) => {
                         if let Some(found) =
-                            self.find_around_member(classes.remove(at), name, wanted, &mut dependent, span)?
+                            self.find_around_member(classes.remove(at), name, wanted, passed_over, span)?
                         {
                             return Ok(Some(found));
                         }
                     }
                     // A friend that is defined in a class sees its members, and so does a kernel.
-                    None if self.may_be_member(outline, id, query) => {
+                    None if may_be_member(outline, id, query.key) => {
                         return Err(self.doubt(
                             format!("`{name}` may be a member of the class that this function is written in"),
                             span,
@@ -106,7 +141,11 @@ impl<'a> Checker<'a> {
                     None => {}
                 },
                 _ => {
-                    let found = without_hidden_types(outline.find_in(id, query));
+                    let mut found = outline.find_in(id, query);
+                    // What a using-declaration brings hides the block's class as well.
+                    if found.iter().any(is_value) {
+                        found.retain(|own| !matches!(own.kind, Kind::Class | Kind::Enum));
+                    }
                     if let Some(found) = self.found_in_block(outline, name, &found, &mut way, wanted, span)? {
                         return Ok(Some(found));
                     }
@@ -115,21 +154,27 @@ impl<'a> Checker<'a> {
             way.leave(id, scope);
         }
         for class in classes {
-            if let Some(found) = self.find_around_member(class, name, wanted, &mut dependent, span)? {
+            if let Some(found) = self.find_around_member(class, name, wanted, passed_over, span)? {
                 return Ok(Some(found));
             }
         }
-        let declarations = outline.find_outwards(self.namespace_around(outline, from), from, query);
+        let namespace = self.namespace_around(outline, from);
+        let declarations = outline.find_outwards(namespace, from, query);
         if declarations.is_empty() {
-            self.refuse_ended_scope(outline, name, span)?;
-            return Ok(dependent.or_else(|| self.foreign_context().map(|_| Found::default())));
+            return Ok(None);
         }
         // From a namespace that was reopened outside its inline one, compilers also see the namesakes around that.
-        let holder = outline.scope(declarations[0].scope);
-        if holder.kind == ScopeKind::Namespace && outline.scope(holder.home).flags.contains(Traits::INLINE) {
-            let around = outline.find_in(outline.scope(holder.parent).home, query);
-            if let Some(hidden) = around.iter().find(|own| own.kind == Kind::Function && !declarations.contains(own)) {
-                self.doubt_declaration(name, hidden, span);
+        let is_left_unwritten =
+            |inline: ScopeId| !outline.outwards(from).any(|(_, open)| open.home == inline && !open.clause.is_empty());
+        for (_, scope) in outline.outwards(namespace).filter(|(_, scope)| scope.kind == ScopeKind::Namespace) {
+            if outline.scope(scope.home).flags.contains(Traits::INLINE)
+                && is_left_unwritten(scope.home)
+                && outline.find_outwards(scope.home, from, query) == declarations
+            {
+                let around = outline.find_outwards(outline.scope(scope.parent).home, from, query);
+                if let Some(hidden) = around.iter().find(|own| !declarations.contains(own)) {
+                    self.doubt_declaration(name, hidden, span);
+                }
             }
         }
         let modelled =
@@ -163,7 +208,8 @@ impl<'a> Checker<'a> {
         if let Some(unsure) = declarations.iter().find(|own| own.kind == Kind::Unsure) {
             return Err(self.doubt_declaration(name, unsure, span));
         }
-        if !is_block(outline.scope(last.scope).kind) && last.kind != Kind::TemplateParameter {
+        let is_local = is_block(outline.scope(last.scope).kind) || last.kind == Kind::TemplateParameter;
+        if !is_local || last.kind == Kind::Function {
             return Ok(Some(self.found_for(outline, name, declarations.to_vec(), wanted, || None)));
         }
         match last.kind {
@@ -255,8 +301,20 @@ impl<'a> Checker<'a> {
             )
         };
         let is_in_namespace = names::parent(db, entry) == Parent::Namespace(namespace)
-            || die.linkage_name().is_none() && die.is_external();
+            || die.linkage_name().is_none() && die.is_external() && may_have_c_linkage(outline, declaration);
         if !is_of_kind(declaration, entry.tag(db)) || !is_in_namespace && !is_in_place() {
+            return false;
+        }
+        // clang files the typedef of a class that it does not describe under the global namespace.
+        let is_its_origin = |other: &Declaration| {
+            other.kind == Kind::Alias
+                && outline.scope(other.scope).kind != ScopeKind::Namespace
+                && is_declared_in(outline, other.extent(), &die)
+        };
+        if declaration.kind == Kind::Alias
+            && namespace.path(db).is_empty()
+            && outline.named(declaration.key).iter().any(is_its_origin)
+        {
             return false;
         }
         let is_private =
@@ -304,11 +362,7 @@ impl<'a> Checker<'a> {
             };
             found.extend(outline.find_associated(scope, query).into_iter().map(written));
         }
-        // The class that an argument's class is a member of is associated too.
-        let outer = classes
-            .iter()
-            .filter_map(|class| if let Parent::Class(outer) = class.parent(db) { Some(outer) } else { None });
-        for class in classes.iter().copied().chain(outer) {
+        for &class in classes {
             let scopes = self.class_definitions(class).iter().filter_map(Declaration::inner);
             let friends = scopes.flat_map(|scope| outline.declared_in(scope, key));
             let is_friend = |own: &&Declaration| {

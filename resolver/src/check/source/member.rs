@@ -1,15 +1,16 @@
-//! What the source adds to a class's debug info: unused members, `mutable`, using-declarations, and which bases are dependent.
+//! What the source adds to a class's debug info: unused members, `mutable` and using-declarations.
 
 use offsight_grammar::Span;
 use offsight_source::{Declaration, DeclarationKind as Kind, Extent, Key, Outline, ScopeId, ScopeKind, Traits};
 
+use super::base::may_be_member;
 use super::lookup::{is_of_kind, without_hidden_types};
 use super::{Written, key_of};
 use crate::check::Checker;
 use crate::check::find::{Found, Wanted};
 use crate::class::described_layout;
 use crate::site::definitions;
-use crate::{Class, Entry, Outcome, Type, function};
+use crate::{Class, Entry, Type, function};
 
 /// No real class holds more classes than this.
 const MAX_PARTS: usize = 4096;
@@ -33,13 +34,6 @@ impl<'a> Checker<'a> {
         self.class_definitions(class).iter().any(|own| own.inner() == Some(scope))
     }
 
-    /// Whether a class that the debug info does not lead to may have a member of this name.
-    pub(super) fn may_be_member(&self, outline: &Outline, class: ScopeId, wanted: offsight_source::Wanted) -> bool {
-        let is_member = |own: &Declaration| own.declares_name() && outline.scope(own.scope).kind == ScopeKind::Class;
-        let has_bases = !outline.scope(class).clause.is_empty();
-        outline.named(wanted.key).iter().any(|own| is_member(own) && (has_bases || own.scope == class))
-    }
-
     /// Adds what the class's text declares to what its debug info does.
     pub(in crate::check) fn add_written_members(&self, class: Class, name: &str, wanted: Wanted, found: &mut Found) {
         let Some(outline) = self.own_outline().filter(|_| found.modelled.is_empty() && found.implied.is_none()) else {
@@ -52,6 +46,13 @@ impl<'a> Checker<'a> {
         }
         let unclear =
             || format!("the debug info does not show which `{name}` the class `{}` has", self.spell(class.into()));
+        // Where the debug info only declares the class, nothing else would show what it has.
+        let may_have_it = |own: &Declaration| {
+            described_layout(self.db, class).is_none()
+                && class.entry(self.db).is_some()
+                && own.kind == Kind::Class
+                && own.inner().is_some_and(|scope| may_be_member(outline, scope, query.key))
+        };
         let scope = match self.class_definitions(class) {
             [only] => only.inner().unwrap_or(ScopeId::GLOBAL),
             [] => {
@@ -62,7 +63,8 @@ impl<'a> Checker<'a> {
                             .iter()
                             .any(|other| other.kind == Kind::Unsure && other.point == own.point)
                 };
-                if outline.named(query.key).iter().any(is_unread) {
+                let namesakes = outline.named(Key::of(class.name(self.db)));
+                if outline.named(query.key).iter().any(is_unread) || namesakes.iter().any(may_have_it) {
                     self.doubt(unclear(), span);
                 }
                 return;
@@ -70,7 +72,9 @@ impl<'a> Checker<'a> {
             several => {
                 let mut members =
                     several.iter().filter_map(Declaration::inner).flat_map(|scope| outline.find_in(scope, query));
-                if members.any(|own| found.field.is_none() || own.has(Traits::MUTABLE)) {
+                if members.any(|own| found.field.is_none() || own.has(Traits::MUTABLE))
+                    || several.iter().any(may_have_it)
+                {
                     self.doubt(unclear(), span);
                 }
                 return;
@@ -82,7 +86,7 @@ impl<'a> Checker<'a> {
             return;
         }
         if declarations.is_empty() {
-            if described_layout(self.db, class).is_none() && self.may_be_member(outline, scope, query) {
+            if described_layout(self.db, class).is_none() && may_be_member(outline, scope, query.key) {
                 self.doubt(
                     format!(
                         "the debug info does not define `{}`, whose bases may have a `{name}`",
@@ -184,74 +188,6 @@ impl<'a> Checker<'a> {
         self.helper().in_context(self.context_of(using), find).flatten()
     }
 
-    /// Whether a template's code sees into this base of its class.
-    fn is_dependent_base(&self, outline: &Outline, class: Class, base: Class) -> bool {
-        let Some(scope) =
-            self.class_definition(class).and_then(Declaration::inner).filter(|scope| outline.is_templated(*scope))
-        else {
-            return false;
-        };
-        let (mut written, described) = (outline.bases(scope), class.bases(self.db));
-        if let Some(at) =
-            described.iter().position(|own| own.class == base).filter(|_| described.len() == written.len())
-        {
-            written = vec![written[at]];
-        }
-        // The class itself and the members of the templates around it depend on the parameters too.
-        let around: Vec<ScopeId> =
-            outline.outwards(scope).skip(1).filter(|(id, _)| outline.is_templated(*id)).map(|(id, _)| id).collect();
-        let depends = |word: &str| {
-            word == class.name(self.db) || around.iter().any(|id| !outline.declared_in(*id, Key::of(word)).is_empty())
-        };
-        // A word after `::` is not looked up in the template.
-        written.into_iter().any(|extent| {
-            let text = outline.slice(extent);
-            if outline.words(extent).contains(&class.name(self.db)) {
-                return true;
-            }
-            let mut tokens = offsight_grammar::cpp_tokens(text.as_bytes());
-            tokens.any(|token| {
-                !text[..token.range.start].trim_end().ends_with("::") && depends(&text[token.range.clone()])
-            })
-        })
-    }
-
-    /// A member's type and a constant's value see only the members before them, and else an outer namesake.
-    fn may_come_too_late(&self, outline: &Outline, member: &Declaration) -> bool {
-        let Some(context) = self.foreign_context().filter(|context| context.position < member.name) else {
-            return false;
-        };
-        let is_earlier = |other: &Declaration| other.point <= context.position;
-        (!context.is_function || member.may_name_scope() && !self.is_installed(outline, member))
-            && outline.named(member.key).iter().any(is_earlier)
-    }
-
-    /// Unqualified lookup in a class around the stop. What only a dependent base has is put aside, as the last resort.
-    pub(super) fn find_around_member(
-        &self,
-        class: Class,
-        name: &str,
-        wanted: Wanted,
-        dependent: &mut Option<Found>,
-        span: Span,
-    ) -> Outcome<Option<Found>> {
-        let found = self.find_member(class, name, wanted, span)?;
-        let Some(outline) = self.outline().filter(|_| !found.is_empty()) else { return Ok(None) };
-        let scope = self.class_definition(class).and_then(Declaration::inner);
-        let own = scope.map_or(&[][..], |scope| outline.declared_in(scope, key_of(name)));
-        if let Some(first) = own.first().filter(|first| self.may_come_too_late(outline, first)) {
-            return Err(self.doubt_declaration(name, first, span));
-        }
-        let is_own = own.iter().any(Declaration::declares_name);
-        match found.member_of.as_ref().and_then(|(_, path)| path.first()) {
-            Some(base) if !is_own && self.is_dependent_base(outline, class, base.class) => {
-                dependent.get_or_insert(found);
-                Ok(None)
-            }
-            _ => Ok(Some(found)),
-        }
-    }
-
     /// Whether a class around the stop, or one of its bases, has a field or a method of this name.
     pub(in crate::check) fn may_need_object(&self, name: &str) -> bool {
         let has_it = |class: Class| {
@@ -279,7 +215,31 @@ impl<'a> Checker<'a> {
         }
         let is_undescribed = described_layout(self.db, class).is_none();
         let mut all = self.written_specials(class, name).into_iter().map(|own| own.declaration);
-        all.find(|own| is_undescribed || own.kind != Kind::Function || own.has(Traits::TEMPLATE))
+        // clang leaves out a member whose result is deduced, until it is used.
+        let is_deduced = |own: &Declaration| {
+            own.key == Key::CONVERSION
+                && self.outline().is_some_and(|outline| outline.slice(own.declarator).contains("auto"))
+        };
+        all.find(|own| is_undescribed || is_deduced(own) || own.kind != Kind::Function || own.has(Traits::TEMPLATE))
+    }
+
+    /// Whether a conversion function that is no template, and whose result fits exactly, beats all unrecorded ones.
+    /// A template loses a tie, but it may add fewer qualifiers to the object.
+    pub(in crate::check) fn beats_conversion_templates(&self, from: Type, adds_const: bool) -> bool {
+        let Some((outline, class)) = self.own_outline().zip(from.class()) else { return false };
+        let is_beaten = |own: &Written| {
+            outline.signature(&own.declaration).is_some_and(|signature| {
+                let is_recorded = !signature.is_template && !signature.result.contains("auto");
+                is_recorded
+                    || signature.is_template
+                        && signature.needs_rvalue.is_none()
+                        && (signature.cv.is_const || !adds_const)
+            })
+        };
+        class.subobjects(self.db).iter().all(|(own, _)| {
+            described_layout(self.db, *own).is_some()
+                && self.written_specials(*own, crate::models::CONVERSION).iter().all(is_beaten)
+        })
     }
 
     pub(in crate::check) fn doubt_conversion_templates(&self, from: Type, span: Span) {

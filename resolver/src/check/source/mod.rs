@@ -9,10 +9,12 @@
 //! 3. The checker notes a doubt. Checking goes on, since callers may try things and drop errors, but the expression
 //!    gets no plan, and is left to the compiler.
 
+mod base;
 mod inline;
 mod local;
 mod lookup;
 mod member;
+mod operator;
 mod overload;
 mod pack;
 mod rival;
@@ -33,7 +35,8 @@ use super::inline::Bindings;
 use super::operand::Operand;
 use super::{Checker, Term};
 use crate::models::{CONSTRUCTOR, CONVERSION};
-use crate::{Class, Code, Diagnostic, Outcome, Site, Type};
+use crate::names::{self, UNNAMED_NAMESPACE};
+use crate::{Class, Code, Db, Diagnostic, Kind, Outcome, Site, Type};
 
 /// How deep declarations may use each other, and how many may be read for one expression. The compiler has the rest.
 const MAX_DEPTH: u32 = 48;
@@ -91,6 +94,18 @@ fn key_of(name: &str) -> Key {
         }
         _ => Key::of(name),
     }
+}
+
+/// Whether the name of a type, or of what it refers to, passes through an unnamed namespace.
+fn is_in_unnamed_namespace(db: &dyn Db, ty: Type) -> bool {
+    let inner = |ty: &Type| ty.referent(db).or(ty.pointee(db)).or_else(|| Some(ty.elements(db)?.0));
+    let (parent, whole) = match std::iter::successors(Some(ty), inner).take(16).last().unwrap_or(ty).kind {
+        Kind::Class(class) => (class.parent(db), class.entry(db).and_then(|entry| entry.die(db).name())),
+        Kind::Enum(entry) => (names::parent(db, entry), None),
+        _ => return false,
+    };
+    parent.namespace(db).path(db).iter().any(|name| name == UNNAMED_NAMESPACE)
+        || whole.is_some_and(|name| name.contains(UNNAMED_NAMESPACE))
 }
 
 /// The refusal for text that may have been different in the program's build.
@@ -241,6 +256,26 @@ impl<'a> Checker<'a> {
     fn written_type(&mut self, text: &str) -> Outcome<Type> {
         let written = parse_type(text, self)?;
         self.type_id(&written, Span::default())
+    }
+
+    /// A type as source text. That leaves out unnamed namespaces, and so may lead to a namesake: then there is none.
+    pub(super) fn spelling_of(&self, ty: Type) -> Option<String> {
+        let text = crate::thunk::source_name(self.db, ty)?;
+        let Some(outline) = self.outline().filter(|_| is_in_unnamed_namespace(self.db, ty)) else { return Some(text) };
+        let (position, bindings, mut helper) = (outline.text().len() as u32, Vec::new(), self.helper());
+        helper.witness.context = Some(Context {
+            position,
+            class: None,
+            this: None,
+            bindings,
+            is_local: false,
+            is_function: false,
+            depth: 0,
+        });
+        match helper.apart(|helper| helper.written_type(&text)) {
+            (Ok(read), None) if read.same_unqualified(self.db, ty) => Some(text),
+            _ => None,
+        }
     }
 
     /// Refuses a declaration that an unknown flag may have changed.

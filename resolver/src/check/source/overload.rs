@@ -1,8 +1,10 @@
 //! The source's functions as candidates: which entry each one is, and those that have no entry or have default arguments.
 
 use offsight_grammar::{NoScope, TypeId, parse_type};
-use offsight_source::{Declaration, DeclarationKind as Kind, Extent, Outline, Signature, Traits};
+use offsight_source::{Declaration, DeclarationKind as Kind, Extent, Outline, ScopeId, Signature, Traits};
 
+use super::local::is_block;
+use super::lookup::may_have_c_linkage;
 use super::template::bind_in_order;
 use super::{Context, Written};
 use crate::check::Checker;
@@ -13,7 +15,7 @@ use crate::check::overload::{Call, Callee, Form, Target, Viable};
 use crate::names::{self, Parent};
 use crate::site::{is_declared_in, namespace_of};
 use crate::types::same_parameters;
-use crate::{Entry, Outcome, Type, function};
+use crate::{Entry, Outcome, Realm, Type, function, lookup};
 
 /// A function of the source that a call can be made to.
 #[derive(Clone)]
@@ -74,9 +76,37 @@ fn is_simple(pattern: &TypeId, is_parameter: &dyn Fn(&str) -> bool) -> bool {
 
 impl Checker<'_> {
     pub(in crate::check) fn namespace_of_written(&self, written: &Written) -> names::Namespace {
-        let own =
-            |outline: &Outline| namespace_of(self.db, outline, outline.namespace_around(written.declaration.scope));
+        let own = |outline: &Outline| namespace_of(self.db, outline, self.home_of(outline, &written.declaration));
         self.outline().map_or(names::Namespace::global(self.db), own)
+    }
+
+    /// The namespace that a function belongs to. A block declares into that of the stopped function.
+    pub(super) fn home_of(&self, outline: &Outline, function: &Declaration) -> ScopeId {
+        match is_block(outline.scope(function.scope).kind) {
+            true => self.namespace_around(outline, function.scope),
+            false => outline.namespace_around(function.scope),
+        }
+    }
+
+    /// If either the source or the debug info makes a function private to its unit, the entry must be this unit's.
+    fn may_be_linked_to(&self, outline: &Outline, function: &Declaration, signature: &Signature, entry: Entry) -> bool {
+        let (db, namespace) = (self.db, self.home_of(outline, function));
+        let Some(home) = self.scope.home(db).filter(|_| self.realm() == Realm::Host) else { return true };
+        let is_own = || {
+            let (parent, name) = (names::parent(db, entry).namespace(db), &function::function(db, entry).name);
+            (home.module, home.unit) == (entry.module(db), entry.die(db).declaration().id().unit)
+                || lookup::in_unit(db, home, parent, name).contains(&entry)
+        };
+        // Only the first declaration need say `static`.
+        let makes_it_static = |other: &Declaration| {
+            other.has(Traits::STATIC)
+                && outline.signature(other).is_some_and(|theirs| are_spelled_alike(signature, &theirs))
+        };
+        let is_private = || {
+            names::private_unit(db, entry).is_some()
+                || outline.declared_in(namespace, function.key).iter().any(makes_it_static)
+        };
+        is_own() || !is_private()
     }
 
     pub(super) fn parameter_types(&mut self, context: &Context, signature: &Signature) -> Option<Vec<Type>> {
@@ -104,16 +134,17 @@ impl Checker<'_> {
         let has_its_shape = signature.is_template == own.is_template
             && (signature.parameters.len() == own.params.len() || signature.parameters.iter().any(|own| own.is_pack))
             && (signature.cv, signature.needs_rvalue) == (own.object.unwrap_or_default(), own.needs_rvalue);
-        let is_in_its_scope = match (names::parent(db, entry), written.class.filter(|_| written.is_member())) {
+        let is_in_its_scope = || match (names::parent(db, entry), written.class.filter(|_| written.is_member())) {
             (Parent::Class(owner), Some(class)) => owner.same(db, class),
             (Parent::Namespace(namespace), None) => {
-                namespace == namespace_of(db, outline, outline.namespace_around(declaration.scope))
-                    || die.linkage_name().is_none() && die.is_external()
-                    || self.is_on_gpu()
+                let is_same = namespace == namespace_of(db, outline, self.home_of(outline, declaration))
+                    || die.linkage_name().is_none() && die.is_external() && may_have_c_linkage(outline, declaration)
+                    || self.is_on_gpu();
+                is_same && self.may_be_linked_to(outline, declaration, signature, entry)
             }
             _ => false,
         };
-        if !has_its_shape || !is_in_its_scope {
+        if !has_its_shape || !is_in_its_scope() {
             return false;
         }
         let functions = outline.named(declaration.key).iter().filter(|other| other.kind == Kind::Function);
@@ -239,7 +270,7 @@ impl Checker<'_> {
         let mut conversions = Vec::new();
         match (object, written.class.filter(|_| written.has_object())) {
             (Some(object), Some(class)) => {
-                conversions.push(self.object_conversion(object, class, signature.cv, signature.needs_rvalue)?)
+                conversions.push(self.object_conversion(call, object, class, signature.cv, signature.needs_rvalue)?)
             }
             (Some(object), None) => conversions.push(Conversion::identity(object)),
             (None, Some(_)) => return None,
@@ -342,9 +373,8 @@ impl Checker<'_> {
         params: Option<&[Type]>,
     ) -> bool {
         let (a, b) = (&own.written.declaration, &other.declaration);
-        let is_in_one_scope = !own.written.is_member()
-            && !other.is_member()
-            && outline.namespace_around(a.scope) == outline.namespace_around(b.scope);
+        let is_in_one_scope =
+            !own.written.is_member() && !other.is_member() && self.home_of(outline, a) == self.home_of(outline, b);
         let has_its_types = match signature.is_template {
             true => are_spelled_alike(&own.signature, signature) && self.have_one_header(outline, a, b),
             false => {

@@ -96,21 +96,14 @@ impl Checker<'_> {
             return if elements.is_empty() { Err(doubt()) } else { Ok(pack_of(elements)) };
         }
         let mut elements = self.named_elements(name);
-        let mut packs = function
-            .die(db)
-            .with_origins()
-            .flat_map(|holder| holder.children_with(|tag| tag == DW_TAG_GNU_formal_parameter_pack))
-            .peekable();
-        if elements.is_empty() && packs.peek().is_some() {
+        if elements.is_empty()
+            && let Some(first) = self.scope.unnamed_packs(db).into_iter().next()
+        {
             // With two packs, the names would be needed to tell which is which.
-            let own = packs.next().filter(|_| before.matches("...").count() <= 1).ok_or_else(doubt)?;
-            let is_inside = |entry: &&Entry| {
-                entry.die(db).with_origins().any(|die| die.parent().is_some_and(|parent| parent.id() == own.id()))
-            };
-            elements = scope::block(db, function).variables.iter().filter(is_inside).copied().collect();
-            if elements.len() != own.children().count() {
+            if before.matches("...").count() > 1 {
                 return Err(doubt());
             }
+            elements = first;
         } else if elements.is_empty() && !self.is_recorded_as_empty(function) {
             return Err(doubt());
         }

@@ -5,18 +5,19 @@
 
 use std::cmp::Ordering;
 
-use offsight_grammar::{BinaryOp, Cv, Expr, ExprKind, NoScope, Span, TypeId, cpp_tokens, parse_type};
+use offsight_grammar::{Cv, Expr, ExprKind, NoScope, Span, TypeId, cpp_tokens, parse_type};
 use offsight_source::{
     DeclarationKind as Kind, Key, Outline, Parameter, ScopeKind, Signature, TemplateParameter, Traits,
 };
 
 use super::Written;
 use crate::check::Checker;
-use crate::check::find::{Found, Wanted};
+use crate::check::find::Found;
 use crate::check::implicit::Conversion;
 use crate::check::modelled::Modelled;
 use crate::check::operand::Operand;
 use crate::check::overload::{Call, Callee, Form, Target, Viable};
+use crate::check::stand_in::entry_of;
 use crate::check::standard::Rank;
 use crate::class::described_layout;
 use crate::models::{CONSTRUCTOR, CONVERSION};
@@ -24,7 +25,7 @@ use crate::types::Alias;
 use crate::{Entry, Kind as TypeKind, Type, function};
 
 /// A parameter's type without its reference and qualifiers, and those.
-fn peeled(pattern: &TypeId) -> (&TypeId, Cv, Option<bool>) {
+pub(super) fn peeled(pattern: &TypeId) -> (&TypeId, Cv, Option<bool>) {
     let (inner, reference) = match pattern {
         TypeId::Reference(inner) => (&**inner, Some(false)),
         TypeId::RvalueReference(inner) => (&**inner, Some(true)),
@@ -60,14 +61,6 @@ fn takes_a_default(
 }
 
 impl Checker<'_> {
-    /// Whether a function is private to another unit than the stop's.
-    fn is_another_units(&self, function: Entry) -> bool {
-        let is_here = |home: crate::lookup::Home| {
-            (home.module, home.unit) == (function.module(self.db), function.id(self.db).unit)
-        };
-        crate::names::private_unit(self.db, function).is_some() && !self.scope.home(self.db).is_some_and(is_here)
-    }
-
     /// Whether a declaration is the library's own, which the model stands for.
     pub(super) fn is_stood_for_by(&self, outline: &Outline, written: &Written, model: &Modelled) -> bool {
         let path = outline.path(outline.namespace_around(written.declaration.scope));
@@ -134,14 +127,25 @@ impl Checker<'_> {
         Conversion::new(Rank::Exact, to)
     }
 
-    fn may_convert_unrecorded(&self, arg: &Operand, to: Type) -> bool {
-        let bases = arg.ty.class().map_or(&[][..], |class| class.subobjects(self.db));
+    fn may_have_unrecorded_conversion(&self, outline: &Outline, arg: &Operand) -> bool {
+        arg.ty.class().is_some_and(|class| {
+            class.subobjects(self.db).iter().any(|(own, _)| self.unrecorded_special(*own, CONVERSION).is_some())
+                || self.has_unrecorded_bases(outline, class)
+        })
+    }
+
+    /// Whether a class operand may have a conversion function at all.
+    pub(super) fn may_have_conversion(&mut self, outline: &Outline, arg: &Operand) -> bool {
+        self.has_converters(arg) || self.may_have_unrecorded_conversion(outline, arg)
+    }
+
+    fn may_convert_unrecorded(&self, outline: &Outline, arg: &Operand, to: Type) -> bool {
         to.without_reference(self.db).class().is_some_and(|class| {
             // A model may have only some of its class's constructors.
             self.unrecorded_special(class, CONSTRUCTOR).is_some()
                 || !self.modelled_members(class, CONSTRUCTOR).is_empty()
                 || self.written_specials(class, CONSTRUCTOR).iter().any(|own| self.has_defaults(own))
-        }) || bases.iter().any(|(class, _)| self.unrecorded_special(*class, CONVERSION).is_some())
+        }) || self.may_have_unrecorded_conversion(outline, arg)
     }
 
     fn has_defaults(&self, written: &Written) -> bool {
@@ -173,14 +177,15 @@ impl Checker<'_> {
             .any(|token| is_open(&text[token.range.clone()]) || &text[token.range] == "auto");
         if !depends && let Some(to) = self.in_context(self.context_of(written), |checker| checker.written_type(&text)) {
             let to = if to.referent(self.db).is_some() { to } else { to.decayed(self.db) };
-            let (known, _) = self.apart(|checker| checker.implicit(arg, to, takes_user));
+            let (known, doubt) = self.apart(|checker| checker.find_conversion(arg, to, takes_user));
             let class_of = |ty: Type| ty.pointee(self.db).unwrap_or(ty).without_reference(self.db).class();
             if known.as_ref().is_none_or(|known| known.rank == Rank::User)
                 && class_of(to).and(class_of(arg.ty)).is_some_and(|class| self.has_unrecorded_bases(outline, class))
             {
-                return Some(Conversion::new(Rank::Conversion(1), to));
+                return Some(Conversion::new(Rank::Exact, to));
             }
-            return known.or_else(|| self.may_convert_unrecorded(arg, to).then_some(by_user));
+            return known
+                .or_else(|| (doubt.is_some() || self.may_convert_unrecorded(outline, arg, to)).then_some(by_user));
         }
         let is_class = arg.ty.class().is_some();
         match bare {
@@ -207,13 +212,24 @@ impl Checker<'_> {
             {
                 return is_class.then_some(by_user).filter(|_| !depends || !are_deduced);
             }
+            // An alias, or an argument that is written out, may make it any reference.
+            TypeId::Named { name, .. }
+                if !name.identifier().is_some_and(is_open)
+                    || call
+                        .explicit
+                        .iter()
+                        .flatten()
+                        .any(|own| own.ty().is_some_and(|ty| ty.referent(self.db).is_some())) =>
+            {
+                return Some(self.at_best(arg, Cv::NONE, Some(true)));
+            }
             _ => {}
         }
         Some(self.at_best(arg, cv, reference))
     }
 
     /// The best conversions that a declaration could give a call's operands. `None` if it cannot be viable.
-    fn best_case(
+    pub(super) fn best_case(
         &mut self,
         outline: &Outline,
         call: &Call<'_>,
@@ -246,7 +262,7 @@ impl Checker<'_> {
         let mut conversions = Vec::new();
         match (object, written.class.filter(|_| written.has_object() && count == args.len())) {
             (Some(object), Some(class)) => {
-                conversions.push(self.object_conversion(object, class, signature.cv, signature.needs_rvalue)?)
+                conversions.push(self.object_conversion(call, object, class, signature.cv, signature.needs_rvalue)?)
             }
             (Some(object), None) => conversions.push(Conversion::identity(object)),
             (None, _) => {}
@@ -265,7 +281,7 @@ impl Checker<'_> {
     }
 
     /// Whether the choice is certainly better than conversions that another function could at best have.
-    fn beats(&self, call: &Call<'_>, chosen: &Viable, theirs: &[Conversion], wins_a_tie: bool) -> bool {
+    pub(super) fn beats(&self, call: &Call<'_>, chosen: &Viable, theirs: &[Conversion], wins_a_tie: bool) -> bool {
         let db = self.db;
         let mut is_better = wins_a_tie;
         for (operand, (own, theirs)) in call.operands().zip(chosen.conversions.iter().zip(theirs)) {
@@ -285,7 +301,13 @@ impl Checker<'_> {
         is_better
     }
 
-    fn is_chosen(&mut self, outline: &Outline, chosen: &Viable, written: &Written, signature: &Signature) -> bool {
+    pub(super) fn is_chosen(
+        &mut self,
+        outline: &Outline,
+        chosen: &Viable,
+        written: &Written,
+        signature: &Signature,
+    ) -> bool {
         match &chosen.target {
             Target::Described(entry) | Target::Uninstantiated(entry, _) => {
                 self.corresponds(outline, written, signature, *entry)
@@ -299,10 +321,50 @@ impl Checker<'_> {
         }
     }
 
+    /// Whether the call deduces the instance's own parameter types. Its debug info may not show the template's, and an
+    /// instance takes more than would deduce it: `f(U &)` for `const int` takes any `int`.
+    fn deduces_instance(
+        &self,
+        outline: &Outline,
+        call: &Call<'_>,
+        written: &Written,
+        signature: &Signature,
+        instance: Entry,
+    ) -> bool {
+        let (db, declaration) = (self.db, &written.declaration);
+        let bound = crate::templates::bound_parameters(db, instance);
+        if function::generic_parameters(db, instance).is_some()
+            && !bound.is_empty()
+            && !bound.iter().any(|own| own.in_pack)
+        {
+            return true;
+        }
+        let header = outline.template_of(declaration).and_then(|scope| outline.template_parameters(scope));
+        let (header, given) = (header.unwrap_or_default(), call.explicit.as_ref().map_or(0, Vec::len));
+        let is_open =
+            |word: &str| word == "auto" || header.iter().skip(given).any(|own| own.name.as_deref() == Some(word));
+        let params = function::function(db, instance).params.iter().zip(call.split(written.has_object()).1);
+        params.enumerate().all(|(index, (param, arg))| {
+            let pack = signature.parameters.iter().position(|own| own.is_pack).filter(|at| *at <= index);
+            let Some(parameter) = signature.parameters.get(pack.unwrap_or(index)) else { return false };
+            let words: Vec<&str> =
+                cpp_tokens(parameter.ty.as_bytes()).map(|token| &parameter.ty[token.range]).collect();
+            let keeps = |from: Cv, to: Cv| from == to || words.contains(&"const") && to == from.union(Cv::CONST);
+            let forwards_lvalue = matches!(param.kind, TypeKind::Reference(_)) && parameter.ty.contains("&&");
+            let binds_as_deduced =
+                param.referent(db).is_none_or(|to| keeps(arg.ty.cv, to.cv) && (arg.is_lvalue() || !forwards_lvalue));
+            let pointees = arg.ty.decayed(db).pointee(db).zip(param.without_reference(db).decayed(db).pointee(db));
+            !words.iter().any(|word| is_open(word))
+                || binds_as_deduced && pointees.is_none_or(|(from, to)| keeps(from.cv, to.cv))
+        })
+    }
+
     /// Doubts a choice that another declaration of the source could beat. `None` says that nothing seemed viable.
     pub(in crate::check) fn settle(&mut self, call: &Call<'_>, chosen: Option<&Viable>, callees: &[Callee]) {
         let Some(outline) = self.outline() else { return };
         let (mut is_declared, mut is_contested, mut is_late) = (false, false, true);
+        // Debug info describes a function without showing whether this call could come to it.
+        let (mut is_callable, mut may_be_unsatisfied) = (false, false);
         for conversion in chosen.iter().flat_map(|chosen| &chosen.conversions) {
             self.keep_doubt(conversion.doubt.clone());
         }
@@ -320,9 +382,16 @@ impl Checker<'_> {
             };
             if chosen.is_some_and(|chosen| self.is_chosen(outline, chosen, &written, &signature)) {
                 (is_declared, is_late) = (true, is_late && written.is_late);
-                let is_instance = chosen.is_some_and(|chosen| matches!(chosen.target, Target::Described(_)));
+                let instance = chosen.and_then(entry_of).filter(|_| signature.is_template);
+                is_callable |= instance.is_none_or(|instance| {
+                    self.deduces_instance(outline, call, &written, &signature, instance)
+                        && self.best_case(outline, call, &written, &signature).is_some()
+                });
+                may_be_unsatisfied |= signature.is_constrained
+                    && instance.is_none()
+                    && chosen.is_some_and(|chosen| !self.has_code(chosen));
                 if signature.is_template
-                    && (has_stand_in || is_instance && takes_a_default(outline, call, declaration, &signature))
+                    && (has_stand_in || instance.is_some() && takes_a_default(outline, call, declaration, &signature))
                 {
                     self.doubt_declaration(call.name, declaration, call.span);
                 }
@@ -362,14 +431,16 @@ impl Checker<'_> {
                 self.doubt_specialisations(outline, call, model)
             }
             Some(Target::Described(entry))
-                if !is_declared
-                    && (is_contested || matches!(call.form, Form::Operator) && self.is_another_units(*entry))
-                    && !function::function(self.db, *entry).is_implicit =>
+                if !is_declared && is_contested && !function::function(self.db, *entry).is_implicit =>
             {
                 self.doubt(
                     format!("`{}` may not be declared at this line", function::declarator(self.db, *entry)),
                     call.span,
                 );
+            }
+            Some(Target::Described(entry)) if is_declared && (!is_callable || may_be_unsatisfied && is_contested) => {
+                let name = function::declarator(self.db, *entry);
+                self.doubt(format!("only the compiler can tell whether this calls `{name}`"), call.span);
             }
             Some(_) if is_declared && is_late && is_contested => {
                 self.doubt(
@@ -395,96 +466,24 @@ impl Checker<'_> {
         }
     }
 
-    /// C++20 also tries `==` with its operands swapped, `==` for `!=`, and `<=>` for the relations.
-    pub(in crate::check) fn settle_rewritten(&mut self, op: BinaryOp, call: &Call<'_>, chosen: &Viable) {
-        let Some(outline) =
-            self.outline().filter(|_| op.is_comparison() && !matches!(chosen.target, Target::Modelled(..)))
-        else {
+    /// For the compiler, a name that only a dependent base or another unit has is left to argument-dependent lookup.
+    pub(in crate::check) fn doubt_found_by_arguments(&mut self, name: &str, args: &[Operand], span: Span) {
+        if args.iter().all(|arg| arg.ty.arithmetic().is_some() && !arg.ty.alias.is_some_and(Alias::is_stand_in)) {
             return;
+        }
+        let Some(outline) = self.own_outline().filter(|_| self.bound(name).is_none()) else { return };
+        let is_free = |own: &offsight_source::Declaration| {
+            own.kind == Kind::Function
+                && (own.has(Traits::FRIEND)
+                    || outline.scope(own.scope).kind == ScopeKind::Namespace && own.declares_name())
         };
-        let standard = outline.definition("__cplusplus", u32::MAX).and_then(|text| text.split(' ').nth(1));
-        if standard.is_none_or(|standard| standard < "202002L") {
+        if !outline.named(Key::of(name)).iter().any(is_free) || !self.is_out_of_sight(outline, name) {
             return;
         }
-        let name = if matches!(op, BinaryOp::Eq | BinaryOp::Ne) { "operator==" } else { "operator<=>" };
-        for is_reversed in [true, false].into_iter().take(if op == BinaryOp::Eq { 1 } else { 2 }) {
-            let mut args = call.args.clone();
-            if is_reversed {
-                args.reverse();
-            }
-            let Ok(callees) = self.operator_candidates(name, &args, call.span) else { continue };
-            let rewritten = Call { name, explicit: None, object: None, args, form: Form::Operator, span: call.span };
-            for written in callees.iter().filter_map(Callee::written) {
-                let Some(signature) = outline.signature(&written.declaration) else { continue };
-                let Some(mut theirs) = self.best_case(outline, &rewritten, &written, &signature) else { continue };
-                if is_reversed {
-                    theirs.reverse();
-                }
-                let is_template = chosen.is_template && !matches!(chosen.target, Target::Builtin);
-                // The compilers differ on whether a rewritten operator takes the place of an enum's built-in one.
-                let is_replaced = matches!(chosen.target, Target::Builtin)
-                    && call.args.iter().all(|arg| matches!(arg.ty.kind, TypeKind::Enum(_)));
-                if !self.beats(call, chosen, &theirs, !is_template && !is_replaced || signature.is_template) {
-                    self.doubt_declaration(name, &written.declaration, call.span);
-                }
-            }
-        }
-    }
-
-    /// Whether the unit has such an operator at all.
-    pub(in crate::check) fn may_declare(&self, operator: &str) -> bool {
-        self.own_outline().is_some_and(|outline| !outline.named(Key::of(operator)).is_empty())
-    }
-
-    /// An enum without debug info may have operators of its own.
-    pub(in crate::check) fn doubt_operators_of_stand_ins(&mut self, symbol: &str, operands: &[&Operand], span: Span) {
-        let Some(Alias::UnrecordedEnum(name, scope)) =
-            operands.iter().find_map(|operand| operand.ty.alias.filter(|alias| alias.is_stand_in()))
-        else {
-            return;
-        };
-        let Some(outline) = self.outline() else { return };
-        let operator = &format!("operator{symbol}");
-        let visible = self
-            .find_unqualified(operator, Wanted::Anything, true, span)
-            .map(|found| found.written)
-            .unwrap_or_default();
-        let associated = outline.find_associated(
-            outline.namespace_around(scope),
-            offsight_source::Wanted::new(Key::of(operator), u32::MAX, false),
-        );
-        let friends = outline
-            .declared_in(outline.scope(scope).parent, Key::of(operator))
-            .iter()
-            .filter(|own| own.has(Traits::FRIEND));
-        for declaration in visible.iter().map(|own| &own.declaration).chain(associated).chain(friends) {
-            let takes_it = outline.signature(declaration).is_none_or(|signature| {
-                let header = outline
-                    .template_of(declaration)
-                    .and_then(|scope| outline.template_parameters(scope))
-                    .unwrap_or_default();
-                let takes_anything =
-                    |parameter: &Parameter| match parse_type(&parameter.ty, &mut NoScope).as_ref().map(peeled) {
-                        Ok((TypeId::Named { name, .. }, ..)) => {
-                            header.iter().any(|own| own.name.as_deref() == name.identifier())
-                        }
-                        Ok((TypeId::Pointer(_), ..)) => false,
-                        _ => true,
-                    };
-                let is_alias_of_it = |word: &&str| {
-                    outline.named(Key::of(word)).iter().any(|own| {
-                        own.kind == Kind::Alias && outline.words(own.extent()).contains(&name.get(self.db).as_str())
-                    })
-                };
-                let words = outline.words(declaration.declarator);
-                words.contains(&name.get(self.db).as_str())
-                    || words.iter().any(is_alias_of_it)
-                    || signature.is_template && signature.parameters.iter().all(takes_anything)
-            });
-            if takes_it {
-                self.doubt_declaration(operator, declaration, span);
-            }
-        }
+        let (mut callees, args) = (Vec::new(), args.to_vec());
+        self.add_by_arguments(name, &args, &mut callees);
+        let call = Call { name, explicit: None, object: None, args, form: Form::Function, span };
+        self.settle(&call, None, &callees);
     }
 
     /// A function's name stands for a value only if it is not overloaded.

@@ -203,7 +203,8 @@ impl Checker<'_> {
             };
             let differs = |(index, arg): (usize, &Argument)| match arg {
                 Argument::Value(_, written) => {
-                    is_auto(index) && !templates::has_value_type(db, instance, index, *written)
+                    let is_stand_in = written.alias.is_some_and(|alias| alias.is_stand_in());
+                    is_auto(index) && (is_stand_in || !templates::has_value_type(db, instance, index, *written))
                 }
                 _ => false,
             };

@@ -198,8 +198,7 @@ impl Checker<'_> {
             return Ok(None);
         }
         // A library's variable, which only a symbol or that library's own debug info describes.
-        let mut found = self.find_in_recorded_namespace(Namespace::global(self.db), identifier, Wanted::Anything);
-        found.entries.retain(|entry| entry.tag(self.db) == gimli::DW_TAG_variable && entry.die(self.db).is_external());
+        let found = self.find_external_variable(Namespace::global(self.db), identifier);
         if !found.entries.is_empty() {
             return self
                 .interpret(found, name, Wanted::Anything)
