@@ -104,7 +104,7 @@ fn a_place_is_chosen_by_thread_and_frame() {
         0,
         &["main at", "= {32}"],
     );
-    assert_says(&run(&["eval", "--core", HOST, "--frame", "1", "hostIndex"]), 1, &["frame 1 has no debug info"]);
+    assert_says(&run(&["eval", "--core", HOST, "--frame", "1", "hostIndex"]), 1, &["no variables for this frame"]);
     assert_says(&run(&["eval", "--core", HOST, "--thread", "999", "1"]), 2, &["no thread 999", "offsight threads"]);
     assert_says(&run(&["eval", "--core", HOST, "--frame", "999", "1"]), 2, &["no frame 999", "has frames 0 to"]);
     assert_says(&run(&["eval", "--core", HOST, "--frame", "nowhere", "1"]), 2, &["no frame in `nowhere`"]);
