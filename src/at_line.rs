@@ -4,10 +4,10 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use offsight_eval::Target;
 use offsight_grammar::{CppToken, Lexical, cpp_tokens};
 use offsight_image::Image;
 use offsight_resolver::{Code, Diagnostic, Outcome, Span};
+use offsight_target::Target;
 
 use crate::resolve::{Scope, Unloaded};
 use crate::session::Opened;

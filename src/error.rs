@@ -19,7 +19,7 @@ impl Error {
         Error { cause: escape(cause.as_ref()), remedy: escape(remedy.as_ref()) }
     }
 
-    pub(crate) fn warning(warning: &offsight_target::Warning) -> Error {
+    pub(crate) fn warning(warning: &offsight_host::Warning) -> Error {
         Error::new(warning.to_string(), warning.remedy())
     }
 

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use offsight_compile::{
-    self as instantiate, GivenFlags, Lack, Planned, Planner, Purpose, Reach, Setting, Settings, Stop,
+    self as instantiate, GivenFlags, Planned, Planner, Purpose, Reach, Setting, Settings, StopPoint, Unavailable,
 };
 use offsight_eval::Frame;
 use offsight_resolver::{Database, Input, Outcome};
@@ -127,9 +127,9 @@ impl Session {
     fn with_planner<T>(
         &mut self,
         frame: &Frame,
-        work: impl FnOnce(&mut Planner, &mut Database, &Stop<'_>, &Settings<'_>) -> T,
+        work: impl FnOnce(&mut Planner, &mut Database, &StopPoint<'_>, &Settings<'_>) -> T,
     ) -> T {
-        let stop = Stop { process: &self.process, frame, modules: &self.modules, dump: self.core.as_deref() };
+        let stop = StopPoint { process: &self.process, frame, modules: &self.modules, dump: self.core.as_deref() };
         with_settings(&self.options, &self.flags, self.cache.as_deref(), |settings| {
             work(&mut self.planner, &mut self.db, &stop, settings)
         })
@@ -140,14 +140,18 @@ impl Session {
         if self.reach == Reach::Binary {
             return Vec::new();
         }
-        let stop =
-            Stop { process: &self.process, frame: &self.frame, modules: &self.modules, dump: self.core.as_deref() };
+        let stop = StopPoint {
+            process: &self.process,
+            frame: &self.frame,
+            modules: &self.modules,
+            dump: self.core.as_deref(),
+        };
         with_settings(&self.options, &self.flags, None, |settings| {
             self.planner.fork().pack_names(&self.db, &stop, settings)
         })
     }
 
-    fn worded(&self, Lack { cause, remedy }: Lack) -> Error {
+    fn worded(&self, Unavailable { cause, remedy }: Unavailable) -> Error {
         Error::new(cause, remedy.text(self.options.front_end.wording()))
     }
 

@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+use offsight_host::Warning;
 use offsight_image::Image;
 use offsight_resolver::{Code, Diagnostic, Module, Role, Unseen};
-use offsight_target::Warning;
 
 use crate::{Error, Session};
 

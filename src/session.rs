@@ -5,10 +5,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use offsight_compile::{GivenFlags, Planner, Reach};
-use offsight_eval::{Calls, Frame, LoadedModule, Process, Target};
+use offsight_eval::{Calls, Frame, Process};
+use offsight_host::{HostTarget, read_dump};
 use offsight_image::{DebugSearch, is_runtime_library};
 use offsight_resolver::{Database, Module, Role};
-use offsight_target::{OpenError, Stop, read_dump};
+use offsight_target::OpenError;
+use offsight_target::{LoadedModule, Target};
 
 use crate::instantiate::new_planner;
 use crate::target::Hosted;
@@ -69,12 +71,12 @@ pub(crate) fn new_stamp() -> u64 {
 pub(crate) struct Opened {
     pub target: Arc<dyn Target>,
     /// The same target, if a snapshot can be made of it.
-    pub stop: Option<Arc<Stop>>,
+    pub stop: Option<Arc<HostTarget>>,
     pub warnings: Vec<Error>,
 }
 
 impl Opened {
-    pub fn from_stop(stop: Result<Stop, OpenError>) -> Result<Opened, Error> {
+    pub fn from_stop(stop: Result<HostTarget, OpenError>) -> Result<Opened, Error> {
         let stop = Arc::new(stop.map_err(Error::opening)?);
         let warnings = stop.warnings().iter().map(Error::warning);
         Ok(Opened { target: stop.clone(), warnings: warnings.collect(), stop: Some(stop) })
@@ -125,7 +127,7 @@ impl Session {
     pub fn open_core(core: &Path, executable: Option<&Path>, options: &Options) -> Result<Session, Error> {
         let session = Session::open(options, |search| {
             let bytes = read_dump(core, search).map_err(Error::opening)?;
-            let on_host = || Opened::from_stop(Stop::from_dump(core, &bytes, executable, search));
+            let on_host = || Opened::from_stop(HostTarget::from_dump(core, &bytes, executable, search));
             gpu::open_dump_bytes(core, &bytes, search).unwrap_or_else(on_host)
         })?;
         Ok(Session { core: Some(core.to_path_buf()), ..session })
@@ -133,14 +135,14 @@ impl Session {
 
     /// Holds a live process still until the session and its values, expressions and places are dropped.
     pub fn attach(pid: u32, executable: Option<&Path>, options: &Options) -> Result<Session, Error> {
-        Session::open(options, |search| Opened::from_stop(Stop::attach(pid, executable, search)))
+        Session::open(options, |search| Opened::from_stop(HostTarget::attach(pid, executable, search)))
     }
 
     /// Opens an executable alone. It has types, constants and diagnostics, but no threads and no variables' values.
     pub fn open_executable(executable: &Path, options: &Options) -> Result<Session, Error> {
         Session::open(options, |search| {
             crate::resolve::open_device_file(executable, search)
-                .unwrap_or_else(|| Opened::from_stop(Stop::executable(executable, search)))
+                .unwrap_or_else(|| Opened::from_stop(HostTarget::executable(executable, search)))
         })
     }
 

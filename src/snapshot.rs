@@ -3,9 +3,10 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use offsight_eval::{Evaluator, Frame, Limits, Process, Target};
+use offsight_eval::{Evaluator, Frame, Limits, Process};
+use offsight_host::Recorder;
 use offsight_resolver::Role;
-use offsight_target::Recorder;
+use offsight_target::Target;
 
 use crate::{Error, Session};
 
@@ -92,7 +93,7 @@ impl Session {
             "{MAX_FRAMES} frames a thread, {} MiB a frame, {depth} pointers deep, {window} bytes after a plain pointer, {elements} elements a container",
             bytes >> 20
         );
-        let offsight_target::Written { file_size, memory_size, device_objects, cleared, .. } = written;
+        let offsight_host::Written { file_size, memory_size, device_objects, cleared, .. } = written;
         let cleared = cleared.map(|it| Cleared {
             bytes: it.bytes,
             registers: it.registers,

@@ -3,14 +3,15 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use offsight_eval::{self as eval, LoadedModule, MemoryError, Thread};
+use offsight_host::{HostTarget, Placement, Warning, hosted_modules, read_through};
 use offsight_image::DebugSearch;
-use offsight_target::{Placement, Stop, Warning, hosted_modules, read_through};
+use offsight_machine as machine;
+use offsight_target::{self as target, LoadedModule, MemoryError, Thread};
 
 use crate::session::Opened;
 use crate::{Error, Options, Registers, Session};
 
-/// What a debugger provides of a stopped x86-64 program. Nothing here can change the program.
+/// What a debugger provides of a stopped program. Nothing here can change the program.
 ///
 /// The answers must stay the same until the debugger calls [`Session::program_ran`].
 pub trait Target: Send + Sync {
@@ -22,7 +23,8 @@ pub trait Target: Send + Sync {
 
     /// The registers of a thread's innermost frame. They are asked for only when that thread is looked at.
     ///
-    /// Unwinding needs `rip`, `rsp` and `rbp`, thread-locals need `fs_base`, and optimised code may need any.
+    /// Unwinding needs the pc and the stack and frame pointers, thread-locals need the thread pointer, and optimised code
+    /// may need any.
     fn registers(&self, thread: u32) -> Registers;
 
     /// The executable, and then any libraries.
@@ -62,13 +64,13 @@ impl Binary {
 /// One stop of a debugger's program.
 pub(crate) struct Hosted {
     debugger: Arc<dyn Target>,
-    core: Option<Arc<Stop>>,
+    core: Option<Arc<HostTarget>>,
     modules: Arc<[LoadedModule]>,
     threads: Vec<Thread>,
     pub warnings: Arc<[Warning]>,
 }
 
-impl eval::Target for Hosted {
+impl target::Target for Hosted {
     fn read(&self, address: u64, buffer: &mut [u8]) -> Result<(), MemoryError> {
         match &self.core {
             Some(core) => core.read(address, buffer),
@@ -88,18 +90,19 @@ impl eval::Target for Hosted {
         &self.threads
     }
 
-    fn registers(&self, thread: usize) -> Option<eval::Registers> {
+    fn registers(&self, thread: usize) -> Option<machine::Registers> {
         self.threads.get(thread).map(|thread| self.debugger.registers(thread.id).0)
     }
 }
 
 /// Opens the core that a debugger has open, unless another has taken its place.
-fn debuggers_core(debugger: &dyn Target, path: &Path, search: &DebugSearch) -> Result<Stop, Error> {
+fn debuggers_core(debugger: &dyn Target, path: &Path, search: &DebugSearch) -> Result<HostTarget, Error> {
     let executable = debugger.modules().into_iter().next().map(|binary| binary.path);
-    let core = Stop::core(path, executable.as_deref(), search).map_err(Error::opening)?;
-    let place = |registers: &eval::Registers| [eval::Registers::PC, eval::Registers::SP].map(|it| registers.word(it));
+    let core = HostTarget::core(path, executable.as_deref(), search).map_err(Error::opening)?;
+    let machine = target::Target::machine(&core);
+    let place = |registers: &machine::Registers| [machine.pc, machine.stack_pointer].map(|it| registers.word(it));
     let is_same = |id| {
-        let own = eval::Target::threads(&core).iter().find(|thread| thread.id == id);
+        let own = target::Target::threads(&core).iter().find(|thread| thread.id == id);
         own.is_some_and(|thread| place(&thread.registers) == place(&debugger.registers(id).0))
     };
     if !debugger.threads().into_iter().take(1).all(is_same) {
@@ -112,11 +115,11 @@ fn debuggers_core(debugger: &dyn Target, path: &Path, search: &DebugSearch) -> R
 impl Hosted {
     fn new(
         debugger: Arc<dyn Target>,
-        core: Option<Arc<Stop>>,
+        core: Option<Arc<HostTarget>>,
         modules: Arc<[LoadedModule]>,
         warnings: Arc<[Warning]>,
     ) -> Hosted {
-        let thread = |id| Thread { id, signal: None, registers: eval::Registers::default() };
+        let thread = |id| Thread { id, signal: None, registers: machine::Registers::default() };
         let threads = debugger.threads().into_iter().map(thread).collect();
         Hosted { debugger, core, modules, threads, warnings }
     }
@@ -135,7 +138,7 @@ impl Hosted {
     fn load(debugger: Arc<dyn Target>, known: &[LoadedModule], search: &DebugSearch) -> Result<Hosted, Error> {
         if let Some(path) = debugger.core() {
             let core = debuggers_core(&*debugger, &path, search)?;
-            let (modules, warnings) = (eval::Target::modules(&core).into(), core.warnings().into());
+            let (modules, warnings) = (target::Target::modules(&core).into(), core.warnings().into());
             return Ok(Hosted::new(debugger, Some(Arc::new(core)), modules, warnings));
         }
         let listed: Vec<_> = debugger.modules().into_iter().map(|binary| (binary.path, binary.placement)).collect();

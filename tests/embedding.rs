@@ -9,12 +9,12 @@ use std::thread;
 
 use common::{open, recorded, refusal, value};
 use offsight::{Binary, Options, Registers, Session, Target};
-use offsight_eval::Target as _;
-use offsight_target::Stop;
+use offsight_host::HostTarget;
+use offsight_target::Target as _;
 
 /// A debugger that holds a recorded stop, and can write to it.
 struct Debugger {
-    stop: Stop,
+    stop: HostTarget,
     written: Mutex<BTreeMap<u64, u8>>,
     register_requests: AtomicUsize,
     misplaced_by: u64,
@@ -22,7 +22,7 @@ struct Debugger {
 
 impl Debugger {
     fn at(stop: &str) -> Debugger {
-        let stop = Stop::core(&recorded(stop), None, &Default::default()).unwrap();
+        let stop = HostTarget::core(&recorded(stop), None, &Default::default()).unwrap();
         Debugger { stop, written: Mutex::default(), register_requests: AtomicUsize::new(0), misplaced_by: 0 }
     }
 

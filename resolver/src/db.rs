@@ -4,15 +4,16 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use offsight_image::{DebugInfo, Die, DieId, Image};
+use offsight_machine::{GpuArchitecture, Machine};
 use salsa::Setter;
 
-use crate::requests::Requests;
+use crate::plan_keys::PlanKeys;
 use crate::{Loader, Models};
 
 #[salsa::db]
 pub trait Db: salsa::Database {
     fn program(&self) -> Program;
-    fn requests(&self) -> &Requests;
+    fn plan_keys(&self) -> &PlanKeys;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -76,6 +77,15 @@ impl Module {
 }
 
 impl Realm {
+    /// The processor that runs its code, or on a GPU one with the same layouts.
+    pub(crate) fn machine(self, db: &dyn Db) -> &'static Machine {
+        self.modules(db).first().and_then(|module| module.image(db).machine()).unwrap_or(Machine::DEFAULT)
+    }
+
+    pub(crate) fn gpu(self, db: &dyn Db) -> Option<&'static GpuArchitecture> {
+        self.modules(db).first()?.image(db).gpu()
+    }
+
     pub(crate) fn modules(self, db: &dyn Db) -> &[Module] {
         realm_modules(db, self, ())
     }
@@ -125,7 +135,7 @@ impl Entry {
 pub struct Database {
     storage: salsa::Storage<Self>,
     program: Option<Program>,
-    requests: Requests,
+    plan_keys: PlanKeys,
     executed: Arc<AtomicU64>,
 }
 
@@ -138,8 +148,8 @@ impl Db for Database {
         self.program.expect("set by the constructor")
     }
 
-    fn requests(&self) -> &Requests {
-        &self.requests
+    fn plan_keys(&self) -> &PlanKeys {
+        &self.plan_keys
     }
 }
 
@@ -155,7 +165,7 @@ impl Database {
         let mut db = Database {
             storage: salsa::Storage::new(Some(Box::new(count))),
             program: None,
-            requests: Requests::default(),
+            plan_keys: PlanKeys::default(),
             executed,
         };
         db.program = Some(Program::new(&db, Vec::new(), None, models, use_models));
@@ -181,7 +191,7 @@ impl Database {
 
     /// Forgets the plans, so that new ones can take their place.
     pub fn start_revision(&mut self) {
-        self.requests.clone().recycle(self);
+        self.plan_keys.clone().recycle(self);
     }
 
     /// How many queries have run, as opposed to being answered from memory.

@@ -24,7 +24,7 @@ mod names;
 mod numeric;
 mod outer;
 mod plan;
-mod requests;
+mod plan_keys;
 pub mod scalar;
 mod scope;
 mod site;

@@ -110,7 +110,7 @@ impl<'a> Lowerer<'a> {
                 let (a, b) = (self.each_arm(a, change)?, self.each_arm(b, change)?);
                 self.choice(condition.clone(), a, b)
             }),
-            Form::Unspeakable(_) => Ok(form.clone()),
+            Form::NotC(_) => Ok(form.clone()),
             _ => change(form),
         }
     }
@@ -171,16 +171,16 @@ impl<'a> Lowerer<'a> {
                 _ => no_form("the debug info does not give the layout of an object in it"),
             })?,
             Step::Refuse(refusal, _) => return Err(refusal.clone()),
-            Step::Data(_) => Form::Unspeakable("it reads a string literal"),
-            Step::OuterVariable { .. } => Form::Unspeakable("it uses a local of another frame"),
-            Step::Address(..) | Step::Register(..) => Form::Unspeakable("it uses a register or a function's address"),
-            Step::Loop { .. } => Form::Unspeakable("it needs a loop"),
-            Step::DynamicCast { .. } => Form::Unspeakable("it needs the object's dynamic type"),
+            Step::Data(_) => Form::NotC("it reads a string literal"),
+            Step::OuterVariable { .. } => Form::NotC("it uses a local of another frame"),
+            Step::Address(..) | Step::Register(..) => Form::NotC("it uses a register or a function's address"),
+            Step::Loop { .. } => Form::NotC("it needs a loop"),
+            Step::DynamicCast { .. } => Form::NotC("it needs the object's dynamic type"),
             Step::Native(crate::Native::WorkItem(_), ..) => {
-                Form::Unspeakable("the work-item's ids are in the runtime, not in a variable")
+                Form::NotC("the work-item's ids are in the runtime, not in a variable")
             }
             Step::Native(crate::Native::ByteOrder(_), value, _) if let [value] = &value[..] => self.form(value)?,
-            Step::Native(..) => Form::Unspeakable("it needs a library function"),
+Step::Native(..) => Form::NotC("it needs a library function"),
             // Even if its result is not used, the rest of the expression sees what it wrote.
             Step::Call(..) | Step::Placed(..) => return no_form("it calls a function"),
         })
@@ -208,11 +208,11 @@ impl<'a> Lowerer<'a> {
             None => name.contains("::") && self.named(name).is_none_or(|other| other.qualified_name != *name),
         };
         Ok(match is_hidden {
-            _ if name.contains('<') => Form::Unspeakable("lldb cannot find a static member of a template's instance"),
+            _ if name.contains('<') => Form::NotC("lldb cannot find a static member of a template's instance"),
             _ if has_namesake_module(self.db, variable) => {
-                Form::Unspeakable("several modules define a variable in it, and a debugger may choose another copy")
+                Form::NotC("several modules define a variable in it, and a debugger may choose another copy")
             }
-            true => Form::Unspeakable("a debugger that stands here would take a name in it for another variable"),
+            true => Form::NotC("a debugger that stands here would take a name in it for another variable"),
             false => Form::Place(Text::new(name.clone(), POSTFIX, variable.ty)?),
         })
     }
@@ -227,7 +227,7 @@ impl<'a> Lowerer<'a> {
         let mut parts = Vec::new();
         for store in stores {
             match (store.what, self.form(&store.value)?) {
-                (Stored::Scalar(_, Some(_)), _) => return Ok(Form::Unspeakable("it sets a bit-field of a temporary")),
+                (Stored::Scalar(_, Some(_)), _) => return Ok(Form::NotC("it sets a bit-field of a temporary")),
                 (what, value) => parts.push((store.offset, what, value)),
             }
         }
@@ -276,13 +276,12 @@ fn negate(db: &dyn Db, operand: &Form, ty: Scalar) -> Outcome<Form> {
 fn convert(db: &dyn Db, operand: &Form, from: Scalar, to: Scalar) -> Outcome<Form> {
     match operand {
         Form::Number(bits) => {
-            Ok(scalar::convert(from, to, *bits)
-                .map_or(Form::Unspeakable("a conversion in it is undefined"), Form::Number))
+            Ok(scalar::convert(from, to, *bits).map_or(Form::NotC("a conversion in it is undefined"), Form::Number))
         }
-        Form::Unspeakable(_) => Ok(operand.clone()),
+        Form::NotC(_) => Ok(operand.clone()),
         _ if to == Scalar::Bool => binary(db, BinaryOp::Ne, from, operand.clone(), Form::Number(0)),
-        _ if to.is_float() && to.size() == 2 => Ok(Form::Unspeakable("debuggers cannot round to half precision")),
-        _ if !to.is_float() && to.size() > 8 => Ok(Form::Unspeakable("debuggers cannot compute with 128 bits")),
+        _ if to.is_float() && to.size() == 2 => Ok(Form::NotC("debuggers cannot round to half precision")),
+        _ if !to.is_float() && to.size() > 8 => Ok(Form::NotC("debuggers cannot compute with 128 bits")),
         _ => {
             let text = operand.text(db, from)?;
             Text::new(format!("({}){}", to.text(), text.at(PREFIX)), PREFIX, to).map(Form::Value)
@@ -294,8 +293,8 @@ fn binary(db: &dyn Db, op: BinaryOp, ty: Scalar, a: Form, b: Form) -> Outcome<Fo
     let is_integer = !ty.is_float();
     Ok(match (a, b) {
         (Form::Number(a), Form::Number(b)) if let Ok(bits) = scalar::binary(op, ty, a, b) => Form::Number(bits),
-        (unspeakable @ Form::Unspeakable(_), _) | (_, unspeakable @ Form::Unspeakable(_)) => unspeakable,
-        _ if is_integer && ty.size() > 8 => Form::Unspeakable("debuggers cannot compute with 128 bits"),
+        (unspeakable @ Form::NotC(_), _) | (_, unspeakable @ Form::NotC(_)) => unspeakable,
+        _ if is_integer && ty.size() > 8 => Form::NotC("debuggers cannot compute with 128 bits"),
         (Form::Number(0), other) | (other, Form::Number(0)) if op == BinaryOp::Add && is_integer => other,
         (Form::Number(0), _) if op == BinaryOp::Mul && is_integer => Form::Number(0),
         (a, b) => {

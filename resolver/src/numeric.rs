@@ -1,6 +1,7 @@
 //! A C++ arithmetic type, together with the scalar that one unit's compiler gave it.
 
 use offsight_grammar::Arithmetic;
+use offsight_machine::Machine;
 
 use crate::Scalar;
 
@@ -22,7 +23,7 @@ impl Numeric {
     /// For text and raw bytes, where the sign plays no part.
     pub const CHAR: Numeric = Numeric::usual(Arithmetic::Char);
 
-    /// As x86-64 Linux has it without flags. `char`, `wchar_t` and `long double` must come from the data model.
+    /// `char`, `wchar_t` and `long double` must come from the data model.
     pub(crate) const fn usual(name: Arithmetic) -> Numeric {
         use Arithmetic::*;
         let scalar = match name {
@@ -43,6 +44,17 @@ impl Numeric {
             Double => Scalar::F64,
             LongDouble => Scalar::X87,
             Float128 => Scalar::F128,
+        };
+        Numeric { name, scalar }
+    }
+
+    /// As a machine has it without flags.
+    pub(crate) fn on(machine: &Machine, name: Arithmetic) -> Numeric {
+        let scalar = match name {
+            Arithmetic::Char if !machine.data.is_char_signed => Scalar::U8,
+            Arithmetic::WideChar if !machine.data.is_wide_char_signed => Scalar::U32,
+            Arithmetic::LongDouble if machine.data.is_long_double_quad => Scalar::F128,
+            _ => return Numeric::usual(name),
         };
         Numeric { name, scalar }
     }

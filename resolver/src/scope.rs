@@ -132,8 +132,8 @@ impl Scope {
         let origins = blocks.first().into_iter().flat_map(Die::with_origins);
         let home = origins.filter(is_source_unit).last().map(|die| Home { module, unit: die.id().unit });
         let scope = Scope::new(db, module.realm(db), Some(module), home, entries, declared_by, None);
-        // A cubin without variables has only built-in names and symbols.
-        let is_exempt = module.image(db).elf().machine == offsight_nvidia::MACHINE;
+        // A GPU's binary without variables has only built-in names and symbols.
+        let is_exempt = module.image(db).gpu().is_some();
         match home {
             Some(home) if !is_exempt && !unseen::has_variables(db, module, home.unit) => {
                 scope.obscured(db, Unseen::NoVariables)

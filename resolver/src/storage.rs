@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use gimli::constants::*;
 use offsight_image::{Constant, Die, Location, Op, Symbol, SymbolKind};
-use offsight_nvidia::Register;
+use offsight_machine::LaneState;
 
 use crate::linkage::{self, Binding, Definition, Use};
 use crate::names::{self, Parent};
@@ -85,7 +85,7 @@ impl Variable {
 
 /// Whether a location is that of a CUDA `__shared__` variable.
 fn is_shared_memory(ops: &[Op]) -> bool {
-    ops.iter().any(|op| matches!(op, Op::RegisterOffset(number, ..) if *number == Register::SharedWindow.number()))
+    ops.iter().any(|op| matches!(op, Op::RegisterOffset(number, ..) if *number == LaneState::SharedWindow.number()))
 }
 
 fn stated(db: &dyn Db, module: Module, die: &Die<'_>, ty: Type) -> Option<Storage> {
@@ -221,7 +221,7 @@ fn locate(db: &dyn Db, entry: Entry, user: Module) -> Variable {
     let qualified_name = match names::parent(db, entry) {
         Parent::Block(_) => name.to_string(),
         // cuda-gdb's `threadIdx` and its kin are in no scope.
-        _ if die.is_artificial() && module.image(db).elf().machine == offsight_nvidia::MACHINE => name.to_string(),
+        _ if die.is_artificial() && module.image(db).gpu().is_some() => name.to_string(),
         // gdb does not find a member of an unnamed namespace after `::`.
         scope if !scope.namespace(db).path(db).is_empty() => scope.qualifier(db) + name,
         scope => Some(scope.qualifier(db)).filter(|qualifier| !qualifier.is_empty()).unwrap_or("::".into()) + name,

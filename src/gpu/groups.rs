@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::RangeInclusive;
 
-use offsight_eval::{Gpu, Lane};
+use offsight_target::{Gpu, Lane};
 use rustc_hash::FxHashMap;
 
 use super::{LaneInfo, has_faulted};

@@ -2,14 +2,13 @@
 
 use std::fmt;
 
-use offsight_eval::{FAILED_ASSERT, Focus, Gpu, Lane};
+use offsight_target::{Focus, Gpu, Lane};
 use rustc_hash::FxHashSet;
 
 use super::coordinates;
 use crate::session::Opened;
 use crate::{Error, Session};
 
-const WARP_SIZE: u64 = 32;
 const LIST_LANES: &str = "`offsight threads` lists the lanes in the dump";
 
 /// One thread of a kernel.
@@ -55,12 +54,12 @@ fn find(gpu: &dyn Gpu, grid: usize, block: [u32; 3], thread: [u32; 3]) -> Result
     let lanes = || warps.iter().flat_map(|warp| warp.lanes.clone()).filter_map(|index| gpu.lane(index));
     let [width, height, _] = launch.block_dim.map(u128::from);
     let warp_of = |[x, y, z]: [u32; 3]| {
-        (u128::from(x) + width * (u128::from(y) + height * u128::from(z))) / u128::from(WARP_SIZE)
+        (u128::from(x) + width * (u128::from(y) + height * u128::from(z))) / u128::from(gpu.architecture().warp_size)
     };
     lanes().find(|lane| lane.thread == thread).ok_or_else(|| match running {
         _ if gpu.is_partial() => format!("{name} is not in the dump, which is incomplete; it may also have exited"),
         None => format!("block {} is not in the dump: it has exited, or has not yet started", coordinates(block)),
-        _ if lanes().any(|lane| lane.exception == FAILED_ASSERT && warp_of(lane.thread) == warp_of(thread)) => {
+        _ if lanes().any(|lane| lane.has_failed_assert && warp_of(lane.thread) == warp_of(thread)) => {
             format!("{name} is not in the dump: when a lane fails an assert, the rest of its warp is left out")
         }
         _ => format!("{name} has exited"),

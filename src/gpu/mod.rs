@@ -6,10 +6,9 @@ mod stop;
 
 use std::path::Path;
 
-pub use offsight_eval::ThreadGroup;
-use offsight_eval::{Gpu, Lane};
 use offsight_image::{Bytes, DebugSearch};
-use offsight_target::CudaDump;
+pub use offsight_target::ThreadGroup;
+use offsight_target::{Gpu, Lane};
 
 pub use self::groups::{LaneGroup, LaneRange};
 pub use self::lanes::LaneInfo;
@@ -19,8 +18,8 @@ use crate::{Error, Session};
 
 /// `None` if the file is not a GPU's dump. `path` is for messages.
 pub(crate) fn open_dump_bytes(path: &Path, bytes: &Bytes, search: &DebugSearch) -> Option<Result<Opened, Error>> {
-    let opened = CudaDump::open(path, bytes, &search.monitor)?.map_err(Error::opening);
-    Some(opened.map(|CudaDump { target, warnings }| Opened {
+    let opened = offsight_nvidia::open_dump(path, bytes, &search.monitor)?.map_err(Error::opening);
+    Some(opened.map(|(target, warnings)| Opened {
         target,
         stop: None,
         warnings: warnings.into_iter().map(Error::opening).collect(),

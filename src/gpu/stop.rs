@@ -1,47 +1,10 @@
 //! What stopped the GPU, and what it was running.
 
-use offsight_eval::{FAILED_ASSERT, Focus, Gpu, Lane, MemoryCause, MemoryError, SmException};
 use offsight_image::demangle_name;
-use offsight_nvidia::Register;
+use offsight_target::{Gpu, Lane, SmException};
 
 use super::LaneInfo;
 use crate::{FrameInfo, Session};
-
-/// `CUDBGException_t`, from 4 on. Empty names are reserved numbers.
-const EXCEPTIONS: [&str; 32] = [
-    "illegal instruction",
-    "shared or local address out of range",
-    "misaligned address",
-    "invalid address space",
-    "invalid pc",
-    "hardware stack overflow",
-    "illegal address",
-    "",
-    "failed assert",
-    "",
-    "illegal address",
-    "",
-    "",
-    "cluster address out of range",
-    "cluster's block not present",
-    "damaged stack canary",
-    "bad access to tensor memory",
-    "tensor memory leak",
-    "call that needs a newer driver",
-    "misaligned pc",
-    "pc overflow",
-    "misaligned register",
-    "illegal instruction encoding",
-    "illegal instruction parameter",
-    "register out of range",
-    "invalid constant address",
-    "memory management fault",
-    "invalid arrival at a barrier",
-    "poisoned cluster memory",
-    "error on the API stack",
-    "block not present",
-    "stack overflow",
-];
 
 /// The state of the GPUs in a dump. Texts are the dump's, unescaped.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -65,7 +28,7 @@ pub struct GpuStop {
 pub struct GpuFault {
     /// Such as `illegal address`, `failed assert` or `trap`.
     pub cause: String,
-    /// The driver's `CUDBGException_t`. A trap has none.
+    /// The driver's number for it, such as a `CUDBGException_t`. A trap has none.
     pub exception: Option<u32>,
     /// The first of the lanes that ran the instruction.
     pub lane: LaneInfo,
@@ -83,7 +46,7 @@ pub struct GpuFault {
 pub struct SmFault {
     /// As [`GpuFault::cause`].
     pub cause: String,
-    /// The driver's `CUDBGException_t`.
+    /// The driver's number for it, such as a `CUDBGException_t`.
     pub exception: u32,
     /// An index into [`GpuStop::devices`].
     pub device: usize,
@@ -101,7 +64,7 @@ pub struct SmFault {
 pub struct KernelInfo {
     /// From 1, in the dump's order.
     pub number: usize,
-    /// The qualified name, if the dump has the kernel's cubin.
+    /// The qualified name, if the dump has the kernel's binary.
     pub name: Option<String>,
     /// An index into [`GpuStop::devices`].
     pub device: usize,
@@ -111,24 +74,6 @@ pub struct KernelInfo {
     pub block_dim: [u32; 3],
     /// How many of its lanes are in the dump.
     pub lanes: usize,
-}
-
-fn exception_name(number: u32) -> String {
-    match EXCEPTIONS.get((number as usize).wrapping_sub(4)).filter(|name| !name.is_empty()) {
-        Some(name) => name.to_string(),
-        None => format!("exception {number}"),
-    }
-}
-
-fn access_at(gpu: &dyn Gpu, address: u64) -> Option<&'static str> {
-    gpu.cubin_at(address)?.instruction_at(address)?.access()
-}
-
-/// With `-G`, each function traps on entry if its frame is past the end of the lane's local memory.
-fn has_overflowed(gpu: &dyn Gpu, lane: &Lane) -> bool {
-    let top = gpu.register(lane, Register::LocalWindow).zip(gpu.register(lane, Register::STACK_POINTER));
-    let read = top.map(|(window, offset)| gpu.view(Focus::Lane(*lane)).read(window.wrapping_add(offset), &mut [0]));
-    gpu.stack(lane.index).len() > 1 && matches!(read, Some(Err(MemoryError { cause: MemoryCause::Unmapped, .. })))
 }
 
 impl Session {
@@ -164,12 +109,12 @@ impl Session {
     fn sm_fault(&self, gpu: &dyn Gpu, recorded: &SmException) -> SmFault {
         let frame = recorded.error_pc.and_then(|address| self.process.frames_at_address(address).next());
         SmFault {
-            cause: exception_name(recorded.exception),
+            cause: gpu.exception_name(recorded.exception),
             exception: recorded.exception,
             device: recorded.device,
             sm: recorded.sm,
             place: frame.map(|frame| self.frame_info(&frame)),
-            access: recorded.error_pc.and_then(|address| access_at(gpu, address)),
+            access: recorded.error_pc.and_then(|address| gpu.access_at(address)),
         }
     }
 
@@ -181,23 +126,23 @@ impl Session {
             Some(sm) if lane.exception == 0 => sm.exception,
             _ => lane.exception,
         };
-        let instruction = warp.error_pc.filter(|_| exception != FAILED_ASSERT);
+        let instruction = warp.error_pc.filter(|_| !lane.has_failed_assert);
         let frame = match instruction {
             Some(address) => self.process.frames_at_address(address).next()?,
             None => self.process.for_lane(lane.index)?.default_frame(&self.db, 0)?,
         };
         Some(GpuFault {
             cause: match exception {
-                0 if warp.is_broken && has_overflowed(gpu, lane) => "stack overflow".into(),
+                0 if warp.is_broken && gpu.has_overflowed(lane) => "stack overflow".into(),
                 0 if warp.is_broken => "trap".into(),
                 0 => "fault".into(),
-                number => exception_name(number),
+                number => gpu.exception_name(number),
             },
             exception: Some(exception).filter(|number| *number != 0),
             lane: LaneInfo::of(lane),
             candidates: (warp.active & warp.valid).count_ones().max(1) as usize,
             place: self.frame_info(&frame),
-            access: instruction.and_then(|address| access_at(gpu, address)),
+            access: instruction.and_then(|address| gpu.access_at(address)),
         })
     }
 }

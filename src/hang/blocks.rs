@@ -1,20 +1,14 @@
-//! The barriers of a GPU's blocks. No field of a dump says who waits, so the machine code around each lane does.
+//! The barriers of a GPU's blocks.
 
 use std::collections::BTreeMap;
 
-use offsight_eval::{Gpu, Lane};
+use offsight_target::{BarrierWait, Gpu, Lane};
 use rustc_hash::FxHashMap;
 
 use super::{Absentees, Barrier, BarrierKind, Party, is_same_place};
 use crate::gpu::has_faulted;
 use crate::{FrameInfo, LaneRange, Session};
 
-/// These hold from sm_70 on.
-const INSTRUCTION_SIZE: u64 = 16;
-const BAR: u32 = 0x11d;
-const WARPSYNC: u32 = 0x148;
-/// How many instructions may lie between a waiting lane and its `BAR`.
-const MAX_DRIFT: u64 = 32;
 /// The toolkit's functions, whose callers say more about a barrier or a lane.
 const TOOLKIT: [&str; 5] = ["__", "cooperative_groups::", "cuda::", "cub::", "thrust::"];
 
@@ -23,62 +17,10 @@ const MAY_HAVE_PASSED: &str =
 const COUNTED: &str = "this barrier waits for a number of threads, which need not be all that are listed";
 const PARTIAL: &str = "the dump is incomplete, so more lanes may be missing";
 
-#[derive(Clone, Copy)]
-struct Instruction(u128);
-
-impl Instruction {
-    fn at(gpu: &dyn Gpu, address: u64) -> Option<Instruction> {
-        Some(Instruction(u128::from_le_bytes(*gpu.cubin_at(address)?.code_at(address)?.first_chunk()?)))
-    }
-
-    fn bits(self, first: u32, count: u32) -> u32 {
-        (self.0 >> first) as u32 & ((1 << count) - 1)
-    }
-
-    fn operation(self) -> u32 {
-        self.bits(0, 9)
-    }
-
-    /// `BAR.ARV` only signals.
-    fn is_barrier(self) -> bool {
-        self.operation() == BAR && self.bits(77, 2) != 1
-    }
-
-    /// It has a count of threads, in a register or in itself.
-    fn is_counted(self) -> bool {
-        self.bits(9, 3) == 1 || self.bits(9, 3) == 4 || self.bits(42, 12) != 0
-    }
-
-    /// A warp runs on after `BAR.SYNC.DEFER_BLOCKING`, but not through a branch or a use of writable memory.
-    fn stops_drift(self) -> bool {
-        matches!(self.operation(), 0x140..=0x144 | 0x147..=0x15f | 0x180 | 0x181 | 0x183..=0x1af | BAR)
-    }
-}
-
-#[derive(Clone, Copy)]
-struct Wait {
-    barrier: u64,
-    is_past: bool,
-    is_counted: bool,
-}
-
-fn wait_at(gpu: &dyn Gpu, pc: u64) -> Option<Wait> {
-    let nearest = |direction: i64| {
-        let addresses =
-            (1..=MAX_DRIFT).map_while(|count| pc.checked_add_signed(direction * (count * INSTRUCTION_SIZE) as i64));
-        let mut around = addresses.map_while(|address| Some((address, Instruction::at(gpu, address)?)));
-        around.find(|(_, instruction)| instruction.stops_drift()).filter(|(_, instruction)| instruction.is_barrier())
-    };
-    let own = Instruction::at(gpu, pc)?;
-    let ahead = if own.operation() == WARPSYNC { nearest(1) } else { own.is_barrier().then_some((pc, own)) };
-    let (barrier, instruction) = ahead.or_else(|| nearest(-1))?;
-    Some(Wait { barrier, is_past: barrier < pc, is_counted: instruction.is_counted() })
-}
-
 /// What lanes with one stack have in common.
 struct Position {
     stack: Vec<u64>,
-    wait: Option<Wait>,
+    wait: Option<BarrierWait>,
     /// An index that is equal for positions on one line, if both wait or neither does.
     spot: usize,
 }
@@ -108,7 +50,7 @@ fn is_later(other: &Position, waiter: &Position) -> bool {
 }
 
 impl Session {
-    fn spot(&self, lane: &Lane, wait: Option<Wait>) -> Spot {
+    fn spot(&self, lane: &Lane, wait: Option<BarrierWait>) -> Spot {
         let process = self.process.for_lane(lane.index);
         let mut frames: Vec<FrameInfo> =
             process.iter().flat_map(|it| it.frames(&self.db, 0)).map(|frame| self.frame_info(&frame)).collect();
@@ -135,7 +77,7 @@ impl Session {
             let indices = gpu.warps()[block.warps.clone()].iter().flat_map(|warp| warp.lanes.clone());
             let lanes: Vec<Lane> = indices.filter_map(|index| gpu.lane(index)).collect();
             let mut wait_of = |lane: &Lane| {
-                waits.entry(lane.pc).or_insert_with(|| wait_at(gpu, lane.pc)).filter(|_| !has_faulted(gpu, lane))
+                waits.entry(lane.pc).or_insert_with(|| gpu.barrier_at(lane.pc)).filter(|_| !has_faulted(gpu, lane))
             };
             if !lanes.iter().any(|lane| wait_of(lane).is_some()) {
                 continue;

@@ -6,8 +6,9 @@ use std::rc::Rc;
 
 use object::read::elf::ElfFile64;
 use object::{LittleEndian, Object, ObjectSymbol, ObjectSymbolTable, RelocationTarget};
-use offsight_eval::{CallSite, Callee, Routine};
+use offsight_eval::{CallSite, Routine};
 use offsight_image::{Bytes, Image};
+use offsight_machine::Destination;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::BarrierKind;
@@ -102,14 +103,15 @@ impl<'a> Sites<'a> {
     pub fn entry(&self, call: &CallSite) -> Option<String> {
         let process = &self.session.process;
         match call.callee {
-            Callee::At(address) => {
+            Destination::At(address) => {
                 Some(process.symbol_at(address)?.0.name.to_string()).filter(|it| is_runtime_function(it))
             }
-            Callee::Through(slot) => {
+            Destination::Through(slot) => {
                 let ((_, loaded), mut all) = (process.module_at(slot)?, self.imports.borrow_mut());
                 let own = all.entry(loaded.bias).or_insert_with(|| imports(&loaded.image).unwrap_or_default());
                 own.get(&slot.wrapping_sub(loaded.bias)).cloned()
             }
+            Destination::Computed => None,
         }
     }
 
@@ -122,8 +124,9 @@ impl<'a> Sites<'a> {
     /// The code of the function that a call leads to.
     pub fn callee(&self, call: &CallSite) -> Option<(u64, Rc<Routine>)> {
         let address = match call.callee {
-            Callee::At(address) => address,
-            Callee::Through(slot) => self.word(slot)?,
+            Destination::At(address) => address,
+            Destination::Through(slot) => self.word(slot)?,
+            Destination::Computed => return None,
         };
         Some((address, self.routine(address).filter(|_| self.start_of(address) == Some(address))?))
     }

@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use offsight_eval::LoadedModule;
 use offsight_image::{Bytes, DebugSearch, Elf, Image};
 use offsight_offload::{Skipped, architecture, archive_members, is_device_file, kernels_of, parts, place};
+use offsight_target::LoadedModule;
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 

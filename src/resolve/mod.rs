@@ -17,8 +17,8 @@ use std::path::Path;
 
 pub use location::{Instruction, Location, Resolution, Role, Statement};
 pub use locator::Locator;
-use offsight_eval::Target;
 use offsight_image::DebugSearch;
+use offsight_target::Target;
 pub(crate) use unloaded::{Scope, Unloaded, open_device_file};
 
 use crate::{Error, Session};

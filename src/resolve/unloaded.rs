@@ -3,10 +3,10 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use offsight_eval::{LoadedModule, MemoryCause, MemoryError, Target, Thread};
+use offsight_host::HostTarget;
 use offsight_image::{Bytes, DebugSearch, Elf, Image};
 use offsight_offload::{device_images, is_device_file, parts, place};
-use offsight_target::Stop;
+use offsight_target::{LoadedModule, MemoryCause, MemoryError, Target, Thread};
 
 use super::by_line::Line;
 use super::code::Found;
@@ -32,13 +32,13 @@ pub(crate) enum Scope {
 }
 
 pub(crate) struct Unloaded {
-    executable: Option<Arc<Stop>>,
+    executable: Option<Arc<HostTarget>>,
     modules: Vec<LoadedModule>,
 }
 
 impl Unloaded {
     /// The executable moves aside, so that a device variable's address is the one that its image has.
-    pub fn beside(executable: Arc<Stop>, image: Arc<Image>) -> Unloaded {
+    pub fn beside(executable: Arc<HostTarget>, image: Arc<Image>) -> Unloaded {
         let hosts = executable.modules().iter().map(|host| LoadedModule { bias: SLOT, ..host.clone() });
         Unloaded { modules: hosts.chain([device_module(image, 0)]).collect(), executable: Some(executable) }
     }

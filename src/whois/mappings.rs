@@ -3,7 +3,8 @@
 use std::ops::Range;
 use std::path::PathBuf;
 
-use offsight_eval::{Evaluator, Target};
+use offsight_eval::Evaluator;
+use offsight_target::Target;
 
 use super::{Identity, IdentityKind};
 use crate::{Error, Session};

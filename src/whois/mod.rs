@@ -5,9 +5,10 @@ mod regions;
 
 use std::path::PathBuf;
 
-use offsight_eval::{Evaluator, MemoryCause, Ownership, StackSlot};
+use offsight_eval::{Evaluator, Ownership, StackSlot};
 use offsight_image::SourceLine;
 use offsight_resolver::{Code, Kind, Outcome, Type};
+use offsight_target::MemoryCause;
 
 pub use self::mappings::Mapping;
 use crate::{Diagnostic, FrameInfo, Session};

@@ -1,9 +1,10 @@
 //! Addresses that no variable names: code, symbols, stacks and a GPU's kinds of memory.
 
-use offsight_eval::{Gpu, MemoryCause, StackSlot};
+use offsight_eval::StackSlot;
 use offsight_image::{SymbolKind, demangle_name};
-use offsight_nvidia::{Register, WINDOW_SIZE};
+use offsight_machine::LaneState;
 use offsight_resolver::{Code, Diagnostic, Span};
+use offsight_target::{Gpu, MemoryCause};
 
 use super::{Identity, IdentityKind};
 use crate::Session;
@@ -58,11 +59,12 @@ impl Session {
     /// The current lane's window that holds an address, whether or not the lane has memory there.
     fn window(&self, address: u64) -> Option<Region> {
         let ((gpu, lane), own) = self.process.lane().zip(self.lane())?;
-        let offset_in = |window| address.checked_sub(gpu.register(lane, window)?).filter(|at| *at < WINDOW_SIZE);
+        let offset_in =
+            |window| address.checked_sub(gpu.state(lane, window)?).filter(|at| *at < gpu.architecture().window_size);
         let local = |offset| Region { name: format!("the local memory of {own}"), offset };
         let [x, y, z] = own.block;
         let shared = |offset| Region { name: format!("the shared memory of block ({x},{y},{z})"), offset };
-        offset_in(Register::LocalWindow).map(local).or_else(|| offset_in(Register::SharedWindow).map(shared))
+        offset_in(LaneState::LocalWindow).map(local).or_else(|| offset_in(LaneState::SharedWindow).map(shared))
     }
 
     fn gpu_region(&self, gpu: &dyn Gpu, address: u64) -> Option<Region> {

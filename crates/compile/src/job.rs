@@ -5,16 +5,16 @@ use std::sync::Arc;
 use offsight_grammar::{CppToken, Lexical};
 use offsight_image::{Elf, Image};
 use offsight_resolver::{Code, Conflict, Database, Diagnostic, Input, Phrase, Span, Thunk, ThunkTypes, Type};
-use offsight_source::{Cache, Lack, Remedy, Unit};
+use offsight_source::{Cache, Remedy, Unavailable, Unit};
 
-use crate::complaint::{Complaint, Culprit};
+use crate::compile_error::{CompileError, Culprit};
 use crate::link::{Linked, link};
 use crate::remembered::ResultTypes;
 use crate::scaffold::{Form, Generated, Scaffold};
 use crate::symbols::Program;
 use crate::translate::Dialect;
 use crate::units::Located;
-use crate::{Failure, Stop, certainty, cuda, instance};
+use crate::{Failure, StopPoint, certainty, cuda, instance};
 
 /// How many classes of one expression may be looked for in other namespaces. Each takes a compilation.
 const MAX_QUALIFIED: usize = 8;
@@ -40,7 +40,7 @@ struct Compiled {
 
 /// One stop in its unit, ready to be compiled.
 pub(crate) struct Job<'a> {
-    pub stop: &'a Stop<'a>,
+    pub stop: &'a StopPoint<'a>,
     pub located: &'a Located,
     program: Program<'a>,
     scaffold: Scaffold<'a>,
@@ -53,17 +53,18 @@ fn may_be_type(phrase: &Phrase) -> bool {
     phrase.assigned.is_none() && phrase.tokens[0].kind == Lexical::Word && phrase.tokens.iter().all(is_part)
 }
 
-fn out_of_reach(thunk: &Thunk) -> Lack {
+fn out_of_reach(thunk: &Thunk) -> Unavailable {
     let name = thunk.local_only.as_deref().unwrap_or("a type");
     let cause = format!("`{name}` has a name only inside this function, where no code can be added");
-    Lack::new(cause, Remedy::Other("declare it at namespace scope, or use its members"))
+    Unavailable::new(cause, Remedy::Other("declare it at namespace scope, or use its members"))
 }
 
 impl<'a> Job<'a> {
-    pub fn new(stop: &'a Stop<'a>, located: &'a Located, cache: Arc<Cache>) -> Result<Job<'a>, Lack> {
+    pub fn new(stop: &'a StopPoint<'a>, located: &'a Located, cache: Arc<Cache>) -> Result<Job<'a>, Unavailable> {
         let (loaded, (module, unit)) = (&located.loaded, located.loaded.home);
-        let program = Program::new(stop, module, unit)
-            .ok_or_else(|| Lack::new("this frame's module is not loaded", Remedy::Other("choose another frame")))?;
+        let program = Program::new(stop, module, unit).ok_or_else(|| {
+            Unavailable::new("this frame's module is not loaded", Remedy::Other("choose another frame"))
+        })?;
         let (outline, stop_offset) = (&*loaded.unit.outline, located.position.offset);
         let preamble = outline.preamble(&loaded.recipe.source, stop_offset);
         Ok(Job {
@@ -83,7 +84,7 @@ impl<'a> Job<'a> {
         &self.scaffold.outline.text()[..self.scaffold.preamble as usize]
     }
 
-    fn object(&self, preamble: &str, rest: &str) -> Result<Result<Vec<u8>, Complaint>, Failure> {
+    fn object(&self, preamble: &str, rest: &str) -> Result<Result<Vec<u8>, CompileError>, Failure> {
         Ok(self.located.loaded.translator.object(preamble, rest, &self.cache, &self.stop.process.monitor)?)
     }
 
@@ -94,15 +95,15 @@ impl<'a> Job<'a> {
         phrase: &Phrase,
         inputs: &[Input],
         results: &mut ResultTypes,
-    ) -> Result<Result<(Built, Linked), Lack>, Failure> {
+    ) -> Result<Result<(Built, Linked), Unavailable>, Failure> {
         let (loaded, outline) = (&self.located.loaded, self.scaffold.outline);
         let mut thunk = Thunk::describe(db, self.stop.frame.scope(db), self.located.site(db, true), phrase, inputs)?;
         let Compiled { form, generated, object, entry, linked } = match self.search(&mut thunk)? {
             Ok(found) => found,
-            Err(complaint) => {
-                let (recipe, error) = (&loaded.recipe, complaint.text());
+            Err(compile_error) => {
+                let (recipe, error) = (&loaded.recipe, compile_error.text());
                 let name = recipe.source.file_name().unwrap_or_default().display();
-                return Ok(Err(Lack::new(
+                return Ok(Err(Unavailable::new(
                     format!("`{name}` does not compile with the flags from {}: {error}", recipe.origin),
                     Remedy::GiveFlags,
                 )));
@@ -140,8 +141,9 @@ impl<'a> Job<'a> {
         linked: &Linked,
         results: &mut ResultTypes,
     ) -> Result<Type, Failure> {
-        let (loaded, unreadable) =
-            (&self.located.loaded, || Lack::new("the compiler wrote no usable debug info", Remedy::NameCompiler));
+        let (loaded, unreadable) = (&self.located.loaded, || {
+            Unavailable::new("the compiler wrote no usable debug info", Remedy::NameCompiler)
+        });
         let read = |carrier: &str| {
             let elf = Elf::parse(instance::with_address_for(object, carrier)?.into()).ok()?;
             let image = Arc::new(Image::new("the compiled expression".into(), elf, Arc::default()));
@@ -185,7 +187,7 @@ impl<'a> Job<'a> {
     }
 
     /// Each failure that another form may cure leads to that form. Forms only ever gain, so this ends.
-    fn search(&self, thunk: &mut Thunk) -> Result<Result<Compiled, Complaint>, Failure> {
+    fn search(&self, thunk: &mut Thunk) -> Result<Result<Compiled, CompileError>, Failure> {
         let ((mut form, can_enter), function) = (self.first_form(thunk), self.stop.frame.linkage_name());
         if thunk.local_only.is_some() && !can_enter {
             return Err(out_of_reach(thunk).into());
@@ -195,11 +197,13 @@ impl<'a> Job<'a> {
             (None, None::<Box<Diagnostic>>, 0, is_templated);
         loop {
             let generated = self.scaffold.generate(thunk, form).ok_or_else(|| out_of_reach(thunk))?;
-            let complaint = match self.object(self.preamble(), &generated.text)? {
+            let compile_error = match self.object(self.preamble(), &generated.text)? {
                 Ok(object) => {
                     let Some(entry) = instance::entry(&object, function.as_deref()) else {
                         let cause = "the stopped function's instance cannot be told from the others of its template";
-                        return Err(Lack::new(cause, Remedy::Other("build with -O0, so that it has a symbol")).into());
+                        return Err(
+                            Unavailable::new(cause, Remedy::Other("build with -O0, so that it has a symbol")).into()
+                        );
                     };
                     let linked = match self.link(&object, &entry) {
                         // A `static const` member needs no definition as long as only its value is used.
@@ -219,35 +223,35 @@ impl<'a> Job<'a> {
                     continue;
                 }
                 Err(_) if let Some(refusal) = unlinked => return Err(refusal.into()),
-                Err(complaint) => complaint,
+                Err(compile_error) => compile_error,
             };
-            let is_gpus_scaffold = self.scaffold.dialect == Dialect::Cuda && complaint.culprit == Culprit::Scaffold;
-            if is_gpus_scaffold && qualified < MAX_QUALIFIED && cuda::qualify_types(thunk, &complaint.message) {
+            let is_gpus_scaffold = self.scaffold.dialect == Dialect::Cuda && compile_error.culprit == Culprit::Scaffold;
+            if is_gpus_scaffold && qualified < MAX_QUALIFIED && cuda::qualify_types(thunk, &compile_error.message) {
                 qualified += 1;
                 continue;
             }
             // The thunk may be ill-formed only in another instance.
-            if form.is_at_line && complaint.culprit != Culprit::Source && std::mem::take(&mut may_probe) {
+            if form.is_at_line && compile_error.culprit != Culprit::Source && std::mem::take(&mut may_probe) {
                 let probe = self.scaffold.probe().map(|text| self.object(self.preamble(), &text)).transpose()?;
                 form.instance = probe.and_then(|object| instance::mark(&object.ok()?, function.as_deref()));
                 if form.instance.is_some() {
                     continue;
                 }
             }
-            let error = match complaint.culprit {
-                Culprit::Expression(_) if complaint.is_about_a_capture() => {
-                    let refusal = Diagnostic::new(Code::NotInScope, complaint.text(), Span::default());
+            let error = match compile_error.culprit {
+                Culprit::Expression(_) if compile_error.is_about_a_capture() => {
+                    let refusal = Diagnostic::new(Code::NotInScope, compile_error.text(), Span::default());
                     Some(refusal.help("capture it, or choose the frame of the function that declares it").into())
                 }
                 Culprit::Expression(column) => {
-                    Some(Failure::IllFormed(complaint.text(), generated.span_at(column).unwrap_or(thunk.span())))
+                    Some(Failure::IllFormed(compile_error.text(), generated.span_at(column).unwrap_or(thunk.span())))
                 }
                 _ => None,
             };
-            match complaint.culprit {
-                _ if complaint.is_about_binding_the_result() && !form.copies_result => form.copies_result = true,
+            match compile_error.culprit {
+                _ if compile_error.is_about_binding_the_result() && !form.copies_result => form.copies_result = true,
                 Culprit::Scaffold | Culprit::Expression(_)
-                    if !form.names_type && complaint.may_be_about_a_type() && may_be_type(&thunk.phrase) =>
+                    if !form.names_type && compile_error.may_be_about_a_type() && may_be_type(&thunk.phrase) =>
                 {
                     (form.names_type, first_error) = (true, error);
                 }
@@ -257,11 +261,11 @@ impl<'a> Job<'a> {
                     form.is_outside_class = true
                 }
                 _ if let Some(error) = first_error.filter(|_| form.names_type).or(error) => return Err(error),
-                Culprit::Source => return Ok(Err(complaint)),
+                Culprit::Source => return Ok(Err(compile_error)),
                 _ => {
                     let cause =
-                        format!("the stop's variables cannot be declared to the compiler: {}", complaint.message);
-                    return Err(Lack::new(cause, Remedy::Other("use their members")).into());
+                        format!("the stop's variables cannot be declared to the compiler: {}", compile_error.message);
+                    return Err(Unavailable::new(cause, Remedy::Other("use their members")).into());
                 }
             }
         }

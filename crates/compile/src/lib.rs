@@ -7,7 +7,7 @@
 #![allow(non_upper_case_globals)]
 
 mod certainty;
-mod complaint;
+mod compile_error;
 mod cuda;
 mod instance;
 mod job;
@@ -22,9 +22,9 @@ mod translate;
 mod units;
 
 use offsight_resolver::{Diagnostic, Span};
-pub use offsight_source::{GivenFlags, Lack, Remedy, Setting, Settings};
+pub use offsight_source::{GivenFlags, Remedy, Setting, Settings, Unavailable};
 pub use policy::{Basis, Planned, Planner, Purpose, Reach, Setup};
-pub use stop::Stop;
+pub use stop::StopPoint;
 
 /// Why there is no compiled value.
 #[derive(Debug)]
@@ -42,8 +42,8 @@ impl From<offsight_source::Failure> for Failure {
     }
 }
 
-impl From<Lack> for Failure {
-    fn from(lack: Lack) -> Failure {
+impl From<Unavailable> for Failure {
+    fn from(lack: Unavailable) -> Failure {
         Failure::Source(lack.into())
     }
 }

@@ -9,6 +9,7 @@ use object::{
 };
 use offsight_eval::Process;
 use offsight_image::demangle;
+use offsight_machine::{self as machine, Anchor, Fixup, Machine, Subject};
 use offsight_resolver::{Code, Diagnostic, Invocation, Native, Node, Outcome, Placed, Returned, Span, Step};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -20,28 +21,10 @@ const MAX_SIZE: u64 = 64 << 20;
 /// In the first page, which no program maps.
 const NOWHERE: u64 = 0x800;
 
-/// The code at the start of the image: the entry, `__offsight_leave`, and the functions that fill a [`Blank`].
-#[rustfmt::skip]
-const RUNTIME: [u8; 48] = [
-    0x48, 0x89, 0x25, 33, 0, 0, 0,            //  0: mov [rip + 33], rsp
-    0xe9, 0, 0, 0, 0,                         //  7: jmp the thunk
-    0x48, 0x89, 0xf8,                         // 12: mov rax, rdi
-    0x48, 0x8b, 0x25, 18, 0, 0, 0,            // 15: mov rsp, [rip + 18]
-    0xc3,                                     // 22: ret
-    0x64, 0x48, 0x2b, 0x34, 0x25, 0, 0, 0, 0, // 23: sub rsi, fs:[0]
-    0x48, 0x89, 0x37,                         // 32: mov [rdi], rsi
-    0xc3, 0, 0, 0, 0,                         // 35: ret
-    0, 0, 0, 0, 0, 0, 0, 0,                   // 40: the stack pointer at the entry
-];
-const JUMP_TO_THUNK: u64 = 8;
-const LEAVE: u64 = 12;
-const SET_THREAD_LOCAL: u64 = 23;
-const SET_WORD: u64 = 32;
-
 /// A word of the image that differs from thread to thread, and is filled in before each run.
 struct Blank {
     offset: u64,
-    /// [`SET_WORD`], or [`SET_THREAD_LOCAL`] to store an address as its distance from the thread pointer.
+    /// The runtime's function that stores it.
     setter: u64,
     value: Node,
 }
@@ -58,7 +41,7 @@ pub(crate) struct Linked {
 }
 
 #[derive(Clone)]
-enum Target {
+enum Referent {
     /// An offset in the image.
     Own(u64),
     Program(Binding),
@@ -76,14 +59,15 @@ type Symbol<'a, 'f> = ElfSymbol64<'a, 'f, LittleEndian>;
 
 struct Linker<'a, 'p> {
     file: &'a File<'a>,
+    machine: &'static Machine,
     program: &'a Program<'p>,
     /// The named symbols in each section.
     owners: FxHashMap<SectionIndex, Vec<Symbol<'a, 'a>>>,
     /// The sections that code for the program's start refers to. That code is never run.
     initialised: FxHashSet<SectionIndex>,
     image: Vec<u8>,
-    sections: FxHashMap<SectionIndex, Target>,
-    imports: FxHashMap<SymbolIndex, Target>,
+    sections: FxHashMap<SectionIndex, Referent>,
+    imports: FxHashMap<SymbolIndex, Referent>,
     /// The relocations of each function's entry in `.eh_frame`, by the function's section.
     unwind: FxHashMap<SectionIndex, Vec<Relocation>>,
     relocations: Vec<Relocation>,
@@ -196,44 +180,41 @@ impl Linker<'_, '_> {
     }
 
     /// Code that leaves the thunk with a mark for this refusal.
-    fn trap(&mut self, code: Code, message: String) -> Outcome<Target> {
-        let (mark, end) = (-1 - self.refusals.len() as i32, self.image.len() as i32 + 12);
+    fn trap(&mut self, code: Code, message: String) -> Outcome<Referent> {
+        let bytes = self.machine.stubs.leaving_with(-1 - self.refusals.len() as i32, self.image.len() as u64);
         self.refusals.push(*Diagnostic::new(code, message, Span::default()));
-        // mov rdi, mark; jmp leave
-        let bytes =
-            [&[0x48, 0xc7, 0xc7][..], &mark.to_le_bytes(), &[0xe9], &(LEAVE as i32 - end).to_le_bytes()].concat();
-        self.append(&bytes, 12, 1).map(Target::Own)
+        self.append(&bytes, bytes.len() as u64, 1).map(Referent::Own)
     }
 
-    fn import(&mut self, symbol: &Symbol<'_, '_>) -> Outcome<Target> {
+    fn import(&mut self, symbol: &Symbol<'_, '_>) -> Outcome<Referent> {
         let name = symbol.name().map_err(unsupported)?;
         if let Some((code, message)) = failed_check(name) {
             return self.trap(code, message.into());
         }
         match self.program.gpu().filter(|_| !symbol.is_weak()).map(|device| device.import(name)).transpose()?.flatten()
         {
-            Some(Import::Variable(address)) => return Ok(Target::Program(Binding::Address(address))),
-            // mov eax, the value; ret
+            Some(Import::Variable(address)) => return Ok(Referent::Program(Binding::Address(address))),
             Some(Import::Value(value)) => {
-                return self.append(&[&[0xb8][..], &value.to_le_bytes(), &[0xc3]].concat(), 6, 1).map(Target::Own);
+                let (code, _) = self.machine.stubs.returning(value.into());
+                return self.append(&code, code.len() as u64, 1).map(Referent::Own);
             }
             Some(Import::Refusal(code, message)) => return self.trap(code, message),
             None => {}
         }
         let readable = demangle(name);
         match name {
-            "__offsight_leave" => Ok(Target::Own(LEAVE)),
-            "_GLOBAL_OFFSET_TABLE_" | "__dso_handle" => Ok(Target::Own(0)),
-            _ if let Some(binding) = self.program.import(name)? => Ok(Target::Program(binding)),
+            "__offsight_leave" => Ok(Referent::Own(self.machine.stubs.runtime().leave)),
+            "_GLOBAL_OFFSET_TABLE_" | "__dso_handle" => Ok(Referent::Own(0)),
+            _ if let Some(binding) = self.program.import(name)? => Ok(Referent::Program(binding)),
             // Without the C++ runtime nothing can be thrown, so its type information is never read.
             _ if symbol.is_weak() || name.starts_with("_ZTI") || name.starts_with("_ZTV") => {
-                Ok(Target::Program(Binding::Address(0)))
+                Ok(Referent::Program(Binding::Address(0)))
             }
             _ if let Some(value) = work_item_property(&readable) => {
-                // mov rax, the value; ret
-                let start = self.append(&[0x48, 0xb8, 0, 0, 0, 0, 0, 0, 0, 0, 0xc3], 11, 1)?;
-                self.blanks.push(Blank { offset: start + 2, setter: SET_WORD, value });
-                Ok(Target::Own(start))
+                let (code, word) = self.machine.stubs.returning(0);
+                let start = self.append(&code, code.len() as u64, 1)?;
+                self.blanks.push(Blank { offset: start + word, setter: self.machine.stubs.runtime().set_word, value });
+                Ok(Referent::Own(start))
             }
             _ if name.contains("__spirv_") && name.starts_with("_Z") => {
                 self.trap(Code::Unsupported, format!("this calls `{readable}`, which only a device has"))
@@ -241,7 +222,7 @@ impl Linker<'_, '_> {
             // A C name does not say whether it is a variable's, so it gets no code that could be read as a value.
             _ if !name.starts_with("_Z") && !name.starts_with("__spirv_") => {
                 self.undefined.push(name.into());
-                Ok(Target::Program(Binding::Address(NOWHERE + self.undefined.len() as u64)))
+                Ok(Referent::Program(Binding::Address(NOWHERE + self.undefined.len() as u64)))
             }
             _ if is_function(&readable) => {
                 self.undefined.push(name.into());
@@ -282,27 +263,27 @@ impl Linker<'_, '_> {
         Ok(None)
     }
 
-    fn section(&mut self, index: SectionIndex, is_entry: bool) -> Outcome<Target> {
+    fn section(&mut self, index: SectionIndex, is_entry: bool) -> Outcome<Referent> {
         if let Some(known) = self.sections.get(&index) {
             return Ok(known.clone());
         }
         let target = match if is_entry { None } else { self.in_program(index)? } {
-            Some(binding) => Target::Program(binding),
+            Some(binding) => Referent::Program(binding),
             None => {
                 let (start, relocations) = self.load(index)?;
                 self.relocations.extend(relocations.into_iter().chain(self.unwind.remove(&index).unwrap_or_default()));
-                Target::Own(start)
+                Referent::Own(start)
             }
         };
         self.sections.insert(index, target.clone());
         Ok(target)
     }
 
-    fn target(&mut self, index: SymbolIndex) -> Outcome<Target> {
+    fn target(&mut self, index: SymbolIndex) -> Outcome<Referent> {
         let symbol = self.file.symbol_by_index(index).map_err(unsupported)?;
         if let Some(section) = symbol.section_index() {
             return Ok(match self.section(section, false)? {
-                Target::Own(start) => Target::Own(start.wrapping_add(symbol.address())),
+                Referent::Own(start) => Referent::Own(start.wrapping_add(symbol.address())),
                 program => program,
             });
         }
@@ -319,16 +300,20 @@ impl Linker<'_, '_> {
     }
 
     /// The global offset table starts where the image does; its slots come last, one for each symbol that needs one.
-    fn relocate(&mut self, targets: &[Target], base: u64) -> Outcome<()> {
+    fn relocate(&mut self, targets: &[Referent], base: u64) -> Outcome<()> {
         let mut slots = FxHashMap::default();
         for (Relocation { place, kind, symbol, addend }, target) in
             std::mem::take(&mut self.relocations).into_iter().zip(targets)
         {
+            let Some(machine::Relocation::Static(Fixup { subject, anchor, size })) = (self.machine.relocation)(kind)
+            else {
+                return Err(unsupported(format!("it has a relocation of type {}", kind.0)));
+            };
             let address = match target {
-                Target::Own(offset) => base.wrapping_add(*offset),
-                Target::Program(Binding::Address(address)) => *address,
-                Target::Program(Binding::ThreadLocal(_)) if kind == elf::R_X86_64_GOTTPOFF => 0,
-                Target::Program(Binding::ThreadLocal(_)) => {
+                Referent::Own(offset) => base.wrapping_add(*offset),
+                Referent::Program(Binding::Address(address)) => *address,
+                Referent::Program(Binding::ThreadLocal(_)) if subject == Subject::ThreadLocalSlot => 0,
+                Referent::Program(Binding::ThreadLocal(_)) => {
                     return Err(unsupported("it reaches a thread-local in an unknown way"));
                 }
             };
@@ -338,32 +323,33 @@ impl Linker<'_, '_> {
                 }
                 let slot = self.append(&address.to_le_bytes(), 8, 8)?;
                 slots.insert(symbol, slot);
-                if kind == elf::R_X86_64_GOTTPOFF {
+                if subject == Subject::ThreadLocalSlot {
                     let value = match target {
-                        Target::Program(Binding::ThreadLocal(step)) => step.clone(),
+                        Referent::Program(Binding::ThreadLocal(step)) => step.clone(),
                         _ => Arc::new(Step::Constant(address.into())),
                     };
-                    self.blanks.push(Blank { offset: slot, setter: SET_THREAD_LOCAL, value });
+                    self.blanks.push(Blank {
+                        offset: slot,
+                        setter: self.machine.stubs.runtime().set_thread_local,
+                        value,
+                    });
                 }
                 Ok(slot)
             };
-            let (value, is_wide) = match kind {
-                elf::R_X86_64_64 => (address, true),
-                elf::R_X86_64_PC64 => (address.wrapping_sub(base + place), true),
-                elf::R_X86_64_PC32 | elf::R_X86_64_PLT32 => (address.wrapping_sub(base + place), false),
-                elf::R_X86_64_GOTOFF64 | elf::R_X86_64_PLTOFF64 => (address.wrapping_sub(base), true),
-                elf::R_X86_64_GOTPC64 => (place.wrapping_neg(), true),
-                elf::R_X86_64_GOTPC32 => (place.wrapping_neg(), false),
-                elf::R_X86_64_GOT64 => (slot()?, true),
-                elf::R_X86_64_GOTPCREL
-                | elf::R_X86_64_GOTPCRELX
-                | elf::R_X86_64_REX_GOTPCRELX
-                | elf::R_X86_64_GOTTPOFF => (slot()?.wrapping_sub(place), false),
-                other => return Err(unsupported(format!("it has a relocation of type {}", other.0))),
+            let from = match subject {
+                Subject::Symbol => address,
+                Subject::Slot | Subject::ThreadLocalSlot => base + slot()?,
+                Subject::Table => base,
+                Subject::ThreadLocalOffset => return Err(unsupported("it reaches a thread-local in an unknown way")),
             };
-            let value = value.wrapping_add_signed(addend);
+            let origin = match anchor {
+                Anchor::None => 0,
+                Anchor::Place => base.wrapping_add(place),
+                Anchor::Table => base,
+            };
+            let value = from.wrapping_sub(origin).wrapping_add_signed(addend);
             match i32::try_from(value as i64) {
-                _ if is_wide => self.write(place, &value.to_le_bytes())?,
+                _ if size == 8 => self.write(place, &value.to_le_bytes())?,
                 Ok(narrow) => self.write(place, &narrow.to_le_bytes())?,
                 Err(_) => return Err(unsupported("it is too far from the program's data")),
             }
@@ -374,8 +360,8 @@ impl Linker<'_, '_> {
     fn entry(&mut self, symbol: &str) -> Outcome<u64> {
         let only = self.file.symbol_by_name(symbol).ok_or_else(|| unsupported("it has no entry"))?;
         match self.section(only.section_index().ok_or_else(|| unsupported("it has no entry"))?, true)? {
-            Target::Own(start) => Ok(start + only.address()),
-            Target::Program(_) => Err(unsupported("it has no entry")),
+            Referent::Own(start) => Ok(start + only.address()),
+            Referent::Program(_) => Err(unsupported("it has no entry")),
         }
     }
 }
@@ -396,8 +382,8 @@ fn initialised_at_start(file: &File<'_>) -> FxHashSet<SectionIndex> {
 
 pub(crate) fn link(object: &[u8], entry: &str, program: &Program<'_>, process: &Process) -> Outcome<Linked> {
     let file = File::parse(object).map_err(unsupported)?;
-    if file.architecture() != object::Architecture::X86_64 {
-        return Err(unsupported("it is not for x86-64"));
+    if file.elf_header().e_machine.get(LittleEndian) != process.machine.elf {
+        return Err(unsupported("it is for another processor than the program's"));
     }
     let mut owners = FxHashMap::<_, Vec<_>>::default();
     for symbol in
@@ -416,7 +402,8 @@ pub(crate) fn link(object: &[u8], entry: &str, program: &Program<'_>, process: &
         program,
         owners,
         initialised: initialised_at_start(&file),
-        image: RUNTIME.to_vec(),
+        machine: process.machine,
+        image: process.machine.stubs.runtime().code.to_vec(),
         sections,
         imports,
         unwind,
@@ -427,7 +414,8 @@ pub(crate) fn link(object: &[u8], entry: &str, program: &Program<'_>, process: &
     };
     let unwind_tables = linker.load_unwind_tables()?;
     let entry = linker.entry(entry)?;
-    linker.write(JUMP_TO_THUNK, &((entry - LEAVE) as u32).to_le_bytes())?;
+    let (place, jump) = process.machine.stubs.entry_to(entry);
+    linker.write(place, &jump)?;
     let mut targets = Vec::new();
     while let Some(next) = linker.relocations.get(targets.len()) {
         targets.push(linker.target(next.symbol)?);
@@ -435,7 +423,7 @@ pub(crate) fn link(object: &[u8], entry: &str, program: &Program<'_>, process: &
     let address = process.free_address(None, (linker.image.len() + 8 * targets.len() + 8) as u64)?;
     linker.relocate(&targets, address)?;
     let functions = linker.sections.iter().filter_map(|(index, target)| {
-        let (Target::Own(start), owner) =
+        let (Referent::Own(start), owner) =
             (target, linker.owners.get(index)?.first().filter(|owner| owner.kind() == SymbolKind::Text)?)
         else {
             return None;

@@ -12,13 +12,13 @@ use std::sync::{Arc, OnceLock};
 use offsight_grammar::{Lexical, cpp_tokens};
 use offsight_image::Monitor;
 use offsight_resolver::{self as resolver, Code, Database, Diagnostic, Input, Outcome, Phrase, Plan, Span};
-use offsight_source::{Expansion, Lack, Position, Remedy, Setting, Settings};
+use offsight_source::{Expansion, Position, Remedy, Setting, Settings, Unavailable};
 
 use crate::job::Job;
 use crate::refusals::{self, Wording};
-use crate::remembered::{Remembered, Request};
+use crate::remembered::{Compilation, Remembered};
 use crate::units::{Located, Units};
-use crate::{Failure, Stop, cuda};
+use crate::{Failure, StopPoint, cuda};
 
 /// How far the planner may go.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -60,7 +60,7 @@ pub struct Setup {
     /// Where the flags come from.
     pub flags_origin: String,
     /// What is not known, so that answers which depend on it are refused.
-    pub unknowns: Vec<Lack>,
+    pub unknowns: Vec<Unavailable>,
 }
 
 /// It keeps what it has read and compiled. One serves a session, for as long as its settings stay the same.
@@ -84,19 +84,24 @@ impl Planner {
     }
 
     /// Preprocesses the stop's unit, and checks that it matches the program.
-    pub fn setup(&mut self, db: &Database, stop: &Stop<'_>, settings: &Settings<'_>) -> Result<Setup, Lack> {
+    pub fn setup(
+        &mut self,
+        db: &Database,
+        stop: &StopPoint<'_>,
+        settings: &Settings<'_>,
+    ) -> Result<Setup, Unavailable> {
         let located =
             self.units.locate(db, stop, settings, Some(&stop.process.monitor)).map_err(|failure| failure.lack())?;
         let (recipe, compiler) = (&located.loaded.recipe, &located.loaded.translator.compiler);
         let mut unknowns = Vec::new();
         if recipe.lacks_macros() && located.loaded.unit.outline.has_doubts() {
-            unknowns.push(Lack::new(
+            unknowns.push(Unavailable::new(
                 "nothing records the build's -D flags, and the source tests some macros",
                 Remedy::GiveFlags,
             ));
         }
         if let Some(built_by) = recipe.producer.filter(|built_by| *built_by != compiler.version) {
-            unknowns.push(Lack::new(
+            unknowns.push(Unavailable::new(
                 format!("the program was built by {built_by}, and this is {}", compiler.version),
                 Remedy::NameCompiler,
             ));
@@ -110,19 +115,24 @@ impl Planner {
     }
 
     /// Why answers at this place rest on the binary alone, as far as is known without starting a process.
-    pub fn why_no_source(&mut self, db: &Database, stop: &Stop<'_>, settings: &Settings<'_>) -> Option<Lack> {
+    pub fn why_no_source(
+        &mut self,
+        db: &Database,
+        stop: &StopPoint<'_>,
+        settings: &Settings<'_>,
+    ) -> Option<Unavailable> {
         self.units.locate(db, stop, settings, None).err().map(|failure| failure.lack())
     }
 
     /// The names of the stopped function's parameter packs, which g++ does not record.
-    pub fn pack_names(&mut self, db: &Database, stop: &Stop<'_>, settings: &Settings<'_>) -> Vec<String> {
+    pub fn pack_names(&mut self, db: &Database, stop: &StopPoint<'_>, settings: &Settings<'_>) -> Vec<String> {
         self.units.excerpt(db, stop, settings).map(|excerpt| excerpt.packs()).unwrap_or_default()
     }
 
     fn plain_locals(
         &mut self,
         db: &Database,
-        stop: &Stop<'_>,
+        stop: &StopPoint<'_>,
         settings: &Settings<'_>,
         text: &str,
         inputs: &[Input],
@@ -147,7 +157,7 @@ impl Planner {
     fn locate(
         &mut self,
         db: &Database,
-        stop: &Stop<'_>,
+        stop: &StopPoint<'_>,
         settings: &Settings<'_>,
         text: &str,
         launcher: Option<&Monitor>,
@@ -161,7 +171,7 @@ impl Planner {
     pub fn plan(
         &mut self,
         db: &mut Database,
-        stop: &Stop<'_>,
+        stop: &StopPoint<'_>,
         settings: &Settings<'_>,
         text: &str,
         inputs: &[Input],
@@ -212,10 +222,10 @@ impl Planner {
     }
 
     /// Compiling is of no use where nothing can be run.
-    fn sandbox_works(&self) -> Result<(), Lack> {
+    fn sandbox_works(&self) -> Result<(), Unavailable> {
         static PROBED: OnceLock<Result<(), String>> = OnceLock::new();
         let probed = PROBED.get_or_init(self.probe_sandbox).clone();
-        probed.map_err(|cause| Lack::new(cause, Remedy::Other("allow ptrace and seccomp for child processes")))
+        probed.map_err(|cause| Unavailable::new(cause, Remedy::Other("allow ptrace and seccomp for child processes")))
     }
 
     /// `None` if the unit is now read under another standard, so that everything must be done again.
@@ -223,7 +233,7 @@ impl Planner {
     fn compile(
         &mut self,
         db: &mut Database,
-        stop: &Stop<'_>,
+        stop: &StopPoint<'_>,
         settings: &Settings<'_>,
         located: &Located,
         (text, inputs): (&str, &[Input]),
@@ -245,7 +255,7 @@ impl Planner {
             Ok(plan) => (&plan.missing[..], None),
             Err(refusal) => (&[][..], refusals::as_note(refusal, text)),
         };
-        let request = Request {
+        let request = Compilation {
             phrase: &phrase,
             inputs,
             missing,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use offsight_resolver::{Code, Diagnostic, MAX_COMPILED_LENGTH, Outcome, Phrase, Plan, Span};
-use offsight_source::{Lack, Setting};
+use offsight_source::{Setting, Unavailable};
 
 use crate::{Failure, Reach};
 
@@ -56,7 +56,7 @@ impl Wording {
         refusal
     }
 
-    fn help_for(&self, Lack { cause, remedy }: Lack) -> String {
+    fn help_for(&self, Unavailable { cause, remedy }: Unavailable) -> String {
         format!("it cannot be compiled, because {cause}; {}", remedy.text(self.0))
     }
 
@@ -72,7 +72,7 @@ impl Wording {
             (Failure::Source(_), Err(refusal)) if refusal.nearest.is_some() => refusal,
             (Failure::Source(Lacking(lack)), Err(refusal)) => refusal.help(self.help_for(lack)),
             (Failure::Source(changed), _) => {
-                let Lack { cause, remedy } = changed.lack();
+                let Unavailable { cause, remedy } = changed.lack();
                 Diagnostic::new(
                     Code::SourceChanged,
                     format!("this needs the source, but {cause}"),

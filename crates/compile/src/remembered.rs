@@ -6,7 +6,7 @@ use offsight_eval::Process;
 use offsight_resolver::{
     Database, Diagnostic, Input, Missing, Module, Phrase, Plan, Query, Scope, Span, ThunkCall, Type,
 };
-use offsight_source::{Lack, Position};
+use offsight_source::{Position, Unavailable};
 use rustc_hash::FxHashMap;
 
 use crate::Failure;
@@ -16,7 +16,7 @@ use crate::link::Linked;
 /// How many expressions are remembered. The cache on disk has the rest.
 const MAX_REMEMBERED: usize = 256;
 
-pub(crate) struct Request<'a> {
+pub(crate) struct Compilation<'a> {
     pub phrase: &'a Phrase,
     pub inputs: &'a [Input],
     /// What the resolver said was missing. The plan carries both.
@@ -58,8 +58,8 @@ impl Remembered {
         &mut self,
         db: &mut Database,
         job: &Job<'_>,
-        request: Request<'_>,
-    ) -> Result<Result<Arc<Plan>, Lack>, Failure> {
+        request: Compilation<'_>,
+    ) -> Result<Result<Arc<Plan>, Unavailable>, Failure> {
         let stop = job.stop;
         if self.modules != stop.modules || self.compiled.len() >= MAX_REMEMBERED {
             self.compiled.clear();
@@ -85,7 +85,7 @@ impl Remembered {
     }
 }
 
-fn plan_of(db: &Database, built: &Built, linked: Linked, request: Request<'_>) -> Arc<Plan> {
+fn plan_of(db: &Database, built: &Built, linked: Linked, request: Compilation<'_>) -> Arc<Plan> {
     let (thunk, span) = (&built.thunk, request.whole.unwrap_or(built.thunk.span()));
     let inputs = thunk.inputs.iter().map(|input| input.step.clone()).collect();
     let step = linked.call(&thunk.phrase.text[thunk.span().range()], inputs, span);

@@ -3,15 +3,16 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use offsight_eval::{Frame, LoadedModule, Process};
+use offsight_eval::{Frame, Process};
 use offsight_image::UnitId;
 use offsight_resolver::{Database, Module, Role};
-use offsight_source::{Build, Lack, Remedy, Stamp, normalised};
+use offsight_source::{Build, Remedy, Stamp, Unavailable, normalised};
+use offsight_target::LoadedModule;
 
 use crate::cuda;
 
 /// Where an expression is evaluated.
-pub struct Stop<'a> {
+pub struct StopPoint<'a> {
     pub process: &'a Arc<Process>,
     pub frame: &'a Frame,
     /// One for each of the target's modules.
@@ -20,7 +21,7 @@ pub struct Stop<'a> {
     pub dump: Option<&'a Path>,
 }
 
-impl Stop<'_> {
+impl StopPoint<'_> {
     pub(crate) fn loaded(&self) -> impl Iterator<Item = (Module, &LoadedModule)> {
         self.modules.iter().copied().zip(self.process.target().modules())
     }
@@ -34,8 +35,8 @@ impl Stop<'_> {
         self.frame.thread().is_some() || self.is_gpu()
     }
 
-    pub(crate) fn unit(&self, db: &Database) -> Result<(Module, UnitId), Lack> {
-        let lack = || Lack::new("this frame has no source", Remedy::Other("choose a frame that has debug info"));
+    pub(crate) fn unit(&self, db: &Database) -> Result<(Module, UnitId), Unavailable> {
+        let lack = || Unavailable::new("this frame has no source", Remedy::Other("choose a frame that has debug info"));
         self.frame.scope(db).unit(db).ok_or_else(lack)
     }
 

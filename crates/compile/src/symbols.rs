@@ -5,13 +5,13 @@
 use std::cell::OnceCell;
 
 use gimli::constants::*;
-use offsight_eval::LoadedModule;
 use offsight_image::{Die, Elf, Image, Location, Op, Symbol, SymbolKind, UnitId, demangle, is_runtime_library};
 use offsight_resolver::{
     self as resolver, Code, Definition, Diagnostic, Module, Node, Outcome, Span, Use, thread_local_address,
 };
+use offsight_target::LoadedModule;
 
-use crate::Stop;
+use crate::StopPoint;
 use crate::cuda::Device;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -64,7 +64,7 @@ struct UnitVariable<'a> {
 
 /// The program, as one of its units sees it.
 pub(crate) struct Program<'a> {
-    stop: &'a Stop<'a>,
+    stop: &'a StopPoint<'a>,
     home: (Module, &'a LoadedModule),
     unit: UnitId,
     limits_exports: OnceCell<bool>,
@@ -104,7 +104,7 @@ pub(crate) fn is_stateless(object: &[u8], symbol: &str) -> bool {
 }
 
 impl<'a> Program<'a> {
-    pub fn new(stop: &'a Stop<'a>, home: Module, unit: UnitId) -> Option<Program<'a>> {
+    pub fn new(stop: &'a StopPoint<'a>, home: Module, unit: UnitId) -> Option<Program<'a>> {
         let home = stop.loaded().find(|(module, _)| *module == home)?;
         Some(Program { stop, home, unit, limits_exports: OnceCell::new(), variables: OnceCell::new() })
     }
@@ -187,7 +187,7 @@ impl<'a> Program<'a> {
         }))
     }
 
-    /// The unit's cubin, if this is a GPU's dump.
+    /// The unit's binary, if this is a GPU's dump.
     pub fn gpu(&self) -> Option<Device<'a>> {
         Some(Device { gpu: self.stop.process.target().gpu()?, image: &self.home.1.image })
     }

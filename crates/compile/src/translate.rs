@@ -1,4 +1,4 @@
-//! From preprocessed text to an x86-64 object, through the cache. It knows nothing of expressions.
+//! From preprocessed text to an object for this machine, through the cache. It knows nothing of expressions.
 
 use std::ffi::OsString;
 use std::fs;
@@ -6,11 +6,11 @@ use std::path::Path;
 
 use offsight_image::Monitor;
 use offsight_source::{
-    Build, Cache, Compiler, Failure, Family, Finished, Lack, Preprocessor, Recipe, Remedy, cache, subprocess,
+    Build, Cache, Compiler, Failure, Family, Finished, Preprocessor, Recipe, Remedy, Unavailable, cache, subprocess,
     unwritable, work_folder,
 };
 
-use crate::complaint::{Complaint, Culprit};
+use crate::compile_error::{CompileError, Culprit};
 use crate::cuda::{self, Toolkit};
 
 const INPUT: &str = "thunk.cpp";
@@ -46,7 +46,8 @@ fn words(text: &str) -> impl Iterator<Item = OsString> {
 
 fn crashed(finished: &Finished) -> Failure {
     let first = finished.messages.lines().next().unwrap_or("it printed nothing");
-    Lack::new(format!("the compiler failed: {}", &first[..first.floor_char_boundary(200)]), Remedy::NameCompiler).into()
+    Unavailable::new(format!("the compiler failed: {}", &first[..first.floor_char_boundary(200)]), Remedy::NameCompiler)
+        .into()
 }
 
 impl Translator {
@@ -56,7 +57,7 @@ impl Translator {
         dialect: Dialect,
         recipe: &Recipe,
         device: Option<(&Toolkit, &str)>,
-    ) -> Result<Translator, Lack> {
+    ) -> Result<Translator, Unavailable> {
         let (flags, is_gcc) = (&recipe.flags, compiler.is_gcc());
         let mut shared: Vec<OsString> =
             device.map(|(toolkit, architecture)| toolkit.arguments(architecture)).transpose()?.unwrap_or_default();
@@ -231,17 +232,17 @@ impl Translator {
         rest: &str,
         cache: &Cache,
         monitor: &Monitor,
-    ) -> Result<Result<Vec<u8>, Complaint>, Failure> {
+    ) -> Result<Result<Vec<u8>, CompileError>, Failure> {
         let name = self.key(&[preamble, rest]) + ".o";
         match cache.read(&name) {
             Some(object) if object.starts_with(b"\x7fELF") => return Ok(Ok(object.to_vec())),
-            Some(printed) if let Some(complaint) = Complaint::read(&String::from_utf8_lossy(&printed)) => {
-                return Ok(Err(complaint));
+            Some(printed) if let Some(compile_error) = CompileError::read(&String::from_utf8_lossy(&printed)) => {
+                return Ok(Err(compile_error));
             }
             _ => {}
         }
         let is_ours = |finished: &Finished| {
-            Complaint::read(&finished.messages).is_some_and(|complaint| complaint.culprit != Culprit::Source)
+            CompileError::read(&finished.messages).is_some_and(|compile_error| compile_error.culprit != Culprit::Source)
         };
         let quick = self
             .precompiled(preamble, cache, monitor)?
@@ -258,17 +259,17 @@ impl Translator {
                 Ok(Ok(object))
             }
             Err(finished) => {
-                let complaint = Complaint::read(&finished.messages)
+                let compile_error = CompileError::read(&finished.messages)
                     .filter(|_| finished.status == Some(1))
                     .ok_or_else(|| crashed(&finished))?;
                 // A full disk is no property of the source.
                 if !["No space", "quota", "memory", "File too large"]
                     .iter()
-                    .any(|part| complaint.message.contains(part))
+                    .any(|part| compile_error.message.contains(part))
                 {
                     cache.write(&name, finished.messages.as_bytes());
                 }
-                Ok(Err(complaint))
+                Ok(Err(compile_error))
             }
         }
     }

@@ -6,12 +6,12 @@ use gimli::constants::*;
 use offsight_image::{Bytes, Monitor, UnitId};
 use offsight_resolver::{Database, Module, Role, Scope, Site, SourceUnit};
 use offsight_source::{
-    Build, Cache, Compiler, Excerpt, Failure, Lack, Position, Recipe, Remedy, Settings, Unit, is_installed, line_start,
-    normalised, unwritable,
+    Build, Cache, Compiler, Excerpt, Failure, Position, Recipe, Remedy, Settings, Unavailable, Unit, is_installed,
+    line_start, normalised, unwritable,
 };
 use rustc_hash::FxHashMap;
 
-use crate::Stop;
+use crate::StopPoint;
 use crate::cuda::Toolkit;
 use crate::translate::{Dialect, Translator};
 
@@ -60,7 +60,7 @@ pub(crate) struct Units {
     excerpt: Option<((Scope, u32, u32), Option<Excerpt>)>,
 }
 
-fn place_of(db: &Database, stop: &Stop<'_>) -> (Scope, u32, u32) {
+fn place_of(db: &Database, stop: &StopPoint<'_>) -> (Scope, u32, u32) {
     (stop.frame.scope(db), stop.frame.line().map_or(0, |at| at.line), stop.frame.column())
 }
 
@@ -73,18 +73,18 @@ impl Units {
         Units { cache: self.cache.clone(), loaded: self.loaded.clone(), ..Units::default() }
     }
 
-    pub fn cache(&mut self, settings: &Settings<'_>) -> Result<Arc<Cache>, Lack> {
+    pub fn cache(&mut self, settings: &Settings<'_>) -> Result<Arc<Cache>, Unavailable> {
         let cache =
             self.cache.take().map_or_else(|| Cache::open(settings.cache).map(Arc::new), Ok).map_err(unwritable)?;
         Ok(self.cache.insert(cache).clone())
     }
 
-    pub fn is_loaded(&self, db: &Database, stop: &Stop<'_>) -> bool {
+    pub fn is_loaded(&self, db: &Database, stop: &StopPoint<'_>) -> bool {
         stop.unit(db).is_ok_and(|home| matches!(self.loaded.get(&(home, false)), Some((Ok(_), _))))
     }
 
     /// The stopped function's own text, if its file is the one that was built.
-    pub fn excerpt(&mut self, db: &Database, stop: &Stop<'_>, settings: &Settings<'_>) -> Option<&Excerpt> {
+    pub fn excerpt(&mut self, db: &Database, stop: &StopPoint<'_>, settings: &Settings<'_>) -> Option<&Excerpt> {
         let read = || {
             let (at, function) = (stop.frame.line()?, stop.frame.blocks().into_iter().next()?);
             // g++ gives a lambda's function no line, and its class has one.
@@ -108,7 +108,7 @@ impl Units {
     fn load(
         &mut self,
         db: &Database,
-        stop: &Stop<'_>,
+        stop: &StopPoint<'_>,
         settings: &Settings<'_>,
         home: Home,
         first_standard: usize,
@@ -145,7 +145,7 @@ impl Units {
             )?;
             let preprocessor = translator.preprocessor(&recipe, &build, settings.trusts_files);
             let not_cached = || {
-                Lack::new(
+                Unavailable::new(
                     "the unit has not been preprocessed yet",
                     Remedy::Other("evaluate the expression once, where a compiler may be started"),
                 )
@@ -175,7 +175,7 @@ impl Units {
     pub fn unit(
         &mut self,
         db: &Database,
-        stop: &Stop<'_>,
+        stop: &StopPoint<'_>,
         settings: &Settings<'_>,
         (home, all_bodies): (Home, bool),
         launcher: Option<&Monitor>,
@@ -202,7 +202,7 @@ impl Units {
     pub fn try_next_standard(
         &mut self,
         db: &Database,
-        stop: &Stop<'_>,
+        stop: &StopPoint<'_>,
         settings: &Settings<'_>,
         failed: &Loaded,
     ) -> bool {
@@ -221,7 +221,7 @@ impl Units {
     pub fn locate(
         &mut self,
         db: &Database,
-        stop: &Stop<'_>,
+        stop: &StopPoint<'_>,
         settings: &Settings<'_>,
         launcher: Option<&Monitor>,
     ) -> Result<Located, Failure> {
@@ -234,7 +234,7 @@ impl Units {
             let at = stop
                 .frame
                 .line()
-                .ok_or_else(|| Lack::new("this frame has no line", Remedy::Other("choose another frame")))?;
+                .ok_or_else(|| Unavailable::new("this frame has no line", Remedy::Other("choose another frame")))?;
             let loaded = self.unit(db, stop, settings, (home, is_installed(&normalised(&at.file))), launcher)?;
             let file = settings.find_source(&at.file).ok().and_then(|file| Bytes::map(&file).ok());
             let rest = file.as_deref().and_then(|text| text.get(line_start(text, at.line)?..)).unwrap_or_default();
@@ -247,7 +247,7 @@ impl Units {
                         at.file.display(),
                         at.line
                     );
-                    Lack::new(cause, Remedy::GiveFlags)
+                    Unavailable::new(cause, Remedy::GiveFlags)
                 })?;
             Ok(Located { loaded, position, line: at.line })
         };

@@ -1,12 +1,12 @@
 //! What a DWARF expression sees of a call on the stack.
 
 use gimli::DW_AT_frame_base;
-use offsight_nvidia::Register;
+use offsight_machine::{LaneState, Machine};
 use offsight_resolver::{Code, Outcome};
 
 use crate::location::{self, Argument, Environment, lost};
 use crate::unwind::Call;
-use crate::{LoadedModule, Process, Registers, call_site, memory, refusal};
+use crate::{LoadedModule, Process, call_site, memory, refusal};
 
 /// How many callers an entry value may be traced through.
 const MAX_CALLERS: u8 = 8;
@@ -58,27 +58,30 @@ impl<'a> Context<'a> {
 }
 
 impl Environment for Context<'_> {
+    fn machine(&self) -> &'static Machine {
+        self.process.machine
+    }
+
     fn bias(&self) -> u64 {
         self.module.map_or(0, |module| module.bias)
     }
 
     fn register(&self, number: u32) -> Outcome<u128> {
-        if let Some(register) = Register::numbered(number) {
-            let (_, depth) = self.position(match register {
-                Register::Coordinate(..) => "its value",
-                Register::SharedWindow => "shared memory",
+        let state = LaneState::numbered(number);
+        if state.is_some() || self.process.target().gpu().is_some() {
+            let (_, depth) = self.position(match state {
+                Some(LaneState::Coordinate(..)) => "its value",
+                Some(LaneState::SharedWindow) => "shared memory",
                 _ => "a register or local variable",
             })?;
-            return self.process.lane_register(depth, register).map(u128::from);
+            return self.process.lane_register(depth, number).map(u128::from);
         }
         let (_, depth) = self.position("a register or local variable")?;
-        if number != Registers::FS_BASE {
+        if number != self.process.machine.thread_pointer {
             self.require_proof()?;
         }
         self.call.state.registers.get(number).ok_or_else(|| {
-            let known =
-                u16::try_from(number).ok().and_then(|number| gimli::X86_64::register_name(gimli::Register(number)));
-            let name = known.map_or_else(|| number.to_string(), String::from);
+            let name = (self.process.machine.register_name)(number).map_or_else(|| number.to_string(), String::from);
             lost(format!("register {name} was not {}", if depth == 0 { "recorded" } else { "saved across the call" }))
         })
     }
@@ -120,7 +123,10 @@ impl Environment for Context<'_> {
     fn thread_local(&self, offset: u64) -> Outcome<u64> {
         self.position("a thread-local variable")?;
         let module = self.module.ok_or_else(|| lost("its module is not loaded"))?;
-        Ok(self.process.thread_local_block(module, self.register(Registers::FS_BASE)? as u64)?.wrapping_add(offset))
+        Ok(self
+            .process
+            .thread_local_block(module, self.register(self.process.machine.thread_pointer)? as u64)?
+            .wrapping_add(offset))
     }
 
     fn passed(&self, argument: Argument) -> Outcome<u128> {

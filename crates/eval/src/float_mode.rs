@@ -4,23 +4,17 @@ use offsight_resolver::scalar::FloatMode;
 use offsight_resolver::{Code, Diagnostic};
 
 use crate::unwind::Call;
-use crate::{MachineCall, Process, Registers};
-
-/// MXCSR and the x87 control word.
-type Controls = (Option<u32>, Option<u16>);
-
-fn in_registers(registers: &Registers) -> Option<Controls> {
-    let mxcsr = registers.word(MachineCall::MXCSR)? as u32;
-    Some((Some(mxcsr), registers.word(MachineCall::X87_CONTROL).map(|bits| bits as u16)))
-}
+use crate::{Process, Registers};
 
 /// A frame has the controls of the nearest interrupted frame further in, or else the thread's.
-pub(crate) fn controls(process: &Process, call: &Call) -> Option<Controls> {
+pub(crate) fn controls(process: &Process, call: &Call) -> Option<Registers> {
     let (thread, depth) = call.position?;
-    // On a GPU these numbers name other registers.
+    // A GPU's code is run on the host's processor, which must then flush as it would.
     if process.target().gpu().is_some() {
-        return Some((of(process, call).flushing_mxcsr(), None));
+        return of(process, call).flushes().then(process.machine.flushing_controls);
     }
+    let numbers = process.machine.float_control_registers;
+    let in_registers = |all: &Registers| all.get(*numbers.first()?).map(|_| all.among(numbers));
     let further_in = || (0..depth).rev().find_map(|depth| in_registers(&process.call(thread, depth)?.state.registers));
     in_registers(&call.state.registers)
         .or_else(further_in)
@@ -29,12 +23,10 @@ pub(crate) fn controls(process: &Process, call: &Call) -> Option<Controls> {
 
 pub(crate) fn of(process: &Process, call: &Call) -> FloatMode {
     if let Some(gpu) = process.target().gpu() {
-        let Some(build) = call.address().and_then(|address| Some(gpu.cubin_at(address)?.build())) else {
-            return FloatMode::default();
-        };
-        return FloatMode::of_gpu(build.flushes, build.approximates_quotients, build.approximates_roots);
+        let build = call.address().and_then(|address| gpu.build_at(address));
+        return build.map_or_else(FloatMode::default, |it| FloatMode::of_gpu(it.flushes, it.approximates_quotients, it.approximates_roots));
     }
-    controls(process, call).map_or_else(FloatMode::default, |(mxcsr, x87)| FloatMode::new(mxcsr, x87))
+    controls(process, call).map_or_else(FloatMode::default, |own| FloatMode::new((process.machine.float_controls)(&own)))
 }
 
 pub(crate) fn refusal(mode: FloatMode, what: &str) -> Box<Diagnostic> {

@@ -96,7 +96,7 @@ impl Frame {
     fn unseen(&self, db: &dyn Db) -> Option<Unseen> {
         if self.is_guessed() {
             Some(Unseen::Guessed)
-        } else if self.pc().is_none() || self.call.is_device() && !self.call.is_sycl() {
+} else if self.pc().is_none() || self.call.is_on_gpu() {
             None
         } else if self.has_damaged_debug_info() {
             Some(Unseen::Damaged)
@@ -266,7 +266,7 @@ impl Process {
     /// The inlined calls at an address and then their function, with no thread.
     pub fn frames_at_address(&self, address: u64) -> impl Iterator<Item = Frame> + use<> {
         let mut registers = Registers::default();
-        registers.set(Registers::PC, Some(address.into()));
+        registers.set(self.machine.pc, Some(address.into()));
         let call = Arc::new(Call::new(self, None, state(registers, false)));
         (0..=inlined_calls(&call)).rev().map(move |inlining| Frame::new(call.clone(), inlining, 0))
     }

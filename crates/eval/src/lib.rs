@@ -18,8 +18,8 @@ mod exception;
 mod facts;
 mod float_mode;
 mod frame;
-mod gpu;
 mod grid;
+mod lane;
 mod linker;
 mod location;
 mod math;
@@ -34,7 +34,6 @@ mod run;
 mod scratch;
 mod show;
 mod sycl;
-mod target;
 #[cfg(test)]
 mod tests;
 mod tls;
@@ -48,12 +47,12 @@ pub use describe::describe;
 pub use evaluator::{Evaluator, Saved, Value};
 pub use exception::Exception;
 pub use frame::Frame;
-pub use gpu::{Block, Device, FAILED_ASSERT, Focus, Gpu, Grid, Lane, SmException, Warp};
+use offsight_machine::Registers;
+use offsight_target::{Focus, Gpu, LoadedModule, MemoryCause, MemoryError, RecordedFrame, Target};
 pub use process::Process;
-pub use reach::{Limits, Reached, Text, TextKind};
+pub use reach::{Limits, Reached};
 pub use show::{Format, escape};
-pub use target::{LoadedModule, MemoryCause, MemoryError, RecordedFrame, Registers, Target, Thread, ThreadGroup};
-pub use whois::{CallSite, Callee, Fetched, Nearby, Ownership, Part, Routine, StackSlot};
+pub use whois::{CallSite, Nearby, Ownership, Part, Routine, StackSlot};
 
 use offsight_resolver::{Code, Diagnostic, Span};
 

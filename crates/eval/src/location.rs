@@ -3,6 +3,7 @@
 
 use gimli::constants::*;
 use offsight_image::{BaseType, DieId, Op};
+use offsight_machine::{Machine, RegisterType};
 use offsight_resolver::scalar::{self, Fault};
 use offsight_resolver::{BinaryOp, Code, Diagnostic, Outcome, Scalar};
 
@@ -13,6 +14,7 @@ const MAX_OPERATIONS: usize = 1 << 14;
 
 /// What an expression can ask of the frame that it runs in.
 pub(crate) trait Environment {
+    fn machine(&self) -> &'static Machine;
     fn bias(&self) -> u64;
     fn register(&self, number: u32) -> Outcome<u128>;
     fn memory(&self, address: u64, size: u8) -> Outcome<u128>;
@@ -72,7 +74,7 @@ pub(crate) fn pieces<'a>(ops: &'a [Op], environment: &dyn Environment) -> impl I
     std::iter::from_fn(move || {
         let rest = ops.get(start..).filter(|rest| !rest.is_empty())?;
         let end = start + rest.iter().position(|op| matches!(op, Op::Piece { .. })).unwrap_or(rest.len());
-        let place = Machine { environment, stack: Vec::new() }.run(&ops[..end], start, &mut budget);
+        let place = ExpressionStack { environment, stack: Vec::new() }.run(&ops[..end], start, &mut budget);
         let (bits, offset) = match ops.get(end) {
             Some(Op::Piece { bits, offset }) => (Some(*bits), *offset),
             _ => (None, 0),
@@ -85,7 +87,7 @@ pub(crate) fn pieces<'a>(ops: &'a [Op], environment: &dyn Environment) -> impl I
 /// The result of an expression that computes a number, with `first` on the stack at the start.
 pub(crate) fn value(ops: &[Op], environment: &dyn Environment, first: Option<u64>) -> Outcome<u128> {
     let stack = first.map(Typed::word).into_iter().collect();
-    let mut machine = Machine { environment, stack };
+    let mut machine = ExpressionStack { environment, stack };
     match machine.run(ops, 0, &mut MAX_OPERATIONS.clone())? {
         Place::Memory(_) => Ok(machine.pop()?.bits),
         Place::Value(bits, _) => Ok(bits),
@@ -98,12 +100,8 @@ pub(crate) fn address(ops: &[Op], environment: &dyn Environment, first: Option<u
     Ok(value(ops, environment, first)? as u64)
 }
 
-pub(crate) fn is_x87(register: u32) -> bool {
-    (gimli::X86_64::ST0.0.into()..=gimli::X86_64::ST7.0.into()).contains(&register)
-}
-
-/// An x87 register holds every floating type in its own format. This gives what a store of so many bits would write.
-pub(crate) fn from_x87(content: u128, bits: u64) -> Outcome<u128> {
+/// An extended register holds every floating type in its own format. This gives what a store of so many bits would write.
+pub(crate) fn from_extended(content: u128, bits: u64) -> Outcome<u128> {
     let to = match bits {
         32 => Scalar::F32,
         64 => Scalar::F64,
@@ -199,12 +197,12 @@ fn binary(code: DwOp, a: Typed, b: Typed) -> Outcome<Typed> {
     }
 }
 
-struct Machine<'e> {
+struct ExpressionStack<'e> {
     environment: &'e dyn Environment,
     stack: Vec<Typed>,
 }
 
-impl Machine<'_> {
+impl ExpressionStack<'_> {
     fn pop(&mut self) -> Outcome<Typed> {
         self.stack.pop().ok_or_else(malformed)
     }
@@ -249,8 +247,10 @@ impl Machine<'_> {
         Ok(match *op {
             Op::Address(address) => Typed::word(address.wrapping_add(environment.bias())),
             Op::Constant(bits, ty) => Typed::new(bits, ty),
-            Op::RegisterOffset(number, 0, ty @ BaseType::Float(size)) if is_x87(number) => {
-                Typed::new(from_x87(environment.register(number)?, u64::from(size) * 8)?, ty)
+            Op::RegisterOffset(number, 0, ty @ BaseType::Float(size))
+                if (environment.machine().register_type)(number) == RegisterType::Extended =>
+            {
+                Typed::new(from_extended(environment.register(number)?, u64::from(size) * 8)?, ty)
             }
             Op::RegisterOffset(number, offset, ty) => {
                 Typed::new(environment.register(number)?.wrapping_add_signed(offset.into()), ty)
@@ -314,8 +314,12 @@ mod tests {
     use crate::mock::Mock;
     use BaseType::{Float, Generic, Signed};
 
-    /// rbx holds -6 and xmm0 holds 1.5; the caller passed 41 in rdi.
+    /// Register 3 holds -6 and register 17 holds 1.5; the caller passed 41 in register 5.
     impl Environment for Mock {
+        fn machine(&self) -> &'static Machine {
+            Machine::DEFAULT
+        }
+
         fn bias(&self) -> u64 {
             0x1000
         }

@@ -47,7 +47,7 @@ pub(crate) fn is_unmapped(refusal: &Diagnostic) -> bool {
     refusal.code == Code::NullDereference || refusal.cause == Some(Cause::Unmapped)
 }
 
-fn explain(MemoryError { address, cause }: MemoryError) -> Box<Diagnostic> {
+pub(crate) fn explain(MemoryError { address, cause }: MemoryError) -> Box<Diagnostic> {
     let unreadable = |why: &str| refusal(Code::Unreadable, format!("cannot read memory at {address:#x}: {why}"));
     match cause {
         MemoryCause::NoProcess => no_process("reading memory"),

@@ -1,6 +1,8 @@
 //! A target for tests: one run of bytes, and nothing else.
 
-use crate::{LoadedModule, MemoryCause, MemoryError, Target, Thread};
+use offsight_target::Thread;
+
+use crate::{LoadedModule, MemoryCause, MemoryError, Target};
 
 #[derive(Default)]
 pub(crate) struct Mock {

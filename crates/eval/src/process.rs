@@ -4,9 +4,10 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use offsight_image::{Monitor, Symbol};
+use offsight_machine::Machine;
 use offsight_resolver::{Code, Loader, Module, Outcome};
+use offsight_target::LaneStack;
 
-use crate::gpu::LaneCall;
 use crate::linker::Linker;
 use crate::sycl::WorkItem;
 use crate::unwind::Stack;
@@ -20,7 +21,8 @@ pub struct Process {
     extents: Arc<[(Range<u64>, usize)]>,
     pub(crate) threads: Vec<ThreadState>,
     pub(crate) linker: Arc<Linker>,
-    pub(crate) lane_calls: OnceLock<Vec<LaneCall>>,
+    pub(crate) lane_stack: OnceLock<Box<dyn LaneStack>>,
+    pub machine: &'static Machine,
     pub calls: Calls,
     pub monitor: Monitor,
 }
@@ -56,11 +58,12 @@ impl Process {
         let threads = target.threads().iter().map(|_| ThreadState::default()).collect();
         Process {
             linker: Arc::new(Linker::new(target.clone(), modules.clone())),
+            machine: target.machine(),
             target,
             modules,
             extents,
             threads,
-            lane_calls: OnceLock::new(),
+            lane_stack: OnceLock::new(),
             calls: Calls::default(),
             monitor: Monitor::default(),
         }
@@ -88,6 +91,17 @@ impl Process {
 
     pub fn target(&self) -> &dyn Target {
         &*self.target
+    }
+
+    /// Fills the whole buffer from the target, for code that has no use for the cause of a failure.
+    pub(crate) fn read(&self, address: u64, buffer: &mut [u8]) -> Option<()> {
+        address.checked_add(buffer.len() as u64)?;
+        self.target.read(address, buffer).ok()
+    }
+
+    /// The thread's pointer, which is also its `pthread_t`.
+    pub fn thread_pointer(&self, thread: usize) -> Option<u64> {
+        self.target.registers(thread)?.word(self.machine.thread_pointer)
     }
 
     pub(crate) fn modules(&self) -> impl Iterator<Item = (Module, &LoadedModule)> {

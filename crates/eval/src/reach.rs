@@ -1,11 +1,12 @@
 //! Reads what a frame's variables lead to, so that a snapshot knows which memory to keep.
 
 use std::collections::VecDeque;
-use std::ops::Range;
 
 use gimli::DW_TAG_variable;
 use offsight_resolver::{Class, Db, Entry, Kind, Numeric, Outcome, Piece, Plan, Type, View, variable};
 use rustc_hash::FxHashSet;
+
+use offsight_target::{Text, TextKind};
 
 use crate::corruption::CycleFinder;
 use crate::exception::Message;
@@ -42,22 +43,6 @@ impl Default for Limits {
 pub struct Reached {
     pub is_cut_short: bool,
     pub texts: Vec<Text>,
-}
-
-/// Memory that a variable has as characters.
-pub struct Text {
-    pub room: Range<u64>,
-    pub kind: TextKind,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum TextKind {
-    /// All of it is in use, as in a `std::string`.
-    Counted,
-    /// It is in use up to a zero, if it was ever set.
-    Array,
-    /// Not even its size is known.
-    Pointer,
 }
 
 struct Walker<'a> {

@@ -1,6 +1,6 @@
 //! Memory of the evaluator's own, for temporaries and for variables that have no address.
 //!
-//! Each object has an address range to itself, where x86-64 allows no memory. So saved values from
+//! Each object has an address range to itself, where no program can have memory. So saved values from
 //! different runs can meet in one expression, and a stray offset never reads a neighbour.
 
 mod shared;

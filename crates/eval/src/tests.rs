@@ -5,7 +5,7 @@ use std::sync::Arc;
 use offsight_resolver::{BinaryOp, Code, Database, Input, Node, Outcome, Plan, Scalar, Span, Step, Type, plan};
 
 use crate::mock::Mock;
-use crate::{Evaluator, Process, Question, Registers, Saved, Sweep, Thread, Tile, Wanted};
+use crate::{Evaluator, Process, Question, Registers, Saved, Sweep, Tile, Wanted};
 
 struct Stop {
     db: Database,
@@ -109,11 +109,11 @@ fn a_bool_that_is_neither_true_nor_false_does_not_choose_for_its_neighbours() {
 #[test]
 fn a_stack_of_garbage_has_one_frame() {
     let mut target = Mock::with_words(0x5000, &[0x5000, 0x1234]);
-    let mut registers = Registers::default();
-    for (number, content) in [(Registers::PC, 0), (Registers::SP, 0x5000), (crate::unwind::FRAME_POINTER, 0x5000)] {
+    let (mut registers, machine) = (Registers::default(), offsight_machine::Machine::DEFAULT);
+    for (number, content) in [(machine.pc, 0), (machine.stack_pointer, 0x5000), (machine.frame_pointer, 0x5000)] {
         registers.set(number, Some(content));
     }
-    target.threads.push(Thread { id: 1, signal: None, registers });
+    target.threads.push(offsight_target::Thread { id: 1, signal: None, registers });
     let stop = Stop::new(target);
     assert_eq!(stop.process.frames(&stop.db, 0).map(|frame| frame.pc()).collect::<Vec<_>>(), [Some(0)]);
 }

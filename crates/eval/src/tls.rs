@@ -1,4 +1,4 @@
-//! Thread-local storage: glibc's on x86-64, and the emulated kind that JIT-compiled kernels use.
+//! Thread-local storage: glibc's, and the emulated kind that JIT-compiled kernels use.
 
 mod access;
 
@@ -32,7 +32,7 @@ impl Process {
 
     /// Whether one of the thread's frames has been given the address of one of the library's thread-locals.
     fn has_accessed(&self, library: &LoadedModule, thread_pointer: u64) -> bool {
-        let has_pointer = |it: Registers| it.word(Registers::FS_BASE) == Some(thread_pointer);
+        let has_pointer = |it: Registers| it.word(self.machine.thread_pointer) == Some(thread_pointer);
         let thread = (0..self.threads.len()).find(|thread| self.target().registers(*thread).is_some_and(has_pointer));
         let slots = self.linker.own_thread_local_slots(library);
         let calls = thread.into_iter().flat_map(|thread| self.calls(thread));
@@ -54,8 +54,8 @@ impl Process {
         };
         if target.modules().first().is_some_and(|executable| std::sync::Arc::ptr_eq(&executable.image, &loaded.image)) {
             let segment = loaded.image.elf().thread_locals().ok_or_else(unknown)?;
-            let padding = segment.address.wrapping_add(segment.memory_size).wrapping_neg() % segment.alignment.max(1);
-            return Ok(thread_pointer.wrapping_sub(segment.memory_size).wrapping_sub(padding));
+            let layout = [segment.address, segment.memory_size, segment.alignment];
+            return Ok((self.machine.executables_thread_locals)(thread_pointer, layout));
         }
         let link_map = loaded.link_map.ok_or_else(unknown)?;
         let member = |fact| memory::word(target, link_map.wrapping_add(self.fact(fact).ok_or_else(unknown)?));

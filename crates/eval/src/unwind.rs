@@ -1,35 +1,31 @@
 //! Walks a thread's stack, one call at a time and only as far as it is asked.
 
 mod code;
-mod depth;
 mod recover;
-mod signal;
 
 use std::collections::VecDeque;
 use std::sync::{Arc, OnceLock, PoisonError};
 
 use offsight_image::{CfaRule, DebugInfo, Die, DieId, RegisterRule, UnwindRow, is_runtime_library};
+use offsight_machine::{Interrupted, Machine, RegisterType};
 use offsight_resolver::{Module, Outcome};
 
 use self::code::Functions;
 use self::recover::Recovery;
 use crate::context::Context;
 use crate::sycl::WorkItemLoops;
-use crate::{LoadedModule, MachineCall, Process, RecordedFrame, Registers, location, memory};
+use crate::{LoadedModule, Process, RecordedFrame, Registers, location, memory};
 
 /// Enough for an overflowed 8 MiB stack of the smallest frames.
 const MAX_CALLS: usize = 1 << 19;
 /// Each signal frame may move to another stack, so only their count bounds a cycle through them.
 const MAX_SIGNALS: usize = 256;
 
-pub(crate) const FRAME_POINTER: u32 = 6;
-/// rbx, rbp, r12 to r15, and the thread pointer.
-const PRESERVED: [u32; 7] = [3, FRAME_POINTER, 12, 13, 14, 15, Registers::FS_BASE];
-
 /// One real call on a stack. Its function may hold several inlined frames.
 pub(crate) struct Call {
     /// The thread's index, and how many calls are further in. `None` for a place that no thread is at.
     pub position: Option<(usize, usize)>,
+    machine: &'static Machine,
     pub state: RecordedFrame,
     pub module: Option<(Module, LoadedModule)>,
     row: OnceLock<Option<UnwindRow>>,
@@ -66,11 +62,26 @@ pub(crate) fn state(registers: Registers, is_after_call: bool) -> RecordedFrame 
     RecordedFrame { registers, is_after_call, is_guessed: false, symbol: None, module: None }
 }
 
+/// The context that the kernel put on the stack for a signal's handler. `address` is just above its return address.
+fn signal_context(process: &Process, address: u64) -> Option<Interrupted> {
+    process.machine.linux.signal_context(&|address, buffer| process.read(address, buffer), address)
+}
+
 impl Call {
     pub fn new(process: &Process, position: Option<(usize, usize)>, state: RecordedFrame) -> Call {
         let (row, scopes, frame_base, is_outside_body, is_identified, loops) = Default::default();
-        let mut call =
-            Call { position, state, module: None, row, scopes, frame_base, is_outside_body, is_identified, loops };
+        let mut call = Call {
+            position,
+            machine: process.machine,
+            state,
+            module: None,
+            row,
+            scopes,
+            frame_base,
+            is_outside_body,
+            is_identified,
+            loops,
+        };
         call.module = call
             .address()
             .and_then(|address| process.module_at(address))
@@ -79,11 +90,15 @@ impl Call {
     }
 
     pub fn pc(&self) -> Option<u64> {
-        self.state.registers.word(Registers::PC)
+        self.state.registers.word(self.machine.pc)
     }
 
-    fn sp(&self) -> Option<u64> {
-        self.state.registers.word(Registers::SP)
+    fn frame_pointer(&self) -> Option<u64> {
+        self.state.registers.word(self.machine.frame_pointer)
+    }
+
+    pub fn sp(&self) -> Option<u64> {
+        self.state.registers.word(self.machine.stack_pointer)
     }
 
     /// An address in the instruction that is under way: a return address may belong to the next line or function.
@@ -120,7 +135,11 @@ impl Call {
 
     /// Whether it is a kernel's code on a CPU device.
     pub fn is_sycl(&self) -> bool {
-        self.is_device() && self.loaded().is_some_and(|loaded| loaded.image.elf().machine != offsight_nvidia::MACHINE)
+        self.loaded().is_some_and(LoadedModule::has_cpu_kernels)
+    }
+
+    pub fn is_on_gpu(&self) -> bool {
+        self.loaded().is_some_and(|loaded| loaded.image.gpu().is_some())
     }
 
     pub fn debug_info(&self) -> Option<&DebugInfo> {
@@ -163,15 +182,14 @@ impl Call {
 
     fn caller_by_rules(&self, process: &Process, row: &UnwindRow) -> Option<RecordedFrame> {
         let (own, cfa) = (&self.state.registers, self.cfa(process)?);
-        let mut registers = Registers::default();
-        for number in PRESERVED {
-            registers.set(number, own.get(number));
-        }
-        registers.set(Registers::SP, Some(cfa.into()));
+        let mut registers = own.among(self.machine.preserved);
+        registers.set(self.machine.stack_pointer, Some(cfa.into()));
         let compute = |ops| location::address(ops, &Context::for_unwinding(process, self), Some(cfa)).ok();
         let saved_at = |address| memory::word(process.target(), address).ok();
+        let is_general =
+            |number| matches!((self.machine.register_type)(number), RegisterType::Address | RegisterType::Integer(_));
         // Rules for vector registers do not say how much of them was saved.
-        for (number, rule) in row.registers.iter().filter(|(number, _)| *number <= Registers::PC) {
+        for (number, rule) in row.registers.iter().filter(|(number, _)| is_general(*number)) {
             let content = match rule {
                 RegisterRule::Undefined => None,
                 RegisterRule::Same => own.word(*number),
@@ -184,14 +202,14 @@ impl Call {
             registers.set(*number, content.map(u128::from));
         }
         if row.is_signal_frame
-            && let Some(context) = signal::context_at(process, self.sp()?)
+            && let Some(context) = signal_context(process, self.sp()?)
         {
-            for number in [MachineCall::MXCSR, MachineCall::X87_CONTROL] {
+            for number in self.machine.float_control_registers.iter().copied() {
                 registers.set(number, context.registers.get(number));
             }
         }
         let caller = RecordedFrame { is_guessed: self.state.is_guessed, ..state(registers, !row.is_signal_frame) };
-        let (pc, sp) = (caller.registers.word(Registers::PC)?, caller.registers.word(Registers::SP)?);
+        let (pc, sp) = (caller.registers.word(self.machine.pc)?, caller.registers.word(self.machine.stack_pointer)?);
         let own_sp = self.sp()?;
         let advances = sp > own_sp || sp == own_sp && !self.state.is_after_call;
         (!caller.is_after_call || pc != 0 && advances).then_some(caller)
@@ -203,7 +221,7 @@ impl Call {
             Some(_) => code::call_before(process, pc).is_some() || self.row().is_some_and(|row| row.is_signal_frame),
             None => code::may_return_outside_modules(process, pc),
         };
-        if is_real || self.row().is_none() && signal::context_at(process, self.sp().unwrap_or(0)).is_some() {
+        if is_real || self.row().is_none() && signal_context(process, self.sp().unwrap_or(0)).is_some() {
             Arrival::Real
         } else if code::function_at(process, pc).is_some_and(|function| function.start == pc) {
             Arrival::Base

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use gimli::constants::*;
 use offsight_image::{DieId, Location, Op};
+use offsight_machine::RegisterType;
 use offsight_resolver::{Code, Diagnostic, Entry, Outcome, Storage, Variable, variable};
 
 use crate::context::Context;
@@ -142,17 +143,18 @@ impl Runner<'_> {
             object.set_bits(at, bytes, offset, count);
             count
         };
+        let type_of = self.process.machine.register_type;
         Ok(match piece.place {
             Place::Missing(None) => 0,
             Place::Missing(Some(cause)) => return Err(cause),
             Place::Bytes(bytes) => copy(bytes, piece.offset),
             Place::Value(bits, ty) => copy(&bits.to_le_bytes()[..location::size_of(ty).into()], piece.offset),
-            Place::Register(number) if location::is_x87(number) => {
-                let held = location::from_x87(context.register(number)?, count)?;
+            Place::Register(number) if type_of(number) == RegisterType::Extended => {
+                let held = location::from_extended(context.register(number)?, count)?;
                 copy(&held.to_le_bytes(), piece.offset)
             }
             Place::Register(number) => {
-                let is_general = number <= crate::Registers::PC;
+                let is_general = matches!(type_of(number), RegisterType::Address | RegisterType::Integer(_));
                 copy(&context.register(number)?.to_le_bytes()[..if is_general { 8 } else { 16 }], piece.offset)
             }
             Place::PointerTo(pointee, offset) => {

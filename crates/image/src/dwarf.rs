@@ -8,7 +8,7 @@ use gimli::{DebugTypeSignature, LittleEndian, SectionId};
 use crate::cache::Cache;
 use crate::file::{DwarfFile, Sections, type_of};
 use crate::index::Index;
-use crate::inflate::Source;
+use crate::inflate::LargeFile;
 use crate::ranges::{UnitRanges, holding};
 use crate::unit::Unit;
 use crate::{Bytes, DebugSearch, Die, DieId, Elf, Task, UnitId};
@@ -47,7 +47,7 @@ pub struct DebugInfo {
     pub(crate) main: DwarfFile,
     shared: Option<DwarfFile>,
     /// Of the main file and the shared one, where they are large.
-    sources: [Option<Arc<Source>>; 2],
+    sources: [Option<Arc<LargeFile>>; 2],
     package: OnceLock<Option<Package>>,
     /// Empty in a small file, which is read about as fast without it.
     pub(crate) gdb_index: Bytes,
@@ -56,9 +56,15 @@ pub struct DebugInfo {
     missing: Mutex<Vec<PathBuf>>,
 }
 
-fn source(binary: &Path, path: &Path, elf: &Elf, search: &DebugSearch, thresholds: Thresholds) -> Option<Arc<Source>> {
+fn source(
+    binary: &Path,
+    path: &Path,
+    elf: &Elf,
+    search: &DebugSearch,
+    thresholds: Thresholds,
+) -> Option<Arc<LargeFile>> {
     (elf.plain_size(".debug_info") >= thresholds.large_info).then(|| {
-        Arc::new(Source {
+        Arc::new(LargeFile {
             cache: search.cache_dir.as_ref().and_then(|folder| Cache::of(folder, path, elf)),
             monitor: search.monitor.clone(),
             name: binary.file_name().unwrap_or_default().to_string_lossy().into_owned(),

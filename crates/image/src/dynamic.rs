@@ -4,6 +4,7 @@ use std::sync::OnceLock;
 
 use object::read::elf::{FileHeader, SectionHeader, VersionTable};
 use object::{LittleEndian as LE, SymbolIndex, elf};
+use offsight_machine::{Machine, Relocation, SlotKind};
 use rustc_hash::FxHashMap;
 
 use crate::elf::{Header, table_of};
@@ -21,25 +22,6 @@ pub struct Export<'a> {
     pub version: Option<&'a [u8]>,
     /// It is `name@V` and not `name@@V`, so only a reference to that version finds it.
     is_hidden: bool,
-}
-
-/// What a relocation makes the dynamic linker store.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum SlotKind {
-    /// An address in the GOT, set when the module is loaded.
-    Address,
-    /// A function's address for the PLT, which may be set only at the first call.
-    Call,
-    /// The object's first value, in the executable's copy of it.
-    Copy,
-    /// The number of the module that holds a thread-local.
-    TlsModule,
-    /// A thread-local's distance from the thread pointer.
-    TlsOffset,
-    /// A function that finds a thread-local, and then its argument.
-    TlsDescriptor,
-    /// A word of the program's own data, which it may have changed since.
-    Data,
 }
 
 /// A place that the dynamic linker fills with what it finds for a symbol.
@@ -63,6 +45,7 @@ pub struct Dynamic {
     earlier: Vec<u32>,
     /// By symbol.
     slots: OnceLock<Vec<Slot>>,
+    machine: Option<&'static Machine>,
     _file: Option<Bytes>,
 }
 
@@ -71,14 +54,9 @@ fn text_at(strings: &[u8], offset: u64) -> Option<&[u8]> {
     Some(&rest[..memchr::memchr(0, rest)?])
 }
 
-fn slot_kind(kind: elf::RelocationType) -> SlotKind {
-    match kind {
-        elf::R_X86_64_GLOB_DAT => SlotKind::Address,
-        elf::R_X86_64_JUMP_SLOT => SlotKind::Call,
-        elf::R_X86_64_COPY => SlotKind::Copy,
-        elf::R_X86_64_DTPMOD64 => SlotKind::TlsModule,
-        elf::R_X86_64_TPOFF64 => SlotKind::TlsOffset,
-        elf::R_X86_64_TLSDESC => SlotKind::TlsDescriptor,
+fn slot_kind(machine: Option<&Machine>, kind: elf::RelocationType) -> SlotKind {
+    match machine.and_then(|machine| (machine.relocation)(kind)) {
+        Some(Relocation::Dynamic(kind)) => kind,
         _ => SlotKind::Data,
     }
 }
@@ -109,6 +87,7 @@ impl Dynamic {
             by_name,
             earlier,
             slots: OnceLock::new(),
+            machine: Machine::of(elf.machine),
             _file: Some(elf.bytes.clone()),
         })
     }
@@ -206,7 +185,7 @@ impl Dynamic {
             let symbolic = self.all_relocations().filter(|entry| entry.r_sym(LE, false) != 0);
             let slot = |entry: &elf::Rela64<LE>| Slot {
                 symbol: entry.r_sym(LE, false),
-                kind: slot_kind(entry.r_type(LE, false)),
+                kind: slot_kind(self.machine, entry.r_type(LE, false)),
                 address: entry.r_offset.get(LE),
             };
             let mut slots: Vec<Slot> = symbolic.map(slot).collect();
@@ -232,7 +211,11 @@ impl Dynamic {
     /// Those that are packed as `DT_RELR` are left out.
     pub fn own_slots(&self) -> impl Iterator<Item = (Slot, u64)> {
         self.all_relocations().filter(|entry| entry.r_sym(LE, false) == 0).map(|entry| {
-            let slot = Slot { symbol: 0, kind: slot_kind(entry.r_type(LE, false)), address: entry.r_offset.get(LE) };
+            let slot = Slot {
+                symbol: 0,
+                kind: slot_kind(self.machine, entry.r_type(LE, false)),
+                address: entry.r_offset.get(LE),
+            };
             (slot, entry.r_addend.get(LE).cast_unsigned())
         })
     }

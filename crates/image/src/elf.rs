@@ -19,7 +19,7 @@ pub(crate) type Header = FileHeader64<LE>;
 pub enum ElfError {
     #[error("it is not an ELF file")]
     NotElf,
-    #[error("it is a 32-bit or big-endian ELF file, and only x86-64 is supported")]
+    #[error("it is a 32-bit or big-endian ELF file, and {}", offsight_machine::UNSUPPORTED)]
     Foreign,
     #[error("it is truncated or damaged: its {0} cannot be read")]
     Damaged(&'static str),

@@ -8,7 +8,7 @@ use gimli::{AttributeValue, DebugTypeSignature, LittleEndian, Section as _, Sect
 use rustc_hash::FxHashMap;
 
 use crate::dwarf::Reader;
-use crate::inflate::{LazySection, Source};
+use crate::inflate::{LargeFile, LazySection};
 use crate::unit::Unit;
 use crate::{Bytes, Elf, parallel};
 
@@ -59,12 +59,12 @@ pub(crate) struct Sections {
 
 impl Sections {
     /// Without a source, everything is inflated at once.
-    pub fn read(elf: &Elf, split: bool, source: Option<&Arc<Source>>) -> Result<Sections, String> {
+    pub fn read(elf: &Elf, split: bool, source: Option<&Arc<LargeFile>>) -> Result<Sections, String> {
         let open = |id: &SectionId| {
             let Some(name) = (if split { id.dwo_name() } else { Some(id.name()) }) else {
                 return Ok(Section::Plain(Bytes::EMPTY));
             };
-            let packed = |source: &Source| elf.packed(name).filter(|packed| packed.size >= source.min_size);
+            let packed = |source: &LargeFile| elf.packed(name).filter(|packed| packed.size >= source.min_size);
             match source.and_then(|source| Some(LazySection::new(name, packed(source)?, source.clone()))) {
                 Some(lazy) => Ok(Section::Lazy(Box::new(lazy))),
                 None => elf.contents(name).map(Section::Plain),

@@ -4,6 +4,8 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
+use offsight_machine::{GpuArchitecture, Machine};
+
 use crate::cfi::Cfi;
 use crate::dwarf::Thresholds;
 use crate::symbols::{self, Symbols};
@@ -21,6 +23,7 @@ pub struct Image {
     debug_info: OnceLock<Result<DebugInfo, String>>,
     cfi: OnceLock<Cfi>,
     thresholds: Thresholds,
+    gpu: Option<&'static GpuArchitecture>,
 }
 
 /// Whether a file of this name is part of the C or C++ runtime.
@@ -59,6 +62,7 @@ impl Image {
             debug_info,
             cfi,
             thresholds: Thresholds::USUAL,
+            gpu: None,
         }
     }
 
@@ -66,6 +70,20 @@ impl Image {
     #[doc(hidden)]
     pub fn treated_as_large(self) -> Image {
         Image { thresholds: Thresholds { large_info: 0, lazy_section: 1 }, ..self }
+    }
+
+    /// Marks it as a GPU's binary that was rewritten as an ordinary one.
+    pub fn for_gpu(self, architecture: &'static GpuArchitecture) -> Image {
+        Image { gpu: Some(architecture), ..self }
+    }
+
+    pub fn gpu(&self) -> Option<&'static GpuArchitecture> {
+        self.gpu
+    }
+
+    /// The processor that runs its code, unless that is a GPU.
+    pub fn machine(&self) -> Option<&'static Machine> {
+        Machine::of(self.elf.machine)
     }
 
     pub fn path(&self) -> &Path {

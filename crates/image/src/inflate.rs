@@ -57,7 +57,7 @@ impl Packed {
 }
 
 /// What the sections of one large file share.
-pub(crate) struct Source {
+pub(crate) struct LargeFile {
     pub cache: Option<Cache>,
     pub monitor: Monitor,
     /// The binary's file name.
@@ -91,7 +91,7 @@ struct Stream {
 
 pub(crate) struct LazySection {
     name: &'static str,
-    source: Arc<Source>,
+    source: Arc<LargeFile>,
     /// What the cache had when the section was opened.
     cached: Option<Stored>,
     to_file: OnceLock<Option<Stream>>,
@@ -101,7 +101,7 @@ pub(crate) struct LazySection {
 }
 
 impl LazySection {
-    pub fn new(name: &'static str, packed: Packed, source: Arc<Source>) -> LazySection {
+    pub fn new(name: &'static str, packed: Packed, source: Arc<LargeFile>) -> LazySection {
         let name = name.trim_start_matches('.');
         let cached = source.cache.as_ref().and_then(|cache| cache.open(name)).filter(|kept| kept.len() == packed.size);
         LazySection { name, source, cached, to_file: OnceLock::new(), to_memory: OnceLock::new(), packed }

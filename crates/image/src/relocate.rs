@@ -3,33 +3,26 @@
 use std::ffi::CStr;
 
 use object::LittleEndian as LE;
-use object::elf;
+use object::elf::{self, EM_AMDGPU, EM_CUDA};
 use object::read::elf::SectionHeader;
+use offsight_machine::{Anchor, EM_INTELGT, Fixup, Machine, Relocation, Subject};
 use rustc_hash::FxHashMap;
 
 use crate::elf::{Section, table_of};
 use crate::{Bytes, Elf};
 
-const CUDA: u16 = 190;
-const INTEL: u16 = 205;
-const AMDGPU: u16 = 224;
-
 /// How many bytes a relocation writes, and whether its value is relative to its place.
 fn form(machine: elf::Machine, kind: elf::RelocationType) -> Option<(usize, bool)> {
-    if machine == elf::EM_X86_64 {
-        return match kind {
-            elf::R_X86_64_64 | elf::R_X86_64_DTPOFF64 => Some((8, false)),
-            elf::R_X86_64_32 | elf::R_X86_64_32S | elf::R_X86_64_DTPOFF32 => Some((4, false)),
-            elf::R_X86_64_PC64 => Some((8, true)),
-            elf::R_X86_64_PC32 => Some((4, true)),
-            _ => None,
-        };
+    if let Some(machine) = Machine::of(machine) {
+        let Relocation::Static(Fixup { subject, anchor, size }) = (machine.relocation)(kind)? else { return None };
+        let is_plain = matches!(subject, Subject::Symbol | Subject::ThreadLocalOffset) && anchor != Anchor::Table;
+        return is_plain.then_some((size, anchor == Anchor::Place));
     }
-    match (machine.0, kind.0) {
+    match (machine, kind.0) {
         // R_CUDA_64 and R_CUDA_G64, R_ZE_SYM_ADDR, R_AMDGPU_ABS64.
-        (CUDA, 2 | 4) | (INTEL, 1) | (AMDGPU, 3) => Some((8, false)),
+        (EM_CUDA, 2 | 4) | (EM_INTELGT, 1) | (EM_AMDGPU, 3) => Some((8, false)),
         // R_CUDA_32 and R_CUDA_G32, R_ZE_SYM_ADDR_32, R_AMDGPU_ABS32.
-        (CUDA, 1 | 3) | (INTEL, 2) | (AMDGPU, 6) => Some((4, false)),
+        (EM_CUDA, 1 | 3) | (EM_INTELGT, 2) | (EM_AMDGPU, 6) => Some((4, false)),
         _ => None,
     }
 }
@@ -59,7 +52,7 @@ impl Elf {
         let names = contents(self.linked(table).and_then(|symbols| self.linked(symbols)));
         let symbols = table_of::<elf::Sym64<LE>>(&symbols);
         // Intel's compiler refers to a section by a symbol of its name, whose own section index is another's.
-        let starts = self.sections.iter().filter(|_| self.machine.0 == INTEL).map(|it| (&*it.name, it.address()));
+        let starts = self.sections.iter().filter(|_| self.machine == EM_INTELGT).map(|it| (&*it.name, it.address()));
         let starts: FxHashMap<&str, u64> = starts.filter(|(name, _)| !name.is_empty()).collect();
         let address_of = |symbol: &elf::Sym64<LE>| {
             let name = names.get(symbol.st_name.get(LE) as usize..).filter(|_| !starts.is_empty());

@@ -1,31 +1,13 @@
 //! The flags that a cubin was built with, as far as its PTX shows them. Debug info records none.
 
 use memchr::memmem;
+use offsight_target::Build;
 
 use crate::container::Container;
 
-/// All is false for a cubin without PTX, or whose PTX never computes with `float`.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Build {
-    /// What `__CUDA_ARCH__` stood for, such as `sm_80`.
-    pub architecture: Option<String>,
-    /// `-ftz=true`: a subnormal `float` counts as zero.
-    pub flushes: bool,
-    /// `-prec-div=false`.
-    pub approximates_quotients: bool,
-    /// `-prec-sqrt=false`.
-    pub approximates_roots: bool,
-}
-
-impl Build {
     pub(crate) fn of(cubin: &Container) -> Build {
         let sections = cubin.sections.iter().filter(|section| section.name.starts_with(".nv_debug_ptx_txt"));
-        Build::shown_by(&sections.map(|section| &section.data[..]).collect::<Vec<_>>())
-    }
-
-    /// `--use_fast_math` sets the other three, and also turns `sinf` and its kin into approximations.
-    pub fn is_fast(&self) -> bool {
-        self.flushes && (self.approximates_quotients || self.approximates_roots)
+        shown_by(&sections.map(|section| &section.data[..]).collect::<Vec<_>>())
     }
 
     fn shown_by(texts: &[&[u8]]) -> Build {
@@ -55,14 +37,13 @@ impl Build {
         });
         build
     }
-}
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
     fn shown(ptx: &str) -> [bool; 3] {
-        let build = Build::shown_by(&[ptx.as_bytes()]);
+        let build = shown_by(&[ptx.as_bytes()]);
         [build.flushes, build.approximates_quotients, build.approximates_roots]
     }
 
@@ -75,6 +56,6 @@ mod tests {
 
     #[test]
     fn the_architecture_is_the_target_of_the_ptx() {
-        assert_eq!(Build::shown_by(&[b"\0.target sm_80, debug\0"]).architecture.as_deref(), Some("sm_80"));
+        assert_eq!(shown_by(&[b"\0.target sm_80, debug\0"]).architecture.as_deref(), Some("sm_80"));
     }
 }

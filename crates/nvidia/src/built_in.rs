@@ -2,11 +2,12 @@
 //! that has only a symbol.
 
 use gimli::constants::*;
+use offsight_machine::{Coordinate, LaneState};
 use rustc_hash::FxHashSet;
 
+use crate::Register;
 use crate::container::{Container, Kind};
 use crate::dwarf::{Id, Ops, Tree, Value};
-use crate::{Coordinate, Register};
 
 const WARP_SIZE: u64 = 32;
 
@@ -26,7 +27,7 @@ pub(crate) fn add_symbols<'a>(tree: &mut Tree<'a>, cubin: &'a Container) {
         let address = Ops::default().op(DW_OP_addr).then(&symbol.range.start.to_le_bytes());
         let Ops(location) = match symbol.kind {
             Kind::Data => address,
-            Kind::Shared => address.content(Register::SharedWindow, 0).op(DW_OP_plus),
+            Kind::Shared => address.content(Register::State(LaneState::SharedWindow), 0).op(DW_OP_plus),
             Kind::Function | Kind::Kernel => continue,
         };
         if !addresses.contains(&location) {
@@ -115,7 +116,7 @@ pub(crate) fn add_coordinates(tree: &mut Tree<'_>) {
     };
     let (index, extent) = (triple(tree, unit, "uint3"), triple(tree, unit, "dim3"));
     for coordinate in Coordinate::ALL.into_iter().filter(|coordinate| !taken.contains(coordinate.name())) {
-        let piece = |ops: Ops, axis| ops.register(Register::Coordinate(coordinate, axis)).bits(32, 0);
+        let piece = |ops: Ops, axis| ops.register(Register::State(LaneState::Coordinate(coordinate, axis))).bits(32, 0);
         let location = Value::Expression((0..3).fold(Ops::default(), piece).0);
         let ty = if coordinate.name().ends_with("Idx") { index } else { extent };
         add(tree, coordinate.name(), ty, (DW_AT_location, location));

@@ -7,10 +7,9 @@ use object::elf::{self, FileHeader64};
 use object::read::elf::{FileHeader, SectionHeader};
 use offsight_image::Bytes;
 
-use crate::WINDOW_SIZE;
+use crate::ARCHITECTURE;
 
 /// ELF's number for NVIDIA's GPUs.
-pub const MACHINE: elf::Machine = elf::Machine(190);
 /// In `st_other`: a `__global__` function.
 const ENTRY: u8 = 0x10;
 /// Where the sections of a cubin that was never loaded are put.
@@ -19,7 +18,7 @@ const MAX_NAME: usize = 1 << 16;
 
 /// Whether the driver filled an address in. What it did not load keeps its offset in a section.
 pub(crate) fn is_loaded(address: u64) -> bool {
-    address >= WINDOW_SIZE
+    address >= ARCHITECTURE.window_size
 }
 
 pub(crate) struct Section {
@@ -92,7 +91,7 @@ impl NameBudget {
 impl Container {
     /// `is_from_driver` says that its relocations are applied already, even if none of its code was loaded.
     pub fn parse(bytes: &Bytes, is_from_driver: bool) -> Result<Container, String> {
-        let header = FileHeader64::<LE>::parse(&**bytes).ok().filter(|header| header.e_machine(LE) == MACHINE);
+        let header = FileHeader64::<LE>::parse(&**bytes).ok().filter(|header| header.e_machine(LE) == elf::EM_CUDA);
         let header = header.ok_or("it is not a 64-bit cubin")?;
         let headers = header.section_headers(LE, &**bytes).map_err(|_| "its section headers cannot be read")?;
         let data = |index: usize| {

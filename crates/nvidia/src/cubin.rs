@@ -9,7 +9,8 @@ use offsight_image::{Bytes, Elf, Image};
 use crate::container::{Container, Kind};
 use crate::dwarf::Tree;
 use crate::unwinding::Tables;
-use crate::{Build, Instruction, Unwinding, built_in, inlining, locations, nvcc, rewritten};
+use offsight_target::Build;
+use crate::{ARCHITECTURE, Instruction, Unwinding, build, built_in, inlining, locations, nvcc, rewritten};
 
 pub struct Cubin {
     name: PathBuf,
@@ -23,7 +24,14 @@ pub struct Cubin {
 
 fn image_of(name: PathBuf, file: Vec<u8>) -> Result<Arc<Image>, String> {
     let elf = Elf::parse(file.into()).map_err(|why| why.to_string())?;
-    Ok(Arc::new(Image::new(name, elf, Arc::default())))
+    Ok(Arc::new(Image::new(name, elf, Arc::default()).for_gpu(&ARCHITECTURE)))
+}
+
+/// A cubin as a compiler wrote it, and the way from an address of its code to the offset that NVIDIA's tools show.
+pub fn open_binary(name: PathBuf, bytes: Bytes) -> Option<(Arc<Image>, impl Fn(u64) -> Option<u64> + Send + Sync)> {
+    let cubin = Cubin::parse(name, bytes).ok()?;
+    let image = if cubin.has_lines() { cubin.image() } else { cubin.outline() };
+    Some((image, move |address| cubin.section_offset(address)))
 }
 
 impl Cubin {
@@ -55,7 +63,7 @@ impl Cubin {
     }
 
     pub fn build(&self) -> &Build {
-        self.build.get_or_init(|| Build::of(&self.container))
+        self.build.get_or_init(|| build::of(&self.container))
     }
 
     /// The symbols alone, which cost little.
@@ -98,19 +106,9 @@ impl Cubin {
         })
     }
 
-    /// Whether the address is in its code.
-    pub fn holds(&self, address: u64) -> bool {
-        self.container.function_at(address).is_some()
-    }
-
     /// The offset of an address in its code section, which is what symbols and disassemblers show.
     pub fn section_offset(&self, address: u64) -> Option<u64> {
         Some(address - self.container.code_section_at(address)?.range.start)
-    }
-
-    /// Whether the function at this address is `__global__`.
-    pub fn is_kernel(&self, address: u64) -> bool {
-        self.container.function_at(address).is_some_and(|function| function.kind == Kind::Kernel)
     }
 
     /// The `__shared__` variables that the kernel at this address has, with their offsets in a block's shared memory.

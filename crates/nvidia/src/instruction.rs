@@ -15,6 +15,10 @@ impl Instruction {
         code.get(usize::try_from(offset).ok()?..)?.first_chunk().copied().map(Instruction)
     }
 
+    pub(crate) fn bits(self, first: u32, count: u32) -> u32 {
+        (u128::from_le_bytes(self.0) >> first) as u32 & ((1 << count) - 1)
+    }
+
     /// The low nine bits. The next three say what kind the operands are.
     pub fn operation(self) -> u16 {
         u16::from_le_bytes([self.0[0], self.0[1]]) & 0x1ff

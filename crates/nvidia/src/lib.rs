@@ -1,12 +1,15 @@
-//! NVIDIA's device binaries, rewritten in memory as ordinary ones.
+//! All that is particular to NVIDIA: cubins, their machine code, and the driver's dumps.
 //!
-//! A [`Cubin`] gives an [`Image`](offsight_image::Image) whose DWARF has namespaces, bases, member functions, inlined
-//! calls and machine registers, so that nothing else needs to know what nvcc and ptxas leave out.
+//! A cubin is rewritten in memory as an ordinary [`Image`](offsight_image::Image), whose DWARF has namespaces, bases,
+//! member functions, inlined calls and machine registers. So nothing else needs to know what nvcc and ptxas leave out.
+//! A dump is a [`Target`](offsight_target::Target) with a [`Gpu`](offsight_target::Gpu).
 
 mod build;
+mod barrier;
 mod built_in;
 mod container;
 mod cubin;
+mod dump;
 mod dwarf;
 mod inlining;
 mod instruction;
@@ -17,9 +20,9 @@ mod register_map;
 mod rewritten;
 mod unwinding;
 
-pub use build::Build;
-pub use container::MACHINE;
-pub use cubin::Cubin;
-pub use instruction::Instruction;
-pub use register::{Coordinate, Register, WINDOW_SIZE};
-pub use unwinding::{Rule, Unwinding};
+use cubin::Cubin;
+pub use cubin::open_binary;
+pub use dump::open_dump;
+use instruction::Instruction;
+use register::{ARCHITECTURE, Register};
+use unwinding::{Rule, Unwinding};

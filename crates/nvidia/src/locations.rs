@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use gimli::constants::*;
 use gimli::{LittleEndian, Operation, Reader as _};
+use offsight_machine::LaneState;
 
 use crate::Register;
 use crate::container::{Container, Kind, is_loaded};
@@ -131,9 +132,9 @@ impl Function {
         let stated = body.strip_prefix(&[DW_OP_addr.0]).and_then(<[u8]>::first_chunk).map(|at| u64::from_le_bytes(*at));
         let window = match class {
             _ if body.first() == Some(&DW_OP_fbreg.0) || body.last() == Some(&DW_OP_stack_value.0) => None,
-            Some(LOCAL) => Some(Register::LocalWindow),
-            Some(SHARED) => Some(Register::SharedWindow),
-            Some(PARAMETER) if self.is_kernel => Some(Register::ParameterBank),
+            Some(LOCAL) => Some(Register::State(LaneState::LocalWindow)),
+            Some(SHARED) => Some(Register::State(LaneState::SharedWindow)),
+            Some(PARAMETER) if self.is_kernel => Some(Register::State(LaneState::ParameterBank)),
             Some(PARAMETER) => return None,
             _ if stated.is_some_and(|address| !is_loaded(address)) => return None,
             _ => None,

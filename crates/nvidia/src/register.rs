@@ -2,36 +2,19 @@
 
 use std::fmt;
 
-/// How much of the generic address space each of the shared and local windows takes.
-pub const WINDOW_SIZE: u64 = 1 << 24;
+use offsight_machine::{GpuArchitecture, LaneState};
+
+pub(crate) static ARCHITECTURE: GpuArchitecture = GpuArchitecture {
+    register_named: |name| Register::named(name).map(Register::number),
+    register_examples: "`$R0`, `$P0`, `$UR0`, `$UP0`",
+    window_size: 1 << 24,
+    warp_size: 32,
+};
 
 const PREDICATE: u32 = 2;
 const GENERAL: u32 = 5;
 const UNIFORM_PREDICATE: u32 = 9;
 const UNIFORM: u32 = 11;
-/// Classes of offsight's own, for what a dump keeps in its tables.
-const COORDINATE: u32 = 0x70;
-const STATE: u32 = 0x71;
-
-/// A built-in variable with an `x`, a `y` and a `z`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Coordinate {
-    ThreadIdx,
-    BlockIdx,
-    BlockDim,
-    GridDim,
-    ClusterIdx,
-    ClusterDim,
-}
-
-impl Coordinate {
-    pub const ALL: [Coordinate; 6] =
-        [Self::ThreadIdx, Self::BlockIdx, Self::BlockDim, Self::GridDim, Self::ClusterIdx, Self::ClusterDim];
-
-    pub fn name(self) -> &'static str {
-        ["threadIdx", "blockIdx", "blockDim", "gridDim", "clusterIdx", "clusterDim"][self as usize]
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Register {
@@ -40,25 +23,8 @@ pub enum Register {
     /// One for the whole warp.
     Uniform(u8),
     UniformPredicate(u8),
-    /// With the axis, from 0 for `x`.
-    Coordinate(Coordinate, u8),
-    Pc,
-    /// The address of the instruction that faulted.
-    ErrorPc,
-    /// The generic address of offset 0 in the block's shared memory.
-    SharedWindow,
-    LocalWindow,
-    /// The generic address of the constant bank that holds the kernel's parameters.
-    ParameterBank,
+    State(LaneState),
 }
-
-const STATES: [(Register, &str); 5] = [
-    (Register::Pc, "pc"),
-    (Register::ErrorPc, "errorpc"),
-    (Register::SharedWindow, "shared_window"),
-    (Register::LocalWindow, "local_window"),
-    (Register::ParameterBank, "parameter_bank"),
-];
 
 impl Register {
     pub const STACK_POINTER: Register = Register::General(1);
@@ -70,8 +36,7 @@ impl Register {
             Register::Predicate(index) => (PREDICATE, index),
             Register::Uniform(index) => (UNIFORM, index),
             Register::UniformPredicate(index) => (UNIFORM_PREDICATE, index),
-            Register::Coordinate(coordinate, axis) => (COORDINATE, coordinate as u8 * 3 + axis),
-            state => (STATE, STATES.iter().take_while(|(known, _)| *known != state).count() as u8),
+            Register::State(state) => return state.number(),
         };
         class << 24 | u32::from(index)
     }
@@ -83,9 +48,7 @@ impl Register {
             PREDICATE => Register::Predicate(index),
             UNIFORM => Register::Uniform(index),
             UNIFORM_PREDICATE => Register::UniformPredicate(index),
-            COORDINATE => Register::Coordinate(*Coordinate::ALL.get(usize::from(index / 3))?, index % 3),
-            STATE => STATES.get(usize::from(index))?.0,
-            _ => return None,
+            _ => Register::State(LaneState::numbered(number)?),
         })
     }
 
@@ -98,13 +61,8 @@ impl Register {
             ("UR", Some(index)) => Register::Uniform(index),
             ("UP", Some(index)) => Register::UniformPredicate(index),
             _ if name == "RZ" => Register::ZERO,
-            _ => STATES.iter().find(|(_, known)| *known == name)?.0,
+            _ => return None,
         })
-    }
-
-    /// Whether it holds a 64-bit address. The others hold 32 bits, or one.
-    pub fn is_address(self) -> bool {
-        self.number() >> 24 == STATE
     }
 }
 
@@ -115,8 +73,7 @@ impl fmt::Display for Register {
             Register::Predicate(index) => write!(f, "P{index}"),
             Register::Uniform(index) => write!(f, "UR{index}"),
             Register::UniformPredicate(index) => write!(f, "UP{index}"),
-            Register::Coordinate(coordinate, axis) => write!(f, "{}.{}", coordinate.name(), char::from(b'x' + axis)),
-            state => f.write_str(STATES[state.number() as usize & 0xff].1),
+            Register::State(state) => state.fmt(f),
         }
     }
 }
@@ -127,7 +84,7 @@ mod tests {
 
     #[test]
     fn names_and_numbers_lead_back_to_the_register() {
-        for name in ["R0", "R254", "P6", "UR62", "UP0", "pc", "errorpc"] {
+        for name in ["R0", "R254", "P6", "UR62", "UP0"] {
             let register = Register::named(name).unwrap();
             assert_eq!(Register::numbered(register.number()).unwrap().to_string(), name);
         }

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use gimli::constants::*;
 use gimli::{LittleEndian, Reader as _};
+use offsight_machine::LaneState;
 use rustc_hash::FxHashMap;
 
 use crate::Register;
@@ -40,7 +41,7 @@ impl Home {
     }
 
     fn spill_address(ops: Ops, base: Register, offset: u32) -> Ops {
-        ops.content(base, offset.into()).content(Register::LocalWindow, 0).op(DW_OP_plus)
+        ops.content(base, offset.into()).content(Register::State(LaneState::LocalWindow), 0).op(DW_OP_plus)
     }
 
     /// Appends a piece of up to `bits` bits, and says how many it holds.

@@ -95,11 +95,11 @@ impl Tables {
         if !matches!(version, 1 | 3) || !common.read_null_terminated_slice().ok()?.is_empty() {
             return None;
         }
-        let mut machine = Machine {
+        let mut machine = CfiInterpreter {
             code_factor: common.read_uleb128().ok()?,
             data_factor: common.read_sleb128().ok()?,
             location: code_range(&mut own.body)?.start,
-            ..Machine::default()
+            ..CfiInterpreter::default()
         };
         // The return address's column: a dump lists return addresses itself.
         if version == 1 { common.skip(1) } else { common.skip_leb128() }.ok()?;
@@ -111,7 +111,7 @@ impl Tables {
 }
 
 #[derive(Default)]
-struct Machine {
+struct CfiInterpreter {
     code_factor: u64,
     data_factor: i64,
     location: u64,
@@ -124,7 +124,7 @@ fn register(code: &mut Reader<'_>) -> Option<Option<Register>> {
     Some(u32::try_from(code.read_uleb128().ok()?).ok().and_then(Register::numbered))
 }
 
-impl Machine {
+impl CfiInterpreter {
     /// Gives up on an instruction that it does not know.
     fn run(&mut self, mut code: Reader<'_>, address: u64) -> Option<()> {
         while self.location <= address && !code.is_empty() {

@@ -5,7 +5,6 @@ use std::sync::{Arc, OnceLock};
 
 use object::LittleEndian as LE;
 use offsight_image::{Bytes, DebugSearch, Elf, Image};
-use offsight_nvidia::Cubin;
 use rustc_hash::FxHashSet;
 
 use crate::layout::{contents, sections};
@@ -35,7 +34,8 @@ struct Loaded {
 enum Addresses {
     Own,
     Placed,
-    Cubin(Box<Cubin>),
+    /// The vendor's crate knows the way back.
+    Rewritten(Box<dyn Fn(u64) -> Option<u64> + Send + Sync>),
 }
 
 impl DeviceImage {
@@ -75,22 +75,21 @@ impl DeviceImage {
         self.elf.as_ref()
     }
 
-    fn is_cubin(&self) -> bool {
+    fn is_rewritten(&self) -> bool {
         self.elf.is_some() && self.arch.starts_with("sm_")
     }
 
-    /// False only if no symbol, name or path in it has this text. That spares translating a cubin's debug info.
+    /// False only if no symbol, name or path in it has this text. That spares rewriting its debug info.
     pub fn may_mention(&self, text: &[u8]) -> bool {
-        self.elf.as_ref().filter(|_| self.is_cubin()).is_none_or(|data| memchr::memmem::find(data, text).is_some())
+        self.elf.as_ref().filter(|_| self.is_rewritten()).is_none_or(|data| memchr::memmem::find(data, text).is_some())
     }
 
     fn loaded(&self) -> Option<&Loaded> {
         let load = || {
             let data = self.elf.as_ref()?;
-            if self.is_cubin() {
-                let cubin = Cubin::parse(self.name.clone(), data.clone()).ok()?;
-                let image = if cubin.has_lines() { cubin.image() } else { cubin.outline() };
-                return Some(Loaded { image, addresses: Addresses::Cubin(Box::new(cubin)) });
+            if self.is_rewritten() {
+                let (image, file_address) = offsight_nvidia::open_binary(self.name.clone(), data.clone())?;
+                return Some(Loaded { image, addresses: Addresses::Rewritten(Box::new(file_address)) });
             }
             let placed = place(data);
             let addresses = if placed.is_some() { Addresses::Placed } else { Addresses::Own };
@@ -110,7 +109,7 @@ impl DeviceImage {
         let offset = |loaded: &Loaded| match &loaded.addresses {
             Addresses::Own => None,
             Addresses::Placed => section_offset(&loaded.image.elf().bytes, address),
-            Addresses::Cubin(cubin) => cubin.section_offset(address),
+            Addresses::Rewritten(file_address) => file_address(address),
         };
         self.loaded().and_then(offset).unwrap_or(address)
     }

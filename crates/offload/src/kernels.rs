@@ -6,7 +6,8 @@ use object::read::elf::{FileHeader, SectionHeader, Sym};
 use rustc_hash::FxHashSet;
 
 use crate::layout::{Header, sections};
-use crate::target::{AMDGPU, CUDA, INTEL};
+use object::elf::{EM_AMDGPU, EM_CUDA};
+use offsight_machine::EM_INTELGT;
 
 const STO_CUDA_ENTRY: u8 = 0x10;
 /// Holds a zebin's indirectly called functions.
@@ -22,16 +23,16 @@ pub fn is_openmp_kernel(symbol: &str) -> bool {
 /// The symbols of a device image's kernels. This reads no debug info.
 pub fn kernels_of(data: &[u8]) -> FxHashSet<String> {
     let (Ok(header), Some(table)) = (Header::parse(data), sections(data)) else { return FxHashSet::default() };
-    let machine = header.e_machine(LE).0;
-    if machine == INTEL {
+    let machine = header.e_machine(LE);
+    if machine == EM_INTELGT {
         let info = table.section_by_name(LE, b".ze_info").and_then(|(_, section)| section.data(LE, data).ok());
         return listed_in_ze_info(&String::from_utf8_lossy(info.unwrap_or_default()));
     }
     let kernel = |symbol: &Sym64<LE>, name: &str| {
         let is_function = symbol.st_type() == elf::STT_FUNC;
         let is_kernel = match machine {
-            AMDGPU => return name.strip_suffix(".kd").map(String::from),
-            CUDA => symbol.st_other.0 & STO_CUDA_ENTRY != 0,
+            EM_AMDGPU => return name.strip_suffix(".kd").map(String::from),
+            EM_CUDA => symbol.st_other.0 & STO_CUDA_ENTRY != 0,
             // On a CPU, a SYCL kernel is the only function that has a type's name. Its variants add a suffix.
             _ => is_openmp_kernel(name) || name.starts_with("_ZTS") && !name.contains('.'),
         };

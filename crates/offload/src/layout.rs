@@ -5,8 +5,6 @@ use object::read::elf::{FileHeader, SectionHeader, SectionTable};
 use object::{LittleEndian as LE, pod};
 use offsight_image::Bytes;
 
-use crate::target;
-
 /// Address 0 means code that the linker dropped.
 const FIRST_ADDRESS: u64 = 0x1_0000;
 const ALIGNMENT: u64 = 0x100;
@@ -47,7 +45,7 @@ pub fn place(data: &[u8]) -> Option<Bytes> {
         section.sh_addr.set(LE, next);
         next = next.checked_add(section.sh_size(LE).max(1))?.checked_next_multiple_of(ALIGNMENT)?;
     }
-    if header.e_machine(LE).0 == target::INTEL {
+    if header.e_machine(LE) == offsight_machine::EM_INTELGT {
         hide_entry_aliases(data, &mut copy);
     }
     Some(copy.into())

@@ -43,7 +43,8 @@ pub struct Part {
 pub fn is_device_file(data: &[u8]) -> bool {
     CONTAINERS.iter().any(|format| format.starts(data))
         || data.starts_with(&spirv::MAGIC)
-        || data.starts_with(b"\x7fELF") && field(data, 18, 2).is_ok_and(|machine| target::is_device(machine as u16))
+        || data.starts_with(b"\x7fELF")
+            && field(data, 18, 2).is_ok_and(|machine| target::is_device(object::elf::Machine(machine as u16)))
 }
 
 /// The ELF files in a static library, each named `LIBRARY(MEMBER)`. `None` if the file is no archive.

@@ -12,7 +12,7 @@ use offsight_resolver::{Code, Diagnostic, Outcome, Span};
 /// Starts a scratch process. It ends when the result is dropped, or when this process ends in any way.
 pub fn start() -> Outcome<Box<dyn Sandbox>> {
     #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
-    return Ok(Box::new(linux::Machine::start()?));
+    return Ok(Box::new(linux::ScratchProcess::start()?));
     #[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
     Err(no_sandbox("that needs x86-64 Linux"))
 }

@@ -52,20 +52,20 @@ impl Remedy {
 
 /// Something that is missing or unknown.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Lack {
+pub struct Unavailable {
     pub cause: String,
     pub remedy: Remedy,
 }
 
-impl Lack {
-    pub fn new(cause: impl Into<String>, remedy: Remedy) -> Lack {
-        Lack { cause: cause.into(), remedy }
+impl Unavailable {
+    pub fn new(cause: impl Into<String>, remedy: Remedy) -> Unavailable {
+        Unavailable { cause: cause.into(), remedy }
     }
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Failure {
-    Lacking(Lack),
+    Lacking(Unavailable),
     /// The file's checksum or size is not the one that the debug info records.
     Changed(PathBuf),
     /// Nothing can match the file, and it is newer than the program.
@@ -74,24 +74,24 @@ pub enum Failure {
 }
 
 impl Failure {
-    pub fn lack(&self) -> Lack {
+    pub fn lack(&self) -> Unavailable {
         match self {
             Failure::Lacking(lack) => lack.clone(),
-            Failure::Changed(file) => Lack::new(
+            Failure::Changed(file) => Unavailable::new(
                 format!("`{}` has changed since the program was built", file.display()),
                 Remedy::RestoreSources,
             ),
-            Failure::Newer(file) => Lack::new(
+            Failure::Newer(file) => Unavailable::new(
                 format!("`{}` is newer than the program, and no checksum shows that it is the same", file.display()),
                 Remedy::TrustFiles,
             ),
-            Failure::Cancelled => Lack::new("the compiler was cancelled", Remedy::Other("try again")),
+            Failure::Cancelled => Unavailable::new("the compiler was cancelled", Remedy::Other("try again")),
         }
     }
 }
 
-impl From<Lack> for Failure {
-    fn from(lack: Lack) -> Failure {
+impl From<Unavailable> for Failure {
+    fn from(lack: Unavailable) -> Failure {
         Failure::Lacking(lack)
     }
 }

@@ -14,7 +14,7 @@ mod uncertain;
 mod unit;
 mod written;
 
-pub use failure::{Failure, Lack, Remedy, Setting};
+pub use failure::{Failure, Remedy, Setting, Unavailable};
 pub use outline::records::{Declaration, DeclarationKind, Extent, Key, Scope, ScopeId, ScopeKind, Traits};
 pub use outline::{
     Bodies, Body, Expansion, File, Holder, Insertion, MacroError, Outline, Parameter, Position, Signature,

@@ -1,35 +1,12 @@
-//! Core dumps, snapshots, live processes and bare executables, each as a [`Stop`].
-//!
-//! A byte is taken from a file on disk only if the file matches the program and the program could not
-//! have changed the byte. Memory that nothing holds is an error with its cause, never zero.
+//! What a stopped program or GPU provides. Whoever reads a core or a dump implements these traits, and needs no more
+//! of offsight than that.
 
-mod binary;
-mod core_file;
-mod cuda;
-mod debugger;
 mod error;
-mod files;
-mod jit;
-mod link_list;
-mod linker;
-mod manifest;
-mod memory;
-mod notes;
-#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
-mod process;
-mod snapshot;
-mod stop;
-#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
-mod tracer;
-mod unpack;
-mod writer;
+mod gpu;
+mod target;
 
-pub use cuda::CudaDump;
-pub use debugger::{Placement, hosted_modules, read_through};
-pub use error::{Change, OpenError, Warning};
-pub use snapshot::{Cleared, Recorder, Written};
-pub use stop::Stop;
-pub use unpack::read_dump;
-
-#[cfg(test)]
-mod tests;
+pub use error::OpenError;
+pub use gpu::{
+    BarrierWait, Block, Build, Device, Focus, Gpu, Grid, Lane, LaneCall, LaneStack, RegisterError, SmException, Warp,
+};
+pub use target::{LoadedModule, MemoryCause, MemoryError, RecordedFrame, Target, Text, TextKind, Thread, ThreadGroup};

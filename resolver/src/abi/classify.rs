@@ -1,24 +1,25 @@
-//! Assigns arguments and results to registers and the stack, by section 3.2.3 of the x86-64 psABI.
+//! Assigns arguments and results to registers and the stack, as the machine's convention has it.
+//!
+//! The machine sees only the scalars in a value. What C++ adds, such as classes that must be passed by address, is here.
 
 use std::sync::Arc;
 
 use offsight_grammar::Span;
+use offsight_machine::{Leaf, LeafKind, Machine, Taken};
 
 use super::{Content, Destination, Eightbyte, Invocation, Passed, Returned, is_passed_by_address, spir};
 use crate::Scalar;
 use crate::types::MAX_TYPE_DEPTH;
 use crate::{BaseOffset, Class, Db, Kind, Layout, Node, Realm, Step, Store, Stored, Type};
 
-const INTEGER_REGISTERS: u8 = 6;
-const VECTOR_REGISTERS: u8 = 8;
 /// How many members of one small object are classified. Unions could make their number exponential.
 const MAX_PARTS: u32 = 4096;
 
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Convention {
-    SystemV,
+#[derive(Clone, Copy)]
+pub(crate) struct Convention {
+    pub machine: &'static Machine,
     /// SYCL kernels on the CPU return every class through memory, and pass one as scalars or by a pointer to a copy.
-    Spir,
+    pub is_spir: bool,
 }
 
 /// Why a type cannot cross into or out of a function.
@@ -27,34 +28,9 @@ pub(crate) enum Unpassable {
     Unsupported(Type, &'static str),
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Group {
-    None,
-    Integer,
-    Sse,
-    SseUp,
-    X87,
-    X87Up,
-    Memory,
-}
-
 impl Convention {
-    pub fn of(realm: Realm) -> Convention {
-        if realm == Realm::Host { Convention::SystemV } else { Convention::Spir }
-    }
-}
-
-impl Group {
-    fn merge(self, other: Group) -> Group {
-        use Group::*;
-        match (self, other) {
-            (a, b) if a == b => a,
-            (None, only) | (only, None) => only,
-            (Memory, _) | (_, Memory) => Memory,
-            (Integer, _) | (_, Integer) => Integer,
-            (X87 | X87Up, _) | (_, X87 | X87Up) => Memory,
-            _ => Sse,
-        }
+    pub fn of(db: &dyn Db, realm: Realm) -> Convention {
+        Convention { machine: realm.machine(db), is_spir: realm != Realm::Host }
     }
 }
 
@@ -72,23 +48,13 @@ pub(super) fn real_layout(db: &dyn Db, class: Class) -> Result<&Layout, Unpassab
 
 struct Classifier<'a> {
     db: &'a dyn Db,
-    groups: [Group; 2],
+    leaves: Vec<Leaf>,
     parts: u32,
 }
 
 impl Classifier<'_> {
-    fn mark(&mut self, offset: u64, group: Group) {
-        match self.groups.get_mut((offset / 8) as usize) {
-            Some(held) => *held = held.merge(group),
-            None => self.groups[0] = Group::Memory,
-        }
-    }
-
-    fn scalar(&mut self, offset: u64, size: u64, alignment: u64, [low, high]: [Group; 2]) {
-        self.mark(offset, if offset.is_multiple_of(alignment.max(1)) { low } else { Group::Memory });
-        if size > 8 || offset % 8 + size > 8 {
-            self.mark(offset.saturating_add(8), high);
-        }
+    fn scalar(&mut self, offset: u64, size: u64, alignment: u64, kind: LeafKind) {
+        self.leaves.push(Leaf { offset, size, alignment, kind });
     }
 
     fn add(&mut self, ty: Type, offset: u64, holder: Option<Class>, depth: u32) -> Result<(), Unpassable> {
@@ -109,22 +75,22 @@ impl Classifier<'_> {
             Kind::Vector(..) if size()? < 8 => {
                 return Err(Unpassable::Unsupported(ty, "compilers pass it differently"));
             }
-            Kind::Vector(..) => self.scalar(offset, size()?, size()?, [Group::Sse, Group::SseUp]),
+            Kind::Vector(..) => self.scalar(offset, size()?, size()?, LeafKind::Float),
             // clang gives complex integers the same name, but `std::complex` holds none.
             Kind::Opaque(opaque)
                 if matches!(opaque.name(db).as_str(), "complex float" | "complex double")
                     || opaque.name(db) == "complex" && holder.is_some_and(|class| class.name(db) == "complex") =>
             {
-                self.scalar(offset, size()?, size()? / 2, [Group::Sse; 2])
+                self.scalar(offset, size()?, size()? / 2, LeafKind::Complex)
             }
             _ => {
-                let groups = match ty.representation(db) {
-                    Some(Scalar::X87) => [Group::X87, Group::X87Up],
-                    Some(scalar) if scalar.is_float() => [Group::Sse, Group::SseUp],
-                    Some(_) => [Group::Integer; 2],
+                let kind = match ty.representation(db) {
+                    Some(Scalar::X87) => LeafKind::Extended,
+                    Some(scalar) if scalar.is_float() => LeafKind::Float,
+                    Some(_) => LeafKind::Integer,
                     None => return Err(Unpassable::Unsupported(ty, "its place in a call is not known")),
                 };
-                self.scalar(offset, size()?, ty.alignment(db).unwrap_or(1), groups);
+                self.scalar(offset, size()?, ty.alignment(db).unwrap_or(1), kind);
             }
         }
         Ok(())
@@ -142,8 +108,8 @@ impl Classifier<'_> {
             match field.bits {
                 Some(bits) => {
                     let last = (u64::from(bits.shift) + u64::from(bits.width) - 1) / 8;
-                    self.mark(at, Group::Integer);
-                    self.mark(at.saturating_add(last), Group::Integer);
+                    self.scalar(at, 1, 1, LeafKind::Integer);
+                    self.scalar(at.saturating_add(last), 1, 1, LeafKind::Integer);
                 }
                 None => self.add(field.ty, at, Some(class), depth + 1)?,
             }
@@ -176,89 +142,75 @@ fn size_of(db: &dyn Db, ty: Type) -> Result<u64, Unpassable> {
     }
 }
 
-/// The group of each eight bytes, or `None` for a value that goes through memory.
-fn classify(db: &dyn Db, convention: Convention, ty: Type) -> Result<Option<Vec<Group>>, Unpassable> {
+/// The scalars in a value, or `None` for one that goes through memory whatever they are.
+fn leaves(db: &dyn Db, convention: Convention, ty: Type) -> Result<Option<Vec<Leaf>>, Unpassable> {
     let size = size_of(db, ty)?;
-    if convention == Convention::Spir && ty.class().is_some() {
+    let is_large = size > convention.machine.convention.largest();
+    if convention.is_spir && ty.class().is_some() {
         return Ok(None);
-    } else if size > 16 && is_wide_vector(db, ty, size) {
+    } else if is_large && is_wide_vector(db, ty, size) {
         return Err(Unpassable::Unsupported(
             ty,
             "its place depends on the instruction set that the function was built for",
         ));
-    } else if size > 16 && ty.class().is_none() {
+    } else if is_large && ty.class().is_none() {
         return Err(Unpassable::Unsupported(ty, "its place in a call is not known"));
-    } else if size > 16 {
+    } else if is_large {
         return Ok(None);
     }
-    let mut classifier = Classifier { db, groups: [Group::None; 2], parts: 0 };
+    let mut classifier = Classifier { db, leaves: Vec::new(), parts: 0 };
     classifier.add(ty, 0, None, 0)?;
-    let groups = match classifier.groups {
-        [Group::Memory, _] | [_, Group::Memory] => return Ok(None),
-        [low, Group::X87Up] if low != Group::X87 => return Ok(None),
-        [low, Group::SseUp] if low != Group::Sse => [low, Group::Sse],
-        groups => groups,
-    };
-    Ok(Some(groups[..size.div_ceil(8) as usize].to_vec()))
-}
-
-/// Hands out registers, counting on from `integers` and `vectors`.
-fn assign(groups: &[Group], integers: &mut u8, vectors: &mut u8) -> Vec<Eightbyte> {
-    let take = |count: &mut u8| std::mem::replace(count, *count + 1);
-    let place = |group: &Group| match group {
-        Group::None | Group::Memory => Eightbyte::Padding,
-        Group::Integer => Eightbyte::Integer(take(integers)),
-        Group::Sse => Eightbyte::Vector { register: take(vectors), is_high: false },
-        Group::SseUp => Eightbyte::Vector { register: *vectors - 1, is_high: true },
-        Group::X87 | Group::X87Up => Eightbyte::X87 { register: 0, is_high: *group == Group::X87Up },
-    };
-    groups.iter().map(place).collect()
+    Ok(Some(classifier.leaves))
 }
 
 /// Lays out one call, argument by argument.
-pub(crate) struct Arranger {
+pub(crate) struct CallBuilder {
     convention: Convention,
     result: Returned,
     arguments: Vec<Passed>,
-    integers: u8,
-    vectors: u8,
+    taken: Taken,
     stack_size: u64,
     /// The integer and vector registers that the CPU device believes are taken. It overlooks pointers and vectors.
     counted: [u8; 2],
 }
 
-impl Arranger {
-    pub fn new(convention: Convention, result: Returned) -> Arranger {
-        let integers = matches!(result, Returned::Memory(_)).into();
-        Arranger { convention, result, arguments: Vec::new(), integers, vectors: 0, stack_size: 0, counted: [0; 2] }
+impl CallBuilder {
+    pub fn new(convention: Convention, result: Returned) -> CallBuilder {
+        let taken = Taken { integers: matches!(result, Returned::Memory(_)).into(), vectors: 0 };
+        CallBuilder { convention, result, arguments: Vec::new(), taken, stack_size: 0, counted: [0; 2] }
     }
 
-    pub fn returning(db: &dyn Db, convention: Convention, ty: Type) -> Result<Arranger, Unpassable> {
+    pub fn returning(db: &dyn Db, convention: Convention, ty: Type) -> Result<CallBuilder, Unpassable> {
+        let rules = convention.machine.convention;
         let is_long_complex = matches!(ty.kind, Kind::Opaque(opaque) if opaque.name(db) == "complex long double");
         let result = match ty.class() {
             None if ty.kind == Kind::Void => Returned::Nothing,
-            None if is_long_complex => {
-                let halves = |register| [false, true].map(|is_high| Eightbyte::X87 { register, is_high });
-                Returned::Object(32, [halves(0), halves(1)].concat())
-            }
+            None if is_long_complex => Returned::Object(32, rules.long_complex_result()),
             Some(class) if is_passed_by_address(db, class)? => Returned::Memory(size_of(db, ty)?),
-            _ => match (classify(db, convention, ty)?, ty.representation(db)) {
-                (Some(groups), Some(scalar)) => Returned::Scalar(scalar, assign(&groups, &mut 0, &mut 0)),
-                (Some(groups), None) => Returned::Object(size_of(db, ty)?, assign(&groups, &mut 0, &mut 0)),
-                (None, _) => Returned::Memory(size_of(db, ty)?),
-            },
+            _ => {
+                let size = size_of(db, ty)?;
+                match (
+                    leaves(db, convention, ty)?.and_then(|leaves| rules.result(&leaves, size)),
+                    ty.representation(db),
+                ) {
+                    (Some(places), Some(scalar)) => Returned::Scalar(scalar, places),
+                    (Some(places), None) => Returned::Object(size, places),
+                    (None, _) => Returned::Memory(size),
+                }
+            }
         };
-        Ok(Arranger::new(convention, result))
+        Ok(CallBuilder::new(convention, result))
     }
 
     /// A constructor's `this` is where a hidden result would be.
-    pub fn constructing(db: &dyn Db, convention: Convention, class: Class) -> Result<Arranger, Unpassable> {
-        Ok(Arranger::new(convention, Returned::Memory(real_layout(db, class)?.size)))
+    pub fn constructing(db: &dyn Db, convention: Convention, class: Class) -> Result<CallBuilder, Unpassable> {
+        Ok(CallBuilder::new(convention, Returned::Memory(real_layout(db, class)?.size)))
     }
 
     pub fn word(&mut self, value: Node) {
-        let destination =
-            self.in_registers(&[Group::Integer]).unwrap_or_else(|| Destination::Stack(self.on_stack(8, 8)));
+        let destination = self
+            .in_registers(&[Leaf::word(LeafKind::Integer)], 8)
+            .unwrap_or_else(|| Destination::Stack(self.on_stack(8, 8)));
         self.arguments.push(Passed { value, content: Content::Bits(8), destination });
     }
 
@@ -271,15 +223,15 @@ impl Arranger {
             return Ok(());
         }
         let size = size_of(db, ty)?;
-        match (self.convention, ty.kind, ty.representation(db)) {
-            (Convention::SystemV, ..) => {}
+        match (self.convention.is_spir, ty.kind, ty.representation(db)) {
+            (false, ..) => {}
             (_, Kind::Class(_), _) => return self.class_in_kernel(db, ty, size, value),
             (_, _, Some(_)) if size > 8 => {
                 return Err(Unpassable::Unsupported(ty, "its place in a kernel's call is not known"));
             }
             (_, Kind::Arithmetic(_) | Kind::Enum(_) | Kind::MemberPointer(..), Some(scalar)) => {
                 let kind = usize::from(scalar.is_float());
-                self.counted[kind] = (self.counted[kind] + 1).min([INTEGER_REGISTERS, VECTOR_REGISTERS][kind]);
+                self.counted[kind] = (self.counted[kind] + 1).min(self.available()[kind]);
             }
             _ => {}
         }
@@ -287,7 +239,7 @@ impl Arranger {
             Some(_) => Content::Bits(if size > 8 { 16 } else { 8 }),
             None => Content::Object(ty, size),
         };
-        let destination = match classify(db, self.convention, ty)?.and_then(|groups| self.in_registers(&groups)) {
+        let destination = match leaves(db, self.convention, ty)?.and_then(|leaves| self.in_registers(&leaves, size)) {
             Some(registers) => registers,
             None => Destination::Stack(self.on_stack(size, ty.alignment(db).unwrap_or(8).min(4096))),
         };
@@ -299,13 +251,15 @@ impl Arranger {
         let parts = if size <= 16 { spir::split(db, ty, size)? } else { Vec::new() };
         let counted = [false, true]
             .map(|kind| self.counted[usize::from(kind)] + parts.iter().filter(|part| **part == kind).count() as u8);
-        if parts.is_empty() || counted[0] > INTEGER_REGISTERS || counted[1] > VECTOR_REGISTERS {
+        if parts.is_empty() || counted[0] > self.available()[0] || counted[1] > self.available()[1] {
             let stores = vec![Store { offset: 0, what: Stored::Copy(size), value }];
             self.word(Arc::new(Step::Object { size, stores }));
             return Ok(());
         }
         self.counted = counted;
-        let place = |is_float| match self.in_registers(&[if is_float { Group::Sse } else { Group::Integer }]) {
+        let place = |is_float| match self
+            .in_registers(&[Leaf::word(if is_float { LeafKind::Float } else { LeafKind::Integer })], 8)
+        {
             Some(Destination::Split(places)) => places[0],
             _ => Eightbyte::Stack(self.on_stack(8, 8)),
         };
@@ -314,14 +268,13 @@ impl Arranger {
         Ok(())
     }
 
-    fn in_registers(&mut self, groups: &[Group]) -> Option<Destination> {
-        let (mut integers, mut vectors) = (self.integers, self.vectors);
-        let places = assign(groups, &mut integers, &mut vectors);
-        let fits = integers <= INTEGER_REGISTERS && vectors <= VECTOR_REGISTERS && !groups.contains(&Group::X87);
-        fits.then(|| {
-            (self.integers, self.vectors) = (integers, vectors);
-            Destination::Split(places)
-        })
+    fn available(&self) -> [u8; 2] {
+        let Taken { integers, vectors } = self.convention.machine.convention.available();
+        [integers, vectors]
+    }
+
+    fn in_registers(&mut self, leaves: &[Leaf], size: u64) -> Option<Destination> {
+        self.convention.machine.convention.argument(leaves, size, &mut self.taken).map(Destination::Split)
     }
 
     fn on_stack(&mut self, size: u64, alignment: u64) -> u64 {
@@ -332,7 +285,7 @@ impl Arranger {
     }
 
     pub fn finish(self, name: String, function: Node, span: Span) -> Invocation {
-        let Arranger { result, arguments, stack_size, vectors, .. } = self;
-        Invocation { name, function, arguments, result, stack_size, vector_count: vectors, span }
+        let CallBuilder { result, arguments, stack_size, taken, .. } = self;
+        Invocation { name, function, arguments, result, stack_size, vector_count: taken.vectors, span }
     }
 }

@@ -1,16 +1,18 @@
 //! Calling conventions: where a call's arguments go, and where its result comes back.
 
 mod classify;
-mod entrance;
+mod entry_point;
 mod spir;
 mod triviality;
 
 use std::ops::Range;
 use std::sync::Arc;
 
-pub(crate) use classify::{Arranger, Convention, Unpassable};
-pub(crate) use entrance::{definition, entrance};
+pub(crate) use classify::{CallBuilder, Convention, Unpassable};
+pub(crate) use entry_point::{definition, entry_point};
 use offsight_grammar::Span;
+pub use offsight_machine::Eightbyte;
+use offsight_machine::Machine;
 pub(crate) use triviality::{copies_bitwise, is_passed_by_address};
 
 use crate::Scalar;
@@ -55,23 +57,6 @@ pub enum Destination {
     Stack(u64),
 }
 
-/// Where eight bytes of a value travel. Registers are numbered in the order in which the ABI hands them out.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Eightbyte {
-    Padding,
-    Integer(u8),
-    /// At this offset among the arguments on the stack.
-    Stack(u64),
-    Vector {
-        register: u8,
-        is_high: bool,
-    },
-    X87 {
-        register: u8,
-        is_high: bool,
-    },
-}
-
 #[derive(Clone, Debug, PartialEq)]
 pub enum Returned {
     Nothing,
@@ -103,8 +88,11 @@ impl Returned {
 impl Invocation {
     /// A call of a C function whose arguments are all 64-bit words.
     pub fn with_pointers(name: &str, function: Node, arguments: Vec<Node>, result: Returned, span: Span) -> Node {
-        let mut arranger = Arranger::new(Convention::SystemV, result);
-        arguments.into_iter().for_each(|argument| arranger.word(argument));
-        Arc::new(Step::Call(Box::new(arranger.finish(format!("`{name}`"), function, span))))
+        let mut builder = CallBuilder::new(
+            Convention { machine: Machine::host().unwrap_or(Machine::DEFAULT), is_spir: false },
+            result,
+        );
+        arguments.into_iter().for_each(|argument| builder.word(argument));
+        Arc::new(Step::Call(Box::new(builder.finish(format!("`{name}`"), function, span))))
     }
 }

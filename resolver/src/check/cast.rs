@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use offsight_grammar::{AddressSpace, BinaryOp, CastKind, Cv, Span};
-use offsight_nvidia::{Register, WINDOW_SIZE};
+use offsight_machine::LaneState;
 
 use super::Checker;
 use super::operand::{Category, Lets, Operand};
@@ -47,22 +47,23 @@ impl Checker<'_> {
 
     /// Gives a generic pointer to what is at an address in one of a GPU's spaces.
     fn space_cast(&mut self, space: AddressSpace, from: Operand, to: Type, span: Span) -> Outcome<Operand> {
-        if !self.is_on_gpu() {
+        let Some(gpu) = self.realm().gpu(self.db) else {
             return ill_formed(
                 format!("`{}` is a GPU's address space, and this is not a GPU's code", space.text()),
                 span,
             );
-        } else if !matches!(to.kind, Kind::Pointer(_)) {
+        };
+        if !matches!(to.kind, Kind::Pointer(_)) {
             return ill_formed(format!("a cast with `{}` must be to a pointer type", space.text()), span);
         }
         let pointer = self.cast(CastKind::CStyle, from, to, span)?;
         let add = |op, a, b| plan::binary(op, Scalar::U64, a, b, span);
         // As on the GPU, a generic pointer's low bits are its offset in a window.
-        let offset = || add(BinaryOp::BitAnd, pointer.step.clone(), plan::constant((WINDOW_SIZE - 1).into()));
+        let offset = || add(BinaryOp::BitAnd, pointer.step.clone(), plan::constant((gpu.window_size - 1).into()));
         let (base, offset) = match space {
-            AddressSpace::Shared => (Register::SharedWindow, offset()),
-            AddressSpace::Local => (Register::LocalWindow, offset()),
-            AddressSpace::Parameter => (Register::ParameterBank, pointer.step.clone()),
+            AddressSpace::Shared => (LaneState::SharedWindow, offset()),
+            AddressSpace::Local => (LaneState::LocalWindow, offset()),
+            AddressSpace::Parameter => (LaneState::ParameterBank, pointer.step.clone()),
             _ => return Ok(pointer),
         };
         Ok(Operand::prvalue(to, add(BinaryOp::Add, Arc::new(Step::Register(base.number(), span)), offset), span))

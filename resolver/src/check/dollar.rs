@@ -3,25 +3,13 @@
 use std::sync::Arc;
 
 use offsight_grammar::Span;
-use offsight_nvidia::Register;
+use offsight_machine::{LaneState, RegisterType};
 
 use super::Checker;
 use super::operand::{Category, Operand};
 use crate::Scalar;
 use crate::diagnostic::nearest;
 use crate::{Code, Diagnostic, Outcome, Step, Type, plan};
-
-/// The general registers of x86-64, in DWARF's order, by their names at 64, 32, 16 and 8 bits.
-const REGISTERS: [[&str; 4]; 8] = [
-    ["rax", "eax", "ax", "al"],
-    ["rdx", "edx", "dx", "dl"],
-    ["rcx", "ecx", "cx", "cl"],
-    ["rbx", "ebx", "bx", "bl"],
-    ["rsi", "esi", "si", "sil"],
-    ["rdi", "edi", "di", "dil"],
-    ["rbp", "ebp", "bp", "bpl"],
-    ["rsp", "esp", "", "spl"],
-];
 
 impl Checker<'_> {
     /// The slot of an index or a `$` variable. A model's code sees neither.
@@ -46,15 +34,15 @@ impl Checker<'_> {
             if name.chars().all(|c| c.is_ascii_digit() || c == '$') {
                 return Diagnostic::new(Code::UnknownName, format!("the history has no value `${name}`"), span);
             }
-            if self.is_on_gpu() {
+            if let Some(gpu) = self.realm().gpu(self.db) {
                 return Diagnostic::new(
                     Code::UnknownName,
                     format!("`${name}` is neither a variable nor a register"),
                     span,
                 )
-                .help("a GPU's registers are spelled as in `$R0`, `$P0`, `$UR0`, `$UP0`, `$pc` and `$errorpc`");
+                .help(format!("a GPU's registers are spelled as in {}, `$pc` and `$errorpc`", gpu.register_examples));
             }
-            let near = nearest(name, REGISTERS.iter().map(|names| names[0]));
+            let near = nearest(name, self.realm().machine(self.db).general_names);
             let error =
                 Diagnostic::new(Code::UnknownName, format!("`${name}` is neither a variable nor a register"), span);
             error.did_you_mean(near.map(|near| format!("${near}"))).help(format!("give it a value with `${name} = …`"))
@@ -62,36 +50,20 @@ impl Checker<'_> {
     }
 
     pub(super) fn register(&self, name: &str, span: Span) -> Option<Operand> {
-        const WIDTHS: [Scalar; 4] = [Scalar::I64, Scalar::I32, Scalar::I16, Scalar::I8];
-        let numbered = |prefix: &str, suffix: &str| {
-            name.strip_prefix(prefix)?.strip_suffix(suffix)?.parse::<u32>().ok().filter(|n| *n < 16)
-        };
         let address = Type::VOID.pointer(self.db);
-        let (number, ty) = match name {
-            _ if self.is_on_gpu() => {
-                let register = Register::named(name)?;
-                (register.number(), if register.is_address() { address } else { Scalar::U32.into() })
-            }
-            "pc" | "rip" => (16, address),
-            "sp" | "rsp" => (7, address),
-            "fp" | "rbp" => (6, address),
-            "eflags" => (49, Type::INT),
-            "fs_base" => (58, Type::LONG),
-            "gs_base" => (59, Type::LONG),
-            "" => return None,
-            _ if name.starts_with("xmm") => (17 + numbered("xmm", "")?, Scalar::U128.into()),
-            _ => {
-                let old = REGISTERS
-                    .iter()
-                    .zip(0..)
-                    .find_map(|(names, number)| Some((number, names.iter().position(|known| *known == name)?)));
-                let new = || {
-                    ["", "d", "w", "b"]
-                        .iter()
-                        .enumerate()
-                        .find_map(|(width, suffix)| Some((numbered("r", suffix).filter(|n| *n >= 8)?, width)))
+        let (number, ty) = match (self.realm().gpu(self.db), LaneState::named(name)) {
+            (Some(_), Some(state)) => (state.number(), address),
+            (Some(gpu), None) => ((gpu.register_named)(name)?, Scalar::U32.into()),
+            (None, _) => {
+                let register = (self.realm().machine(self.db).register_named)(name)?;
+                let ty = match register.ty {
+                    RegisterType::Address => address,
+                    RegisterType::Integer(size) => Scalar::integer(size.into(), true)?.into(),
+                    RegisterType::Vector => Scalar::U128.into(),
+                    RegisterType::Status => Type::INT,
+                    RegisterType::Extended => return None,
                 };
-                old.or_else(new).map(|(number, width)| (number, WIDTHS[width].into()))?
+                (register.number, ty)
             }
         };
         let content = Arc::new(Step::Register(number, span));

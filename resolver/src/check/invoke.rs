@@ -9,7 +9,7 @@ use super::Checker;
 use super::implicit::Conversion;
 use super::operand::{Detail, Lets, Operand};
 use super::overload::{Call, Form, Viable};
-use crate::abi::{self, Arranger, Convention, Unpassable};
+use crate::abi::{self, CallBuilder, Convention, Unpassable};
 use crate::diagnostic::ill_formed;
 use crate::linkage::{self, Binding, Use};
 use crate::types::Signature;
@@ -88,16 +88,16 @@ impl Checker<'_> {
 
     fn arrange(
         &mut self,
-        arranger: Result<Arranger, Unpassable>,
+        builder: Result<CallBuilder, Unpassable>,
         name: String,
         function: Node,
         arguments: Vec<Prepared>,
         span: Span,
     ) -> Node {
         self.met_function = true;
-        let arranged = arranger.and_then(|mut arranger| {
-            arguments.into_iter().try_for_each(|(ty, value)| arranger.argument(self.db, ty, value))?;
-            Ok(Arc::new(Step::Call(Box::new(arranger.finish(name, function, span)))))
+        let arranged = builder.and_then(|mut builder| {
+            arguments.into_iter().try_for_each(|(ty, value)| builder.argument(self.db, ty, value))?;
+            Ok(Arc::new(Step::Call(Box::new(builder.finish(name, function, span)))))
         });
         arranged.unwrap_or_else(|cause| self.unpassable(cause, span))
     }
@@ -154,17 +154,17 @@ impl Checker<'_> {
                     format!("the debug info does not say where `{}` is in the vtable", function::declarator(db, entry));
                 return Ok(self.result(ty, plan::refuse(Diagnostic::new(Code::Unsupported, message, span)), span));
             }
-            None => match abi::entrance(db, entry, self.scope.user_of(db, entry), span) {
+            None => match abi::entry_point(db, entry, self.scope.user_of(db, entry), span) {
                 Ok(address) => address,
                 Err(refusal) => return Ok(self.result(ty, plan::refuse(refusal), span)),
             },
         };
-        let convention = Convention::of(entry.realm(db));
-        let arranger = match constructed {
-            Some(class) => Arranger::constructing(db, convention, class),
-            None => Arranger::returning(db, convention, ty),
+        let convention = Convention::of(db, entry.realm(db));
+        let builder = match constructed {
+            Some(class) => CallBuilder::constructing(db, convention, class),
+            None => CallBuilder::returning(db, convention, ty),
         };
-        let step = self.arrange(arranger, format!("`{}`", function::declarator(db, entry)), function, arguments, span);
+        let step = self.arrange(builder, format!("`{}`", function::declarator(db, entry)), function, arguments, span);
         Ok(self.result(ty, lets.around(step), span))
     }
 
@@ -194,9 +194,9 @@ impl Checker<'_> {
                 None => self.prepare_variadic(arg)?,
             });
         }
-        let arranger = Arranger::returning(db, Convention::of(self.realm()), signature.result(db));
+        let builder = CallBuilder::returning(db, Convention::of(db, self.realm()), signature.result(db));
         let function = Arc::new(Step::NonNull(function, span));
-        let step = self.arrange(arranger, "the function behind the pointer".into(), function, arguments, span);
+        let step = self.arrange(builder, "the function behind the pointer".into(), function, arguments, span);
         Ok(self.result(signature.result(db), lets.around(step), span))
     }
 

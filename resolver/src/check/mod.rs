@@ -114,8 +114,7 @@ impl<'a> Checker<'a> {
     }
 
     fn is_on_gpu(&self) -> bool {
-        let modules = self.realm().modules(self.db);
-        modules.first().is_some_and(|module| module.image(self.db).elf().machine == offsight_nvidia::MACHINE)
+        self.realm().gpu(self.db).is_some()
     }
 
     /// Where to report a fault. Inside a model, that is the user's call.

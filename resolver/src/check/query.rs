@@ -16,7 +16,7 @@ use super::{Checker, Term};
 use crate::dwarf_types::is_class_tag;
 use crate::function::{self, Body};
 use crate::names::UNNAMED_NAMESPACE;
-use crate::requests::{Question, Request};
+use crate::plan_keys::{PlanKey, Question};
 use crate::stack::deeper;
 use crate::{
     Class, Code, Db, Diagnostic, Entry, Input, Kind, Missing, Module, Node, Outcome, Plan, Query, Scope, Site, Step,
@@ -28,17 +28,17 @@ const MAX_REPARSES: usize = 64;
 
 /// The plan for an expression, or for a type's name. `inputs` are the `$variables` that the text names.
 pub fn plan(db: &dyn Db, scope: Scope, text: &str, inputs: &[Input]) -> Outcome<Arc<Plan>> {
-    planned(db, db.requests().of(db, Question { scope, site: None, text: text.into(), inputs: inputs.into() }))
+    planned(db, db.plan_keys().of(db, Question { scope, site: None, text: text.into(), inputs: inputs.into() }))
 }
 
 /// As [`plan`], with the source as a second witness.
 pub fn plan_at(db: &dyn Db, scope: Scope, site: Site, text: &str, inputs: &[Input]) -> Outcome<Arc<Plan>> {
-    planned(db, db.requests().of(db, Question { scope, site: Some(site), text: text.into(), inputs: inputs.into() }))
+    planned(db, db.plan_keys().of(db, Question { scope, site: Some(site), text: text.into(), inputs: inputs.into() }))
 }
 
 // No query depends on it, and comparing a deep plan with its key's last one could exhaust the stack.
 #[salsa::tracked(returns(clone), no_eq)]
-fn planned(db: &dyn Db, request: Request) -> Outcome<Arc<Plan>> {
+fn planned(db: &dyn Db, request: PlanKey) -> Outcome<Arc<Plan>> {
     let Question { scope, site, text, inputs } = request.question(db);
     let mut checker = Checker::of_text(db, *scope, text, inputs);
     checker.witness.site = *site;

@@ -62,7 +62,7 @@ impl Checker<'_> {
         Err(self.unknown(name, span))
     }
 
-    /// Whether the stop is in a unit that only stands in for a cubin's debug info.
+    /// Whether the stop is in a unit that only stands in for a GPU's debug info.
     fn lacks_device_debug_info(&self) -> bool {
         let is_stand_in = |module: &crate::Module, unit| {
             module.debug_info(self.db).and_then(|info| info.root(unit)).is_some_and(|root| root.flag(DW_AT_artificial))

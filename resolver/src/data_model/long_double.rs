@@ -4,9 +4,9 @@
 //! variable's initial bytes, or by its code. Where none does, a value's own bytes are checked when it is read.
 
 use gimli::constants::*;
-use iced_x86::{Instruction, MemorySize, Mnemonic};
 use offsight_grammar::Arithmetic;
 use offsight_image::{Die, Image, Location, Op, demangle};
+use offsight_machine::{Access, Format};
 
 use super::{recorded_flags, witnesses};
 use crate::outer::{Unoptimised, instructions_of};
@@ -95,11 +95,7 @@ fn by_code(image: &Image, function: &Die<'_>) -> Option<Scalar> {
     let mut locals = function.descendants_with(|tag| matches!(tag, DW_TAG_variable | DW_TAG_formal_parameter));
     let local = locals.find(|local| holds_long_double(local, &[]))?;
     let code = Unoptimised::of(image, function)?;
-    let (base, offset) = code.slot(&local)?;
-    let moves_it = |instruction: &Instruction| {
-        instruction.memory_base() == base
-            && instruction.memory_displacement64() == offset.cast_unsigned()
-            && instruction.memory_size() == MemorySize::Packed128_Float32
-    };
-    code.instructions.iter().any(moves_it).then_some(Scalar::F128)
+    let slot = code.slot(&local)?;
+    let moves_it = |access: Access| access.slot() == Some(slot) && access.format == Format::Wide;
+    code.instructions.iter().filter_map(|instruction| instruction.access).any(moves_it).then_some(Scalar::F128)
 }

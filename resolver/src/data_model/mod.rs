@@ -63,13 +63,13 @@ pub(crate) fn written(db: &dyn Db, scope: Scope, name: Arithmetic) -> Option<Num
     }
     // Outside any unit there is no line to compile at, so the program's first unit stands in.
     let first = scope.realm(db).modules(db).first().and_then(|module| witnesses(db, *module).first());
-    Some(first.and_then(|unit| stated(db, *unit, name)).unwrap_or(Numeric::usual(name)))
+    Some(first.and_then(|unit| stated(db, *unit, name)).unwrap_or(Numeric::on(scope.realm(db).machine(db), name)))
 }
 
 /// The type as the scope's own unit has it, or else the usual one. This reads no other unit.
 pub(crate) fn nearest(db: &dyn Db, scope: Scope, name: Arithmetic) -> Numeric {
     let unit = scope.home(db).filter(|_| varies(name)).and_then(|home| root(db, home));
-    unit.and_then(|unit| stated(db, unit, name)).unwrap_or(Numeric::usual(name))
+    unit.and_then(|unit| stated(db, unit, name)).unwrap_or_else(|| Numeric::on(scope.realm(db).machine(db), name))
 }
 
 /// Whether the scope's unit says what the type is.
@@ -110,7 +110,7 @@ fn stated(db: &dyn Db, unit: Entry, name: Arithmetic) -> Option<Numeric> {
 /// The usual type, unless another unit of the same compiler departs from it.
 #[salsa::tracked(returns(copy))]
 fn presumed(db: &dyn Db, unit: Entry, name: Arithmetic) -> Option<Numeric> {
-    let (usual, producer) = (Numeric::usual(name), unit.die(db).string(DW_AT_producer));
+    let (usual, producer) = (Numeric::on(unit.realm(db).machine(db), name), unit.die(db).string(DW_AT_producer));
     let mut peers =
         witnesses(db, unit.module(db)).iter().filter(|peer| peer.die(db).string(DW_AT_producer) == producer);
     peers.all(|peer| stated(db, *peer, name).is_none_or(|theirs| theirs == usual)).then_some(usual)

@@ -80,7 +80,7 @@ pub(super) enum Form {
     /// `condition ? a : b`. What is done to it is done to each arm.
     Choice(Text, Rc<Form>, Rc<Form>),
     /// A fault only if it is used.
-    Unspeakable(&'static str),
+    NotC(&'static str),
 }
 
 fn literal(bits: u128, ty: Scalar) -> Outcome<Text> {
@@ -123,7 +123,7 @@ impl Form {
             }
             Form::Choice(condition, a, b) => choice(db, condition, a, b, ty),
             Form::Temporary(..) => no_form("it needs the address of a temporary"),
-            Form::Unspeakable(why) => no_form(why),
+            Form::NotC(why) => no_form(why),
         }
     }
 

@@ -101,7 +101,7 @@ impl Lowerer<'_> {
                 Ok(pointer)
             }
             Step::Then(first, second) => match self.form(first)? {
-                Form::Unspeakable(why) => no_form(why),
+                Form::NotC(why) => no_form(why),
                 _ => self.form(second),
             },
             Step::Binary(op, ty, left, right, _) if !ty.is_float() => {

@@ -61,7 +61,7 @@ fn line_starts(db: &dyn Db, function: Entry) -> BTreeMap<u32, u64> {
         .map(|range| (range.start, range.end))
         .collect();
     let is_own = |address: &u64| inlined.range(..=address).next_back().is_none_or(|(_, end)| end <= address);
-    for address in code.instructions.iter().map(|instruction| instruction.ip()).filter(is_own) {
+    for address in code.instructions.iter().map(|instruction| instruction.address).filter(is_own) {
         if let Some(at) = info.line_at(address).filter(|at| at.line != 0 && at.file == declared.file) {
             starts.entry(at.line).or_insert(address);
         }

@@ -1,17 +1,16 @@
-//! Reads a function's x86-64 code. Unoptimised, it shows the constants that the debug info leaves out.
+//! Reads a function's machine code. Unoptimised, it shows the constants that the debug info leaves out.
 
 use gimli::constants::*;
-use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic, OpKind, Register};
 use offsight_image::{Bytes, Die, Image, Location, Op};
+use offsight_machine::{Access, Flow, Instruction, Kind, Machine, Purpose, StackChange};
 
 use super::own_entries;
 
 const MAX_FUNCTION_SIZE: u64 = 1 << 20;
-/// Above `rbp` are its own saved value and the return address.
-const CFA_FROM_RBP: i64 = 16;
 
 pub(crate) struct Unoptimised<'a> {
     image: &'a Image,
+    pub machine: &'static Machine,
     function: Die<'a>,
     pub instructions: Vec<Instruction>,
 }
@@ -28,10 +27,9 @@ pub(crate) fn instructions_of(image: &Image, function: &Die<'_>) -> Option<Vec<I
     let [range] = &function.ranges()[..] else { return None };
     let size = range.end.checked_sub(range.start).filter(|size| *size <= MAX_FUNCTION_SIZE)?;
     // The linker moves a function that it drops to address 0.
-    let code = read_only(image, range.start, size)
-        .filter(|_| range.start != 0 && image.elf().machine != offsight_nvidia::MACHINE)?;
-    let all: Vec<_> = Decoder::with_ip(64, &code, range.start, DecoderOptions::NONE).into_iter().collect();
-    (!all.iter().any(Instruction::is_invalid)).then_some(all)
+    let code = read_only(image, range.start, size).filter(|_| range.start != 0)?;
+    let all = image.machine()?.instructions(&code, range.start);
+    all.iter().all(|instruction| instruction.flow != Flow::Invalid).then_some(all)
 }
 
 /// g++ records its flags, and clang marks the calls of optimised functions only.
@@ -46,29 +44,25 @@ fn shows_optimisation(image: &Image, function: &Die<'_>) -> bool {
 }
 
 fn sets_frame_pointer(instructions: &[Instruction]) -> bool {
-    let mut start = instructions.iter().skip_while(|first| first.mnemonic() == Mnemonic::Endbr64);
-    let mut next = || start.next().map(|next| (next.mnemonic(), next.op0_register(), next.op1_register()));
-    next() == Some((Mnemonic::Push, Register::RBP, Register::None))
-        && next() == Some((Mnemonic::Mov, Register::RBP, Register::RSP))
-}
-
-fn is_move(instruction: &Instruction) -> bool {
-    use Mnemonic::*;
-    matches!(instruction.mnemonic(), Mov | Movss | Movsd | Vmovss | Vmovsd) && instruction.op_count() == 2
-}
-
-pub(super) fn may_write_memory(instruction: &Instruction) -> bool {
-    instruction.op0_kind() == OpKind::Memory && !matches!(instruction.mnemonic(), Mnemonic::Cmp | Mnemonic::Push)
+    let start = instructions.iter().skip_while(|first| first.kind == Kind::Padding);
+    start.take(2).map(|instruction| instruction.stack).eq([StackChange::SaveFrame, StackChange::SetFrame])
 }
 
 impl<'a> Unoptimised<'a> {
     /// `None` if the function may be optimised, or has no code that can be read.
     pub fn of(image: &'a Image, function: &Die<'a>) -> Option<Unoptimised<'a>> {
         let instructions = instructions_of(image, function).filter(|code| sets_frame_pointer(code))?;
-        (!shows_optimisation(image, function)).then(|| Unoptimised { image, function: function.clone(), instructions })
+        let machine = image.machine()?;
+        (!shows_optimisation(image, function)).then(|| Unoptimised {
+            image,
+            machine,
+            function: function.clone(),
+            instructions,
+        })
     }
 
-    pub fn slot(&self, variable: &Die<'_>) -> Option<(Register, i64)> {
+    /// The register and the offset of a variable's place in the frame.
+    pub fn slot(&self, variable: &Die<'_>) -> Option<(u32, i64)> {
         let only = |location| match location {
             Location::Everywhere(ops) if ops.len() == 1 => Some(ops[0].clone()),
             _ => None,
@@ -76,63 +70,40 @@ impl<'a> Unoptimised<'a> {
         let (number, offset) =
             match (only(variable.location(DW_AT_location)?)?, only(self.function.location(DW_AT_frame_base)?)?) {
                 (Op::FrameOffset(offset), Op::CallFrameCfa) => {
-                    return Some((Register::RBP, offset.checked_add(CFA_FROM_RBP)?));
+                    return Some((
+                        self.machine.frame_pointer,
+                        offset.checked_add(self.machine.cfa_from_frame_pointer?)?,
+                    ));
                 }
                 (Op::FrameOffset(offset), Op::Register(number)) | (Op::RegisterOffset(number, offset, _), _) => {
                     (number, offset)
                 }
                 _ => return None,
             };
-        match gimli::Register(number.try_into().ok()?) {
-            gimli::X86_64::RBP => Some((Register::RBP, offset)),
-            gimli::X86_64::RSP => Some((Register::RSP, offset)),
-            _ => None,
-        }
-    }
-
-    /// The constant that an instruction puts in the first `size` bytes of a register.
-    fn loaded(&self, load: &Instruction, register: Register, size: usize) -> Option<u128> {
-        use Mnemonic::*;
-        let target = load.op0_register();
-        if target.full_register() != register.full_register() || target.is_gpr8() && target != register {
-            return None;
-        }
-        if matches!(load.mnemonic(), Xor | Pxor | Xorps | Xorpd | Vpxor | Vxorps | Vxorpd) {
-            let is_cleared = (1..load.op_count()).all(|operand| load.op_register(operand) == target);
-            return (is_cleared && target.size() >= size.min(4)).then_some(0);
-        }
-        let (bits, width) = match load.try_immediate(1) {
-            _ if !is_move(load) => return None,
-            Ok(bits) if target.is_gpr32() => (u128::from(bits as u32), 8),
-            Ok(bits) => (bits.into(), target.size()),
-            Err(_) if load.is_ip_rel_memory_operand() => {
-                let bytes = read_only(self.image, load.ip_rel_memory_address(), load.memory_size().size() as u64)?;
-                (offsight_image::Constant::Bytes(bytes.to_vec()).bits(), bytes.len())
-            }
-            Err(_) => return None,
-        };
-        (width >= size).then_some(bits)
+        [self.machine.frame_pointer, self.machine.stack_pointer].contains(&number).then_some((number, offset))
     }
 
     /// The constant that is stored in a local of `size` bytes, if nothing else ever is.
     pub fn only_value_of(&self, variable: &Die<'_>, size: usize) -> Option<u128> {
         let (base, offset) = self.slot(variable)?;
-        let distance = |access: &Instruction| i128::from(access.memory_displacement64() as i64) - i128::from(offset);
-        let overlaps = |access: &Instruction| {
-            (access.memory_base(), access.memory_index()) == (base, Register::None)
-                && (1 - access.memory_size().size() as i128..size as i128).contains(&distance(access))
+        let distance = |access: &Access| i128::from(access.offset) - i128::from(offset);
+        let overlaps = |access: &&Access| {
+            access.slot().is_some_and(|(own, _)| own == base)
+                && (1 - access.size as i128..size as i128).contains(&distance(access))
         };
-        let mut writes = self.instructions.iter().enumerate().filter(|(_, any)| may_write_memory(any) && overlaps(any));
-        let (at, store) = writes.next().filter(|_| writes.next().is_none())?;
-        if !is_move(store) || distance(store) != 0 || store.memory_size().size() != size {
+        let write = |(at, any): (usize, &Instruction)| Some((at, *any.accesses(Purpose::Write).filter(overlaps)?));
+        let mut writes = self.instructions.iter().enumerate().filter_map(write);
+        let (at, access) = writes.next().filter(|_| writes.next().is_none())?;
+        let store = &self.instructions[at];
+        if store.kind != Kind::Move || distance(&access) != 0 || access.size != size {
             return None;
         }
         // The branches of `c ? 1 : 2` meet at the store.
-        let is_joined = || self.instructions.iter().any(|jump| jump.near_branch_target() == store.ip());
-        match store.try_immediate(1) {
-            Ok(bits) => Some(bits.into()),
-            Err(_) if is_joined() => None,
-            Err(_) => self.loaded(&self.instructions[at.checked_sub(1)?], store.op1_register(), size),
-        }
+        let is_joined = self.instructions.iter().any(|jump| jump.target() == Some(store.address));
+        let before = if is_joined { None } else { self.instructions[..at].last() };
+        let read = |address, buffer: &mut [u8]| {
+            read_only(self.image, address, buffer.len() as u64).map(|bytes| buffer.copy_from_slice(&bytes))
+        };
+        self.machine.decoder.stored_constant(&read, before, store)
     }
 }

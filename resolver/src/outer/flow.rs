@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use gimli::constants::*;
-use iced_x86::{FlowControl, Instruction};
 use offsight_image::{Constant, Die, Image, Location, Op};
+use offsight_machine::{Flow, Instruction};
 
 use super::code::instructions_of;
 use super::function_of;
@@ -28,7 +28,7 @@ pub(super) fn value_on_every_path(image: &Image, local: &Die<'_>) -> Option<u128
     let is_uniform = list.iter().all(|(_, ops)| stated(ops) == Some(bits));
     let code = instructions_of(image, &function_of(local).filter(|_| is_uniform)?)?;
     let covered: Vec<Range<u64>> = list.iter().map(|(range, _)| range.clone()).collect();
-    let is_in = |ranges: &[Range<u64>], at: &Instruction| ranges.iter().any(|range| range.contains(&at.ip()));
+    let is_in = |ranges: &[Range<u64>], at: &Instruction| ranges.iter().any(|range| range.contains(&at.address));
     let (mut pending, mut seen) = (vec![(0, false)], vec![[false; 2]; code.len()]);
     while let Some((at, was_covered)) = pending.pop() {
         let Some(instruction) = code.get(at) else { continue };
@@ -40,12 +40,11 @@ pub(super) fn value_on_every_path(image: &Image, local: &Die<'_>) -> Option<u128
             return None;
         }
         let has_passed = was_covered || is_covered;
-        let target = || code.binary_search_by_key(&instruction.near_branch_target(), Instruction::ip).ok();
+        let target = || code.binary_search_by_key(&instruction.target()?, |other| other.address).ok();
         // `None` is a way out of the function.
-        let ways = match instruction.flow_control() {
-            FlowControl::ConditionalBranch => vec![Some(at + 1), target()],
-            FlowControl::UnconditionalBranch => vec![target()],
-            FlowControl::Return | FlowControl::IndirectBranch => vec![None],
+        let ways = match instruction.flow {
+            Flow::Branch(_) => vec![Some(at + 1), target()],
+            Flow::Jump(_) | Flow::Return => vec![target()],
             _ => vec![Some(at + 1)],
         };
         if ways.contains(&None) && !has_passed {

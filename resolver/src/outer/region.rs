@@ -1,10 +1,10 @@
 //! OpenMP regions: the function that one was written in, and what clang describes wrongly inside one.
 
 use gimli::constants::*;
-use iced_x86::{FlowControl, Instruction, Register};
 use offsight_image::{Die, Location, Op};
+use offsight_machine::{self as machine, Flow, Instruction, Purpose};
 
-use super::code::{Unoptimised, may_write_memory};
+use super::code::Unoptimised;
 use super::{function_of, own_entries};
 use crate::{Code, Db, Diagnostic, Entry, Kind, Span, Storage, Type, Variable, type_of};
 
@@ -41,22 +41,22 @@ fn trial_counters<'a>(variable: &Die<'a>) -> Option<(Vec<Die<'a>>, Die<'a>)> {
 
 /// The slots that the loop's body starts by computing from the iteration. They are the first undescribed ones of the frame.
 fn counter_slots(code: &Unoptimised<'_>, function: &Die<'_>, iteration: &Die<'_>) -> Option<Vec<(i64, usize)>> {
-    let offset = |access: &Instruction| {
-        let is_slot = (access.memory_base(), access.memory_index()) == (Register::RBP, Register::None);
-        is_slot.then(|| access.memory_displacement64() as i64)
+    let slot = |instruction: &Instruction, purpose| {
+        let access = instruction.accesses(purpose)?;
+        let (base, offset) = access.slot()?;
+        (base == code.machine.frame_pointer).then_some((offset, access.size))
     };
     let (_, source) = code.slot(iteration)?;
     let described: Vec<i64> = own_entries(function).iter().filter_map(|own| Some(code.slot(own)?.1)).collect();
-    let reads_iteration = |read: &Instruction| offset(read) == Some(source) && !may_write_memory(read);
-    let blocks = code.instructions.split(|any| any.flow_control() != FlowControl::Next);
+    let reads_iteration = |read: &Instruction| slot(read, Purpose::Read).is_some_and(|(at, _)| at == source);
+    let blocks = code.instructions.split(|any| any.flow != Flow::Next);
     let mut bodies = blocks.filter_map(|block| {
-        let stores = block.iter().skip_while(|any| !reads_iteration(any)).filter(|any| may_write_memory(any));
-        let slots = stores.filter_map(|store| Some((offset(store)?, store.memory_size().size())));
+        let slots = block.iter().skip_while(|any| !reads_iteration(any)).filter_map(|any| slot(any, Purpose::Write));
         let mut slots: Vec<(i64, usize)> = slots.filter(|(at, _)| !described.contains(at)).collect();
         slots.sort_by_key(|(at, _)| std::cmp::Reverse(*at));
         slots.dedup();
         // The test of the loop's condition may spill, but it also compares.
-        let is_test = block.last().is_some_and(|last| last.mnemonic() == iced_x86::Mnemonic::Cmp)
+        let is_test = block.last().is_some_and(|last| last.kind == machine::Kind::Compare)
             && block.iter().rev().take(4).any(reads_iteration);
         (!slots.is_empty() && !is_test).then_some(slots)
     });
@@ -68,16 +68,17 @@ fn loop_counter(db: &dyn Db, entry: Entry, variable: &Variable) -> Option<Storag
     let (counters, iteration) = trial_counters(&die)?;
     let find = || {
         let function = function_of(&die)?;
-        let slots = counter_slots(&Unoptimised::of(module.image(db), &function)?, &function, &iteration)?;
+        let code = Unoptimised::of(module.image(db), &function)?;
+        let slots = counter_slots(&code, &function, &iteration)?;
         let has_its_size = |(counter, (_, size)): (&Die<'_>, &(i64, usize))| {
             Some(type_of(db, module, counter)).filter(|ty| ty.is_scalar()).and_then(|ty| ty.size(db))
                 == Some(*size as u64)
         };
         (slots.len() >= counters.len() && counters.iter().zip(&slots).all(has_its_size)).then_some(())?;
         let (offset, _) = slots[counters.iter().position(|own| own.id() == die.id())?];
-        let is_from_rbp =
-            function.location(DW_AT_frame_base)?.at(0)?[..] == [Op::Register(gimli::X86_64::RBP.0.into())];
-        is_from_rbp.then(|| Storage::Located(Location::Everywhere(vec![Op::FrameOffset(offset)].into())))
+        let is_from_frame_pointer =
+            function.location(DW_AT_frame_base)?.at(0)?[..] == [Op::Register(code.machine.frame_pointer)];
+        is_from_frame_pointer.then(|| Storage::Located(Location::Everywhere(vec![Op::FrameOffset(offset)].into())))
     };
     Some(find().unwrap_or_else(|| {
         let message = format!("clang describes only the first value of this OpenMP loop's `{}`", variable.name);

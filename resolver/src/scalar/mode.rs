@@ -1,29 +1,23 @@
 //! Floating arithmetic as a thread does it, whose controls may round otherwise or take subnormal numbers for zero.
 //!
-//! `float` and `double` follow MXCSR. `long double` follows the x87 control word, which flushes nothing. Other types are
-//! computed by whichever routines the compiler chose, so a result that the controls could change is a fault.
+//! `float`, `double` and the extended format follow the controls. Other types are computed by whichever routines the
+//! compiler chose, so a result that the controls could change is a fault.
 
 use offsight_grammar::BinaryOp;
+use offsight_machine::FloatControls;
 use rustc_apfloat::ieee::{BFloat, Double, Half, Quad, Single, X87DoubleExtended};
 use rustc_apfloat::{Float, FloatConvert, Round, Status, StatusAnd};
 
 use super::Scalar::{self, BF16, F32, F64, X87};
 use super::{Fault, to_quad};
 
-const DENORMALS_ARE_ZERO: u32 = 1 << 6;
-const FLUSH_TO_ZERO: u32 = 1 << 15;
-/// By the value of the rounding field, which both registers have.
+/// By [`FloatControls::rounding`].
 const ROUNDINGS: [Round; 4] =
     [Round::NearestTiesToEven, Round::TowardNegative, Round::TowardPositive, Round::TowardZero];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct FloatMode {
-    rounding: u8,
-    x87_rounding: u8,
-    /// How many of its 64 bits of precision the x87 drops.
-    x87_dropped_bits: u8,
-    zeroes_operands: bool,
-    zeroes_results: bool,
+    controls: FloatControls,
     /// It is from the flags of a GPU's code, which change only `float`.
     pub is_of_gpu: bool,
     approximates_quotients: bool,
@@ -58,34 +52,17 @@ fn narrowed(value: Quad, to: Scalar, rounding: u8) -> u128 {
 }
 
 impl FloatMode {
-    /// A register that is not known counts as the default.
-    pub fn new(mxcsr: Option<u32>, x87_control: Option<u16>) -> FloatMode {
-        // A register of zeros traps on every inexact result. It is what a dump holds for state that it never read.
-        let (mxcsr, x87) = (mxcsr.unwrap_or(0), x87_control.filter(|bits| *bits != 0).unwrap_or(0x37f));
-        FloatMode {
-            rounding: (mxcsr >> 13 & 3) as u8,
-            x87_rounding: (x87 >> 10 & 3) as u8,
-            x87_dropped_bits: [40, 0, 11, 0][usize::from(x87 >> 8 & 3)],
-            zeroes_operands: mxcsr & DENORMALS_ARE_ZERO != 0,
-            zeroes_results: mxcsr & FLUSH_TO_ZERO != 0,
-            ..FloatMode::default()
-        }
+    pub fn new(controls: FloatControls) -> FloatMode {
+        FloatMode { controls, ..FloatMode::default() }
     }
 
     pub fn of_gpu(flushes: bool, approximates_quotients: bool, approximates_roots: bool) -> FloatMode {
         FloatMode {
-            zeroes_operands: flushes,
-            zeroes_results: flushes,
+            controls: FloatControls { zeroes_operands: flushes, zeroes_results: flushes, ..FloatControls::default() },
             is_of_gpu: flushes || approximates_quotients || approximates_roots,
             approximates_quotients,
             approximates_roots,
-            ..FloatMode::default()
         }
-    }
-
-    /// MXCSR for flushing as this mode does, with every exception masked.
-    pub fn flushing_mxcsr(self) -> Option<u32> {
-        self.flushes().then_some(0x1f80 | DENORMALS_ARE_ZERO | FLUSH_TO_ZERO)
     }
 
     pub fn is_default(self) -> bool {
@@ -93,19 +70,19 @@ impl FloatMode {
     }
 
     pub fn rounds_to_nearest(self) -> bool {
-        self.rounding == 0 && self.x87_rounding == 0
+        self.controls.rounding == 0 && self.controls.extended_rounding == 0
     }
 
     pub fn flushes(self) -> bool {
-        self.zeroes_operands || self.zeroes_results
+        self.controls.zeroes_operands || self.controls.zeroes_results
     }
 
     /// How it differs from the default, as words that follow "the thread".
     pub fn describe(self) -> String {
         let direction = ["", "rounds downward", "rounds upward", "rounds toward zero"];
-        let mut parts = vec![direction[usize::from(self.rounding.max(self.x87_rounding))]];
+        let mut parts = vec![direction[usize::from(self.controls.rounding.max(self.controls.extended_rounding))]];
         parts.extend(self.flushes().then_some("takes subnormal numbers for zero"));
-        parts.extend((self.x87_dropped_bits > 0).then_some("has lowered the x87's precision"));
+        parts.extend((self.controls.extended_dropped_bits > 0).then_some("has lowered the x87's precision"));
         parts.extend(
             (self.approximates_quotients || self.approximates_roots).then_some("runs code built to approximate"),
         );
@@ -114,7 +91,7 @@ impl FloatMode {
     }
 
     fn operand(self, ty: Scalar, bits: u128) -> u128 {
-        if self.zeroes_operands && (ty == F32 || !self.is_of_gpu) && is_subnormal(ty, bits) {
+        if self.controls.zeroes_operands && (ty == F32 || !self.is_of_gpu) && is_subnormal(ty, bits) {
             signed_zero(ty, bits)
         } else {
             bits
@@ -127,16 +104,16 @@ impl FloatMode {
             F32 => (f32::from_bits(plain as u32).abs().into(), f32::MIN_POSITIVE.into()),
             _ => (f64::from_bits(plain as u64).abs(), f64::MIN_POSITIVE),
         };
-        size.is_nan() || self.rounding == 0 && (size > least || plain == signed_zero(ty, plain))
+        size.is_nan() || self.controls.rounding == 0 && (size > least || plain == signed_zero(ty, plain))
     }
 
     /// 113 bits are more than twice a `double`'s, so rounding twice gives what rounding once would.
     fn result(self, ty: Scalar, wide: Quad) -> u128 {
-        let bits = narrowed(wide, ty, self.rounding);
+        let bits = narrowed(wide, ty, self.controls.rounding);
         // The processor calls a result tiny after rounding it as if the exponent had no bound.
-        let unbounded = to_quad(ty, narrowed(wide.scalbn(64), ty, self.rounding)).scalbn(-64);
+        let unbounded = to_quad(ty, narrowed(wide.scalbn(64), ty, self.controls.rounding)).scalbn(-64);
         let least = to_quad(ty, with_format!(ty, F => F::smallest_normalized().to_bits()));
-        if self.zeroes_results && unbounded.abs() < least { signed_zero(ty, bits) } else { bits }
+        if self.controls.zeroes_results && unbounded.abs() < least { signed_zero(ty, bits) } else { bits }
     }
 
     /// As [`super::binary`].
@@ -161,16 +138,16 @@ impl FloatMode {
         match ty {
             _ if compares => Ok(plain),
             F32 | F64 if self.keeps(ty, plain) => Ok(plain),
-            F32 | F64 => Ok(self.result(ty, rounded(op, to_quad(ty, a), to_quad(ty, b), self.rounding).value)),
+            F32 | F64 => Ok(self.result(ty, rounded(op, to_quad(ty, a), to_quad(ty, b), self.controls.rounding).value)),
             X87 => {
                 let [a, b] = [a, b].map(X87DoubleExtended::from_bits);
-                let StatusAnd { status, value } = rounded(op, a, b, self.x87_rounding);
-                let fits = status == Status::OK && value.to_bits().trailing_zeros() >= self.x87_dropped_bits.into();
-                if self.x87_dropped_bits == 0 || fits { Ok(value.to_bits()) } else { Err(Fault::FloatMode) }
+                let StatusAnd { status, value } = rounded(op, a, b, self.controls.extended_rounding);
+                let fits =
+                    status == Status::OK && value.to_bits().trailing_zeros() >= self.controls.extended_dropped_bits.into();
+                if self.controls.extended_dropped_bits == 0 || fits { Ok(value.to_bits()) } else { Err(Fault::FloatMode) }
             }
             _ => {
-                let own =
-                    with_format!(ty, F => rounded(op, F::from_bits(a), F::from_bits(b), self.rounding).value.to_bits());
+                let own = with_format!(ty, F => rounded(op, F::from_bits(a), F::from_bits(b), self.controls.rounding).value.to_bits());
                 if own == plain { Ok(plain) } else { Err(Fault::FloatMode) }
             }
         }
@@ -190,7 +167,7 @@ impl FloatMode {
         if !to.is_float() || (from, to) == (F32, F64) || self.rounds_to_nearest() && (from, to) != (F64, F32) {
             return Ok(plain);
         }
-        let round = ROUNDINGS[usize::from(self.rounding)];
+        let round = ROUNDINGS[usize::from(self.controls.rounding)];
         let wide = || match from {
             _ if from.is_float() => to_quad(from, bits),
             _ if from.is_signed() => Quad::from_i128_r(bits as i128, round).value,
@@ -199,9 +176,11 @@ impl FloatMode {
         match (from, to) {
             (F64, F32) if self.keeps(to, plain) => Ok(plain),
             (F64, F32) => Ok(self.result(to, wide())),
-            (X87, F32 | F64) => Ok(narrowed(wide(), to, self.x87_rounding)),
-            (_, F32 | F64) if !from.is_float() && from.size() <= 8 => Ok(narrowed(wide(), to, self.rounding)),
-            _ if [self.rounding, self.x87_rounding].iter().all(|it| narrowed(wide(), to, *it) == plain) => Ok(plain),
+            (X87, F32 | F64) => Ok(narrowed(wide(), to, self.controls.extended_rounding)),
+            (_, F32 | F64) if !from.is_float() && from.size() <= 8 => Ok(narrowed(wide(), to, self.controls.rounding)),
+            _ if [self.controls.rounding, self.controls.extended_rounding].iter().all(|it| narrowed(wide(), to, *it) == plain) => {
+                Ok(plain)
+            }
             _ => Err(Fault::FloatMode),
         }
     }

@@ -116,7 +116,7 @@ struct Comparison<'a> {
     pending: Vec<(Type, Type)>,
     /// Reported only if no layout differs, which would say more.
     moved: Option<String>,
-    /// The program's side is a cubin's, which another compiler may have written, with another release of CUDA.
+    /// The program's side is a GPU's, which another compiler may have written, with another release of CUDA.
     is_gpu: bool,
 }
 

@@ -8,7 +8,7 @@ mod patches;
 mod text;
 
 /// One kind of input.
-pub struct Target {
+pub struct FuzzTarget {
     pub name: &'static str,
     /// Valid inputs, made from the fixtures.
     pub seeds: fn() -> Vec<Vec<u8>>,
@@ -16,19 +16,19 @@ pub struct Target {
     pub run: fn(&[u8]) -> bool,
 }
 
-pub const TARGETS: &[Target] = &[
-    Target { name: "expression", seeds: text::expressions, run: text::expression },
-    Target { name: "type_name", seeds: text::type_names, run: text::type_name },
-    Target { name: "model", seeds: text::models, run: text::model },
-    Target { name: "outline", seeds: outline::sources, run: outline::source },
-    Target { name: "core", seeds: files::cores, run: files::core },
-    Target { name: "debug_info", seeds: debug_info::all_sections, run: debug_info::sections },
-    Target { name: "location", seeds: debug_info::locations, run: debug_info::location },
-    Target { name: "container", seeds: files::containers, run: files::container },
-    Target { name: "gpu_dump", seeds: patches::seeds, run: patches::gpu_dump },
-    Target { name: "index_cache", seeds: patches::seeds, run: patches::index_cache },
+pub const TARGETS: &[FuzzTarget] = &[
+    FuzzTarget { name: "expression", seeds: text::expressions, run: text::expression },
+    FuzzTarget { name: "type_name", seeds: text::type_names, run: text::type_name },
+    FuzzTarget { name: "model", seeds: text::models, run: text::model },
+    FuzzTarget { name: "outline", seeds: outline::sources, run: outline::source },
+    FuzzTarget { name: "core", seeds: files::cores, run: files::core },
+    FuzzTarget { name: "debug_info", seeds: debug_info::all_sections, run: debug_info::sections },
+    FuzzTarget { name: "location", seeds: debug_info::locations, run: debug_info::location },
+    FuzzTarget { name: "container", seeds: files::containers, run: files::container },
+    FuzzTarget { name: "gpu_dump", seeds: patches::seeds, run: patches::gpu_dump },
+    FuzzTarget { name: "index_cache", seeds: patches::seeds, run: patches::index_cache },
 ];
 
-pub fn target(name: &str) -> Option<&'static Target> {
+pub fn target(name: &str) -> Option<&'static FuzzTarget> {
     TARGETS.iter().find(|target| target.name == name)
 }

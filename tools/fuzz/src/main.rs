@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use std::sync::LazyLock;
 use std::{env, fs};
 
-use offsight_fuzz::{TARGETS, Target};
+use offsight_fuzz::{FuzzTarget, TARGETS};
 
-static TARGET: LazyLock<&Target> = LazyLock::new(|| {
+static TARGET: LazyLock<&FuzzTarget> = LazyLock::new(|| {
     let names: Vec<&str> = TARGETS.iter().map(|target| target.name).collect();
     offsight_fuzz::target(&env::var("OFFSIGHT_FUZZ").unwrap_or_default())
         .unwrap_or_else(|| panic!("the targets are {names:?}"))

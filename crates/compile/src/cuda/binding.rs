@@ -1,16 +1,16 @@
 //! What a device function's symbols mean in a dump: its variables, the lane's ids, or something that needs the GPU.
 
-use offsight_eval::{Focus, Gpu, Lane};
 use offsight_image::{Image, SymbolKind, demangle};
-use offsight_nvidia::Register;
+use offsight_machine::LaneState;
 use offsight_resolver::{Code, Outcome};
+use offsight_target::{Focus, Gpu, Lane};
 
 use super::retarget::{INLINE_PTX, INTRINSIC};
 use crate::symbols::refuse;
 
 const WARP_SIZE: u32 = 32;
 
-/// One cubin of a dump, as seen from the current lane.
+/// One binary of a dump, as seen from the current lane.
 pub(crate) struct Device<'a> {
     pub gpu: &'a dyn Gpu,
     pub image: &'a Image,
@@ -53,8 +53,8 @@ impl Device<'_> {
 
     /// Such as `sm_90`. The kernel may have been built for an older GPU than it ran on.
     pub fn architecture(&self) -> &str {
-        let kernel = self.lane().and_then(|lane| self.gpu.cubin_at(self.gpu.grids().get(lane.grid)?.entry));
-        if let Some(architecture) = kernel.and_then(|cubin| cubin.build().architecture.as_deref()) {
+        let build = self.lane().and_then(|lane| self.gpu.build_at(self.gpu.grids().get(lane.grid)?.entry));
+        if let Some(architecture) = build.and_then(|build| build.architecture.as_deref()) {
             return architecture;
         }
         let device = self.lane().and_then(|lane| self.gpu.grids().get(lane.grid)).map_or(0, |grid| grid.device);
@@ -64,9 +64,8 @@ impl Device<'_> {
     /// The name, address and size of each `__shared__` variable of the lane's block.
     fn shared_variables(&self) -> Option<Vec<(&str, u64, u64)>> {
         let lane = self.lane()?;
-        let (kernel, window) =
-            (self.gpu.grids().get(lane.grid)?.entry, self.gpu.register(lane, Register::SharedWindow)?);
-        let all = self.gpu.cubin_at(kernel)?.shared_variables(kernel);
+        let (kernel, window) = (self.gpu.grids().get(lane.grid)?.entry, self.gpu.state(lane, LaneState::SharedWindow)?);
+        let all = self.gpu.shared_variables(kernel)?.into_iter();
         Some(all.map(|(name, range)| (name, window.wrapping_add(range.start), range.end - range.start)).collect())
     }
 
@@ -85,7 +84,7 @@ impl Device<'_> {
         match all[..] {
             [] => Ok(None),
             [(_, address, size)] => Ok(Some((address, size))),
-            _ => refuse(Code::Ambiguous, name, "and the cubin has several variables of that name"),
+            _ => refuse(Code::Ambiguous, name, "and the GPU's binary has several variables of that name"),
         }
     }
 

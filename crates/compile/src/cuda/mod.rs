@@ -17,13 +17,13 @@ use offsight_resolver::{Code, Diagnostic, Module, Span, Thunk};
 pub(crate) use retarget::{host_arguments, retarget};
 pub(crate) use toolkit::{EMPTY_HEADERS, Toolkit};
 
-use crate::Stop;
+use crate::StopPoint;
 
 /// Comes before the thunk's own prelude.
 pub(crate) const RUNTIME: &str = include_str!("runtime.hpp");
 
 /// Where no lane is running: the unit that declares most of the expression's words.
-pub(crate) fn unit_for(stop: &Stop<'_>, text: &str) -> Option<(Module, UnitId)> {
+pub(crate) fn unit_for(stop: &StopPoint<'_>, text: &str) -> Option<(Module, UnitId)> {
     stop.process.target().gpu().filter(|_| stop.frame.thread().is_none())?;
     let mut units = Vec::new();
     for (module, loaded) in stop.loaded() {
@@ -74,8 +74,8 @@ pub(crate) fn qualify_types(thunk: &mut Thunk, message: &str) -> bool {
 pub(crate) fn rounding_note(stop: &Stop<'_>, object: &[u8]) -> Result<Option<Diagnostic>, Box<Diagnostic>> {
     let Ok(file) = object::File::parse(object) else { return Ok(None) };
     let has = |marker| file.symbol_by_name(marker).is_some();
-    let cubin = stop.process.target().gpu().zip(stop.frame.pc()).and_then(|(gpu, pc)| gpu.cubin_at(pc));
-    if let Some(build) = cubin.map(|cubin| cubin.build()) {
+    let build = stop.process.target().gpu().zip(stop.frame.pc()).and_then(|(gpu, pc)| gpu.build_at(pc));
+    if let Some(build) = build {
         let conflicts = [
             (build.approximates_quotients && has(retarget::DIVIDES), "approximates the division of `float`s"),
             (build.approximates_roots && has(retarget::TAKES_ROOTS), "approximates `sqrtf`"),

@@ -1,6 +1,6 @@
-//! Turns clang's IR for a GPU into IR for x86-64.
+//! Turns clang's IR for a GPU into IR for this machine.
 //!
-//! Types keep their layouts, and x86 treats the GPU's address spaces as one. What only a GPU can do becomes a call of
+//! Types keep their layouts, and a CPU treats the GPU's address spaces as one. What only a GPU can do becomes a call of
 //! a function, which `runtime.hpp` defines or the linker turns into a refusal.
 
 use std::borrow::Cow;
@@ -24,14 +24,11 @@ pub(super) const INLINE_PTX: &str = "__offsight_inline_ptx";
 
 /// How the result is compiled. The large code model lets it lie anywhere, however far from the dump's data.
 pub(crate) fn host_arguments() -> Vec<OsString> {
-    let fixed = "-x ir --target=x86_64-linux-gnu -O0 -w -c -fPIC -mcmodel=large -ffunction-sections -fdata-sections \
+    let target = format!("--target={}-linux-gnu", std::env::consts::ARCH);
+    let fixed = "-x ir -O0 -w -c -fPIC -mcmodel=large -ffunction-sections -fdata-sections \
         -ffp-contract=off -fno-color-diagnostics -fno-crash-diagnostics";
     // Without these instructions, rounding and fused operations would call the C library, and be refused.
-    #[cfg(target_arch = "x86_64")]
-    let has_instructions = is_x86_feature_detected!("fma") && is_x86_feature_detected!("f16c");
-    #[cfg(not(target_arch = "x86_64"))]
-    let has_instructions = false;
-    fixed.split(' ').chain(["-mfma", "-mf16c"].into_iter().filter(|_| has_instructions)).map(Into::into).collect()
+    fixed.split(' ').chain([&*target]).chain(offsight_machine::host_float_flags()).map(Into::into).collect()
 }
 
 /// Where the line names globals, without the `@`.

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use offsight_source::{Lack, Remedy, on_path};
+use offsight_source::{Remedy, Unavailable, on_path};
 
 /// clang includes these, but they belong to cuRAND or to an older CUDA. They are made in the compiler's own folder.
 pub(crate) const EMPTY_HEADERS: [&str; 2] = ["curand_mtgp32_kernel.h", "texture_fetch_functions.h"];
@@ -28,25 +28,28 @@ impl Toolkit {
         Some(Toolkit { include, libdevice })
     }
 
-    pub fn find() -> Result<Toolkit, Lack> {
+    pub fn find() -> Result<Toolkit, Unavailable> {
         let remedy = Remedy::Other("install the CUDA toolkit, and set CUDA_PATH to its folder");
         if let Some(root) = std::env::var_os("CUDA_PATH").filter(|root| !root.is_empty()) {
             let cause = format!("CUDA_PATH is `{}`, which does not have CUDA's headers", root.display());
-            return Toolkit::at(root.as_ref()).ok_or_else(|| Lack::new(cause, remedy));
+            return Toolkit::at(root.as_ref()).ok_or_else(|| Unavailable::new(cause, remedy));
         }
         let nvcc = on_path("nvcc".as_ref());
         let places = [nvcc.as_ref().and_then(|link| link.canonicalize().ok()), nvcc];
         let roots = places.iter().flatten().filter_map(|nvcc| nvcc.ancestors().nth(2));
         roots.chain([Path::new(USUAL_PLACE)]).find_map(Toolkit::at).ok_or_else(|| {
-            Lack::new(format!("CUDA's headers were not found through CUDA_PATH, `nvcc` or {USUAL_PLACE}"), remedy)
+            Unavailable::new(
+                format!("CUDA's headers were not found through CUDA_PATH, `nvcc` or {USUAL_PLACE}"),
+                remedy,
+            )
         })
     }
 
     /// What makes clang compile for this device. `--cuda-path` is not used, since it knows only NVIDIA's layout.
-    pub fn arguments(&self, architecture: &str) -> Result<Vec<OsString>, Lack> {
+    pub fn arguments(&self, architecture: &str) -> Result<Vec<OsString>, Unavailable> {
         let number = architecture.strip_prefix("sm_").and_then(|rest| rest.trim_end_matches(['a', 'f']).parse().ok());
         let number: u16 = number.ok_or_else(|| {
-            Lack::new("the dump does not name its GPU's architecture", Remedy::Other("use a whole dump"))
+            Unavailable::new("the dump does not name its GPU's architecture", Remedy::Other("use a whole dump"))
         })?;
         let fixed = "-x cuda --cuda-device-only -nocudainc -nocudalib --cuda-feature=+ptx80 \
             -Xclang -target-sdk-version=12.0 -Xclang -fcuda-allow-variadic-functions \

@@ -3,9 +3,9 @@
 use offsight_resolver::scalar::{self, Fault};
 use offsight_resolver::{BinaryOp, Scalar};
 
-use super::columns::{Columns, Line, Primitive};
-use super::machine::Machine;
+use super::columns::{Affine, Columns, Primitive};
 use super::program::{Cause, Reg, Repr};
+use super::runner::ColumnRunner;
 use crate::math;
 
 /// Runs `$body` with `$t` as the integer type of a representation.
@@ -82,12 +82,12 @@ fn natively(columns: &mut Columns, to: Reg, op: BinaryOp, ty: Scalar, [a, b]: [R
 }
 
 /// The result, if the operands are lines and it is one too.
-fn on_lines(columns: &Columns, op: BinaryOp, ty: Scalar, [a, b]: [Reg; 2]) -> Option<Line> {
+fn on_lines(columns: &Columns, op: BinaryOp, ty: Scalar, [a, b]: [Reg; 2]) -> Option<Affine> {
     let (x, y) = columns.line(a).zip(columns.line(b)).filter(|_| !ty.is_float() && ty.size() >= 4)?;
     let line = match op {
-        BinaryOp::Add => Line { first: x.first.wrapping_add(y.first), step: x.step.wrapping_add(y.step) },
-        BinaryOp::Sub => Line { first: x.first.wrapping_sub(y.first), step: x.step.wrapping_sub(y.step) },
-        BinaryOp::Mul if x.step == 0 || y.step == 0 => Line {
+        BinaryOp::Add => Affine { first: x.first.wrapping_add(y.first), step: x.step.wrapping_add(y.step) },
+        BinaryOp::Sub => Affine { first: x.first.wrapping_sub(y.first), step: x.step.wrapping_sub(y.step) },
+        BinaryOp::Mul if x.step == 0 || y.step == 0 => Affine {
             first: x.first.wrapping_mul(y.first),
             step: x.step.wrapping_mul(y.first).wrapping_add(y.step.wrapping_mul(x.first)),
         },
@@ -99,7 +99,7 @@ fn on_lines(columns: &Columns, op: BinaryOp, ty: Scalar, [a, b]: [Reg; 2]) -> Op
                 BinaryOp::Eq | BinaryOp::Ne => a[0].cmp(&b[0]) == a[1].cmp(&b[1]),
                 _ => first == last,
             };
-            return first.filter(|_| is_settled).map(|holds| Line::flat(holds as u64));
+            return first.filter(|_| is_settled).map(|holds| Affine::flat(holds as u64));
         }
         _ => return None,
     };
@@ -110,7 +110,7 @@ fn on_lines(columns: &Columns, op: BinaryOp, ty: Scalar, [a, b]: [Reg; 2]) -> Op
     Some(line)
 }
 
-impl Machine<'_> {
+impl ColumnRunner<'_> {
     fn varies(&self, reg: Reg) -> bool {
         self.columns.uniform(reg).is_none()
     }
@@ -137,7 +137,7 @@ impl Machine<'_> {
     pub fn cast(&mut self, to: Reg, from: Reg, ty: Scalar) {
         let is_kept = |ends: &[i128; 2]| ty.size() >= 4 || ends.iter().all(|end| ty.wrap(*end as u128) == *end as u128);
         if let Some((line, [first, _])) = self.columns.line(from).zip(self.columns.ends(from).filter(is_kept)) {
-            return self.columns.set_line(to, Line { first: first as u64, step: line.slope(from.repr) as u64 });
+            return self.columns.set_line(to, Affine { first: first as u64, step: line.slope(from.repr) as u64 });
         }
         let (columns, unused) = (&mut self.columns, 32_u32.saturating_sub(u32::from(ty.size()) * 8));
         with_integer!(from.repr, T => match to.repr {
@@ -149,7 +149,7 @@ impl Machine<'_> {
 
     pub fn truth(&mut self, to: Reg, from: Reg) {
         match self.columns.uniform(from) {
-            Some(value) => self.columns.set_line(to, Line::flat((value != 0).into())),
+            Some(value) => self.columns.set_line(to, Affine::flat((value != 0).into())),
             None if from.repr.is_wide() => drop(self.columns.map(to, from, |word: u64| (u32::from(word != 0), true))),
             None => drop(self.columns.map(to, from, |word: u32| (u32::from(word != 0), true))),
         }

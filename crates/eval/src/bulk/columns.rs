@@ -8,14 +8,14 @@ pub const BATCH: usize = 2048;
 /// `first + step * place`, wrapped to the column's width. Indices and the addresses made from them have this form,
 /// so they cost the same for a batch as for one place.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Line {
+pub struct Affine {
     pub first: u64,
     pub step: u64,
 }
 
-impl Line {
-    pub fn flat(first: u64) -> Line {
-        Line { first, step: 0 }
+impl Affine {
+    pub fn flat(first: u64) -> Affine {
+        Affine { first, step: 0 }
     }
 
     #[inline]
@@ -32,9 +32,9 @@ impl Line {
 #[derive(Default)]
 pub struct Column {
     /// Stands in for the words.
-    line: Option<Line>,
+    line: Option<Affine>,
     /// The line that the words were last filled from, and how far.
-    filled: Option<(Line, usize)>,
+    filled: Option<(Affine, usize)>,
     narrow: Vec<u32>,
     wide: Vec<u64>,
 }
@@ -98,18 +98,18 @@ pub struct Columns {
 
 impl Columns {
     pub fn new(program: &Program) -> Columns {
-        let blank = |_| Column { line: Some(Line::default()), ..Column::default() };
+        let blank = |_| Column { line: Some(Affine::default()), ..Column::default() };
         let mut columns = Columns { columns: (0..program.columns).map(blank).collect(), count: 0 };
-        program.constants.iter().for_each(|(reg, word)| columns.set_line(*reg, Line::flat(*word)));
+        program.constants.iter().for_each(|(reg, word)| columns.set_line(*reg, Affine::flat(*word)));
         columns
     }
 
     #[inline]
-    pub fn line(&self, reg: Reg) -> Option<Line> {
+    pub fn line(&self, reg: Reg) -> Option<Affine> {
         self.columns[reg.at].line
     }
 
-    pub fn set_line(&mut self, reg: Reg, line: Line) {
+    pub fn set_line(&mut self, reg: Reg, line: Affine) {
         self.columns[reg.at].line = Some(line);
     }
 

@@ -3,8 +3,8 @@
 use offsight_resolver::{Bits, Code, Diagnostic, Scalar};
 
 use super::columns::Primitive;
-use super::machine::Machine;
 use super::program::{Cause, Reg};
+use super::runner::ColumnRunner;
 
 /// A block is read if it has at most this many bytes for each place. Beyond that, single reads are cheaper.
 const MAX_STRIDE: u64 = 256;
@@ -18,7 +18,7 @@ fn blame(refusal: &Diagnostic, cause: Cause) -> Cause {
     }
 }
 
-impl Machine<'_> {
+impl ColumnRunner<'_> {
     pub fn load(&mut self, to: Reg, address: Reg, ty: Scalar, bits: Option<Bits>, cause: Cause) {
         let is_loaded = match (ty.size(), ty.is_signed()) {
             _ if bits.is_some() || self.columns.uniform(address).is_some() => false,

@@ -9,9 +9,9 @@ mod columns;
 mod compile;
 mod findings;
 mod load;
-mod machine;
 mod ordered;
 mod program;
+mod runner;
 mod sweep;
 mod temporary;
 

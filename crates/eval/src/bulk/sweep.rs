@@ -6,10 +6,10 @@ use std::sync::Arc;
 use offsight_resolver::{Code, Diagnostic, Outcome, Plan, Type, Via};
 use rustc_hash::FxHashMap;
 
-use super::columns::{BATCH, Line};
+use super::columns::{Affine, BATCH};
 use super::compile::{Val, compile};
-use super::machine::Machine;
 use super::program::{Cause, Program, Reg, Repr};
+use super::runner::ColumnRunner;
 use super::{Findings, Wanted};
 use crate::run::Runner;
 use crate::scratch::Scratch;
@@ -118,7 +118,7 @@ pub struct Sweep<'a> {
     question: Question,
     wanted: Wanted,
     program: Program,
-    machine: Machine<'a>,
+    machine: ColumnRunner<'a>,
 }
 
 impl<'a> Sweep<'a> {
@@ -126,7 +126,7 @@ impl<'a> Sweep<'a> {
         let mut runner = Runner::new(&evaluator, Scratch::default());
         let program = if wanted == Wanted::Texts { None } else { question.compile(&mut runner) };
         let program = program.unwrap_or_else(|| Program::deferring(question.indices.len()));
-        Sweep { evaluator, question: question.clone(), wanted, machine: Machine::new(runner, &program), program }
+        Sweep { evaluator, question: question.clone(), wanted, machine: ColumnRunner::new(runner, &program), program }
     }
 
     /// Fails only if the work is cancelled.
@@ -159,7 +159,7 @@ impl<'a> Sweep<'a> {
             columns.count = most.min(rest) as usize;
             for (axis, at) in index.iter().enumerate() {
                 columns
-                    .set_line(index_column(axis), Line { first: *at as u64, step: (axis + 1 == index.len()).into() });
+                    .set_line(index_column(axis), Affine { first: *at as u64, step: (axis + 1 == index.len()).into() });
             }
             return most.min(rest);
         }
@@ -169,7 +169,7 @@ impl<'a> Sweep<'a> {
         for (axis, (range, first)) in ranges.iter().zip(index).enumerate().rev() {
             let (mut at, mut left) = (*first, period - spent);
             if left >= most {
-                columns.set_line(index_column(axis), Line::flat(at as u64));
+                columns.set_line(index_column(axis), Affine::flat(at as u64));
             } else {
                 columns.write(index_column(axis), |_, words: &mut [u64]| {
                     for word in words {

@@ -12,7 +12,7 @@ pub use sandbox::{CallBlock, Changes, MachineCall, MachineResult, PAGE_SIZE, Pag
 pub(crate) use step::CallState;
 
 use crate::memory::{self, PAGE};
-use crate::{Frame, LoadedModule, MemoryCause, Process, Registers, refusal};
+use crate::{Frame, LoadedModule, MemoryCause, Process, refusal};
 
 /// Addresses that no program, allocator or sanitiser is known to use. The sandbox takes those just below.
 const UNUSED: u64 = 0x4f00_0000_0000;
@@ -155,7 +155,7 @@ impl Process {
         MachineCall {
             name,
             thread_id: self.target().threads().get(frame.thread().unwrap_or(0)).map(|thread| thread.id),
-            thread_pointer: word(Registers::FS_BASE),
+            thread_pointer: word(self.machine.thread_pointer),
             float_controls: crate::float_mode::controls(self, &frame.call).unwrap_or_default(),
             ..MachineCall::default()
         }

@@ -8,12 +8,12 @@ use std::sync::Arc;
 
 use offsight_resolver::{Outcome, Placed};
 
-use crate::Process;
+use crate::{Process, Registers};
 
 pub const PAGE_SIZE: usize = 4096;
 pub type Page = [u8; PAGE_SIZE];
 
-/// Runs x86-64 code on a private copy of a process's memory.
+/// Runs the program's code on a private copy of a process's memory.
 pub trait Sandbox: Send {
     /// Where the next call's own memory starts. The target has none there, and no earlier call had.
     fn next_block(&mut self, process: &Process) -> Outcome<u64>;
@@ -51,18 +51,12 @@ pub struct MachineCall<'a> {
     pub stack: Vec<u8>,
     pub thread_id: Option<u32>,
     pub thread_pointer: Option<u64>,
-    /// The thread's MXCSR and x87 control word, which hold its rounding mode.
-    pub float_controls: (Option<u32>, Option<u16>),
+    /// The thread's registers that hold its rounding mode.
+    pub float_controls: Registers,
     /// The function's stack becomes a block, since its result may point there.
     pub keeps_stack: bool,
     /// The code among the blocks.
     pub placed: &'a [Arc<Placed>],
-}
-
-impl MachineCall<'_> {
-    /// The DWARF numbers under which a target may give the floating-point controls.
-    pub const MXCSR: u32 = 64;
-    pub const X87_CONTROL: u32 = 65;
 }
 
 /// The registers that hold results.
@@ -70,5 +64,5 @@ impl MachineCall<'_> {
 pub struct MachineResult {
     pub integers: [u64; 2],
     pub vectors: [u128; 2],
-    pub x87: [u128; 2],
+    pub extended: [u128; 2],
 }

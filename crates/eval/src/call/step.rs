@@ -41,7 +41,7 @@ fn load(call: &mut MachineCall<'_>, destination: &Destination, bytes: &[u8]) {
                 call.vectors[usize::from(register)] |= u128::from(word) << (64 * u32::from(is_high))
             }
             Eightbyte::Stack(offset) => load(call, &Destination::Stack(offset), part),
-            Eightbyte::Padding | Eightbyte::X87 { .. } => {}
+            Eightbyte::Padding | Eightbyte::Extended { .. } => {}
         }
     }
 }
@@ -52,7 +52,7 @@ fn gather(result: &MachineResult, places: &[Eightbyte]) -> Vec<u8> {
         Eightbyte::Padding | Eightbyte::Stack(_) => 0,
         Eightbyte::Integer(register) => result.integers[usize::from(register)],
         Eightbyte::Vector { register, is_high } => half(result.vectors[usize::from(register)], is_high),
-        Eightbyte::X87 { register, is_high } => half(result.x87[usize::from(register)], is_high),
+        Eightbyte::Extended { register, is_high } => half(result.extended[usize::from(register)], is_high),
     };
     places.iter().flat_map(|place| word(place).to_le_bytes()).collect()
 }

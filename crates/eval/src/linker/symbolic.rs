@@ -3,8 +3,8 @@
 //! `-Bsymbolic-functions`, `--dynamic-list` and `-fno-semantic-interposition` bind them early, and leave no mark. Only
 //! the library's code shows it. That is read only when the dynamic linker would choose another module's copy.
 
-use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic, OpKind};
 use offsight_image::{Export, Image, SlotKind, Symbol, SymbolKind, is_runtime_library};
+use offsight_machine::{Base, Destination, Flow, Purpose};
 use offsight_resolver::Use;
 use rustc_hash::FxHashMap;
 
@@ -70,19 +70,19 @@ impl References {
                 _ => note(false, addend, Reference::Likely, slot.address),
             }
         }
-        let mut instruction = Instruction::default();
+        let Some(machine) = image.machine() else { return found };
         for (start, code) in image.elf().code() {
-            let mut decoder = Decoder::with_ip(64, &code, start, DecoderOptions::NONE);
-            while decoder.can_decode() {
-                decoder.decode_out(&mut instruction);
-                if instruction.op0_kind() == OpKind::NearBranch64 {
-                    note(false, instruction.near_branch64(), Reference::Certain, instruction.ip());
-                } else if instruction.is_ip_rel_memory_operand() {
-                    let is_address = instruction.mnemonic() == Mnemonic::Lea;
-                    let reference = if is_address { Reference::Likely } else { Reference::Certain };
-                    note(false, instruction.ip_rel_memory_address(), reference, instruction.ip());
+            machine.decoder.decode(&code, start, &mut |instruction| {
+                if let Flow::Call(Destination::At(to)) | Flow::Jump(Destination::At(to)) | Flow::Branch(to) =
+                    instruction.flow
+                {
+                    note(false, to, Reference::Certain, instruction.address);
+                } else if let Some(access) = instruction.access.filter(|access| access.base == Base::Code) {
+                    let reference =
+                        if access.purpose == Purpose::Address { Reference::Likely } else { Reference::Certain };
+                    note(false, access.offset.cast_unsigned(), reference, instruction.address);
                 }
-            }
+            });
         }
         found
     }

@@ -12,7 +12,7 @@ use super::unknown;
 use crate::context::Context;
 use crate::location::{self, Environment, Piece, Place};
 use crate::unwind::Call;
-use crate::{Process, Registers, memory, refusal};
+use crate::{Process, memory, refusal};
 
 /// The artificial locals that hold the global id.
 pub(super) const GLOBAL_ID: [&str; 3] = ["__ocl_dbg_gid0", "__ocl_dbg_gid1", "__ocl_dbg_gid2"];
@@ -90,8 +90,10 @@ impl WorkItem {
             process.calls(thread).skip_while(|call| !call.is_device()).take_while(|call| call.is_device()).collect();
         let no_state = || unknown("the kernel keeps no record of its work-item").help("build the kernel with `-g -O0`");
         let entry = calls.last().ok_or_else(no_state)?;
-        let (module, thread_pointer) =
-            (entry.loaded().ok_or_else(no_state)?, Context::new(process, entry).register(Registers::FS_BASE)? as u64);
+        let (module, thread_pointer) = (
+            entry.loaded().ok_or_else(no_state)?,
+            Context::new(process, entry).register(process.machine.thread_pointer)? as u64,
+        );
         let variable = |name| process.emulated_thread_local(module, name, thread_pointer)?.ok_or_else(no_state);
         let triple = |array, at| -> Outcome<Triple> {
             Ok([

@@ -3,15 +3,12 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic, OpKind, Register};
 use offsight_image::SymbolKind;
+use offsight_machine::{Depth, Destination, Flow, Instruction, Kind, StackChange, depth_at, depths};
 use rustc_hash::FxHashMap;
 
-use super::depth::{Depth, depth_at, depths, matters};
 use crate::{MemoryCause, Process, memory};
 
-/// Without prefixes, which are not needed to tell what it calls.
-const LONGEST_CALL: usize = 7;
 /// An entry of the procedure linkage table is no longer.
 const STUB_SIZE: u64 = 16;
 const MAX_SEGMENTS: usize = 16;
@@ -22,15 +19,6 @@ const MAX_FUNCTION_SIZE: u64 = 1 << 20;
 const MAX_TAIL_CALLS: usize = 32;
 /// For one stack, which may hold any number of addresses of large functions.
 const MAX_DECODED: u64 = 32 << 20;
-
-/// The operand of a call or a jump.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Operand {
-    At(u64),
-    /// Where this slot points, as for a function of another module.
-    Through(u64),
-    Computed,
-}
 
 /// Whether a call led to some code, from the least to the most likely.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
@@ -58,38 +46,11 @@ fn read_code(process: &Process, address: u64, buffer: &mut [u8]) -> Option<()> {
     }
 }
 
-/// The size of `call` with a register or memory operand, which `code` starts with.
-fn indirect_call_size(code: &[u8]) -> Option<usize> {
-    let [0xff, mode, rest @ ..] = code else { return None };
-    let (form, base) = (mode >> 6, mode & 7);
-    let has_index = form != 3 && base == 4;
-    let displacement = match form {
-        0 if base == 5 || has_index && rest.first()? & 7 == 5 => 4,
-        1 => 1,
-        2 => 4,
-        _ => 0,
-    };
-    (mode >> 3 & 7 == 2).then_some(2 + usize::from(has_index) + displacement)
-}
-
-/// The call that ends at an address. This is done for every frame, so it needs no decoder.
-pub(super) fn call_before(process: &Process, end: u64) -> Option<Operand> {
-    let mut bytes = [0; LONGEST_CALL];
-    // The code may start less than the longest call before.
-    [LONGEST_CALL, 5, 2]
-        .into_iter()
-        .find_map(|size| read_code(process, end.checked_sub(size as u64)?, &mut bytes[LONGEST_CALL - size..]))?;
-    let relative = end.wrapping_add_signed(i32::from_le_bytes(*bytes.last_chunk()?).into());
+/// The call that ends at an address.
+pub(super) fn call_before(process: &Process, end: u64) -> Option<Destination> {
     let module_of = |address| process.module_at(address).map(|(module, _)| module);
-    let is_direct = bytes[LONGEST_CALL - 5] == 0xe8;
-    let is_indirect = (2..=LONGEST_CALL).any(|size| indirect_call_size(&bytes[LONGEST_CALL - size..]) == Some(size));
-    if bytes[1..3] == [0xff, 0x15] {
-        Some(Operand::Through(relative))
-    } else if is_direct && (!is_indirect || module_of(relative) == module_of(end - 1)) {
-        Some(Operand::At(relative))
-    } else {
-        is_indirect.then_some(Operand::Computed)
-    }
+    let is_near = |address| module_of(address) == module_of(end - 1);
+    process.machine.decoder.call_before(&|address, buffer| read_code(process, address, buffer), end, &is_near)
 }
 
 /// Whether a call in code of no known module may return to the address.
@@ -116,46 +77,25 @@ pub(super) fn function_at(process: &Process, address: u64) -> Option<Range<u64>>
     Some(function.start.checked_add(module.bias)?..function.end.checked_add(module.bias)?)
 }
 
-fn operand(instruction: &Instruction) -> Operand {
-    match instruction.op0_kind() {
-        OpKind::NearBranch64 => Operand::At(instruction.near_branch_target()),
-        _ if instruction.is_ip_rel_memory_operand() => Operand::Through(instruction.ip_rel_memory_address()),
-        _ => Operand::Computed,
-    }
-}
-
-pub(super) fn is_jump(instruction: &Instruction) -> bool {
-    let mnemonic = instruction.mnemonic();
-    mnemonic == Mnemonic::Jmp || mnemonic != Mnemonic::Call && instruction.op0_kind() == OpKind::NearBranch64
-}
-
-/// The first instruction at an address that does something.
-fn first_instruction(process: &Process, address: u64) -> Option<Instruction> {
-    let mut bytes = [0; STUB_SIZE as usize];
-    [STUB_SIZE as usize, 6].into_iter().find(|size| read_code(process, address, &mut bytes[..*size]).is_some())?;
-    let mut instructions = Decoder::with_ip(64, &bytes, address, DecoderOptions::NONE).into_iter();
-    instructions.find(|instruction| instruction.mnemonic() != Mnemonic::Endbr64)
-}
-
 /// Sees through the procedure linkage table.
-fn past_stub(process: &Process, call: Operand) -> Operand {
-    let Operand::At(address) = call else { return call };
-    let jump = first_instruction(process, address).filter(|first| first.mnemonic() == Mnemonic::Jmp);
-    jump.as_ref().map(operand).filter(|onward| matches!(onward, Operand::Through(_))).unwrap_or(call)
+fn past_stub(process: &Process, call: Destination) -> Destination {
+    let Destination::At(address) = call else { return call };
+    let slot = process.machine.decoder.stub_slot(&|address, buffer| read_code(process, address, buffer), address);
+    slot.map_or(call, Destination::Through)
 }
 
 /// Where a call first leads.
-pub(super) fn destination(process: &Process, call: Operand) -> Option<u64> {
+pub(super) fn destination(process: &Process, call: Destination) -> Option<u64> {
     match past_stub(process, call) {
-        Operand::At(address) => Some(address),
-        Operand::Through(slot) => memory::word(process.target(), slot).ok(),
-        Operand::Computed => None,
+        Destination::At(address) => Some(address),
+        Destination::Through(slot) => memory::word(process.target(), slot).ok(),
+        Destination::Computed => None,
     }
 }
 
 /// Whether a call goes through the dynamic linker to a function with one of these names.
-pub(super) fn is_import(process: &Process, call: Operand, names: &[&str]) -> bool {
-    let Operand::Through(slot) = past_stub(process, call) else { return false };
+pub(super) fn is_import(process: &Process, call: Destination, names: &[&str]) -> bool {
+    let Destination::Through(slot) = past_stub(process, call) else { return false };
     let Some((_, module)) = process.module_at(slot) else { return false };
     let mut slots = names.iter().flat_map(|name| module.image.dynamic().slots(name));
     slots.any(|named| named.address.wrapping_add(module.bias) == slot)
@@ -163,9 +103,12 @@ pub(super) fn is_import(process: &Process, call: Operand, names: &[&str]) -> boo
 
 /// Whether the address is where glibc's `makecontext` has a fibre's function return to, which first leaves that stack.
 pub(super) fn ends_context(process: &Process, address: u64) -> bool {
-    first_instruction(process, address).is_some_and(|first| {
-        (first.mnemonic(), first.op0_register(), first.op1_register()) == (Mnemonic::Mov, Register::RSP, Register::RBX)
-    })
+    let mut bytes = [0; STUB_SIZE as usize];
+    if read_code(process, address, &mut bytes).is_none() {
+        return false;
+    }
+    let first = process.machine.instructions(&bytes, address).into_iter().find(|first| first.kind != Kind::Padding);
+    first.is_some_and(|first| first.stack == StackChange::Switch)
 }
 
 /// Whether a function's module has its address anywhere but in calls. Only then can it be a callback.
@@ -180,12 +123,8 @@ fn is_address_taken(process: &Process, function: u64) -> bool {
             return memory::read(process.target(), start, loaded.as_flattened_mut()).is_err()
                 || loaded.contains(&function.to_le_bytes());
         }
-        bytes.windows(6).zip(6_u64..).any(|(window, end)| {
-            let number = i32::from_le_bytes([window[2], window[3], window[4], window[5]]).into();
-            let is_lea = segment.executable && window[0] == 0x8d && window[1] & 0xc7 == 5;
-            is_lea && segment.address.wrapping_add(end).wrapping_add_signed(number) == own
-                || module.bias == 0 && number as u64 == own
-        })
+        segment.executable && process.machine.decoder.takes_address(&bytes, segment.address, own)
+            || module.bias == 0 && bytes.array_windows().any(|word| u64::from(u32::from_le_bytes(*word)) == own)
     })
 }
 
@@ -223,7 +162,7 @@ pub(super) enum Goal {
 #[derive(Default)]
 pub(super) struct Functions {
     by_start: FxHashMap<u64, Option<Arc<[Instruction]>>>,
-    exits: FxHashMap<u64, Arc<[Operand]>>,
+    exits: FxHashMap<u64, Arc<[Destination]>>,
     depths: FxHashMap<u64, Option<Depth>>,
     decoded: u64,
     is_taken: FxHashMap<u64, bool>,
@@ -237,9 +176,10 @@ impl Functions {
             self.decoded = Some(self.decoded + size).filter(|total| *total <= MAX_DECODED)?;
             let mut bytes = vec![0; size as usize];
             read_code(process, function.start, &mut bytes)?;
-            let instructions = Decoder::with_ip(64, &bytes, function.start, DecoderOptions::NONE).into_iter();
+            let mut code = process.machine.instructions(&bytes, function.start);
             // Most instructions say nothing of calls or of the stack.
-            Some(instructions.filter(matters).collect())
+            code.retain(Instruction::shapes_frame);
+            Some(code.into())
         };
         self.by_start.entry(function.start).or_insert_with(decode).clone()
     }
@@ -256,36 +196,37 @@ impl Functions {
     }
 
     /// The jumps by which a function may pass its call on.
-    fn exits(&mut self, process: &Process, function: &Range<u64>) -> Option<Arc<[Operand]>> {
+    fn exits(&mut self, process: &Process, function: &Range<u64>) -> Option<Arc<[Destination]>> {
         if let Some(known) = self.exits.get(&function.start) {
             return Some(known.clone());
         }
         let code = self.code(process, function)?;
         let mut exits = Vec::new();
-        for (jump, depth) in code.iter().zip(depths(&code, function)).filter(|(instruction, _)| is_jump(instruction)) {
-            let stays = match operand(jump) {
-                Operand::At(to) => function.contains(&to),
+        for (instruction, depth) in code.iter().zip(depths(&code, function)) {
+            let Some(jump) = instruction.jump() else { continue };
+            let stays = match jump {
+                Destination::At(to) => function.contains(&to),
                 // With its frame still in place, this is a `switch`.
                 _ => depth.is_some_and(|depth| depth.sp_to_return > Some(0) || depth.frame_to_return.is_some()),
             };
-            if !stays && exits.len() <= MAX_TAIL_CALLS && !exits.contains(&operand(jump)) {
-                exits.push(operand(jump));
+            if !stays && exits.len() <= MAX_TAIL_CALLS && !exits.contains(&jump) {
+                exits.push(jump);
             }
         }
         // A retpoline overwrites its return address with the pointer.
-        if function.end - function.start <= 2 * STUB_SIZE && code.iter().any(|it| it.mnemonic() == Mnemonic::Lfence) {
-            exits.push(Operand::Computed);
+        if function.end - function.start <= 2 * STUB_SIZE && code.iter().any(|it| it.kind == Kind::Fence) {
+            exits.push(Destination::Computed);
         }
         Some(self.exits.entry(function.start).or_insert(exits.into()).clone())
     }
 
-    pub fn link(&mut self, process: &Process, call: Operand, goal: Goal) -> Link {
+    pub fn link(&mut self, process: &Process, call: Destination, goal: Goal) -> Link {
         let (mut reached, mut link) = (vec![call], Link::Impossible);
         let mut admit = |other: Link| link = if other > link { other } else { link };
         for next in 0..MAX_TAIL_CALLS {
             let Some(&call) = reached.get(next) else { return link };
             let (Goal::Function(inside) | Goal::Like(inside)) = goal;
-            let is_in_stub = matches!(call, Operand::At(stub) if inside.wrapping_sub(stub) < STUB_SIZE);
+            let is_in_stub = matches!(call, Destination::At(stub) if inside.wrapping_sub(stub) < STUB_SIZE);
             if is_in_stub && past_stub(process, call) != call {
                 return Link::Certain;
             }
@@ -343,7 +284,8 @@ impl Functions {
         let Some(code) = function_at(process, caller).and_then(|function| self.code(process, &function)) else {
             return false;
         };
-        let mut calls = code.iter().filter(|instruction| instruction.mnemonic() == Mnemonic::Call);
-        calls.any(|call| self.link(process, operand(call), Goal::Function(callee)) == Link::Certain)
+        code.iter().any(|instruction| {
+            matches!(instruction.flow, Flow::Call(call) if self.link(process, call, Goal::Function(callee)) == Link::Certain)
+        })
     }
 }

@@ -9,11 +9,12 @@ mod proof;
 
 use std::sync::Arc;
 
+use offsight_machine::Destination;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::chain::{Chain, End, is_main};
-use super::code::{self, Functions, Goal, Link, Operand};
-use super::{Arrival, Call, FRAME_POINTER, MAX_CALLS, PRESERVED, signal, state};
+use super::code::{self, Functions, Goal, Link};
+use super::{Arrival, Call, MAX_CALLS, signal_context, state};
 use crate::memory::{self, PAGE};
 use crate::{Process, RecordedFrame, Registers};
 
@@ -34,7 +35,7 @@ const NEVER_RETURN: [&str; 7] = [
 
 struct Candidate {
     slot: u64,
-    call: Operand,
+    call: Destination,
     /// How its call led into the unknown code.
     entry: Link,
     chain: Chain,
@@ -65,7 +66,7 @@ impl<'a> Recovery<'a> {
         let first_guess = guesses.last().and_then(|call| call.sp());
         let (refuted, chosen) = Default::default();
         let mut recovery = Recovery { process, functions, gap, bottom, first_guess, refuted, chosen, steps: 0 };
-        let signalled = signal::context_at(process, bottom).filter(|_| gap.state.is_after_call);
+        let signalled = signal_context(process, bottom).filter(|_| gap.state.is_after_call);
         if let Some(context) = signalled {
             return vec![RecordedFrame {
                 is_guessed: gap.state.is_guessed,
@@ -81,14 +82,17 @@ impl<'a> Recovery<'a> {
     }
 
     fn frame(&self, mut registers: Registers, is_after_call: bool) -> RecordedFrame {
-        registers.set(Registers::FS_BASE, self.gap.state.registers.get(Registers::FS_BASE));
+        registers.set(
+            self.process.machine.thread_pointer,
+            self.gap.state.registers.get(self.process.machine.thread_pointer),
+        );
         state(registers, is_after_call)
     }
 
     fn returning_through(&self, slot: u64) -> Option<RecordedFrame> {
         let mut registers = Registers::default();
-        registers.set(Registers::PC, Some(self.word(slot)?.into()));
-        registers.set(Registers::SP, Some(slot.checked_add(8)?.into()));
+        registers.set(self.process.machine.pc, Some(self.word(slot)?.into()));
+        registers.set(self.process.machine.stack_pointer, Some(slot.checked_add(8)?.into()));
         Some(self.frame(registers, true))
     }
 
@@ -96,8 +100,8 @@ impl<'a> Recovery<'a> {
     fn after_wild_call(&mut self) -> Option<Vec<RecordedFrame>> {
         let pc = self.gap.pc().filter(|pc| !self.gap.state.is_after_call && self.process.is_unmapped(*pc))?;
         let mut caller = self.returning_through(self.bottom)?;
-        let call = code::call_before(self.process, caller.registers.word(Registers::PC)?)?;
-        for number in PRESERVED {
+        let call = code::call_before(self.process, caller.registers.word(self.process.machine.pc)?)?;
+        for number in self.process.machine.preserved.iter().copied() {
             caller.registers.set(number, self.gap.state.registers.get(number));
         }
         // A library that was unloaded while it ran has left its own frame there.
@@ -111,8 +115,7 @@ impl<'a> Recovery<'a> {
     /// A function that has a symbol shows by its instructions where its return address is.
     fn by_own_code(&mut self) -> Option<Vec<RecordedFrame>> {
         let depth = self.functions.depth_at(self.process, self.gap.address()?)?;
-        let by_frame_pointer =
-            || self.gap.state.registers.word(FRAME_POINTER)?.checked_add_signed(depth.frame_to_return?);
+        let by_frame_pointer = || self.gap.frame_pointer()?.checked_add_signed(depth.frame_to_return?);
         let slot = depth.sp_to_return.and_then(|size| self.bottom.checked_add_signed(size)).or_else(by_frame_pointer);
         let slot = slot.filter(|slot| (self.bottom..self.bottom.saturating_add(MAX_DISTANCE)).contains(slot))?;
         let caller = Call::new(self.process, None, self.returning_through(slot)?);
@@ -127,14 +130,14 @@ impl<'a> Recovery<'a> {
         Some(chain.frames(is_guessed))
     }
 
-    fn never_returns(&self, call: Operand) -> bool {
+    fn never_returns(&self, call: Destination) -> bool {
         code::is_import(self.process, call, &NEVER_RETURN)
     }
 
     /// The stack's words from an address upwards, with their addresses, as far as a caller is looked for.
     fn words(&self, from: u64, to: u64) -> impl Iterator<Item = (u64, u64)> + use<'a> {
         // A thread's stack ends at its thread pointer.
-        let thread = self.gap.state.registers.word(Registers::FS_BASE).filter(|base| *base > from);
+        let thread = self.gap.state.registers.word(self.process.machine.thread_pointer).filter(|base| *base > from);
         let end = to.min(from.saturating_add(MAX_DISTANCE)).min(thread.unwrap_or(u64::MAX));
         let (target, mut at) = (self.process.target(), from & !7);
         // After an overflow, the stack pointer is below the stack.
@@ -180,7 +183,7 @@ impl<'a> Recovery<'a> {
     fn after_signal(&mut self, (slot, word): (u64, u64)) -> Option<Vec<RecordedFrame>> {
         // A return address is followed by the context's flags, which few other words look like.
         let context =
-            signal::context_at(self.process, Some(slot).filter(|_| (1..8).contains(&word) && slot > self.bottom)?)?;
+            signal_context(self.process, Some(slot).filter(|_| (1..8).contains(&word) && slot > self.bottom)?)?;
         let interrupted = self.frame(context.registers, false);
         if context.is_fault {
             return Some(vec![interrupted]);

@@ -7,7 +7,7 @@ use offsight_resolver::{Entry, Kind, Outcome, Type, plan_variable, variable};
 use super::search::{Nearby, Object, Part, Path, Search};
 use crate::run::Runner;
 use crate::scratch::Scratch;
-use crate::{Evaluator, Frame, Registers};
+use crate::{Evaluator, Frame};
 
 /// How many of the current thread's frames lend their variables to a search.
 const MAX_FRAMES: usize = 256;
@@ -60,7 +60,7 @@ impl Evaluator<'_> {
         let threads = if self.process.target().gpu().is_some() { 0 } else { self.process.target().threads().len() };
         (0..threads).find_map(|thread| {
             let holds = |frame: &Frame| {
-                let (call, top) = (&frame.call, frame.call.state.registers.word(Registers::SP));
+                let (call, top) = (&frame.call, frame.call.sp());
                 let top = top.map(|top| top.saturating_sub(if call.state.is_after_call { 0 } else { RED_ZONE }));
                 let extent = top.zip(call.cfa(self.process)).map_or(0..0, |(top, end)| top..end);
                 !frame.is_inlined()

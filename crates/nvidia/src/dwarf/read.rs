@@ -12,12 +12,12 @@ const MAX_DEPTH: usize = 512;
 /// Entries can share strings and lists. Together they may be this many times as large as the debug sections.
 const MAX_SHARING: usize = 64;
 
-struct Source<'d, 'a> {
+struct UnitReader<'d, 'a> {
     dwarf: &'d gimli::Dwarf<Reader<'a>>,
     unit: gimli::Unit<Reader<'a>>,
 }
 
-impl<'a> Source<'_, 'a> {
+impl<'a> UnitReader<'_, 'a> {
     /// A reference holds its offset in the section, until all entries are read.
     fn value(&self, attribute: &gimli::Attribute<Reader<'a>>) -> Option<Value<'a>> {
         let (dwarf, unit) = (self.dwarf, &self.unit);
@@ -82,7 +82,7 @@ impl<'a> Tree<'a> {
             let mut unit = dwarf.unit(header).map_err(why)?;
             // ptxas writes absolute addresses in lists, whatever the unit's base.
             unit.low_pc = 0;
-            let source = Source { dwarf: &dwarf, unit };
+            let source = UnitReader { dwarf: &dwarf, unit };
             let (mut entries, mut open) = (source.unit.entries_raw(None).map_err(why)?, Vec::new());
             while !entries.is_empty() {
                 let offset = header.offset().0 + entries.next_offset().0;

@@ -5,8 +5,9 @@
 use std::ops::Range;
 
 use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic};
-use offsight_eval::{LoadedModule, Process};
+use offsight_eval::Process;
 use offsight_image::SymbolKind;
+use offsight_target::LoadedModule;
 
 pub const MAX_INSTRUCTION: u64 = 15;
 /// It faults like any privileged instruction, at its own address.

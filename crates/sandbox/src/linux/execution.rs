@@ -7,13 +7,14 @@ use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
 use offsight_eval::{MachineCall, MachineResult, Page, Process};
+use offsight_machine::native::FLOAT_CONTROLS;
 use offsight_resolver::{Code, Outcome};
 
 use super::ambient::MAX_INSTRUCTION;
 use super::hooks::Hook;
 use super::layout::{MIB, NO_THREAD, PAGE, STACK, STACK_SIZE, TOP, page_of};
-use super::machine::Machine;
-use super::tracee::{State, Stop};
+use super::process::ScratchProcess;
+use super::tracee::{Event, State};
 use super::{pages, stub};
 
 /// The processor time of one call. Waiting for the target's memory does not count, so there is a second limit.
@@ -31,7 +32,7 @@ const DEFAULT_X87_CONTROL: u16 = 0x37f;
 const MXCSR_CONTROLS: u32 = 0xffc0;
 
 pub struct Execution<'a> {
-    pub machine: &'a mut Machine,
+    pub machine: &'a mut ScratchProcess,
     pub process: &'a Process,
     pub call: &'a MachineCall<'a>,
     pub written: &'a mut BTreeMap<u64, Arc<Page>>,
@@ -52,7 +53,7 @@ fn wide(words: &[u32]) -> u128 {
 
 impl<'a> Execution<'a> {
     pub fn new(
-        machine: &'a mut Machine,
+        machine: &'a mut ScratchProcess,
         process: &'a Process,
         call: &'a MachineCall<'a>,
         written: &'a mut BTreeMap<u64, Arc<Page>>,
@@ -71,8 +72,9 @@ impl<'a> Execution<'a> {
 
     pub fn run(&mut self) -> Outcome<MachineResult> {
         let (call, floats) = (self.call, &mut self.state.floats);
-        floats.mxcsr = call.float_controls.0.map_or(DEFAULT_MXCSR, |own| own & MXCSR_CONTROLS);
-        floats.cwd = call.float_controls.1.unwrap_or(DEFAULT_X87_CONTROL);
+        let [mxcsr, x87] = FLOAT_CONTROLS.map(|number| call.float_controls.word(number));
+        floats.mxcsr = mxcsr.map_or(DEFAULT_MXCSR, |own| own as u32 & MXCSR_CONTROLS);
+        floats.cwd = x87.map_or(DEFAULT_X87_CONTROL, |own| own as u16);
         for (index, word) in floats.xmm_space.iter_mut().take(call.vectors.len() * 4).enumerate() {
             *word = (call.vectors[index / 4] >> (index % 4 * 32)) as u32;
         }
@@ -84,7 +86,7 @@ impl<'a> Execution<'a> {
         Ok(MachineResult {
             integers: [registers.rax, registers.rdx],
             vectors: [0, 4].map(|at| wide(&floats.xmm_space[at..])),
-            x87: [0, 4].map(|at| wide(&floats.st_space[at..]) & u128::MAX >> 48),
+            extended: [0, 4].map(|at| wide(&floats.st_space[at..]) & u128::MAX >> 48),
         })
     }
 
@@ -108,7 +110,7 @@ impl<'a> Execution<'a> {
     }
 
     /// Runs to the next stop, or for one instruction.
-    pub fn resume(&mut self, is_single: bool) -> Outcome<Stop> {
+    pub fn resume(&mut self, is_single: bool) -> Outcome<Event> {
         self.process.proceed()?;
         if self.is_late() {
             return Err(self
@@ -124,7 +126,7 @@ impl<'a> Execution<'a> {
     /// Returns whether the function has returned.
     fn advance(&mut self) -> Outcome<bool> {
         let mut stop = self.resume(false)?;
-        while let Stop::Fault(Signal::SIGSEGV, reason, address) = stop
+        while let Event::Fault(Signal::SIGSEGV, reason, address) = stop
             && reason != SI_KERNEL
         {
             match self.page_fault(address)? {
@@ -133,11 +135,11 @@ impl<'a> Execution<'a> {
             }
         }
         match stop {
-            Stop::Interrupted => {}
-            Stop::SystemCall => self.system_call()?,
-            Stop::Fault(Signal::SIGTRAP, ..) if self.state.registers.rip == stub::RETURN + 1 => return Ok(true),
-            Stop::Fault(Signal::SIGTRAP, ..) => self.trap()?,
-            Stop::Fault(signal, reason, _) => return self.refuse_ambient().and(Err(self.signalled(signal, reason))),
+            Event::Interrupted => {}
+            Event::SystemCall => self.system_call()?,
+            Event::Fault(Signal::SIGTRAP, ..) if self.state.registers.rip == stub::RETURN + 1 => return Ok(true),
+            Event::Fault(Signal::SIGTRAP, ..) => self.trap()?,
+            Event::Fault(signal, reason, _) => return self.refuse_ambient().and(Err(self.signalled(signal, reason))),
         }
         Ok(false)
     }
@@ -164,10 +166,10 @@ impl<'a> Execution<'a> {
     }
 
     /// Returns another stop, if serving the fault led to one.
-    fn page_fault(&mut self, address: u64) -> Outcome<Option<Stop>> {
+    fn page_fault(&mut self, address: u64) -> Outcome<Option<Event>> {
         let (page, process) = (page_of(address), self.process);
         let is_in_instruction = address.wrapping_sub(self.state.registers.rip) < MAX_INSTRUCTION;
-        let Machine { tracee, pages, .. } = &mut *self.machine;
+        let ScratchProcess { tracee, pages, .. } = &mut *self.machine;
         if (self.stack.start..self.stack_floor).contains(&address) {
             self.grow_stack(address).map(|()| None)
         } else if pages.resident_bytes() > MAX_RESIDENT {

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use offsight_eval::LoadedModule;
 use offsight_image::{Symbol, SymbolKind};
+use offsight_target::LoadedModule;
 use rustc_hash::FxHashMap;
 
 use super::stub;

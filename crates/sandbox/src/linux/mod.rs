@@ -7,12 +7,12 @@ mod execution;
 mod explain;
 mod hooks;
 mod layout;
-mod machine;
 mod pages;
 mod partial;
+mod process;
 mod stepping;
 mod stub;
 mod system_call;
 mod tracee;
 
-pub use machine::Machine;
+pub use process::ScratchProcess;

@@ -8,8 +8,9 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use offsight_eval::{CallBlock, LoadedModule, PAGE_SIZE, Page, Process};
+use offsight_eval::{CallBlock, PAGE_SIZE, Page, Process};
 use offsight_resolver::Outcome;
+use offsight_target::LoadedModule;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::ambient::{self, MAX_INSTRUCTION};

@@ -13,7 +13,7 @@ use offsight_resolver::Outcome;
 
 use super::execution::Execution;
 use super::layout::{PAGE, page_of};
-use super::tracee::Stop;
+use super::tracee::Event;
 
 /// The bytes that the target has. The others are zero, and no instruction may touch them.
 fn known_bytes(process: &Process, page: u64) -> Arc<Page> {
@@ -67,7 +67,7 @@ impl Execution<'_> {
     }
 
     /// Runs the instruction that faulted at an address. Returns the stop, unless it is just the end of that instruction.
-    pub fn step_on_partial_pages(&mut self, address: u64) -> Outcome<Option<Stop>> {
+    pub fn step_on_partial_pages(&mut self, address: u64) -> Outcome<Option<Event>> {
         self.refuse_ambient()?;
         let process = self.process;
         let accesses = self.accesses().filter(|ranges| ranges.iter().any(|range| range.contains(&address)));
@@ -92,10 +92,10 @@ impl Execution<'_> {
         }
         let stop = self.with_open(&open);
         open.iter().try_for_each(|page| self.machine.tracee.unmap(*page..page + PAGE))?;
-        Ok(Some(stop?).filter(|stop| !matches!(stop, Stop::Fault(Signal::SIGTRAP, libc::TRAP_TRACE, _))))
+        Ok(Some(stop?).filter(|stop| !matches!(stop, Event::Fault(Signal::SIGTRAP, libc::TRAP_TRACE, _))))
     }
 
-    fn with_open(&mut self, pages: &[u64]) -> Outcome<Stop> {
+    fn with_open(&mut self, pages: &[u64]) -> Outcome<Event> {
         let mut before = Vec::new();
         for &page in pages {
             let bytes = self.written.get(&page).unwrap_or(&self.machine.pages.partial[&page]).clone();

@@ -8,7 +8,7 @@ use offsight_resolver::Outcome;
 use super::ambient::{self, HALT, MAX_INSTRUCTION};
 use super::execution::Execution;
 use super::layout::page_of;
-use super::tracee::Stop;
+use super::tracee::Event;
 
 impl Execution<'_> {
     /// The instruction at the pc, as it was before any trap was put there.
@@ -45,7 +45,7 @@ impl Execution<'_> {
 
     /// Runs code on a resident page that no unwind table or symbol explains, such as a JIT compiler's.
     /// Returns the stop, unless it is just the end of one instruction.
-    pub fn step_on_unchecked_page(&mut self, page: u64) -> Outcome<Option<Stop>> {
+    pub fn step_on_unchecked_page(&mut self, page: u64) -> Outcome<Option<Event>> {
         self.refuse_ambient()?;
         let mut code = [0; PAGE_SIZE];
         self.machine.tracee.read(&mut [(page, &mut code)])?;
@@ -53,11 +53,11 @@ impl Execution<'_> {
             return self.machine.pages.set_runnable(&self.machine.tracee, page, true).map(|()| None);
         }
         let stop = self.step_checked_instruction(Some(page))?;
-        Ok(Some(stop).filter(|stop| !matches!(stop, Stop::Fault(Signal::SIGTRAP, libc::TRAP_TRACE, _))))
+        Ok(Some(stop).filter(|stop| !matches!(stop, Event::Fault(Signal::SIGTRAP, libc::TRAP_TRACE, _))))
     }
 
     /// Runs one instruction that [`Execution::refuse_ambient`] has passed, even if the rest of its page may not run.
-    pub fn step_checked_instruction(&mut self, faulted: Option<u64>) -> Outcome<Stop> {
+    pub fn step_checked_instruction(&mut self, faulted: Option<u64>) -> Outcome<Event> {
         let (pages, instruction) = (&self.machine.pages, self.original_instruction());
         let mut opened = vec![page_of(instruction.ip()), page_of(instruction.next_ip().wrapping_sub(1))];
         opened.extend(faulted);

@@ -41,7 +41,7 @@ pub struct State {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Stop {
+pub enum Event {
     /// It was about to make a system call, which the kernel will skip.
     SystemCall,
     /// The processor raised this signal, with the kernel's reason and address.
@@ -78,23 +78,23 @@ fn spawn() -> std::io::Result<Child> {
 }
 
 /// Never reaps, so that the id stays the scratch process's until the tracer ends.
-fn wait(pid: Pid) -> nix::Result<Stop> {
+fn wait(pid: Pid) -> nix::Result<Event> {
     let flags = WaitPidFlag::WSTOPPED | WaitPidFlag::WEXITED | WaitPidFlag::WNOWAIT | WaitPidFlag::__WALL;
     loop {
         return match waitid(Id::Pid(pid), flags) {
             Err(Errno::EINTR) => continue,
-            Ok(WaitStatus::PtraceSyscall(_)) => Ok(Stop::SystemCall),
+            Ok(WaitStatus::PtraceSyscall(_)) => Ok(Event::SystemCall),
             Ok(WaitStatus::PtraceEvent(_, signal, 0)) => {
                 let info = ptrace::getsiginfo(pid)?;
                 let is_raised =
                     info.si_code > 0 && !matches!(signal, Signal::SIGSTOP | Signal::SIGCONT | Signal::SIGHUP);
                 Ok(if is_raised {
-                    Stop::Fault(signal, info.si_code, stub::fault_address(&info))
+                    Event::Fault(signal, info.si_code, stub::fault_address(&info))
                 } else {
-                    Stop::Interrupted
+                    Event::Interrupted
                 })
             }
-            Ok(WaitStatus::PtraceEvent(..)) | Err(Errno::EINVAL) => Ok(Stop::Interrupted),
+            Ok(WaitStatus::PtraceEvent(..)) | Err(Errno::EINVAL) => Ok(Event::Interrupted),
             Ok(_) | Err(_) => Err(Errno::ESRCH),
         };
     }
@@ -131,8 +131,8 @@ fn inject(pid: Pid, number: i64, [rdi, rsi, rdx, r10, r8, r9]: [u64; 6]) -> nix:
     loop {
         ptrace::cont(pid, None)?;
         match wait(pid)? {
-            Stop::Interrupted => {}
-            Stop::Fault(Signal::SIGTRAP, ..) => break,
+            Event::Interrupted => {}
+            Event::Fault(Signal::SIGTRAP, ..) => break,
             _ => return Err(Errno::EFAULT),
         }
     }
@@ -211,7 +211,7 @@ impl Tracee {
     }
 
     /// Runs from this state to the next stop, or for one instruction. Once `is_overdue`, it is interrupted.
-    pub fn resume(&self, state: State, is_single: bool, is_overdue: impl Fn() -> bool) -> Outcome<(Stop, State)> {
+    pub fn resume(&self, state: State, is_single: bool, is_overdue: impl Fn() -> bool) -> Outcome<(Event, State)> {
         let stopped = self.submit(move |pid| {
             ptrace::setregs(pid, Registers { orig_rax: u64::MAX, ..state.registers })?;
             ptrace::setregset::<NT_PRFPREG>(pid, state.floats)?;

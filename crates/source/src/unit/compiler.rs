@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use offsight_image::Monitor;
 
-use crate::{Cache, Failure, Lack, Remedy, Stamp, cache, subprocess};
+use crate::{Cache, Failure, Remedy, Stamp, Unavailable, cache, subprocess};
 
 /// Older ones write typed pointers in their IR, or do not know recent GPUs.
 const OLDEST_CLANG: u32 = 16;
@@ -95,12 +95,13 @@ impl Compiler {
             } else {
                 std::path::absolute(name).ok().filter(|path| path.is_file())
             };
-            let path =
-                path.ok_or_else(|| Lack::new(format!("`{}` is not a program", name.display()), Remedy::NameCompiler))?;
+            let path = path.ok_or_else(|| {
+                Unavailable::new(format!("`{}` is not a program", name.display()), Remedy::NameCompiler)
+            })?;
             return Compiler::at(path, cache, launcher);
         }
-        let wanted =
-            wanted.ok_or_else(|| Lack::new("the program was not built by g++, clang or icpx", Remedy::NameCompiler))?;
+        let wanted = wanted
+            .ok_or_else(|| Unavailable::new("the program was not built by g++, clang or icpx", Remedy::NameCompiler))?;
         let mut other = None;
         for path in wanted.names().iter().filter_map(|name| on_path(name.as_ref())) {
             match Compiler::at(path, cache, launcher) {
@@ -111,7 +112,8 @@ impl Compiler {
             }
         }
         other.ok_or_else(|| {
-            Lack::new(format!("the program's compiler, {wanted}, is not on PATH"), Remedy::InstallCompiler).into()
+            Unavailable::new(format!("the program's compiler, {wanted}, is not on PATH"), Remedy::InstallCompiler)
+                .into()
         })
     }
 
@@ -119,7 +121,7 @@ impl Compiler {
     pub fn clang(named: Option<&Path>, cache: &Cache, launcher: Option<&Monitor>) -> Result<Compiler, Failure> {
         let fits =
             |compiler: &Compiler| compiler.version.family == Family::Clang && compiler.version.major >= OLDEST_CLANG;
-        let lack = |cause: String| Lack::new(cause, Remedy::InstallClang(OLDEST_CLANG));
+        let lack = |cause: String| Unavailable::new(cause, Remedy::InstallClang(OLDEST_CLANG));
         if named.is_some() {
             let compiler = Compiler::choose(named, None, cache, launcher)?;
             let cause = format!("{} cannot compile device code for the host", compiler.version);
@@ -144,7 +146,7 @@ impl Compiler {
             Some(printed) => String::from_utf8_lossy(&printed).into_owned(),
             None => {
                 let unasked = || {
-                    Lack::new(
+                    Unavailable::new(
                         "the compiler has not been run yet",
                         Remedy::Other("evaluate an expression once, where a compiler may be started"),
                     )
@@ -159,7 +161,7 @@ impl Compiler {
             }
         };
         let version = Version::parse(&printed).ok_or_else(|| {
-            Lack::new(format!("`{}` is not g++, clang or icpx", path.display()), Remedy::NameCompiler)
+            Unavailable::new(format!("`{}` is not g++, clang or icpx", path.display()), Remedy::NameCompiler)
         })?;
         if !cache.touch(&name) {
             cache.write(&name, printed.as_bytes());

@@ -12,7 +12,7 @@ use super::freshness::Freshness;
 use crate::outline::macros::OF_THE_BUILD;
 use crate::uncertain::{Uncertain, Unknown};
 use crate::{
-    Bodies, Build, Cache, Compiler, Failure, Lack, Outline, PROLOGUE, Recipe, Remedy, Stamp, cache, subprocess,
+    Bodies, Build, Cache, Compiler, Failure, Outline, PROLOGUE, Recipe, Remedy, Stamp, Unavailable, cache, subprocess,
 };
 
 const MAX_SOURCE: u64 = 64 << 20;
@@ -115,10 +115,10 @@ impl Preprocessor<'_> {
         is_current.then(|| self.finish(outline, note))
     }
 
-    fn input(&self) -> Result<(Vec<u8>, Stamp), Lack> {
+    fn input(&self) -> Result<(Vec<u8>, Stamp), Unavailable> {
         let source = &self.recipe.source;
         let unreadable = |why: &dyn std::fmt::Display| {
-            Lack::new(format!("`{}` cannot be read: {why}", source.display()), Remedy::GiveSourceFolder)
+            Unavailable::new(format!("`{}` cannot be read: {why}", source.display()), Remedy::GiveSourceFolder)
         };
         let stamp = Stamp::of(source)
             .filter(|stamp| stamp.size <= MAX_SOURCE)

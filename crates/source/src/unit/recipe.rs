@@ -8,7 +8,7 @@ use offsight_image::{Die, Image, Monitor, UnitId};
 use super::compile_commands::{Listed, Wanted, wrapper_flags};
 use super::flags::split_recorded;
 use crate::uncertain::Unknown;
-use crate::{Cache, Finished, Flags, GivenFlags, Lack, Remedy, Version, normalised};
+use crate::{Cache, Finished, Flags, GivenFlags, Remedy, Unavailable, Version, normalised};
 
 /// Where icpx records its command line.
 const DW_AT_INTEL_COMP_FLAGS: DwAt = DwAt(0x3b01);
@@ -26,9 +26,10 @@ pub struct Settings<'a> {
 }
 
 impl Settings<'_> {
-    pub fn find_source(&self, recorded: &Path) -> Result<PathBuf, Lack> {
+    pub fn find_source(&self, recorded: &Path) -> Result<PathBuf, Unavailable> {
         let found = (self.source_candidates)(recorded).into_iter().find(|path| path.is_file());
-        let lack = || Lack::new(format!("the source `{}` was not found", recorded.display()), Remedy::GiveSourceFolder);
+        let lack =
+            || Unavailable::new(format!("the source `{}` was not found", recorded.display()), Remedy::GiveSourceFolder);
         found.and_then(|path| std::path::absolute(path).ok()).ok_or_else(lack)
     }
 }
@@ -68,9 +69,9 @@ impl Recipe {
         image: &'a Image,
         unit: UnitId,
         settings: &Settings<'_>,
-    ) -> Result<(Die<'a>, PathBuf, PathBuf), Lack> {
+    ) -> Result<(Die<'a>, PathBuf, PathBuf), Unavailable> {
         let unknown = || {
-            Lack::new(
+            Unavailable::new(
                 "the debug info does not name this function's source file",
                 Remedy::Other("build it with -g, and device code with -G"),
             )
@@ -82,7 +83,7 @@ impl Recipe {
         let is_c =
             [DW_LANG_C, DW_LANG_C89, DW_LANG_C99, DW_LANG_C11, DW_LANG_C17].map(|language| Some(language.0.into()));
         if is_c.contains(&root.unsigned(DW_AT_language)) {
-            return Err(Lack::new(
+            return Err(Unavailable::new(
                 format!("`{}` is C, not C++", recorded_source.display()),
                 Remedy::Other("choose a frame in C++ code"),
             ));
@@ -99,7 +100,7 @@ impl Recipe {
         settings: &Settings<'_>,
         cache: &Cache,
         launcher: Option<&Monitor>,
-    ) -> Result<Recipe, Lack> {
+    ) -> Result<Recipe, Unavailable> {
         let (root, recorded_source, source) = Recipe::source_of(image, unit, settings)?;
         let (info, directory) = (image.debug_info().ok(), Path::new(text(&root, DW_AT_comp_dir)));
         let name = Path::new(text(&root, DW_AT_name));
@@ -156,10 +157,10 @@ impl Recipe {
         self.unknown.macros
     }
 
-    pub fn does_not_compile(&self, finished: &Finished) -> Lack {
+    pub fn does_not_compile(&self, finished: &Finished) -> Unavailable {
         let Some((place, message)) = finished.first_error() else {
             let first = finished.messages.lines().next().unwrap_or("it printed nothing");
-            return Lack::new(
+            return Unavailable::new(
                 format!("the compiler failed: {}", &first[..first.floor_char_boundary(200)]),
                 Remedy::NameCompiler,
             );
@@ -167,7 +168,7 @@ impl Recipe {
         let (name, place) =
             (self.source.file_name().unwrap_or_default().display(), place.rsplit('/').next().unwrap_or(place));
         let message = &message[..message.floor_char_boundary(400)];
-        Lack::new(
+        Unavailable::new(
             format!("`{name}` does not compile with the flags from {}: {message} (at {place})", self.origin),
             Remedy::GiveFlags,
         )

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use offsight_image::Monitor;
 
-use crate::{Failure, Lack, Remedy};
+use crate::{Failure, Remedy, Unavailable};
 
 const MAX_SECONDS: u64 = 600;
 const MAX_CPU_SECONDS: u64 = 180;
@@ -31,11 +31,11 @@ impl Finished {
     }
 }
 
-pub fn unwritable(error: std::io::Error) -> Lack {
-    Lack::new(format!("temporary files cannot be written: {error}"), Remedy::Other("make room, or set TMPDIR"))
+pub fn unwritable(error: std::io::Error) -> Unavailable {
+    Unavailable::new(format!("temporary files cannot be written: {error}"), Remedy::Other("make room, or set TMPDIR"))
 }
 
-pub fn work_folder() -> Result<tempfile::TempDir, Lack> {
+pub fn work_folder() -> Result<tempfile::TempDir, Unavailable> {
     offsight_image::private_temporary_folder().map_err(unwritable)
 }
 
@@ -53,7 +53,7 @@ impl Drop for Running {
 
 pub fn run(program: &Path, arguments: &[OsString], folder: &Path, monitor: &Monitor) -> Result<Finished, Failure> {
     let failed = |error: std::io::Error| {
-        Lack::new(format!("`{}` cannot be run: {error}", program.display()), Remedy::NameCompiler)
+        Unavailable::new(format!("`{}` cannot be run: {error}", program.display()), Remedy::NameCompiler)
     };
     let path = folder.join("messages");
     let output = File::create(&path).map_err(failed)?;
@@ -68,7 +68,7 @@ pub fn run(program: &Path, arguments: &[OsString], folder: &Path, monitor: &Moni
             Some(status) => break status.code(),
             None if monitor.is_cancelled() => return Err(Failure::Cancelled),
             None if start.elapsed().as_secs() >= MAX_SECONDS => {
-                return Err(Lack::new(
+                return Err(Unavailable::new(
                     format!("the compiler did not finish in {MAX_SECONDS} seconds"),
                     Remedy::Other("simplify the expression"),
                 )

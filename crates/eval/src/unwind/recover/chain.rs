@@ -3,9 +3,9 @@
 use offsight_image::{CfaRule, RegisterRule};
 
 use super::{MAX_DISTANCE, MAX_FRAME_POINTERS, MAX_STEPS, Recovery};
+use crate::RecordedFrame;
 use crate::unwind::code::{self, Goal, Link};
-use crate::unwind::{Arrival, Call, FRAME_POINTER};
-use crate::{RecordedFrame, Registers};
+use crate::unwind::{Arrival, Call};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum End {
@@ -45,7 +45,7 @@ impl Chain {
 }
 
 fn pointers_of(call: &Call) -> [Option<u64>; 2] {
-    [call.sp(), call.state.registers.word(FRAME_POINTER)]
+    [call.sp(), call.frame_pointer()]
 }
 
 pub(super) fn is_main(call: &Call) -> bool {
@@ -79,23 +79,23 @@ impl Recovery<'_> {
     fn restore_frame_pointer(&mut self, frame: &mut RecordedFrame, top: u64) -> Result<Option<bool>, End> {
         let call = Call::new(self.process, None, frame.clone());
         let is_needed =
-            call.row().is_none_or(|row| !matches!(row.cfa, CfaRule::Register { register: Registers::SP, .. }));
-        let (true, None, Some(sp)) = (is_needed, frame.registers.get(FRAME_POINTER), call.sp()) else {
+            call.row().is_none_or(|row| !matches!(row.cfa, CfaRule::Register { register, .. } if register == self.process.machine.stack_pointer));
+        let (true, None, Some(sp)) = (is_needed, frame.registers.get(self.process.machine.frame_pointer), call.sp())
+        else {
             return Ok(None);
         };
         if let Some(size) =
             call.address().and_then(|address| self.functions.depth_at(self.process, address)?.sp_to_frame)
         {
-            frame.registers.set(FRAME_POINTER, sp.checked_add_signed(size).map(u128::from));
+            frame.registers.set(self.process.machine.frame_pointer, sp.checked_add_signed(size).map(u128::from));
             return Ok(None);
         }
         let Some(row) = call.row() else { return Ok(None) };
-        if matches!(row.cfa, CfaRule::Register { register, .. } if register != FRAME_POINTER) {
+        if matches!(row.cfa, CfaRule::Register { register, .. } if register != self.process.machine.frame_pointer) {
             return Err(End::Undecided);
         }
-        // The unknown code has either left rbp alone or saved it.
-        let saved =
-            self.words(self.bottom, top).map(|(_, word)| word).chain(self.gap.state.registers.word(FRAME_POINTER));
+        // The unknown code has either left the frame pointer alone or saved it.
+        let saved = self.words(self.bottom, top).map(|(_, word)| word).chain(self.gap.frame_pointer());
         let mut pointers: Vec<u64> =
             saved.filter(|word| word.wrapping_sub(sp) < 8 * MAX_DISTANCE && word % 8 == 0).collect();
         pointers.sort_unstable();
@@ -107,14 +107,14 @@ impl Recovery<'_> {
             && call.address().is_some_and(|address| self.functions.is_only_called_directly(self.process, address));
         pointers.retain(|pointer| {
             let mut tried = frame.clone();
-            tried.registers.set(FRAME_POINTER, Some((*pointer).into()));
+            tried.registers.set(self.process.machine.frame_pointer, Some((*pointer).into()));
             let tried = Call::new(self.process, None, tried);
             let caller = tried.caller_by_rules(self.process, row).map(|state| Call::new(self.process, None, state));
             caller.filter(|caller| caller.module.is_some() || !returns_inside).is_some_and(|caller| {
                 caller.arrival(self.process) != Arrival::Garbage && self.link(&tried, &caller) >= Link::Possible
             })
         });
-        frame.registers.set(FRAME_POINTER, Some((*pointers.first().ok_or(End::Refuted)?).into()));
+        frame.registers.set(self.process.machine.frame_pointer, Some((*pointers.first().ok_or(End::Refuted)?).into()));
         let caller = Call::new(self.process, None, frame.clone()).caller_by_rules(self.process, row);
         let is_checked =
             is_main(&call) || caller.is_some_and(|caller| Call::new(self.process, None, caller).module.is_some());
@@ -160,14 +160,14 @@ impl Recovery<'_> {
                 break End::Far;
             }
             let is_first = |(number, rule): &(u32, RegisterRule)| {
-                *number == Registers::PC && matches!(rule, RegisterRule::Undefined)
+                *number == self.process.machine.pc && matches!(rule, RegisterRule::Undefined)
             };
             let returns_at = call.cfa(self.process).and_then(|cfa| self.word(cfa.checked_sub(8)?));
             next = match call.caller_by_rules(self.process, row) {
                 Some(caller) => caller,
                 // An undefined rule may also be left out.
                 None if row.registers.iter().any(is_first)
-                    || row.registers.iter().all(|(number, _)| *number != Registers::PC) =>
+                    || row.registers.iter().all(|(number, _)| *number != self.process.machine.pc) =>
                 {
                     break End::Outermost;
                 }

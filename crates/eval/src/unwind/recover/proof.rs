@@ -1,16 +1,17 @@
 //! Tells a call that is under way from one that is over, where the frames of both are sound.
 
+use offsight_machine::Destination;
+
 use super::chain::{Chain, End, is_main};
 use super::{Candidate, MAX_FRAME_POINTERS, MAX_STEPS, Recovery};
 use crate::memory::PAGE;
-use crate::unwind::code::{self, Link, Operand};
-use crate::unwind::{Call, FRAME_POINTER, signal};
+use crate::unwind::code::{self, Link};
+use crate::unwind::{Call, signal_context};
 
 /// A fibre's stack may end in unknown code and have another's above it, which is seldom this near.
 const NEAR: u64 = 8 << 10;
 /// A function that calls no other, such as `strlen`, has no larger frame.
 const LEAF_FRAME: u64 = 64;
-const RED_ZONE: u64 = 128;
 const SIGABRT: u32 = 6;
 const THROWS: [&str; 10] = [
     "__cxa_throw",
@@ -27,18 +28,18 @@ const THROWS: [&str; 10] = [
 
 impl Recovery<'_> {
     /// How far the thread's pc is from where a call led, if it is near enough to be in that function.
-    fn progress_in(&self, call: Operand) -> Option<u64> {
+    fn progress_in(&self, call: Destination) -> Option<u64> {
         let pc = self.gap.pc().filter(|_| !self.gap.state.is_after_call)?;
         pc.checked_sub(code::destination(self.process, call)?).filter(|distance| *distance < PAGE)
     }
 
     /// Whether both the pc and the stack pointer are where that call would have them, if it made no other.
-    pub(super) fn is_still_in(&self, slot: u64, call: Operand) -> bool {
+    pub(super) fn is_still_in(&self, slot: u64, call: Destination) -> bool {
         slot.wrapping_sub(self.bottom) <= LEAF_FRAME && self.progress_in(call).is_some()
     }
 
     /// Whether the thread's pc is in the function that one call led to, and not in the other's.
-    fn is_nearer(&self, candidate: &Candidate, other: Operand) -> bool {
+    fn is_nearer(&self, candidate: &Candidate, other: Destination) -> bool {
         let is_before_other =
             self.progress_in(other).is_none_or(|other| self.progress_in(candidate.call) < Some(other));
         self.is_still_in(candidate.slot, candidate.call) && is_before_other
@@ -46,26 +47,25 @@ impl Recovery<'_> {
 
     /// Whether the frame pointer of the unknown code leads to the candidate, as it would not to a finished call.
     pub(super) fn has_frame_pointers(&self, candidate: &Candidate) -> bool {
-        let Some(own) = self.gap.state.registers.word(FRAME_POINTER).filter(|_| !self.gap.state.is_guessed) else {
+        let Some(own) = self.gap.frame_pointer().filter(|_| !self.gap.state.is_guessed) else {
             return false;
         };
         let outer = |pointer: &u64| self.word(*pointer).filter(|outer| outer > pointer);
         let pointers = std::iter::successors(Some(own).filter(|own| *own >= self.bottom), outer);
-        let first =
-            candidate.chain.calls[0].state.registers.word(FRAME_POINTER).filter(|_| !candidate.chain.is_borrowed);
+        let first = candidate.chain.calls[0].frame_pointer().filter(|_| !candidate.chain.is_borrowed);
         first == Some(own) && !self.was_pushed(own, candidate.slot)
             || pointers.take(MAX_FRAME_POINTERS).any(|pointer| pointer.wrapping_add(8) == candidate.slot)
     }
 
-    /// Whether a call began by saving rbp. If rbp has that value again, the call may be over and another may have its frame.
+    /// Whether a call began by saving the frame pointer. If that has that value again, the call may be over and another may have its frame.
     fn was_pushed(&self, pointer: u64, slot: u64) -> bool {
         self.word(slot.wrapping_sub(8)) == Some(pointer)
     }
 
-    /// Whether the first frame's rbp is in the register or was saved below `slot`, as it must be if its call is under way.
+    /// Whether the first frame's frame pointer is in the register or was saved below `slot`, as it must be if its call is under way.
     /// `None` if that says nothing.
     pub(super) fn keeps_frame_pointer(&self, chain: &Chain, slot: u64) -> Option<bool> {
-        let pointer = |call: &Call| call.state.registers.word(FRAME_POINTER);
+        let pointer = |call: &Call| call.frame_pointer();
         let (own, held) = (
             pointer(chain.calls.first().filter(|_| !chain.is_borrowed)?)?,
             pointer(self.gap).filter(|_| !self.gap.state.is_guessed)?,
@@ -73,15 +73,16 @@ impl Recovery<'_> {
         if held == own {
             return (!self.was_pushed(own, slot)).then_some(true);
         }
-        let in_red_zone = (1..=RED_ZONE / 8).filter_map(|index| self.word(self.bottom.checked_sub(8 * index)?));
+        let in_red_zone =
+            (1..=self.process.machine.red_zone / 8).filter_map(|index| self.word(self.bottom.checked_sub(8 * index)?));
         let is_saved = in_red_zone.chain(self.words(self.bottom, slot).map(|(_, word)| word)).any(|word| word == own);
-        // The unknown code may have been called by that frame, and have left rbp alone.
+        // The unknown code may have been called by that frame, and have left the frame pointer alone.
         let is_further_out = held > own && chain.calls.iter().any(|call| pointer(call) == Some(held));
         (!is_saved || !is_further_out).then_some(is_saved)
     }
 
     /// Whether the call throws, and the thread has aborted, as it does when nothing catches the exception.
-    fn is_uncaught(&self, call: Operand) -> bool {
+    fn is_uncaught(&self, call: Destination) -> bool {
         let thread = self.gap.position.and_then(|(thread, _)| self.process.target().threads().get(thread));
         thread.is_some_and(|thread| thread.signal == Some(SIGABRT)) && code::is_import(self.process, call, &THROWS)
     }
@@ -129,7 +130,7 @@ impl Recovery<'_> {
             return false;
         };
         let (Some(sp), Some(inside)) = (last.sp(), last.address()) else { return true };
-        if let Some(context) = signal::context_at(self.process, sp) {
+        if let Some(context) = signal_context(self.process, sp) {
             return !context.is_fault && !self.is_still_in(candidate.slot, candidate.call);
         }
         // A thread's first function has none further out.

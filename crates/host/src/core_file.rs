@@ -1,0 +1,196 @@
+//! Opens an ELF core that the kernel, `gcore` or offsight wrote.
+
+use std::path::Path;
+
+use object::elf;
+use offsight_image::{Bytes, DebugSearch, Elf, ElfError, Segment};
+use offsight_machine::{Machine, UNSUPPORTED};
+use offsight_target::{LoadedModule, MemoryCause, Thread};
+
+use crate::binary::{self, Fit, Proof};
+use crate::error::COPY_AGAIN;
+use crate::files::Finder;
+use crate::linker::Loader;
+use crate::manifest::{self, Manifest, ModuleOrigin};
+use crate::memory::{Pieces, Ranges, extent};
+use crate::notes::{self, Auxv, Mapping};
+use crate::{HostTarget, OpenError, Warning, read_dump};
+
+/// Real cores have one. Many that overlap would multiply the threads.
+const MAX_NOTE_SEGMENTS: usize = 4;
+
+#[derive(Default)]
+struct Notes {
+    threads: Vec<Thread>,
+    auxv: Auxv,
+    mappings: Vec<Mapping>,
+    manifest: Option<Vec<u8>>,
+}
+
+/// As much of a segment as the file holds.
+fn present(core: &Elf, segment: &Segment) -> Bytes {
+    let available = (core.bytes.len() as u64).saturating_sub(segment.offset);
+    core.bytes.part(segment.offset, segment.file_size.min(available)).unwrap_or(Bytes::EMPTY)
+}
+
+fn read_notes(core: &Elf) -> Notes {
+    let mut found = Notes::default();
+    let Some(machine) = Machine::of(core.machine) else { return found };
+    // The registers that follow a damaged status are not those of the thread before it.
+    let mut awaits_floating = false;
+    for segment in core.segments.iter().filter(|segment| segment.kind == elf::PT_NOTE).take(MAX_NOTE_SEGMENTS) {
+        for note in offsight_image::notes(&present(core, segment), segment.alignment) {
+            match (note.owner, note.kind) {
+                (b"CORE", elf::NT_PRSTATUS) => {
+                    let thread = notes::read_status(machine, note.data);
+                    awaits_floating = thread.is_some();
+                    found.threads.extend(thread);
+                }
+                (b"CORE", elf::NT_FPREGSET) if std::mem::take(&mut awaits_floating) => {
+                    if let Some(thread) = found.threads.last_mut() {
+                        machine.linux.read_floating(&mut thread.registers, note.data);
+                    }
+                }
+                (b"CORE", elf::NT_AUXV) => found.auxv = Auxv(note.data.to_vec()),
+                (b"CORE", elf::NT_FILE) => found.mappings = notes::read_mappings(note.data).unwrap_or_default(),
+                (manifest::OWNER, manifest::KIND) => found.manifest = Some(note.data.to_vec()),
+                _ => {}
+            }
+        }
+    }
+    // Dumpers repeat the one signal for every thread.
+    found.threads.iter_mut().skip(1).for_each(|thread| thread.signal = None);
+    found
+}
+
+fn open(path: &Path, bytes: &Bytes) -> Result<Elf, OpenError> {
+    let refuse = |why: &dyn std::fmt::Display, remedy| OpenError::file("core", path, why, remedy);
+    let core = Elf::parse(bytes.clone()).map_err(|error| match error {
+        ElfError::NotElf if bytes.is_empty() => refuse(&"it is empty", COPY_AGAIN),
+        ElfError::NotElf => refuse(&error, "give a core that the kernel, `gcore` or `offsight snapshot` wrote"),
+        ElfError::Foreign => refuse(&error, "use a debugger for that machine"),
+        ElfError::Damaged(_) => refuse(&error, COPY_AGAIN),
+    })?;
+    if core.kind != elf::ET_CORE {
+        return Err(refuse(&"it is a binary, not a core", "pass it with --exe"));
+    }
+    if Machine::of(core.machine).is_none() {
+        return Err(refuse(
+            &format!("it is from another processor, and {UNSUPPORTED}"),
+            "use a debugger for that machine",
+        ));
+    }
+    Ok(core)
+}
+
+impl HostTarget {
+    /// Opens a core or a snapshot. Without `executable`, the one that it records is searched for.
+    pub fn core(path: &Path, executable: Option<&Path>, search: &DebugSearch) -> Result<HostTarget, OpenError> {
+        HostTarget::from_dump(path, &read_dump(path, search)?, executable, search)
+    }
+
+    /// As [`HostTarget::core`], for the content of the file at `path`.
+    pub fn from_dump(
+        path: &Path,
+        bytes: &Bytes,
+        executable: Option<&Path>,
+        search: &DebugSearch,
+    ) -> Result<HostTarget, OpenError> {
+        let core = open(path, bytes)?;
+        let size = core.bytes.len() as u64;
+        let stored = core.segments.iter().filter(|segment| segment.file_size > 0);
+        let expected = stored.map(|segment| segment.offset.saturating_add(segment.file_size)).max().unwrap_or(0);
+        let Notes { threads, auxv, mappings, manifest } = read_notes(&core);
+        let lacks_notes = |segment: &Segment| {
+            segment.kind == elf::PT_NOTE && (present(&core, segment).len() as u64) < segment.file_size
+        };
+        if core.segments.iter().any(lacks_notes) {
+            let why = format!("it is truncated: it has {size} of {expected} bytes, and its list of threads is cut off");
+            return Err(OpenError::file("core", path, why, COPY_AGAIN));
+        }
+        if threads.is_empty() {
+            return Err(OpenError::file(
+                "core",
+                path,
+                "it is damaged or not from Linux: it lists no thread",
+                COPY_AGAIN,
+            ));
+        }
+
+        let pieces = core.loads().map(|segment| (segment.address, present(&core, segment)));
+        let memory = Box::new(Pieces::new(pieces.collect(), MemoryCause::Unmapped));
+        let cut_off = |segment: &Segment| {
+            segment.address.saturating_add(present(&core, segment).len() as u64)
+                ..extent(segment.address, segment.file_size).end
+        };
+        let truncated: Ranges = core.loads().map(cut_off).collect();
+        let mut warnings = Vec::from_iter((size < expected).then_some(Warning::Truncated { size, expected }));
+        let finder = Finder::new(search, &[Some(path), executable]).for_stop(Some(path), &mappings);
+
+        let mut stop = if let Some(manifest) = manifest {
+            let manifest = Manifest::read(&manifest)
+                .map_err(|why| OpenError::file("snapshot", path, why, "take the snapshot again"))?;
+            from_manifest(manifest, memory, threads, executable, &finder, &mut warnings)?
+        } else {
+            let mut loader =
+                Loader { memory: &*memory, auxv: &auxv, mappings: &mappings, finder: &finder, warnings: &mut warnings };
+            let modules = loader.modules(executable, None)?;
+            let mut stop = HostTarget::new(memory, modules, threads);
+            let dumped = core.loads().map(|segment| extent(segment.address, segment.memory_size));
+            stop.mapped = dumped.chain(mappings.into_iter().map(|mapping| mapping.range)).collect();
+            stop
+        };
+        (stop.auxv, stop.truncated, stop.warnings) = (auxv, truncated, warnings);
+        Ok(stop)
+    }
+}
+
+fn from_manifest(
+    manifest: Manifest,
+    memory: Box<Pieces>,
+    threads: Vec<Thread>,
+    executable: Option<&Path>,
+    finder: &Finder,
+    warnings: &mut Vec<Warning>,
+) -> Result<HostTarget, OpenError> {
+    let damaged = || OpenError::new("the snapshot's list of modules is damaged", "take the snapshot again");
+    let mut modules = Vec::new();
+    for (index, entry) in manifest.modules.into_iter().enumerate() {
+        let module = match entry.source {
+            ModuleOrigin::DeviceObject(_) if index == 0 => return Err(damaged()),
+            ModuleOrigin::DeviceObject(bytes) => {
+                let object = Elf::parse(bytes).map_err(|_| damaged())?;
+                Ok(LoadedModule { is_device: true, ..finder.module(entry.path, object, entry.bias) })
+            }
+            ModuleOrigin::File { identity } => {
+                let checksum = manifest.facts.get(&manifest::checksum_fact(index));
+                let check = |binary: &Elf| {
+                    let own = binary::identity(binary);
+                    if own != identity {
+                        return Err(format!("it has {own}, and the program had {identity}"));
+                    }
+                    let is_same = checksum.is_none_or(|checksum| *checksum == binary::checksum(binary));
+                    Ok(Fit { bias: entry.bias, proof: if is_same { Proof::Identity } else { Proof::Likeness } })
+                };
+                if index > 0 {
+                    finder.library(&entry.path, finder.find_or_extract(&[&entry.path], &modules, check))
+                } else {
+                    let found = finder.executable(executable, Some(&entry.path), check)?;
+                    found.check_unchanged()?;
+                    Ok(finder.module(found.path, found.binary, entry.bias))
+                }
+            }
+        };
+        match module {
+            Ok(module) => modules.push(LoadedModule { link_map: entry.link_map, ..module }),
+            Err(warning) => warnings.push(warning),
+        }
+    }
+    if modules.is_empty() {
+        return Err(damaged());
+    }
+    let mut stop = HostTarget::new(memory, modules, threads);
+    (stop.mapped, stop.stacks, stop.facts) = (manifest.mapped, manifest.stacks, manifest.facts);
+    stop.absence = MemoryCause::NotInSnapshot;
+    Ok(stop)
+}

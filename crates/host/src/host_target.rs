@@ -1,0 +1,106 @@
+//! A stopped program, whatever it was opened from.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use offsight_image::DebugSearch;
+use offsight_target::{LoadedModule, MemoryCause, MemoryError, RecordedFrame, Target, Thread};
+
+use crate::binary;
+use crate::files::Finder;
+use crate::memory::{Memory, Pieces, Ranges};
+use crate::notes::Auxv;
+use crate::{OpenError, Warning};
+
+/// A core, a snapshot, a live process that is held still, or an executable that does not run.
+pub struct HostTarget {
+    memory: Box<dyn Memory>,
+    /// What the modules' files can stand in for.
+    constants: Pieces,
+    modules: Vec<LoadedModule>,
+    threads: Vec<Thread>,
+    pub(crate) auxv: Auxv,
+    /// All that the program had, whether or not it can be read.
+    pub(crate) mapped: Ranges,
+    /// Why a mapped address cannot be read, unless it is past the end of a truncated core.
+    pub(crate) absence: MemoryCause,
+    pub(crate) truncated: Ranges,
+    pub(crate) stacks: Vec<Vec<RecordedFrame>>,
+    pub(crate) facts: BTreeMap<String, u64>,
+    pub(crate) warnings: Vec<Warning>,
+}
+
+impl HostTarget {
+    pub(crate) fn new(memory: Box<dyn Memory>, modules: Vec<LoadedModule>, threads: Vec<Thread>) -> HostTarget {
+        let placed = |module: &LoadedModule| {
+            let (parts, bias) = (binary::constant_parts(module.image.elf()), module.bias);
+            parts.into_iter().map(move |(address, bytes)| (address.wrapping_add(bias), bytes))
+        };
+        let constants = modules.iter().filter(|module| !module.is_device).flat_map(placed).collect();
+        let constants = Pieces::new(constants, MemoryCause::Unmapped);
+        let (auxv, mapped, truncated, stacks, facts, warnings) = Default::default();
+        let absence = MemoryCause::NotDumped;
+        HostTarget { memory, constants, modules, threads, auxv, mapped, absence, truncated, stacks, facts, warnings }
+    }
+
+    /// An executable alone: it has no threads, and no memory but its read-only segments.
+    pub fn executable(path: &Path, search: &DebugSearch) -> Result<HostTarget, OpenError> {
+        let module = Finder::new(search, &[]).module(path.to_path_buf(), binary::open(path)?, 0);
+        Ok(HostTarget::new(Box::new(Pieces::new(Vec::new(), MemoryCause::NoProcess)), vec![module], Vec::new()))
+    }
+
+    #[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
+    pub fn attach(_pid: u32, _executable: Option<&Path>, _search: &DebugSearch) -> Result<HostTarget, OpenError> {
+        Err(OpenError::new("live processes can be read only on x86-64 Linux", "open a core instead"))
+    }
+
+    pub fn warnings(&self) -> &[Warning] {
+        &self.warnings
+    }
+
+    pub fn is_snapshot(&self) -> bool {
+        self.absence == MemoryCause::NotInSnapshot
+    }
+
+    fn explain(&self, error: MemoryError) -> MemoryError {
+        match error.address {
+            _ if error.cause == MemoryCause::Ended => error,
+            address if self.truncated.holding(address).is_some() => {
+                MemoryError { address, cause: MemoryCause::Truncated }
+            }
+            address if self.mapped.holding(address).is_some() => MemoryError { address, cause: self.absence },
+            _ => error,
+        }
+    }
+}
+
+impl Target for HostTarget {
+    fn read(&self, mut address: u64, mut buffer: &mut [u8]) -> Result<(), MemoryError> {
+        while let Err(error) = self.memory.read(address, buffer) {
+            let rest = &mut buffer[(error.address - address) as usize..];
+            // One page at a time, since the dump may hold the next one, and it knows better.
+            let in_page = rest.len().min((binary::PAGE - error.address % binary::PAGE) as usize);
+            let count =
+                self.constants.read_some(error.address, &mut rest[..in_page]).ok_or_else(|| self.explain(error))?;
+            address = error.address + count as u64;
+            buffer = &mut rest[count..];
+        }
+        Ok(())
+    }
+
+    fn modules(&self) -> &[LoadedModule] {
+        &self.modules
+    }
+
+    fn threads(&self) -> &[Thread] {
+        &self.threads
+    }
+
+    fn recorded_stack(&self, thread: usize) -> Option<&[RecordedFrame]> {
+        self.stacks.get(thread).map(Vec::as_slice).filter(|frames| !frames.is_empty())
+    }
+
+    fn recorded_fact(&self, name: &str) -> Option<u64> {
+        self.facts.get(name).copied()
+    }
+}

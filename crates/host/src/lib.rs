@@ -1,0 +1,34 @@
+//! Core dumps, snapshots, live processes and bare executables, each as a [`HostTarget`].
+//!
+//! A byte is taken from a file on disk only if the file matches the program and the program could not
+//! have changed the byte. Memory that nothing holds is an error with its cause, never zero.
+
+mod binary;
+mod core_file;
+mod debugger;
+mod error;
+mod files;
+mod host_target;
+mod jit;
+mod link_list;
+mod linker;
+mod manifest;
+mod memory;
+mod notes;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod process;
+mod snapshot;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod tracer;
+mod unpack;
+mod writer;
+
+pub use debugger::{Placement, hosted_modules, read_through};
+pub use error::{Change, Warning};
+pub use host_target::HostTarget;
+use offsight_target::OpenError;
+pub use snapshot::{Cleared, Recorder, Written};
+pub use unpack::read_dump;
+
+#[cfg(test)]
+mod tests;

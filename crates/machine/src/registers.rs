@@ -1,0 +1,63 @@
+//! The content of registers.
+
+/// The registers whose content is known, by DWARF number.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Registers(Vec<(u32, u128)>);
+
+impl Registers {
+    pub fn get(&self, number: u32) -> Option<u128> {
+        self.0.iter().find(|(known, _)| *known == number).map(|(_, content)| *content)
+    }
+
+    pub fn word(&self, number: u32) -> Option<u64> {
+        self.get(number).map(|content| content as u64)
+    }
+
+    /// `None` marks the content as lost.
+    pub fn set(&mut self, number: u32, content: Option<u128>) {
+        self.0.retain(|(known, _)| *known != number);
+        self.0.extend(content.map(|content| (number, content)));
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (u32, u128)> {
+        self.0.iter().copied()
+    }
+
+    /// Only these of them.
+    pub fn among(&self, numbers: &[u32]) -> Registers {
+        Registers(self.iter().filter(|(number, _)| numbers.contains(number)).collect())
+    }
+}
+
+/// What a register holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RegisterType {
+    Address,
+    /// A signed number of so many bytes.
+    Integer(u8),
+    Vector,
+    /// Every floating type, in the extended format of 80 bits.
+    Extended,
+    /// Flags or controls.
+    Status,
+}
+
+/// A register, or its low bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct NamedRegister {
+    pub number: u32,
+    pub ty: RegisterType,
+}
+
+/// How a thread does floating arithmetic. The default is IEEE's.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct FloatControls {
+    /// 0 is to nearest, 1 downward, 2 upward and 3 toward zero.
+    pub rounding: u8,
+    /// The same for the extended format, which has controls of its own.
+    pub extended_rounding: u8,
+    /// How many of the extended format's 64 bits of precision are dropped.
+    pub extended_dropped_bits: u8,
+    pub zeroes_operands: bool,
+    pub zeroes_results: bool,
+}

@@ -1,0 +1,55 @@
+//! x86-64, as its psABI and Linux define it.
+
+mod call;
+mod decode;
+mod getter;
+mod link;
+mod linux;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+pub mod native;
+mod patterns;
+mod registers;
+mod signal;
+
+use self::registers::{FS_BASE, MXCSR, RBP, RBX, RIP, RSP, X87_CONTROL};
+use crate::{DataModel, Machine};
+
+/// It implements each of the machine's traits.
+struct X86_64;
+
+/// The block lies below the thread pointer.
+fn executables_thread_locals(thread_pointer: u64, [address, size, alignment]: [u64; 3]) -> u64 {
+    let padding = address.wrapping_add(size).wrapping_neg() % alignment.max(1);
+    thread_pointer.wrapping_sub(size).wrapping_sub(padding)
+}
+
+pub(crate) static MACHINE: Machine = Machine {
+    name: "x86_64",
+    elf: object::elf::EM_X86_64,
+    data: DataModel { is_char_signed: true, is_wide_char_signed: true, is_long_double_quad: false },
+    pc: RIP,
+    stack_pointer: RSP,
+    frame_pointer: RBP,
+    thread_pointer: FS_BASE,
+    preserved: &[RBX, RBP, 12, 13, 14, 15, FS_BASE],
+    // LLVM addresses a realigned frame of variable size from rbx.
+    frame_bases: &[RSP, RBP, RBX],
+    // rdi, rsi, rdx, rcx, r8 and r9.
+    arguments: &[5, 4, 1, 2, 8, 9],
+    float_control_registers: &[MXCSR, X87_CONTROL],
+    general_names: &registers::GENERAL,
+    register_named: registers::named,
+    register_name: registers::name,
+    register_type: registers::type_of,
+flushing_controls: registers::flushing_controls,
+    float_controls: registers::float_controls,
+    // Above rbp are its own saved value and the return address.
+    cfa_from_frame_pointer: Some(16),
+    red_zone: 128,
+    executables_thread_locals,
+    convention: &X86_64,
+    decoder: &X86_64,
+    linux: &X86_64,
+    stubs: &X86_64,
+    relocation: link::relocation,
+};
