@@ -1,74 +1,33 @@
 //! Evaluates C++ and SYCL expressions on a stopped program, also where the compiler left the code out.
 //!
-//! A [`Session`] opens a core, a GPU's dump, a live process, an executable or a debugger's own [`Target`], and answers
-//! at a place in it. A [`Locator`] and a [`Symbolizer`] go between names, lines and addresses, in device code too.
-//! Nothing ever runs inside the program.
+//! A [`Workspace`] opens a core, a GPU's dump, a live process, an executable or a debugger's own [`Target`] as a
+//! [`Stop`]. Each [`Frame`] of it evaluates expressions, on any thread. Nothing ever runs inside the program.
 //!
 //! ```no_run
-//! use offsight::{Options, Session};
+//! use offsight::{Options, Workspace};
 //!
-//! let mut session = Session::open_core("core".as_ref(), None, &Options::default())?;
-//! session.select_function("main")?;
-//! match session.evaluate("index + 5") {
+//! let stop = Workspace::new(&Options::default())?.open_core("core".as_ref(), None)?;
+//! match stop.frame().in_function("main")?.evaluate("index + 5") {
 //!     Ok(answer) => println!("{}", answer.value),
 //!     Err(refusal) => eprintln!("{}", refusal.render("index + 5", false)),
 //! }
 //! # Ok::<(), offsight::Error>(())
 //! ```
+//!
+//! A [`Session`] is a cursor over a stop's frames, with `$` variables and a history. It also scans, and says what an
+//! address is. A [`Locator`] and a [`Symbolizer`] go between names, lines and addresses, in device code too.
 #![warn(missing_docs)]
 
-mod at_line;
-mod bind;
-mod concurrent;
-mod declarations;
-mod diagnostic;
-mod error;
-mod evaluate;
-mod gpu;
-mod hang;
-mod instantiate;
-mod modules;
-mod options;
-mod place;
-#[doc(hidden)]
-pub mod plugin;
-mod prepared;
-mod project;
-mod registers;
-mod request;
-mod resolve;
-mod scan;
-mod session;
-mod snapshot;
-mod symbolize;
-mod target;
-mod value;
-mod variables;
-mod whois;
-
-pub use concurrent::{Canceller, Reader};
-pub use declarations::{Declaration, Declarations};
-pub use diagnostic::{Diagnostic, Severity};
-pub use error::Error;
-pub use evaluate::{Answer, Completion, Suggested, Via};
-pub use gpu::{GpuFault, GpuStop, KernelInfo, LaneGroup, LaneInfo, LaneRange, SmFault, ThreadGroup};
-pub use hang::{Absentees, Barrier, BarrierKind, Party, StepWarning, TeamMember};
-pub use instantiate::{Basis, CompilerSetup};
-pub use modules::ModuleInfo;
-pub use offsight_eval::escape;
-pub use offsight_image::Progress;
-pub use options::{FrontEnd, Options};
-pub use place::{FrameInfo, Local, ThreadInfo};
-pub use prepared::Expression;
-pub use registers::Registers;
-pub use resolve::{Instruction, Location, Locator, Resolution, Role, Statement};
-pub use scan::{
-    Scan, ScanAxis, ScanBin, ScanCell, ScanDomain, ScanError, ScanExports, ScanExtreme, ScanFailure, ScanKind,
-    ScanPlace, ScanReport, ScanRun, ScanStatistics, ScanTally,
+pub use offsight_analysis::{
+    Absentees, Barrier, BarrierKind, Identity, IdentityKind, Instruction, Location, Locator, Mapping, Party,
+    Resolution, Role, Scan, ScanAxis, ScanBin, ScanCell, ScanDomain, ScanError, ScanExports, ScanExtreme, ScanFailure,
+    ScanKind, ScanPlace, ScanReport, ScanRun, ScanStatistics, ScanTally, SourceFrame, Statement, StepWarning,
+    Symbolizer, TeamMember,
 };
-pub use session::{Place, Session};
-pub use snapshot::{Cleared, SnapshotInfo};
-pub use symbolize::{SourceFrame, Symbolizer};
-pub use target::{Binary, Target};
-pub use value::{Child, Children, Value};
-pub use whois::{Identity, IdentityKind, Mapping};
+pub use offsight_session::Session;
+pub use offsight_workspace::{
+    Answer, Basis, Binary, Canceller, Child, Children, Cleared, CompilerSetup, Completion, Declaration, Declarations,
+    Diagnostic, Error, Expression, Frame, FrameInfo, FrontEnd, GpuFault, GpuStop, KernelInfo, LaneGroup, LaneInfo,
+    LaneRange, Local, ModuleInfo, Options, Progress, Registers, Severity, SmFault, SnapshotInfo, Stop, Suggested,
+    Target, ThreadGroup, ThreadInfo, Value, Variable, Via, Workspace, escape,
+};

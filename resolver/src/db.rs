@@ -177,7 +177,7 @@ impl Database {
         Database::new(db.program().models(db).clone(), db.program().use_models(db))
     }
 
-    pub fn add_module(&mut self, image: Arc<Image>, role: Role) -> Module {
+    pub fn add_module(&self, image: Arc<Image>, role: Role) -> Module {
         Module::builder(image, role).durability(salsa::Durability::HIGH).new(self)
     }
 

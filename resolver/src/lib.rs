@@ -25,6 +25,7 @@ mod numeric;
 mod outer;
 mod plan;
 mod plan_keys;
+mod plan_text;
 pub mod scalar;
 mod scope;
 mod site;

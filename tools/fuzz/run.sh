@@ -10,14 +10,10 @@ host=$(rustc --print host-tuple) work=target/fuzz
 RUSTFLAGS="--cfg fuzzing -Cpasses=sancov-module -Cllvm-args=-sanitizer-coverage-level=3 \
     -Cllvm-args=-sanitizer-coverage-inline-8bit-counters -Cllvm-args=-sanitizer-coverage-pc-table \
     -Cllvm-args=-sanitizer-coverage-trace-compares" \
-    cargo build -p offsight -p offsight-fuzz --features offsight-fuzz/libfuzzer --bins \
+    cargo build -p offsight-fuzz --features libfuzzer \
     --profile fuzz --target "$host" --target-dir $work
 
-corpus=$work/corpus/$target program=fuzz
+corpus=$work/corpus/$target
 mkdir -p "$corpus"
-if [ "$target" = server ]; then
-    program=offsight
-    cp tools/fuzz/conversations/* "$corpus"
-fi
-OFFSIGHT_FUZZ=$target OFFSIGHT_FUZZ_CORPUS=$corpus exec "$work/$host/fuzz/$program" "$corpus" \
+OFFSIGHT_FUZZ=$target OFFSIGHT_FUZZ_CORPUS=$corpus exec "$work/$host/fuzz/fuzz" "$corpus" \
     -artifact_prefix="$work/$target-" -max_total_time="$seconds" -timeout=20 -rss_limit_mb=2048 "${@:3}"

@@ -91,12 +91,13 @@ impl<'a> Job<'a> {
     /// The inner error is the source's own.
     pub fn build(
         &self,
-        db: &mut Database,
+        db: &Database,
         phrase: &Phrase,
         inputs: &[Input],
         results: &mut ResultTypes,
     ) -> Result<Result<(Built, Linked), Unavailable>, Failure> {
         let (loaded, outline) = (&self.located.loaded, self.scaffold.outline);
+        let _timed = tracing::info_span!("compile").entered();
         let mut thunk = Thunk::describe(db, self.stop.frame.scope(db), self.located.site(db, true), phrase, inputs)?;
         let Compiled { form, generated, object, entry, linked } = match self.search(&mut thunk)? {
             Ok(found) => found,
@@ -135,7 +136,7 @@ impl<'a> Job<'a> {
     /// Compares the object's types with the program's, and gives that of the result.
     fn result_type(
         &self,
-        db: &mut Database,
+        db: &Database,
         thunk: &Thunk,
         object: &[u8],
         linked: &Linked,

@@ -7,7 +7,7 @@
 //! Where the source cannot be had, the answer rests on the binary alone, and says so.
 
 use std::path::PathBuf;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use offsight_grammar::{Lexical, cpp_tokens};
 use offsight_image::Monitor;
@@ -63,10 +63,10 @@ pub struct Setup {
     pub unknowns: Vec<Unavailable>,
 }
 
-/// It keeps what it has read and compiled. One serves a session, for as long as its settings stay the same.
+/// It keeps what it has read and compiled. One serves a database, for as long as its settings stay the same.
 pub struct Planner {
-    units: Units,
-    remembered: Remembered,
+    units: Mutex<Units>,
+    remembered: Mutex<Remembered>,
     wording: Wording,
     /// Says why no sandbox can be started here, if none can.
     probe_sandbox: fn() -> Result<(), String>,
@@ -75,23 +75,26 @@ pub struct Planner {
 impl Planner {
     /// `name` gives each setting as the user's front end spells it.
     pub fn new(name: fn(Setting) -> &'static str, probe_sandbox: fn() -> Result<(), String>) -> Planner {
-        Planner { units: Units::default(), remembered: Remembered::default(), wording: Wording(name), probe_sandbox }
+        Planner { units: Mutex::default(), remembered: Mutex::default(), wording: Wording(name), probe_sandbox }
     }
 
-    /// One for another thread, which starts with the outlines that this one has.
-    pub fn fork(&self) -> Planner {
-        Planner { units: self.units.fork(), ..Planner::new(self.wording.0, self.probe_sandbox) }
+    fn units(&self) -> MutexGuard<'_, Units> {
+        self.units.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn remembered(&self) -> MutexGuard<'_, Remembered> {
+        self.remembered.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// What was compiled may name modules or copies of names that are no longer the program's.
+    pub fn forget_compiled(&self) {
+        self.remembered().forget();
     }
 
     /// Preprocesses the stop's unit, and checks that it matches the program.
-    pub fn setup(
-        &mut self,
-        db: &Database,
-        stop: &StopPoint<'_>,
-        settings: &Settings<'_>,
-    ) -> Result<Setup, Unavailable> {
+    pub fn setup(&self, db: &Database, stop: &StopPoint<'_>, settings: &Settings<'_>) -> Result<Setup, Unavailable> {
         let located =
-            self.units.locate(db, stop, settings, Some(&stop.process.monitor)).map_err(|failure| failure.lack())?;
+            self.units().locate(db, stop, settings, Some(&stop.process.monitor)).map_err(|failure| failure.lack())?;
         let (recipe, compiler) = (&located.loaded.recipe, &located.loaded.translator.compiler);
         let mut unknowns = Vec::new();
         if recipe.lacks_macros() && located.loaded.unit.outline.has_doubts() {
@@ -115,22 +118,17 @@ impl Planner {
     }
 
     /// Why answers at this place rest on the binary alone, as far as is known without starting a process.
-    pub fn why_no_source(
-        &mut self,
-        db: &Database,
-        stop: &StopPoint<'_>,
-        settings: &Settings<'_>,
-    ) -> Option<Unavailable> {
-        self.units.locate(db, stop, settings, None).err().map(|failure| failure.lack())
+    pub fn why_no_source(&self, db: &Database, stop: &StopPoint<'_>, settings: &Settings<'_>) -> Option<Unavailable> {
+        self.units().locate(db, stop, settings, None).err().map(|failure| failure.lack())
     }
 
     /// The names of the stopped function's parameter packs, which g++ does not record.
-    pub fn pack_names(&mut self, db: &Database, stop: &StopPoint<'_>, settings: &Settings<'_>) -> Vec<String> {
-        self.units.excerpt(db, stop, settings).map(|excerpt| excerpt.packs()).unwrap_or_default()
+    pub fn pack_names(&self, db: &Database, stop: &StopPoint<'_>, settings: &Settings<'_>) -> Vec<String> {
+        self.units().excerpt(db, stop, settings).map(|excerpt| excerpt.packs()).unwrap_or_default()
     }
 
     fn plain_locals(
-        &mut self,
+        &self,
         db: &Database,
         stop: &StopPoint<'_>,
         settings: &Settings<'_>,
@@ -145,7 +143,8 @@ impl Planner {
         if words.is_empty() {
             return plan();
         }
-        let excerpt = self.units.excerpt(db, stop, settings)?;
+        let mut units = self.units();
+        let excerpt = units.excerpt(db, stop, settings)?;
         words.iter().all(|word| excerpt.declares(word)).then_some(())?;
         let plan = plan()?;
         let locals = plan.only_locals.as_ref()?;
@@ -155,22 +154,22 @@ impl Planner {
     }
 
     fn locate(
-        &mut self,
+        &self,
         db: &Database,
         stop: &StopPoint<'_>,
         settings: &Settings<'_>,
         text: &str,
         launcher: Option<&Monitor>,
     ) -> Result<Located, offsight_source::Failure> {
-        let Some(home) = cuda::unit_for(stop, text) else { return self.units.locate(db, stop, settings, launcher) };
-        let loaded = self.units.unit(db, stop, settings, (home, false), launcher)?;
+        let Some(home) = cuda::unit_for(stop, text) else { return self.units().locate(db, stop, settings, launcher) };
+        let loaded = self.units().unit(db, stop, settings, (home, false), launcher)?;
         Ok(Located { position: Position::at(loaded.unit.outline.text().len() as u32), loaded, line: 0 })
     }
 
     #[allow(clippy::too_many_arguments)]
     pub fn plan(
-        &mut self,
-        db: &mut Database,
+        &self,
+        db: &Database,
         stop: &StopPoint<'_>,
         settings: &Settings<'_>,
         text: &str,
@@ -183,9 +182,8 @@ impl Planner {
         if reach == Reach::Binary {
             return from_binary(db).map(|plan| Planned { plan, basis: Basis::Binary });
         }
-        if !self.units.is_loaded(db, stop)
-            && let Some(plan) = self.plain_locals(db, stop, settings, text, inputs)
-        {
+        let is_loaded = self.units().is_loaded(db, stop);
+        if !is_loaded && let Some(plan) = self.plain_locals(db, stop, settings, text, inputs) {
             return Ok(Planned { plan, basis: Basis::Source });
         }
         let launcher = (reach > Reach::Cached).then_some(&stop.process.monitor);
@@ -196,6 +194,7 @@ impl Planner {
                 Ok(located) => located,
                 Err(offsight_source::Failure::Cancelled) => return Err(refusals::cancelled()),
                 Err(failure) => {
+                    tracing::debug!(why = failure.lack().cause, "the source is not used");
                     let resolved = from_binary(db);
                     let is_wanted = may_compile
                         && Phrase::new(text)
@@ -231,8 +230,8 @@ impl Planner {
     /// `None` if the unit is now read under another standard, so that everything must be done again.
     #[allow(clippy::too_many_arguments)]
     fn compile(
-        &mut self,
-        db: &mut Database,
+        &self,
+        db: &Database,
         stop: &StopPoint<'_>,
         settings: &Settings<'_>,
         located: &Located,
@@ -263,13 +262,13 @@ impl Planner {
             whole: expansion.is_some().then(|| Span::new(0, text.len())),
         };
         let compiled =
-            self.sandbox_works().and_then(|()| self.units.cache(settings)).map_err(Failure::from).and_then(|cache| {
+            self.sandbox_works().and_then(|()| self.units().cache(settings)).map_err(Failure::from).and_then(|cache| {
                 let job = Job::new(stop, located, cache)?;
-                self.remembered.plan(db, &job, request)
+                self.remembered().plan(db, &job, request)
             });
         Some(match compiled {
             Ok(Ok(plan)) => Ok(plan),
-            Ok(Err(_)) if self.units.try_next_standard(db, stop, settings, &located.loaded) => return None,
+            Ok(Err(_)) if self.units().try_next_standard(db, stop, settings, &located.loaded) => return None,
             Ok(Err(lack)) => self.wording.explain(resolved, lack.into(), text),
             Err(failure) => self.wording.explain(resolved, in_users_text(failure, expansion.as_ref()), text),
         })

@@ -3,9 +3,7 @@
 use std::sync::{Arc, Weak};
 
 use offsight_eval::Process;
-use offsight_resolver::{
-    Database, Diagnostic, Input, Missing, Module, Phrase, Plan, Query, Scope, Span, ThunkCall, Type,
-};
+use offsight_resolver::{Database, Diagnostic, Input, Missing, Phrase, Plan, Query, Scope, Span, ThunkCall, Type};
 use offsight_source::{Position, Unavailable};
 use rustc_hash::FxHashMap;
 
@@ -43,8 +41,6 @@ struct Compiled {
 
 #[derive(Default)]
 pub(crate) struct Remembered {
-    /// What `compiled` was resolved against.
-    modules: Vec<Module>,
     compiled: FxHashMap<Key, Compiled>,
     pub results: ResultTypes,
 }
@@ -53,17 +49,20 @@ pub(crate) struct Remembered {
 pub(crate) type ResultTypes = FxHashMap<(crate::units::Home, String), Type>;
 
 impl Remembered {
+    pub fn forget(&mut self) {
+        self.compiled.clear();
+    }
+
     /// The plan holds for this stop only, since it is linked against addresses. The inner error is the source's own.
     pub fn plan(
         &mut self,
-        db: &mut Database,
+        db: &Database,
         job: &Job<'_>,
         request: Compilation<'_>,
     ) -> Result<Result<Arc<Plan>, Unavailable>, Failure> {
         let stop = job.stop;
-        if self.modules != stop.modules || self.compiled.len() >= MAX_REMEMBERED {
+        if self.compiled.len() >= MAX_REMEMBERED {
             self.compiled.clear();
-            self.modules = stop.modules.to_vec();
         }
         let (scope, position) = (stop.frame.scope(db), job.located.position);
         let key = Key { scope, position, text: request.phrase.text.clone(), inputs: request.inputs.to_vec() };

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use offsight_eval::{Frame, Process};
+use offsight_eval::{Process, StackFrame};
 use offsight_image::UnitId;
 use offsight_resolver::{Database, Module, Role};
 use offsight_source::{Build, Remedy, Stamp, Unavailable, normalised};
@@ -14,7 +14,7 @@ use crate::cuda;
 /// Where an expression is evaluated.
 pub struct StopPoint<'a> {
     pub process: &'a Arc<Process>,
-    pub frame: &'a Frame,
+    pub frame: &'a StackFrame,
     /// One for each of the target's modules.
     pub modules: &'a [Module],
     /// The file that it was read from, if it is no live process.

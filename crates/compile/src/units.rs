@@ -69,10 +69,6 @@ fn is_final<T>((outcome, could_start): &Attempt<T>, may_start: bool) -> bool {
 }
 
 impl Units {
-    pub fn fork(&self) -> Units {
-        Units { cache: self.cache.clone(), loaded: self.loaded.clone(), ..Units::default() }
-    }
-
     pub fn cache(&mut self, settings: &Settings<'_>) -> Result<Arc<Cache>, Unavailable> {
         let cache =
             self.cache.take().map_or_else(|| Cache::open(settings.cache).map(Arc::new), Ok).map_err(unwritable)?;
@@ -115,6 +111,7 @@ impl Units {
         launcher: Option<&Monitor>,
     ) -> Result<Arc<Loaded>, Failure> {
         let (module, image) = (home.0, home.0.image(db));
+        let _timed = tracing::info_span!("outline the unit").entered();
         // Without the source, no cache is opened.
         Recipe::source_of(image, home.1, settings)?;
         let cache = self.cache(settings)?;

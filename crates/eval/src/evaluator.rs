@@ -49,6 +49,14 @@ impl Value {
         self.ty.is_scalar() || self.scratch.object_at(self.bits as u64).is_some()
     }
 
+    /// Whether both have one type, and the same bits or address.
+    pub fn is_same_object(&self, db: &dyn Db, other: &Value) -> bool {
+        let is_temporary = |value: &Value| !value.ty.is_scalar() && value.is_self_contained();
+        self.bits == other.bits
+            && !is_temporary(self)
+            && self.ty.unqualified().spell(db) == other.ty.unqualified().spell(db)
+    }
+
     pub fn ty(&self) -> Type {
         self.ty
     }

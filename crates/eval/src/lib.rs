@@ -46,7 +46,8 @@ pub use call::{CallBlock, Calls, Changes, MachineCall, MachineResult, PAGE_SIZE,
 pub use describe::describe;
 pub use evaluator::{Evaluator, Saved, Value};
 pub use exception::Exception;
-pub use frame::Frame;
+pub use frame::Frame as StackFrame;
+use frame::Frame;
 use offsight_machine::Registers;
 use offsight_target::{Focus, Gpu, LoadedModule, MemoryCause, MemoryError, RecordedFrame, Target};
 pub use process::Process;

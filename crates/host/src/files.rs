@@ -95,15 +95,23 @@ impl Finder {
     /// The first file, under any of the recorded names, that `check` accepts. One that may have changed comes last.
     pub fn find(&self, recorded: &[&Path], check: impl Fn(&Elf) -> Result<Fit, String>) -> Result<Found, NotFound> {
         let (mut failure, mut changed) = (NotFound::Missing, None);
-        for path in recorded.iter().flat_map(|name| self.candidates(name)).filter(|path| path.is_file()) {
+        for path in recorded.iter().flat_map(|name| self.candidates(name)) {
+            if !path.is_file() {
+                tracing::debug!(?path, why = "there is no such file", "binary not used");
+                continue;
+            }
             let checked =
                 binary::open(&path).map_err(|error| error.cause).and_then(|binary| Ok((check(&binary)?, binary)));
+            if let Err(why) = &checked {
+                tracing::info!(?path, why, "binary not used");
+            }
             match (checked, &failure) {
                 (Ok((fit, binary)), _) => {
                     let found = self.judged(path, binary, fit);
                     if found.change.is_none() {
                         return Ok(found);
                     }
+                    tracing::info!(path = ?found.path, why = ?found.change, "binary not used");
                     changed.get_or_insert(found);
                 }
                 (Err(why), NotFound::Missing) => failure = NotFound::Mismatched { path, why },
@@ -174,7 +182,7 @@ impl Finder {
     }
 
     pub fn module(&self, path: PathBuf, binary: Elf, bias: u64) -> LoadedModule {
-        let image = Arc::new(Image::new(path, binary, self.search.clone()));
+        let image = Image::shared(path, binary, &self.search);
         LoadedModule { image, bias, is_device: false, link_map: None }
     }
 }

@@ -94,6 +94,10 @@ impl Image {
         self.path.file_name().unwrap_or_default().to_string_lossy()
     }
 
+    pub(crate) fn search(&self) -> &DebugSearch {
+        &self.search
+    }
+
     pub fn elf(&self) -> &Elf {
         &self.elf
     }
@@ -117,8 +121,11 @@ impl Image {
     /// The DWARF, or why there is none.
     pub fn debug_info(&self) -> Result<&DebugInfo, &str> {
         let loaded = self.debug_info.get_or_init(|| {
-            let (path, elf) = self.dwarf_source().ok_or("it has no debug info")?;
-            DebugInfo::load(&self.path, path, elf, self.search.clone(), self.thresholds)
+            let _timed = tracing::info_span!("load debug info", path = ?self.path).entered();
+            let found = self.dwarf_source().ok_or_else(|| "it has no debug info".to_string());
+            let loaded = found
+                .and_then(|(path, elf)| DebugInfo::load(&self.path, path, elf, self.search.clone(), self.thresholds));
+            loaded.inspect_err(|why| tracing::info!(why, "not loaded"))
         });
         loaded.as_ref().map_err(String::as_str)
     }

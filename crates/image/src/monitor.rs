@@ -33,6 +33,8 @@ pub struct Task {
     monitor: Monitor,
     name: String,
     total: Option<u64>,
+    /// It times the task for the log.
+    _span: tracing::Span,
 }
 
 impl Monitor {
@@ -46,7 +48,8 @@ impl Monitor {
     }
 
     pub fn start(&self, name: impl Into<String>, total: Option<u64>) -> Task {
-        let task = Task { monitor: self.clone(), name: name.into(), total };
+        let name = name.into();
+        let task = Task { monitor: self.clone(), _span: tracing::info_span!("task", name), name, total };
         task.report(0);
         task
     }

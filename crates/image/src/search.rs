@@ -4,9 +4,10 @@ use std::ffi::{CStr, OsStr};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::Weak;
 use std::time::SystemTime;
 
-use crate::{BuildId, Bytes, Elf, Monitor};
+use crate::{BuildId, Bytes, Elf, Images, Monitor};
 
 /// Where to look for files that a core or a binary names.
 #[derive(Clone, Debug, Default)]
@@ -20,10 +21,14 @@ pub struct DebugSearch {
     /// Where indexes are kept between runs.
     pub cache_dir: Option<PathBuf>,
     pub monitor: Monitor,
+    /// What other stops have opened. Each image holds its search, so this must not keep them alive.
+    pub images: Weak<Images>,
 }
 
 fn open(path: &Path) -> Option<Elf> {
-    Elf::parse(Bytes::map(path).ok()?).ok()
+    let opened = Bytes::map(path).map_err(|why| why.to_string());
+    let parsed = opened.and_then(|bytes| Elf::parse(bytes).map_err(|why| why.to_string()));
+    parsed.inspect_err(|why| tracing::debug!(?path, why, "debug file not used")).ok()
 }
 
 fn relative(path: &Path) -> &Path {
@@ -56,7 +61,12 @@ impl DebugSearch {
     }
 
     fn open_split(&self, path: &Path) -> Option<Elf> {
-        open(path).filter(|split| !self.is_too_new(path) || !has_unmatched_types(split))
+        let split = open(path)?;
+        if self.is_too_new(path) && has_unmatched_types(&split) {
+            tracing::info!(?path, why = "it is newer than the core", "debug file not used");
+            return None;
+        }
+        Some(split)
     }
 
     /// Where a path of the program's machine is on this one.
@@ -78,8 +88,14 @@ impl DebugSearch {
     fn matching(&self, id: &BuildId, named: Vec<PathBuf>) -> Option<(PathBuf, Elf)> {
         let candidates =
             self.by_build_id(id).into_iter().chain(named).chain(std::iter::once_with(|| debuginfod(id)).flatten());
-        candidates.filter_map(|path| Some((path.clone(), open(&path)?))).find(|(_, elf)| {
-            elf.build_id().as_ref() == Some(id) && (elf.has_dwarf() || elf.section(".debug_str").is_some())
+        candidates.filter_map(|path| Some((path.clone(), open(&path)?))).find(|(path, elf)| {
+            let why = match elf.build_id() {
+                other if other.as_ref() != Some(id) => "it has another build id",
+                _ if !elf.has_dwarf() && elf.section(".debug_str").is_none() => "it has no DWARF",
+                _ => return true,
+            };
+            tracing::info!(?path, why, "debug file not used");
+            false
         })
     }
 
@@ -102,10 +118,13 @@ impl DebugSearch {
             return self.matching(&id, named);
         }
         let checksum = u32::from_le_bytes(*link?.1.last_chunk()?);
-        named
-            .into_iter()
-            .filter_map(|path| Some((path.clone(), open(&path)?)))
-            .find(|(_, elf)| crc32fast::hash(&elf.bytes) == checksum)
+        named.into_iter().filter_map(|path| Some((path.clone(), open(&path)?))).find(|(path, elf)| {
+            let is_same = crc32fast::hash(&elf.bytes) == checksum;
+            if !is_same {
+                tracing::info!(?path, why = "it has another checksum", "debug file not used");
+            }
+            is_same
+        })
     }
 
     /// The file into which dwz moved what several debug files share. `Err` names one that is missing.

@@ -30,6 +30,8 @@ pub enum Kind {
     Padding,
     /// It copies a value as it is.
     Move,
+    /// It loads or stores a register of the extended floating format.
+    MoveExtended,
     Compare,
     /// It holds back speculation.
     Fence,
@@ -56,8 +58,6 @@ pub enum Purpose {
 /// What an instruction takes the bytes of its operand for, where that tells formats apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
-    /// A floating number of 80 bits.
-    Extended,
     /// Sixteen bytes that are moved whole.
     Wide,
     Other,

@@ -11,6 +11,14 @@ use crate::layout::{contents, sections};
 use crate::{Outline, architecture, kernels_of, place, ptx, section_offset, spirv};
 
 const BITCODE_MAGIC: &[u8] = b"BC\xC0\xDE";
+const IS_BITCODE: &str = "it is LLVM bitcode, which becomes device code when it is linked";
+
+impl crate::Skipped {
+    /// Whether nothing is wrong with it, but it is not yet code for any device.
+    pub fn is_bitcode(&self) -> bool {
+        self.why == IS_BITCODE
+    }
+}
 
 pub struct DeviceImage {
     /// The file, and for an embedded image its number and target, as in `app[2:gfx90a]`.
@@ -54,7 +62,7 @@ impl DeviceImage {
         } else if target.starts_with("compute_") {
             (target.to_string(), ptx::outline(&data))
         } else if data.starts_with(BITCODE_MAGIC) {
-            return Err("it is LLVM bitcode, which becomes device code when it is linked".into());
+            return Err(IS_BITCODE.into());
         } else {
             return Err("its format is unknown".into());
         };

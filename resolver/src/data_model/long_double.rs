@@ -6,7 +6,7 @@
 use gimli::constants::*;
 use offsight_grammar::Arithmetic;
 use offsight_image::{Die, Image, Location, Op, demangle};
-use offsight_machine::{Access, Format};
+use offsight_machine::{Access, Format, Instruction, Kind};
 
 use super::{recorded_flags, witnesses};
 use crate::outer::{Unoptimised, instructions_of};
@@ -86,7 +86,7 @@ fn by_initial_bytes(image: &Image, variable: &Die<'_>) -> Option<Scalar> {
 
 /// clang uses the x87 for nothing else, however it optimises.
 fn by_x87_code(image: &Image, function: &Die<'_>) -> Option<Scalar> {
-    let uses_x87 = |it: &Instruction| matches!(it.mnemonic(), Mnemonic::Fld | Mnemonic::Fild | Mnemonic::Fstp);
+    let uses_x87 = |it: &Instruction| it.kind == Kind::MoveExtended;
     instructions_of(image, function)?.iter().any(uses_x87).then_some(Scalar::X87)
 }
 

@@ -83,7 +83,7 @@ impl ThunkTypes {
     }
 
     /// The result's type in the program's database. Only a class or an enum makes that keep the thunk's debug info.
-    pub fn result_in(&self, program: &mut Database) -> Option<Type> {
+    pub fn result_in(&self, program: &Database) -> Option<Type> {
         if let Some(plain) = (Transfer { from: &self.db, to: program, modules: &[] }).ty(self.result) {
             return Some(plain);
         }

@@ -5,6 +5,7 @@ mod files;
 mod fixtures;
 mod outline;
 mod patches;
+mod server;
 mod text;
 
 /// One kind of input.
@@ -27,6 +28,7 @@ pub const TARGETS: &[FuzzTarget] = &[
     FuzzTarget { name: "container", seeds: files::containers, run: files::container },
     FuzzTarget { name: "gpu_dump", seeds: patches::seeds, run: patches::gpu_dump },
     FuzzTarget { name: "index_cache", seeds: patches::seeds, run: patches::index_cache },
+    FuzzTarget { name: "server", seeds: server::conversations, run: server::conversation },
 ];
 
 pub fn target(name: &str) -> Option<&'static FuzzTarget> {

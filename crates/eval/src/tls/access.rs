@@ -1,6 +1,6 @@
 //! Whether a library's function has asked the dynamic linker for the library's thread-locals, on its way to an address.
 
-use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic, OpKind};
+use offsight_machine::{Base, Flow, Instruction};
 use offsight_image::{Image, SymbolKind};
 
 const MAX_FUNCTION_SIZE: u64 = 1 << 20;
@@ -10,7 +10,7 @@ fn instructions_around(image: &Image, address: u64) -> Option<Vec<Instruction>> 
         image.symbol_at(address).filter(|it| it.kind == SymbolKind::Function && it.size <= MAX_FUNCTION_SIZE)?;
     image.elf().code().into_iter().find_map(|(start, code)| {
         let bytes = code.get(function.address.checked_sub(start)? as usize..)?.get(..function.size as usize)?;
-        Some(Decoder::with_ip(64, bytes, function.address, DecoderOptions::NONE).into_iter().collect())
+        Some(image.machine()?.instructions(bytes, function.address))
     })
 }
 
@@ -22,11 +22,11 @@ fn reached(code: &[Instruction], mut pending: Vec<usize>, stops: &[bool]) -> Opt
         if index >= code.len() || std::mem::replace(&mut seen[index], true) || stops[index] {
             continue;
         }
-        let (instruction, mnemonic) = (&code[index], code[index].mnemonic());
-        if mnemonic == Mnemonic::Jmp || mnemonic != Mnemonic::Call && instruction.op0_kind() == OpKind::NearBranch64 {
-            pending.push(code.binary_search_by_key(&instruction.near_branch_target(), Instruction::ip).ok()?);
+        let instruction = &code[index];
+        if instruction.jump().is_some() {
+            pending.push(code.binary_search_by_key(&instruction.target()?, |other| other.address).ok()?);
         }
-        if !matches!(mnemonic, Mnemonic::Jmp | Mnemonic::Ret | Mnemonic::Ud2) {
+        if !instruction.ends_path() {
             pending.push(index + 1);
         }
     }

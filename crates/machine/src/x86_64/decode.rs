@@ -47,6 +47,7 @@ fn kind(instruction: &iced::Instruction) -> Kind {
     match instruction.mnemonic() {
         Endbr64 | Nop => Kind::Padding,
         Mov | Movss | Movsd | Vmovss | Vmovsd if instruction.op_count() == 2 => Kind::Move,
+Fld | Fild | Fstp => Kind::MoveExtended,
         Cmp => Kind::Compare,
         Lfence => Kind::Fence,
         _ => Kind::Other,
@@ -79,7 +80,6 @@ pub(super) fn access(instruction: &iced::Instruction) -> Option<Access> {
         size: instruction.memory_size().size(),
         purpose,
         format: match instruction.memory_size() {
-            MemorySize::Float80 => Format::Extended,
             MemorySize::Packed128_Float32 => Format::Wide,
             _ => Format::Other,
         },

@@ -1,0 +1,19 @@
+//! Questions about a whole stop or binary: scans, addresses, hangs, and where a name or a line has code.
+//!
+//! Each function takes the [`Context`](offsight_workspace::Context) that it starts from. `Session` has a method for each,
+//! and the documentation.
+
+mod hang;
+mod locate;
+mod scan;
+mod symbolize;
+mod whois;
+
+pub use hang::{Absentees, Barrier, BarrierKind, Party, StepWarning, TeamMember, barrier_ahead, barriers};
+pub use locate::{Instruction, Location, Locator, Resolution, Role, Statement, frame_at_line, locator};
+pub use scan::{
+    Scan, ScanAxis, ScanBin, ScanCell, ScanDomain, ScanError, ScanExports, ScanExtreme, ScanFailure, ScanKind,
+    ScanPlace, ScanReport, ScanRun, ScanStatistics, ScanTally, scan_matches, scan_numbers, scan_values,
+};
+pub use symbolize::{SourceFrame, Symbolizer};
+pub use whois::{Identity, IdentityKind, Mapping, mappings, whois};

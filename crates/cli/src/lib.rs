@@ -1,0 +1,67 @@
+//! The `offsight` command's arguments, and what only a terminal needs: the prompt, colours, progress and Ctrl-C.
+
+mod arguments;
+mod doctor;
+mod editor;
+mod expressions;
+mod help_files;
+mod interrupt;
+mod lines;
+mod log;
+mod output;
+mod place;
+mod plugin;
+mod progress;
+mod repl;
+mod resolve;
+mod scan;
+mod snapshot;
+mod symbolize;
+mod target;
+mod whois;
+
+use std::io;
+use std::process::ExitCode;
+
+use arguments::Command;
+use offsight_report::{Failure, Outcome, threads};
+
+fn run(command: Command) -> Outcome {
+    log::start()?;
+    match command {
+        Command::Eval { setting, json, file, expressions } => {
+            expressions::eval(&setting, json, file.as_deref(), expressions)
+        }
+        Command::Repl { setting } => repl::run(setting.open()?),
+        Command::Suggest { setting, file, expressions } => expressions::suggest(&setting, file.as_deref(), expressions),
+        Command::Lower { setting, expression } => expressions::lower(&setting, expression),
+        Command::Where(arguments) => arguments.run(),
+        Command::Table(arguments) => arguments.run(),
+        Command::Whois(arguments) => arguments.run(),
+        Command::Resolve(arguments) => arguments.run(),
+        Command::Symbolize(arguments) => arguments.run(),
+        Command::Plugin(arguments) => arguments.run(),
+        Command::Serve { .. } => offsight_server::run(),
+        Command::Threads { target, sources, json, locals } => {
+            threads::list(&mut target.open(&sources)?, json, locals, &mut io::stdout())
+        }
+        Command::Snapshot { target, sources, output } => snapshot::run(&target.open(&sources)?, &output),
+        Command::Completions { shell } => help_files::completions(shell),
+        Command::Manual { command } => help_files::manual(command.as_deref()),
+        Command::Doctor { target, sources } => doctor::run(&target, &sources),
+    }
+}
+
+pub fn main() -> ExitCode {
+    let error = match run(arguments::parse()) {
+        Ok(status) => return ExitCode::from(status as u8),
+        Err(Failure::Output(error)) if error.kind() == io::ErrorKind::BrokenPipe => return ExitCode::SUCCESS,
+        Err(Failure::Output(error)) => offsight_workspace::Error::new(
+            format!("cannot write the output: {error}"),
+            "check where standard output leads",
+        ),
+        Err(Failure::Unusable(error)) => error,
+    };
+    output::error(&error);
+    ExitCode::from(2)
+}

@@ -1,0 +1,111 @@
+//! `where` and `table`, on the standard streams.
+
+use std::ffi::OsString;
+use std::io::{self, BufWriter, Write};
+
+use anstream::{AutoStream, ColorChoice};
+use clap::Args;
+use offsight_report::Outcome;
+use offsight_report::scan::{Common, Outputs, ScanCommand, Streams, answer_line};
+use offsight_session::Session;
+
+use crate::arguments::Setting;
+use crate::{interrupt, progress};
+
+const WHERE_EXAMPLES: &str = "\
+Examples:
+  offsight where --core gpu.nvcore 'mine < 0'
+  offsight where --core core --for 'i in 0..v.size()' 'isnan(v[i])'
+  offsight where --core core --for 'i in 0..n' --for 'j in 0..i' 'a[i][j] != a[j][i]'
+
+The exit status is 1 if the condition has no value at some index, or in every thread.";
+
+const TABLE_EXAMPLES: &str = "\
+Examples:
+  offsight table --core core acc
+  offsight table --core core --stats --npy acc.npy --png acc.png acc
+  offsight table --core core --for 'i in 0..n' 'bodies[i].mass'
+  offsight table --core gpu.nvcore --stats mine
+
+The exit status is 1 if the expression has no value at some index, or in every thread.";
+
+/// Find the threads, GPU lanes or indices at which a condition holds
+#[derive(Args)]
+#[command(after_help = WHERE_EXAMPLES)]
+pub struct Where {
+    #[command(flatten)]
+    common: Common,
+    /// C++; without --for, each thread uses its innermost frame in which the names resolve
+    #[arg(value_name = "CONDITION")]
+    expression: OsString,
+    #[command(flatten)]
+    setting: Setting,
+}
+
+/// Show a value across threads, GPU lanes, indices or an array's elements
+#[derive(Args)]
+#[command(after_help = TABLE_EXAMPLES)]
+pub struct Table {
+    #[command(flatten)]
+    common: Common,
+    #[command(flatten)]
+    outputs: Outputs,
+    /// C++; without --for, an array-like value is shown by its elements, and any other by thread
+    #[arg(value_name = "EXPR")]
+    expression: OsString,
+    #[command(flatten)]
+    setting: Setting,
+}
+
+impl Where {
+    pub fn run(self) -> Outcome {
+        run(self.setting, self.common, None, self.expression)
+    }
+}
+
+impl Table {
+    pub fn run(self) -> Outcome {
+        run(self.setting, self.common, Some(self.outputs), self.expression)
+    }
+}
+
+fn run(mut setting: Setting, common: Common, outputs: Option<Outputs>, expression: OsString) -> Outcome {
+    // Each thread looks for the frame itself, and the one that stopped need not have it.
+    let frame = setting.place.frame.take();
+    let command = ScanCommand { common, outputs, frame, expression: expression.as_encoded_bytes().into() };
+    on_terminal(&mut setting.open()?, |session, streams| command.answer(session, streams))
+}
+
+/// Answers a prompt's whole line, such as `where --for 'i in 0..n' v[i] < 0`.
+pub fn at_prompt(session: &mut Session, line: &str) -> Outcome {
+    on_terminal(session, |session, streams| answer_line(session, line, streams))
+}
+
+/// Standard output, with the progress bar out of its way.
+struct Terminal;
+
+impl Write for Terminal {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        progress::suspend(|| io::stdout().write_all(bytes)).map(|()| bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        io::stdout().flush()
+    }
+}
+
+/// Answers on the standard streams. Ctrl-C cancels the scan, and a second one ends the process.
+fn on_terminal(session: &mut Session, answer: impl FnOnce(&mut Session, &mut Streams<'_>) -> Outcome) -> Outcome {
+    let (mut out, has_colour) = (BufWriter::with_capacity(1 << 16, Terminal), has_colour());
+    let outcome = interrupt::cancels(session, |session| {
+        answer(session, &mut Streams { out: &mut out, aside: &mut io::stderr(), has_colour })
+    });
+    out.flush()?;
+    outcome
+}
+
+fn has_colour() -> bool {
+    [AutoStream::choice(&io::stdout()), AutoStream::choice(&io::stderr())]
+        .iter()
+        .all(|choice| *choice != ColorChoice::Never)
+}

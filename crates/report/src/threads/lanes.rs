@@ -1,0 +1,115 @@
+//! `threads` on a GPU: what happened, then the lanes.
+
+use std::io::{self, Write};
+
+use offsight_session::Session;
+use offsight_workspace::{FrameInfo, GpuFault, GpuStop, LaneGroup, LaneRange, Local, SmFault, escape};
+
+use super::{locals_by_frame, write_frames};
+use crate::{Outcome, Status, hang, json, text};
+
+/// Every second lane of a warp is already 16 ranges. `--json` has them all.
+const MAX_RANGES: usize = 6;
+
+fn triple([x, y, z]: [u32; 3]) -> String {
+    format!("({x},{y},{z})")
+}
+
+fn write_fault(session: &Session, fault: &GpuFault, out: &mut dyn Write) -> io::Result<()> {
+    match fault.candidates - 1 {
+        0 => writeln!(out, "{} in {}", fault.cause, fault.lane)?,
+        others => writeln!(
+            out,
+            "{} in {}, or in the {} in step with it",
+            fault.cause,
+            fault.lane,
+            text::count(others, "lane")
+        )?,
+    }
+    write_place(session, &fault.place, fault.access, out)
+}
+
+fn write_sm_fault(session: &Session, stop: &GpuStop, fault: &SmFault, out: &mut dyn Write) -> io::Result<()> {
+    let device = if stop.devices.len() > 1 { format!(" of device {}", fault.device) } else { String::new() };
+    writeln!(out, "{} on SM {}{device}, in lanes that have exited", fault.cause, fault.sm)?;
+    fault.place.iter().try_for_each(|place| write_place(session, place, fault.access, out))
+}
+
+fn write_place(session: &Session, place: &FrameInfo, access: Option<&str>, out: &mut dyn Write) -> io::Result<()> {
+    let instruction = access.zip(place.pc).map(|(access, pc)| format!("the {access} at {pc:#x}, "));
+    let address = || place.pc.map(|pc| format!("at {pc:#x}, "));
+    writeln!(out, "  {}in {place}", instruction.or_else(address).unwrap_or_default())?;
+    let source = place.line.zip(session.stop().source_line(place));
+    source.map_or(Ok(()), |(number, text)| writeln!(out, "  {number} | {text}"))
+}
+
+fn write_stop(session: &Session, stop: &GpuStop, is_whole: bool, out: &mut dyn Write) -> io::Result<()> {
+    match (&stop.fault, &stop.sm_fault) {
+        (Some(fault), _) => write_fault(session, fault, out)?,
+        (_, Some(fault)) => write_sm_fault(session, stop, fault, out)?,
+        _ if !is_whole => writeln!(out, "no fault is recorded in what is left of the dump")?,
+        _ if stop.kernels.is_empty() => writeln!(out, "no kernel is running on {}", escape(&stop.devices.join("; ")))?,
+        _ if stop.records_all_faults => writeln!(out, "no fault: the dump was made on request")?,
+        _ => writeln!(out, "no fault is recorded for the lanes in the dump")?,
+    }
+    for kernel in &stop.kernels {
+        let number = if stop.kernels.len() > 1 { format!("grid {}: ", kernel.number) } else { String::new() };
+        let device = if stop.devices.len() > 1 { format!("device {}, ", kernel.device) } else { String::new() };
+        writeln!(
+            out,
+            "{number}kernel {} <<<{}, {}>>> on {device}{}, with {}",
+            escape(kernel.name.as_deref().unwrap_or("??")),
+            triple(kernel.grid_dim),
+            triple(kernel.block_dim),
+            escape(stop.devices.get(kernel.device).map_or("", String::as_str)),
+            text::count(kernel.lanes, "live lane"),
+        )?;
+    }
+    Ok(())
+}
+
+pub fn write_ranges(ranges: &[LaneRange], indent: &str, out: &mut dyn Write) -> io::Result<()> {
+    ranges.iter().take(MAX_RANGES).try_for_each(|range| writeln!(out, "{indent}{range}"))?;
+    match ranges.len().saturating_sub(MAX_RANGES) {
+        0 => Ok(()),
+        more => writeln!(out, "{indent}and {}", text::count(more, "more range")),
+    }
+}
+
+fn write_group(stop: &GpuStop, group: &LaneGroup, locals: &[Vec<Local>], out: &mut dyn Write) -> io::Result<()> {
+    let grid = if stop.kernels.len() > 1 { format!(" of grid {}", group.first.grid) } else { String::new() };
+    writeln!(out, "\n{}{grid}{}", text::count(group.count, "lane"), if group.is_at_fault { ", at fault" } else { "" })?;
+    write_ranges(&group.ranges, "  ", out)?;
+    if !locals.is_empty() && group.count > 1 {
+        writeln!(out, "  with the locals of {}", group.first)?;
+    }
+    write_frames(&group.frames, locals, out)
+}
+
+pub fn list(session: &mut Session, stop: &GpuStop, as_json: bool, with_locals: bool, out: &mut dyn Write) -> Outcome {
+    let barriers = session.barriers()?;
+    if as_json {
+        let mut line = json::Gpu::from(stop);
+        line.barriers = Some(json::list(&barriers));
+        json::write(out, &line)?;
+    } else {
+        let is_whole = !stop.devices.is_empty() && (!stop.kernels.is_empty() || session.warnings().is_empty());
+        write_stop(session, stop, is_whole, out)?;
+    }
+    for group in session.lane_groups()? {
+        let mut locals = Vec::new();
+        if with_locals {
+            session.select_lane_in(group.first.grid, group.first.block, group.first.thread)?;
+            locals = locals_by_frame(session, group.frames.len())?;
+        }
+        if as_json {
+            json::write(out, &json::LaneGroup::new(&group, &locals))?;
+        } else {
+            write_group(stop, &group, &locals, out)?;
+        }
+    }
+    if !as_json {
+        hang::write(&barriers, out)?;
+    }
+    Ok(Status::Answered)
+}

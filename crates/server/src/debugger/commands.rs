@@ -1,0 +1,62 @@
+//! `owhere`, `otable`, `owhois` and `othreads`, which show what the command line would.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use offsight_session::Session;
+use offsight_workspace::Error;
+use serde::Deserialize;
+use serde_json::json;
+
+use crate::fault::{Fault, Reply};
+use offsight_report::{Failure, Status, scan, threads, whois};
+
+/// The most text in one answer.
+const MAX_TEXT: usize = 1 << 20;
+
+#[derive(Deserialize)]
+pub struct Command {
+    name: String,
+    /// The debugger's working directory, for the files that the command writes.
+    directory: PathBuf,
+}
+
+#[derive(Default)]
+struct Bounded(Vec<u8>);
+
+impl Write for Bounded {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.0.len() > MAX_TEXT {
+            return Err(io::Error::other("the rest is left out, after 1 MiB; use `--limit`, `--stats` or `--npy`"));
+        }
+        self.0.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+pub fn run(session: &mut Session, text: &str, Command { name, directory }: Command) -> Reply {
+    std::env::set_current_dir(&directory).map_err(|error| {
+        Error::new(format!("cannot enter `{}`: {error}", directory.display()), "change the debugger's directory")
+    })?;
+    let (mut out, mut aside) = (Bounded::default(), Vec::new());
+    let outcome = match name.as_str() {
+        "where" | "table" => {
+            let streams = &mut scan::Streams { out: &mut out, aside: &mut aside, has_colour: false };
+            scan::answer_line(session, &format!("{name} {text}"), streams)
+        }
+        "whois" => {
+            whois::write(session, text, &mut out, |text, refusal| aside.extend(refusal.render(text, false).bytes()))
+        }
+        "threads" => threads::list(session, false, false, &mut out),
+        _ => return Err(Fault::invalid_params(format!("there is no command `{name}`"))),
+    };
+    let problem = match outcome {
+        Ok(Status::Answered | Status::Refused) => String::from_utf8_lossy(&aside).into_owned(),
+        Err(Failure::Output(error)) => error.to_string(),
+        Err(Failure::Unusable(error)) => return Err(error.into()),
+    };
+    Ok(json!({ "text": String::from_utf8_lossy(&out.0), "problem": problem }))
+}

@@ -1,0 +1,155 @@
+//! Hover and inlay hints in a source file.
+
+use std::ops::ControlFlow;
+use std::path::Path;
+
+use lsp_types::{CodeActionOrCommand, Command, Hover, InlayHint, Position, Range};
+use offsight_session::Session;
+use offsight_source::{Function, WrittenFile};
+use offsight_workspace::escape;
+use serde_json::json;
+
+use super::stopped::{Meaning, SourceView, Stopped};
+use crate::client::Client;
+use crate::display::{self, Shown};
+use crate::fault::Fault;
+use crate::text::Text;
+
+fn source<'a>(path: &'a Path, text: &'a Text) -> Option<SourceView<'a>> {
+    Some(SourceView { path, text, outline: WrittenFile::new(text.content())? })
+}
+
+impl<'a> SourceView<'a> {
+    /// Does some work in the first frame that runs the function around a token.
+    fn in_frame<T>(
+        &'a self,
+        token: usize,
+        session: &mut Session,
+        client: &Client,
+        work: impl Fn(&mut Session, &Stopped<'a>) -> Option<T>,
+    ) -> Result<Option<T>, Fault> {
+        let Some(function) = self.outline.function_at(token) else { return Ok(None) };
+        let found = self.visit_frames(session, client, |session, stopped| match stopped.function == function {
+            true => ControlFlow::Break(work(session, &stopped)),
+            false => ControlFlow::Continue(()),
+        });
+        Ok(found?.flatten())
+    }
+
+    /// The token at a position, or else the one before it.
+    fn token_at(&self, position: Position) -> Option<usize> {
+        let offset = self.text.offset(position);
+        self.outline.token_from(offset + 1).checked_sub(1)
+    }
+
+    fn end_of(&self, token: usize) -> usize {
+        self.outline.range(token).end
+    }
+
+    fn value(&self, token: usize, session: &mut Session, stopped: &Stopped<'_>) -> Option<Hover> {
+        let outline = &self.outline;
+        let own = outline.is_unqualified(token).then(|| stopped.meaning(token)).flatten();
+        let (tokens, meanings) = match own {
+            Some(local @ Meaning::Local { declared, .. }) if declared == token => (token..=token, vec![local]),
+            _ => {
+                let chain = outline.chain(token)?;
+                (chain.tokens, chain.roots.iter().map(|root| stopped.meaning(*root)).collect::<Option<_>>()?)
+            }
+        };
+        let expression: String = tokens.clone().map(|at| outline.text(at)).collect();
+        let is_hidden = |meaning: &Meaning| matches!(meaning, Meaning::Local { is_hidden: true, .. });
+        let shown = match meanings[..] {
+            [Meaning::Local { index, is_hidden: true, .. }] if tokens == (token..=token) => {
+                Shown::local(session.locals().into_iter().nth(index)?)
+            }
+            _ if meanings.iter().any(is_hidden) => return None,
+            _ => Shown::answer(session.inspect(&expression).and_then(|value| session.answer(&value))),
+        };
+        let mut remarks = Vec::new();
+        match meanings.first() {
+            Some(Meaning::Local { declared, .. }) if stopped.is_being_declared(*declared) => {
+                remarks.push("The frame stands in this variable's declaration, so it may not be set yet.".into());
+            }
+            Some(Meaning::Local { .. }) => {}
+            // Most such names are keywords, types and macros.
+            _ if shown.value.is_err() => return None,
+            _ => {}
+        }
+        let written = |path: &Path| path.metadata().and_then(|file| file.modified()).ok();
+        if session.executable().and_then(written).is_some_and(|built| Some(built) < written(self.path)) {
+            remarks.push("This file is newer than the executable.".into());
+        }
+        remarks.push(offsight_report::text::place(session));
+        let range = self.text.range(outline.range(*tokens.start()).start..self.end_of(token));
+        Some(display::hover(&expression, &shown, &remarks, range))
+    }
+}
+
+pub fn hover(
+    path: &Path,
+    text: &Text,
+    position: Position,
+    session: &mut Session,
+    client: &Client,
+) -> Result<Option<Hover>, Fault> {
+    let Some(source) = source(path, text) else { return Ok(None) };
+    let is_under_cursor =
+        |token: &usize| source.outline.is_name(*token) && text.offset(position) < source.end_of(*token);
+    let Some(token) = source.token_at(position).filter(is_under_cursor) else { return Ok(None) };
+    source.in_frame(token, session, client, |session, stopped| source.value(token, session, stopped))
+}
+
+/// Each local of each stopped function, at the end of the line that declares it.
+pub fn hints(
+    path: &Path,
+    text: &Text,
+    range: Range,
+    session: &mut Session,
+    client: &Client,
+) -> Result<Vec<InlayHint>, Fault> {
+    let Some(source) = source(path, text) else { return Ok(Vec::new()) };
+    let (mut hints, mut done) = (Vec::new(), Vec::<Function>::new());
+    let lines = range.start.line..=range.end.line;
+    source.visit_frames(session, client, |session, stopped| {
+        if done.contains(&stopped.function) {
+            return ControlFlow::<()>::Continue(());
+        }
+        done.push(stopped.function);
+        let is_wanted = |token: &usize| {
+            lines.contains(&(source.line(*token) - 1))
+                && !stopped.is_being_declared(*token)
+                && matches!(stopped.meaning(*token), Some(Meaning::Local { .. }))
+        };
+        let variables = stopped.declarations.in_scope.iter();
+        let tokens: Vec<_> = variables.map(|variable| stopped.token_of(variable).filter(is_wanted)).collect();
+        let locals = if tokens.iter().any(Option::is_some) { session.locals() } else { Vec::new() };
+        for (token, local) in tokens.into_iter().zip(locals).filter_map(|(token, local)| Some((token?, local))) {
+            let (position, name) = (text.position(text.line(source.line(token) - 1).end), escape(&local.name));
+            hints.push((token, display::hint(&format!("{name} "), &Shown::local(local), position)));
+        }
+        ControlFlow::Continue(())
+    })?;
+    hints.sort_by_key(|(token, _)| *token);
+    Ok(hints.into_iter().map(|(_, hint)| hint).collect())
+}
+
+/// Offers to select the frame that runs the function under the cursor.
+pub fn frame_action(
+    path: &Path,
+    text: &Text,
+    position: Position,
+    session: &mut Session,
+    client: &Client,
+) -> Result<Option<CodeActionOrCommand>, Fault> {
+    let Some(source) = source(path, text) else { return Ok(None) };
+    let (Some(token), selected) = (source.token_at(position), (session.thread(), session.frame().number)) else {
+        return Ok(None);
+    };
+    source.in_frame(token, session, client, |session, stopped| {
+        let (thread, frame) = (session.thread(), stopped.frame.number);
+        let title = format!("Evaluate the watches in {}", offsight_report::text::place(session));
+        let command =
+            Command::new(title, "offsight.select".into(), Some(vec![json!({ "thread": thread, "frame": frame })]));
+        ((thread, frame) != selected).then_some(command.into())
+    })
+}

@@ -1,0 +1,79 @@
+//! An expression for a part of a value, such as an editor needs to watch it.
+//!
+//! How a container's element is written depends on its class, and a model need not say. So each likely spelling is
+//! evaluated, and the first that gives the same object counts.
+
+use offsight_compile::{Purpose, Reach};
+use offsight_resolver::Via;
+
+use crate::value::Position;
+use crate::{Context, Value};
+
+/// The text as the operand of a postfix operator.
+fn operand(text: &str) -> String {
+    let is_postfix = text.replace("->", ".").chars().all(|c| c.is_alphanumeric() || "_.:[]".contains(c));
+    if is_postfix { text.into() } else { format!("({text})") }
+}
+
+fn spellings(whole: &str, name: &str) -> Vec<String> {
+    let object = operand(whole);
+    if name == "*" {
+        return vec![format!("*{object}"), format!("{object}()")];
+    } else if let Some(base) = name.strip_prefix('<').and_then(|rest| rest.strip_suffix('>')) {
+        return vec![format!("static_cast<const {base} &>({whole})")];
+    } else if let Some(index) = name.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
+        return vec![
+            format!("{object}{name}"),
+            format!("{object}({})", index.replace("][", ", ")),
+            format!("{object}.at({index})"),
+            format!("std::get<{index}>({whole})"),
+            format!("*std::next({object}.begin(), {index})"),
+        ];
+    }
+    let pointer = whole.strip_prefix('*').filter(|pointer| operand(pointer) == *pointer);
+    pointer.map(|pointer| format!("{pointer}->{name}")).into_iter().chain([format!("{object}.{name}")]).collect()
+}
+
+impl Context<'_> {
+    /// It runs none of the program's code, and starts no compiler.
+    fn gives(&self, text: &str, value: &Value) -> bool {
+        let Ok(bound) = self.bind_for(text, Purpose::Scan, Reach::Cached) else { return false };
+        bound.plan.via < Via::Call
+            && self.evaluator().run(&bound.plan, &[]).is_ok_and(|other| other.is_same_object(self.db, &value.inner))
+    }
+
+    fn spell_part(&self, value: &Value) -> Option<String> {
+        let mut candidates = Vec::new();
+        if let Position::Part { parent, name, .. } = &value.position {
+            // The members of a base or of an anonymous union are also the whole's.
+            let mut wholes = vec![parent];
+            while let Position::Part { parent, name, .. } = &wholes[0].position
+                && name.starts_with('<')
+            {
+                wholes.insert(0, parent);
+            }
+            for whole in wholes {
+                let found = whole.expression().map(|whole| spellings(&whole, name)).unwrap_or_default();
+                if let Some(text) = found.into_iter().find(|text| self.gives(text, value)) {
+                    return Some(text);
+                }
+            }
+        }
+        if let Some(address) = self.evaluator().address(&value.inner) {
+            candidates.push(format!("*({}){address:#x}", value.inner.ty().pointer(self.db).spell(self.db)));
+        }
+        candidates.into_iter().find(|text| self.gives(text, value))
+    }
+}
+
+impl Value {
+    /// C++ that gives this value in its frame, such as `mesh->cells[3].mass`. There is none for some parts of temporaries,
+    /// and for a scalar that has no name here.
+    pub fn expression(&self) -> Option<String> {
+        match self.position {
+            Position::Whole => Some(self.origin.text[self.origin.span.clone()].trim().into()),
+            _ if self.frame().stop.is_over() => None,
+            _ => self.frame().enter(|context| context.spell_part(self)),
+        }
+    }
+}

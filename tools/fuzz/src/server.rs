@@ -1,0 +1,17 @@
+//! Messages to the server.
+
+use std::fs;
+
+pub fn conversations() -> Vec<Vec<u8>> {
+    let files = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/conversations")).unwrap();
+    let mut all: Vec<Vec<u8>> = files.map(|file| fs::read(file.unwrap().path()).unwrap()).collect();
+    all.sort();
+    all
+}
+
+pub fn conversation(input: &[u8]) -> bool {
+    let answer = offsight_server::fuzzed::converse(input);
+    // The server catches a panic, and answers with JSON-RPC's code for an internal error.
+    assert!(!answer.contains(r#""code":-32603"#), "{answer}");
+    answer.contains(r#""id":1,"result""#)
+}
