@@ -4,6 +4,8 @@ mod common;
 
 use std::path::Path;
 
+use std::collections::BTreeSet;
+
 use common::suite::{Case, Suite};
 use common::tools;
 use offsight::{Options, Session};
@@ -91,19 +93,26 @@ fn is_debuggers_fault(compiler: &str, debugger: &str, c: &str) -> bool {
     names.iter().any(|name| c.contains(name))
 }
 
-/// Every case that has a form in C must have its value in both debuggers, and `at_least` of them must have one.
-fn check(name: &str, at_least: usize) {
+/// Every case that has a form in C must have its value in both debuggers. `NAME.not-c` lists those that have
+/// none, and `OFFSIGHT_BLESS=1` writes it again.
+fn check(name: &str) {
     let suite = Suite::read(name);
-    let mut failures = Vec::new();
+    let (mut failures, mut without_form) = (Vec::new(), BTreeSet::new());
     for compiler in &suite.compilers {
         let folder = tempfile::tempdir().unwrap();
-        let (executable, mut count) = (suite.build(compiler, &[], folder.path()), 0);
+        let executable = suite.build(compiler, &[], folder.path());
         for stop in suite.stops() {
             let core = tools::dump(&executable, &suite.source, stop);
             let mut session = Session::open_core(&core, Some(&executable), &Options::default()).unwrap();
             let cases = suite.cases.iter().filter(|case| case.stop == stop && case.has_value());
-            let cases: Vec<_> = cases.filter_map(|case| Some((case, session.lower(&case.expression).ok()?))).collect();
-            count += cases.len();
+            let lowered = cases.map(|case| (case, session.lower(&case.expression)));
+            let mut cases = Vec::new();
+            for (case, form) in lowered {
+                match form {
+                    Ok(c) => cases.push((case, c)),
+                    Err(_) => _ = without_form.insert(format!("{stop}: {}\n", case.expression)),
+                }
+            }
             let questions = cases.iter().enumerate().flat_map(|(index, (case, c))| question(index, case, c));
             let questions: Vec<String> = questions.chain([(MARK - 1).to_string()]).collect();
             let debuggers: [(_, _, Debugger); 2] =
@@ -122,26 +131,30 @@ fn check(name: &str, at_least: usize) {
             }
             std::fs::remove_file(core).unwrap();
         }
-        assert!(count >= at_least, "with {compiler}, only {count} cases have a form in C");
     }
+    let (list, without_form) = (suite.source.with_extension("not-c"), String::from_iter(without_form));
+    if std::env::var_os("OFFSIGHT_BLESS").is_some() {
+        std::fs::write(&list, &without_form).unwrap();
+    }
+    assert_eq!(without_form, std::fs::read_to_string(list).unwrap());
     assert!(failures.is_empty(), "{}", failures.join("\n"));
 }
 
 #[test]
 #[ignore = "needs g++, clang, gdb and lldb"]
 fn debuggers_agree_on_the_language() {
-    check("cpp_language", 190);
+    check("cpp_language");
 }
 
 #[test]
 #[ignore = "needs g++, clang, gdb and lldb"]
 fn debuggers_agree_on_containers() {
-    check("std_containers", 70);
+    check("std_containers");
 }
 
 #[test]
 #[ignore = "needs DPC++, gdb and lldb"]
 fn debuggers_agree_on_ids_and_accessors() {
-    check("sycl_first", 16);
-    check("sycl_stencil", 50);
+    check("sycl_first");
+    check("sycl_stencil");
 }

@@ -99,7 +99,7 @@ built!(
     cpp_constants cpp_corners cpp_language cpp_optimised cpp_refusals tour
     cpp_abi cpp_compiled cpp_overloads cpp_unrecorded
     cpp_checked cpp_coroutine cpp_openmp cpp_reported cpp_source_only sycl_reported
-    lib_arrays lib_cccl sycl_calls sycl_vectors
+    lib_arrays lib_boost lib_cccl lib_json sycl_calls sycl_vectors
     std_constness std_containers std_mdspan std_more
     sycl_first sycl_functor sycl_reduce sycl_stencil sycl_tiled sycl_usm sycl_corners
 );

@@ -236,7 +236,7 @@ void offsight_canceller_free(OffsightCanceller *canceller);
 // Lists a thread by the system's id.
 void offsight_threads_add(OffsightThreads *threads, uint32_t id);
 
-// Sets a register by its name, such as `rip`, `xmm3` or `fs_base`. `high` is 0 for one of 64 bits.
+// Sets a register by the name that gdb has for it. `high` is 0 for one of 64 bits.
 // Returns false for a register that offsight does not use.
 bool offsight_registers_set(OffsightRegisters *registers, const char *name, uint64_t low, uint64_t high);
 

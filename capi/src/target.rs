@@ -103,7 +103,7 @@ pub unsafe extern "C" fn offsight_threads_add(threads: *mut OffsightThreads, id:
     }
 }
 
-/// Sets a register by its name, such as `rip`, `xmm3` or `fs_base`. `high` is 0 for one of 64 bits.
+/// Sets a register by the name that gdb has for it. `high` is 0 for one of 64 bits.
 /// Returns false for a register that offsight does not use.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn offsight_registers_set(

@@ -1,7 +1,7 @@
 //! A lowered condition holds exactly where the condition holds or has no value.
 
 use offsight::Session;
-use offsight::plugin::{Bridge, Condition};
+use offsight_server::{Bridge, Condition};
 
 use crate::common::suite::Suite;
 use crate::common::{open, value};

@@ -38,7 +38,7 @@ fn a_global_does_not_answer_for_a_local_that_is_not_described() {
         ] {
             assert_eq!(value(&mut session, expression), result, "{compiler}: {expression}");
         }
-        assert!(session.why_no_locals().unwrap().cause.contains("no variables"));
+        assert!(session.place().why_no_locals().unwrap().cause.contains("no variables"));
         // What such a unit lists has no type and no namespace.
         session.select_function("main").unwrap();
         assert_eq!(value(&mut session, "mine + count + level"), "1010");

@@ -10,7 +10,6 @@ use offsight_workspace::{Error, ModuleInfo, Options, escape};
 use symbolic::common::DebugId;
 
 use crate::arguments::{Sources, TargetArguments};
-use crate::output;
 use offsight_report::text::count;
 use offsight_report::{Outcome, Status};
 

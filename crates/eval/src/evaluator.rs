@@ -84,6 +84,14 @@ impl Saved {
     }
 }
 
+impl Process {
+    /// The value of a plan that only reads memory and computes, which needs no database. `None` if it does more, or fails.
+    pub fn run_directly(&self, frame: &Frame, plan: &Plan) -> Option<Value> {
+        self.proceed().ok()?;
+        Some(Value::new(plan.ty, direct::run(self, frame, plan)?, Scratch::default()))
+    }
+}
+
 impl<'a> Evaluator<'a> {
     pub fn new(db: &'a dyn Db, process: &'a Process, frame: &'a Frame) -> Evaluator<'a> {
         Evaluator { db, process, frame }

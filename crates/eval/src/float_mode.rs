@@ -24,9 +24,12 @@ pub(crate) fn controls(process: &Process, call: &Call) -> Option<Registers> {
 pub(crate) fn of(process: &Process, call: &Call) -> FloatMode {
     if let Some(gpu) = process.target().gpu() {
         let build = call.address().and_then(|address| gpu.build_at(address));
-        return build.map_or_else(FloatMode::default, |it| FloatMode::of_gpu(it.flushes, it.approximates_quotients, it.approximates_roots));
+        return build.map_or_else(FloatMode::default, |it| {
+            FloatMode::of_gpu(it.flushes, it.approximates_quotients, it.approximates_roots)
+        });
     }
-    controls(process, call).map_or_else(FloatMode::default, |own| FloatMode::new((process.machine.float_controls)(&own)))
+    controls(process, call)
+        .map_or_else(FloatMode::default, |own| FloatMode::new((process.machine.float_controls)(&own)))
 }
 
 pub(crate) fn refusal(mode: FloatMode, what: &str) -> Box<Diagnostic> {

@@ -96,7 +96,7 @@ impl Frame {
     fn unseen(&self, db: &dyn Db) -> Option<Unseen> {
         if self.is_guessed() {
             Some(Unseen::Guessed)
-} else if self.pc().is_none() || self.call.is_on_gpu() {
+        } else if self.pc().is_none() || self.call.is_on_gpu() {
             None
         } else if self.has_damaged_debug_info() {
             Some(Unseen::Damaged)

@@ -152,7 +152,7 @@ impl<'a> Decoder<'a> {
     }
 }
 
-/// A note may end before the guessed frames. Its writer followed rbp where there were no unwind tables, with no check.
+/// A note may end before the guessed frames. Its writer followed the frame pointer where there were no unwind tables, with no check.
 /// Such a frame has lost all other saved registers at once.
 fn guessed_by_registers(stack: &[RecordedFrame]) -> Vec<u64> {
     let has_any =

@@ -5,38 +5,37 @@ use offsight_target::Build;
 
 use crate::container::Container;
 
-    pub(crate) fn of(cubin: &Container) -> Build {
-        let sections = cubin.sections.iter().filter(|section| section.name.starts_with(".nv_debug_ptx_txt"));
-        shown_by(&sections.map(|section| &section.data[..]).collect::<Vec<_>>())
-    }
+pub(crate) fn of(cubin: &Container) -> Build {
+    let sections = cubin.sections.iter().filter(|section| section.name.starts_with(".nv_debug_ptx_txt"));
+    shown_by(&sections.map(|section| &section.data[..]).collect::<Vec<_>>())
+}
 
-    fn shown_by(texts: &[&[u8]]) -> Build {
-        let has = |start: &str| {
-            let is_in = |text: &&[u8]| {
-                memmem::find_iter(text, start).any(|at| !text[..at].last().is_some_and(u8::is_ascii_alphanumeric))
-            };
-            texts.iter().any(is_in)
+fn shown_by(texts: &[&[u8]]) -> Build {
+    let has = |start: &str| {
+        let is_in = |text: &&[u8]| {
+            memmem::find_iter(text, start).any(|at| !text[..at].last().is_some_and(u8::is_ascii_alphanumeric))
         };
-        // An intrinsic or inline PTX can have either form, so the other must be absent.
-        let operators =
-            ["add", "sub", "mul", "add.rn", "mul.rn", "div.rn", "setp.lt", "setp.gt", "setp.eq", "setp.neu"];
-        let computes = |suffix| operators.iter().any(|operator| has(&format!("{operator}{suffix}")));
-        let flushes = computes(".ftz.f32") && !computes(".f32");
-        let divides_exactly = has("div.rn.f32") || has("div.rn.ftz.f32");
-        let mut build = Build { flushes, ..Build::default() };
-        build.approximates_quotients = !divides_exactly && (has("div.full.") || flushes && has("div.approx."));
-        // libdevice approximates a root inside other functions whatever the flags.
-        let is_for_sqrtf = flushes || build.approximates_quotients || has("sqrtf(");
-        build.approximates_roots =
-            !has("sqrt.rn.f32") && !has("sqrt.rn.ftz.f32") && (is_for_sqrtf && has("sqrt.approx.") || build.is_fast());
-        build.approximates_quotients |= !divides_exactly && build.is_fast();
-        build.architecture = texts.iter().find_map(|text| {
-            let rest = &text[memmem::find(text, b".target sm_")? + ".target ".len()..];
-            let length = rest.iter().take(16).take_while(|byte| byte.is_ascii_alphanumeric() || **byte == b'_').count();
-            Some(String::from_utf8_lossy(&rest[..length]).into_owned())
-        });
-        build
-    }
+        texts.iter().any(is_in)
+    };
+    // An intrinsic or inline PTX can have either form, so the other must be absent.
+    let operators = ["add", "sub", "mul", "add.rn", "mul.rn", "div.rn", "setp.lt", "setp.gt", "setp.eq", "setp.neu"];
+    let computes = |suffix| operators.iter().any(|operator| has(&format!("{operator}{suffix}")));
+    let flushes = computes(".ftz.f32") && !computes(".f32");
+    let divides_exactly = has("div.rn.f32") || has("div.rn.ftz.f32");
+    let mut build = Build { flushes, ..Build::default() };
+    build.approximates_quotients = !divides_exactly && (has("div.full.") || flushes && has("div.approx."));
+    // libdevice approximates a root inside other functions whatever the flags.
+    let is_for_sqrtf = flushes || build.approximates_quotients || has("sqrtf(");
+    build.approximates_roots =
+        !has("sqrt.rn.f32") && !has("sqrt.rn.ftz.f32") && (is_for_sqrtf && has("sqrt.approx.") || build.is_fast());
+    build.approximates_quotients |= !divides_exactly && build.is_fast();
+    build.architecture = texts.iter().find_map(|text| {
+        let rest = &text[memmem::find(text, b".target sm_")? + ".target ".len()..];
+        let length = rest.iter().take(16).take_while(|byte| byte.is_ascii_alphanumeric() || **byte == b'_').count();
+        Some(String::from_utf8_lossy(&rest[..length]).into_owned())
+    });
+    build
+}
 
 #[cfg(test)]
 mod tests {

@@ -9,8 +9,8 @@ use offsight_image::{Bytes, Elf, Image};
 use crate::container::{Container, Kind};
 use crate::dwarf::Tree;
 use crate::unwinding::Tables;
-use offsight_target::Build;
 use crate::{ARCHITECTURE, Instruction, Unwinding, build, built_in, inlining, locations, nvcc, rewritten};
+use offsight_target::Build;
 
 pub struct Cubin {
     name: PathBuf,

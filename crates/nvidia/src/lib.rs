@@ -4,8 +4,8 @@
 //! member functions, inlined calls and machine registers. So nothing else needs to know what nvcc and ptxas leave out.
 //! A dump is a [`Target`](offsight_target::Target) with a [`Gpu`](offsight_target::Gpu).
 
-mod build;
 mod barrier;
+mod build;
 mod built_in;
 mod container;
 mod cubin;

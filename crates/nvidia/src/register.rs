@@ -89,6 +89,6 @@ mod tests {
             assert_eq!(Register::numbered(register.number()).unwrap().to_string(), name);
         }
         assert_eq!(Register::STACK_POINTER.number(), 0x0500_0001);
-        assert_eq!(["R", "R256", "rax", "R1x"].map(Register::named), [None; 4]);
+        assert_eq!(["R", "R256", "x0", "R1x"].map(Register::named), [None; 4]);
     }
 }

@@ -27,6 +27,7 @@ use std::fs::File;
 use std::io::{self, BufReader};
 use std::os::fd::AsFd;
 
+pub use debugger::bridge::{Bridge, Condition};
 use offsight_session::Session;
 use serde_json::Value;
 

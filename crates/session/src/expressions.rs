@@ -4,7 +4,7 @@ use std::ops::Range;
 
 #[cfg(doc)]
 use offsight_workspace::Frame;
-use offsight_workspace::{Answer, Children, Completion, Diagnostic, Expression, Suggested, Value};
+use offsight_workspace::{Answer, Children, Completion, Context, Diagnostic, Expression, Suggested, Value};
 
 use crate::{Session, enter};
 
@@ -35,7 +35,7 @@ impl Session {
 
     /// See [`Frame::run`]. The result does not enter the history.
     pub fn run(&mut self, expression: &Expression) -> Result<Value, Box<Diagnostic>> {
-        self.assign(enter(self, |context| context.run(expression))?)
+        self.assign(Context::run(&self.frame, &self.variables, expression)?)
     }
 
     fn assign(&mut self, value: Value) -> Result<Value, Box<Diagnostic>> {

@@ -224,5 +224,4 @@ impl Build {
     pub fn is_fast(&self) -> bool {
         self.flushes && (self.approximates_quotients || self.approximates_roots)
     }
-
 }

@@ -80,7 +80,7 @@ impl Frame {
 
     /// Runs an expression that was prepared in any frame.
     pub fn run(&self, expression: &Expression) -> Result<Value, Box<Diagnostic>> {
-        self.enter(|context| context.run(expression))
+        Context::run(self, &Variables::new(), expression)
     }
 
     /// The C++ to add to the program so that a plain debugger can evaluate these expressions.

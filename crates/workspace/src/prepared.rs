@@ -9,7 +9,7 @@ use crate::bind::Bound;
 use crate::evaluate::with_suggestions;
 use crate::prefix::Prefix;
 use crate::value::{Origin, Position};
-use crate::{Context, Diagnostic, Value};
+use crate::{Context, Diagnostic, Frame, Value, Variables};
 
 /// An expression that is ready to run.
 ///
@@ -33,16 +33,29 @@ impl Expression {
     pub fn text(&self) -> &str {
         &self.text
     }
+
+    /// Borrowing the database would take as long as the run itself.
+    fn run_in_same_frame(&self, frame: &Frame) -> Option<Value> {
+        let resolved = self.resolved.lock().unwrap_or_else(PoisonError::into_inner);
+        let (.., reach) = resolved.holds_in?;
+        if !Arc::ptr_eq(&resolved.origin.frame.inner, &frame.inner) || reach != frame.reach || frame.stop.is_over() {
+            return None;
+        }
+        let origin = resolved.origin.clone();
+        drop(resolved);
+        let inner = frame.stop.0.process.run_directly(&frame.inner, &origin.plan)?;
+        Some(Value { inner, origin, position: Position::Whole })
+    }
 }
 
 impl Context<'_> {
-    /// See [`Frame::prepare`](crate::Frame::prepare).
+    /// See [`Frame::prepare`].
     pub fn prepare(&self, text: &str) -> Result<Expression, Box<Diagnostic>> {
         let resolved = self.resolve_value(text.into())?;
         Ok(Expression { text: resolved.origin.text.clone(), resolved: Mutex::new(resolved) })
     }
 
-    /// See [`Frame::prepare_condition`](crate::Frame::prepare_condition).
+    /// See [`Frame::prepare_condition`].
     pub fn prepare_condition(&self, text: &str) -> Result<Expression, Box<Diagnostic>> {
         let expression = self.prepare(text)?;
         let origin = expression.resolved.lock().unwrap_or_else(PoisonError::into_inner).origin.clone();
@@ -53,8 +66,15 @@ impl Context<'_> {
         converted.map_err(|refusal| Box::new(Diagnostic { span: origin.span.clone(), ..*refusal }))
     }
 
-    /// See [`Frame::run`](crate::Frame::run).
-    pub fn run(&self, expression: &Expression) -> Result<Value, Box<Diagnostic>> {
+    /// See [`Frame::run`].
+    pub fn run(frame: &Frame, variables: &Variables, expression: &Expression) -> Result<Value, Box<Diagnostic>> {
+        match expression.run_in_same_frame(frame) {
+            Some(value) => Ok(value),
+            None => Context::enter(frame, variables, |context| context.run_prepared(expression)),
+        }
+    }
+
+    fn run_prepared(&self, expression: &Expression) -> Result<Value, Box<Diagnostic>> {
         let mut resolved = expression.resolved.lock().unwrap_or_else(PoisonError::into_inner);
         if resolved.holds_in != Some(self.validity()) || self.stop.is_over() {
             *resolved = self.resolve_value(expression.text.clone())?;
@@ -66,7 +86,7 @@ impl Context<'_> {
         self.run_origin(origin)
     }
 
-    /// See [`Frame::inspect`](crate::Frame::inspect).
+    /// See [`Frame::inspect`].
     pub fn inspect(&self, text: &str) -> Result<Value, Box<Diagnostic>> {
         self.run_origin(self.resolve_value(text.into())?.origin)
     }

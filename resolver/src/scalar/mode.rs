@@ -142,9 +142,13 @@ impl FloatMode {
             X87 => {
                 let [a, b] = [a, b].map(X87DoubleExtended::from_bits);
                 let StatusAnd { status, value } = rounded(op, a, b, self.controls.extended_rounding);
-                let fits =
-                    status == Status::OK && value.to_bits().trailing_zeros() >= self.controls.extended_dropped_bits.into();
-                if self.controls.extended_dropped_bits == 0 || fits { Ok(value.to_bits()) } else { Err(Fault::FloatMode) }
+                let fits = status == Status::OK
+                    && value.to_bits().trailing_zeros() >= self.controls.extended_dropped_bits.into();
+                if self.controls.extended_dropped_bits == 0 || fits {
+                    Ok(value.to_bits())
+                } else {
+                    Err(Fault::FloatMode)
+                }
             }
             _ => {
                 let own = with_format!(ty, F => rounded(op, F::from_bits(a), F::from_bits(b), self.controls.rounding).value.to_bits());
@@ -178,7 +182,10 @@ impl FloatMode {
             (F64, F32) => Ok(self.result(to, wide())),
             (X87, F32 | F64) => Ok(narrowed(wide(), to, self.controls.extended_rounding)),
             (_, F32 | F64) if !from.is_float() && from.size() <= 8 => Ok(narrowed(wide(), to, self.controls.rounding)),
-            _ if [self.controls.rounding, self.controls.extended_rounding].iter().all(|it| narrowed(wide(), to, *it) == plain) => {
+            _ if [self.controls.rounding, self.controls.extended_rounding]
+                .iter()
+                .all(|it| narrowed(wide(), to, *it) == plain) =>
+            {
                 Ok(plain)
             }
             _ => Err(Fault::FloatMode),

@@ -71,7 +71,7 @@ pub(crate) fn qualify_types(thunk: &mut Thunk, message: &str) -> bool {
 
 /// Refuses code that the program's flags would have made compute otherwise. The note is for a result that is one of
 /// several which the language allows.
-pub(crate) fn rounding_note(stop: &Stop<'_>, object: &[u8]) -> Result<Option<Diagnostic>, Box<Diagnostic>> {
+pub(crate) fn rounding_note(stop: &StopPoint<'_>, object: &[u8]) -> Result<Option<Diagnostic>, Box<Diagnostic>> {
     let Ok(file) = object::File::parse(object) else { return Ok(None) };
     let has = |marker| file.symbol_by_name(marker).is_some();
     let build = stop.process.target().gpu().zip(stop.frame.pc()).and_then(|(gpu, pc)| gpu.build_at(pc));

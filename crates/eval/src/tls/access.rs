@@ -1,7 +1,7 @@
 //! Whether a library's function has asked the dynamic linker for the library's thread-locals, on its way to an address.
 
-use offsight_machine::{Base, Flow, Instruction};
 use offsight_image::{Image, SymbolKind};
+use offsight_machine::{Base, Flow, Instruction, Kind, Purpose};
 
 const MAX_FUNCTION_SIZE: u64 = 1 << 20;
 
@@ -38,15 +38,15 @@ pub(super) fn precedes(image: &Image, slots: &[u64], address: u64) -> Option<boo
     let code = instructions_around(image, address)?;
     let (mut asks, mut is_given) = (vec![false; code.len()], false);
     for (instruction, asks) in code.iter().zip(&mut asks) {
-        if instruction.mnemonic() == Mnemonic::Lea && instruction.is_ip_rel_memory_operand() {
-            is_given |= slots.contains(&instruction.ip_rel_memory_address());
-        } else if instruction.mnemonic() == Mnemonic::Call {
+        if let Some(access) = instruction.accesses(Purpose::Address).filter(|access| access.base == Base::Code) {
+            is_given |= slots.contains(&access.offset.cast_unsigned());
+        } else if matches!(instruction.flow, Flow::Call(_)) {
             *asks = std::mem::take(&mut is_given);
         }
     }
     // Code that no path leads to handles an exception, which may have come before any access.
     let from_start = reached(&code, vec![0], &vec![false; code.len()])?;
-    let is_entry = |index: &usize| *index == 0 || !from_start[*index] && code[*index].mnemonic() != Mnemonic::Nop;
+    let is_entry = |index: &usize| *index == 0 || !from_start[*index] && code[*index].kind != Kind::Padding;
     let before_access = reached(&code, (0..code.len()).filter(is_entry).collect(), &asks)?;
-    Some(!*before_access.get(code.partition_point(|instruction| instruction.next_ip() <= address))?)
+    Some(!*before_access.get(code.partition_point(|instruction| instruction.end <= address))?)
 }

@@ -47,7 +47,7 @@ fn kind(instruction: &iced::Instruction) -> Kind {
     match instruction.mnemonic() {
         Endbr64 | Nop => Kind::Padding,
         Mov | Movss | Movsd | Vmovss | Vmovsd if instruction.op_count() == 2 => Kind::Move,
-Fld | Fild | Fstp => Kind::MoveExtended,
+        Fld | Fild | Fstp => Kind::MoveExtended,
         Cmp => Kind::Compare,
         Lfence => Kind::Fence,
         _ => Kind::Other,

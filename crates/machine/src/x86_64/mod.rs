@@ -41,7 +41,7 @@ pub(crate) static MACHINE: Machine = Machine {
     register_named: registers::named,
     register_name: registers::name,
     register_type: registers::type_of,
-flushing_controls: registers::flushing_controls,
+    flushing_controls: registers::flushing_controls,
     float_controls: registers::float_controls,
     // Above rbp are its own saved value and the return address.
     cfa_from_frame_pointer: Some(16),

@@ -93,8 +93,8 @@ pub(super) fn number_of(register: Register) -> Option<u32> {
     Some(FIRST.get(index).copied().unwrap_or(index as u32))
 }
 
-    const DENORMALS_ARE_ZERO: u64 = 1 << 6;
-    const FLUSH_TO_ZERO: u64 = 1 << 15;
+const DENORMALS_ARE_ZERO: u64 = 1 << 6;
+const FLUSH_TO_ZERO: u64 = 1 << 15;
 
 pub(super) fn flushing_controls() -> Registers {
     const ALL_MASKED: u64 = 0x1f80;

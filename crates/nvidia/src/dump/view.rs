@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use offsight_machine::{Coordinate, GpuArchitecture, LaneState, Registers};
 use offsight_target::{
-    BarrierWait, Block, Build, Device, Focus, Gpu, Grid, Lane, LaneStack, LoadedModule, MemoryCause, MemoryError, SmException,
-    Target, Thread, ThreadGroup, Warp,
+    BarrierWait, Block, Build, Device, Focus, Gpu, Grid, Lane, LaneStack, LoadedModule, MemoryCause, MemoryError,
+    SmException, Target, Thread, ThreadGroup, Warp,
 };
 
 use super::exceptions;
@@ -165,9 +165,9 @@ impl Gpu for View {
         self.instruction_at(address)?.access()
     }
 
-fn build_at(&self, address: u64) -> Option<&Build> {
-Some(self.dump.cubins.at(address)?.build())
-}
+    fn build_at(&self, address: u64) -> Option<&Build> {
+        Some(self.dump.cubins.at(address)?.build())
+    }
 
     fn barrier_at(&self, pc: u64) -> Option<BarrierWait> {
         barrier::wait_at(|address| self.instruction_at(address), pc)

@@ -1,7 +1,7 @@
 //! The methods `offsight/debugger/...`, which the plug-ins for gdb and lldb use. `docs/dev/plug-ins.md` has them.
 
 mod breakpoints;
-mod bridge;
+pub mod bridge;
 mod commands;
 mod target;
 mod values;

@@ -72,7 +72,7 @@ impl Bridge<'_> {
             let db = context.db;
             let steps_in = |scope, code: &str| resolver::plan(db, scope, code, &[]).ok();
             let is_floating = plan.as_ref().is_ok_and(|plan| plan.has_floating_operation());
-match plan.and_then(|plan| plan.lower_condition(db, scope)) {
+            match plan.and_then(|plan| plan.lower_condition(db, scope)) {
                 Ok((for_stub, for_gdb))
                     if steps_in(scope, &for_stub) == steps_in(scope.with_later_locals(db), &for_stub) =>
                 {
