@@ -79,7 +79,9 @@ fn transcripts_on_fixtures_are_what_the_command_prints() {
         }
     }
     assert!(wrong.is_empty(), "{wrong}");
-    assert!(count >= 15, "only {count} transcripts were found");
+    let is_command = |line: &&str| line.starts_with("$ offsight ") || line.starts_with("cargo run -q -- ");
+    let commands = |page: &str| page.lines().filter(is_command).filter(|line| line.contains(" fixtures/")).count();
+    assert_eq!(count, pages().iter().map(|(_, page)| commands(page)).sum::<usize>(), "a transcript was not run");
 }
 
 #[test]

@@ -33,7 +33,7 @@ fn every_example_gives_its_result() {
     client.ask("initialize", json!({ "initializationOptions": { "core": "bottom.core", "noCompile": true } }));
     let lines: Vec<&str> = include_str!("../../docs/server.md").lines().collect();
     let examples: Vec<_> = lines.windows(3).filter(|lines| lines[0].starts_with("// offsight/")).collect();
-    assert!(examples.len() > 10);
+    assert_eq!(examples.len(), include_str!("../../docs/server.md").matches("// offsight/").count());
     for example in examples {
         let [params, expected] = [example[1], example[2]].map(|line| serde_json::from_str::<Value>(line).unwrap());
         let actual = client.ask(&example[0]["// ".len()..], params);
