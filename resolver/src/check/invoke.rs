@@ -215,9 +215,9 @@ impl Checker<'_> {
         for ((operand, conversion), param) in call.operands().zip(&chosen.conversions).zip(params) {
             arguments.push(self.prepare(operand.clone(), Conversion { to: *param, ..conversion.clone() }).ok()?);
         }
-        let arranger = Arranger::returning(db, Convention::of(self.realm()), result);
+        let builder = CallBuilder::returning(db, Convention::of(db, self.realm()), result);
         let function = Arc::new(Step::Address(found.module, found.address));
-        let step = self.arrange(arranger, format!("`{}`", call.name), function, arguments, span);
+        let step = self.arrange(builder, format!("`{}`", call.name), function, arguments, span);
         Some(self.result(result, step, span))
     }
 
