@@ -127,7 +127,7 @@ fn examine(session: &Session) -> io::Result<()> {
 fn examine_compiling(session: &mut Session) -> io::Result<()> {
     let setup = match session.place().compiler_setup() {
         Ok(setup) => setup,
-        Err(lack) => return report("compiler", Err(lack)),
+        Err(missing) => return report("compiler", Err(missing)),
     };
     report("compiler", Ok(format!("{}, for {}", setup.compiler.display(), setup.source.display())))?;
     if setup.assumptions.is_empty() {

@@ -43,8 +43,8 @@ impl From<offsight_source::Failure> for Failure {
 }
 
 impl From<Unavailable> for Failure {
-    fn from(lack: Unavailable) -> Failure {
-        Failure::Source(lack.into())
+    fn from(missing: Unavailable) -> Failure {
+        Failure::Source(missing.into())
     }
 }
 

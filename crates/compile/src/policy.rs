@@ -93,8 +93,10 @@ impl Planner {
 
     /// Preprocesses the stop's unit, and checks that it matches the program.
     pub fn setup(&self, db: &Database, stop: &StopPoint<'_>, settings: &Settings<'_>) -> Result<Setup, Unavailable> {
-        let located =
-            self.units().locate(db, stop, settings, Some(&stop.process.monitor)).map_err(|failure| failure.lack())?;
+        let located = self
+            .units()
+            .locate(db, stop, settings, Some(&stop.process.monitor))
+            .map_err(|failure| failure.unavailable())?;
         let (recipe, compiler) = (&located.loaded.recipe, &located.loaded.translator.compiler);
         let mut unknowns = Vec::new();
         if recipe.lacks_macros() && located.loaded.unit.outline.has_doubts() {
@@ -119,7 +121,7 @@ impl Planner {
 
     /// Why answers at this place rest on the binary alone, as far as is known without starting a process.
     pub fn why_no_source(&self, db: &Database, stop: &StopPoint<'_>, settings: &Settings<'_>) -> Option<Unavailable> {
-        self.units().locate(db, stop, settings, None).err().map(|failure| failure.lack())
+        self.units().locate(db, stop, settings, None).err().map(|failure| failure.unavailable())
     }
 
     /// The names of the stopped function's parameter packs, which g++ does not record.
@@ -194,7 +196,7 @@ impl Planner {
                 Ok(located) => located,
                 Err(offsight_source::Failure::Cancelled) => return Err(refusals::cancelled()),
                 Err(failure) => {
-                    tracing::debug!(why = failure.lack().cause, "the source is not used");
+                    tracing::debug!(why = failure.unavailable().cause, "the source is not used");
                     let resolved = from_binary(db);
                     let is_wanted = may_compile
                         && Phrase::new(text)
@@ -269,7 +271,7 @@ impl Planner {
         Some(match compiled {
             Ok(Ok(plan)) => Ok(plan),
             Ok(Err(_)) if self.units().try_next_standard(db, stop, settings, &located.loaded) => return None,
-            Ok(Err(lack)) => self.wording.explain(resolved, lack.into(), text),
+            Ok(Err(missing)) => self.wording.explain(resolved, missing.into(), text),
             Err(failure) => self.wording.explain(resolved, in_users_text(failure, expansion.as_ref()), text),
         })
     }

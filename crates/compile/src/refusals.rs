@@ -62,17 +62,19 @@ impl Wording {
 
     /// The resolver's own words stay where they were right: they know the program's names better.
     pub fn explain(&self, resolved: Outcome<Arc<Plan>>, failure: Failure, text: &str) -> Outcome<Arc<Plan>> {
-        use offsight_source::Failure::{Cancelled, Lacking};
+        use offsight_source::Failure as SourceFailure;
         Err(match (failure, resolved) {
-            (Failure::Source(Cancelled), _) => cancelled(),
+            (Failure::Source(SourceFailure::Cancelled), _) => cancelled(),
             // The missing code may be on a path that is not taken.
-            (Failure::Source(Lacking(lack)), Ok(plan)) => {
-                return Ok(Arc::new(plan.with_help(vec![self.help_for(lack)])));
+            (Failure::Source(SourceFailure::Unavailable(missing)), Ok(plan)) => {
+                return Ok(Arc::new(plan.with_help(vec![self.help_for(missing)])));
             }
             (Failure::Source(_), Err(refusal)) if refusal.nearest.is_some() => refusal,
-            (Failure::Source(Lacking(lack)), Err(refusal)) => refusal.help(self.help_for(lack)),
+            (Failure::Source(SourceFailure::Unavailable(missing)), Err(refusal)) => {
+                refusal.help(self.help_for(missing))
+            }
             (Failure::Source(changed), _) => {
-                let Unavailable { cause, remedy } = changed.lack();
+                let Unavailable { cause, remedy } = changed.unavailable();
                 Diagnostic::new(
                     Code::SourceChanged,
                     format!("this needs the source, but {cause}"),

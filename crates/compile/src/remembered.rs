@@ -76,7 +76,7 @@ impl Remembered {
         }
         let (built, linked) = match job.build(db, request.phrase, request.inputs, &mut self.results)? {
             Ok(made) => made,
-            Err(lack) => return Ok(Err(lack)),
+            Err(missing) => return Ok(Err(missing)),
         };
         let plan = plan_of(db, &built, linked, request);
         self.compiled.insert(key, Compiled { built, process: Arc::downgrade(stop.process), plan: plan.clone() });

@@ -36,8 +36,9 @@ impl StopPoint<'_> {
     }
 
     pub(crate) fn unit(&self, db: &Database) -> Result<(Module, UnitId), Unavailable> {
-        let lack = || Unavailable::new("this frame has no source", Remedy::Other("choose a frame that has debug info"));
-        self.frame.scope(db).unit(db).ok_or_else(lack)
+        let missing =
+            || Unavailable::new("this frame has no source", Remedy::Other("choose a frame that has debug info"));
+        self.frame.scope(db).unit(db).ok_or_else(missing)
     }
 
     /// A kernel has no file of its own: it is in the executable, or in a GPU's dump.

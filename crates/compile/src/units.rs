@@ -161,7 +161,7 @@ impl Units {
                         standard,
                     }));
                 }
-                Err(lacking @ Failure::Lacking(_)) => _ = first_failure.get_or_insert(lacking),
+                Err(lacking @ Failure::Unavailable(_)) => _ = first_failure.get_or_insert(lacking),
                 Err(other) => return Err(other),
             }
         }

@@ -7,7 +7,7 @@ use offsight_resolver::Outcome;
 use crate::LoadedModule;
 use crate::context::Context;
 use crate::location::{self, Argument, lost};
-use crate::unwind::Call;
+use crate::unwind::PhysicalFrame;
 
 const MAX_TAIL_CALLEES: usize = 64;
 
@@ -67,7 +67,7 @@ fn may_reenter(function: &Die<'_>, module: &LoadedModule) -> bool {
     false
 }
 
-fn describes(parameter: &Die<'_>, argument: Argument, callee: &Call) -> bool {
+fn describes(parameter: &Die<'_>, argument: Argument, callee: &PhysicalFrame) -> bool {
     match argument {
         Argument::InRegister(number) | Argument::PointedToBy(number) => {
             matches!(parameter.location(DW_AT_location), Some(Location::Everywhere(ops)) if ops[..] == [Op::Register(number)])
@@ -79,7 +79,7 @@ fn describes(parameter: &Die<'_>, argument: Argument, callee: &Call) -> bool {
     }
 }
 
-fn site_of(caller: &Call) -> Option<Die<'_>> {
+fn site_of(caller: &PhysicalFrame) -> Option<Die<'_>> {
     let returns_to = caller.file_address()?.wrapping_add(1);
     let is_ours =
         |site: &Die<'_>| site.address(DW_AT_call_return_pc).or_else(|| site.address(DW_AT_low_pc)) == Some(returns_to);
@@ -87,7 +87,7 @@ fn site_of(caller: &Call) -> Option<Die<'_>> {
 }
 
 /// Whether the caller's debug info names the callee's function, and not another that has the same code.
-pub(crate) fn names_callee(caller: &Call, callee: &Call) -> bool {
+pub(crate) fn names_callee(caller: &PhysicalFrame, callee: &PhysicalFrame) -> bool {
     let named = site_of(caller).and_then(|site| origin(&site, DW_AT_call_origin));
     let Some((named, function)) = named.zip(callee.scopes().next()) else { return false };
     let is_same_module = caller.module.as_ref().map(|it| it.0) == callee.module.as_ref().map(|it| it.0);
@@ -96,7 +96,7 @@ pub(crate) fn names_callee(caller: &Call, callee: &Call) -> bool {
         || symbol(&named).is_some_and(|name| Some(name) == symbol(&function))
 }
 
-pub(crate) fn passed(callee: &Call, caller: &Context<'_>, argument: Argument) -> Outcome<u128> {
+pub(crate) fn passed(callee: &PhysicalFrame, caller: &Context<'_>, argument: Argument) -> Outcome<u128> {
     let unrecorded = || lost("only the caller knew it, and did not keep it");
     let site = site_of(caller.call).ok_or_else(unrecorded)?;
     let (function, module) = callee.scopes().next().zip(callee.loaded()).ok_or_else(unrecorded)?;

@@ -5,7 +5,7 @@ use offsight_machine::{LaneState, Machine};
 use offsight_resolver::{Code, Outcome};
 
 use crate::location::{self, Argument, Environment, lost};
-use crate::unwind::Call;
+use crate::unwind::PhysicalFrame;
 use crate::{LoadedModule, Process, call_site, memory, refusal};
 
 /// How many callers an entry value may be traced through.
@@ -21,7 +21,7 @@ enum Purpose {
 #[derive(Clone, Copy)]
 pub(crate) struct Context<'a> {
     pub process: &'a Process,
-    pub call: &'a Call,
+    pub call: &'a PhysicalFrame,
     /// The module that the expression belongs to. A global's need not be the call's.
     pub module: Option<&'a LoadedModule>,
     /// An expression may build only on those of earlier purposes, so none can depend on itself.
@@ -30,11 +30,11 @@ pub(crate) struct Context<'a> {
 }
 
 impl<'a> Context<'a> {
-    pub fn new(process: &'a Process, call: &'a Call) -> Context<'a> {
+    pub fn new(process: &'a Process, call: &'a PhysicalFrame) -> Context<'a> {
         Context { process, call, module: call.loaded(), purpose: Purpose::Variable, callers: 0 }
     }
 
-    pub fn for_unwinding(process: &'a Process, call: &'a Call) -> Context<'a> {
+    pub fn for_unwinding(process: &'a Process, call: &'a PhysicalFrame) -> Context<'a> {
         Context { purpose: Purpose::Cfa, ..Context::new(process, call) }
     }
 

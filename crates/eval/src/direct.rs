@@ -10,8 +10,8 @@ use offsight_resolver::{Plan, Scalar, Step, Storage, UnaryStep, Variable};
 use crate::context::Context;
 use crate::location::Environment;
 use crate::memory::PAGE;
-use crate::unwind::Call;
-use crate::{Frame, Process};
+use crate::unwind::PhysicalFrame;
+use crate::{Process, StackFrame};
 
 const MAX_SLOTS: usize = 16;
 /// Keeps the recursion within any thread's stack.
@@ -19,13 +19,13 @@ const MAX_DEPTH: u32 = 48;
 
 struct Direct<'a> {
     process: &'a Process,
-    call: &'a Call,
+    call: &'a PhysicalFrame,
     slots: [u64; MAX_SLOTS],
     float_mode: Option<FloatMode>,
 }
 
 /// The plan must take no inputs.
-pub(crate) fn run(process: &Process, frame: &Frame, plan: &Plan) -> Option<u128> {
+pub(crate) fn run(process: &Process, frame: &StackFrame, plan: &Plan) -> Option<u128> {
     if plan.length.is_some() || frame.call.is_device() || process.target().gpu().is_some() {
         return None;
     }

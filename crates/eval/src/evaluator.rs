@@ -6,13 +6,13 @@ use offsight_resolver::{Code, Db, Diagnostic, Kind, Outcome, Plan, Scalar, Type}
 use crate::run::Runner;
 use crate::scratch::{Object, Scratch};
 use crate::show::Printer;
-use crate::{Format, Frame, Limits, Process, Reached, Target, direct, reach, refusal};
+use crate::{Format, Limits, Process, Reached, StackFrame, Target, direct, reach, refusal};
 
 #[derive(Clone, Copy)]
 pub struct Evaluator<'a> {
     pub(crate) db: &'a dyn Db,
     pub(crate) process: &'a Process,
-    pub(crate) frame: &'a Frame,
+    pub(crate) frame: &'a StackFrame,
 }
 
 /// A plan's result. An object in the program's memory is read only when it is shown or saved.
@@ -86,14 +86,14 @@ impl Saved {
 
 impl Process {
     /// The value of a plan that only reads memory and computes, which needs no database. `None` if it does more, or fails.
-    pub fn run_directly(&self, frame: &Frame, plan: &Plan) -> Option<Value> {
+    pub fn run_directly(&self, frame: &StackFrame, plan: &Plan) -> Option<Value> {
         self.proceed().ok()?;
         Some(Value::new(plan.ty, direct::run(self, frame, plan)?, Scratch::default()))
     }
 }
 
 impl<'a> Evaluator<'a> {
-    pub fn new(db: &'a dyn Db, process: &'a Process, frame: &'a Frame) -> Evaluator<'a> {
+    pub fn new(db: &'a dyn Db, process: &'a Process, frame: &'a StackFrame) -> Evaluator<'a> {
         Evaluator { db, process, frame }
     }
 

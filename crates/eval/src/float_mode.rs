@@ -3,11 +3,11 @@
 use offsight_resolver::scalar::FloatMode;
 use offsight_resolver::{Code, Diagnostic};
 
-use crate::unwind::Call;
+use crate::unwind::PhysicalFrame;
 use crate::{Process, Registers};
 
 /// A frame has the controls of the nearest interrupted frame further in, or else the thread's.
-pub(crate) fn controls(process: &Process, call: &Call) -> Option<Registers> {
+pub(crate) fn controls(process: &Process, call: &PhysicalFrame) -> Option<Registers> {
     let (thread, depth) = call.position?;
     // A GPU's code is run on the host's processor, which must then flush as it would.
     if process.target().gpu().is_some() {
@@ -21,7 +21,7 @@ pub(crate) fn controls(process: &Process, call: &Call) -> Option<Registers> {
         .or_else(|| in_registers(&process.target().registers(thread)?))
 }
 
-pub(crate) fn of(process: &Process, call: &Call) -> FloatMode {
+pub(crate) fn of(process: &Process, call: &PhysicalFrame) -> FloatMode {
     if let Some(gpu) = process.target().gpu() {
         let build = call.address().and_then(|address| gpu.build_at(address));
         return build.map_or_else(FloatMode::default, |it| {

@@ -7,13 +7,13 @@ use gimli::DW_TAG_inlined_subroutine;
 use offsight_image::{Die, SourceLine, base_name, demangle_name, is_runtime_library, unqualified};
 use offsight_resolver::{Db, Entry, Module, Realm, Scope, Unseen, folded_functions, function_name};
 
-use crate::unwind::{Call, state};
+use crate::unwind::{PhysicalFrame, state};
 use crate::{Process, Registers, call_site};
 
 /// A place to evaluate in.
 #[derive(Clone)]
-pub struct Frame {
-    pub(crate) call: Arc<Call>,
+pub struct StackFrame {
+    pub(crate) call: Arc<PhysicalFrame>,
     /// How many inlined calls lie between the real function and this frame.
     inlining: usize,
     number: usize,
@@ -28,20 +28,20 @@ fn is_inlined_call(die: &Die<'_>) -> bool {
 }
 
 /// The runtime's inlined calls are not counted: finding them would load its debug info for every stack.
-fn inlined_calls(call: &Call) -> usize {
+fn inlined_calls(call: &PhysicalFrame) -> usize {
     if call.is_in_runtime() { 0 } else { call.scopes().filter(is_inlined_call).count() }
 }
 
 /// The mangled names of the functions that share the call's code.
-fn sharers<'a>(db: &'a dyn Db, call: &Call) -> &'a [String] {
+fn sharers<'a>(db: &'a dyn Db, call: &PhysicalFrame) -> &'a [String] {
     let module = call.module.as_ref().filter(|_| !call.is_in_runtime() && !call.is_device());
     let function = module.and_then(|(module, _)| Some((*module, call.scopes().next()?)));
     function.map_or(&[], |(module, function)| folded_functions(db, module, &function))
 }
 
-impl Frame {
-    fn new(call: Arc<Call>, inlining: usize, number: usize) -> Frame {
-        Frame { call, inlining, number, is_default: false, line: OnceLock::new(), scope: OnceLock::new() }
+impl StackFrame {
+    fn new(call: Arc<PhysicalFrame>, inlining: usize, number: usize) -> StackFrame {
+        StackFrame { call, inlining, number, is_default: false, line: OnceLock::new(), scope: OnceLock::new() }
     }
 
     /// The thread's index among the target's threads.
@@ -164,9 +164,9 @@ impl Frame {
     }
 
     /// The frame as a debugger's selection. One starts out in the innermost frame, even if that is the runtime's.
-    pub fn selected_in_debugger(self, db: &dyn Db) -> Frame {
+    pub fn selected_in_debugger(self, db: &dyn Db) -> StackFrame {
         let is_runtime = self.module_name(db).is_some_and(|name| is_runtime_library(&name));
-        Frame { is_default: is_runtime && self.number == 0, ..self }
+        StackFrame { is_default: is_runtime && self.number == 0, ..self }
     }
 
     fn described_scope(&self, db: &dyn Db) -> Scope {
@@ -184,16 +184,16 @@ impl Frame {
 
 impl Process {
     /// A thread's frames, innermost first. The stack is unwound only as far as they are taken.
-    pub fn frames<'a>(&'a self, db: &'a dyn Db, thread: usize) -> impl Iterator<Item = Frame> + 'a {
+    pub fn frames<'a>(&'a self, db: &'a dyn Db, thread: usize) -> impl Iterator<Item = StackFrame> + 'a {
         let places = self
             .calls(thread)
             .inspect(move |call| self.identify(db, call))
             .flat_map(|call| (0..=inlined_calls(&call)).rev().map(move |inlining| (call.clone(), inlining)));
-        places.enumerate().map(|(number, (call, inlining))| Frame::new(call, inlining, number))
+        places.enumerate().map(|(number, (call, inlining))| StackFrame::new(call, inlining, number))
     }
 
     /// Asks the caller which of several folded functions it called.
-    fn identify(&self, db: &dyn Db, call: &Call) {
+    fn identify(&self, db: &dyn Db, call: &PhysicalFrame) {
         let ask = || {
             let (thread, depth) = call.position.filter(|_| !sharers(db, call).is_empty())?;
             let caller =
@@ -205,23 +205,23 @@ impl Process {
     }
 
     /// The innermost frame that has source lines and is not in the C or C++ runtime, or else frame 0.
-    pub fn default_frame(&self, db: &dyn Db, thread: usize) -> Option<Frame> {
+    pub fn default_frame(&self, db: &dyn Db, thread: usize) -> Option<StackFrame> {
         // A frame beyond a guess may not be the innermost.
-        let is_doubt = |frame: &Frame| frame.is_guessed() && frame.module().is_some();
+        let is_doubt = |frame: &StackFrame| frame.is_guessed() && frame.module().is_some();
         let is_programs_own =
-            |frame: &Frame| !frame.call.is_in_runtime() && (frame.line().is_some() || is_doubt(frame));
+            |frame: &StackFrame| !frame.call.is_in_runtime() && (frame.line().is_some() || is_doubt(frame));
         self.frames(db, thread).find(is_programs_own).or_else(|| self.idle_frame(db, thread))
     }
 
-    /// Frame 0 of a thread that has no source lines, such as a pool's idle worker. Nobody means a library's locals there.
-    fn idle_frame(&self, db: &dyn Db, thread: usize) -> Option<Frame> {
+    /// StackFrame 0 of a thread that has no source lines, such as a pool's idle worker. Nobody means a library's locals there.
+    fn idle_frame(&self, db: &dyn Db, thread: usize) -> Option<StackFrame> {
         let frame = self.frames(db, thread).next()?;
         let is_executable = frame.module().is_some() && frame.module() == self.modules().next().map(|(first, _)| first);
-        Some(Frame { is_default: !is_executable && !frame.call.is_device(), ..frame })
+        Some(StackFrame { is_default: !is_executable && !frame.call.is_device(), ..frame })
     }
 
     /// The innermost frame whose function has this unqualified name, or else this qualified one.
-    pub fn frame_named(&self, db: &dyn Db, thread: usize, name: &str) -> Option<Frame> {
+    pub fn frame_named(&self, db: &dyn Db, thread: usize, name: &str) -> Option<StackFrame> {
         let short = self.frames(db, thread).find(|frame| frame.short_name(db).as_deref() == Some(name));
         let ends_in_name =
             |whole: String| whole.strip_suffix(name).is_some_and(|scope| scope.is_empty() || scope.ends_with("::"));
@@ -236,20 +236,20 @@ impl Process {
     }
 
     /// Thread 0's frame that matches one of another lane with the same stack. What was worked out there is kept.
-    pub fn frame_like(&self, other: &Frame) -> Option<Frame> {
+    pub fn frame_like(&self, other: &StackFrame) -> Option<StackFrame> {
         let call = self.call(0, other.call.position?.1).filter(|call| call.address() == other.call.address())?;
         call.share_scopes(&other.call);
         // The line is found again if it is needed, which is cheaper than copying its path for each lane.
-        Some(Frame { scope: other.scope.clone(), ..Frame::new(call, other.inlining, other.number) })
+        Some(StackFrame { scope: other.scope.clone(), ..StackFrame::new(call, other.inlining, other.number) })
     }
 
     /// A place outside any function and thread.
-    pub fn global_frame(&self, _db: &dyn Db) -> Frame {
-        Frame::new(Arc::new(Call::new(self, None, state(Registers::default(), false))), 0, 0)
+    pub fn global_frame(&self, _db: &dyn Db) -> StackFrame {
+        StackFrame::new(Arc::new(PhysicalFrame::new(self, None, state(Registers::default(), false))), 0, 0)
     }
 
     /// A place at a line, or at the next one that has code, with no thread.
-    pub fn frame_at_line(&self, db: &dyn Db, file: &Path, line: u32) -> Option<Frame> {
+    pub fn frame_at_line(&self, db: &dyn Db, file: &Path, line: u32) -> Option<StackFrame> {
         let mut modules = self.modules().filter(|(_, loaded)| !is_runtime_library(&loaded.image.file_name()));
         let address = modules.find_map(|(module, loaded)| {
             Some(module.debug_info(db)?.address_of_line(file, line)?.1.wrapping_add(loaded.bias))
@@ -258,16 +258,16 @@ impl Process {
     }
 
     /// A place at an address, with no thread: the innermost of its frames whose line is in `file`.
-    pub fn frame_at_address(&self, address: u64, file: &Path) -> Option<Frame> {
+    pub fn frame_at_address(&self, address: u64, file: &Path) -> Option<StackFrame> {
         let frames = || self.frames_at_address(address);
         frames().find(|frame| frame.line().is_some_and(|at| at.file.ends_with(file))).or_else(|| frames().next())
     }
 
     /// The inlined calls at an address and then their function, with no thread.
-    pub fn frames_at_address(&self, address: u64) -> impl Iterator<Item = Frame> + use<> {
+    pub fn frames_at_address(&self, address: u64) -> impl Iterator<Item = StackFrame> + use<> {
         let mut registers = Registers::default();
         registers.set(self.machine.pc, Some(address.into()));
-        let call = Arc::new(Call::new(self, None, state(registers, false)));
-        (0..=inlined_calls(&call)).rev().map(move |inlining| Frame::new(call.clone(), inlining, 0))
+        let call = Arc::new(PhysicalFrame::new(self, None, state(registers, false)));
+        (0..=inlined_calls(&call)).rev().map(move |inlining| StackFrame::new(call.clone(), inlining, 0))
     }
 }

@@ -1,6 +1,6 @@
 //! Unwinds a stopped program, runs plans on it and shows their values.
 //!
-//! A [`Process`] wraps a [`Target`] and lists its [`Frame`]s. An [`Evaluator`] runs plans in one frame.
+//! A [`Process`] wraps a [`Target`] and lists its [`StackFrame`]s. An [`Evaluator`] runs plans in one frame.
 //! Nothing here writes to the target: temporaries live in scratch memory of the evaluator's own.
 
 mod appearance;
@@ -41,13 +41,12 @@ mod unwind;
 mod variable;
 mod whois;
 
-pub use bulk::{Findings, Pace, Question, Serve, Shown, Sweep, Tile, Wanted, in_order};
+pub use bulk::{Collect, Findings, Pace, Question, Serve, Shown, Sweep, Tile, in_order};
 pub use call::{CallBlock, Calls, Changes, MachineCall, MachineResult, PAGE_SIZE, Page, Sandbox};
 pub use describe::describe;
 pub use evaluator::{Evaluator, Saved, Value};
 pub use exception::Exception;
-pub use frame::Frame as StackFrame;
-use frame::Frame;
+pub use frame::StackFrame;
 use offsight_machine::Registers;
 use offsight_target::{Focus, Gpu, LoadedModule, MemoryCause, MemoryError, RecordedFrame, Target};
 pub use process::Process;

@@ -5,15 +5,16 @@ use std::sync::Arc;
 use offsight_resolver::{Code, Entry, Outcome, Variable};
 
 use crate::run::Runner;
-use crate::{Evaluator, Frame, refusal};
+use crate::{Evaluator, StackFrame, refusal};
 
 impl Runner<'_> {
     /// The thread that starts a region has that frame further out. To any other thread it is known if there is only one.
-    fn starting_frame(&self, function: Entry) -> Option<Frame> {
+    fn starting_frame(&self, function: Entry) -> Option<StackFrame> {
         let (db, process) = (self.db, self.process);
         let origin = |entry: Entry| (entry.module(db), entry.die(db).declaration().id());
-        let is_it =
-            |frame: &Frame| !frame.is_guessed() && frame.entry(db).is_some_and(|own| origin(own) == origin(function));
+        let is_it = |frame: &StackFrame| {
+            !frame.is_guessed() && frame.entry(db).is_some_and(|own| origin(own) == origin(function))
+        };
         if let Some(own) = process.frames(db, self.frame.thread()?).skip(self.frame.number() + 1).find(is_it) {
             return Some(own);
         }

@@ -16,7 +16,7 @@ use crate::context::Context;
 use crate::corruption::{CYCLE, CycleFinder, corrupt};
 use crate::location::Environment;
 use crate::scratch::{Object, Scratch};
-use crate::{Evaluator, Frame, Process, refusal};
+use crate::{Evaluator, Process, StackFrame, refusal};
 
 /// For all the loops of one run together.
 const MAX_ITERATIONS: u32 = 1 << 24;
@@ -26,7 +26,7 @@ const RELEASE_AFTER: usize = 32;
 pub(crate) struct Runner<'a> {
     pub db: &'a dyn Db,
     pub process: &'a Process,
-    pub frame: &'a Frame,
+    pub frame: &'a StackFrame,
     pub scratch: Scratch,
     /// The variables that were copied to scratch memory, and where.
     pub copies: Vec<(Arc<Variable>, u64)>,

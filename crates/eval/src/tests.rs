@@ -5,7 +5,7 @@ use std::sync::Arc;
 use offsight_resolver::{BinaryOp, Code, Database, Input, Node, Outcome, Plan, Scalar, Span, Step, Type, plan};
 
 use crate::mock::Mock;
-use crate::{Evaluator, Process, Question, Registers, Saved, Sweep, Tile, Wanted};
+use crate::{Collect, Evaluator, Process, Question, Registers, Saved, Sweep, Tile};
 
 struct Stop {
     db: Database,
@@ -102,7 +102,7 @@ fn a_bool_that_is_neither_true_nor_false_does_not_choose_for_its_neighbours() {
     let plan = stop.plan(text, &[Input { name: "i".into(), ty: Type::LONG, is_index: false }]);
     let question = Question { plan, inputs: vec![Saved::index(Type::LONG, 0)], indices: vec![Some(0)] };
     let all = Tile { ranges: std::iter::once(0..3).collect(), places: 0..3 };
-    let findings = stop.with(|evaluator| Sweep::new(evaluator, &question, Wanted::Numbers).run(&[all])).unwrap();
+    let findings = stop.with(|evaluator| Sweep::new(evaluator, &question, Collect::Numbers).run(&[all])).unwrap();
     assert_eq!((&findings.numbers[1..], findings.causes[0].code), (&[12, 7][..], Code::Undefined));
 }
 

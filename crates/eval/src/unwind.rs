@@ -22,7 +22,7 @@ const MAX_CALLS: usize = 1 << 19;
 const MAX_SIGNALS: usize = 256;
 
 /// One real call on a stack. Its function may hold several inlined frames.
-pub(crate) struct Call {
+pub(crate) struct PhysicalFrame {
     /// The thread's index, and how many calls are further in. `None` for a place that no thread is at.
     pub position: Option<(usize, usize)>,
     machine: &'static Machine,
@@ -39,7 +39,7 @@ pub(crate) struct Call {
 
 #[derive(Default)]
 pub(crate) struct Stack {
-    calls: Vec<Arc<Call>>,
+    calls: Vec<Arc<PhysicalFrame>>,
     /// Callers that were found together with the last call.
     ahead: VecDeque<RecordedFrame>,
     functions: Functions,
@@ -67,10 +67,10 @@ fn signal_context(process: &Process, address: u64) -> Option<Interrupted> {
     process.machine.linux.signal_context(&|address, buffer| process.read(address, buffer), address)
 }
 
-impl Call {
-    pub fn new(process: &Process, position: Option<(usize, usize)>, state: RecordedFrame) -> Call {
+impl PhysicalFrame {
+    pub fn new(process: &Process, position: Option<(usize, usize)>, state: RecordedFrame) -> PhysicalFrame {
         let (row, scopes, frame_base, is_outside_body, is_identified, loops) = Default::default();
-        let mut call = Call {
+        let mut call = PhysicalFrame {
             position,
             machine: process.machine,
             state,
@@ -159,7 +159,7 @@ impl Call {
     }
 
     /// Takes the scopes of a call at the same address.
-    pub fn share_scopes(&self, other: &Call) {
+    pub fn share_scopes(&self, other: &PhysicalFrame) {
         other.scopes.get().into_iter().for_each(|scopes| _ = self.scopes.get_or_init(|| scopes.clone()));
     }
 
@@ -255,7 +255,7 @@ impl Stack {
             None => self.caller(process)?,
         };
         self.signals += usize::from(!next.is_after_call);
-        let mut call = Call::new(process, Some((thread, depth)), next);
+        let mut call = PhysicalFrame::new(process, Some((thread, depth)), next);
         if recorded.is_none() && target.gpu().is_none() {
             match call.arrival(process) {
                 Arrival::Real => {}
@@ -271,7 +271,7 @@ impl Stack {
 
 impl Process {
     /// The call that is `depth` calls out from where the thread stopped.
-    pub(crate) fn call(&self, thread: usize, depth: usize) -> Option<Arc<Call>> {
+    pub(crate) fn call(&self, thread: usize, depth: usize) -> Option<Arc<PhysicalFrame>> {
         let mut stack = self.threads.get(thread)?.stack.lock().unwrap_or_else(PoisonError::into_inner);
         while stack.calls.len() <= depth && !stack.is_complete {
             if stack.grow(self, thread).is_none() {
@@ -281,13 +281,13 @@ impl Process {
         stack.calls.get(depth).cloned()
     }
 
-    pub(crate) fn calls(&self, thread: usize) -> impl Iterator<Item = Arc<Call>> {
+    pub(crate) fn calls(&self, thread: usize) -> impl Iterator<Item = Arc<PhysicalFrame>> {
         (0..).map_while(move |depth| self.call(thread, depth))
     }
 
     /// What a recording must give back from [`Target::recorded_stack`](crate::Target::recorded_stack).
     pub fn stack_to_record(&self, thread: usize) -> Vec<RecordedFrame> {
-        let record = |call: Arc<Call>| RecordedFrame {
+        let record = |call: Arc<PhysicalFrame>| RecordedFrame {
             symbol: call.symbol().map(String::from),
             module: call
                 .loaded()

@@ -65,7 +65,7 @@ impl Unavailable {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Failure {
-    Lacking(Unavailable),
+    Unavailable(Unavailable),
     /// The file's checksum or size is not the one that the debug info records.
     Changed(PathBuf),
     /// Nothing can match the file, and it is newer than the program.
@@ -74,9 +74,9 @@ pub enum Failure {
 }
 
 impl Failure {
-    pub fn lack(&self) -> Unavailable {
+    pub fn unavailable(&self) -> Unavailable {
         match self {
-            Failure::Lacking(lack) => lack.clone(),
+            Failure::Unavailable(missing) => missing.clone(),
             Failure::Changed(file) => Unavailable::new(
                 format!("`{}` has changed since the program was built", file.display()),
                 Remedy::RestoreSources,
@@ -91,7 +91,7 @@ impl Failure {
 }
 
 impl From<Unavailable> for Failure {
-    fn from(lack: Unavailable) -> Failure {
-        Failure::Lacking(lack)
+    fn from(missing: Unavailable) -> Failure {
+        Failure::Unavailable(missing)
     }
 }

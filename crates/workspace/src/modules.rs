@@ -115,15 +115,15 @@ impl Context<'_> {
 
     /// Adds to a refusal of a name that debug info is missing, if it is.
     pub(crate) fn blame_debug_info(&self, refusal: &mut Diagnostic) {
-        let lack = |module: &Module| self.stop.why_undescribed(module.image(self.db));
+        let missing = |module: &Module| self.stop.why_undescribed(module.image(self.db));
         let has_lines = self.frame.line().is_some();
         let is_in_no_module = self.frame.thread().is_some() && self.frame.module_name(self.db).is_none();
         let own = self.frame.module().filter(|module| module.role(self.db) != Role::Runtime);
         // A program without debug info may well be stopped in a library that has some.
         let culprit = own
             .as_ref()
-            .and_then(lack)
-            .or_else(|| self.modules().first().and_then(lack))
+            .and_then(missing)
+            .or_else(|| self.modules().first().and_then(missing))
             .or_else(|| self.damage_here());
         if let Some(Error { cause, remedy, .. }) = culprit {
             if refusal.code == Code::UnknownName && (!has_lines || own.is_none()) {

@@ -148,12 +148,12 @@ impl Frame {
     pub fn compiler_setup(&self) -> Result<CompilerSetup, Error> {
         self.enter(|context| {
             let setup = context.with_planner(|planner, point, settings| planner.setup(context.db, point, settings));
-            let setup = setup.map_err(|lack| context.worded(lack))?;
+            let setup = setup.map_err(|missing| context.worded(missing))?;
             Ok(CompilerSetup {
                 compiler: setup.compiler,
                 source: setup.source,
                 flags_origin: setup.flags_origin,
-                assumptions: setup.unknowns.into_iter().map(|lack| context.worded(lack)).collect(),
+                assumptions: setup.unknowns.into_iter().map(|missing| context.worded(missing)).collect(),
             })
         })
     }
@@ -164,9 +164,9 @@ impl Frame {
             return None;
         }
         self.enter(|context| {
-            let lack =
+            let missing =
                 context.with_planner(|planner, point, settings| planner.why_no_source(context.db, point, settings));
-            lack.map(|lack| context.worded(lack))
+            missing.map(|missing| context.worded(missing))
         })
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use offsight_eval::{Question, Saved, Wanted};
+use offsight_eval::{Collect, Question, Saved};
 use offsight_resolver::{Arithmetic, Base, BaseOffset, Db, Node, Plan, Span, Step, Type, Via, View, view};
 
 /// Models can wrap each other without end.
@@ -76,13 +76,13 @@ fn reads_object(plan: &Plan) -> bool {
 }
 
 impl<'db> Nesting<'db> {
-    pub fn of(db: &'db dyn Db, mut ty: Type, wanted: Wanted) -> Nesting<'db> {
+    pub fn of(db: &'db dyn Db, mut ty: Type, wanted: Collect) -> Nesting<'db> {
         let (mut levels, mut is_complex) = (Vec::new(), false);
         while levels.len() < MAX_LEVELS {
             let level = match (ty.elements(db), ty.class().and_then(|class| view(db, class).as_ref())) {
                 // The rows of an array of `char` are mostly strings.
                 (Some((element, _)), _)
-                    if wanted == Wanted::Texts
+                    if wanted == Collect::Texts
                         && !levels.is_empty()
                         && element.arithmetic().is_some_and(|ty| ty.name == Arithmetic::Char) =>
                 {
@@ -101,7 +101,7 @@ impl<'db> Nesting<'db> {
             ty = level.element();
             levels.push(level);
         }
-        if wanted == Wanted::Texts || !ty.is_scalar() {
+        if wanted == Collect::Texts || !ty.is_scalar() {
             while levels.pop_if(|level| level.is_wrapper()).is_some() {}
         }
         Nesting { db, levels, is_complex }

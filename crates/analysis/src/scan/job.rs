@@ -4,7 +4,7 @@ use std::num::NonZero;
 use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
-use offsight_eval::{Evaluator, Findings, Pace, Question, Serve, StackFrame, Sweep, Tile, Wanted, in_order};
+use offsight_eval::{Collect, Evaluator, Findings, Pace, Question, Serve, StackFrame, Sweep, Tile, in_order};
 use offsight_resolver::{self as resolver, Database, Outcome, Plan, Type};
 
 use super::prepare::is_about_scope;
@@ -26,7 +26,7 @@ pub enum Places {
 pub struct Job {
     pub domain: ScanDomain,
     pub source: ScanText,
-    pub wanted: Wanted,
+    pub wanted: Collect,
     pub places: Places,
     pub ty: Type,
     pub via: resolver::Via,
@@ -84,7 +84,7 @@ impl Stretch<'_> {
 
     /// Cuts the stretch off after this many matches or values. Returns how many it has left.
     fn keep(&mut self, most: u64) -> u64 {
-        if self.job.wanted != Wanted::Matches {
+        if self.job.wanted != Collect::Matches {
             self.findings.truncate(most);
             return self.findings.count;
         }
@@ -112,7 +112,7 @@ impl Job {
     pub fn new(
         domain: ScanDomain,
         source: ScanText,
-        wanted: Wanted,
+        wanted: Collect,
         places: Places,
         plans: &[&Plan],
         is_brief: bool,
@@ -171,7 +171,7 @@ impl Job {
             }
             let kept = stretch.keep(left);
             left -= kept;
-            report.matches += if self.wanted == Wanted::Matches { kept } else { 0 };
+            report.matches += if self.wanted == Collect::Matches { kept } else { 0 };
             self.count_in(context, &mut report, &stretch);
             task.report(report.visited);
             take(&stretch)?;
@@ -224,9 +224,9 @@ impl Job {
         let (process, wanted) = (&**context.process, self.wanted);
         // The findings of one portion take a few megabytes at most.
         let pace = Pace::up_to(match wanted {
-            Wanted::Matches => 1 << 20,
-            Wanted::Numbers => 1 << 16,
-            Wanted::Texts => 1 << 9,
+            Collect::Matches => 1 << 20,
+            Collect::Numbers => 1 << 16,
+            Collect::Texts => 1 << 9,
         });
         let mut take = |portion, findings: Outcome<Findings>| match findings {
             Ok(findings) => take(portion, findings).map_break(Ok),

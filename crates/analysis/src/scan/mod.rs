@@ -20,7 +20,7 @@ mod threads;
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 
-use offsight_eval::Wanted;
+use offsight_eval::Collect;
 pub use results::*;
 
 use offsight_workspace::Context;
@@ -75,7 +75,7 @@ pub fn scan_matches(
     scan: &Scan,
     mut found: impl FnMut(&ScanDomain, &[ScanRun]) -> ControlFlow<()>,
 ) -> Result<ScanReport, ScanError> {
-    let job = prepare::prepare(context, scan, Wanted::Matches)?;
+    let job = prepare::prepare(context, scan, Collect::Matches)?;
     let mut runs = Vec::new();
     job.run(context, scan.limit, |stretch| {
         for run in stretch.findings.matches.iter().flat_map(|places| stretch.runs(places.clone())) {
@@ -93,7 +93,7 @@ pub fn scan_values(
     scan: &Scan,
     mut shown: impl FnMut(&ScanDomain, ScanCell) -> ControlFlow<()>,
 ) -> Result<ScanReport, ScanError> {
-    let job = prepare::prepare(context, scan, Wanted::Texts)?;
+    let job = prepare::prepare(context, scan, Collect::Texts)?;
     job.run(context, scan.limit, |stretch| {
         stretch.findings.texts.iter().zip(0..).try_for_each(|(text, at)| {
             let (value, scalar) = match text {
@@ -106,6 +106,6 @@ pub fn scan_values(
 }
 
 pub fn scan_numbers(context: &Context<'_>, scan: &Scan, exports: &ScanExports) -> Result<ScanReport, ScanError> {
-    let job = prepare::prepare(context, scan, Wanted::Numbers)?;
+    let job = prepare::prepare(context, scan, Collect::Numbers)?;
     export::run(context, &job, exports)
 }

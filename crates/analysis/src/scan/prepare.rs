@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use offsight_compile::{Purpose, Reach};
-use offsight_eval::{Process, Question, Saved, StackFrame, Wanted};
+use offsight_eval::{Collect, Process, Question, Saved, StackFrame};
 use offsight_resolver::{
     Code, Database, Diagnostic, Kind, Outcome, Plan, Query, Role, Scalar, Span, Step, Type, UnaryStep, Via,
 };
@@ -66,7 +66,7 @@ pub(super) struct Preparer<'a> {
     basis: Basis,
 }
 
-pub(super) fn prepare(context: &Context<'_>, scan: &Scan, wanted: Wanted) -> Result<Job, ScanError> {
+pub(super) fn prepare(context: &Context<'_>, scan: &Scan, wanted: Collect) -> Result<Job, ScanError> {
     let written = scan.ranges.iter().map(|text| WrittenRange::parse(text)).collect::<Result<Vec<_>, _>>()?;
     if written.len() > MAX_RANGES {
         return Err(Error::new(format!("a scan takes at most {MAX_RANGES} ranges"), "join some of them").into());
@@ -149,9 +149,9 @@ impl Preparer<'_> {
     }
 
     /// Resolves a text for one scalar at each place, or for a text. A condition may be of a class.
-    pub(super) fn single_question(&mut self, part: Part<'_>, is_shared: bool, wanted: Wanted) -> Outcome<Question> {
+    pub(super) fn single_question(&mut self, part: Part<'_>, is_shared: bool, wanted: Collect) -> Outcome<Question> {
         let mut question = self.question(part, is_shared)?;
-        if wanted == Wanted::Matches && question.plan.ty.class().is_some() {
+        if wanted == Collect::Matches && question.plan.ty.class().is_some() {
             return self.question((&part.0.as_condition(), part.1), is_shared);
         }
         let nesting = Nesting::of(self.db, question.plan.ty, wanted);
@@ -162,12 +162,12 @@ impl Preparer<'_> {
     }
 
     /// Makes the plan yield what is wanted of it.
-    fn finish_question(&self, question: Question, wanted: Wanted) -> Outcome<Question> {
+    fn finish_question(&self, question: Question, wanted: Collect) -> Outcome<Question> {
         let finished = |plan: &Plan| {
             let from = plan.ty.representation(self.db)?;
             let (operand, span) = (plan.root.clone(), Span::default());
             match plan.ty.kind {
-                Kind::Arithmetic(_) | Kind::Enum(_) | Kind::Pointer(_) if wanted == Wanted::Matches => {
+                Kind::Arithmetic(_) | Kind::Enum(_) | Kind::Pointer(_) if wanted == Collect::Matches => {
                     let truth = Step::Unary(UnaryStep::Convert { from, to: Scalar::Bool }, operand, span);
                     Some(derived(plan, Type::BOOL, truth.into()))
                 }
@@ -176,11 +176,11 @@ impl Preparer<'_> {
                 _ => None,
             }
         };
-        if wanted == Wanted::Texts {
+        if wanted == Collect::Texts {
             return Ok(question);
         }
         let Some(plan) = finished(&question.plan) else {
-            let what = if wanted == Wanted::Matches { "a condition" } else { "a number" };
+            let what = if wanted == Collect::Matches { "a condition" } else { "a number" };
             return Err(refusal(Code::IllFormed, format!("`{}` is not {what}", question.plan.ty.spell(self.db)))
                 .help("pick a part of it, as in --for 'i in 0..a.size()' 'a[i].x'"));
         };
@@ -193,7 +193,7 @@ impl Preparer<'_> {
         source: ScanText,
         written: &[WrittenRange<'_>],
         indices: &[String],
-        wanted: Wanted,
+        wanted: Collect,
     ) -> Result<Job, ScanError> {
         let bounds_of = |range: &WrittenRange<'_>| range.bounds.clone().map(|bound| ScanText::new(range.text, bound));
         let bounds: Vec<[ScanText; 2]> = written.iter().map(bounds_of).collect();
@@ -209,12 +209,12 @@ impl Preparer<'_> {
         }
         let part = (&source, indices);
         let question = match wanted {
-            Wanted::Numbers => self.question(part, false),
+            Collect::Numbers => self.question(part, false),
             _ => self.single_question(part, false, wanted),
         };
         let question = question.map_err(|refusal| source.error(&self.context(), refusal))?;
         match wanted {
-            Wanted::Numbers => self.over_elements(question, axes, source, wanted),
+            Collect::Numbers => self.over_elements(question, axes, source, wanted),
             _ => self.over_axes(question, axes, source, wanted),
         }
     }
@@ -233,7 +233,7 @@ impl Preparer<'_> {
         Ok(Limit::Computed(question.map_err(|refusal| source.error(&self.context(), refusal))?, extra, source))
     }
 
-    fn over_elements_or_threads(&mut self, scan: &Scan, source: ScanText, wanted: Wanted) -> Result<Job, ScanError> {
+    fn over_elements_or_threads(&mut self, scan: &Scan, source: ScanText, wanted: Collect) -> Result<Job, ScanError> {
         let moved = self.move_to_scan_frame(scan, &[(&source, &[])]);
         let here = moved.map_err(ScanError::from).and_then(|()| {
             self.question((&source, &[]), false).map_err(|refusal| source.error(&self.context(), refusal))
@@ -263,7 +263,7 @@ impl Preparer<'_> {
         whole: Question,
         mut axes: Vec<Axis>,
         source: ScanText,
-        wanted: Wanted,
+        wanted: Collect,
     ) -> Result<Job, ScanError> {
         let nesting = Nesting::of(self.db, whole.plan.ty, wanted);
         let (element, extents) = nesting.apply(&whole);
@@ -279,7 +279,7 @@ impl Preparer<'_> {
         question: Question,
         axes: Vec<Axis>,
         source: ScanText,
-        wanted: Wanted,
+        wanted: Collect,
     ) -> Result<Job, ScanError> {
         let kind = if axes.iter().any(|axis| axis.name.is_some()) { ScanKind::Indices } else { ScanKind::Elements };
         let space = Space::survey(&self.context(), self.context().evaluator(), axes, &source)?;

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use offsight_eval::{Evaluator, Findings, Process, Question, StackFrame, Wanted};
+use offsight_eval::{Collect, Evaluator, Findings, Process, Question, StackFrame};
 use offsight_resolver::{Code, Db, Outcome, Plan};
 use rustc_hash::FxHashMap;
 
@@ -64,7 +64,7 @@ impl ThreadSet {
     }
 
     /// Fails only if the work is cancelled.
-    pub fn ask(&self, db: &dyn Db, process: &Process, members: Range<usize>, wanted: Wanted) -> Outcome<Findings> {
+    pub fn ask(&self, db: &dyn Db, process: &Process, members: Range<usize>, wanted: Collect) -> Outcome<Findings> {
         let mut findings = Findings::new(wanted);
         for member in &self.members[members] {
             process.proceed()?;
@@ -99,7 +99,7 @@ impl Preparer<'_> {
         &mut self,
         scan: &Scan,
         source: ScanText,
-        wanted: Wanted,
+        wanted: Collect,
         refused_here: Option<ScanError>,
     ) -> Result<Job, ScanError> {
         let process = self.process.clone();
@@ -146,7 +146,7 @@ impl Preparer<'_> {
                 }));
         };
         let type_name = ty.unqualified().spell(self.db);
-        for stack in stacks.iter_mut().filter(|_| wanted == Wanted::Numbers) {
+        for stack in stacks.iter_mut().filter(|_| wanted == Collect::Numbers) {
             let own = stack.as_ref().map_or(ty, |resolved| resolved.question.plan.ty);
             if own.representation(self.db) != ty.representation(self.db) {
                 let message = format!("this is a `{}` here, but a `{type_name}` in other threads", own.spell(self.db));
@@ -172,7 +172,7 @@ impl Preparer<'_> {
         thread: usize,
         scan: &Scan,
         source: &ScanText,
-        wanted: Wanted,
+        wanted: Collect,
     ) -> Outcome<Resolved> {
         let (db, process) = (self.db, &self.process);
         let frame = match &scan.frame {

@@ -7,7 +7,7 @@ use offsight_resolver::{Diagnostic, Outcome};
 use crate::{Evaluator, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Wanted {
+pub enum Collect {
     /// Where a plan of type `bool` is true.
     Matches,
     /// The bits of a scalar at each place.
@@ -26,7 +26,7 @@ pub struct Shown {
 /// Places count from 0 at the start of the stretch. Of the three kinds of results, only the wanted one is filled.
 #[derive(Clone, Debug)]
 pub struct Findings {
-    wanted: Wanted,
+    wanted: Collect,
     pub count: u64,
     pub matches: Vec<Range<u64>>,
     /// A place without a value has a 0.
@@ -45,7 +45,7 @@ fn is_alike(a: &Diagnostic, b: &Diagnostic) -> bool {
 }
 
 impl Findings {
-    pub fn new(wanted: Wanted) -> Findings {
+    pub fn new(wanted: Collect) -> Findings {
         let (count, matches, numbers, texts, failures, causes, notes) = Default::default();
         Findings { wanted, count, matches, numbers, texts, failures, causes, notes }
     }
@@ -61,7 +61,7 @@ impl Findings {
                 self.notes.push((self.count, note.clone()));
             }
         }
-        if self.wanted != Wanted::Texts {
+        if self.wanted != Collect::Texts {
             return self.add_bits(value.bits);
         }
         match evaluator.show(&value, None) {
@@ -89,7 +89,7 @@ impl Findings {
             self.causes.push((*refusal).clone());
             self.causes.len() - 1
         });
-        if self.wanted == Wanted::Texts {
+        if self.wanted == Collect::Texts {
             self.texts.push(Err(refusal));
         }
         self.refuse_again(cause);
@@ -105,9 +105,9 @@ impl Findings {
 
     pub(super) fn add_bits(&mut self, bits: u128) {
         match self.wanted {
-            Wanted::Matches => return self.add_run(1, bits != 0),
-            Wanted::Numbers => self.numbers.push(bits),
-            Wanted::Texts => {}
+            Collect::Matches => return self.add_run(1, bits != 0),
+            Collect::Numbers => self.numbers.push(bits),
+            Collect::Texts => {}
         }
         self.count += 1;
     }

@@ -15,6 +15,6 @@ mod runner;
 mod sweep;
 mod temporary;
 
-pub use findings::{Findings, Shown, Wanted};
+pub use findings::{Collect, Findings, Shown};
 pub use ordered::{Pace, Serve, in_order};
 pub use sweep::{Question, Sweep, Tile};

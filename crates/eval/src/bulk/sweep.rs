@@ -10,7 +10,7 @@ use super::columns::{Affine, BATCH};
 use super::compile::{Val, compile};
 use super::program::{Cause, Program, Reg, Repr};
 use super::runner::ColumnRunner;
-use super::{Findings, Wanted};
+use super::{Collect, Findings};
 use crate::run::Runner;
 use crate::scratch::Scratch;
 use crate::{Evaluator, Saved, Value, memory};
@@ -116,15 +116,15 @@ impl Tile {
 pub struct Sweep<'a> {
     evaluator: Evaluator<'a>,
     question: Question,
-    wanted: Wanted,
+    wanted: Collect,
     program: Program,
     machine: ColumnRunner<'a>,
 }
 
 impl<'a> Sweep<'a> {
-    pub fn new(evaluator: Evaluator<'a>, question: &Question, wanted: Wanted) -> Sweep<'a> {
+    pub fn new(evaluator: Evaluator<'a>, question: &Question, wanted: Collect) -> Sweep<'a> {
         let mut runner = Runner::new(&evaluator, Scratch::default());
-        let program = if wanted == Wanted::Texts { None } else { question.compile(&mut runner) };
+        let program = if wanted == Collect::Texts { None } else { question.compile(&mut runner) };
         let program = program.unwrap_or_else(|| Program::deferring(question.indices.len()));
         Sweep { evaluator, question: question.clone(), wanted, machine: ColumnRunner::new(runner, &program), program }
     }
@@ -188,7 +188,7 @@ impl<'a> Sweep<'a> {
 
     fn collect(&mut self, findings: &mut Findings) {
         let (columns, result) = (&mut self.machine.columns, self.program.result);
-        if self.wanted == Wanted::Numbers {
+        if self.wanted == Collect::Numbers {
             findings.numbers.extend((0..columns.count).map(|place| columns.get(result, place) as u128));
             findings.count += columns.count as u64;
         } else if let Some(truth) = columns.uniform(result) {

@@ -12,7 +12,7 @@ pub use sandbox::{CallBlock, Changes, MachineCall, MachineResult, PAGE_SIZE, Pag
 pub(crate) use step::CallState;
 
 use crate::memory::{self, PAGE};
-use crate::{Frame, LoadedModule, MemoryCause, Process, refusal};
+use crate::{LoadedModule, MemoryCause, Process, StackFrame, refusal};
 
 /// Addresses that no program, allocator or sanitiser is known to use. The sandbox takes those just below.
 const UNUSED: u64 = 0x4f00_0000_0000;
@@ -100,7 +100,7 @@ impl Process {
     }
 
     /// The function that a symbol names, as the dynamic linker would find it for the frame's module.
-    pub fn function_address(&self, frame: &Frame, symbol: &str) -> Outcome<Option<u64>> {
+    pub fn function_address(&self, frame: &StackFrame, symbol: &str) -> Outcome<Option<u64>> {
         let mut hosts = self.modules().filter(|(_, loaded)| !loaded.is_device);
         let own = frame.module().filter(|_| !frame.call.is_device());
         let Some(user) = own.or_else(|| Some(hosts.next()?.0)) else { return Ok(None) };
@@ -125,14 +125,14 @@ impl Process {
     }
 
     /// Where a module's address was loaded. An indirect function's stands for the function that it chooses.
-    pub fn loaded_address(&self, frame: &Frame, module: &LoadedModule, address: u64) -> Outcome<u64> {
+    pub fn loaded_address(&self, frame: &StackFrame, module: &LoadedModule, address: u64) -> Outcome<u64> {
         match module.image.symbol_at(address).filter(|symbol| symbol.address == address) {
             Some(symbol) => self.bound(frame, module, symbol),
             None => Ok(address.wrapping_add(module.bias)),
         }
     }
 
-    fn bound(&self, frame: &Frame, module: &LoadedModule, symbol: Symbol<'_>) -> Outcome<u64> {
+    fn bound(&self, frame: &StackFrame, module: &LoadedModule, symbol: Symbol<'_>) -> Outcome<u64> {
         let function = symbol.address.wrapping_add(module.bias);
         if !module.image.is_indirect(&symbol) {
             return Ok(function);
@@ -146,7 +146,7 @@ impl Process {
     }
 
     /// A call with the state of a frame's thread.
-    fn call_in<'a>(&self, frame: &Frame, name: &'a str) -> MachineCall<'a> {
+    fn call_in<'a>(&self, frame: &StackFrame, name: &'a str) -> MachineCall<'a> {
         let registers = self
             .target()
             .registers(frame.thread().unwrap_or(0))

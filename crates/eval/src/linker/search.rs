@@ -10,7 +10,7 @@ use super::link_maps::Member;
 use super::{Bound, EXECUTABLE, Linker};
 
 #[derive(Clone, Copy)]
-struct Wanted<'a> {
+struct Sought<'a> {
     name: &'a str,
     version: Option<&'a [u8]>,
 }
@@ -28,16 +28,16 @@ impl Linker {
     }
 
     /// A new reference would get the version of the first library on the link line that defines the name.
-    fn wanted<'a>(&'a self, from: usize, name: &'a str) -> Wanted<'a> {
+    fn wanted<'a>(&'a self, from: usize, name: &'a str) -> Sought<'a> {
         let version = if self.dynamic(from).mentions(name) {
             self.dynamic(from).wanted_version(name)
         } else {
             self.needed(from).find_map(|index| self.dynamic(index).export(name, None)).and_then(|export| export.version)
         };
-        Wanted { name, version }
+        Sought { name, version }
     }
 
-    fn export<'a>(&'a self, index: usize, wanted: Wanted<'_>) -> Option<Export<'a>> {
+    fn export<'a>(&'a self, index: usize, wanted: Sought<'_>) -> Option<Export<'a>> {
         self.dynamic(index).export(wanted.name, wanted.version)
     }
 
@@ -61,7 +61,7 @@ impl Linker {
         }
     }
 
-    fn first_in<'a>(&'a self, from: usize, scope: &[Member], wanted: Wanted<'a>, purpose: Use) -> Bound<'a> {
+    fn first_in<'a>(&'a self, from: usize, scope: &[Member], wanted: Sought<'a>, purpose: Use) -> Bound<'a> {
         let defines = |member: &Member| member.module.is_some_and(|index| self.export(index, wanted).is_some());
         for (position, member) in scope.iter().enumerate() {
             let later =
@@ -148,7 +148,7 @@ impl Linker {
     }
 
     /// All that the files tell: where a module came from `dlopen`, they do not say in which mode.
-    fn search_without_scopes<'a>(&'a self, from: usize, wanted: Wanted<'a>) -> Bound<'a> {
+    fn search_without_scopes<'a>(&'a self, from: usize, wanted: Sought<'a>) -> Bound<'a> {
         let mut definers = self.hosts().filter_map(|index| Some((index, self.export(index, wanted)?)));
         let Some((first, export)) = definers.next() else { return Bound::Nothing };
         let Some((second, _)) = definers.next() else { return Bound::Export(first, export) };

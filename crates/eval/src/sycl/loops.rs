@@ -9,7 +9,7 @@ use offsight_machine::{Flow, Instruction, Machine, Purpose};
 use offsight_resolver::Outcome;
 
 use super::unknown;
-use crate::unwind::Call;
+use crate::unwind::PhysicalFrame;
 use crate::{Process, Registers, memory};
 
 const MAX_FUNCTION_SIZE: u64 = 8 << 20;
@@ -49,11 +49,11 @@ impl Process {
 
 impl WorkItemLoops {
     /// `None` if the call's function has no barrier.
-    pub(super) fn of<'a>(process: &Process, call: &'a Call) -> Outcome<Option<&'a WorkItemLoops>> {
+    pub(super) fn of<'a>(process: &Process, call: &'a PhysicalFrame) -> Outcome<Option<&'a WorkItemLoops>> {
         call.loops.get_or_init(|| WorkItemLoops::read(process, call)).as_ref().map(Option::as_ref).map_err(Clone::clone)
     }
 
-    fn read(process: &Process, call: &Call) -> Outcome<Option<WorkItemLoops>> {
+    fn read(process: &Process, call: &PhysicalFrame) -> Outcome<Option<WorkItemLoops>> {
         let Some(address) = call.address() else { return Ok(None) };
         let Some((start, bytes)) = process.code_with_barrier(address)? else { return Ok(None) };
         let loops = WorkItemLoops::find(process.machine, &bytes, start, &call.state.registers);

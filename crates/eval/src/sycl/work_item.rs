@@ -11,7 +11,7 @@ use offsight_resolver::{Code, Outcome};
 use super::unknown;
 use crate::context::Context;
 use crate::location::{self, Environment, Piece, Place};
-use crate::unwind::Call;
+use crate::unwind::PhysicalFrame;
 use crate::{Process, memory, refusal};
 
 /// The artificial locals that hold the global id.
@@ -28,7 +28,7 @@ type Triple = [u64; 3];
 
 pub(crate) struct WorkItem {
     /// The kernel's calls, innermost first.
-    pub(super) calls: Vec<Arc<Call>>,
+    pub(super) calls: Vec<Arc<PhysicalFrame>>,
     pub(super) global_id: Triple,
     local_id: Triple,
     group_id: Triple,
@@ -50,7 +50,7 @@ pub(super) struct StatedId {
     pub is_per_lane: bool,
 }
 
-pub(super) fn stated_id(process: &Process, call: &Call) -> Option<StatedId> {
+pub(super) fn stated_id(process: &Process, call: &PhysicalFrame) -> Option<StatedId> {
     let (function, context) = (call.scopes().next()?, Context::new(process, call));
     let mut stated = StatedId { id: [0; 3], is_per_lane: false };
     for (name, id) in GLOBAL_ID.into_iter().zip(&mut stated.id) {
@@ -69,13 +69,13 @@ pub(super) fn stated_id(process: &Process, call: &Call) -> Option<StatedId> {
 }
 
 /// The size in the name of a function that stands for a whole sub-group, such as `_ZGVbN8vv_f`.
-fn vector_length(call: &Call) -> Option<u64> {
+fn vector_length(call: &PhysicalFrame) -> Option<u64> {
     let rest = call.symbol()?.strip_prefix("_ZGV")?.get(2..)?;
     rest[..rest.find(|c: char| !c.is_ascii_digit())?].parse().ok().filter(|size| *size > 0)
 }
 
 impl WorkItem {
-    pub(super) fn of<'a>(process: &'a Process, call: &Call) -> Outcome<&'a WorkItem> {
+    pub(super) fn of<'a>(process: &'a Process, call: &PhysicalFrame) -> Outcome<&'a WorkItem> {
         let (thread, _) = call.position.ok_or_else(|| memory::no_process("a work-item"))?;
         if !call.is_device() {
             return Err(unknown("this frame is not in a kernel, so it has no work-item")
@@ -86,7 +86,7 @@ impl WorkItem {
 
     fn read(process: &Process, thread: usize) -> Outcome<WorkItem> {
         let target = process.target();
-        let calls: Vec<Arc<Call>> =
+        let calls: Vec<Arc<PhysicalFrame>> =
             process.calls(thread).skip_while(|call| !call.is_device()).take_while(|call| call.is_device()).collect();
         let no_state = || unknown("the kernel keeps no record of its work-item").help("build the kernel with `-g -O0`");
         let entry = calls.last().ok_or_else(no_state)?;
@@ -157,7 +157,7 @@ fn volume(size: Triple) -> u64 {
     size.into_iter().fold(1, |volume, extent| volume.saturating_mul(extent.max(1)))
 }
 
-pub(crate) fn property(process: &Process, call: &Call, name: &str, dimension: u128) -> Outcome<u64> {
+pub(crate) fn property(process: &Process, call: &PhysicalFrame, name: &str, dimension: u128) -> Outcome<u64> {
     let item = WorkItem::of(process, call)?;
     let pick = |values: Triple| {
         let value = usize::try_from(dimension).ok().and_then(|at| values.get(at).copied());

@@ -14,7 +14,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::chain::{Chain, End, is_main};
 use super::code::{self, Functions, Goal, Link};
-use super::{Arrival, Call, MAX_CALLS, signal_context, state};
+use super::{Arrival, MAX_CALLS, PhysicalFrame, signal_context, state};
 use crate::memory::{self, PAGE};
 use crate::{Process, RecordedFrame, Registers};
 
@@ -45,7 +45,7 @@ pub(super) struct Recovery<'a> {
     process: &'a Process,
     functions: &'a mut Functions,
     /// The frame in unknown code.
-    gap: &'a Call,
+    gap: &'a PhysicalFrame,
     /// Its stack pointer.
     bottom: u64,
     /// The stack pointer of the first of the guessed frames just before. A real one may lie among them.
@@ -59,7 +59,11 @@ pub(super) struct Recovery<'a> {
 
 impl<'a> Recovery<'a> {
     /// The next known frames outwards from the last of these, which is in unknown code.
-    pub fn callers(process: &'a Process, functions: &'a mut Functions, stack: &'a [Arc<Call>]) -> Vec<RecordedFrame> {
+    pub fn callers(
+        process: &'a Process,
+        functions: &'a mut Functions,
+        stack: &'a [Arc<PhysicalFrame>],
+    ) -> Vec<RecordedFrame> {
         let Some((gap, bottom)) = stack.last().and_then(|gap| Some((&**gap, gap.sp()?))) else { return Vec::new() };
         let inner = stack.len().checked_sub(2).map(|index| &*stack[index]);
         let guesses = stack.iter().rev().take(MAX_FRAME_POINTERS).take_while(|call| call.state.is_guessed);
@@ -118,7 +122,7 @@ impl<'a> Recovery<'a> {
         let by_frame_pointer = || self.gap.frame_pointer()?.checked_add_signed(depth.frame_to_return?);
         let slot = depth.sp_to_return.and_then(|size| self.bottom.checked_add_signed(size)).or_else(by_frame_pointer);
         let slot = slot.filter(|slot| (self.bottom..self.bottom.saturating_add(MAX_DISTANCE)).contains(slot))?;
-        let caller = Call::new(self.process, None, self.returning_through(slot)?);
+        let caller = PhysicalFrame::new(self.process, None, self.returning_through(slot)?);
         // Otherwise nothing called it, as at the base of a fibre.
         let is_called =
             caller.arrival(self.process) == Arrival::Real && self.link(self.gap, &caller) != Link::Impossible;
@@ -208,7 +212,7 @@ impl<'a> Recovery<'a> {
             // The frames before such a link are either over, or the unknown code jumped to them.
             let doubt = candidate.chain.links.iter().position(|link| *link == Link::ThroughUnknown);
             // The dynamic linker leaves such frames when it binds the very call that is under way.
-            if doubt.is_some_and(|last| candidate.chain.calls[..=last].iter().all(Call::is_in_runtime)) {
+            if doubt.is_some_and(|last| candidate.chain.calls[..=last].iter().all(PhysicalFrame::is_in_runtime)) {
                 continue;
             } else if let Some(last) = doubt
                 && !self.has_frame_pointers(&candidate)
@@ -226,7 +230,7 @@ impl<'a> Recovery<'a> {
             }
             // A guess hides nothing: the search goes on above it, here or from the unknown code that it ends in.
             let goes_on = is_guessed && candidate.chain.end == End::Undecided;
-            resume = candidate.chain.calls.last().and_then(Call::sp).unwrap_or(u64::MAX);
+            resume = candidate.chain.calls.last().and_then(PhysicalFrame::sp).unwrap_or(u64::MAX);
             let (first, doubtful) = (frames.len(), self.doubtful_frames(&candidate));
             frames.extend(candidate.chain.frames(is_guessed));
             frames[first..][..doubtful].iter_mut().for_each(|frame| frame.is_guessed = true);

@@ -7,7 +7,7 @@ use offsight_resolver::{Entry, Kind, Outcome, Type, plan_variable, variable};
 use super::search::{Nearby, Object, Part, Path, Search};
 use crate::run::Runner;
 use crate::scratch::Scratch;
-use crate::{Evaluator, Frame};
+use crate::{Evaluator, StackFrame};
 
 /// How many of the current thread's frames lend their variables to a search.
 const MAX_FRAMES: usize = 256;
@@ -23,7 +23,7 @@ pub struct Ownership {
     /// Where the variable that the part's path starts with is declared.
     pub declared_at: Option<SourceLine>,
     /// That variable's frame, unless it is global.
-    pub frame: Option<Frame>,
+    pub frame: Option<StackFrame>,
     /// The path leads through a container, a reference or a pointer to memory outside the variable.
     pub is_indirect: bool,
     pub nearby: Option<Nearby>,
@@ -35,12 +35,12 @@ pub struct Ownership {
 pub struct StackSlot {
     pub thread: usize,
     /// The function whose call has it.
-    pub frame: Frame,
+    pub frame: StackFrame,
 }
 
 struct Root {
     entry: Entry,
-    frame: Option<Frame>,
+    frame: Option<StackFrame>,
     object: Object,
 }
 
@@ -59,7 +59,7 @@ impl Evaluator<'_> {
     pub fn stack_slot(&self, address: u64) -> Option<StackSlot> {
         let threads = if self.process.target().gpu().is_some() { 0 } else { self.process.target().threads().len() };
         (0..threads).find_map(|thread| {
-            let holds = |frame: &Frame| {
+            let holds = |frame: &StackFrame| {
                 let (call, top) = (&frame.call, frame.call.sp());
                 let top = top.map(|top| top.saturating_sub(if call.state.is_after_call { 0 } else { RED_ZONE }));
                 let extent = top.zip(call.cfa(self.process)).map_or(0..0, |(top, end)| top..end);
@@ -73,7 +73,7 @@ impl Evaluator<'_> {
     }
 
     /// The current frame, the rest of its thread's, and those that may have a variable in the stack slot.
-    fn frames_to_search(&self, slot: Option<&StackSlot>) -> Vec<Frame> {
+    fn frames_to_search(&self, slot: Option<&StackSlot>) -> Vec<StackFrame> {
         let mut frames = vec![self.frame.clone()];
         if let Some(thread) = self.frame.thread() {
             let others = self.process.frames(self.db, thread).filter(|frame| frame.number() != self.frame.number());
@@ -81,7 +81,7 @@ impl Evaluator<'_> {
         }
         if let Some((thread, depth)) = slot.and_then(|slot| slot.frame.call.position) {
             // A parameter that is passed on the stack lies in the caller's part.
-            let depth_of = |frame: &Frame| frame.call.position.map_or(0, |(_, depth)| depth);
+            let depth_of = |frame: &StackFrame| frame.call.position.map_or(0, |(_, depth)| depth);
             let outwards = self.process.frames(self.db, thread).skip_while(|frame| depth_of(frame) + 1 < depth);
             frames.extend(outwards.take_while(|frame| depth_of(frame) <= depth));
         }
@@ -114,7 +114,7 @@ impl Evaluator<'_> {
     }
 
     /// A variable that lives in registers is copied into `scratch`.
-    fn root(&self, entry: Entry, frame: Option<&Frame>, scratch: &mut Scratch, index: usize) -> Option<Root> {
+    fn root(&self, entry: Entry, frame: Option<&StackFrame>, scratch: &mut Scratch, index: usize) -> Option<Root> {
         let (found, evaluator) = (variable(self.db, entry), Evaluator { frame: frame.unwrap_or(self.frame), ..*self });
         if frame.is_none() && found.is_automatic() {
             return None;
@@ -178,8 +178,8 @@ impl Evaluator<'_> {
     }
 }
 
-impl Frame {
-    fn is_same(&self, other: &Frame) -> bool {
+impl StackFrame {
+    fn is_same(&self, other: &StackFrame) -> bool {
         (self.thread(), self.number()) == (other.thread(), other.number())
     }
 

@@ -63,8 +63,8 @@ fn key(bytes: &[u8]) -> u64 {
 /// As much as can be read from the start of a range.
 fn read_prefix(stop: &HostTarget, range: Range<u64>) -> Vec<u8> {
     let mut bytes = vec![0; (range.end - range.start) as usize];
-    if let Err(lack) = stop.read(range.start, &mut bytes) {
-        bytes.truncate(lack.address.saturating_sub(range.start) as usize);
+    if let Err(missing) = stop.read(range.start, &mut bytes) {
+        bytes.truncate(missing.address.saturating_sub(range.start) as usize);
     }
     bytes
 }

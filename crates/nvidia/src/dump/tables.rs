@@ -143,15 +143,15 @@ impl Dump {
             }
         }
         self.global_memory.sort_unstable();
-        let lack = match (sections.count() as u64, sections.expected) {
+        let missing = match (sections.count() as u64, sections.expected) {
             (0, _) => Some("its section headers, which come last, are gone. Types and constants are left, but no lanes and no memory".into()),
             (count, Some(expected)) if count < expected => {
                 Some(format!("only {count} of its {expected} section headers are left, so some lanes or memory are gone"))
             }
             _ => (cut > 0).then(|| format!("{cut} of its sections lie past the end of the file")),
         };
-        self.is_partial = lack.is_some();
-        warnings.extend(lack.map(|lack| OpenError::new(format!("the dump is truncated: {lack}"), DUMP_AGAIN)));
+        self.is_partial = missing.is_some();
+        warnings.extend(missing.map(|missing| OpenError::new(format!("the dump is truncated: {missing}"), DUMP_AGAIN)));
         if !unknown.is_empty() {
             let kinds: Vec<String> = unknown.iter().map(|kind| format!("{:#x}", 0x8000_0000 + kind)).collect();
             let cause = format!("the dump has sections of unknown type {}, which are left out", kinds.join(", "));

@@ -114,8 +114,8 @@ impl Execution<'_> {
             return fault(format!("{verb} the address {address:#x}, where the program has nothing mapped"))
                 .help("a pointer may be dangling, or the function may need the kernel's clock");
         }
-        let lack = self.process.read_unchanged(address, &mut [0]);
-        match lack.and_then(|()| self.process.read_unchanged(page_of(address), &mut [0; PAGE_SIZE])) {
+        let missing = self.process.read_unchanged(address, &mut [0]);
+        match missing.and_then(|()| self.process.read_unchanged(page_of(address), &mut [0; PAGE_SIZE])) {
             Ok(()) => fault(format!("used the address {address:#x}, which the sandbox cannot map")),
             Err(mut cause) => {
                 cause.message =

@@ -19,8 +19,8 @@ use super::tracee::Event;
 fn known_bytes(process: &Process, page: u64) -> Arc<Page> {
     let (mut bytes, mut at) = ([0; PAGE_SIZE], 0);
     while at < PAGE_SIZE {
-        let Err(lack) = process.target().read(page + at as u64, &mut bytes[at..]) else { break };
-        let end = (lack.address.saturating_sub(page) as usize).clamp(at, PAGE_SIZE);
+        let Err(missing) = process.target().read(page + at as u64, &mut bytes[at..]) else { break };
+        let end = (missing.address.saturating_sub(page) as usize).clamp(at, PAGE_SIZE);
         if end > at && process.target().read(page + at as u64, &mut bytes[at..end]).is_ok() {
             at = end;
         } else {
@@ -78,8 +78,9 @@ impl Execution<'_> {
                     continue;
                 }
                 let part = range.start.max(page)..range.end.min(page + PAGE);
-                if let Err(lack) = process.target().read(part.start, &mut vec![0; (part.end - part.start) as usize]) {
-                    return Err(self.lacks_memory(lack.address));
+                if let Err(missing) = process.target().read(part.start, &mut vec![0; (part.end - part.start) as usize])
+                {
+                    return Err(self.lacks_memory(missing.address));
                 }
                 if !self.machine.pages.fetch(&self.machine.tracee, process, page)? && !open.contains(&page) {
                     self.machine.pages.partial.entry(page).or_insert_with(|| known_bytes(process, page));

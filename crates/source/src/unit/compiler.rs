@@ -121,11 +121,11 @@ impl Compiler {
     pub fn clang(named: Option<&Path>, cache: &Cache, launcher: Option<&Monitor>) -> Result<Compiler, Failure> {
         let fits =
             |compiler: &Compiler| compiler.version.family == Family::Clang && compiler.version.major >= OLDEST_CLANG;
-        let lack = |cause: String| Unavailable::new(cause, Remedy::InstallClang(OLDEST_CLANG));
+        let missing = |cause: String| Unavailable::new(cause, Remedy::InstallClang(OLDEST_CLANG));
         if named.is_some() {
             let compiler = Compiler::choose(named, None, cache, launcher)?;
             let cause = format!("{} cannot compile device code for the host", compiler.version);
-            return if fits(&compiler) { Ok(compiler) } else { Err(lack(cause).into()) };
+            return if fits(&compiler) { Ok(compiler) } else { Err(missing(cause).into()) };
         }
         let numbered = (OLDEST_CLANG..OLDEST_CLANG + 40).rev().map(|major| format!("clang++-{major}"));
         for path in ["clang++".into()].into_iter().chain(numbered).filter_map(|name: String| on_path(name.as_ref())) {
@@ -135,7 +135,7 @@ impl Compiler {
                 _ => {}
             }
         }
-        Err(lack("device code needs clang++, and no recent one is on PATH".into()).into())
+        Err(missing("device code needs clang++, and no recent one is on PATH".into()).into())
     }
 
     fn at(path: PathBuf, cache: &Cache, launcher: Option<&Monitor>) -> Result<Compiler, Failure> {

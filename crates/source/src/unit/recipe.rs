@@ -28,9 +28,9 @@ pub struct Settings<'a> {
 impl Settings<'_> {
     pub fn find_source(&self, recorded: &Path) -> Result<PathBuf, Unavailable> {
         let found = (self.source_candidates)(recorded).into_iter().find(|path| path.is_file());
-        let lack =
+        let missing =
             || Unavailable::new(format!("the source `{}` was not found", recorded.display()), Remedy::GiveSourceFolder);
-        found.and_then(|path| std::path::absolute(path).ok()).ok_or_else(lack)
+        found.and_then(|path| std::path::absolute(path).ok()).ok_or_else(missing)
     }
 }
 

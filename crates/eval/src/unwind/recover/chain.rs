@@ -5,7 +5,7 @@ use offsight_image::{CfaRule, RegisterRule};
 use super::{MAX_DISTANCE, MAX_FRAME_POINTERS, MAX_STEPS, Recovery};
 use crate::RecordedFrame;
 use crate::unwind::code::{self, Goal, Link};
-use crate::unwind::{Arrival, Call};
+use crate::unwind::{Arrival, PhysicalFrame};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum End {
@@ -24,7 +24,7 @@ pub(super) enum End {
 
 /// The frames from a candidate outwards, as far as unwind tables lead.
 pub(super) struct Chain {
-    pub calls: Vec<Call>,
+    pub calls: Vec<PhysicalFrame>,
     /// How each call but the first led to the one before it.
     pub links: Vec<Link>,
     pub end: End,
@@ -44,16 +44,16 @@ impl Chain {
     }
 }
 
-fn pointers_of(call: &Call) -> [Option<u64>; 2] {
+fn pointers_of(call: &PhysicalFrame) -> [Option<u64>; 2] {
     [call.sp(), call.frame_pointer()]
 }
 
-pub(super) fn is_main(call: &Call) -> bool {
+pub(super) fn is_main(call: &PhysicalFrame) -> bool {
     call.symbol() == Some("main")
 }
 
 impl Recovery<'_> {
-    pub(super) fn link(&mut self, callee: &Call, caller: &Call) -> Link {
+    pub(super) fn link(&mut self, callee: &PhysicalFrame, caller: &PhysicalFrame) -> Link {
         let is_signal = !caller.state.is_after_call || caller.row().is_some_and(|row| row.is_signal_frame);
         let Some((inside, returns_to)) = callee.address().zip(caller.pc()) else { return Link::Impossible };
         let Some(call) = code::call_before(self.process, returns_to).filter(|_| caller.module.is_some() && !is_signal)
@@ -77,7 +77,7 @@ impl Recovery<'_> {
     /// Gives a frame the frame pointer that the unknown code took from it. `top` is where that code's frames end.
     /// If it had to be searched for, this says whether it was a choice.
     fn restore_frame_pointer(&mut self, frame: &mut RecordedFrame, top: u64) -> Result<Option<bool>, End> {
-        let call = Call::new(self.process, None, frame.clone());
+        let call = PhysicalFrame::new(self.process, None, frame.clone());
         let is_needed =
             call.row().is_none_or(|row| !matches!(row.cfa, CfaRule::Register { register, .. } if register == self.process.machine.stack_pointer));
         let (true, None, Some(sp)) = (is_needed, frame.registers.get(self.process.machine.frame_pointer), call.sp())
@@ -108,16 +108,17 @@ impl Recovery<'_> {
         pointers.retain(|pointer| {
             let mut tried = frame.clone();
             tried.registers.set(self.process.machine.frame_pointer, Some((*pointer).into()));
-            let tried = Call::new(self.process, None, tried);
-            let caller = tried.caller_by_rules(self.process, row).map(|state| Call::new(self.process, None, state));
+            let tried = PhysicalFrame::new(self.process, None, tried);
+            let caller =
+                tried.caller_by_rules(self.process, row).map(|state| PhysicalFrame::new(self.process, None, state));
             caller.filter(|caller| caller.module.is_some() || !returns_inside).is_some_and(|caller| {
                 caller.arrival(self.process) != Arrival::Garbage && self.link(&tried, &caller) >= Link::Possible
             })
         });
         frame.registers.set(self.process.machine.frame_pointer, Some((*pointers.first().ok_or(End::Refuted)?).into()));
-        let caller = Call::new(self.process, None, frame.clone()).caller_by_rules(self.process, row);
-        let is_checked =
-            is_main(&call) || caller.is_some_and(|caller| Call::new(self.process, None, caller).module.is_some());
+        let caller = PhysicalFrame::new(self.process, None, frame.clone()).caller_by_rules(self.process, row);
+        let is_checked = is_main(&call)
+            || caller.is_some_and(|caller| PhysicalFrame::new(self.process, None, caller).module.is_some());
         Ok(Some(pointers.len() > 1 || !is_checked))
     }
 
@@ -128,7 +129,7 @@ impl Recovery<'_> {
         chain.end = loop {
             self.steps += 1;
             let restored = self.restore_frame_pointer(&mut next, slot);
-            let call = Call::new(self.process, None, next);
+            let call = PhysicalFrame::new(self.process, None, next);
             match (call.arrival(self.process), chain.calls.last()) {
                 (Arrival::Base, _) if call.pc().is_some_and(|pc| code::ends_context(self.process, pc)) => {
                     break End::Outermost;

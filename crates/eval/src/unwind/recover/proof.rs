@@ -6,7 +6,7 @@ use super::chain::{Chain, End, is_main};
 use super::{Candidate, MAX_FRAME_POINTERS, MAX_STEPS, Recovery};
 use crate::memory::PAGE;
 use crate::unwind::code::{self, Link};
-use crate::unwind::{Call, signal_context};
+use crate::unwind::{PhysicalFrame, signal_context};
 
 /// A fibre's stack may end in unknown code and have another's above it, which is seldom this near.
 const NEAR: u64 = 8 << 10;
@@ -65,7 +65,7 @@ impl Recovery<'_> {
     /// Whether the first frame's frame pointer is in the register or was saved below `slot`, as it must be if its call is under way.
     /// `None` if that says nothing.
     pub(super) fn keeps_frame_pointer(&self, chain: &Chain, slot: u64) -> Option<bool> {
-        let pointer = |call: &Call| call.frame_pointer();
+        let pointer = |call: &PhysicalFrame| call.frame_pointer();
         let (own, held) = (
             pointer(chain.calls.first().filter(|_| !chain.is_borrowed)?)?,
             pointer(self.gap).filter(|_| !self.gap.state.is_guessed)?,
@@ -103,14 +103,14 @@ impl Recovery<'_> {
     /// Whether another candidate leads to one of this one's callers. Only one of the two is under way.
     fn has_rival(&mut self, candidate: &Candidate, inside: u64) -> bool {
         let Chain { calls, links, .. } = &candidate.chain;
-        let top = calls.last().and_then(Call::sp).unwrap_or(0);
+        let top = calls.last().and_then(PhysicalFrame::sp).unwrap_or(0);
         self.chosen = calls.iter().zip(0..).filter_map(|(call, index)| Some((call.sp()?, index))).collect();
-        let function = |call: Option<&Call>| Some(call?.row()?.function.start);
+        let function = |call: Option<&PhysicalFrame>| Some(call?.row()?.function.start);
         let has_rival = self.words(self.first_guess.unwrap_or(candidate.slot + 8), top).any(|found| {
             let Some(rival) = self.candidate(found, inside) else { return self.steps > MAX_STEPS };
             let End::Joined(index) = rival.chain.end else {
                 // It explains more of the stack.
-                return rival.chain.calls.last().and_then(Call::sp) > Some(top) && !candidate.chain.has_main();
+                return rival.chain.calls.last().and_then(PhysicalFrame::sp) > Some(top) && !candidate.chain.has_main();
             };
             // A call of a known function leaves no room for another, except from a different place in that function.
             let fits = index > 0
