@@ -79,11 +79,13 @@ impl Namespace {
 
     /// The path as people write it.
     pub(crate) fn written(self, db: &dyn Db) -> String {
-        let shown = self
-            .path(db)
-            .iter()
-            .map(String::as_str)
-            .filter(|name| !is_version_namespace(name) && *name != UNNAMED_NAMESPACE);
+        let path = match &self.path(db)[..] {
+            // Up to 2022, DPC++ declares SYCL in the inline namespace `cl`.
+            [outer, inner, ..] if outer == "cl" && inner == "sycl" => &self.path(db)[1..],
+            whole => whole,
+        };
+        let shown =
+            path.iter().map(String::as_str).filter(|name| !is_version_namespace(name) && *name != UNNAMED_NAMESPACE);
         shown.collect::<Vec<_>>().join("::")
     }
 

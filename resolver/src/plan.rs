@@ -98,6 +98,11 @@ impl Plan {
         any_step(&self.root, Step::lacks_code)
     }
 
+    /// Whether running it may find that a model does not fit an object.
+    pub fn checks_fit(&self) -> bool {
+        any_step(&self.root, |step| matches!(step, Step::Require(own, _) if own.code == Code::UnknownLayout))
+    }
+
     /// The same plan. If it ends at missing code, the refusal has this help as well.
     pub fn with_help(&self, help: Vec<String>) -> Plan {
         let query = self.query.clone();

@@ -29,6 +29,9 @@ pub struct Scope {
     /// Why the blocks are left out, if there are some that are not known.
     #[returns(copy)]
     pub unseen: Option<Unseen>,
+    /// No model may answer for a function, whatever the program's setting.
+    #[returns(copy)]
+    pub(crate) avoids_models: bool,
 }
 
 /// A parameter or local variable that is in scope.
@@ -131,7 +134,7 @@ impl Scope {
         };
         let origins = blocks.first().into_iter().flat_map(Die::with_origins);
         let home = origins.filter(is_source_unit).last().map(|die| Home { module, unit: die.id().unit });
-        let scope = Scope::new(db, module.realm(db), Some(module), home, entries, declared_by, None);
+        let scope = Scope::new(db, module.realm(db), Some(module), home, entries, declared_by, None, false);
         // A GPU's binary without variables has only built-in names and symbols.
         let is_exempt = module.image(db).gpu().is_some();
         match home {
@@ -146,22 +149,27 @@ impl Scope {
     pub fn obscured(self, db: &dyn Db, why: Unseen) -> Scope {
         let module = self.module(db).filter(|_| why != Unseen::Guessed);
         let home = self.home(db).filter(|_| matches!(why, Unseen::NoVariables | Unseen::Damaged));
-        Scope::new(db, self.realm(db), module, home, Vec::new(), 0, Some(why))
+        Scope::new(db, self.realm(db), module, home, Vec::new(), 0, Some(why), false)
+    }
+
+    pub fn without_models(self, db: &dyn Db) -> Scope {
+        let (blocks, line) = (self.blocks(db).clone(), self.declared_by(db));
+        Scope::new(db, self.realm(db), self.module(db), self.home(db), blocks, line, self.unseen(db), true)
     }
 
     /// Outside any function.
     pub fn global(db: &dyn Db, realm: Realm) -> Scope {
-        Scope::new(db, realm, None, None, Vec::new(), 0, None)
+        Scope::new(db, realm, None, None, Vec::new(), 0, None, false)
     }
 
     /// In a module's code, of which debug info says nothing.
     pub fn in_module(db: &dyn Db, module: Module) -> Scope {
-        Scope::new(db, module.realm(db), Some(module), None, Vec::new(), 0, None)
+        Scope::new(db, module.realm(db), Some(module), None, Vec::new(), 0, None, false)
     }
 
     pub(crate) fn of_entry(db: &dyn Db, entry: Entry) -> Scope {
         let home = Home { module: entry.module(db), unit: entry.id(db).unit };
-        Scope::new(db, entry.realm(db), Some(home.module), Some(home), Vec::new(), 0, None)
+        Scope::new(db, entry.realm(db), Some(home.module), Some(home), Vec::new(), 0, None, false)
     }
 
     /// Outermost first. Hidden ones are listed too.
@@ -208,6 +216,7 @@ impl Scope {
             self.blocks(db).clone(),
             u32::MAX,
             self.unseen(db),
+            self.avoids_models(db),
         )
     }
 }

@@ -25,20 +25,39 @@ pub fn with_opencl(program: impl AsRef<Path>) -> Command {
     command
 }
 
-/// Builds `source` at `-g -O0` into `folder`. `compiler` is `gcc`, `clang`, `clang-libc++` or `dpcpp`.
-pub fn build(compiler: &str, source: &Path, flags: &[&str], folder: &Path) -> PathBuf {
-    let (program, own) = match compiler {
-        "gcc" => ("g++".into(), vec!["-std=c++20".to_string()]),
-        "clang" => ("clang++-22".into(), vec!["-std=c++20".into()]),
-        "clang-libc++" => ("clang++-22".into(), vec!["-std=c++20".into(), "-stdlib=libc++".into()]),
-        "dpcpp" => (
-            toolchain("dpcpp/bin/icpx"),
-            vec!["-fsycl".into(), format!("-Wl,-rpath,{}", toolchain("dpcpp/lib").display())],
-        ),
+/// A compiler and its flags. Besides the usual `gcc`, `clang`, `clang-libc++` and `dpcpp`, there are other versions and
+/// modes of the standard libraries.
+pub fn compiler(name: &str) -> Vec<String> {
+    let path = |name: &str| toolchain(name).display().to_string();
+    let old_libcxx = |version: u32| {
+        let root = path(&format!("libc++{version}/usr/lib/llvm-{version}"));
+        let headers = format!("-nostdinc++ -isystem{root}/include/c++/v1");
+        format!(
+            "clang++-{version} -std=c++20 -stdlib=libc++ {headers} -L{root}/lib -Wl,--disable-new-dtags,-rpath,{root}/lib"
+        )
+    };
+    let line = match name {
+        "gcc" => "g++ -std=c++20".into(),
+        "gcc-checked" => "g++ -std=c++20 -D_GLIBCXX_DEBUG".into(),
+        "gcc-old-abi" => "g++ -std=c++20 -D_GLIBCXX_USE_CXX11_ABI=0".into(),
+        "gcc8" => path("gcc8/bin/x86_64-conda-linux-gnu-g++") + " -std=c++17",
+        "gcc16" => path("gcc16/bin/x86_64-conda-linux-gnu-g++") + " -std=c++20",
+        "clang" => "clang++-22 -std=c++20".into(),
+        "clang-libc++" => "clang++-22 -std=c++20 -stdlib=libc++".into(),
+        "clang14-libc++" => old_libcxx(14),
+        "clang19-libc++" => old_libcxx(19),
+        "dpcpp" => format!("{} -fsycl -Wl,-rpath,{}", path("dpcpp/bin/icpx"), path("dpcpp/lib")),
         other => panic!("no compiler is called `{other}`"),
     };
+    line.split(' ').map(String::from).collect()
+}
+
+/// Builds `source` at `-g -O0` into `folder`, with a [`compiler`] of this name.
+pub fn build(name: &str, source: &Path, flags: &[&str], folder: &Path) -> PathBuf {
+    let words = compiler(name);
+    let (program, own) = words.split_first().unwrap();
     let executable = folder.join(source.file_stem().unwrap());
-    let mut command = Command::new::<PathBuf>(program);
+    let mut command = Command::new(program);
     command.current_dir(folder).args(own).args(["-g", "-O0", "-w", "-I"]).arg(fixture("suites"));
     run(command.arg(source).args(flags).arg("-o").arg(&executable));
     executable

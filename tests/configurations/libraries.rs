@@ -119,7 +119,7 @@ fn a_checked_container_is_not_the_one_inside_it() {
     for compiler in [LIBSTDCXX, "clang++-22 -gdwarf-4"] {
         let program = Program::new(&format!("{compiler} -D_GLIBCXX_DEBUG"), source);
         program.gives(&["levels.size()", "sizeof(std::vector<int>)", "sizeof(std::vector<int>::iterator)"]);
-        assert!(value(&mut program.stop(), "levels").contains("{12, 15, 18}"));
+        program.shows(&[("levels", "{12, 15, 18}")]);
     }
 }
 

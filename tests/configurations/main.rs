@@ -3,7 +3,10 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod contents;
 mod data_model;
 mod instances;
 mod libraries;
 mod program;
+mod tensors;
+mod versions;

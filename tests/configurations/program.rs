@@ -43,7 +43,7 @@ impl Program {
         self.folder.path().join(name)
     }
 
-    fn open(&self, mut options: Options) -> Session {
+    pub fn open(&self, mut options: Options) -> Session {
         let core = self.folder.path().join("core");
         if !core.exists() {
             let mut gdb = Command::new(tools::toolchain("gdb18/bin/gdb"));
@@ -66,6 +66,23 @@ impl Program {
         let mut options = Options::default();
         options.cxxflags = flags.split(' ').map(String::from).collect();
         self.open(options)
+    }
+
+    /// Each expression is shown as this text, with no compiler. `…` stands for an address.
+    #[track_caller]
+    pub fn shows(&self, cases: &[(&str, &str)]) {
+        let (mut stop, mut failures) = (self.stop(), Vec::new());
+        for (expression, expected) in cases {
+            let shown = stop.evaluate(expression).map_or_else(|refusal| refusal.message, |answer| answer.value);
+            let mut parts = shown.split("0x");
+            let first = parts.next().unwrap().to_string();
+            let masked =
+                parts.fold(first, |text, part| text + "…" + part.trim_start_matches(|c: char| c.is_ascii_hexdigit()));
+            if masked != *expected {
+                failures.push(format!("`{expression}` is {expected}, not {shown}"));
+            }
+        }
+        assert!(failures.is_empty(), "with {}:\n{}", self.command, failures.join("\n"));
     }
 
     fn printed(&self, expressions: &[&str]) -> Vec<f64> {

@@ -1,6 +1,6 @@
 //! How one object is shown, where its model lets that depend on what it holds.
 
-use offsight_resolver::{Appearance, Class, Code, Given, Kind, Outcome, Plan, View};
+use offsight_resolver::{Appearance, Class, Code, Given, Kind, Outcome, Plan, Type, View};
 
 use crate::run::Runner;
 use crate::{Evaluator, Value, refusal};
@@ -41,11 +41,14 @@ impl<'a> Runner<'a> {
 }
 
 impl Evaluator<'_> {
-    /// What an object such as a tensor or an `any` holds, with the type that it has in this object.
-    /// `None` for an object whose contents always have the same type.
+    /// Whether objects of the type differ in the type of what they hold, as tensors do.
+    pub fn has_varying_contents(&self, ty: Type) -> bool {
+        ty.class().is_some_and(|class| !offsight_resolver::appearance(self.db, class).given.is_empty())
+    }
+
+    /// What an object with varying contents holds. `None` for any other.
     pub fn contents(&self, value: &Value) -> Outcome<Option<Value>> {
-        let varies = |class: &Class| !offsight_resolver::appearance(self.db, *class).given.is_empty();
-        let Some(class) = value.ty.class().filter(varies) else { return Ok(None) };
+        let Some(class) = value.ty.class().filter(|_| self.has_varying_contents(value.ty)) else { return Ok(None) };
         let mut runner = Runner::new(self, value.scratch.clone());
         let Some(View::As(plan)) = &runner.appearance(class, value.bits as u64)?.view else { return Ok(None) };
         let bits = runner.run(plan, [value.bits])?;

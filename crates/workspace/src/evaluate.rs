@@ -105,7 +105,12 @@ impl Context<'_> {
         let is_layout = matches!(prefix, Prefix::Layout);
         let bound = bound.and_then(|bound| self.refuse_hosts_layout(expression, is_layout).map(|()| bound));
         let answered = bound.and_then(|bound| match prefix {
-            Prefix::Value(format) if bound.plan.query != Query::Type => self.run_bound(&bound, format, offset),
+            Prefix::Value(format) if bound.plan.query != Query::Type => match self.run_bound(&bound, format, offset) {
+                Err(refusal) if refusal.code == Code::UnknownLayout && bound.plan.checks_fit() => {
+                    self.run_without_models(expression, format, offset).map_err(|_| refusal)
+                }
+                outcome => outcome,
+            },
             Prefix::Layout => Ok((self.type_answer(&bound, describe(self.db, bound.plan.ty)), None)),
             _ => Ok((self.type_answer(&bound, escape(&bound.plan.ty.spell(self.db))), None)),
         });
@@ -191,6 +196,13 @@ impl Context<'_> {
             notes: Vec::new(),
             history: None,
         }
+    }
+
+    /// For an object that turned out not to fit its model, such as a sparse tensor.
+    fn run_without_models(&self, expression: &str, format: Option<Format>, offset: usize) -> Outcome<(Answer, Option<Update>)> {
+        let frame = &Arc::new(self.frame.without_models(self.db));
+        let context = Context { frame, ..*self };
+        context.run_bound(&context.bind(expression)?, format, offset)
     }
 
     fn run_bound(

@@ -93,6 +93,15 @@ impl Frame {
         self.enter(|context| context.lower(text))
     }
 
+    /// The type of the exception that was thrown at this address, and what its `what()` returns. Neither is escaped.
+    #[doc(hidden)]
+    pub fn thrown(&self, address: u64) -> Result<(String, Option<String>), Box<Diagnostic>> {
+        self.enter(|context| match context.evaluator().thrown(address) {
+            Ok(exception) => Ok((exception.type_name, exception.what)),
+            Err(refusal) => Err(context.refusal(refusal, "", 0)),
+        })
+    }
+
     /// The names and members that can continue the text before a cursor.
     pub fn complete(&self, before_cursor: &str) -> Completion {
         self.enter(|context| context.complete(before_cursor))

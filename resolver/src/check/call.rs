@@ -316,7 +316,7 @@ impl Checker<'_> {
         if self.frame.is_some() {
             return inlined;
         }
-        let use_models = db.program().use_models(db);
+        let use_models = db.program().use_models(db) && !self.scope.avoids_models(db);
         let is_implicit = use_models && matches!(call.form, Form::Converting);
         let ty = inlined.as_ref().map_or(Type::VOID, |result| result.ty);
         let declared = if is_implicit { None } else { self.stood_for(call, &chosen, callees, ty) };

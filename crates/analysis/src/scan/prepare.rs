@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use offsight_compile::{Purpose, Reach};
-use offsight_eval::{Collect, Process, Question, Saved, StackFrame};
+use offsight_eval::{Collect, Process, Question, Saved, StackFrame, Value};
 use offsight_resolver::{
     Code, Database, Diagnostic, Kind, Outcome, Plan, Query, Role, Scalar, Span, Step, Type, UnaryStep, Via,
 };
@@ -238,23 +238,39 @@ impl Preparer<'_> {
         let here = moved.map_err(ScanError::from).and_then(|()| {
             self.question((&source, &[]), false).map_err(|refusal| source.error(&self.context(), refusal))
         });
-        let is_array = |question: &Question| {
-            question.plan.length.is_some() || Nesting::of(self.db, question.plan.ty, wanted).is_array()
-        };
         let mut whole = match here {
-            Ok(question) if is_array(&question) => question,
-            other => return self.over_threads(scan, source, wanted, other.err()),
+            Ok(question) => question,
+            Err(error) => return self.over_threads(scan, source, wanted, Some(error)),
         };
-        // The array itself is evaluated once, as it may be the result of a call.
-        let value = whole.at(&self.context().evaluator(), []);
-        let value = value.map_err(|refusal| source.error(&self.context(), refusal))?;
-        let notes: Vec<_> = value.notes().iter().map(|note| source.note(note.clone())).collect();
+        let Some((value, notes)) = self.array(&mut whole, wanted).map_err(|refusal| source.error(&self.context(), refusal))?
+        else {
+            return self.over_threads(scan, source, wanted, None);
+        };
+        let notes: Vec<_> = notes.into_iter().map(|note| source.note(note)).collect();
         let plan = Plan { via: Via::Builtin, ..derived(&whole.plan, value.ty(), Step::Slot(0).into()) };
         let question = Question { plan: plan.into(), inputs: vec![Saved::in_place(value)], indices: Vec::new() };
         let mut job = self.over_elements(question, Vec::new(), source, wanted)?;
         job.via = job.via.max(whole.plan.via);
         job.notes.extend(notes);
         job.check_last_element(&self.context()).map(|()| job)
+    }
+
+    /// The array that the expression is, or holds as a tensor does. It is evaluated once, as it may be a call's result.
+    fn array(&self, whole: &mut Question, wanted: Collect) -> Outcome<Option<(Value, Vec<Diagnostic>)>> {
+        let evaluator = self.context().evaluator();
+        let is_array = |ty: Type| Nesting::of(self.db, ty, wanted).is_array();
+        let is_plain = whole.plan.length.is_some() || is_array(whole.plan.ty);
+        if !is_plain && !evaluator.has_varying_contents(whole.plan.ty) {
+            return Ok(None);
+        }
+        let value = whole.at(&evaluator, [])?;
+        let notes = value.notes().to_vec();
+        let array = match evaluator.contents(&value) {
+            _ if is_plain => Some(value),
+            Err(refusal) if refusal.code == Code::UnknownLayout && wanted == Collect::Texts => None,
+            contents => contents?.filter(|contents| is_array(contents.ty())),
+        };
+        Ok(array.map(|array| (array, notes)))
     }
 
     /// Adds the value's own dimensions to the axes.

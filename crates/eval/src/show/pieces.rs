@@ -15,7 +15,14 @@ impl Printer<'_> {
                 Piece::Value(plan) => self.deeper(|printer| printer.result(plan, &object))?,
                 Piece::Shown => {
                     let no_view = || refusal(Code::BadModel, "the model has nothing for `$shown()` to show");
-                    self.part(|printer| printer.view(appearance.view.as_ref().ok_or_else(no_view)?, address));
+                    let view = appearance.view.as_ref().ok_or_else(no_view)?;
+                    self.part(|printer| {
+                        // The usual words for this code would hide why the model does not fit.
+                        printer.view(view, address).map_err(|cause| match cause.code {
+                            Code::UnknownLayout => refusal(Code::Unsupported, cause.message),
+                            _ => cause,
+                        })
+                    });
                 }
                 Piece::Date { ticks, numerator, denominator, epoch } => {
                     let mut number = |plan| self.runner.run(plan, object).map(u128::cast_signed);
