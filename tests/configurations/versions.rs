@@ -129,3 +129,66 @@ fn gcc_8_in_each_mode() {
         ]);
     }
 }
+
+#[test]
+#[ignore = "needs clang 14 and 19, their libc++ and gdb"]
+fn compiled_code_catches_with_llvms_unwinder_and_defaults_need_no_mark() {
+    let source = "
+        #include <map>
+        #include <vector>
+        struct Cell { int v; bool operator==(const Cell &o) const { return v == o.v; } };
+        inline bool operator==(const std::vector<Cell> &a, const std::vector<Cell> &b) { return a.size() == b.size(); }
+        void fail(int n) { throw n; }
+        int main() {
+            std::vector<Cell> these{{1}}, those{{3}}; bool used = these[0] == those[0];
+            std::map<int, int> rising{{1, 1}, {2, 4}}; std::map<int, int, std::greater<int>> falling{{1, 1}};
+            HERE
+        }";
+    for compiler in ["clang14-libc++", "clang19-libc++"] {
+        program(compiler, source).check(
+            &["these == those", "sizeof(std::vector<Cell>)", "((std::map<int, int> *)&rising)->at(2)"],
+            &["[] { try { fail(7); } catch (int n) { return n; } return 0; }()"],
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs clang 14, OpenMP and gdb"]
+fn clang_14_shares_an_array_of_variable_length() {
+    let source = "
+        void fill(int n) {
+            double field[n];
+            #pragma omp parallel num_threads(1)
+            {
+                field[2] = 0.5;
+                HERE
+            }
+        }
+        int main() { fill(12); }";
+    let openmp = "-fopenmp=libomp -L/usr/lib/llvm-22/lib";
+    Program::new(&format!("clang++-14 {openmp}"), source).shows(&[("sizeof(field)", "96"), ("field[2]", "0.5")]);
+}
+
+#[test]
+#[ignore = "needs g++ 16 and gdb"]
+fn constraints_decide_how_an_object_is_returned() {
+    let source = "
+        #include <optional>
+        struct Counted { int n; Counted(int n) : n(n) {} Counted(const Counted &o) : n(o.n) {} };
+        template <class T> struct Box {
+            T held;
+            Box(T held) : held(held) {}
+            Box(const Box &) requires(sizeof(T) < 8) = default;
+            Box(const Box &o) : held(o.held) {}
+        };
+        std::optional<int> plain() { return 4; }
+        std::optional<Counted> counted() { return Counted(5); }
+        Box<int> small() { return 6; }
+        Box<long> large() { return 7; }
+        int main() { HERE }";
+    let program = program("gcc16", source);
+    program.gives(&["*plain()", "counted()->n"]);
+    for call in ["small().held", "large().held"] {
+        assert_eq!(refusal(&mut program.stop(), call).code, "unsupported");
+    }
+}

@@ -35,6 +35,7 @@ mod report;
 mod source;
 mod stand_in;
 mod standard;
+mod standard_defaults;
 mod type_id;
 mod uncaptured;
 mod unknown;

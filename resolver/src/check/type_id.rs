@@ -6,12 +6,13 @@ use super::entity::Entity;
 use super::find::{Found, Wanted};
 use super::inline::Binding;
 use super::operand::{Category, Detail, Operand};
+use super::standard_defaults::has_standard_defaults;
 use super::{Checker, Term};
 use crate::diagnostic::ill_formed;
 use crate::stack::deeper;
 use crate::templates::{Argument, instances_for};
 use crate::types::{Inner, Signature};
-use crate::{Code, Diagnostic, Kind, Node, Outcome, Type, plan};
+use crate::{Code, Diagnostic, Entry, Kind, Node, Outcome, Type, plan};
 
 impl Checker<'_> {
     pub(super) fn type_id(&mut self, written: &TypeId, span: Span) -> Outcome<Type> {
@@ -110,6 +111,12 @@ impl Checker<'_> {
             self.add_default_arguments(namespace, &last.identifier, &mut args, span)?;
             if args.len() > given {
                 matching = instances_for(db, &found.entries, &args);
+            }
+            if matching.is_empty() && namespace.written(db) == "std" {
+                let has_defaults = |entry: &&Entry| {
+                    self.type_named_by(**entry).class().is_some_and(|class| has_standard_defaults(db, class, &args))
+                };
+                matching = found.entries.iter().filter(has_defaults).copied().collect();
             }
             if matching.is_empty() {
                 return self

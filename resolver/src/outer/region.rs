@@ -6,17 +6,49 @@ use offsight_machine::{self as machine, Flow, Instruction, Purpose};
 
 use super::code::Unoptimised;
 use super::{function_of, own_entries};
+use crate::names::{self, Parent};
 use crate::{Code, Db, Diagnostic, Entry, Kind, Span, Storage, Type, Variable, type_of};
 
 /// The variable in which clang counts a loop's iterations from 0.
 const ITERATION: &str = ".omp.iv";
+const OUTLINED: &str = ".omp_outlined";
 
 /// g++ nests a region's function in the one that it came from. clang only starts its name with that one's symbol.
 pub(crate) fn function_with_region(db: &dyn Db, region: Entry) -> Option<Entry> {
     let (die, module) = (region.die(db), region.module(db));
-    let (symbol, _) = die.name()?.split_once(".omp_outlined")?;
+    let (symbol, _) = die.name()?.split_once(OUTLINED)?;
+    if symbol.is_empty() {
+        return function_before(db, region);
+    }
     let address = module.image(db).symbol_named(symbol)?.address;
     Some(Entry::of(db, module, module.debug_info(db)?.scopes_at(address).first()?))
+}
+
+/// Up to version 16, clang does not mark a region's function as artificial.
+fn is_region(function: &Die<'_>) -> bool {
+    function.is_artificial() || function.name().is_some_and(|name| name.starts_with(OUTLINED))
+}
+
+/// Nor does it name the function that the region came from. That is the last to start before the region, unless that
+/// is a local one, which may have ended, or a template with several instances.
+fn function_before(db: &dyn Db, region: Entry) -> Option<Entry> {
+    let die = region.die(db);
+    let (at, unit) = (die.declared_at()?, die.parent()?);
+    let mut earlier = Vec::new();
+    for function in unit.children_with(|tag| tag == DW_TAG_subprogram) {
+        let start = function.declared_at().filter(|own| own.file == at.file && own.line <= at.line);
+        if let Some(start) = start.filter(|_| !function.is_declaration() && !is_region(&function)) {
+            earlier.push((start.line, region.sibling(db, &function)));
+        }
+    }
+    let last = earlier.iter().map(|(line, _)| *line).max()?;
+    earlier.retain(|(line, _)| *line == last);
+    let [(_, function)] = earlier[..] else { return None };
+    let is_local = names::parent(db, function).outwards(db).any(|outer| match outer {
+        Parent::Class(class) => class.is_closure(db),
+        outer => matches!(outer, Parent::Block(_)),
+    });
+    (!is_local).then_some(function)
 }
 
 fn unknown(message: String, help: &str) -> Storage {
@@ -88,7 +120,7 @@ fn loop_counter(db: &dyn Db, entry: Entry, variable: &Variable) -> Option<Storag
 
 /// The parameters that give the lengths of a shared array of variable length. They come just before it.
 pub(crate) fn lengths_before<'a>(parameter: &Die<'a>) -> Vec<Die<'a>> {
-    let all = parameter.parent().filter(Die::is_artificial).into_iter().flat_map(|function| function.children());
+    let all = parameter.parent().filter(is_region).into_iter().flat_map(|function| function.children());
     let before: Vec<Die<'a>> = all.take_while(|own| own.id() != parameter.id()).collect();
     before.into_iter().rev().take_while(|own| own.is_artificial() && own.name() == Some("vla")).collect()
 }
@@ -123,7 +155,7 @@ fn shared_array(db: &dyn Db, entry: Entry, variable: &mut Variable) -> Option<()
 pub(crate) fn correct_in_region(db: &dyn Db, entry: Entry, variable: &mut Variable) {
     let die = entry.die(db);
     if die.tag() == DW_TAG_formal_parameter {
-        let is_in_region = die.parent().is_some_and(|function| function.is_artificial());
+        let is_in_region = die.parent().is_some_and(|function| is_region(&function));
         if is_in_region && !die.is_artificial() {
             shared_array(db, entry, variable);
         }

@@ -191,15 +191,31 @@ impl Runner<'_> {
         if let Some(tables) = code.unwind_tables
             && let Some(register) = self.process.function_address(self.frame, "__register_frame")?
         {
-            let [register, tables] = [register, tables].map(|address| Arc::new(Step::Constant(address.into())));
-            self.step(&Invocation::with_pointers(
-                "__register_frame",
-                register,
-                vec![tables],
-                Returned::Nothing,
-                Span::default(),
-            ))?;
+            // libgcc takes the whole table, and LLVM's libunwind one function's entry.
+            let is_llvms = self
+                .process
+                .module_at(register)
+                .is_some_and(|(_, loaded)| loaded.image.symbol_named("__unw_add_dynamic_fde").is_some());
+            for entry in if is_llvms { function_entries(code, tables) } else { vec![tables] } {
+                let [register, entry] = [register, entry].map(|address| Arc::new(Step::Constant(address.into())));
+                let (name, span) = ("__register_frame", Span::default());
+                self.step(&Invocation::with_pointers(name, register, vec![entry], Returned::Nothing, span))?;
+            }
         }
         Ok(code.address)
     }
+}
+
+/// The addresses of the FDEs in the code's `.eh_frame`. Each record has a length, and then a word that is zero in a CIE.
+fn function_entries(code: &Placed, mut address: u64) -> Vec<u64> {
+    let word = |address: u64| {
+        let rest = code.bytes.get(usize::try_from(address.checked_sub(code.address)?).ok()?..)?;
+        Some(u32::from_le_bytes(*rest.first_chunk()?))
+    };
+    let mut entries = Vec::new();
+    while let Some(length @ 1..) = word(address) {
+        entries.extend((word(address + 4) != Some(0)).then_some(address));
+        address += 4 + u64::from(length);
+    }
+    entries
 }

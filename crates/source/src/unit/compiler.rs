@@ -48,7 +48,10 @@ impl Version {
 
     fn names(self) -> Vec<String> {
         match self.family {
-            Family::Gcc => vec![format!("g++-{}", self.major), "g++".into(), "c++".into()],
+            Family::Gcc => {
+                let of_conda = format!("{}-conda-linux-gnu-g++", std::env::consts::ARCH);
+                vec![format!("g++-{}", self.major), "g++".into(), "c++".into(), of_conda]
+            }
             Family::Clang => vec![format!("clang++-{}", self.major), "clang++".into(), "c++".into()],
             Family::Intel => vec!["icpx".into()],
         }
