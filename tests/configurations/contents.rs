@@ -111,7 +111,12 @@ fn exceptions() {
         let mut stop = program.stop();
         let mut thrown = |name: &str| {
             let address = value(&mut stop, &format!("*(unsigned long *)&{name}")).parse().unwrap();
-            stop.thrown(address).map(|(ty, what)| format!("{ty}: {}", what.unwrap_or_default())).ok()
+            stop.inspect(name)
+                .unwrap()
+                .frame()
+                .thrown(address)
+                .map(|(ty, what)| format!("{ty}: {}", what.unwrap_or_default()))
+                .ok()
         };
         assert_eq!(thrown("failure").unwrap(), "Failure: bad input");
         assert_eq!(thrown("own").unwrap(), "Own: own");

@@ -3,7 +3,7 @@
 use offsight::{Options, Session};
 
 use crate::common::suite::Suite;
-use crate::common::{refusal, tools};
+use crate::common::{refusal, tools, value};
 use crate::program::Program;
 
 /// Lookups by the program's own order or hash.
@@ -145,10 +145,12 @@ fn compiled_code_catches_with_llvms_unwinder_and_defaults_need_no_mark() {
             HERE
         }";
     for compiler in ["clang14-libc++", "clang19-libc++"] {
-        program(compiler, source).check(
-            &["these == those", "sizeof(std::vector<Cell>)", "((std::map<int, int> *)&rising)->at(2)"],
+        let program = Program::new(&(tools::compiler(compiler).join(" ") + " -grecord-command-line"), source);
+        program.check(
+            &["sizeof(std::vector<Cell>)", "((std::map<int, int> *)&rising)->at(2)"],
             &["[] { try { fail(7); } catch (int n) { return n; } return 0; }()"],
         );
+        assert_eq!(value(&mut program.open(Options::default()), "these == those"), "true");
     }
 }
 
@@ -187,8 +189,6 @@ fn constraints_decide_how_an_object_is_returned() {
         Box<long> large() { return 7; }
         int main() { HERE }";
     let program = program("gcc16", source);
-    program.gives(&["*plain()", "counted()->n"]);
-    for call in ["small().held", "large().held"] {
-        assert_eq!(refusal(&mut program.stop(), call).code, "unsupported");
-    }
+    program.gives(&["*plain()", "counted()->n", "small().held"]);
+    assert_eq!(refusal(&mut program.stop(), "large().held").code, "unsupported");
 }

@@ -199,7 +199,12 @@ impl Context<'_> {
     }
 
     /// For an object that turned out not to fit its model, such as a sparse tensor.
-    fn run_without_models(&self, expression: &str, format: Option<Format>, offset: usize) -> Outcome<(Answer, Option<Update>)> {
+    fn run_without_models(
+        &self,
+        expression: &str,
+        format: Option<Format>,
+        offset: usize,
+    ) -> Outcome<(Answer, Option<Update>)> {
         let frame = &Arc::new(self.frame.without_models(self.db));
         let context = Context { frame, ..*self };
         context.run_bound(&context.bind(expression)?, format, offset)

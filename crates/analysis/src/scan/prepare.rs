@@ -242,7 +242,8 @@ impl Preparer<'_> {
             Ok(question) => question,
             Err(error) => return self.over_threads(scan, source, wanted, Some(error)),
         };
-        let Some((value, notes)) = self.array(&mut whole, wanted).map_err(|refusal| source.error(&self.context(), refusal))?
+        let Some((value, notes)) =
+            self.array(&mut whole, wanted).map_err(|refusal| source.error(&self.context(), refusal))?
         else {
             return self.over_threads(scan, source, wanted, None);
         };
