@@ -29,6 +29,7 @@ pub enum View {
 
 /// A piece of an object's text. Each plan takes the object's address in slot 0.
 #[derive(Debug, PartialEq)]
+#[allow(clippy::large_enum_variant)]
 pub enum Piece {
     Text(String),
     Value(Plan),
