@@ -164,8 +164,8 @@ impl StackFrame {
     }
 
     /// The same frame, in which the program's own functions answer in place of models.
-    pub fn without_models(&self, db: &dyn Db) -> Frame {
-        Frame { scope: OnceLock::from(self.scope(db).without_models(db)), ..self.clone() }
+    pub fn without_models(&self, db: &dyn Db) -> StackFrame {
+        StackFrame { scope: OnceLock::from(self.scope(db).without_models(db)), ..self.clone() }
     }
 
     /// The frame as a debugger's selection. One starts out in the innermost frame, even if that is the runtime's.
