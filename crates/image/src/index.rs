@@ -64,7 +64,15 @@ impl DebugInfo {
         }))
     }
 
+    fn takes_long(&self) -> bool {
+        self.is_large() || self.main.slot(16).is_some()
+    }
+
     fn names_for_table(&self, id: UnitId) -> Option<(UnitId, Cow<'_, UnitNames>)> {
+        // A lookup in one of a few units is likely to follow, and would scan it again.
+        if !self.takes_long() {
+            return Some((id, Cow::Borrowed(self.names_of(id)?)));
+        }
         let unit = self.unit(id)?;
         Some((id, unit.names.get().map_or_else(|| Cow::Owned(UnitNames::scan(self, unit)), Cow::Borrowed)))
     }
@@ -80,7 +88,7 @@ impl DebugInfo {
             task.iter().for_each(|task| task.report(slot.extent.end.min(self.main.info_size()) as u64));
             Some(all)
         };
-        let is_long = self.is_large() || self.main.slot(16).is_some();
+        let is_long = self.takes_long();
         let own = self.main.reading_ahead(usize::MAX, || parallel::in_order(is_long, of_main_unit));
         let common = self.common_units();
         let common = parallel::in_order(common.len() > 16, |number| Some(self.names_for_table(*common.get(number)?)));

@@ -332,7 +332,8 @@ impl Checker<'_> {
         let is_settled = found.field.is_some()
             || found.implied.is_some()
             || self.is_settled(&found.entries)
-            || !found.modelled.is_empty() && found.entries.is_empty();
+            || !found.modelled.is_empty() && found.entries.is_empty()
+            || found.is_empty() && self.has_all_members_in_source(class, name);
         if is_settled || self.frame.is_some() {
             Ok(found)
         } else {

@@ -34,6 +34,15 @@ impl<'a> Checker<'a> {
         self.class_definitions(class).iter().any(|own| own.inner() == Some(scope))
     }
 
+    /// Whether the source has the text of a class and its bases, so that no other unit can add a member of this name.
+    pub(in crate::check) fn has_all_members_in_source(&self, class: Class, name: &str) -> bool {
+        // The compiler declares some operators and the destructor by itself.
+        self.own_outline().is_some()
+            && !name.starts_with("operator")
+            && !name.starts_with('~')
+            && class.subobjects(self.db).iter().all(|(own, _)| self.class_definition(*own).is_some())
+    }
+
     /// Adds what the class's text declares to what its debug info does.
     pub(in crate::check) fn add_written_members(&self, class: Class, name: &str, wanted: Wanted, found: &mut Found) {
         let Some(outline) = self.own_outline().filter(|_| found.modelled.is_empty() && found.implied.is_none()) else {

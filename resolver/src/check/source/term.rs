@@ -120,7 +120,8 @@ impl Checker<'_> {
         let Entity::Term(Term::Value(described)) = &entity else { return Ok(Some(entity)) };
         let is_open = described.known().is_none()
             && described.ty.cv.is_const
-            && described.declared.is_some_and(|ty| ty.is_scalar());
+            && described.declared.is_some_and(|ty| ty.is_scalar())
+            && (described.ty.pointee(db).is_none() || declaration.has(Traits::CONSTEXPR));
         let bits =
             is_open.then(|| self.written_constant(written, span)).flatten().and_then(|constant| constant.known());
         Ok(Some(
