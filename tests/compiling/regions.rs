@@ -23,8 +23,8 @@ fn the_counters_of_loops_with_variable_bounds_are_the_current_ones() {
 
 #[test]
 #[ignore = "needs g++, clang, libomp and gdb"]
-fn a_simd_or_dynamic_loop_has_its_current_counter() {
-    for directive in ["simd", "parallel for schedule(dynamic) num_threads(1)", "for"] {
+fn a_simd_dynamic_or_task_loop_has_its_current_counter() {
+    for directive in ["simd", "parallel for schedule(dynamic) num_threads(1)", "for", "taskloop grainsize(2)"] {
         let app = format!(
             "int cells[64];
             void fill(unsigned n) {{

@@ -72,14 +72,14 @@ fn trial_counters<'a>(variable: &Die<'a>) -> Option<(Vec<Die<'a>>, Die<'a>)> {
 }
 
 /// The slots that the loop's body starts by computing from the iteration. They are the first undescribed ones of the frame.
-fn counter_slots(code: &Unoptimised<'_>, function: &Die<'_>, iteration: &Die<'_>) -> Option<Vec<(i64, usize)>> {
+fn counter_slots(code: &Unoptimised<'_>, locals: &[Die<'_>], iteration: &Die<'_>) -> Option<Vec<(i64, usize)>> {
     let slot = |instruction: &Instruction, purpose| {
         let access = instruction.accesses(purpose)?;
         let (base, offset) = access.slot()?;
         (base == code.machine.frame_pointer).then_some((offset, access.size))
     };
     let (_, source) = code.slot(iteration)?;
-    let described: Vec<i64> = own_entries(function).iter().filter_map(|own| Some(code.slot(own)?.1)).collect();
+    let described: Vec<i64> = locals.iter().filter_map(|own| Some(code.slot(own)?.1)).collect();
     let reads_iteration = |read: &Instruction| slot(read, Purpose::Read).is_some_and(|(at, _)| at == source);
     let blocks = code.instructions.split(|any| any.flow != Flow::Next);
     let mut bodies = blocks.filter_map(|block| {
@@ -99,9 +99,15 @@ fn loop_counter(db: &dyn Db, entry: Entry, variable: &Variable) -> Option<Storag
     let (die, module) = (entry.die(db), entry.module(db));
     let (counters, iteration) = trial_counters(&die)?;
     let find = || {
-        let function = function_of(&die)?;
+        let mut function = function_of(&die)?;
+        let mut locals = own_entries(&function);
+        // A task's body is inlined into its entry point, even without optimisation.
+        if function.tag() == DW_TAG_inlined_subroutine {
+            function = function_of(&function.parent()?).filter(|outer| outer.tag() == DW_TAG_subprogram)?;
+            locals.extend(own_entries(&function));
+        }
         let code = Unoptimised::of(module.image(db), &function)?;
-        let slots = counter_slots(&code, &function, &iteration)?;
+        let slots = counter_slots(&code, &locals, &iteration)?;
         let has_its_size = |(counter, (_, size)): (&Die<'_>, &(i64, usize))| {
             Some(type_of(db, module, counter)).filter(|ty| ty.is_scalar()).and_then(|ty| ty.size(db))
                 == Some(*size as u64)
