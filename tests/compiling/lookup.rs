@@ -547,3 +547,17 @@ fn a_blocks_function_is_that_of_the_namespace_which_the_stopped_one_belongs_to()
         int main() { inner::run(); }";
     Project::check(app, &[], &[("weigh(0)", "2")]);
 }
+
+#[test]
+#[ignore = "needs g++, clang and gdb"]
+fn what_the_program_never_emits_is_reached_through_a_block_or_an_arrow() {
+    let app = "
+        struct Cell { int id = 1; int twice() const { int all = id * 2; return all; } };
+        static const Cell origin{};
+        inline short level = 3;
+        int main() {
+            extern short level;
+            STOP(here);
+        }";
+    Project::check(app, &[], &[("(&origin)->twice()", "2"), ("level", "3")]);
+}

@@ -10,16 +10,27 @@ use crate::plan::any_step;
 use crate::stack::deeper;
 use crate::{Db, Input, Kind, Native, Outcome, Phrase, Scope, Site, Step, Via};
 
+/// `(&x)->` needs no address in the program, which a constant may lack.
+fn object_of(object: &Expr, is_arrow: bool) -> &Expr {
+    match &object.without_parens().kind {
+        ExprKind::Unary(UnaryOp::AddressOf, inner) if is_arrow => inner,
+        _ => object,
+    }
+}
+
 fn operands(expr: &Expr) -> Vec<&Expr> {
     match &expr.kind {
         ExprKind::Paren(a) | ExprKind::Unary(_, a) | ExprKind::Designated(_, a) | ExprKind::Cast(_, _, a) => vec![a],
-        ExprKind::Member { object, .. } => vec![object],
+        ExprKind::Member { object, arrow, .. } => vec![object_of(object, *arrow)],
         ExprKind::Binary(_, a, b) | ExprKind::Assign(_, a, b) => vec![a, b],
         ExprKind::Conditional(a, b, c) => vec![a, b, c],
         ExprKind::Subscript(a, args) => std::iter::once(&**a).chain(args).collect(),
         ExprKind::Call(callee, args) => {
-            let first = if let ExprKind::Member { object, .. } = &callee.kind { object } else { callee };
-            std::iter::once(&**first).chain(args).collect()
+            let first = match &callee.kind {
+                ExprKind::Member { object, arrow, .. } => object_of(object, *arrow),
+                _ => callee,
+            };
+            std::iter::once(first).chain(args).collect()
         }
         ExprKind::Construct { args, .. } | ExprKind::List(args) => args.iter().collect(),
         _ => Vec::new(),

@@ -290,9 +290,17 @@ impl Checker<'_> {
                 let is_internal = |own: &Declaration| {
                     own.has(Traits::STATIC) || own.has(Traits::CONST | Traits::CONSTEXPR) && !own.has(Traits::EXTERN)
                 };
+                // The compiler can make an inline variable that the program never uses.
+                let is_unemitted = |own: &Declaration| {
+                    own.has(Traits::INLINE)
+                        && found.entries.iter().all(|entry| variable(db, *entry).storage == crate::Storage::Undefined)
+                };
                 // A symbol is found by its bare name only in the global namespace.
                 if found.entries.is_empty() && !namespace.path(db).is_empty()
-                    || outline.declared_in(around, declaration.key).iter().any(is_internal)
+                    || outline
+                        .declared_in(around, declaration.key)
+                        .iter()
+                        .any(|own| is_internal(own) || is_unemitted(own))
                 {
                     return Err(self.doubt_declaration(name, declaration, span));
                 }
