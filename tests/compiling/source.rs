@@ -210,3 +210,25 @@ fn assertions_errno_and_exact_conversions_are_not_compiled() {
         assert_eq!(answer(session, "(long)json").value, "8");
     }
 }
+
+#[test]
+#[ignore = "needs g++, clang and gdb"]
+fn without_the_source_a_handlers_variable_and_an_unnamed_pack_are_in_doubt() {
+    let app = "#include \"stop.h\"
+int caught = 1, rest = 2, plain = 3;
+template <class... Rest> void run(Rest... rest) {
+    int plain = 4;
+    try { throw 5; } catch (int caught) { plain += caught; }
+    try { throw 6; } catch (...) { plain = 9; }
+    STOP(here);
+}
+int main() { run(6, 7); }";
+    for (compiler, doubtful) in [("clang", "caught"), ("gcc", "rest")] {
+        let project = Project::new(&[("app.cpp", app)]).build(compiler, &[]);
+        let alone = &mut project.open_with(|options| options.no_compile = true);
+        let refused = refusal(alone, doubtful);
+        // From version 13, g++ names the pack.
+        assert!(["ambiguous", "ill-formed"].contains(&refused.code), "{refused:?}");
+        assert_eq!(answer(alone, "plain + ::caught + ::rest").value, "12");
+    }
+}

@@ -9,6 +9,7 @@ use super::Checker;
 use super::find::{Found, Wanted};
 use crate::class::described_layout;
 use crate::names::{self, Parent};
+use crate::outer::caught_variables;
 use crate::{Class, Code, Diagnostic, Entry, Outcome, lookup, scope, variable};
 
 fn in_doubt(message: String, spelling: String, span: Span) -> Outcome<()> {
@@ -61,20 +62,24 @@ impl Checker<'_> {
             return in_doubt(message, "list the frame's locals to see both".into(), span);
         }
         // Only g++ writes columns.
-        let is_clangs_static = taken.tag(db) == DW_TAG_variable
-            && !taken.die(db).has(DW_AT_decl_column)
-            && variable(db, taken).has_static_address();
+        let is_clangs = taken.tag(db) == DW_TAG_variable && !taken.die(db).has(DW_AT_decl_column);
+        let is_caught = || {
+            self.scope
+                .blocks(db)
+                .first()
+                .is_some_and(|function| caught_variables(db, *function).contains(&taken.id(db)))
+        };
         let is_member = || {
             self.classes_in_scope()
                 .any(|class| self.find_member(class, name, Wanted::Anything, span).is_ok_and(|found| !found.is_empty()))
         };
-        match is_clangs_static
+        match (is_clangs && (variable(db, taken).has_static_address() || is_caught()))
             .then(|| if is_member() { Some(format!("this->{name}")) } else { self.outer_namesake(name) })
             .flatten()
         {
             Some(other) => in_doubt(
                 message(&format!("`{other}`")),
-                format!("write `{other}` for that one, or list the frame's locals for the `static`"),
+                format!("write `{other}` for that one, or list the frame's locals for the other"),
                 span,
             ),
             None => Ok(()),

@@ -1,12 +1,15 @@
 //! Reads a function's machine code. Unoptimised, it shows the constants that the debug info leaves out.
 
 use gimli::constants::*;
-use offsight_image::{Bytes, Die, Image, Location, Op};
-use offsight_machine::{Access, Flow, Instruction, Kind, Machine, Purpose, StackChange};
+use offsight_image::{Bytes, Die, DieId, Image, Location, Op};
+use offsight_machine::{Access, Destination, Flow, Instruction, Kind, Machine, Purpose, StackChange};
 
 use super::own_entries;
+use crate::{Db, Entry};
 
 const MAX_FUNCTION_SIZE: u64 = 1 << 20;
+/// An entry of a PLT.
+const STUB_SIZE: u64 = 16;
 
 pub(crate) struct Unoptimised<'a> {
     image: &'a Image,
@@ -48,6 +51,12 @@ fn sets_frame_pointer(instructions: &[Instruction]) -> bool {
     start.take(2).map(|instruction| instruction.stack).eq([StackChange::SaveFrame, StackChange::SetFrame])
 }
 
+/// The variables of a function's handlers, which clang lists in the block around them.
+#[salsa::tracked]
+pub(crate) fn caught_variables(db: &dyn Db, function: Entry) -> Vec<DieId> {
+    Unoptimised::of(function.module(db).image(db), &function.die(db)).map_or_else(Vec::new, |code| code.caught())
+}
+
 impl<'a> Unoptimised<'a> {
     /// `None` if the function may be optimised, or has no code that can be read.
     pub fn of(image: &'a Image, function: &Die<'a>) -> Option<Unoptimised<'a>> {
@@ -81,6 +90,42 @@ impl<'a> Unoptimised<'a> {
                 _ => return None,
             };
         [self.machine.frame_pointer, self.machine.stack_pointer].contains(&number).then_some((number, offset))
+    }
+
+    /// Whether a call goes to a function of this name, directly or through the dynamic linker's table.
+    fn calls(&self, call: &Instruction, name: &str) -> bool {
+        let is_its_slot = |address: u64| self.image.dynamic().slots(name).any(|slot| slot.address == address);
+        let is_its_stub = |address: u64| {
+            let stub = read_only(self.image, address, STUB_SIZE).map(|code| self.machine.instructions(&code, address));
+            let first = stub.into_iter().flatten().find(|any| any.flow != Flow::Next);
+            first.is_some_and(|first| matches!(first.flow, Flow::Jump(Destination::Through(slot)) if is_its_slot(slot)))
+        };
+        match call.flow {
+            Flow::Call(Destination::Through(slot)) => is_its_slot(slot),
+            Flow::Call(Destination::At(target)) => {
+                self.image.symbol_at(target).is_some_and(|symbol| symbol.name == name) || is_its_stub(target)
+            }
+            _ => false,
+        }
+    }
+
+    /// The locals that a `catch` may declare: the first to be written once a handler has begun.
+    fn caught(&self) -> Vec<DieId> {
+        let locals = own_entries(&self.function);
+        let slots: Vec<_> = locals.iter().map(|own| self.slot(own)).collect();
+        let first_written = |(at, call): (usize, &Instruction)| {
+            matches!(call.flow, Flow::Call(_)).then_some(())?;
+            let straight = self.instructions[at + 1..].iter().take_while(|any| any.flow == Flow::Next);
+            let mut written = straight.filter_map(|any| any.accesses(Purpose::Write)?.slot());
+            let index = written.find_map(|slot| slots.iter().position(|own| *own == Some(slot)))?;
+            self.calls(call, "__cxa_begin_catch").then_some(())?;
+            // A handler without a variable may start by writing an older local, or one of its own block.
+            let is_new =
+                self.instructions[..at].iter().all(|any| any.access.and_then(|own| own.slot()) != slots[index]);
+            let is_outside = locals[index].parent()?.ranges().iter().any(|range| range.contains(&call.address));
+            (is_new && is_outside).then(|| locals[index].id())
+        };
+        self.instructions.iter().enumerate().filter_map(first_written).collect()
     }
 
     /// The constant that is stored in a local of `size` bytes, if nothing else ever is.

@@ -8,7 +8,7 @@ mod mangled;
 mod region;
 
 pub(crate) use blocks::{Enclosing, enclosing_from};
-pub(crate) use code::{Unoptimised, instructions_of};
+pub(crate) use code::{Unoptimised, caught_variables, instructions_of};
 pub(crate) use constant::{is_folded_capture, value_in_every_call};
 use gimli::constants::*;
 pub(crate) use mangled::host_closure_named;
