@@ -19,10 +19,10 @@
 #![warn(missing_docs)]
 
 pub use offsight_analysis::{
-    Absentees, Barrier, BarrierKind, Identity, IdentityKind, Instruction, Location, Locator, Mapping, Party,
-    Resolution, Role, Scan, ScanAxis, ScanBin, ScanCell, ScanDomain, ScanError, ScanExports, ScanExtreme, ScanFailure,
-    ScanKind, ScanPlace, ScanReport, ScanRun, ScanStatistics, ScanTally, SourceFrame, Statement, StepWarning,
-    Symbolizer, TeamMember,
+    Absentees, Barrier, BarrierKind, Cause, Culprit, Explanation, Identity, IdentityKind, Instruction, Location,
+    Locator, Mapping, Moment, Operand, Party, Resolution, Role, Scan, ScanAxis, ScanBin, ScanCell, ScanDomain,
+    ScanError, ScanExports, ScanExtreme, ScanFailure, ScanKind, ScanPlace, ScanReport, ScanRun, ScanStatistics,
+    ScanTally, SourceFrame, Statement, StatementValues, StepWarning, Symbolizer, TeamMember, Wait, WaitKind,
 };
 pub use offsight_session::Session;
 pub use offsight_workspace::{

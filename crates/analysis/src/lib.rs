@@ -3,12 +3,16 @@
 //! Each function takes the [`Context`](offsight_workspace::Context) that it starts from. `Session` has a method for each,
 //! and the documentation.
 
+mod explain;
 mod hang;
 mod locate;
 mod scan;
 mod symbolize;
 mod whois;
 
+pub use explain::{
+    Cause, Culprit, Explanation, Moment, Operand, StatementValues, Wait, WaitKind, explain, statement_values,
+};
 pub use hang::{Absentees, Barrier, BarrierKind, Party, StepWarning, TeamMember, barrier_ahead, barriers};
 pub use locate::{Instruction, Location, Locator, Resolution, Role, Statement, frame_at_line, locator};
 pub use scan::{

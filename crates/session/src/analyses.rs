@@ -3,14 +3,26 @@
 use std::ops::ControlFlow;
 
 use offsight_analysis::{
-    self as analysis, Barrier, Identity, Locator, Mapping, Resolution, Scan, ScanCell, ScanDomain, ScanError,
-    ScanExports, ScanReport, ScanRun, StepWarning,
+    self as analysis, Barrier, Explanation, Identity, Locator, Mapping, Moment, Resolution, Scan, ScanCell, ScanDomain,
+    ScanError, ScanExports, ScanReport, ScanRun, StatementValues, StepWarning,
 };
 use offsight_workspace::{Diagnostic, Error};
 
 use crate::{Session, enter};
 
 impl Session {
+    /// Says what happened to the current thread or lane: the cause, the statement's values, and the culprit among them.
+    ///
+    /// Without a fault, it says who waits for whom. It compiles nothing, and repeats none of the statement's calls.
+    pub fn explain(&self) -> Result<Explanation, Error> {
+        enter(self, analysis::explain)
+    }
+
+    /// The current frame's statement with the values of its sub-expressions, if the source that was built is there.
+    pub fn statement_values(&self, moment: Moment) -> Option<StatementValues> {
+        enter(self, |context| analysis::statement_values(context, moment))
+    }
+
     /// Finds the places where a condition holds, on all cores.
     ///
     /// `found` gets the matches in order. It is called many times a second while the scan runs, also with none.

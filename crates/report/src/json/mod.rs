@@ -1,6 +1,7 @@
 //! The JSON that the command writes and the server sends. Each object is a type here, so both have the same fields.
 
 mod addresses;
+mod explanation;
 mod scans;
 mod stacks;
 mod values;
@@ -10,6 +11,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 pub use addresses::{Location, Mapping, Whois};
+pub use explanation::{Explanation, Operand};
 pub use scans::{Cell, Place, Report, write_run};
 use serde::Serialize;
 pub use stacks::{Barrier, Frame, Gpu, LaneGroup, Thread, ThreadGroup};
