@@ -192,3 +192,16 @@ fn constraints_decide_how_an_object_is_returned() {
     program.gives(&["*plain()", "counted()->n", "small().held"]);
     assert_eq!(refusal(&mut program.stop(), "large().held").code, "unsupported");
 }
+
+#[test]
+#[ignore = "needs g++ 16, whose libstdc++ has debug info, and gdb"]
+fn the_runtimes_own_description_of_a_class_does_not_stop_a_compilation() {
+    let source = "
+        #include <stdexcept>
+        struct Overrun : std::runtime_error { int by = 12; Overrun() : runtime_error(\"overrun\") {} };
+        int main() { Overrun error; HERE }";
+    let mut options = Options::default();
+    options.cxx = Some(tools::compiler("gcc16")[0].clone().into());
+    let program = program("gcc16", source);
+    assert_eq!(value(&mut program.open(options), "[&] { return Overrun(error).by; }()"), "12");
+}

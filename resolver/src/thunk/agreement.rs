@@ -249,6 +249,10 @@ impl Comparison<'_> {
             return Ok(());
         }
         let (Some(was), Some(is)) = (described_layout(db, program), described_layout(db, thunk)) else { return Ok(()) };
+        // libstdc++ itself is built with the old string ABI, so its `runtime_error` has another member than a program's.
+        if was.size == is.size && was.definition.is_some_and(|entry| entry.module(db).role(db) == Role::Runtime) {
+            return Ok(());
+        }
         if let Some(difference) = difference(db, was, is) {
             return Err(Conflict::Layout(format!("in `{}`, {difference}", Type::from(program).spell(db))));
         }
