@@ -1,6 +1,7 @@
 //! Reads the target's memory, and says why when it cannot.
 
 use offsight_resolver::{Cause, Code, Diagnostic, Outcome};
+use offsight_target::FileLack;
 
 use crate::{MemoryCause, MemoryError, Target, refusal};
 
@@ -13,7 +14,10 @@ pub(crate) fn read(target: &dyn Target, address: u64, buffer: &mut [u8]) -> Outc
     if address.checked_add(buffer.len() as u64).is_none() {
         return Err(explain(MemoryError { address, cause: MemoryCause::Unmapped }));
     }
-    target.read(address, buffer).map_err(explain)
+    target.read(address, buffer).map_err(|error| match (error.cause, target.mapped_file(error.address)) {
+        (MemoryCause::InFile(lack), Some(file)) => left_to_file(error.address, &format!("`{}`", file.display()), lack),
+        _ => explain(error),
+    })
 }
 
 /// An unsigned number of up to 16 bytes.
@@ -47,6 +51,26 @@ pub(crate) fn is_unmapped(refusal: &Diagnostic) -> bool {
     refusal.code == Code::NullDereference || refusal.cause == Some(Cause::Unmapped)
 }
 
+fn left_to_file(address: u64, file: &str, lack: FileLack) -> Box<Diagnostic> {
+    let (why, remedy) = match lack {
+        FileLack::Binary => (
+            "is missing, or may be another build",
+            "put the library that the program loaded beside the core, or under `--sysroot DIR`",
+        ),
+        FileLack::Missing => (
+            "cannot be opened",
+            "put an unchanged copy at that path or under `--sysroot DIR`, and pass `--trust-files`",
+        ),
+        FileLack::Unproven => (
+            "may have changed since",
+            "if it has not, pass `--trust-files`; to have such files in the next core, run `echo 0x3f >/proc/self/coredump_filter` before the program",
+        ),
+        FileLack::TooShort => ("ends before it", "the program gets a SIGBUS there; check the length that it maps"),
+    };
+    let message = format!("cannot read memory at {address:#x}: the core leaves it to {file}, which {why}");
+    refusal(Code::Unreadable, message).help(remedy)
+}
+
 pub(crate) fn explain(MemoryError { address, cause }: MemoryError) -> Box<Diagnostic> {
     let unreadable = |why: &str| refusal(Code::Unreadable, format!("cannot read memory at {address:#x}: {why}"));
     match cause {
@@ -58,7 +82,8 @@ pub(crate) fn explain(MemoryError { address, cause }: MemoryError) -> Box<Diagno
             .because(Cause::Unmapped)
             .help("the pointer may be dangling or not yet initialised"),
         MemoryCause::NotDumped => unreadable("the core leaves it out")
-            .help("name the folder that holds the program's files with `--sysroot`, or dump more with /proc/PID/coredump_filter"),
+            .help("`MADV_DONTDUMP` or /proc/PID/coredump_filter excluded it; read it live with `--pid`, or dump all memory with `gcore -a PID`"),
+        MemoryCause::InFile(lack) => left_to_file(address, "a file", lack),
         MemoryCause::Truncated => unreadable("the core file is truncated")
             .help("dump the core again with `ulimit -c unlimited` and enough disk space"),
         MemoryCause::Skipped(kind) => unreadable(&format!("the dump leaves out {} memory", kind.replace("constbank", "constant")))

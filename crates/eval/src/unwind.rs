@@ -204,8 +204,11 @@ impl PhysicalFrame {
         if row.is_signal_frame
             && let Some(context) = signal_context(process, self.sp()?)
         {
-            for number in self.machine.float_control_registers.iter().copied() {
-                registers.set(number, context.registers.get(number));
+            // The tables describe the general registers alone.
+            for (number, content) in context.registers.iter() {
+                if row.registers.iter().all(|(described, _)| *described != number) || !is_general(number) {
+                    registers.set(number, Some(content));
+                }
             }
         }
         let caller = RecordedFrame { is_guessed: self.state.is_guessed, ..state(registers, !row.is_signal_frame) };

@@ -113,7 +113,13 @@ impl Runner<'_> {
         let (mut object, mut at) = (Object::zeroed(size)?, 0);
         for piece in pieces {
             let count = piece.bits.unwrap_or(u64::MAX).min(object.bit_count() - at);
+            let is_in_vector = self.process.target().gpu().is_none()
+                && matches!(piece.place, Place::Register(number)
+                if (self.process.machine.register_type)(number) == RegisterType::Vector);
             let (known, cause) = match self.fill(&mut object, at, count, piece, context, pointers) {
+                Ok(known) if is_in_vector && known < count => {
+                    (known, Some(location::lost("the upper part of its register was not recorded")))
+                }
                 Ok(known) => (known, None),
                 Err(cause) => (0, Some(cause)),
             };
@@ -144,6 +150,7 @@ impl Runner<'_> {
             count
         };
         let type_of = self.process.machine.register_type;
+        let is_on_host = self.process.target().gpu().is_none();
         Ok(match piece.place {
             Place::Missing(None) => 0,
             Place::Missing(Some(cause)) => return Err(cause),
@@ -152,6 +159,10 @@ impl Runner<'_> {
             Place::Register(number) if type_of(number) == RegisterType::Extended => {
                 let held = location::from_extended(context.register(number)?, count)?;
                 copy(&held.to_le_bytes(), piece.offset)
+            }
+            Place::Register(number) if is_on_host && type_of(number) == RegisterType::Vector => {
+                context.register(number)?;
+                copy(&context.call.state.registers.bytes(number), piece.offset)
             }
             Place::Register(number) => {
                 let is_general = matches!(type_of(number), RegisterType::Address | RegisterType::Integer(_));

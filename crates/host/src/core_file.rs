@@ -8,6 +8,7 @@ use offsight_machine::{Machine, UNSUPPORTED};
 use offsight_target::{LoadedModule, MemoryCause, Thread};
 
 use crate::binary::{self, Fit, Proof};
+use crate::data_files::DataFiles;
 use crate::error::COPY_AGAIN;
 use crate::files::Finder;
 use crate::linker::Loader;
@@ -37,13 +38,18 @@ fn read_notes(core: &Elf) -> Notes {
     let mut found = Notes::default();
     let Some(machine) = Machine::of(core.machine) else { return found };
     // The registers that follow a damaged status are not those of the thread before it.
-    let mut awaits_floating = false;
-    for segment in core.segments.iter().filter(|segment| segment.kind == elf::PT_NOTE).take(MAX_NOTE_SEGMENTS) {
-        for note in offsight_image::notes(&present(core, segment), segment.alignment) {
+    let (mut awaits_floating, mut awaits_extended) = (false, false);
+    let [extended_kind, layout_kind] = machine.linux.extended_notes();
+    // Each with its thread's index. Their layout comes last.
+    let (mut extended, mut layout) = (Vec::new(), None);
+    let segments = core.segments.iter().filter(|segment| segment.kind == elf::PT_NOTE).take(MAX_NOTE_SEGMENTS);
+    let segments: Vec<_> = segments.map(|segment| (present(core, segment), segment.alignment)).collect();
+    for (data, alignment) in &segments {
+        for note in offsight_image::notes(data, *alignment) {
             match (note.owner, note.kind) {
                 (b"CORE", elf::NT_PRSTATUS) => {
                     let thread = notes::read_status(machine, note.data);
-                    awaits_floating = thread.is_some();
+                    (awaits_floating, awaits_extended) = (thread.is_some(), thread.is_some());
                     found.threads.extend(thread);
                 }
                 (b"CORE", elf::NT_FPREGSET) if std::mem::take(&mut awaits_floating) => {
@@ -51,12 +57,19 @@ fn read_notes(core: &Elf) -> Notes {
                         machine.linux.read_floating(&mut thread.registers, note.data);
                     }
                 }
+                (b"LINUX", kind) if kind == extended_kind && std::mem::take(&mut awaits_extended) => {
+                    extended.push((found.threads.len() - 1, note.data));
+                }
+                (b"LINUX", kind) if kind == layout_kind => layout = Some(note.data),
                 (b"CORE", elf::NT_AUXV) => found.auxv = Auxv(note.data.to_vec()),
                 (b"CORE", elf::NT_FILE) => found.mappings = notes::read_mappings(note.data).unwrap_or_default(),
                 (manifest::OWNER, manifest::KIND) => found.manifest = Some(note.data.to_vec()),
                 _ => {}
             }
         }
+    }
+    for (thread, data) in extended {
+        machine.linux.read_extended(&mut found.threads[thread].registers, data, layout);
     }
     // Dumpers repeat the one signal for every thread.
     found.threads.iter_mut().skip(1).for_each(|thread| thread.signal = None);
@@ -137,7 +150,10 @@ impl HostTarget {
             let modules = loader.modules(executable, None)?;
             let mut stop = HostTarget::new(memory, modules, threads);
             let dumped = core.loads().map(|segment| extent(segment.address, segment.memory_size));
-            stop.mapped = dumped.chain(mappings.into_iter().map(|mapping| mapping.range)).collect();
+            stop.mapped = dumped.chain(mappings.iter().map(|mapping| mapping.range.clone())).collect();
+            let read_only = core.loads().filter(|segment| !segment.writable);
+            let read_only = read_only.map(|segment| extent(segment.address, segment.memory_size)).collect();
+            stop.files = Some(DataFiles::new(path, mappings, read_only, finder.search.clone()));
             stop
         };
         (stop.auxv, stop.truncated, stop.warnings) = (auxv, truncated, warnings);

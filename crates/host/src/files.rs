@@ -87,7 +87,7 @@ impl Finder {
             paths.extend(self.root.iter().map(|root| root.join(relative)));
         }
         let folders = self.folders.iter().chain(&self.search.sysroot);
-        paths.extend(folders.filter_map(|folder| Some(folder.join(recorded.file_name()?))));
+        paths.extend(folders.filter_map(|folder| Some(self.search.followed(folder.join(recorded.file_name()?)))));
         paths.dedup();
         paths
     }

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use offsight_image::DebugSearch;
-use offsight_target::{LoadedModule, MemoryCause, MemoryError, RecordedFrame, Target, Thread};
+use offsight_target::{FileLack, LoadedModule, MemoryCause, MemoryError, RecordedFrame, Target, Thread};
 
 use crate::binary;
+use crate::data_files::{DataFiles, Program};
 use crate::files::Finder;
-use crate::memory::{Memory, Pieces, Ranges};
+use crate::memory::{Memory, Pieces, Ranges, extent};
 use crate::notes::Auxv;
 use crate::{OpenError, Warning};
 
@@ -25,6 +26,8 @@ pub struct HostTarget {
     /// Why a mapped address cannot be read, unless it is past the end of a truncated core.
     pub(crate) absence: MemoryCause,
     pub(crate) truncated: Ranges,
+    /// Of a core.
+    pub(crate) files: Option<DataFiles>,
     pub(crate) stacks: Vec<Vec<RecordedFrame>>,
     pub(crate) facts: BTreeMap<String, u64>,
     pub(crate) warnings: Vec<Warning>,
@@ -38,9 +41,22 @@ impl HostTarget {
         };
         let constants = modules.iter().filter(|module| !module.is_device).flat_map(placed).collect();
         let constants = Pieces::new(constants, MemoryCause::Unmapped);
-        let (auxv, mapped, truncated, stacks, facts, warnings) = Default::default();
+        let (auxv, mapped, truncated, files, stacks, facts, warnings) = Default::default();
         let absence = MemoryCause::NotDumped;
-        HostTarget { memory, constants, modules, threads, auxv, mapped, absence, truncated, stacks, facts, warnings }
+        HostTarget {
+            memory,
+            constants,
+            modules,
+            threads,
+            auxv,
+            mapped,
+            absence,
+            truncated,
+            files,
+            stacks,
+            facts,
+            warnings,
+        }
     }
 
     /// An executable alone: it has no threads, and no memory but its read-only segments.
@@ -62,6 +78,12 @@ impl HostTarget {
         self.absence == MemoryCause::NotInSnapshot
     }
 
+    /// The memory that only a private file on this machine supplies.
+    pub(crate) fn private_file_ranges(&self) -> impl Iterator<Item = std::ops::Range<u64>> {
+        let private = self.files.iter().flat_map(DataFiles::private_ranges);
+        private.filter(|range| self.memory.word(range.start).is_none())
+    }
+
     fn explain(&self, error: MemoryError) -> MemoryError {
         match error.address {
             _ if error.cause == MemoryCause::Ended => error,
@@ -72,6 +94,37 @@ impl HostTarget {
             _ => error,
         }
     }
+
+    /// Fills a buffer within one page that neither the dump nor a module has.
+    fn read_left_out(&self, error: MemoryError, buffer: &mut [u8]) -> Result<(), MemoryError> {
+        let error @ MemoryError { address, cause } = self.explain(error);
+        let Some(files) = self.files.as_ref().filter(|_| cause == MemoryCause::NotDumped) else { return Err(error) };
+        let lacks_binary = self.warnings.iter().any(|warning| {
+            matches!(
+                warning,
+                Warning::MissingLibrary(_) | Warning::MismatchedLibrary { .. } | Warning::ChangedFile { .. }
+            )
+        });
+        let mapping = files.mapping_at(address);
+        if mapping.map_or(!files.lists_files(), |mapping| files.is_binary(mapping, &*self.memory)) {
+            let is_in = |module: &LoadedModule| {
+                let extents = module.image.elf().loads().filter(|segment| segment.writable);
+                extents
+                    .map(|it| extent(it.address, it.memory_size))
+                    .any(|it| it.contains(&address.wrapping_sub(module.bias)))
+            };
+            // `gcore` does not say which of the memory that it leaves out is read-only.
+            let is_constant = files.is_read_only(address) || mapping.is_some() && !self.modules.iter().any(is_in);
+            let cause = if lacks_binary && is_constant { MemoryCause::InFile(FileLack::Binary) } else { cause };
+            return Err(MemoryError { address, cause });
+        }
+        // A core without the stack also lacks the pages that the program wrote to in a private mapping.
+        if self.auxv.get(Auxv::RANDOM).and_then(|on_stack| self.memory.word(on_stack)).is_none() {
+            return Err(error);
+        }
+        let program = Program { memory: &*self.memory, auxv: &self.auxv, modules: &self.modules };
+        files.read(address, buffer, &program).map_err(|cause| MemoryError { address, cause })
+    }
 }
 
 impl Target for HostTarget {
@@ -80,8 +133,10 @@ impl Target for HostTarget {
             let rest = &mut buffer[(error.address - address) as usize..];
             // One page at a time, since the dump may hold the next one, and it knows better.
             let in_page = rest.len().min((binary::PAGE - error.address % binary::PAGE) as usize);
-            let count =
-                self.constants.read_some(error.address, &mut rest[..in_page]).ok_or_else(|| self.explain(error))?;
+            let count = match self.constants.read_some(error.address, &mut rest[..in_page]) {
+                Some(count) => count,
+                None => self.read_left_out(error, &mut rest[..in_page]).map(|()| in_page)?,
+            };
             address = error.address + count as u64;
             buffer = &mut rest[count..];
         }
@@ -98,6 +153,10 @@ impl Target for HostTarget {
 
     fn recorded_stack(&self, thread: usize) -> Option<&[RecordedFrame]> {
         self.stacks.get(thread).map(Vec::as_slice).filter(|frames| !frames.is_empty())
+    }
+
+    fn mapped_file(&self, address: u64) -> Option<&Path> {
+        Some(&self.files.as_ref()?.mapping_at(address)?.path)
     }
 
     fn recorded_fact(&self, name: &str) -> Option<u64> {

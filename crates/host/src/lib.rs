@@ -5,6 +5,7 @@
 
 mod binary;
 mod core_file;
+mod data_files;
 mod debugger;
 mod error;
 mod files;
@@ -18,6 +19,7 @@ mod notes;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod process;
 mod snapshot;
+mod start;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod tracer;
 mod unpack;

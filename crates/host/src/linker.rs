@@ -1,7 +1,7 @@
 //! Works out which binaries a program had loaded, where, and in which order.
 
 use std::collections::HashSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use object::elf;
 use offsight_image::Elf;
@@ -12,7 +12,7 @@ use crate::files::{Finder, Found, NotFound};
 use crate::link_list::{self, Link, MAX_LIBRARIES};
 use crate::memory::Memory;
 use crate::notes::{Auxv, Mapping};
-use crate::{OpenError, Warning, jit};
+use crate::{OpenError, Warning, jit, start};
 
 const VDSO: &str = "linux-vdso.so.1";
 const MAX_VDSO_SIZE: u64 = 1 << 20;
@@ -77,7 +77,8 @@ impl Loader<'_> {
         modules.append(&mut given);
         // The list is missing from a truncated core, and before glibc 2.35 it leaves out `dlmopen`'s namespaces.
         let seen: HashSet<&Path> = placed.iter().filter_map(|address| self.file_at(*address)).collect();
-        let files = self.mappings.chunk_by(|a, b| a.path == b.path).filter(|run| run.len() > 1 && run[0].is_file_start);
+        let files =
+            self.mappings.chunk_by(|a, b| a.path == b.path).filter(|run| run.len() > 1 && run[0].is_file_start());
         for run in files.take(MAX_LIBRARIES) {
             let extent = run[0].range.start..run[run.len() - 1].range.end;
             let is_second_copy = || !placed.iter().any(|at| extent.contains(at)) && self.is_relocated(extent.start);
@@ -123,7 +124,7 @@ impl<'a> Loader<'a> {
             link_list::rendezvous(self.memory, &binary, bias).is_some()
         };
         let files = self.mappings.chunk_by(|a, b| a.path == b.path).filter(|run| run.len() > 1).map(|run| &run[0]);
-        let others = files.filter(|first| first.is_file_start && Some(first.path.as_path()) != started);
+        let others = files.filter(|first| first.is_file_start() && Some(first.path.as_path()) != started);
         others.take(MAX_LIBRARIES).find(is_program)
     }
 
@@ -133,11 +134,13 @@ impl<'a> Loader<'a> {
             return Err(OpenError::new(cause, "copy it again, or dump the program again"));
         };
         let recorded = self.file_at(entry);
+        // The kernel leaves the list of files out if it is too long, and qemu always does.
+        let executed = recorded.is_none().then(|| self.executed()).flatten();
         let starts =
-            self.mappings.iter().filter(|mapping| mapping.is_file_start && Some(mapping.path.as_path()) == recorded);
+            self.mappings.iter().filter(|mapping| mapping.is_file_start() && Some(mapping.path.as_path()) == recorded);
         let header = starts.map(|mapping| mapping.range.start).find(|start| (*start..=entry).contains(&headers));
         let header = header.unwrap_or(headers & !(PAGE - 1));
-        self.finder.executable(named, recorded, |binary| {
+        self.finder.executable(named, recorded.or(executed.as_deref()), |binary| {
             let fit = binary::compare_all(binary, self.memory, header)?;
             let count = self.auxv.get(Auxv::PROGRAM_HEADER_COUNT);
             let fits = binary.entry.wrapping_add(fit.bias) == entry
@@ -147,8 +150,19 @@ impl<'a> Loader<'a> {
         })
     }
 
+    /// A path that the program had, from the folder that it was started in.
+    fn completed(&self, path: &Path) -> PathBuf {
+        let folder = path.is_relative().then(|| start::folder(self.memory, self.auxv)).flatten();
+        folder.unwrap_or_default().join(path).components().collect()
+    }
+
+    fn executed(&self) -> Option<PathBuf> {
+        Some(self.completed(&start::executable(self.memory, self.auxv)?))
+    }
+
     fn linked(&mut self, link: &Link, mapped: Option<&Path>, hosts: &[LoadedModule]) -> Option<LoadedModule> {
-        let names: Vec<&Path> = mapped.into_iter().chain([link.name.as_path()]).collect();
+        let own = if mapped.is_some() { link.name.clone() } else { self.completed(&link.name) };
+        let names: Vec<&Path> = mapped.into_iter().chain([own.as_path()]).collect();
         let found = self.finder.find_or_extract(&names, hosts, |binary| {
             let fit = binary::compare(binary, self.memory, binary::header_address(binary).wrapping_add(link.bias))?;
             // Vendors' runtimes are large, often have no build id, and describe no variables.

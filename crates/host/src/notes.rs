@@ -61,6 +61,8 @@ impl Auxv {
     pub const INTERPRETER: u64 = 7;
     pub const ENTRY: u64 = 9;
     pub const RANDOM: u64 = 25;
+    /// `AT_EXECFN`: the last of the strings, which is the executable's path.
+    pub const EXECUTED: u64 = 31;
     pub const VDSO: u64 = 33;
 
     pub fn get(&self, key: u64) -> Option<u64> {
@@ -77,7 +79,8 @@ impl Auxv {
 #[derive(Clone, Debug)]
 pub(crate) struct Mapping {
     pub range: Range<u64>,
-    pub is_file_start: bool,
+    /// In the file.
+    pub offset: u64,
     pub path: PathBuf,
     /// The file has since been removed or replaced.
     pub is_deleted: bool,
@@ -86,8 +89,12 @@ pub(crate) struct Mapping {
 const DELETED: &[u8] = b" (deleted)";
 
 impl Mapping {
-    pub fn new(range: Range<u64>, is_file_start: bool, name: &[u8]) -> Mapping {
-        Mapping { range, is_file_start, path: reported_path(name), is_deleted: name.ends_with(DELETED) }
+    pub fn new(range: Range<u64>, offset: u64, name: &[u8]) -> Mapping {
+        Mapping { range, offset, path: reported_path(name), is_deleted: name.ends_with(DELETED) }
+    }
+
+    pub fn is_file_start(&self) -> bool {
+        self.offset == 0
     }
 }
 
@@ -99,10 +106,11 @@ pub(crate) fn reported_path(name: &[u8]) -> PathBuf {
 /// Reads `NT_FILE`: a count, the page size, three words for each mapping, and then their names.
 pub(crate) fn read_mappings(data: &[u8]) -> Option<Vec<Mapping>> {
     let count = usize::try_from(words(data).next()?).ok()?;
+    let page = words(data).nth(1)?.max(1);
     let (table, names) = data.get(16..)?.split_at_checked(count.checked_mul(24)?)?;
     let mapping = |(entry, name): (&[u8; 24], &[u8])| {
         let mut fields = words(entry);
-        Some(Mapping::new(fields.next()?..fields.next()?, fields.next()? == 0, name))
+        Some(Mapping::new(fields.next()?..fields.next()?, fields.next()?.saturating_mul(page), name))
     };
     table.as_chunks().0.iter().zip(names.split(|byte| *byte == 0)).map(mapping).collect()
 }

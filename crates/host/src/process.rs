@@ -43,9 +43,9 @@ fn read_map(line: &[u8]) -> Option<(Range<u64>, Option<Mapping>)> {
     let hex = |text: &str| u64::from_str_radix(text, 16).ok();
     let (start, end) = str::from_utf8(fields.next()?).ok()?.split_once('-')?;
     let range = hex(start)?..hex(end)?;
-    let is_file_start = hex(str::from_utf8(fields.nth(1)?).ok()?)? == 0;
+    let offset = hex(str::from_utf8(fields.nth(1)?).ok()?)?;
     let name = fields.nth(2).map(<[u8]>::trim_ascii_start).filter(|name| name.starts_with(b"/"));
-    Some((range.clone(), name.map(|name| Mapping::new(range, is_file_start, name))))
+    Some((range.clone(), name.map(|name| Mapping::new(range, offset, name))))
 }
 
 /// The executable's own path if that still leads to it, since debug files are found beside it.

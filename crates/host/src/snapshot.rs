@@ -129,6 +129,7 @@ impl Recorder {
             .get(Auxv::RANDOM)
             .map(|start| start..self.stop.mapped.holding(start).map_or(start, |stack| stack.end));
         let mut withheld = Vec::from_iter(strings);
+        withheld.extend(self.stop.private_file_ranges());
         for (module, is_kept) in self.stop.modules().iter().zip(kept).filter(|(module, _)| !module.is_device) {
             if *is_kept {
                 let constants = binary::constant_parts(module.image.elf()).into_iter();

@@ -14,13 +14,23 @@ const MAX_SIZE: u64 = 256 << 30;
 /// The most that is written to disk for each byte of the packed file, beyond [`FREE_ALLOWANCE`].
 const MAX_GROWTH: u64 = 4096;
 const FREE_ALLOWANCE: u64 = 1 << 30;
+/// A decoder keeps this much of its output in memory at most: 2 GiB, which is what `zstd --long=31` asks for.
+const MAX_WINDOW_LOG: u32 = 31;
 const BLOCK: usize = 64 << 10;
 
 fn decoder(packed: &[u8]) -> Option<io::Result<Box<dyn Read + '_>>> {
     Some(match packed {
-        [0x28, 0xb5, 0x2f, 0xfd, ..] => zstd::Decoder::with_buffer(packed).map(|decoder| Box::new(decoder) as _),
+        // pzstd starts with a frame that is skipped.
+        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50, 0x2a, 0x4d, 0x18, ..] => {
+            zstd::Decoder::with_buffer(packed).and_then(|mut decoder| {
+                decoder.window_log_max(MAX_WINDOW_LOG)?;
+                Ok(Box::new(decoder) as _)
+            })
+        }
         [0x04, 0x22, 0x4d, 0x18, ..] => Ok(Box::new(lz4_flex::frame::FrameDecoder::new(packed))),
-        [0xfd, b'7', b'z', b'X', b'Z', ..] => Ok(Box::new(lzma_rust2::XzReader::new(packed, true))),
+        [0xfd, b'7', b'z', b'X', b'Z', ..] => {
+            Ok(Box::new(lzma_rust2::XzReader::new_mem_limit(packed, true, 1 << (MAX_WINDOW_LOG - 10))))
+        }
         [0x1f, 0x8b, ..] => Ok(Box::new(flate2::bufread::MultiGzDecoder::new(packed))),
         _ => return None,
     })

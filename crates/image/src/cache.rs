@@ -11,7 +11,7 @@ use crate::stored::{Layout, Stored};
 use crate::{Bytes, Elf, create_private_folder};
 
 /// Raise this when anything that is stored changes its layout or its meaning.
-const FORMAT: u32 = 2;
+const FORMAT: u32 = 3;
 const MAX_TOTAL_SIZE: u64 = 4 << 30;
 /// Room is made for this much more than one file needs, so that small files do not each cause a sweep.
 const SPARE_ROOM: u64 = 128 << 20;

@@ -1,5 +1,7 @@
 //! One debugging information entry.
 
+pub(crate) mod whole_name;
+
 use std::ops::Range;
 
 use gimli::{AttributeValue, DwAt, DwTag};
@@ -151,8 +153,13 @@ impl<'a> Die<'a> {
         read(self).or_else(|| self.origin()?.with_origins().find_map(|origin| read(&origin)))
     }
 
+    /// With its template arguments, also where the compiler left them out of it.
     pub fn name(&self) -> Option<&'a str> {
-        self.inherited(|die| die.string(gimli::DW_AT_name))
+        self.inherited(|die| Some(whole_name::of(die, die.string(gimli::DW_AT_name)?)))
+    }
+
+    pub(crate) fn has_children(&self) -> bool {
+        self.entry.has_children
     }
 
     pub fn linkage_name(&self) -> Option<&'a str> {

@@ -166,7 +166,7 @@ impl Elf {
         )
     }
 
-    pub(crate) fn has_dwarf(&self) -> bool {
+    pub fn has_dwarf(&self) -> bool {
         self.section(".debug_info").or(self.section(".zdebug_info")).is_some()
     }
 

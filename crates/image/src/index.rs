@@ -50,7 +50,9 @@ impl<'a> Indexed<'a> {
 
     /// False if the entry surely has another name than this, template arguments included.
     pub fn may_be(&self, whole_name: &str) -> bool {
+        // Only a type's name is indexed with the arguments that `-gsimple-template-names` leaves out.
         self.whole_hash == long_hash(whole_name)
+            || !self.kind.repeats() && self.whole_hash == long_hash(base_name(whole_name))
     }
 }
 

@@ -36,7 +36,12 @@ impl Packed {
     fn decoder(&self) -> io::Result<Decoder> {
         Ok(match self.method {
             Method::Zlib => Box::new(flate2::bufread::ZlibDecoder::new(self.data.unbound())),
-            Method::Zstd => Box::new(zstd::Decoder::with_buffer(self.data.unbound())?),
+            Method::Zstd => {
+                let mut decoder = zstd::Decoder::with_buffer(self.data.unbound())?;
+                // A window takes memory only as it is filled, and nothing is decoded past the section's size.
+                decoder.window_log_max(31)?;
+                Box::new(decoder)
+            }
         })
     }
 

@@ -6,10 +6,11 @@ use gimli::{AttributeValue, DwTag};
 pub(crate) use offsight_text::base_name;
 use rustc_hash::FxBuildHasher;
 
-use crate::DebugInfo;
+use crate::die::whole_name;
 use crate::dwarf::Reader;
 use crate::unit::Unit;
 use crate::walk::{Shape, Walk};
+use crate::{DebugInfo, Die};
 
 pub(crate) const GLOBAL: u32 = u32::MAX;
 /// In place of a namespace: the entry defines something that is declared elsewhere.
@@ -157,6 +158,8 @@ struct Scan<'a> {
     dwarf: &'a gimli::Dwarf<Reader>,
     unit: &'a Unit,
     names: UnitNames,
+    /// The indices of the types whose names may lack their template arguments.
+    simple: Vec<usize>,
 }
 
 impl<'a> Scan<'a> {
@@ -226,6 +229,9 @@ impl<'a> Scan<'a> {
                     .filter(|_| own_name.is_some() && found.signature.is_none())
                     .unwrap_or(Kind::OTHER),
             };
+            if kind.repeats() && shape.has_children && shape.tag != gimli::DW_TAG_namespace && !name.ends_with('>') {
+                self.simple.push(self.names.entries.len());
+            }
             self.add(name, offset, if is_definition { DEFINITION } else { enclosing }, kind);
         }
         match shape.tag {
@@ -252,6 +258,25 @@ impl<'a> Scan<'a> {
             gimli::DW_TAG_enumeration_type => Some(enclosing),
             _ => None,
         }
+    }
+
+    /// Puts the template arguments into the hashes of the types' names that lack them.
+    fn complete_names(&mut self) -> Option<()> {
+        let entries = &mut self.names.entries;
+        if !whole_name::may_be_simple(self.info, self.unit) {
+            return None;
+        }
+        self.simple.retain(|index| whole_name::starts_with_parameter(self.unit, entries[*index].offset));
+        self.simple.first()?;
+        // The tree and the names of every unit of a large program would not fit in memory, so a copy holds them.
+        let file = self.info.file(self.unit.id.file)?;
+        let copy = Unit::new(self.unit.id, file.read_unit(file.slot(self.unit.id.index)?)?);
+        for index in &self.simple {
+            if let Some(name) = Die::read(self.info, &copy, entries[*index].offset).and_then(|die| die.name()) {
+                entries[*index].whole_hash = long_hash(name);
+            }
+        }
+        Some(())
     }
 
     fn add_entries(&mut self) {
@@ -284,8 +309,9 @@ impl UnitNames {
     /// In file order. A damaged unit keeps the names that come before the damage.
     pub fn scan(info: &DebugInfo, unit: &Unit) -> UnitNames {
         let Some(file) = info.file(unit.id.file) else { return UnitNames::default() };
-        let mut scan = Scan { info, dwarf: &file.dwarf, unit, names: UnitNames::default() };
+        let mut scan = Scan { info, dwarf: &file.dwarf, unit, names: UnitNames::default(), simple: Vec::new() };
         scan.add_entries();
+        scan.complete_names();
         scan.names
     }
 

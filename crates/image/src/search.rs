@@ -9,6 +9,9 @@ use std::time::SystemTime;
 
 use crate::{BuildId, Bytes, Elf, Images, Monitor};
 
+/// As many as Linux follows in one path.
+const MAX_LINKS: u32 = 40;
+
 /// Where to look for files that a core or a binary names.
 #[derive(Clone, Debug, Default)]
 pub struct DebugSearch {
@@ -35,11 +38,47 @@ fn relative(path: &Path) -> &Path {
     path.strip_prefix("/").unwrap_or(path)
 }
 
+/// The file that `path` names if `root` is taken for `/`. `None` if there is none, or if this machine would find the same.
+fn follow_inside(root: &Path, path: &Path) -> Option<PathBuf> {
+    let parts = |path: &Path| -> Vec<_> { path.components().rev().map(|part| part.as_os_str().to_owned()).collect() };
+    let (mut pending, mut inside, mut links, mut would_leave) = (parts(path), PathBuf::new(), 0, false);
+    while let Some(part) = pending.pop() {
+        if part == "/" {
+            (inside, would_leave) = (PathBuf::new(), true);
+        } else if part == ".." {
+            would_leave |= !inside.pop();
+        } else if let Ok(target) = root.join(&inside).join(&part).read_link() {
+            links = Some(links + 1).filter(|links| *links <= MAX_LINKS)?;
+            pending.extend(parts(&target));
+        } else if part != "." {
+            inside.push(part);
+        }
+    }
+    Some(root.join(inside)).filter(|found| would_leave && found.exists())
+}
+
 /// A section that holds a file name and then other data.
 fn link(elf: &Elf, section: &str) -> Option<(PathBuf, Vec<u8>)> {
     let data = elf.raw(elf.section(section)?)?;
     let name = CStr::from_bytes_until_nul(&data).ok()?.to_bytes();
     Some((OsStr::from_bytes(name).into(), data[name.len() + 1..].to_vec()))
+}
+
+/// DWARF 5's `.debug_sup`, which both a supplementary file and the files that use it have.
+struct Supplement {
+    is_itself: bool,
+    name: PathBuf,
+    checksum: Vec<u8>,
+}
+
+fn supplement(elf: &Elf) -> Option<Supplement> {
+    use gimli::Reader as _;
+    let data = elf.contents(".debug_sup").ok()?;
+    let mut rest = gimli::EndianSlice::new(&data, gimli::LittleEndian);
+    let (_version, is_itself) = (rest.read_u16().ok()?, rest.read_u8().ok()? != 0);
+    let name = OsStr::from_bytes(rest.read_null_terminated_slice().ok()?.slice()).into();
+    let length = usize::try_from(rest.read_uleb128().ok()?).ok()?;
+    Some(Supplement { is_itself, name, checksum: rest.slice().get(..length)?.to_vec() })
 }
 
 /// clang's id of a split unit does not cover the types in type units, and their signatures are of their names alone.
@@ -61,6 +100,7 @@ impl DebugSearch {
     }
 
     fn open_split(&self, path: &Path) -> Option<Elf> {
+        let path = &self.followed(path.into());
         let split = open(path)?;
         if self.is_too_new(path) && has_unmatched_types(&split) {
             tracing::info!(?path, why = "it is newer than the core", "debug file not used");
@@ -71,7 +111,13 @@ impl DebugSearch {
 
     /// Where a path of the program's machine is on this one.
     pub fn rooted(&self, path: &Path) -> PathBuf {
-        self.sysroot.as_ref().map_or_else(|| path.to_path_buf(), |root| root.join(relative(path)))
+        self.sysroot.as_ref().map_or_else(|| path.to_path_buf(), |root| self.followed(root.join(relative(path))))
+    }
+
+    /// Where a path under the sysroot leads, if its links are read as the program's machine would.
+    pub fn followed(&self, path: PathBuf) -> PathBuf {
+        let inside = self.sysroot.as_ref().and_then(|root| follow_inside(root, path.strip_prefix(root).ok()?));
+        inside.unwrap_or(path)
     }
 
     fn roots(&self) -> impl Iterator<Item = PathBuf> {
@@ -84,11 +130,15 @@ impl DebugSearch {
         self.roots().map(|root| root.join(format!(".build-id/{head}/{tail}.debug"))).collect()
     }
 
+    fn opened(&self, paths: impl IntoIterator<Item = PathBuf>) -> impl Iterator<Item = (PathBuf, Elf)> {
+        paths.into_iter().map(|path| self.followed(path)).filter_map(|path| Some((path.clone(), open(&path)?)))
+    }
+
     /// The first of the files that has this build id, or else the user's debuginfod's copy.
     fn matching(&self, id: &BuildId, named: Vec<PathBuf>) -> Option<(PathBuf, Elf)> {
         let candidates =
             self.by_build_id(id).into_iter().chain(named).chain(std::iter::once_with(|| debuginfod(id)).flatten());
-        candidates.filter_map(|path| Some((path.clone(), open(&path)?))).find(|(path, elf)| {
+        self.opened(candidates).find(|(path, elf)| {
             let why = match elf.build_id() {
                 other if other.as_ref() != Some(id) => "it has another build id",
                 _ if !elf.has_dwarf() && elf.section(".debug_str").is_none() => "it has no DWARF",
@@ -118,7 +168,7 @@ impl DebugSearch {
             return self.matching(&id, named);
         }
         let checksum = u32::from_le_bytes(*link?.1.last_chunk()?);
-        named.into_iter().filter_map(|path| Some((path.clone(), open(&path)?))).find(|(path, elf)| {
+        self.opened(named).find(|(path, elf)| {
             let is_same = crc32fast::hash(&elf.bytes) == checksum;
             if !is_same {
                 tracing::info!(?path, why = "it has another checksum", "debug file not used");
@@ -129,14 +179,28 @@ impl DebugSearch {
 
     /// The file into which dwz moved what several debug files share. `Err` names one that is missing.
     pub(crate) fn shared_file(&self, path: &Path, elf: &Elf) -> Result<Option<(PathBuf, Elf)>, PathBuf> {
-        let Some((name, id)) = link(elf, ".gnu_debugaltlink") else { return Ok(None) };
+        let by_id = link(elf, ".gnu_debugaltlink");
+        let is_standard = by_id.is_none();
+        let by_checksum = || supplement(elf).filter(|it| !it.is_itself).map(|it| (it.name, it.checksum));
+        let Some((name, id)) = by_id.or_else(by_checksum) else { return Ok(None) };
         let real = path.canonicalize().unwrap_or_else(|_| path.to_path_buf());
         let mut named = vec![self.rooted(&name)];
         // A package unpacked elsewhere keeps its layout, under some folder above the debug file.
         named.extend(real.ancestors().skip(1).map(|folder| folder.join(relative(&name))));
         let inside = name.strip_prefix("/usr/lib/debug").ok().or(name.file_name().map(Path::new));
         named.extend(self.roots().filter_map(|root| Some(root.join(inside?))));
-        self.matching(&BuildId::from_binary(&id), named).map(Some).ok_or(name)
+        if !is_standard {
+            return self.matching(&BuildId::from_binary(&id), named).map(Some).ok_or(name);
+        }
+        // Packagers and debuginfod file it under its checksum, as if that were a build id.
+        let as_id = BuildId::from_binary(&id);
+        let fetched = std::iter::once_with(|| debuginfod(&as_id)).flatten();
+        let found =
+            self.opened(named.into_iter().chain(self.by_build_id(&as_id)).chain(fetched)).find(|(path, elf)| {
+                let is_same = supplement(elf).is_some_and(|it| it.is_itself && it.checksum == id);
+                is_same && !(id.is_empty() && self.is_too_new(path))
+            });
+        found.map(Some).ok_or(name)
     }
 
     /// The files that may be a unit's `.dwo`.

@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 
 use gimli::DwTag;
 
+use crate::die::whole_name::WholeNames;
 use crate::dwarf::Reader;
 use crate::lines::LineTable;
 use crate::names::UnitNames;
@@ -31,12 +32,13 @@ pub(crate) struct Unit {
     functions: OnceLock<Vec<(Range<u64>, u32)>>,
     pub lines: OnceLock<LineTable>,
     pub names: OnceLock<UnitNames>,
+    pub whole_names: WholeNames,
 }
 
 impl Unit {
     pub fn new(id: UnitId, raw: gimli::Unit<Reader>) -> Unit {
-        let (tree, functions, lines, names) = Default::default();
-        Unit { id, raw, tree, functions, lines, names }
+        let (tree, functions, lines, names, whole_names) = Default::default();
+        Unit { id, raw, tree, functions, lines, names, whole_names }
     }
 
     /// All entries in file order, up to the first damaged one.

@@ -57,6 +57,8 @@ pub struct Machine {
     pub general_names: &'static [&'static str],
     /// Takes a name as debuggers spell it, without the `$`.
     pub register_named: fn(&str) -> Option<NamedRegister>,
+    /// The same for a register of several lanes. It gives the number, and how many there are.
+    pub wide_register_named: fn(&str) -> Option<(u32, u32)>,
     pub register_name: fn(u32) -> Option<&'static str>,
     pub register_type: fn(u32) -> RegisterType,
     /// Those registers, set to take subnormal numbers for zero.

@@ -1,5 +1,7 @@
 //! How Linux lays out a thread's registers, in a core and on a signal's stack.
 
+use object::elf::NoteType;
+
 use crate::{Memory, Registers};
 
 /// Where a signal interrupted a thread.
@@ -19,6 +21,12 @@ pub trait Linux: Sync {
 
     /// `data` is an `NT_FPREGSET`.
     fn read_floating(&self, registers: &mut Registers, data: &[u8]);
+
+    /// The types of two notes of the owner `LINUX`: a thread's further registers, and the layout that all those have.
+    fn extended_notes(&self) -> [NoteType; 2];
+
+    /// Adds the further registers from those notes, once.
+    fn read_extended(&self, registers: &mut Registers, data: &[u8], layout: Option<&[u8]>);
 
     /// `None` if one is not known.
     fn write_floating(&self, registers: &Registers) -> Option<Vec<u8>>;

@@ -1,10 +1,32 @@
 //! The content of registers.
 
 /// The registers whose content is known, by DWARF number.
+///
+/// DWARF gives a vector register one number, however wide it is. Here each 128-bit lane has [its own](Registers::lane).
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Registers(Vec<(u32, u128)>);
 
 impl Registers {
+    /// The number under which a lane of a register is kept. The first has the register's own.
+    pub const fn lane(number: u32, index: u32) -> u32 {
+        number | index << 16
+    }
+
+    /// The register that a lane belongs to.
+    pub const fn owner(lane: u32) -> u32 {
+        lane & 0xffff
+    }
+
+    /// A register's lanes, from the lowest up to the first that is not known.
+    pub fn bytes(&self, number: u32) -> Vec<u8> {
+        (0..4).map_while(|index| self.get(Registers::lane(number, index))).flat_map(u128::to_le_bytes).collect()
+    }
+
+    /// Adds registers that are not yet among them.
+    pub(crate) fn add_new(&mut self, new: Vec<(u32, u128)>) {
+        self.0.extend(new);
+    }
+
     pub fn get(&self, number: u32) -> Option<u128> {
         self.0.iter().find(|(known, _)| *known == number).map(|(_, content)| *content)
     }

@@ -9,4 +9,6 @@ pub use error::OpenError;
 pub use gpu::{
     BarrierWait, Block, Build, Device, Focus, Gpu, Grid, Lane, LaneCall, LaneStack, RegisterError, SmException, Warp,
 };
-pub use target::{LoadedModule, MemoryCause, MemoryError, RecordedFrame, Target, Text, TextKind, Thread, ThreadGroup};
+pub use target::{
+    FileLack, LoadedModule, MemoryCause, MemoryError, RecordedFrame, Target, Text, TextKind, Thread, ThreadGroup,
+};

@@ -1,6 +1,7 @@
 //! What a debugger, a core or a live process provides: memory, registers, modules and threads.
 
 use std::ops::Range;
+use std::path::Path;
 use std::sync::Arc;
 
 use offsight_image::Image;
@@ -37,6 +38,11 @@ pub trait Target: Send + Sync {
 
     /// A number that was worked out from such libraries when the target was recorded.
     fn recorded_fact(&self, _name: &str) -> Option<u64> {
+        None
+    }
+
+    /// The file that the program had mapped at an address.
+    fn mapped_file(&self, _address: u64) -> Option<&Path> {
         None
     }
 
@@ -81,8 +87,10 @@ pub struct MemoryError {
 pub enum MemoryCause {
     /// The program has no memory there.
     Unmapped,
-    /// The program had memory there, but neither the core nor a file that was found holds it.
+    /// The program had memory there, but the core leaves it out, and no file could hold it.
     NotDumped,
+    /// The core leaves it to a file, which does not supply it.
+    InFile(FileLack),
     /// The core file ends before it.
     Truncated,
     NotInSnapshot,
@@ -94,6 +102,18 @@ pub enum MemoryCause {
     NoLane,
     /// A live process was killed while it was held.
     Ended,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FileLack {
+    /// A library was not found, or is another build.
+    Binary,
+    /// A data file was not found.
+    Missing,
+    /// A data file may have changed since.
+    Unproven,
+    /// The mapping reaches beyond a data file's end.
+    TooShort,
 }
 
 #[derive(Clone, Debug)]

@@ -60,7 +60,7 @@ pub(super) fn may_return_outside_modules(process: &Process, address: u64) -> boo
     }
     match process.target().read(address, &mut [0]) {
         // A core leaves a library's code to its file.
-        Err(error) => error.cause == MemoryCause::NotDumped,
+        Err(error) => matches!(error.cause, MemoryCause::NotDumped | MemoryCause::InFile(_)),
         Ok(()) => call_before(process, address).is_some(),
     }
 }

@@ -19,8 +19,6 @@ use crate::notes::Auxv;
 const PIECE: usize = 8;
 const SHORTEST_VALUE: usize = 4;
 const VECTOR: u64 = 16;
-/// `AT_EXECFN`: the last of the strings, which is the executable's path.
-const LAST_STRING: u64 = 31;
 const RANDOM_SIZE: u64 = 16;
 /// The kernel allows three quarters of this.
 const MAX_STRINGS: u64 = 8 << 20;
@@ -72,7 +70,7 @@ fn read_prefix(stop: &HostTarget, range: Range<u64>) -> Vec<u8> {
 /// The kernel's strings in one run: the platform, padding, the arguments, the environment and the executable's path.
 fn kernel_strings(stop: &HostTarget) -> Option<Vec<u8>> {
     let start = stop.auxv.get(Auxv::RANDOM)?.checked_add(RANDOM_SIZE)?;
-    let last = stop.auxv.get(LAST_STRING).filter(|last| *last > start).unwrap_or(u64::MAX);
+    let last = stop.auxv.get(Auxv::EXECUTED).filter(|last| *last > start).unwrap_or(u64::MAX);
     let end = stop.mapped.holding(start)?.end.min(last.saturating_add(PAGE)).min(start.saturating_add(MAX_STRINGS));
     let bytes = read_prefix(stop, start..end);
     (start + bytes.len() as u64 >= last.min(end)).then_some(bytes)
@@ -206,27 +204,30 @@ impl<'a> Residue<'a> {
     pub fn clear_threads(&mut self, threads: &mut [Thread], stacks: &mut [Vec<RecordedFrame>]) {
         for thread in threads {
             // A core's notes cannot lack a register. Values come from the recorded frames, which can.
-            for number in self.clear_registers(&mut thread.registers) {
-                thread.registers.set(number, Some(0));
-                self.cleared.registers += 1;
-            }
+            let lanes = self.clear_registers(&mut thread.registers);
+            lanes.iter().for_each(|lane| thread.registers.set(*lane, Some(0)));
+            self.cleared.registers += lanes.into_iter().map(Registers::owner).collect::<BTreeSet<_>>().len();
         }
         for frame in stacks.iter_mut().flatten() {
             self.clear_registers(&mut frame.registers);
         }
     }
 
-    /// Marks the registers that hold a piece as lost, and returns their numbers.
-    fn clear_registers(&mut self, registers: &mut Registers) -> Vec<u32> {
-        let mut numbers = Vec::new();
-        for (number, content) in registers.clone().iter() {
-            let strings: Vec<u32> = self.pieces_in(&content.to_le_bytes()).map(|(_, piece)| piece.string).collect();
-            if !strings.is_empty() {
-                self.cleared.from.extend(strings.into_iter().map(|string| self.names[string as usize].clone()));
-                registers.set(number, None);
-                numbers.push(number);
+    /// Marks the registers' lanes that hold any of a piece as lost, and returns their numbers.
+    fn clear_registers(&mut self, registers: &mut Registers) -> BTreeSet<u32> {
+        let (mut lanes, mut strings) = (BTreeSet::new(), Vec::new());
+        for owner in registers.iter().map(|(lane, _)| Registers::owner(lane)).collect::<BTreeSet<_>>() {
+            let lane = |offset: usize| Registers::lane(owner, (offset as u64 / VECTOR) as u32);
+            let contents = (0..4).map(|index| registers.get(Registers::lane(owner, index)).unwrap_or(0));
+            let bytes: Vec<u8> = contents.flat_map(u128::to_le_bytes).collect();
+            for (at, piece) in self.pieces_in(&bytes) {
+                let held = [lane(at.start), lane(at.end - 1)];
+                lanes.extend(held.into_iter().filter(|lane| registers.get(*lane).is_some()));
+                strings.push(piece.string);
             }
         }
-        numbers
+        self.cleared.from.extend(strings.into_iter().map(|string| self.names[string as usize].clone()));
+        lanes.iter().for_each(|lane| registers.set(*lane, None));
+        lanes
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use offsight_image::DebugSearch;
 use offsight_machine::Machine;
-use offsight_target::{MemoryCause, RecordedFrame, Target};
+use offsight_target::{FileLack, MemoryCause, RecordedFrame, Target};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use sample::*;
@@ -115,7 +115,7 @@ fn another_build_of_the_executable_is_refused_and_of_a_library_is_skipped() {
     let stop = sample.open().unwrap();
     assert_eq!(names(&stop), ["app"]);
     assert!(matches!(stop.warnings(), [Warning::MismatchedLibrary { .. }]));
-    assert_eq!(read::<1>(&stop, LIBRARY + CODE), Err(MemoryCause::NotDumped));
+    assert_eq!(read::<1>(&stop, LIBRARY + CODE), Err(MemoryCause::InFile(FileLack::Binary)));
     drop(stop);
     fs::write(&sample.recorded[0], binary(2, true)).unwrap();
     assert_refused(sample.open(), "does not match");

@@ -2,8 +2,10 @@
 
 use std::ops::Range;
 
+use object::elf::{self, NoteType};
+
 use super::registers::{MXCSR, ST, X87_CONTROL, XMM};
-use super::{X86_64, signal};
+use super::{X86_64, signal, xsave};
 use crate::{Interrupted, Linux, Memory, Registers};
 
 /// `orig_rax` has no DWARF number.
@@ -12,7 +14,9 @@ const NO_NUMBER: u32 = u32::MAX;
 const GENERAL: [u32; 27] =
     [15, 14, 13, 12, 6, 3, 11, 10, 9, 8, 0, 2, 1, 4, 5, NO_NUMBER, 16, 51, 49, 7, 52, 58, 59, 53, 50, 54, 55];
 
-const FXSAVE_SIZE: usize = 512;
+const NT_X86_XSAVE_LAYOUT: NoteType = NoteType(0x205);
+
+pub(super) const FXSAVE_SIZE: usize = 512;
 const FXSAVE_REGISTERS: usize = 32;
 const FXSAVE_CONTROLS: [(u32, Range<usize>); 2] = [(X87_CONTROL, 0..2), (MXCSR, 24..28)];
 
@@ -49,6 +53,14 @@ impl Linux for X86_64 {
                 data.get(place).map(|bytes| bytes.iter().rfold(0, |bits, byte| bits << 8 | u128::from(*byte)));
             registers.set(number, content.filter(|bits| *bits != 0));
         }
+    }
+
+    fn extended_notes(&self) -> [NoteType; 2] {
+        [elf::NT_X86_XSTATE, NT_X86_XSAVE_LAYOUT]
+    }
+
+    fn read_extended(&self, registers: &mut Registers, data: &[u8], layout: Option<&[u8]>) {
+        xsave::read(registers, data, xsave::number(data, xsave::SOFTWARE, 8).unwrap_or(0), layout);
     }
 
     fn write_floating(&self, registers: &Registers) -> Option<Vec<u8>> {

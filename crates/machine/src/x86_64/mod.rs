@@ -9,7 +9,10 @@ mod linux;
 pub mod native;
 mod patterns;
 mod registers;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod regset;
 mod signal;
+mod xsave;
 
 use self::registers::{FS_BASE, MXCSR, RBP, RBX, RIP, RSP, X87_CONTROL};
 use crate::{DataModel, Machine};
@@ -39,6 +42,7 @@ pub(crate) static MACHINE: Machine = Machine {
     float_control_registers: &[MXCSR, X87_CONTROL],
     general_names: &registers::GENERAL,
     register_named: registers::named,
+    wide_register_named: registers::wide_named,
     register_name: registers::name,
     register_type: registers::type_of,
     flushing_controls: registers::flushing_controls,

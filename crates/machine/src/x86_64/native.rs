@@ -4,8 +4,8 @@ use nix::libc::user_regs_struct;
 use nix::sys::ptrace::{self, regset};
 use nix::unistd::Pid;
 
-use super::X86_64;
 use super::registers::{MXCSR, X87_CONTROL};
+use super::{X86_64, xsave};
 use crate::{Linux, Registers};
 
 const CODE_SEGMENT_64: u64 = 0x33;
@@ -64,4 +64,12 @@ pub fn read_floating(thread: Pid, registers: &mut Registers) {
     let header = [area.cwd.into(), 0, 0, 0, 0, 0, area.mxcsr, 0];
     let words = header.iter().chain(&area.st_space).chain(&area.xmm_space);
     X86_64.read_floating(registers, &words.flat_map(|word| word.to_le_bytes()).collect::<Vec<u8>>());
+    if let Some(area) = read_extended(thread) {
+        X86_64.read_extended(registers, &area, None);
+    }
+}
+
+/// The further registers, as the first of [`Linux::extended_notes`] holds them.
+pub fn read_extended(thread: Pid) -> Option<Vec<u8>> {
+    super::regset::read(thread, X86_64.extended_notes()[0], &mut [0; xsave::MAX_SIZE]).map(<[u8]>::to_vec)
 }

@@ -17,7 +17,9 @@ pub(super) const FS_BASE: u32 = 58;
 pub(super) const MXCSR: u32 = 64;
 pub(super) const X87_CONTROL: u32 = 65;
 /// xmm16 to xmm31.
-const HIGH_XMM: Range<u32> = 67..83;
+pub(super) const HIGH_XMM: Range<u32> = 67..83;
+/// k0 to k7.
+pub(super) const MASKS: Range<u32> = 118..126;
 const EFLAGS: u32 = 49;
 const GS_BASE: u32 = 59;
 
@@ -40,6 +42,7 @@ pub(super) fn type_of(number: u32) -> RegisterType {
     match number {
         RBP | RSP | RIP => RegisterType::Address,
         ..RIP | FS_BASE | GS_BASE => RegisterType::Integer(8),
+        _ if MASKS.contains(&number) => RegisterType::Integer(8),
         _ if ST.contains(&number) => RegisterType::Extended,
         _ if XMM.contains(&number) || HIGH_XMM.contains(&number) => RegisterType::Vector,
         _ => RegisterType::Status,
@@ -59,6 +62,7 @@ fn whole(name: &str) -> Option<u32> {
         "fctrl" => Some(X87_CONTROL),
         _ if let Some(index) = numbered("xmm") => XMM.chain(HIGH_XMM).nth(index),
         _ if let Some(index) = numbered("st") => { ST }.nth(index),
+        _ if let Some(index) = numbered("k") => { MASKS }.nth(index),
         _ => GENERAL.iter().position(|general| *general == name).map(|index| index as u32),
     }
 }
@@ -75,6 +79,11 @@ pub(super) fn named(name: &str) -> Option<NamedRegister> {
         }
     }
     None
+}
+
+pub(super) fn wide_named(name: &str) -> Option<(u32, u32)> {
+    let named = |(prefix, lanes)| Some((XMM.chain(HIGH_XMM).nth(name.strip_prefix(prefix)?.parse().ok()?)?, lanes));
+    [("ymm", 2), ("zmm", 4)].into_iter().find_map(named)
 }
 
 pub(super) fn name(number: u32) -> Option<&'static str> {
@@ -123,7 +132,8 @@ mod tests {
 
     #[test]
     fn names_have_the_numbers_of_the_abi() {
-        for name in ["rax", "rdx", "rbx", "rsp", "r15", "xmm0", "xmm15", "xmm16", "xmm31", "st0", "st7", "mxcsr"] {
+        for name in ["rax", "rdx", "rbx", "rsp", "r15", "xmm0", "xmm15", "xmm16", "xmm31", "st0", "st7", "k7", "mxcsr"]
+        {
             assert_eq!(whole(name), gimli::X86_64::name_to_register(name).map(|register| register.0.into()), "{name}");
         }
         assert_eq!(["rip", "xmm32", "eax"].map(whole), [Some(16), None, None]);

@@ -1,7 +1,8 @@
 //! The context that the kernel puts on the stack for a signal's handler, for when the C library is not there to describe it.
 
-use super::registers::{MXCSR, X87_CONTROL};
-use crate::{Interrupted, Memory, Registers};
+use super::linux::FXSAVE_SIZE;
+use super::{X86_64, xsave};
+use crate::{Interrupted, Linux, Memory, Registers};
 
 /// The words of a `ucontext_t` up to its pointer to the floating-point state.
 const WORDS: usize = 29;
@@ -12,6 +13,24 @@ const TRAP_NUMBER: usize = 25;
 const CODE_SEGMENT: u16 = 0x33;
 /// The kernel's `ucontext` and a `siginfo_t`, which the floating-point state follows after some padding.
 const SIZE: u64 = 304 + 128;
+/// `FP_XSTATE_MAGIC1`, with which the kernel says that more follows the area of `fxsave`.
+const HAS_XSAVE: u64 = 0x4650_5853;
+
+/// The kernel gives a handler fresh floating registers, and keeps the thread's as `xsave` writes them.
+fn read_floating(memory: Memory<'_>, address: u64, registers: &mut Registers) -> Option<()> {
+    let mut area = vec![0; FXSAVE_SIZE];
+    memory(address, &mut area)?;
+    X86_64.read_floating(registers, &area);
+    // `_fpx_sw_bytes` has the mark, a size with padding, the components and their size.
+    let field = |offset, size| xsave::number(&area, xsave::SOFTWARE + offset, size);
+    let (enabled, size) = (field(8, 8)?, field(16, 4)? as usize);
+    if field(0, 4)? == HAS_XSAVE {
+        area.resize(size.min(xsave::MAX_SIZE), 0);
+        memory(address, &mut area)?;
+        xsave::read(registers, &area, enabled, None);
+    }
+    Some(())
+}
 
 /// `address` is just above the handler's return address.
 pub(super) fn context_at(memory: Memory<'_>, address: u64) -> Option<Interrupted> {
@@ -30,11 +49,6 @@ pub(super) fn context_at(memory: Memory<'_>, address: u64) -> Option<Interrupted
     for (number, word) in GENERAL.1.into_iter().zip(&words[GENERAL.0..]) {
         registers.set(number, Some((*word).into()));
     }
-    // The kernel gives a handler the default controls, and keeps the thread's in the layout of `fxsave`.
-    for (number, offset, size) in [(X87_CONTROL, 0, 2), (MXCSR, 24, 4)] {
-        let mut content = [0; 16];
-        let read = memory(floating.wrapping_add(offset), &mut content[..size]);
-        registers.set(number, read.map(|()| u128::from_le_bytes(content)));
-    }
+    read_floating(memory, floating, &mut registers);
     Some(Interrupted { registers, is_fault: words[TRAP_NUMBER] != 0 })
 }
