@@ -50,7 +50,7 @@ pub enum Command {
         /// Write a line of JSON for each expression
         #[arg(long)]
         json: bool,
-        /// Read one expression a line, before any EXPR; `-` is standard input
+        /// Read one expression a line, with `//` for comments, before any EXPR; `-` is standard input
         #[arg(long, value_name = "F")]
         file: Option<PathBuf>,
         /// C++, which may follow a format such as `/x`, or `whatis` or `ptype`
@@ -215,6 +215,9 @@ pub struct Sources {
     /// Leave out the notes on missing code that a model or the compiler supplied
     #[arg(long)]
     pub brief: bool,
+    /// Give those notes in full, with the C++ to add, and list every frame with its whole name
+    #[arg(long, conflicts_with = "brief")]
+    pub verbose: bool,
     /// The program's C++ compiler [default: its kind, from PATH]
     #[arg(long, value_name = "PATH")]
     pub cxx: Option<PathBuf>,

@@ -72,13 +72,14 @@ pub fn interact(session: Session) -> Outcome {
     // History is a convenience: the prompt works without it.
     let history = history_file();
     let _ = history.as_ref().map(|file| editor.load_history(file));
+    let mut prompt = repl::Prompt::default();
     loop {
         match editor.readline("(offsight) ") {
-            Ok(line) if line.trim().is_empty() => {}
+            Ok(line) if line.trim().is_empty() || line.trim().starts_with("//") => {}
             Ok(line) => {
                 let _ = history.as_ref().map(|file| editor.append_history(file));
                 let line = line.as_bytes().into();
-                if interrupt::cancels(&mut session.borrow_mut(), |session| repl::execute(session, &line))?.is_none() {
+                if interrupt::cancels(&mut session.borrow_mut(), |session| prompt.execute(session, &line))?.is_none() {
                     return Ok(Status::Answered);
                 }
             }

@@ -24,6 +24,7 @@ use std::io;
 use std::process::ExitCode;
 
 use arguments::Command;
+use offsight_report::stack::Listing;
 use offsight_report::{Failure, Outcome, threads};
 
 fn run(command: Command) -> Outcome {
@@ -43,7 +44,9 @@ fn run(command: Command) -> Outcome {
         Command::Plugin(arguments) => arguments.run(),
         Command::Serve { .. } => offsight_server::run(),
         Command::Threads { target, sources, json, locals } => {
-            threads::list(&mut target.open(&sources)?, json, locals, &mut io::stdout())
+            let mut session = target.open(&sources)?;
+            let listing = Listing { detail: output::detail(), current: None };
+            threads::list(&mut session, threads::Form { is_json: json, has_locals: locals, listing }, &mut io::stdout())
         }
         Command::Snapshot { target, sources, output } => snapshot::run(&target.open(&sources)?, &output),
         Command::Completions { shell } => help_files::completions(shell),

@@ -16,7 +16,7 @@ fn unreadable(path: &Path, error: &io::Error) -> Error {
     Error::new(format!("cannot read `{}`: {error}", path.display()), "give a text file with one expression a line")
 }
 
-/// The lines that are not blank, as they arrive.
+/// The lines that are neither blank nor a comment, as they arrive.
 fn read(mut input: impl BufRead) -> impl Iterator<Item = io::Result<Line>> {
     let mut buffer = Vec::new();
     std::iter::from_fn(move || {
@@ -31,7 +31,7 @@ fn read(mut input: impl BufRead) -> impl Iterator<Item = io::Result<Line>> {
                 Err(error) => return Some(Err(error)),
             }
             let line = buffer.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&buffer).trim_ascii_end();
-            if !line.is_empty() {
+            if !line.is_empty() && !line.trim_ascii_start().starts_with(b"//") {
                 return Some(Ok(line.into()));
             }
         }
@@ -58,8 +58,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn line_ends_marks_and_blank_lines_make_no_difference() {
-        for file in ["a\nb + 1\n", "a\r\nb + 1\r\n", "\u{feff}a\n\n  \t\r\nb + 1"] {
+    fn line_ends_marks_comments_and_blank_lines_make_no_difference() {
+        for file in ["a\nb + 1\n", "a\r\nb + 1\r\n", "\u{feff}a\n\n  \t\r\n // c\nb + 1"] {
             let lines: Vec<String> = read(file.as_bytes()).map(|line| line.unwrap().text).collect();
             assert_eq!(lines, ["a", "b + 1"], "{file:?}");
         }

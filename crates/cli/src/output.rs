@@ -1,13 +1,25 @@
 //! Text for people. Values and their notes go to standard output, refusals and warnings to standard error.
 
 use std::io::{self, Write};
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
 use anstream::{AutoStream, ColorChoice};
-use offsight_report::text;
+use offsight_report::stack::Detail;
+use offsight_report::{Notes, text};
 use offsight_session::Session;
 use offsight_workspace::{Answer, Basis, Diagnostic, Error, escape};
 
 const MAX_LABEL: usize = 120;
+
+/// What this terminal has been told.
+pub fn notes() -> MutexGuard<'static, Notes> {
+    static NOTES: LazyLock<Mutex<Notes>> = LazyLock::new(Mutex::default);
+    NOTES.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub fn detail() -> Detail {
+    if notes().is_verbose { Detail::Whole } else { Detail::Folded }
+}
 
 /// If standard error is closed, there is nowhere left to say so.
 pub fn aside(text: &str) {
@@ -45,5 +57,5 @@ pub fn answer(label: &str, expression: &str, answer: &Answer) -> io::Result<()> 
     let shown = &label[..label.floor_char_boundary(MAX_LABEL)];
     writeln!(out, "{}{} = {}", escape(shown), if shown.len() < label.len() { "..." } else { "" }, answer.value)?;
     let colour = AutoStream::choice(&out) != ColorChoice::Never;
-    answer.notes.iter().try_for_each(|note| writeln!(out, "{}", note.render(expression, colour)))
+    notes().write(&answer.notes, expression, colour, &mut out)
 }

@@ -10,7 +10,7 @@ use offsight_report::scan::{Common, Outputs, ScanCommand, Streams, answer_line};
 use offsight_session::Session;
 
 use crate::arguments::Setting;
-use crate::{interrupt, progress};
+use crate::{interrupt, output, progress};
 
 const WHERE_EXAMPLES: &str = "\
 Examples:
@@ -24,7 +24,7 @@ const TABLE_EXAMPLES: &str = "\
 Examples:
   offsight table --core core acc
   offsight table --core core --stats --npy acc.npy --png acc.png acc
-  offsight table --core core --for 'i in 0..n' 'bodies[i].mass'
+  offsight table --core core --for 'i in 0..n' 'bodies[i].mass' 'bodies[i].speed'
   offsight table --core gpu.nvcore --stats mine
 
 The exit status is 1 if the expression has no value at some index, or in every thread.";
@@ -50,29 +50,30 @@ pub struct Table {
     common: Common,
     #[command(flatten)]
     outputs: Outputs,
-    /// C++; without --for, an array-like value is shown by its elements, and any other by thread
-    #[arg(value_name = "EXPR")]
-    expression: OsString,
+    /// C++; without --for, an array-like value is shown by its elements, and any other by thread; several are columns
+    #[arg(value_name = "EXPR", required = true)]
+    expressions: Vec<OsString>,
     #[command(flatten)]
     setting: Setting,
 }
 
 impl Where {
     pub fn run(self) -> Outcome {
-        run(self.setting, self.common, None, self.expression)
+        run(self.setting, self.common, None, &[self.expression])
     }
 }
 
 impl Table {
     pub fn run(self) -> Outcome {
-        run(self.setting, self.common, Some(self.outputs), self.expression)
+        run(self.setting, self.common, Some(self.outputs), &self.expressions)
     }
 }
 
-fn run(mut setting: Setting, common: Common, outputs: Option<Outputs>, expression: OsString) -> Outcome {
+fn run(mut setting: Setting, common: Common, outputs: Option<Outputs>, texts: &[OsString]) -> Outcome {
     // Each thread looks for the frame itself, and the one that stopped need not have it.
     let frame = setting.place.frame.take();
-    let command = ScanCommand { common, outputs, frame, expression: expression.as_encoded_bytes().into() };
+    let expressions = texts.iter().map(|text| text.as_encoded_bytes().into()).collect();
+    let command = ScanCommand { common, outputs, frame, expressions };
     on_terminal(&mut setting.open()?, |session, streams| command.answer(session, streams))
 }
 
@@ -98,7 +99,10 @@ impl Write for Terminal {
 fn on_terminal(session: &mut Session, answer: impl FnOnce(&mut Session, &mut Streams<'_>) -> Outcome) -> Outcome {
     let (mut out, has_colour) = (BufWriter::with_capacity(1 << 16, Terminal), has_colour());
     let outcome = interrupt::cancels(session, |session| {
-        answer(session, &mut Streams { out: &mut out, aside: &mut io::stderr(), has_colour })
+        answer(
+            session,
+            &mut Streams { out: &mut out, aside: &mut io::stderr(), has_colour, notes: &mut output::notes() },
+        )
     });
     out.flush()?;
     outcome

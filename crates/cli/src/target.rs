@@ -41,6 +41,7 @@ impl TargetArguments {
     }
 
     pub fn open_quietly(&self, sources: &Sources) -> Result<Session, Error> {
+        output::notes().is_verbose = sources.verbose;
         let options = self.options(sources).with_settings_files()?;
         let mut session = match (&self.core, self.pid, self.exe.as_deref()) {
             (Some(core), _, executable) => Session::open_core(core, executable, &options),

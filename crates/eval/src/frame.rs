@@ -7,8 +7,11 @@ use gimli::DW_TAG_inlined_subroutine;
 use offsight_image::{Die, SourceLine, base_name, demangle_name, is_runtime_library, unqualified};
 use offsight_resolver::{Db, Entry, Module, Realm, Scope, Unseen, folded_functions, function_name};
 
+use crate::authorship::{is_library_header, is_runtime_module};
 use crate::unwind::{PhysicalFrame, state};
-use crate::{Process, Registers, call_site};
+use crate::{Process, Registers, call_site, outlined_from};
+
+const SIGTRAP: u32 = 5;
 
 /// A place to evaluate in.
 #[derive(Clone)]
@@ -69,6 +72,17 @@ impl StackFrame {
     /// The file name of the module, which a snapshot knows even where it left the module out.
     pub fn module_name(&self, db: &dyn Db) -> Option<String> {
         self.module().map(|module| module.image(db).file_name().into_owned()).or_else(|| self.call.state.module.clone())
+    }
+
+    /// Whether its code is the system's, a compiler's or a runtime's, and not the user's.
+    pub fn is_library(&self, db: &dyn Db) -> bool {
+        if self.module_name(db).is_some_and(|name| is_runtime_module(&name)) {
+            return true;
+        }
+        match self.line() {
+            Some(at) => is_library_header(&at.file),
+            None => self.call.symbol() == Some("_start"),
+        }
     }
 
     /// The function or inlined call, then its own blocks inwards.
@@ -209,16 +223,22 @@ impl Process {
         call.is_identified.get_or_init(|| ask() == Some(true));
     }
 
-    /// The innermost frame that has source lines and is not in the C or C++ runtime, or else frame 0.
+    /// The innermost frame of the user's own, or else the innermost with source lines, or else frame 0.
     pub fn default_frame(&self, db: &dyn Db, thread: usize) -> Option<StackFrame> {
         // A frame beyond a guess may not be the innermost.
         let is_doubt = |frame: &StackFrame| frame.is_guessed() && frame.module().is_some();
         let is_programs_own =
             |frame: &StackFrame| !frame.call.is_in_runtime() && (frame.line().is_some() || is_doubt(frame));
-        self.frames(db, thread).find(is_programs_own).or_else(|| self.idle_frame(db, thread))
+        let mut frames = self.frames(db, thread).filter(is_programs_own).peekable();
+        let Some(innermost) = frames.peek().cloned() else { return self.idle_frame(db, thread) };
+        // Who puts a breakpoint in a library's header means that line.
+        if self.target().threads().get(thread).is_some_and(|thread| thread.signal == Some(SIGTRAP)) {
+            return Some(innermost);
+        }
+        frames.find(|frame| is_doubt(frame) || !frame.is_library(db)).or(Some(innermost))
     }
 
-    /// StackFrame 0 of a thread that has no source lines, such as a pool's idle worker. Nobody means a library's locals there.
+    /// Frame 0 of a thread that has no source lines, such as a pool's idle worker. Nobody means a library's locals there.
     fn idle_frame(&self, db: &dyn Db, thread: usize) -> Option<StackFrame> {
         let frame = self.frames(db, thread).next()?;
         let is_executable = frame.module().is_some() && frame.module() == self.modules().next().map(|(first, _)| first);
@@ -236,7 +256,11 @@ impl Process {
             .or_else(|| self.frames(db, thread).find(|frame| frame.function(db).is_some_and(ends_in_name)))
             .or_else(|| {
                 let is_named = |whole: String| unqualified(&whole) == name || ends_in_name(whole);
-                self.frames(db, thread).find(|frame| !frame.is_inlined() && frame.folded(db).into_iter().any(is_named))
+                let is_shared = |frame: &StackFrame| !frame.is_inlined() && frame.folded(db).into_iter().any(is_named);
+                // A team's workers have only the region.
+                let is_region =
+                    |frame: &StackFrame| frame.function(db).and_then(|it| outlined_from(&it)).is_some_and(is_named);
+                self.frames(db, thread).find(|frame| is_shared(frame) || is_region(frame))
             })
     }
 

@@ -4,6 +4,7 @@
 //! Nothing here writes to the target: temporaries live in scratch memory of the evaluator's own.
 
 mod appearance;
+mod authorship;
 mod bulk;
 mod call;
 mod call_site;
@@ -27,6 +28,7 @@ mod memory;
 #[cfg(test)]
 mod mock;
 mod native;
+mod outlined;
 mod process;
 mod reach;
 mod region;
@@ -49,6 +51,7 @@ pub use exception::Exception;
 pub use frame::StackFrame;
 use offsight_machine::Registers;
 use offsight_target::{Focus, Gpu, LoadedModule, MemoryCause, MemoryError, RecordedFrame, Target};
+pub use outlined::outlined_from;
 pub use process::Process;
 pub use reach::{Limits, Reached};
 pub use show::{Format, escape};

@@ -85,6 +85,8 @@ impl std::fmt::Display for LaneState {
 pub struct GpuArchitecture {
     /// The number of a register of 32 bits, from its name without the `$`.
     pub register_named: fn(&str) -> Option<u32>,
+    /// What stands before a general register's number.
+    pub general_prefix: &'static str,
     /// Some of those names, for a message.
     pub register_examples: &'static str,
     /// How much of the generic address space each of the shared and local windows takes.

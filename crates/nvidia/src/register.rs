@@ -6,6 +6,7 @@ use offsight_machine::{GpuArchitecture, LaneState};
 
 pub(crate) static ARCHITECTURE: GpuArchitecture = GpuArchitecture {
     register_named: |name| Register::named(name).map(Register::number),
+    general_prefix: "R",
     register_examples: "`$R0`, `$P0`, `$UR0`, `$UP0`",
     window_size: 1 << 24,
     warp_size: 32,

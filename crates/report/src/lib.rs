@@ -5,8 +5,11 @@
 pub mod hang;
 pub mod json;
 mod line;
+pub mod names;
+mod notes;
 pub mod place;
 pub mod scan;
+pub mod stack;
 pub mod symbolized;
 pub mod text;
 pub mod threads;
@@ -15,6 +18,7 @@ pub mod whois;
 use std::io;
 
 pub use line::Line;
+pub use notes::Notes;
 use offsight_workspace::Error;
 
 /// How a command that ran to its end went.

@@ -3,6 +3,8 @@
 use offsight_session::Session;
 use offsight_workspace::{Basis, Local, escape};
 
+use crate::names;
+
 /// Why answers rest on the binary alone, if they do. It is said once in a run.
 pub fn basis_note(session: &Session, basis: Basis) -> Option<String> {
     static IS_SAID: std::sync::atomic::AtomicBool = std::sync::atomic::AtomicBool::new(false);
@@ -15,12 +17,13 @@ pub fn basis_note(session: &Session, basis: Basis) -> Option<String> {
 
 pub fn place(session: &Session) -> String {
     let frame = session.frame();
-    match (session.lane(), session.thread()) {
-        (Some(lane), _) => format!("{lane}, frame {}: {frame}", frame.number),
-        (None, _) if session.is_gpu() => format!("no lane: {frame}"),
-        (None, Some(thread)) => format!("thread {thread}, frame {}: {frame}", frame.number),
-        (None, None) => format!("no process: {frame}"),
-    }
+    let start = match (session.lane(), session.thread()) {
+        (Some(lane), _) => format!("{lane}, frame {}", frame.number),
+        (None, _) if session.is_gpu() => "no lane".to_string(),
+        (None, Some(thread)) => format!("thread {thread}, frame {}", frame.number),
+        (None, None) => "no process".to_string(),
+    };
+    format!("{start}: {}", names::frame(&frame, names::WIDTH.saturating_sub(start.len())))
 }
 
 pub fn local(local: &Local) -> String {

@@ -1,18 +1,19 @@
 //! `threads`.
 
 mod lanes;
+mod locals;
 
 use std::collections::HashMap;
-use std::io::{self, Write};
+use std::io::Write;
 
 use offsight_session::Session;
-use offsight_workspace::{Error, FrameInfo, Local, ThreadInfo};
+use offsight_workspace::{Error, FrameInfo, ThreadInfo};
 
 pub(crate) use self::lanes::write_ranges;
-use crate::{Outcome, Status, hang, json, text};
+use self::locals::{StackLocals, StackWriter};
+use crate::stack::Listing;
+use crate::{Outcome, Status, hang, json, names};
 
-/// Finding a frame by its number walks the stack, and runaway recursion leaves many thousands.
-const MAX_FRAMES_WITH_LOCALS: usize = 1024;
 const SIGNALS: [&str; 15] =
     ["HUP", "INT", "QUIT", "ILL", "TRAP", "ABRT", "BUS", "FPE", "KILL", "USR1", "SEGV", "USR2", "PIPE", "ALRM", "TERM"];
 
@@ -20,27 +21,34 @@ const SIGNALS: [&str; 15] =
 struct Group {
     threads: Vec<ThreadInfo>,
     frames: Vec<FrameInfo>,
-    locals: Vec<Vec<Local>>,
+    locals: StackLocals,
 }
 
-fn locals_by_frame(session: &mut Session, frames: usize) -> Result<Vec<Vec<Local>>, Error> {
-    (0..frames.min(MAX_FRAMES_WITH_LOCALS))
-        .map(|number| session.select_frame(number).map(|()| session.locals()))
-        .collect()
+/// What `threads` is asked for.
+#[derive(Clone, Copy, Default)]
+pub struct Form {
+    pub is_json: bool,
+    pub has_locals: bool,
+    pub listing: Listing,
 }
 
-fn groups(session: &mut Session, with_locals: bool) -> Result<Vec<Group>, Error> {
+impl Form {
+    fn locals(self, session: &Session, thread: usize, frames: &[FrameInfo]) -> Result<StackLocals, Error> {
+        if !self.has_locals {
+            return Ok(StackLocals::default());
+        }
+        StackLocals::read(session, thread, frames, (!self.is_json).then_some(self.listing))
+    }
+}
+
+fn groups(session: &Session, form: Form) -> Result<Vec<Group>, Error> {
     let mut groups: Vec<Group> = Vec::new();
     let mut by_stack: HashMap<Vec<FrameInfo>, Vec<usize>> = HashMap::new();
     for thread in session.threads() {
         let frames: Vec<FrameInfo> = session.frames(thread.number)?.collect();
-        let mut locals = Vec::new();
-        if with_locals {
-            session.select_thread(thread.number)?;
-            locals = locals_by_frame(session, frames.len())?;
-        }
+        let locals = form.locals(session, thread.number, &frames)?;
         let alike = by_stack.entry(frames.clone()).or_default();
-        match alike.iter().find(|index| groups[**index].locals == locals) {
+        match alike.iter().find(|index| groups[**index].locals.values == locals.values) {
             Some(index) => groups[*index].threads.push(thread),
             None => {
                 alike.push(groups.len());
@@ -51,14 +59,20 @@ fn groups(session: &mut Session, with_locals: bool) -> Result<Vec<Group>, Error>
     Ok(groups)
 }
 
+/// Numbers that follow each other become a range.
+fn ranges(numbers: &[usize]) -> String {
+    let runs = numbers.chunk_by(|a, b| a.checked_add(1) == Some(*b)).map(|run| match run {
+        [first, _, .., last] => format!("{first}-{last}"),
+        _ => run.iter().map(usize::to_string).collect::<Vec<_>>().join(", "),
+    });
+    runs.collect::<Vec<_>>().join(", ")
+}
+
 fn heading(threads: &[ThreadInfo]) -> String {
-    let list = |field: fn(&ThreadInfo) -> String| threads.iter().map(field).collect::<Vec<_>>().join(", ");
+    let list = |field: fn(&ThreadInfo) -> usize| ranges(&threads.iter().map(field).collect::<Vec<_>>());
     let plural = if threads.len() == 1 { "" } else { "s" };
-    let mut text = format!(
-        "thread{plural} {} (id{plural} {})",
-        list(|thread| thread.number.to_string()),
-        list(|thread| thread.id.to_string())
-    );
+    let mut text =
+        format!("thread{plural} {} (id{plural} {})", list(|thread| thread.number), list(|thread| thread.id as usize));
     for (number, signal) in threads.iter().filter_map(|thread| Some((thread.number, thread.signal?))) {
         let name = SIGNALS
             .iter()
@@ -74,40 +88,45 @@ fn heading(threads: &[ThreadInfo]) -> String {
     text
 }
 
-fn write_frames(frames: &[FrameInfo], locals: &[Vec<Local>], out: &mut dyn Write) -> io::Result<()> {
-    for frame in frames {
-        writeln!(out, "  #{:<2} {frame}", frame.number)?;
-        locals
-            .get(frame.number)
-            .into_iter()
-            .flatten()
-            .try_for_each(|local| writeln!(out, "        {}", text::local(local)))?;
-    }
-    Ok(())
-}
-
-/// This moves the session's place if it reads locals.
-pub fn list(session: &mut Session, as_json: bool, with_locals: bool, out: &mut dyn Write) -> Outcome {
+/// On a GPU, this moves the session's place if it reads locals.
+pub fn list(session: &mut Session, form: Form, out: &mut dyn Write) -> Outcome {
     if let Some(stop) = session.gpu_stop() {
-        return lanes::list(session, &stop, as_json, with_locals, out);
+        return lanes::list(session, &stop, form, out);
     } else if session.threads().is_empty() {
         return Err(Error::new("an executable alone has no threads", "give --core or --pid").into());
     }
-    let barriers = session.barriers()?;
-    for (index, group) in groups(session, with_locals)?.iter().enumerate() {
-        if as_json {
-            let (threads, frames) = (json::list(&group.threads), json::Frame::stack(&group.frames, &group.locals));
-            json::write(
-                out,
-                &json::ThreadGroup { threads, frames, barriers: hang::json_of(&barriers, &group.threads) },
-            )?;
+    let (barriers, groups) = (session.barriers()?, groups(session, form)?);
+    let mut writer = StackWriter::new(form.listing);
+    for (index, group) in groups.iter().enumerate() {
+        if form.is_json {
+            let (threads, frames) =
+                (json::list(&group.threads), json::Frame::stack(&group.frames, &group.locals.values));
+            let barriers = hang::json_of(&barriers, &group.threads);
+            json::write(out, &json::ThreadGroup { threads, frames, barriers })?;
         } else {
             writeln!(out, "{}{}", if index == 0 { "" } else { "\n" }, heading(&group.threads))?;
-            write_frames(&group.frames, &group.locals, out)?;
+            writer.write(Some(group.threads[0].number), &group.frames, &group.locals, out)?;
         }
     }
-    if !as_json {
+    if !form.is_json {
         hang::write(&barriers, out)?;
+    }
+    Ok(Status::Answered)
+}
+
+/// A line for each thread, with the frame that choosing it leads to.
+pub fn overview(session: &Session, out: &mut dyn Write) -> Outcome {
+    let threads = session.threads();
+    let labels: Vec<String> = threads.iter().map(|thread| heading(std::slice::from_ref(thread))).collect();
+    for (thread, label) in threads.iter().zip(&labels) {
+        let mark = if session.thread() == Some(thread.number) { '>' } else { ' ' };
+        let frame = session.stop().thread(thread.number).map(|frame| frame.info());
+        let room = names::WIDTH.saturating_sub(label.len());
+        writeln!(
+            out,
+            "{mark} {label}: {}",
+            frame.map_or_else(|error| error.cause, |frame| names::frame(&frame, room))
+        )?;
     }
     Ok(Status::Answered)
 }

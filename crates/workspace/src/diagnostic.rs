@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use offsight_eval::escape;
+use offsight_resolver::Code;
 
 /// How much of an expression is shown on either side of each end of the span, in bytes.
 const CONTEXT: usize = 48;
@@ -60,6 +61,11 @@ impl Diagnostic {
     pub fn new(code: &'static str, message: impl Into<String>, span: Range<usize>) -> Box<Diagnostic> {
         let (help, suggestions) = Default::default();
         Box::new(Diagnostic { severity: Severity::Error, code, message: message.into(), span, help, suggestions })
+    }
+
+    /// Whether it is about a function that the binary has no code for.
+    pub fn names_missing_code(&self) -> bool {
+        Code::ALL.iter().any(|code| code.names_missing_function() && code.text() == self.code)
     }
 
     /// The diagnostic as rustc would lay it out, with the span underlined in `expression`.

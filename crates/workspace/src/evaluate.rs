@@ -267,6 +267,9 @@ impl Context<'_> {
         } else if refusal.code == Code::NoDebugInfo {
             self.blame_frame(&mut refusal);
         }
+        if matches!(refusal.code, Code::UnknownName | Code::NotInScope | Code::NoDebugInfo) && !is_dollar {
+            self.name_frame_with(&expression[refusal.span.range()], &mut refusal);
+        }
         self.blame_changed_file(&mut refusal);
         Box::new(adopt(*refusal, Severity::Error, offset))
     }

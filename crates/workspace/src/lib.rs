@@ -6,12 +6,14 @@
 //! The `offsight` crate exports those. [`Context`], and the functions here, are for the crates between.
 #![warn(missing_docs)]
 
+mod assembly;
 mod at_line;
 mod bind;
 mod context;
 mod database;
 mod declarations;
 mod diagnostic;
+mod elsewhere;
 mod error;
 mod evaluate;
 mod frame;

@@ -1,9 +1,10 @@
 //! Threads and their frames, and choosing among them.
 
 use std::fmt;
-use std::path::PathBuf;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
 
-use offsight_eval::{StackFrame, escape};
+use offsight_eval::{StackFrame, escape, outlined_from};
 use offsight_image::Bytes;
 
 use crate::{Context, Error, Frame, Stop};
@@ -42,16 +43,29 @@ pub struct FrameInfo {
     pub module: Option<String>,
     /// It was inlined into the next frame.
     pub is_inlined: bool,
+    /// Its code is that of the system, a compiler's headers or a runtime, and not the user's.
+    pub is_library: bool,
     /// The stack does not prove that this function is running, so the frame gives no values.
     pub is_guessed: bool,
     /// The functions that it may be in, if it is guessed because they share one copy of their code.
     pub folded: Vec<String>,
 }
 
+impl FrameInfo {
+    /// [`FrameInfo::function`], with the body of an OpenMP region named after the function that it was written in.
+    pub fn readable_function(&self) -> Option<String> {
+        let name = self.function.as_ref()?;
+        Some(match outlined_from(name) {
+            Some(function) => format!("{function} [OpenMP]").trim_start().to_string(),
+            None => name.clone(),
+        })
+    }
+}
+
 impl fmt::Display for FrameInfo {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut text = match (&self.function, self.pc) {
-            (Some(function), _) => function.clone(),
+        let mut text = match (self.readable_function(), self.pc) {
+            (Some(function), _) => function,
             (None, Some(pc)) => format!("{pc:#x}"),
             (None, None) => "the global scope".to_string(),
         };
@@ -103,10 +117,20 @@ impl Stop {
 
     /// The text of a frame's line, escaped, if its source file can be found.
     pub fn source_line(&self, frame: &FrameInfo) -> Option<String> {
-        let candidates = self.options().source_candidates(frame.file.as_ref()?);
-        let source = candidates.iter().find_map(|path| Bytes::map(path).ok())?;
-        let line = source.split(|byte| *byte == b'\n').nth(frame.line?.checked_sub(1)? as usize)?.trim_ascii();
-        Some(escape(&String::from_utf8_lossy(&line[..line.len().min(MAX_SOURCE_LINE)]).replace('\t', " ")))
+        let line = frame.line?;
+        Some(self.source_lines(frame.file.as_ref()?, line..line.saturating_add(1))?.first()?.trim().to_string())
+    }
+
+    /// Those of these lines that a source file has, escaped. `None` if the file cannot be found.
+    pub fn source_lines(&self, recorded: &Path, lines: Range<u32>) -> Option<Vec<String>> {
+        let source = self.options().source_candidates(recorded).iter().find_map(|path| Bytes::map(path).ok())?;
+        let text = |line: &[u8]| {
+            let line = String::from_utf8_lossy(line.trim_ascii_end()).replace('\t', "    ");
+            let shown = &line[..line.floor_char_boundary(MAX_SOURCE_LINE)];
+            escape(shown) + if shown.len() < line.len() { "…" } else { "" }
+        };
+        let all = source.split_inclusive(|byte| *byte == b'\n');
+        Some(all.skip(lines.start.checked_sub(1)? as usize).take(lines.len()).map(text).collect())
     }
 
     /// Whether neither debug info nor a symbol table names the executable's own functions.
@@ -200,6 +224,7 @@ impl Context<'_> {
             line: frame.line().map(|at| at.line),
             module: frame.module_name(self.db),
             is_inlined: frame.is_inlined(),
+            is_library: frame.is_library(self.db),
             is_guessed: frame.is_guessed() || !folded.is_empty(),
             folded,
         }

@@ -18,6 +18,9 @@ pub enum Place<'a> {
 
 #[derive(Serialize)]
 pub struct Cell<'a> {
+    /// Only if the table has several expressions.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expr: Option<&'a str>,
     #[serde(flatten)]
     place: Place<'a>,
     #[serde(flatten)]
@@ -106,7 +109,7 @@ impl<'a> From<&'a ScanCell> for Cell<'a> {
     fn from(cell: &'a ScanCell) -> Self {
         let mut shown = Shown::from(&cell.value);
         shown.scalar = cell.scalar.as_deref();
-        Cell { place: Place::from(&cell.place), shown }
+        Cell { expr: None, place: Place::from(&cell.place), shown }
     }
 }
 

@@ -2,6 +2,7 @@
 
 use clap::Parser;
 use offsight_session::Session;
+use offsight_text::cpp_tokens;
 use offsight_workspace::Error;
 
 use super::{Common, Outputs, ScanCommand, Streams};
@@ -33,7 +34,9 @@ fn parse(line: &str) -> Result<ScanCommand, Error> {
     let (command, mut rest) = split_word(line.trim());
     let usage = match command {
         "where" => "write `where [--for 'i in 0..n']... [--limit N] [--frame F] CONDITION`",
-        _ => "write `table [--for 'i in 0..n']... [--stats] [--npy F] [--png F] [--limit N] [--frame F] EXPR`",
+        _ => {
+            "write `table [--for 'i in 0..n']... [--stats] [--npy F] [--png F] [--limit N] [--frame F] EXPR[; EXPR]...`"
+        }
     };
     let mut words = Vec::new();
     while rest.strip_prefix("--").is_some_and(|name| name.starts_with(char::is_alphabetic)) {
@@ -57,15 +60,33 @@ fn parse(line: &str) -> Result<ScanCommand, Error> {
     } else if command == "where" && (outputs.stats || outputs.npy.is_some() || outputs.png.is_some()) {
         return Err(Error::new("only `table` gives statistics and files", usage));
     }
-    // The quotes that a shell needs are forgiven. A character literal is shorter than any condition.
-    let unquoted = rest.strip_prefix('\'').and_then(|rest| rest.strip_suffix('\''));
-    let expression = unquoted.filter(|inner| inner.len() > 1 && !inner.contains(['\'', '\\'])).unwrap_or(rest);
-    Ok(ScanCommand {
-        common,
-        outputs: (command != "where").then_some(outputs),
-        frame,
-        expression: expression.as_bytes().into(),
-    })
+    let parts = if command == "where" { vec![rest] } else { columns(rest) };
+    let expressions = parts.into_iter().map(|part| unquoted(part).as_bytes().into()).collect();
+    Ok(ScanCommand { common, outputs: (command != "where").then_some(outputs), frame, expressions })
+}
+
+/// The quotes that a shell needs are forgiven. A character literal is shorter than any condition.
+fn unquoted(text: &str) -> &str {
+    let inner = text.strip_prefix('\'').and_then(|rest| rest.strip_suffix('\''));
+    inner.filter(|inner| inner.len() > 1 && !inner.contains(['\'', '\\'])).unwrap_or(text)
+}
+
+/// A comma would be C++'s operator, so `;` parts them. One in a lambda's body is the lambda's.
+fn columns(text: &str) -> Vec<&str> {
+    let (mut parts, mut start, mut depth) = (Vec::new(), 0, 0);
+    for token in cpp_tokens(text.as_bytes()) {
+        match &text[token.range.clone()] {
+            "{" => depth += 1,
+            "}" => depth -= 1,
+            ";" if depth == 0 => {
+                parts.push(text[start..token.range.start].trim());
+                start = token.range.end;
+            }
+            _ => {}
+        }
+    }
+    parts.extend(Some(text[start..].trim()).filter(|last| !last.is_empty()));
+    parts
 }
 
 /// Answers a whole line that starts with `where` or `table`.
@@ -81,8 +102,9 @@ mod tests {
     fn options_come_first_and_the_rest_is_the_expression() {
         let request = parse("where --for 'i in 0..n' --limit=3 --for \"j in 0..i\"  -a[i] == 'x' ").unwrap();
         assert_eq!(request.common.ranges, ["i in 0..n", "j in 0..i"]);
-        assert_eq!((request.common.limit, request.expression.text.as_str()), (Some(3), "-a[i] == 'x'"));
-        assert_eq!(parse("table --stats 'a[0] + 1'").unwrap().expression.text, "a[0] + 1");
+        assert_eq!((request.common.limit, request.expressions[0].text.as_str()), (Some(3), "-a[i] == 'x'"));
+        assert_eq!(parse("table --stats 'a[0] + 1'").unwrap().expressions[0].text, "a[0] + 1");
+        assert_eq!(columns("a[i]; s == \";\" ; [] { return 1; }();"), ["a[i]", "s == \";\"", "[] { return 1; }()"]);
         for wrong in ["where", "where --stats x", "table --limit x y", "table --colour x", "table --for"] {
             assert!(parse(wrong).is_err(), "{wrong}");
         }

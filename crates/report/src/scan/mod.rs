@@ -1,5 +1,6 @@
 //! `where` and `table`.
 
+mod columns;
 mod fold;
 mod grid;
 mod line;
@@ -14,8 +15,9 @@ use clap::Args;
 pub use line::answer_line;
 use offsight_analysis::{Scan, ScanError, ScanExports, ScanKind, ScanReport};
 use offsight_session::Session;
+use offsight_workspace::Error;
 
-use crate::{Line, Outcome, Status, json};
+use crate::{Line, Notes, Outcome, Status, json};
 
 /// How many values a table for people has, unless a limit is given.
 const SHOWN: u64 = 4096;
@@ -53,7 +55,8 @@ pub struct ScanCommand {
     pub common: Common,
     pub outputs: Option<Outputs>,
     pub frame: Option<String>,
-    pub expression: Line,
+    /// Only a table has more than one.
+    pub expressions: Vec<Line>,
 }
 
 /// Where an answer goes. Refusals, and all text beside JSON, go `aside`.
@@ -61,6 +64,7 @@ pub struct Streams<'a> {
     pub out: &'a mut dyn Write,
     pub aside: &'a mut dyn Write,
     pub has_colour: bool,
+    pub notes: &'a mut Notes,
 }
 
 /// Keeps the first failure to write, and stops the scan there.
@@ -73,19 +77,85 @@ type Scanned = io::Result<Result<ScanReport, ScanError>>;
 
 impl ScanCommand {
     pub fn answer(&self, session: &mut Session, streams: &mut Streams<'_>) -> Outcome {
-        let mut scan = Scan::new(&self.expression.text);
+        match (&self.expressions[..], &self.outputs) {
+            ([_, _, ..], Some(Outputs { npy: Some(_), .. } | Outputs { png: Some(_), .. })) => {
+                Err(Error::new("a file holds the values of one expression", "run `table` once for each").into())
+            }
+            ([_, _, ..], Some(Outputs { stats: false, .. })) if !self.common.json => self.columns(session, streams),
+            (lines, _) => lines.iter().try_fold(Status::Answered, |status, line| {
+                if lines.len() > 1 && !self.common.json {
+                    writeln!(streams.out, "{}:", offsight_workspace::escape(line.text.trim()))?;
+                }
+                Ok(status.max(self.single(session, line, streams)?))
+            }),
+        }
+    }
+
+    fn scan_of(&self, line: &Line) -> Result<Scan, ScanError> {
+        let refused = |diagnostic| ScanError::Refused { text: line.text.clone(), diagnostic };
+        let mut scan = Scan::new(line.expression().map_err(refused)?);
         (scan.ranges, scan.frame, scan.limit) = (self.common.ranges.clone(), self.frame.clone(), self.common.limit);
-        let scanned = match (self.expression.expression(), &self.outputs) {
-            (Err(diagnostic), _) => Err(ScanError::Refused { text: scan.expression.clone(), diagnostic }),
-            (_, None) => self.matches(session, &scan, streams.out)?,
-            (_, Some(Outputs { stats: false, npy: None, png: None })) => self.values(session, scan, streams.out)?,
-            (_, Some(outputs)) => self.numbers(session, &scan, outputs, streams.out)?,
+        Ok(scan)
+    }
+
+    fn single(&self, session: &mut Session, line: &Line, streams: &mut Streams<'_>) -> Outcome {
+        let scanned = match (self.scan_of(line), &self.outputs) {
+            (Err(refusal), _) => Err(refusal),
+            (Ok(scan), None) => self.matches(session, &scan, streams.out)?,
+            (Ok(scan), Some(Outputs { stats: false, npy: None, png: None })) => {
+                self.values(session, scan, streams.out)?
+            }
+            (Ok(scan), Some(outputs)) => self.numbers(session, &scan, outputs, streams.out)?,
         };
+        self.conclude(session, line, scanned, streams)
+    }
+
+    fn columns(&self, session: &mut Session, streams: &mut Streams<'_>) -> Outcome {
+        let (mut columns, mut outcomes) = (columns::Columns::default(), Vec::new());
+        for line in &self.expressions {
+            let mut cells = Vec::new();
+            let scanned = self.scan_of(line).and_then(|mut scan| {
+                scan.limit = scan.limit.or(Some(SHOWN));
+                session.scan_values(&scan, |_, cell| {
+                    cells.push(cell);
+                    ControlFlow::Continue(())
+                })
+            });
+            if let Ok(report) = &scanned {
+                columns.add(&line.text, &report.domain, cells)?;
+            }
+            outcomes.push(scanned);
+        }
+        let reports: Vec<&ScanReport> = outcomes.iter().flatten().collect();
+        // Each expression looks for its own frame.
+        for same in reports.chunk_by(|a, b| a.domain.frame == b.domain.frame) {
+            text::heading(streams.out, &same[0].domain, &text::thread(session))?;
+        }
+        if !reports.is_empty() {
+            columns.write(streams.out)?;
+        }
+        if let Some(cut) = reports.iter().find(|report| report.visited < report.domain.count) {
+            text::values(streams.out, cut)?;
+        }
+        let mut all = self.expressions.iter().zip(outcomes);
+        all.try_fold(Status::Answered, |status, (line, scanned)| {
+            Ok(status.max(self.conclude(session, line, scanned, streams)?))
+        })
+    }
+
+    /// Writes what follows the values.
+    fn conclude(
+        &self,
+        session: &Session,
+        line: &Line,
+        scanned: Result<ScanReport, ScanError>,
+        streams: &mut Streams<'_>,
+    ) -> Outcome {
         streams.out.flush()?;
         match scanned {
             Ok(report) => {
                 let out = if self.common.json { &mut *streams.aside } else { &mut *streams.out };
-                text::explain(out, &report, &self.expression.text, streams.has_colour)?;
+                text::explain(out, streams.notes, &report, &line.text, streams.has_colour)?;
                 if !self.common.json
                     && let Some(note) = crate::text::basis_note(session, report.basis)
                 {
@@ -101,7 +171,7 @@ impl ScanCommand {
                 Ok(Status::Refused)
             }
             Err(ScanError::Unusable(error)) => Err(error.into()),
-            Err(other) => Err(offsight_workspace::Error::new(other.to_string(), "see `offsight --help`").into()),
+            Err(other) => Err(Error::new(other.to_string(), "see `offsight --help`").into()),
         }
     }
 
@@ -138,7 +208,9 @@ impl ScanCommand {
         let scanned = session.scan_values(&scan, |domain, cell| {
             let write = || {
                 if self.common.json {
-                    return json::write(out, &json::Cell::from(&cell));
+                    let mut line = json::Cell::from(&cell);
+                    line.expr = (self.expressions.len() > 1).then_some(&scan.expression);
+                    return json::write(out, &line);
                 }
                 if grid.is_none() {
                     text::heading(out, domain, &thread)?;

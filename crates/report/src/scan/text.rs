@@ -7,6 +7,7 @@ use offsight_session::Session;
 use offsight_workspace::escape;
 
 use super::fold::Region;
+use crate::{Notes, names};
 
 const BAR: u128 = 48;
 
@@ -33,7 +34,9 @@ pub fn thread(session: &Session) -> Option<String> {
 /// Names the frame, unless each thread has its own.
 pub fn heading(out: &mut dyn Write, domain: &ScanDomain, thread: &Option<String>) -> io::Result<()> {
     match (&domain.frame, thread) {
-        (Some(frame), Some(thread)) => writeln!(out, "{thread}, frame {}: {frame}", frame.number),
+        (Some(frame), Some(thread)) => {
+            writeln!(out, "{thread}, frame {}: {}", frame.number, names::frame(frame, names::WIDTH))
+        }
         (Some(frame), None) => writeln!(out, "no thread: {frame}"),
         (None, _) => Ok(()),
     }
@@ -100,7 +103,13 @@ pub fn statistics(out: &mut dyn Write, domain: &ScanDomain, all: &ScanStatistics
 }
 
 /// Counts and explains the places without a value, and gives the notes.
-pub fn explain(out: &mut dyn Write, report: &ScanReport, expression: &str, has_colour: bool) -> io::Result<()> {
+pub fn explain(
+    out: &mut dyn Write,
+    notes: &mut Notes,
+    report: &ScanReport,
+    expression: &str,
+    has_colour: bool,
+) -> io::Result<()> {
     for failure in &report.failures {
         let (count, first) = (places(failure.count, &report.domain), label(&failure.first, &report.domain));
         let (verb, which) = if failure.count == 1 { ("has", ":") } else { ("have", ", starting with") };
@@ -114,15 +123,5 @@ pub fn explain(out: &mut dyn Write, report: &ScanReport, expression: &str, has_c
             )?;
         }
     }
-    // Notes about missing code are kept short, so that they do not push the answer off the screen.
-    for note in &report.notes {
-        if note.suggestions.is_empty() {
-            writeln!(out, "{}", note.render(expression, has_colour))?;
-        } else {
-            writeln!(out, "note[{}]: {note}; to give the program this code, add:", note.code)?;
-            let mut lines = note.suggestions.iter().flat_map(|code| code.lines());
-            lines.try_for_each(|line| writeln!(out, "    {}", escape(line)))?;
-        }
-    }
-    Ok(())
+    notes.write(&report.notes, expression, has_colour, out)
 }

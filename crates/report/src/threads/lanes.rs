@@ -3,9 +3,10 @@
 use std::io::{self, Write};
 
 use offsight_session::Session;
-use offsight_workspace::{FrameInfo, GpuFault, GpuStop, LaneGroup, LaneRange, Local, SmFault, escape};
+use offsight_workspace::{FrameInfo, GpuFault, GpuStop, LaneGroup, LaneRange, SmFault, escape};
 
-use super::{locals_by_frame, write_frames};
+use super::Form;
+use super::locals::{StackLocals, StackWriter};
 use crate::{Outcome, Status, hang, json, text};
 
 /// Every second lane of a warp is already 16 ranges. `--json` has them all.
@@ -76,19 +77,25 @@ pub fn write_ranges(ranges: &[LaneRange], indent: &str, out: &mut dyn Write) -> 
     }
 }
 
-fn write_group(stop: &GpuStop, group: &LaneGroup, locals: &[Vec<Local>], out: &mut dyn Write) -> io::Result<()> {
+fn write_group(
+    stop: &GpuStop,
+    group: &LaneGroup,
+    locals: &StackLocals,
+    form: Form,
+    out: &mut dyn Write,
+) -> io::Result<()> {
     let grid = if stop.kernels.len() > 1 { format!(" of grid {}", group.first.grid) } else { String::new() };
     writeln!(out, "\n{}{grid}{}", text::count(group.count, "lane"), if group.is_at_fault { ", at fault" } else { "" })?;
     write_ranges(&group.ranges, "  ", out)?;
-    if !locals.is_empty() && group.count > 1 {
+    if form.has_locals && group.count > 1 {
         writeln!(out, "  with the locals of {}", group.first)?;
     }
-    write_frames(&group.frames, locals, out)
+    StackWriter::new(form.listing).write(None, &group.frames, locals, out)
 }
 
-pub fn list(session: &mut Session, stop: &GpuStop, as_json: bool, with_locals: bool, out: &mut dyn Write) -> Outcome {
+pub fn list(session: &mut Session, stop: &GpuStop, form: Form, out: &mut dyn Write) -> Outcome {
     let barriers = session.barriers()?;
-    if as_json {
+    if form.is_json {
         let mut line = json::Gpu::from(stop);
         line.barriers = Some(json::list(&barriers));
         json::write(out, &line)?;
@@ -97,18 +104,17 @@ pub fn list(session: &mut Session, stop: &GpuStop, as_json: bool, with_locals: b
         write_stop(session, stop, is_whole, out)?;
     }
     for group in session.lane_groups()? {
-        let mut locals = Vec::new();
-        if with_locals {
+        if form.has_locals {
             session.select_lane_in(group.first.grid, group.first.block, group.first.thread)?;
-            locals = locals_by_frame(session, group.frames.len())?;
         }
-        if as_json {
-            json::write(out, &json::LaneGroup::new(&group, &locals))?;
+        let locals = form.locals(session, 1, &group.frames)?;
+        if form.is_json {
+            json::write(out, &json::LaneGroup::new(&group, &locals.values))?;
         } else {
-            write_group(stop, &group, &locals, out)?;
+            write_group(stop, &group, &locals, form, out)?;
         }
     }
-    if !as_json {
+    if !form.is_json {
         hang::write(&barriers, out)?;
     }
     Ok(Status::Answered)

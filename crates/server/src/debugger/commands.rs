@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use crate::fault::{Fault, Reply};
-use offsight_report::{Failure, Status, scan, threads, whois};
+use offsight_report::{Failure, Notes, Status, scan, threads, whois};
 
 /// The most text in one answer.
 const MAX_TEXT: usize = 1 << 20;
@@ -44,13 +44,14 @@ pub fn run(session: &mut Session, text: &str, Command { name, directory }: Comma
     let (mut out, mut aside) = (Bounded::default(), Vec::new());
     let outcome = match name.as_str() {
         "where" | "table" => {
-            let streams = &mut scan::Streams { out: &mut out, aside: &mut aside, has_colour: false };
+            let notes = &mut Notes::default();
+            let streams = &mut scan::Streams { out: &mut out, aside: &mut aside, has_colour: false, notes };
             scan::answer_line(session, &format!("{name} {text}"), streams)
         }
         "whois" => {
             whois::write(session, text, &mut out, |text, refusal| aside.extend(refusal.render(text, false).bytes()))
         }
-        "threads" => threads::list(session, false, false, &mut out),
+        "threads" => threads::list(session, threads::Form::default(), &mut out),
         _ => return Err(Fault::invalid_params(format!("there is no command `{name}`"))),
     };
     let problem = match outcome {

@@ -1,0 +1,158 @@
+//! `x`, `disassemble` and `info registers`.
+
+use std::io::{self, Write};
+
+use offsight_report::{Outcome, Status, text};
+use offsight_session::Session;
+use offsight_workspace::{Diagnostic, Error, escape};
+
+use crate::output;
+
+const MAX_UNITS: u16 = 4096;
+
+/// gdb's `/NFU`: a count, a format and a unit's size.
+#[derive(Debug, PartialEq)]
+pub struct Examine {
+    count: u16,
+    format: char,
+    size: usize,
+}
+
+impl Examine {
+    pub fn parse(text: &str) -> Option<Examine> {
+        let (digits, letters) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+        let (mut format, mut size) = (None, None);
+        for letter in letters.chars() {
+            let is_repeated = match "bhwg".find(letter) {
+                Some(power) => size.replace(1 << power).is_some(),
+                None if "xduotcafs".contains(letter) => format.replace(letter).is_some(),
+                None => return None,
+            };
+            if is_repeated {
+                return None;
+            }
+        }
+        let size = match (format, size) {
+            (Some('a'), _) | (Some('f'), None | Some(1 | 2)) => 8,
+            (Some('c'), _) => 1,
+            (_, size) => size.unwrap_or(4),
+        };
+        let count = if digits.is_empty() { 1 } else { digits.parse().unwrap_or(u16::MAX) };
+        Some(Examine { count, format: format.unwrap_or('x'), size })
+    }
+
+    fn unit(&self, bytes: &[u8]) -> String {
+        let bits = bytes.iter().rev().fold(0, |bits, byte| bits << 8 | u64::from(*byte));
+        let unused = 64 - 8 * self.size;
+        match self.format {
+            'd' => (((bits << unused) as i64) >> unused).to_string(),
+            'u' => bits.to_string(),
+            'o' => format!("0{bits:o}"),
+            't' => format!("{bits:0width$b}", width = 8 * self.size),
+            'c' => format!("'{}'", bytes[0].escape_ascii()),
+            'f' if self.size == 4 => format!("{:?}", f32::from_bits(bits as u32)),
+            'f' => format!("{:?}", f64::from_bits(bits)),
+            _ => format!("{bits:#0width$x}", width = 2 + 2 * self.size),
+        }
+    }
+
+    pub fn run(&self, session: &mut Session, expression: &str) -> Outcome {
+        if !(1..=MAX_UNITS).contains(&self.count) {
+            let remedy = "for a large array, use `table --stats` or `table --npy`";
+            return Err(Error::new(format!("`x` shows from 1 to {MAX_UNITS} units"), remedy).into());
+        }
+        let Some(address) = address_of(session, expression) else { return Ok(Status::Refused) };
+        match self.format {
+            's' => self.write_strings(session, expression, address),
+            _ => self.write_units(session, expression, address),
+        }
+    }
+
+    /// The cast keeps the address space of a GPU's pointer, which its number alone would lose.
+    fn write_units(&self, session: &mut Session, expression: &str, address: u64) -> Outcome {
+        let array = format!("*(const unsigned char (*)[{}])({expression})", usize::from(self.count) * self.size);
+        let read = session.inspect(&array).and_then(|value| value.bytes());
+        let Some(bytes) = shown(read, expression) else { return Ok(Status::Refused) };
+        let units: Vec<String> = bytes.chunks(self.size).map(|bytes| self.unit(bytes)).collect();
+        let (per_line, width) = ((16 / self.size).min(8), text::widest(&units));
+        for (line, units) in units.chunks(per_line).enumerate() {
+            let cells: String = units.iter().map(|unit| format!("  {unit:>width$}")).collect();
+            writeln!(io::stdout(), "{:#x}:{cells}", address.wrapping_add((line * per_line * self.size) as u64))?;
+        }
+        Ok(Status::Answered)
+    }
+
+    fn write_strings(&self, session: &mut Session, expression: &str, mut address: u64) -> Outcome {
+        for _ in 0..self.count {
+            let string = format!("(const char *){address:#x}");
+            let read = session.inspect(&string).and_then(|value| value.answer());
+            let Some(answer) = shown(read, expression) else { return Ok(Status::Refused) };
+            writeln!(io::stdout(), "{}", answer.value)?;
+            let Some(length) = number(session, &format!("__builtin_strlen({string})")).ok().flatten() else { break };
+            address = address.wrapping_add(length).wrapping_add(1);
+        }
+        Ok(Status::Answered)
+    }
+}
+
+/// A refusal of what was wrapped around the user's expression is shown as one of that expression.
+fn shown<T>(outcome: Result<T, Box<Diagnostic>>, expression: &str) -> Option<T> {
+    let show = |mut refusal: Box<Diagnostic>| {
+        refusal.span = 0..expression.len();
+        output::refusal(expression, &refusal);
+    };
+    outcome.map_err(show).ok()
+}
+
+fn number(session: &mut Session, expression: &str) -> Result<Option<u64>, Box<Diagnostic>> {
+    Ok(session.inspect(expression)?.answer()?.scalar.and_then(|digits| digits.parse().ok()))
+}
+
+fn address_of(session: &mut Session, expression: &str) -> Option<u64> {
+    session.prepare(expression).map_err(|refusal| output::refusal(expression, &refusal)).ok()?;
+    shown(number(session, &format!("(unsigned long)(const volatile void *)({expression})")), expression)?
+}
+
+/// Those that are named, or else the general ones that this frame still has.
+pub fn registers(session: &Session, operand: &str) -> Outcome {
+    let frame = session.place();
+    let named: Vec<String> = operand.split_whitespace().map(|name| name.trim_start_matches('$').into()).collect();
+    let (mut status, mut first_refusal, mut is_any_shown) = (Status::Answered, None, false);
+    for name in if named.is_empty() { frame.register_names() } else { named.clone() } {
+        let expression = format!("${name}");
+        match frame.evaluate(&format!("/x {expression}")).and_then(|hex| Ok((hex, frame.evaluate(&expression)?))) {
+            Ok((hex, natural)) => {
+                let natural = if natural.value == hex.value { "" } else { &natural.value };
+                writeln!(io::stdout(), "{}", format!("{:<8}{:<20}{natural}", escape(&name), hex.value).trim_end())?;
+                is_any_shown = true;
+            }
+            Err(refusal) if named.is_empty() => _ = first_refusal.get_or_insert((expression, refusal)),
+            Err(refusal) => {
+                shown::<()>(Err(refusal), &expression);
+                status = Status::Refused;
+            }
+        }
+    }
+    match first_refusal {
+        Some((expression, refusal)) if !is_any_shown => {
+            shown::<()>(Err(refusal), &expression);
+            status = Status::Refused;
+        }
+        Some(_) if !session.is_gpu() => writeln!(io::stdout(), "the others were not saved for this frame")?,
+        _ => {}
+    }
+    Ok(status)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn letters_come_in_any_order_and_once() {
+        assert_eq!(Examine::parse("4xg"), Some(Examine { count: 4, format: 'x', size: 8 }));
+        assert_eq!(Examine::parse("4xg"), Examine::parse("4gx"));
+        assert_eq!(Examine::parse("width"), None);
+        assert_eq!(Examine::parse("2dh").unwrap().unit(&[0xfe, 0xff]), "-2");
+    }
+}

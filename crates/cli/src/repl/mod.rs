@@ -1,0 +1,285 @@
+//! `repl`: its commands.
+
+mod list;
+mod machine;
+
+use std::io::{self, IsTerminal, Write};
+use std::path::Path;
+
+use offsight_session::Session;
+use offsight_workspace::Error;
+
+use crate::lines;
+use crate::{editor, expressions, interrupt, output, place, scan};
+use offsight_report::stack::{Detail, Listing};
+use offsight_report::whois;
+use offsight_report::{Failure, Line, Outcome, Status, threads};
+
+/// Each command's name, its operand and what it does.
+pub const COMMANDS: &[(&str, &str, &str)] = &[
+    ("print", "EXPR", "evaluate it; also `p`, or EXPR alone, and `p/x EXPR` with a format"),
+    ("whatis", "EXPR", "the type of an expression"),
+    ("ptype", "EXPR", "the layout of a type, or of an expression's type"),
+    ("suggest", "EXPR", "the C++ to add so that a plain debugger can evaluate it"),
+    ("lower", "EXPR", "the same expression in plain C"),
+    ("where", "CONDITION", "the places where it holds; `--for 'i in 0..n'` and other options come first"),
+    ("table", "EXPR", "its value at each place, or its elements; `;` parts columns; options as for `where`"),
+    ("whois", "ADDRESS", "say what an address is; `--mappings` lists OpenMP's"),
+    ("locals", "", "the frame's parameters and locals"),
+    ("list", "[PLACE]", "ten lines of the source, here or at a LINE, FILE:LINE or FUNCTION"),
+    ("bt", "[N|-N|all]", "the thread's stack, its N innermost or outermost frames, or all of them unfolded"),
+    ("threads", "", "every stack, with equal ones grouped"),
+    ("info", "WHAT", "`threads`, `registers`, `locals` or `args`"),
+    ("x", "/NFU ADDRESS", "memory, with gdb's letters, as in `x/4xg &v`"),
+    ("thread", "[N|X,Y,Z]", "move to a thread, on a GPU by its threadIdx"),
+    ("block", "X,Y,Z", "on a GPU, move to a block; `thread X,Y,Z` may follow"),
+    ("frame", "[N|FUNCTION]", "move to a frame; also `f`"),
+    ("up", "[N]", "move towards the callers"),
+    ("down", "[N]", "move towards the callees"),
+    ("help", "", "this text"),
+    ("quit", "", "leave; also Ctrl-D. Ctrl-C cancels a command"),
+];
+
+/// `bt N` folds nothing up to this many frames.
+const SCREEN: usize = 40;
+
+const HELP_ENDING: &str =
+    "`$name = EXPR` keeps a value. `$1` is the first result, `$` the last and `$$` the one before.
+For a variable that has a command's name, write `print up` or `(up)`.";
+
+pub fn run(mut session: Session) -> Outcome {
+    print_place(&session)?;
+    if io::stdin().is_terminal() {
+        return editor::interact(session);
+    }
+    let (mut status, mut prompt) = (Status::Answered, Prompt::default());
+    for line in lines::gather(Some(Path::new("-")), Vec::new())? {
+        let line = line?;
+        let Some(next) = interrupt::ends(&mut session, |session| prompt.execute(session, &line))? else { break };
+        status = status.max(next);
+    }
+    Ok(status)
+}
+
+/// What one command leaves for the next.
+#[derive(Default)]
+pub struct Prompt {
+    lister: list::Lister,
+}
+
+impl Prompt {
+    /// `None` means that the user quit.
+    pub fn execute(&mut self, session: &mut Session, line: &Line) -> io::Result<Option<Status>> {
+        let outcome = match line.expression().map(str::trim) {
+            Ok("quit" | "exit") => return Ok(None),
+            Ok(text) => self.as_in_gdb(session, text).unwrap_or_else(|| dispatch(session, text)),
+            Err(refusal) => {
+                output::refusal(&line.text, &refusal);
+                Ok(Status::Refused)
+            }
+        };
+        match outcome {
+            Ok(status) => Ok(Some(status)),
+            Err(Failure::Output(error)) => Err(error),
+            Err(Failure::Unusable(error)) => {
+                output::error(&error);
+                Ok(Some(Status::Refused))
+            }
+        }
+    }
+
+    /// The commands whose names are common names of variables too. Where the line can mean the variable, it does.
+    fn as_in_gdb(&mut self, session: &mut Session, text: &str) -> Option<Outcome> {
+        let (word, operand) = split_command(text);
+        let could_continue = !operand.starts_with(|c: char| c.is_alphanumeric() || c == '_' || c == '$');
+        if word == "x"
+            && let Some((letters, address)) = operand.strip_prefix('/').and_then(|rest| rest.split_once(' '))
+            && let Some(examine) = machine::Examine::parse(letters)
+        {
+            let is_division = !letters.contains(char::is_alphabetic) || is_spaced_operator(address);
+            let starts_name = address.starts_with(|c: char| c.is_alphanumeric() || c == '_' || c == '$');
+            return (starts_name || !is_division || !is_variable(session, word)).then(|| examine.run(session, address));
+        }
+        let is_command = matches!(word, "x" | "f" | "l" | "list" | "i" | "info");
+        let is_expression = matches!(text, "x" | "i") || is_spaced_operator(operand);
+        if !is_command || is_expression || could_continue && is_variable(session, word) {
+            return None;
+        }
+        Some(match word {
+            "x" if operand.starts_with('/') => {
+                Err(Error::new("`x` needs a format and an address", "write `x/4xg ADDRESS`").into())
+            }
+            "x" => machine::Examine::parse("")?.run(session, operand),
+            "f" if could_continue && !operand.is_empty() => return None,
+            "f" => dispatch(session, &format!("frame {operand}")),
+            "l" | "list" => self.lister.list(session, operand),
+            _ => info(session, operand),
+        })
+    }
+}
+
+fn info(session: &mut Session, operand: &str) -> Outcome {
+    let (topic, rest) = split_command(operand);
+    let means = |whole: &str| !topic.is_empty() && whole.starts_with(topic);
+    if means("registers") {
+        machine::registers(session, rest)
+    } else if means("threads") && session.is_gpu() {
+        dispatch(session, "threads")
+    } else if means("threads") {
+        threads::overview(session, &mut io::stdout())
+    } else if means("locals") || means("args") {
+        print_locals(session, means("args"))
+    } else {
+        Err(Error::new("`info` needs a topic", "write `info threads`, `registers`, `locals` or `args`").into())
+    }
+}
+
+fn print_locals(session: &Session, only_parameters: bool) -> Outcome {
+    let (mut out, mut locals) = (io::stdout(), session.locals());
+    locals.retain(|local| local.is_parameter || !only_parameters);
+    match &locals[..] {
+        [] if let Some(why) = session.place().why_no_locals() => writeln!(out, "{why}")?,
+        [] => writeln!(out, "no {}", if only_parameters { "parameters" } else { "locals" })?,
+        locals => locals.iter().try_for_each(|local| writeln!(out, "{}", offsight_report::text::local(local)))?,
+    }
+    Ok(Status::Answered)
+}
+
+/// A count that is negative is from the outermost frame.
+fn print_stack(session: &Session, count: Option<isize>, is_all: bool) -> Outcome {
+    let (mut out, most) = (io::stdout(), count.map_or(usize::MAX, isize::unsigned_abs));
+    let detail = match output::detail() {
+        Detail::Folded if is_all || most <= SCREEN => Detail::Unfolded,
+        detail => detail,
+    };
+    let listing = Listing { detail, current: Some(session.frame().number) };
+    let mut all = session.frames(session.thread().unwrap_or(1))?;
+    if count.is_some_and(isize::is_negative) {
+        let frames: Vec<_> = all.collect();
+        listing.write(&frames[frames.len().saturating_sub(most)..], &mut out)?;
+    } else {
+        listing.write(&all.by_ref().take(most).collect::<Vec<_>>(), &mut out)?;
+        all.next().map_or(Ok(()), |_| writeln!(out, "  more frames follow"))?;
+    }
+    Ok(Status::Answered)
+}
+
+/// The first word, and the rest.
+pub fn split_command(text: &str) -> (&str, &str) {
+    let (word, rest) = text.split_at(text.find(|c: char| c.is_whitespace() || c == '/').unwrap_or(text.len()));
+    (word, rest.trim_start())
+}
+
+fn dispatch(session: &mut Session, text: &str) -> Outcome {
+    let mut out = io::stdout();
+    let (word, operand) = split_command(text);
+    let number = operand.parse::<usize>().ok();
+    let steps = if operand.is_empty() { Some(1) } else { number };
+    match (word, operand, steps) {
+        ("print", "", _) | ("suggest" | "lower" | "whatis" | "ptype", "", _) => {
+            return Err(Error::new(format!("`{word}` needs an expression"), format!("write `{word} EXPR`")).into());
+        }
+        ("print", ..) => return evaluate(session, operand),
+        ("p", ..) if !operand.is_empty() && !continues_variable(session, text) => return evaluate(session, operand),
+        ("suggest", ..) => return expressions::print_suggestions(session, &[operand]),
+        ("lower", ..) => return expressions::print_lowered(session, &operand.as_bytes().into()),
+        ("where" | "table", ..) if !operand.is_empty() && !continues_variable(session, text) => {
+            return scan::at_prompt(session, text);
+        }
+        ("whois", ..) if !continues_variable(session, text) => {
+            return whois::write(session, operand, &mut out, output::refusal);
+        }
+        ("threads", "", _) => {
+            let listing = Listing { detail: output::detail(), current: None };
+            return threads::list(session, threads::Form { listing, ..threads::Form::default() }, &mut out);
+        }
+        ("locals", "", _) => return print_locals(session, false),
+        ("bt" | "backtrace" | "where", "", _) => return print_stack(session, None, false),
+        ("bt" | "backtrace", "all", _) => return print_stack(session, None, true),
+        ("bt" | "backtrace", ..) if let Ok(count) = operand.parse() => return print_stack(session, Some(count), false),
+        ("help", "", _) => {
+            COMMANDS
+                .iter()
+                .try_for_each(|(name, operand, what)| writeln!(out, "  {:<23}{what}", format!("{name} {operand}")))?;
+            writeln!(out, "{HELP_ENDING}")?;
+        }
+        ("thread" | "frame", "", _) => print_place(session)?,
+        ("thread" | "block", ..)
+            if session.is_gpu() && operand.starts_with(|c: char| c.is_ascii_digit() || c == '(') =>
+        {
+            move_to_lane(session, word, operand)?;
+            print_place(session)?;
+        }
+        ("thread" | "up" | "down", _, Some(steps)) => {
+            step(session, word, steps)?;
+            print_place(session)?;
+        }
+        ("frame", ..) if operand.starts_with(|c: char| c.is_alphanumeric() || c == '_' || c == '~') => {
+            offsight_report::place::select_frame(session, operand)?;
+            print_place(session)?;
+        }
+        _ => return evaluate(session, text),
+    }
+    Ok(Status::Answered)
+}
+
+/// `p + 1` and `p - q` are about a variable `p`, if there is one, and so for `table`.
+/// `p -x`, `p *q` and `p/x n` are gdb's `print`.
+fn continues_variable(session: &mut Session, text: &str) -> bool {
+    let (word, operand) = split_command(text);
+    is_spaced_operator(operand) && is_variable(session, word)
+}
+
+fn is_spaced_operator(text: &str) -> bool {
+    text.split_once(' ').is_some_and(|(first, _)| first.chars().all(|c| "+-*/%&|^<>=!?@".contains(c)))
+}
+
+/// A type or a template of that name, such as `std::list`, has no value.
+fn is_variable(session: &Session, word: &str) -> bool {
+    session.place().compiling(false).prepare(word).is_ok()
+}
+
+/// A lane that does not exist leaves the place as it was.
+fn move_to_lane(session: &mut Session, command: &str, operand: &str) -> Result<(), Error> {
+    let (block, thread) = match (command, operand.split_once("thread")) {
+        ("thread", _) => (None, Some(operand)),
+        (_, Some((block, thread))) => (Some(block), Some(thread)),
+        (_, None) => (Some(operand), None),
+    };
+    let before = session.place();
+    place::select_lane(session, block, thread).or_else(|error| session.go_to(&before).and(Err(error)))
+}
+
+fn step(session: &mut Session, command: &str, number: usize) -> Result<(), Error> {
+    let current = session.frame().number;
+    match command {
+        "thread" => session.select_thread(number),
+        "up" => session.select_frame(current.saturating_add(number)),
+        _ => session.select_frame(
+            current
+                .checked_sub(number)
+                .ok_or_else(|| Error::new("frame 0 is the innermost", "`bt` lists the frames"))?,
+        ),
+    }
+}
+
+fn print_place(session: &Session) -> io::Result<()> {
+    let mut out = io::stdout();
+    writeln!(out, "{}", offsight_report::text::place(session))?;
+    session.frame().line.zip(session.source_line()).map_or(Ok(()), |(number, text)| writeln!(out, "{number} | {text}"))
+}
+
+fn evaluate(session: &mut Session, text: &str) -> Outcome {
+    match session.evaluate(text) {
+        Ok(answer) => {
+            let name = answer.history.map_or_else(|| text.to_string(), |number| format!("${number}"));
+            output::answer(&name, text, &answer)?;
+            output::basis(session, answer.basis);
+        }
+        Err(refusal) => {
+            output::refusal(text, &refusal);
+            return Ok(Status::Refused);
+        }
+    }
+    Ok(Status::Answered)
+}
