@@ -55,6 +55,7 @@ pub use missing::Missing;
 pub use models::{ModelError, Models};
 pub use numeric::Numeric;
 pub use offsight_grammar::{Arithmetic, BinaryOp, Span};
+pub use outer::shows_optimisation;
 pub use plan::{Bits, Input, Native, Node, Plan, Query, Requirement, Retyping, Step, Store, Stored, UnaryStep, Via};
 pub use scalar::Scalar;
 pub use scope::{Local, Scope};

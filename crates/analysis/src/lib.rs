@@ -14,7 +14,10 @@ pub use explain::{
     Cause, Culprit, Explanation, Moment, Operand, StatementValues, Wait, WaitKind, explain, statement_values,
 };
 pub use hang::{Absentees, Barrier, BarrierKind, Party, StepWarning, TeamMember, barrier_ahead, barriers};
-pub use locate::{Instruction, Location, Locator, Resolution, Role, Statement, frame_at_line, locator};
+pub use locate::{
+    Breakpoint, Breakpoints, Instruction, Location, Locator, Resolution, Role, Statement, breakpoints, frame_at_line,
+    kernel_lines, locator,
+};
 pub use scan::{
     Scan, ScanAxis, ScanBin, ScanCell, ScanDomain, ScanError, ScanExports, ScanExtreme, ScanFailure, ScanKind,
     ScanPlace, ScanReport, ScanRun, ScanStatistics, ScanTally, scan_matches, scan_numbers, scan_values,

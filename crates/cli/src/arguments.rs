@@ -6,12 +6,13 @@ use std::path::PathBuf;
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use crate::place::Place;
-use crate::{plugin, resolve, scan, symbolize, whois};
+use crate::{plugin, resolve, run, scan, symbolize, whois};
 
 const EXAMPLES: &str = "\
 Examples:
   offsight eval --core core 'index + 5' 'acc[5][3][4]'
   offsight repl --pid 4242
+  offsight run --at app.cpp:24 --if 'v[i] < 0' -- ./app
   offsight suggest --core core 'v.at(2)'
   offsight lower --core core 'acc[5][3][4]'
   offsight where --core core --for 'i in 0..n' 'v[i] < 0'
@@ -86,6 +87,7 @@ pub enum Command {
         #[command(flatten)]
         setting: Setting,
     },
+    Run(run::Arguments),
     Where(scan::Where),
     Table(scan::Table),
     Whois(whois::Arguments),
@@ -235,7 +237,9 @@ fn file_and_line(text: &str) -> Result<(PathBuf, u32), &'static str> {
 fn separate_expressions(mut given: Vec<OsString>) -> Vec<OsString> {
     let all = Arguments::command();
     let command = given.get(1).and_then(|name| all.find_subcommand(name));
-    let takes_text = |command: &&clap::Command| command.get_positionals().next().is_some();
+    // What follows the program that `run` is given is that program's own.
+    let takes_text =
+        |command: &&clap::Command| command.get_positionals().next().is_some_and(|it| !it.is_trailing_var_arg_set());
     let Some(command) = command.filter(|command| takes_text(command) && given[2..] != ["-h"]) else {
         return given;
     };

@@ -15,7 +15,7 @@ use rustyline::validate::Validator;
 use rustyline::{CompletionType, Config, Context, Editor, Helper};
 
 use crate::{interrupt, repl};
-use offsight_report::{Outcome, Status};
+use offsight_report::Failure;
 
 const HISTORY_LENGTH: usize = 2000;
 
@@ -61,7 +61,7 @@ fn history_file() -> Option<PathBuf> {
     offsight_image::create_private_folder(&state).ok().map(|()| state.join("history"))
 }
 
-pub fn interact(session: Session) -> Outcome {
+pub fn interact(session: Session, mut prompt: repl::Prompt) -> Result<repl::Leaving, Failure> {
     let unusable =
         |error: ReadlineError| Error::new(format!("cannot use the terminal: {error}"), "pipe the commands in instead");
     let session = RefCell::new(session);
@@ -72,7 +72,6 @@ pub fn interact(session: Session) -> Outcome {
     // History is a convenience: the prompt works without it.
     let history = history_file();
     let _ = history.as_ref().map(|file| editor.load_history(file));
-    let mut prompt = repl::Prompt::default();
     loop {
         match editor.readline("(offsight) ") {
             Ok(line) if line.trim().is_empty() || line.trim().starts_with("//") => {}
@@ -80,11 +79,11 @@ pub fn interact(session: Session) -> Outcome {
                 let _ = history.as_ref().map(|file| editor.append_history(file));
                 let line = line.as_bytes().into();
                 if interrupt::cancels(&mut session.borrow_mut(), |session| prompt.execute(session, &line))?.is_none() {
-                    return Ok(Status::Answered);
+                    return Ok(prompt.leaving);
                 }
             }
             Err(ReadlineError::Interrupted) => {}
-            Err(ReadlineError::Eof) => return Ok(Status::Answered),
+            Err(ReadlineError::Eof) => return Ok(prompt.leaving),
             Err(error) => return Err(unusable(error).into()),
         }
     }

@@ -14,6 +14,7 @@ mod plugin;
 mod progress;
 mod repl;
 mod resolve;
+mod run;
 mod scan;
 mod snapshot;
 mod symbolize;
@@ -36,6 +37,7 @@ fn run(command: Command) -> Outcome {
         Command::Repl { setting } => repl::run(setting.open()?),
         Command::Suggest { setting, file, expressions } => expressions::suggest(&setting, file.as_deref(), expressions),
         Command::Lower { setting, expression } => expressions::lower(&setting, expression),
+        Command::Run(arguments) => arguments.run(),
         Command::Where(arguments) => arguments.run(),
         Command::Table(arguments) => arguments.run(),
         Command::Whois(arguments) => arguments.run(),

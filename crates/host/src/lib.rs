@@ -13,15 +13,13 @@ mod host_target;
 mod jit;
 mod link_list;
 mod linker;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+pub mod live;
 mod manifest;
 mod memory;
 mod notes;
-#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
-mod process;
 mod snapshot;
 mod start;
-#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
-mod tracer;
 mod unpack;
 mod writer;
 

@@ -12,6 +12,14 @@ const PROGRAM_HEADER_SIZE: u64 = 56;
 const SECTION_HEADER_SIZE: u64 = 64;
 const READ_WRITE: u32 = 6;
 
+/// A segment of memory. The file has its first `file_size` bytes.
+pub(crate) struct Load {
+    pub address: u64,
+    pub file_size: u64,
+    pub memory_size: u64,
+    pub flags: u32,
+}
+
 #[derive(Default)]
 pub(crate) struct CoreWriter {
     notes: Vec<u8>,
@@ -30,7 +38,19 @@ impl CoreWriter {
     }
 
     pub fn write(&self, machine: &Machine, out: &mut impl Write) -> io::Result<()> {
-        let count = u32::try_from(self.memory.len() + 1).map_err(io::Error::other)?;
+        let load = |(address, bytes): &(u64, Vec<u8>)| Load {
+            address: *address,
+            file_size: bytes.len() as u64,
+            memory_size: bytes.len() as u64,
+            flags: READ_WRITE,
+        };
+        out.write_all(&self.head(machine, &self.memory.iter().map(load).collect::<Vec<_>>(), 1)?)?;
+        self.memory.iter().try_for_each(|(_, bytes)| out.write_all(bytes))
+    }
+
+    /// All that comes before the segments' bytes: the headers and the notes, padded to `alignment`.
+    pub fn head(&self, machine: &Machine, loads: &[Load], alignment: u64) -> io::Result<Vec<u8>> {
+        let count = u32::try_from(loads.len() + 1).map_err(io::Error::other)?;
         // A count that the header cannot hold goes into a section header, as in the kernel's cores.
         let listed = u64::from(count.min(elf::PN_XNUM.into()));
         let sections = u64::from(listed == u64::from(elf::PN_XNUM));
@@ -46,18 +66,26 @@ impl CoreWriter {
             head.resize(table as usize, 0);
         }
 
-        let mut offset = table + u64::from(count) * PROGRAM_HEADER_SIZE;
-        let mut segment = |kind: ProgramType, address, size: u64| {
-            let (flags, memory_size, alignment) = if kind == elf::PT_LOAD { (READ_WRITE, size, 1) } else { (0, 0, 4) };
-            head.extend([kind.0, flags].into_iter().flat_map(u32::to_le_bytes));
-            head.extend([offset, address, 0, size, memory_size, alignment].into_iter().flat_map(u64::to_le_bytes));
-            offset += size;
+        let notes = table + u64::from(count) * PROGRAM_HEADER_SIZE;
+        let start = (notes + self.notes.len() as u64).next_multiple_of(alignment);
+        let mut segment = |kind: ProgramType, offset, load: &Load, alignment| {
+            head.extend([kind.0, load.flags].into_iter().flat_map(u32::to_le_bytes));
+            let fields = [offset, load.address, 0, load.file_size, load.memory_size, alignment];
+            head.extend(fields.into_iter().flat_map(u64::to_le_bytes));
         };
-        segment(elf::PT_NOTE, 0, self.notes.len() as u64);
-        self.memory.iter().for_each(|(address, bytes)| segment(elf::PT_LOAD, *address, bytes.len() as u64));
-        [&head, &self.notes]
-            .into_iter()
-            .chain(self.memory.iter().map(|(_, bytes)| bytes))
-            .try_for_each(|part| out.write_all(part))
+        segment(
+            elf::PT_NOTE,
+            notes,
+            &Load { address: 0, file_size: self.notes.len() as u64, memory_size: 0, flags: 0 },
+            4,
+        );
+        let mut offset = start;
+        for load in loads {
+            segment(elf::PT_LOAD, offset, load, alignment);
+            offset += load.file_size;
+        }
+        head.extend(&self.notes);
+        head.resize(start as usize, 0);
+        Ok(head)
     }
 }

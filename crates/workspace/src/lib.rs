@@ -20,6 +20,7 @@ mod frame;
 mod gpu;
 mod host_copy;
 mod hosted;
+pub mod live;
 mod locals;
 mod modules;
 mod naming;

@@ -88,7 +88,7 @@ impl Workspace {
         Ok(DebugSearch { images, monitor: monitor.clone(), ..debug_search(&self.0.options)? })
     }
 
-    fn open(&self, open: impl FnOnce(&DebugSearch) -> Result<Opened, Error>) -> Result<Stop, Error> {
+    pub(crate) fn open(&self, open: impl FnOnce(&DebugSearch) -> Result<Opened, Error>) -> Result<Stop, Error> {
         let _timed = tracing::info_span!("open").entered();
         let monitor = self.0.options.monitor.fork();
         let opened = open(&self.search(&monitor)?)?;

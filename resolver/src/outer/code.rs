@@ -36,7 +36,7 @@ pub(crate) fn instructions_of(image: &Image, function: &Die<'_>) -> Option<Vec<I
 }
 
 /// g++ records its flags, and clang marks the calls of optimised functions only.
-fn shows_optimisation(image: &Image, function: &Die<'_>) -> bool {
+pub fn shows_optimisation(image: &Image, function: &Die<'_>) -> bool {
     let root = image.debug_info().ok().and_then(|info| info.root(function.id().unit));
     let producer = root.and_then(|root| root.string(DW_AT_producer)).unwrap_or_default();
     let marks_calls = function.has(DW_AT_call_all_calls) || function.has(DW_AT_GNU_all_call_sites);

@@ -8,6 +8,7 @@ mod mangled;
 mod region;
 
 pub(crate) use blocks::{Enclosing, enclosing_from};
+pub use code::shows_optimisation;
 pub(crate) use code::{Unoptimised, caught_variables, instructions_of};
 pub(crate) use constant::{is_folded_capture, value_in_every_call};
 use gimli::constants::*;

@@ -36,7 +36,7 @@ impl Locator {
         let mut resolution = self.resolution(found.into_iter().map(|found| found.location).collect(), warnings);
         resolution.next_line = next_line;
         resolution.miss = resolution.miss.or(miss);
-        if resolution.locations.is_empty() && resolution.miss.is_none() {
+        if resolution.locations.is_empty() && resolution.miss.is_none() && self.explains_miss {
             self.explain_miss(&mut resolution, file, line)?;
         }
         Ok(resolution)

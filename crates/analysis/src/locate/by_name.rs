@@ -37,7 +37,7 @@ impl Locator {
             }));
         }
         let mut resolution = self.resolution(locations, survey.warnings);
-        if resolution.locations.is_empty() && resolution.miss.is_none() {
+        if resolution.locations.is_empty() && resolution.miss.is_none() && self.explains_miss {
             resolution.near = self.near_names(&pattern.base)?;
             let what = if only_kernels { "kernel" } else { "function or kernel" };
             let place = self.arch.as_ref().map(|arch| format!(" for {arch}")).unwrap_or_default();

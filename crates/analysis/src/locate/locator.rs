@@ -36,6 +36,8 @@ pub struct Locator {
     skipped: Vec<Skipped>,
     pub(super) role: Option<Role>,
     pub(super) arch: Option<String>,
+    /// A request that matches nothing gets a miss, with near matches.
+    pub(super) explains_miss: bool,
 }
 
 /// What a pass over all device code gave.
@@ -120,7 +122,15 @@ impl Locator {
         let binaries: Vec<Binary> = modules.iter().map(binary).collect();
         let hosts = binaries.iter().filter(|binary| !binary.is_device);
         let files = hosts.map(|host| (host.image.path().into(), host.image.elf().bytes.clone())).collect();
-        Locator { binaries, files, search: Arc::new(search), skipped: Vec::new(), role: None, arch: None }
+        Locator {
+            binaries,
+            files,
+            search: Arc::new(search),
+            skipped: Vec::new(),
+            role: None,
+            arch: None,
+            explains_miss: true,
+        }
     }
 
     /// Leaves out the locations that have another role, or another architecture.

@@ -1,6 +1,7 @@
 //! From a name or a line to the places in host and device code that it stands for.
 
 mod at_line;
+mod breakpoints;
 mod by_line;
 mod by_name;
 mod code;
@@ -16,6 +17,7 @@ mod spelling;
 use std::path::Path;
 
 pub use at_line::frame_at_line;
+pub use breakpoints::{Breakpoint, Breakpoints, breakpoints, kernel_lines};
 pub use location::{Instruction, Location, Resolution, Role, Statement};
 pub use locator::Locator;
 

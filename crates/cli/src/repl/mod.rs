@@ -36,6 +36,7 @@ pub const COMMANDS: &[(&str, &str, &str)] = &[
     ("frame", "[N|FUNCTION]", "move to a frame; also `f`"),
     ("up", "[N]", "move towards the callers"),
     ("down", "[N]", "move towards the callees"),
+    ("continue", "", "with `offsight run`, go on to the next match; also `c`"),
     ("help", "", "this text"),
     ("quit", "", "leave; also Ctrl-D. Ctrl-C cancels a command"),
 ];
@@ -50,7 +51,7 @@ For a variable that has a command's name, write `print up` or `(up)`.";
 pub fn run(mut session: Session) -> Outcome {
     print_place(&session)?;
     if io::stdin().is_terminal() {
-        return editor::interact(session);
+        return editor::interact(session, Prompt::default()).map(|_| Status::Answered);
     }
     let (mut status, mut prompt) = (Status::Answered, Prompt::default());
     for line in lines::gather(Some(Path::new("-")), Vec::new())? {
@@ -65,13 +66,36 @@ pub fn run(mut session: Session) -> Outcome {
 #[derive(Default)]
 pub struct Prompt {
     lister: list::Lister,
+    can_continue: bool,
+    pub leaving: Leaving,
+}
+
+/// How the user leaves the prompt.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Leaving {
+    #[default]
+    Quit,
+    Continue,
 }
 
 impl Prompt {
-    /// `None` means that the user quit.
+    #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+    pub fn for_running_program() -> Prompt {
+        Prompt { can_continue: true, ..Prompt::default() }
+    }
+
+    /// `None` means that the user leaves.
     pub fn execute(&mut self, session: &mut Session, line: &Line) -> io::Result<Option<Status>> {
         let outcome = match line.expression().map(str::trim) {
             Ok("quit" | "exit") => return Ok(None),
+            Ok(word @ ("continue" | "cont" | "c")) if self.can_continue && !is_variable(session, word) => {
+                self.leaving = Leaving::Continue;
+                return Ok(None);
+            }
+            Ok("continue") => {
+                let remedy = "a process of --pid goes on after `quit`; to stop at a line, use `offsight run --at`";
+                Err(Error::new("only a program that `offsight run` has stopped can continue", remedy).into())
+            }
             Ok(text) => self.as_in_gdb(session, text).unwrap_or_else(|| dispatch(session, text)),
             Err(refusal) => {
                 output::refusal(&line.text, &refusal);

@@ -32,9 +32,8 @@ impl Linux for X86_64 {
 
     fn read_general(&self, data: &[u8]) -> Registers {
         let mut registers = Registers::default();
-        for (number, word) in GENERAL.into_iter().zip(data.as_chunks().0).filter(|(number, _)| *number != NO_NUMBER) {
-            registers.set(number, Some(u64::from_le_bytes(*word).into()));
-        }
+        let words = GENERAL.into_iter().zip(data.as_chunks().0).filter(|(number, _)| *number != NO_NUMBER);
+        registers.add_new(words.map(|(number, word)| (number, u64::from_le_bytes(*word).into())).collect());
         registers
     }
 
@@ -44,9 +43,9 @@ impl Linux for X86_64 {
 
     fn read_floating(&self, registers: &mut Registers, data: &[u8]) {
         let contents = data.get(FXSAVE_REGISTERS..).unwrap_or_default().as_chunks().0;
-        for ((number, mask), bytes) in floating_numbers().zip(contents) {
-            registers.set(number, Some(u128::from_le_bytes(*bytes) & mask));
-        }
+        let floating = floating_numbers().zip(contents);
+        registers
+            .add_new(floating.map(|((number, mask), bytes)| (number, u128::from_le_bytes(*bytes) & mask)).collect());
         for (number, place) in FXSAVE_CONTROLS {
             // A writer that does not know a control leaves zeros, which would unmask every exception.
             let content =

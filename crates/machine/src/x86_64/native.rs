@@ -1,14 +1,23 @@
-//! The registers of a thread that this process traces.
+//! The registers and the breakpoints of a thread that this process traces.
+
+mod displaced;
+mod trap;
 
 use nix::libc::user_regs_struct;
-use nix::sys::ptrace::{self, regset};
+use nix::sys::ptrace;
 use nix::unistd::Pid;
+use object::elf::{self, NoteType};
 
+pub use self::displaced::Displaced;
+pub use self::trap::{DebugRegisters, SYSTEM_CALL, TRAP, TRAP_CODE, exit_code};
+use super::linux::FXSAVE_SIZE;
 use super::registers::{MXCSR, X87_CONTROL};
 use super::{X86_64, xsave};
 use crate::{Linux, Registers};
 
 const CODE_SEGMENT_64: u64 = 0x33;
+/// More than any processor has.
+const MAX_REGISTER_SET: usize = 1 << 16;
 
 /// Where a call's floating-point controls are among a thread's [`Registers`]: MXCSR, and the x87's control word.
 pub const FLOAT_CONTROLS: [u32; 2] = [MXCSR, X87_CONTROL];
@@ -60,13 +69,26 @@ impl UserRegisters {
 
 /// Adds the floating and vector registers, if they can be read.
 pub fn read_floating(thread: Pid, registers: &mut Registers) {
-    let Ok(area) = ptrace::getregset::<regset::NT_PRFPREG>(thread) else { return };
-    let header = [area.cwd.into(), 0, 0, 0, 0, 0, area.mxcsr, 0];
-    let words = header.iter().chain(&area.st_space).chain(&area.xmm_space);
-    X86_64.read_floating(registers, &words.flat_map(|word| word.to_le_bytes()).collect::<Vec<u8>>());
+    read_narrow_floating(thread, registers);
     if let Some(area) = read_extended(thread) {
         X86_64.read_extended(registers, &area, None);
     }
+}
+
+/// The same without those of AVX and AVX-512, which take several times as long.
+pub fn read_narrow_floating(thread: Pid, registers: &mut Registers) {
+    if let Some(area) = super::regset::read(thread, elf::NT_FPREGSET, &mut [0; FXSAVE_SIZE]) {
+        X86_64.read_floating(registers, area);
+    }
+}
+
+/// The owner, type and content of the notes that follow a thread's `NT_PRSTATUS` in the kernel's cores.
+pub fn register_notes(thread: Pid) -> Vec<(&'static [u8], NoteType, Vec<u8>)> {
+    let mut buffer = vec![0; MAX_REGISTER_SET];
+    let notes = [(&b"CORE"[..], elf::NT_FPREGSET), (b"LINUX", elf::NT_X86_XSTATE)].into_iter();
+    notes
+        .filter_map(|(owner, kind)| Some((owner, kind, super::regset::read(thread, kind, &mut buffer)?.to_vec())))
+        .collect()
 }
 
 /// The further registers, as the first of [`Linux::extended_notes`] holds them.

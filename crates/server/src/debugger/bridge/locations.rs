@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::Bridge;
-use offsight_analysis::{Location, Role};
+use offsight_analysis::{Location, Role, kernel_lines};
 
 impl Bridge<'_> {
     /// A debugger takes more forms of location than offsight does, and those resolve to nothing here.
@@ -27,17 +27,7 @@ impl Bridge<'_> {
     pub fn kernel_lines(&self, request: &str) -> Vec<(PathBuf, u32)> {
         let is_name = request.starts_with(|c: char| c.is_alphabetic() || "_:".contains(c))
             && request.rsplit_once(':').is_none_or(|(_, line)| line.parse::<u32>().is_err());
-        let found = if is_name { self.resolved(request) } else { Vec::new() };
-        // A functor's kernel has the line of its class, and only the copy of its body tells where that is.
-        let body = |kernel: &Location| {
-            let is_copy = |it: &&Location| it.role == Role::HostCopy && it.kernel.as_ref() == Some(&kernel.symbol);
-            let body = found.iter().find(is_copy).unwrap_or(kernel);
-            body.file.clone().zip(body.line)
-        };
-        let mut lines: Vec<_> = found.iter().filter(|it| it.role == Role::Kernel).filter_map(body).collect();
-        lines.sort();
-        lines.dedup();
-        lines
+        if is_name { kernel_lines(&self.resolved(request)) } else { Vec::new() }
     }
 
     /// For each address that a debugger found for the request, what is there if it was not meant.

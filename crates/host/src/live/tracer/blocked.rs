@@ -118,10 +118,16 @@ pub(crate) struct Restarted {
     registers: UserRegisters,
 }
 
+/// Whether a thread has just left a call that failed with `EINTR`, and that may be made again.
+pub fn is_interrupted(registers: &UserRegisters) -> bool {
+    registers
+        .system_call()
+        .is_some_and(|(call, result)| result == -i64::from(libc::EINTR) && REPEATABLE.contains(&call))
+}
+
 /// `registers` are those of a thread that we have just stopped.
 pub(crate) fn restart(thread: Pid, mut registers: UserRegisters) -> Option<Restarted> {
-    let (call, result) = registers.system_call()?;
-    if result != -i64::from(libc::EINTR) || !REPEATABLE.contains(&call) {
+    if !is_interrupted(&registers) {
         return None;
     }
     registers.set_system_call_result(-RESTART_UNLESS_HANDLED);

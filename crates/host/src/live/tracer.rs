@@ -20,6 +20,7 @@ use nix::unistd::Pid;
 use offsight_machine::native::{self, UserRegisters};
 use offsight_target::Thread;
 
+pub use self::blocked::is_interrupted;
 use self::blocked::{LastRun, TimedWait};
 use crate::OpenError;
 
@@ -65,24 +66,25 @@ impl Drop for Tracer {
     }
 }
 
-fn status_field(thread: i32, name: &str) -> Option<String> {
+/// A line of `/proc/THREAD/status`.
+pub fn status_field(thread: i32, name: &str) -> Option<String> {
     let status = fs::read(format!("/proc/{thread}/status")).ok()?;
     String::from_utf8_lossy(&status)
         .lines()
         .find_map(|line| Some(line.strip_prefix(name)?.strip_prefix(':')?.trim().to_string()))
 }
 
-fn has_ended(thread: i32) -> bool {
+pub fn has_ended(thread: i32) -> bool {
     status_field(thread, "State").is_none_or(|state| state.starts_with(['Z', 'X']))
 }
 
-fn denied(pid: i32, thread: i32, error: Errno) -> OpenError {
+/// Why a thread cannot be traced, and the remedy.
+pub fn why_denied(thread: i32, error: Errno) -> (String, &'static str) {
     let scope = fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
-    let (why, remedy) = match status_field(thread, "TracerPid").filter(|tracer| tracer != "0") {
+    match status_field(thread, "TracerPid").filter(|tracer| tracer != "0") {
         Some(tracer) => {
             (format!("process {tracer} is already tracing it"), "detach that debugger, or have it write a core")
         }
-        None if pid as u32 == std::process::id() => ("it is this process".into(), "give the id of another one"),
         None if error != Errno::EPERM => (error.desc().into(), "open a core of it instead"),
         None if scope.trim() == "3" => {
             ("kernel.yama.ptrace_scope is 3, which forbids ptrace".into(), "open a core of it instead")
@@ -92,8 +94,20 @@ fn denied(pid: i32, thread: i32, error: Errno) -> OpenError {
             "run as root, or as its owner after `sysctl kernel.yama.ptrace_scope=0`",
         ),
         None => ("ptrace is denied".into(), "run as its owner or as root; a container needs `--cap-add SYS_PTRACE`"),
+    }
+}
+
+fn denied(pid: i32, thread: i32, error: Errno) -> OpenError {
+    let (why, remedy) = match pid as u32 == std::process::id() {
+        true => ("it is this process".into(), "give the id of another one"),
+        false => why_denied(thread, error),
     };
     OpenError::new(format!("cannot attach to process {pid}: {why}"), remedy)
+}
+
+/// Has a system call go on that a stop has broken off, in a thread that is about to be let go.
+pub fn restart(thread: Pid, registers: UserRegisters) {
+    blocked::restart(thread, registers);
 }
 
 /// Stops threads until no new one appears.
@@ -176,7 +190,8 @@ fn poll(thread: Pid, held: &mut Held) -> Option<bool> {
     }
 }
 
-fn read_thread(thread: Pid, general: UserRegisters) -> Thread {
+/// A stopped thread with all its registers.
+pub fn read_thread(thread: Pid, general: UserRegisters) -> Thread {
     let mut registers = general.general();
     native::read_floating(thread, &mut registers);
     Thread { id: thread.as_raw() as u32, signal: None, registers }

@@ -1,0 +1,88 @@
+//! Opens a live process.
+
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use offsight_image::DebugSearch;
+use offsight_target::{MemoryError, Thread};
+
+use super::ProcessMemory;
+use super::maps::{self, Area};
+use super::tracer::Tracer;
+use crate::files::Finder;
+use crate::linker::Loader;
+use crate::memory::Memory;
+use crate::notes::{Auxv, Mapping, reported_path};
+use crate::{HostTarget, OpenError};
+
+struct LiveMemory {
+    memory: Arc<ProcessMemory>,
+    /// It holds the process, unless the caller does.
+    _tracer: Option<Tracer>,
+}
+
+impl Memory for LiveMemory {
+    fn read(&self, address: u64, buffer: &mut [u8]) -> Result<(), MemoryError> {
+        self.memory.read(address, buffer)
+    }
+}
+
+fn unreadable(id: u32, error: std::io::Error) -> OpenError {
+    OpenError::new(format!("cannot read process {id}: {error}"), "run as its owner or as root")
+}
+
+/// The executable's own path if that still leads to it, since debug files are found beside it.
+fn executable_path(link: PathBuf) -> PathBuf {
+    let inode = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
+    let named = fs::read_link(&link).map(|path| reported_path(path.as_os_str().as_bytes()));
+    named.ok().filter(|path| inode(path) == inode(&link)).unwrap_or(link)
+}
+
+impl HostTarget {
+    /// Holds a process still until the result is dropped.
+    pub fn attach(pid: u32, executable: Option<&Path>, search: &DebugSearch) -> Result<HostTarget, OpenError> {
+        let (tracer, threads) = Tracer::attach(i32::try_from(pid).unwrap_or(i32::MAX))?;
+        // The first thread may have ended, and then only the others' folders show the memory.
+        let memory = ProcessMemory::open_for(threads.first().map_or(pid, |thread| thread.id), false);
+        let memory =
+            LiveMemory { memory: Arc::new(memory.map_err(|error| unreadable(pid, error))?), _tracer: Some(tracer) };
+        HostTarget::live(Box::new(memory), threads, executable, search)
+    }
+
+    /// A process that the caller traces, with the threads that it has stopped.
+    pub fn traced(
+        memory: Arc<ProcessMemory>,
+        threads: Vec<Thread>,
+        search: &DebugSearch,
+    ) -> Result<HostTarget, OpenError> {
+        HostTarget::live(Box::new(LiveMemory { memory, _tracer: None }), threads, None, search)
+    }
+
+    fn live(
+        memory: Box<LiveMemory>,
+        threads: Vec<Thread>,
+        executable: Option<&Path>,
+        search: &DebugSearch,
+    ) -> Result<HostTarget, OpenError> {
+        let id = threads.first().map_or(0, |thread| thread.id);
+        let folder = PathBuf::from(format!("/proc/{id}"));
+        let read = |name| fs::read(folder.join(name)).map_err(|error| unreadable(id, error));
+        let (auxv, listing) = (Auxv(read("auxv")?), read("maps")?);
+        let areas = maps::areas(&listing);
+        let mappings: Vec<Mapping> = areas.iter().filter_map(Area::mapping).collect();
+
+        let started = executable_path(folder.join("exe"));
+        let mut finder = Finder::new(search, &[executable.or(Some(&started))]).for_stop(None, &mappings);
+        finder.root = Some(folder.join("root"));
+        let mut warnings = Vec::new();
+        let mut loader =
+            Loader { memory: &*memory, auxv: &auxv, mappings: &mappings, finder: &finder, warnings: &mut warnings };
+        let modules = loader.modules(executable, Some(&started))?;
+        let mut stop = HostTarget::new(memory, modules, threads);
+        (stop.auxv, stop.mapped, stop.warnings) = (auxv, areas.into_iter().map(|area| area.range).collect(), warnings);
+        Ok(stop)
+    }
+}
