@@ -97,6 +97,8 @@ impl Code {
 pub enum Cause {
     /// The program has no memory at an address, as against a core that leaves it out.
     Unmapped,
+    /// A library that was not found would explain it. Only the target knows whether there is one.
+    MissingLibrary,
     /// `this` is used outside a member function.
     NoThis,
     /// Why a plan cannot be printed as C.

@@ -331,8 +331,7 @@ pub(crate) fn code(db: &dyn Db, entry: Entry, user: Module, purpose: Use) -> Out
         Binding::Outside(_) => {
             let message =
                 format!("`{}` is bound to a library whose file is missing or not used", declarator(db, entry));
-            let help = "put the library that the program loaded beside the core, or under --sysroot DIR";
-            Some(Diagnostic::new(Code::Unreadable, message, Span::default()).help(help))
+            Some(Diagnostic::new(Code::Unreadable, message, Span::default()).because(crate::Cause::MissingLibrary))
         }
         _ => None,
     };

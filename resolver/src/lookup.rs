@@ -96,17 +96,26 @@ pub(crate) fn in_unit<'a>(db: &'a dyn Db, home: Home, namespace: Namespace, name
 /// The C library has debug info on many machines, and indexing it takes longer than most programs'.
 /// So the runtime is searched only for its own namespaces, or when nothing else has the name.
 pub(crate) fn in_realm(db: &dyn Db, realm: Realm, namespace: Namespace, name: &str, runtime_too: bool) -> Vec<Entry> {
-    let modules = searched(db, realm, namespace, runtime_too);
+    let modules = searched(db, realm, namespace, Some(name), runtime_too);
     modules.flat_map(|module| search(db, Search::new(db, module, None, namespace, name))).copied().collect()
 }
 
-fn searched(db: &dyn Db, realm: Realm, namespace: Namespace, runtime_too: bool) -> impl Iterator<Item = Module> {
+/// Without a name, debug info is downloaded for all that lack it.
+fn searched<'a>(
+    db: &'a dyn Db,
+    realm: Realm,
+    namespace: Namespace,
+    name: Option<&'a str>,
+    runtime_too: bool,
+) -> impl Iterator<Item = Module> {
     let is_standard = namespace.path(db).first().is_some_and(|top| top == "std" || top.starts_with("__"));
-    realm.modules(db).iter().copied().filter(move |module| {
+    let all = realm.modules(db);
+    all.iter().copied().filter(move |module| {
         let is_wanted = module.role(db) != Role::Runtime
             || runtime_too
             || is_standard && module.image(db).file_name().contains("++");
-        is_wanted && module.debug_info(db).is_some()
+        let is_likely = || *module == all[0] || name.is_none_or(|name| module.image(db).may_describe(base_name(name)));
+        is_wanted && is_likely() && module.debug_info(db).is_some()
     })
 }
 
@@ -119,7 +128,7 @@ pub(crate) fn descriptions(db: &dyn Db, entry: Entry) -> Vec<Entry> {
     let is_same = |other: &Entry| names::is_same_type(db, *other, entry);
     let is_type = |tag| if die.tag() == DW_TAG_enumeration_type { tag == die.tag() } else { is_class_tag(tag) };
     let mut found = Vec::new();
-    let mut consider = |module: Module, other: Die<'_>| {
+    let consider = |found: &mut Vec<Entry>, module: Module, other: Die<'_>| {
         if is_type(other.tag()) && declared_name(&other).is_some_and(|other| base_name(other) == base_name(name)) {
             // A stub of a type unit's class lists the members that its own unit defines.
             let (stub, whole) = (Entry::of(db, module, &other), through_signature(other));
@@ -135,18 +144,25 @@ pub(crate) fn descriptions(db: &dyn Db, entry: Entry) -> Vec<Entry> {
             // Checking the depth keeps a cycle of parents from becoming a cycle of queries.
             let is_rooted = Parent::Class(outer).outwards(db).any(|scope| matches!(scope, Parent::Namespace(_)));
             for holder in outer.entry(db).filter(|_| is_rooted).map_or(&[][..], |outer| descriptions(db, outer)) {
-                holder.die(db).children_with(is_type).for_each(|child| consider(holder.module(db), child));
+                holder.die(db).children_with(is_type).for_each(|child| consider(&mut found, holder.module(db), child));
             }
             definitions(db, entry.realm(db), name)
                 .into_iter()
-                .for_each(|other| consider(other.module(db), other.die(db)));
+                .for_each(|other| consider(&mut found, other.module(db), other.die(db)));
         }
         Parent::Namespace(namespace) => {
-            for module in searched(db, entry.realm(db), namespace, entry.module(db).role(db) == Role::Runtime) {
-                let Some(info) = module.debug_info(db) else { continue };
-                let same_compiler = module == entry.module(db);
-                let candidates = info.find(base_name(name)).filter(|indexed| !same_compiler || indexed.may_be(name));
-                candidates.filter_map(|indexed| info.die(indexed.id)).for_each(|other| consider(module, other));
+            let (realm, is_runtimes) = (entry.realm(db), entry.module(db).role(db) == Role::Runtime);
+            // A library need not export anything that names a class which it hides.
+            for hint in [Some(name), None] {
+                for module in searched(db, realm, namespace, hint, is_runtimes) {
+                    let Some(info) = module.debug_info(db) else { continue };
+                    let same_compiler = module == entry.module(db);
+                    let candidates = info.find(base_name(name)).filter(|it| !same_compiler || it.may_be(name));
+                    candidates.filter_map(|it| info.die(it.id)).for_each(|other| consider(&mut found, module, other));
+                }
+                if !found.is_empty() || realm.modules(db).iter().all(|module| !module.image(db).awaits_server()) {
+                    break;
+                }
             }
         }
     }
@@ -159,7 +175,7 @@ pub(crate) fn descriptions(db: &dyn Db, entry: Entry) -> Vec<Entry> {
 /// The entries at namespace scope that have this whole name and complete some declaration.
 pub(crate) fn definitions(db: &dyn Db, realm: Realm, name: &str) -> Vec<Entry> {
     let mut found = Vec::new();
-    for module in searched(db, realm, Namespace::global(db), false) {
+    for module in searched(db, realm, Namespace::global(db), Some(name), false) {
         let Some(info) = module.debug_info(db) else { continue };
         let candidates =
             info.find(base_name(name)).filter(|indexed| indexed.namespace.is_none() && indexed.may_be(name));

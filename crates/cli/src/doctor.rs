@@ -42,6 +42,9 @@ pub fn run(target: &TargetArguments, sources: &Sources) -> Outcome {
         Ok(Some(session)) if installed.is_ok() && session.frame().file.is_some() => examine_compiling(session)?,
         _ => report("compiler", installed)?,
     }
+    if let Some(remedy) = offsight_image::DebugSearch::debuginfod_remedy() {
+        report("debuginfod", Err(Error::new("no server can be asked", remedy)))?;
+    }
     report("sandbox", sandbox())?;
     report("cache", cache())?;
     report("ptrace", ptrace())?;

@@ -1,7 +1,7 @@
 //! What a DWARF expression sees of a call on the stack.
 
 use gimli::DW_AT_frame_base;
-use offsight_machine::{LaneState, Machine};
+use offsight_machine::{LaneState, Machine, Registers};
 use offsight_resolver::{Code, Outcome};
 
 use crate::location::{self, Argument, Environment, lost};
@@ -81,8 +81,11 @@ impl Environment for Context<'_> {
             self.require_proof()?;
         }
         self.call.state.registers.get(number).ok_or_else(|| {
-            let name = (self.process.machine.register_name)(number).map_or_else(|| number.to_string(), String::from);
-            lost(format!("register {name} was not {}", if depth == 0 { "recorded" } else { "saved across the call" }))
+            let owner = Registers::owner(number);
+            let name = (self.process.machine.register_name)(owner).map_or_else(|| number.to_string(), String::from);
+            let part = if owner == number { "" } else { "the upper part of " };
+            let how = if depth > 0 && self.call.state.is_after_call { "saved across the call" } else { "recorded" };
+            lost(format!("{part}register {name} was not {how}"))
         })
     }
 

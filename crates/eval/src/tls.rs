@@ -2,7 +2,7 @@
 
 mod access;
 
-use offsight_resolver::{Code, Outcome};
+use offsight_resolver::{Cause, Code, Outcome};
 
 use crate::facts::{Fact, Facts};
 use crate::{LoadedModule, Process, Registers, memory, refusal};
@@ -50,7 +50,8 @@ impl Process {
                 Code::Unsupported,
                 format!("cannot find the thread-local variables of {}", loaded.image.file_name()),
             )
-            .help("this needs the glibc that the program ran with; name its folder with `--sysroot`")
+            .because(Cause::MissingLibrary)
+            .help("this needs the glibc that the program ran with")
         };
         if target.modules().first().is_some_and(|executable| std::sync::Arc::ptr_eq(&executable.image, &loaded.image)) {
             let segment = loaded.image.elf().thread_locals().ok_or_else(unknown)?;
@@ -114,7 +115,8 @@ impl Process {
                 Code::UnknownWorkItem,
                 "the work-item's state cannot be found without the OpenCL runtime's and glibc's symbols",
             )
-            .help("name the folder that holds libintelocl.so and libc.so.6 with `--sysroot`")
+            .because(Cause::MissingLibrary)
+            .help("this needs the libintelocl.so and libc.so.6 that the program ran with")
         })?;
         let index = memory::word_at(target, control, 2)?;
         // glibc keeps a thread's keys in blocks of 32, each a sequence number and a value.

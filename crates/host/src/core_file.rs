@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use object::elf;
-use offsight_image::{Bytes, DebugSearch, Elf, ElfError, Segment};
+use offsight_image::{BuildId, Bytes, DebugSearch, Elf, ElfError, Segment};
 use offsight_machine::{Machine, UNSUPPORTED};
 use offsight_target::{LoadedModule, MemoryCause, Thread};
 
@@ -188,10 +188,14 @@ fn from_manifest(
                     let is_same = checksum.is_none_or(|checksum| *checksum == binary::checksum(binary));
                     Ok(Fit { bias: entry.bias, proof: if is_same { Proof::Identity } else { Proof::Likeness } })
                 };
+                let id = identity.strip_prefix("build id ").map(|digits| BuildId::new(digits.into()));
+                let fetch = || finder.fetch(id.clone(), &entry.path, check);
                 if index > 0 {
-                    finder.library(&entry.path, finder.find_or_extract(&[&entry.path], &modules, check))
+                    let found = finder.find_or_extract(&[&entry.path], &modules, check);
+                    finder.library(&entry.path, found.or_else(|failure| fetch().ok_or(failure)))
                 } else {
-                    let found = finder.executable(executable, Some(&entry.path), check)?;
+                    let found = finder.executable(executable, Some(&entry.path), check);
+                    let found = found.or_else(|error| executable.is_none().then(fetch).flatten().ok_or(error))?;
                     found.check_unchanged()?;
                     Ok(finder.module(found.path, found.binary, entry.bias))
                 }

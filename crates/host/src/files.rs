@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use offsight_image::{DebugSearch, Elf, Image};
+use offsight_image::{BuildId, DebugSearch, Elf, Image};
 use offsight_target::LoadedModule;
 
 use crate::binary::{self, Fit, Proof};
@@ -35,6 +35,10 @@ pub(crate) struct Found {
 pub(crate) enum NotFound {
     Missing,
     Mismatched { path: PathBuf, why: String },
+}
+
+fn with_debuginfod(remedy: &str) -> String {
+    DebugSearch::debuginfod_remedy().map_or_else(|| remedy.into(), |more| format!("{remedy}; {more}"))
 }
 
 impl Found {
@@ -145,6 +149,18 @@ impl Finder {
         })
     }
 
+    /// The copy that the user's debuginfod servers have of a binary that is not here.
+    pub fn fetch(
+        &self,
+        id: Option<BuildId>,
+        recorded: &Path,
+        check: impl Fn(&Elf) -> Result<Fit, String>,
+    ) -> Option<Found> {
+        let (path, id) = id.and_then(|id| Some((self.search.fetch_binary(&id, recorded)?, id)))?;
+        let binary = binary::open(&path).ok().filter(|binary| binary.build_id() == Some(id))?;
+        Some(Found { fit: check(&binary).ok()?, path, binary, change: None })
+    }
+
     /// The executable that the user named, or else the one that the target records.
     pub fn executable(
         &self,
@@ -167,7 +183,7 @@ impl Finder {
             NotFound::Mismatched { path, why } => mismatch(&path, why),
             NotFound::Missing => OpenError::new(
                 format!("the core's executable `{}` was not found", recorded.display()),
-                "pass it with --exe, put it beside the core, or give --sysroot DIR",
+                with_debuginfod("pass it with --exe, put it beside the core, or give --sysroot DIR"),
             ),
         })
     }

@@ -4,10 +4,10 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use object::elf;
-use offsight_image::Elf;
+use offsight_image::{BuildId, Elf};
 use offsight_target::LoadedModule;
 
-use crate::binary::{self, PAGE, Proof};
+use crate::binary::{self, Fit, PAGE, Proof};
 use crate::files::{Finder, Found, NotFound};
 use crate::link_list::{self, Link, MAX_LIBRARIES};
 use crate::memory::Memory;
@@ -140,14 +140,35 @@ impl<'a> Loader<'a> {
             self.mappings.iter().filter(|mapping| mapping.is_file_start() && Some(mapping.path.as_path()) == recorded);
         let header = starts.map(|mapping| mapping.range.start).find(|start| (*start..=entry).contains(&headers));
         let header = header.unwrap_or(headers & !(PAGE - 1));
-        self.finder.executable(named, recorded.or(executed.as_deref()), |binary| {
+        let recorded = recorded.or(executed.as_deref());
+        let check = |binary: &Elf| {
             let fit = binary::compare_all(binary, self.memory, header)?;
             let count = self.auxv.get(Auxv::PROGRAM_HEADER_COUNT);
             let fits = binary.entry.wrapping_add(fit.bias) == entry
                 && (fit.bias == 0 || binary.kind == elf::ET_DYN)
                 && count.is_none_or(|count| count == binary.segments.len() as u64);
             if fits { Ok(fit) } else { Err("its entry point or its segments differ".to_string()) }
+        };
+        self.finder.executable(named, recorded, check).or_else(|error| {
+            let recorded = recorded.filter(|_| named.is_none());
+            recorded.and_then(|path| self.finder.fetch(self.id_at(header), path, check)).ok_or(error)
         })
+    }
+
+    fn id_at(&self, header: u64) -> Option<BuildId> {
+        self.headers_at(header)?.build_id()
+    }
+
+    /// The library that was loaded at `header`: from this machine, from a module that contains it, or from a server.
+    fn find_library(
+        &self,
+        names: &[&Path],
+        header: u64,
+        hosts: &[LoadedModule],
+        check: impl Fn(&Elf) -> Result<Fit, String>,
+    ) -> Result<Found, NotFound> {
+        let found = self.finder.find_or_extract(names, hosts, &check);
+        found.or_else(|failure| self.finder.fetch(self.id_at(header), names[0], check).ok_or(failure))
     }
 
     /// A path that the program had, from the folder that it was started in.
@@ -163,7 +184,7 @@ impl<'a> Loader<'a> {
     fn linked(&mut self, link: &Link, mapped: Option<&Path>, hosts: &[LoadedModule]) -> Option<LoadedModule> {
         let own = if mapped.is_some() { link.name.clone() } else { self.completed(&link.name) };
         let names: Vec<&Path> = mapped.into_iter().chain([own.as_path()]).collect();
-        let found = self.finder.find_or_extract(&names, hosts, |binary| {
+        let found = self.find_library(&names, link.bias, hosts, |binary| {
             let fit = binary::compare(binary, self.memory, binary::header_address(binary).wrapping_add(link.bias))?;
             // Vendors' runtimes are large, often have no build id, and describe no variables.
             if fit.proof != Proof::Identity && binary.leads_to_debug_info() {
@@ -179,7 +200,7 @@ impl<'a> Loader<'a> {
         let header = first.range.start;
         self.headers_at(header).filter(|loaded| loaded.kind == elf::ET_DYN)?;
         let check = |binary: &Elf| binary::compare(binary, self.memory, header);
-        self.library(&first.path, self.finder.find_or_extract(&[&first.path], hosts, check))
+        self.library(&first.path, self.find_library(&[&first.path], header, hosts, check))
     }
 
     pub fn library(&mut self, name: &Path, found: Result<Found, NotFound>) -> Option<LoadedModule> {

@@ -225,6 +225,11 @@ impl DwarfFile {
         (0..).map_while(|index| Some((index, self.slot(index)?)))
     }
 
+    /// The units that have been read.
+    pub fn units_so_far(&self) -> impl Iterator<Item = &Unit> {
+        self.slots.iter().filter_map(|(_, slot)| slot.unit.get()?.as_deref())
+    }
+
     /// The unit that holds an offset of `.debug_info`.
     pub fn slot_holding(&self, offset: usize) -> Option<(u32, &Slot)> {
         let is_after = |slot: &Slot| slot.extent.end > offset;

@@ -2,12 +2,14 @@
 
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use offsight_machine::{GpuArchitecture, Machine};
+use rustc_hash::FxHashMap;
 
 use crate::cfi::Cfi;
 use crate::dwarf::Thresholds;
+use crate::search::{debuginfod, mini};
 use crate::symbols::{self, Symbols};
 use crate::{DebugInfo, DebugSearch, Dynamic, Elf, Symbol, UnwindRow};
 
@@ -16,7 +18,13 @@ pub struct Image {
     elf: Elf,
     search: Arc<DebugSearch>,
     separate: OnceLock<Option<(PathBuf, Elf)>>,
-    symbols: OnceLock<Symbols>,
+    /// The debug file from a server, once one was asked.
+    fetched: OnceLock<Option<(PathBuf, Elf)>>,
+    mini: OnceLock<Option<Elf>>,
+    /// Without a separate debug file, and with one.
+    symbols: [OnceLock<Symbols>; 2],
+    /// The sources that servers were asked for.
+    pub(crate) sources: Mutex<FxHashMap<PathBuf, Option<PathBuf>>>,
     exported: OnceLock<Symbols>,
     dynamic: OnceLock<Dynamic>,
     indirect: OnceLock<Vec<u64>>,
@@ -49,13 +57,17 @@ pub fn is_runtime_library(file_name: &str) -> bool {
 impl Image {
     /// `path` is only a name for an image that came from memory.
     pub fn new(path: PathBuf, elf: Elf, search: Arc<DebugSearch>) -> Image {
-        let (separate, symbols, exported, dynamic, indirect, debug_info, cfi) = Default::default();
+        let (separate, fetched, mini, symbols, sources, exported, dynamic, indirect, debug_info, cfi) =
+            Default::default();
         Image {
             path,
             elf,
             search,
             separate,
+            fetched,
+            mini,
             symbols,
+            sources,
             exported,
             dynamic,
             indirect,
@@ -102,10 +114,46 @@ impl Image {
         &self.elf
     }
 
+    /// The separate debug file, if no server must be asked for it.
+    fn separate_at_hand(&self) -> Option<&(PathBuf, Elf)> {
+        let find = || if self.elf.has_dwarf() { None } else { self.search.debug_file(&self.path, &self.elf) };
+        self.separate.get_or_init(find).as_ref().or_else(|| self.fetched.get()?.as_ref())
+    }
+
     fn separate(&self) -> Option<&(PathBuf, Elf)> {
-        self.separate
-            .get_or_init(|| if self.elf.has_dwarf() { None } else { self.search.debug_file(&self.path, &self.elf) })
-            .as_ref()
+        let fetch = || if self.elf.has_dwarf() { None } else { self.search.fetched(&self.elf.build_id()?, &self.path) };
+        self.separate_at_hand().or_else(|| self.fetched.get_or_init(fetch).as_ref())
+    }
+
+    /// Whether its debug info could only come from a server, and none has been asked.
+    pub fn awaits_server(&self) -> bool {
+        self.debug_info.get().is_none()
+            && self.fetched.get().is_none()
+            && debuginfod::has_servers()
+            && !self.elf.has_dwarf()
+            && self.separate_at_hand().is_none()
+    }
+
+    /// Whether a search of all modules for an identifier should read this one's debug info. A server is asked only
+    /// for a module that exports something with that name, so a misspelt name downloads nothing.
+    pub fn may_describe(&self, identifier: &str) -> bool {
+        if !self.awaits_server() {
+            return true;
+        }
+        let mangled = format!("{}{identifier}", identifier.len());
+        let exported = self.exported.get_or_init(|| symbols::exported(&self.elf));
+        exported.all().iter().any(|symbol| symbol.name == identifier || symbol.name.contains(&mangled))
+    }
+
+    /// The DWARF, if it has been needed.
+    pub(crate) fn loaded_debug_info(&self) -> Option<&DebugInfo> {
+        self.debug_info.get()?.as_ref().ok()
+    }
+
+    /// The files with its symbols.
+    fn symbol_files(&self) -> impl Iterator<Item = &Elf> {
+        let mini = || self.mini.get_or_init(|| mini::unpack(&self.elf)).as_ref();
+        std::iter::once(&self.elf).chain(self.separate_at_hand().map(|(_, elf)| elf).or_else(mini))
     }
 
     /// The file that holds the DWARF, if there is any. This does not read it.
@@ -130,11 +178,12 @@ impl Image {
         loaded.as_ref().map_err(String::as_str)
     }
 
+    fn symbols_so_far(&self) -> &OnceLock<Symbols> {
+        &self.symbols[usize::from(self.separate_at_hand().is_some())]
+    }
+
     fn symbol_table(&self) -> &Symbols {
-        self.symbols.get_or_init(|| match self.separate() {
-            Some((_, separate)) => Symbols::read(&[&self.elf, separate]),
-            None => Symbols::read(&[&self.elf]),
-        })
+        self.symbols_so_far().get_or_init(|| Symbols::read(&Vec::from_iter(self.symbol_files())))
     }
 
     /// In the order of their addresses.
@@ -143,7 +192,7 @@ impl Image {
     }
 
     pub fn symbol_at(&self, address: u64) -> Option<Symbol<'_>> {
-        self.symbol_table().at(address)
+        self.symbol_table().at(address).or_else(|| self.separate().and_then(|_| self.symbol_table().at(address)))
     }
 
     /// Whether gold linked it, which drops the symbols of the functions that it folds.
@@ -153,9 +202,8 @@ impl Image {
 
     /// All the symbols that start at these addresses of a linked file.
     pub fn symbols_starting_at(&self, addresses: &[u64]) -> Vec<Symbol<'_>> {
-        let Some(table) = self.symbols.get() else {
-            let files = [&self.elf].into_iter().chain(self.separate().map(|(_, elf)| elf));
-            return files.flat_map(|elf| symbols::scan_at(elf, addresses)).collect();
+        let Some(table) = self.symbols_so_far().get() else {
+            return self.symbol_files().flat_map(|elf| symbols::scan_at(elf, addresses)).collect();
         };
         let at = |address: &u64| {
             let from = &table.all()[table.all().partition_point(|symbol| symbol.address < *address)..];
@@ -186,8 +234,11 @@ impl Image {
 
     /// Whether it is an IFUNC: its address is that of a function which returns the real one.
     pub fn is_indirect(&self, symbol: &Symbol<'_>) -> bool {
-        let files = || [&self.elf].into_iter().chain(self.separate().map(|(_, elf)| elf));
-        self.indirect.get_or_init(|| files().flat_map(symbols::indirect).collect()).contains(&symbol.address)
+        let read = || {
+            self.separate();
+            self.symbol_files().flat_map(symbols::indirect).collect()
+        };
+        self.indirect.get_or_init(read).contains(&symbol.address)
     }
 
     /// Like [`Image::symbol_named`], but cheaper for a single name, and only in the binary itself.

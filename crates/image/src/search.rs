@@ -1,9 +1,11 @@
 //! Finds the files that hold a binary's debug info.
 
+pub(crate) mod debuginfod;
+pub(crate) mod mini;
+
 use std::ffi::{CStr, OsStr};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 use std::sync::Weak;
 use std::time::SystemTime;
 
@@ -134,10 +136,17 @@ impl DebugSearch {
         paths.into_iter().map(|path| self.followed(path)).filter_map(|path| Some((path.clone(), open(&path)?)))
     }
 
-    /// The first of the files that has this build id, or else the user's debuginfod's copy.
+    /// The first file on this machine that has this build id.
     fn matching(&self, id: &BuildId, named: Vec<PathBuf>) -> Option<(PathBuf, Elf)> {
-        let candidates =
-            self.by_build_id(id).into_iter().chain(named).chain(std::iter::once_with(|| debuginfod(id)).flatten());
+        self.first_with(id, self.by_build_id(id).into_iter().chain(named).chain(debuginfod::cached(id)))
+    }
+
+    /// The debug file that the user's servers have for a build id. `owner` is the file that needs it.
+    pub(crate) fn fetched(&self, id: &BuildId, owner: &Path) -> Option<(PathBuf, Elf)> {
+        self.first_with(id, self.fetch_debug_file(id, owner))
+    }
+
+    fn first_with(&self, id: &BuildId, candidates: impl IntoIterator<Item = PathBuf>) -> Option<(PathBuf, Elf)> {
         self.opened(candidates).find(|(path, elf)| {
             let why = match elf.build_id() {
                 other if other.as_ref() != Some(id) => "it has another build id",
@@ -149,7 +158,7 @@ impl DebugSearch {
         })
     }
 
-    /// The separate debug file of a stripped binary, by build id or debug link.
+    /// The separate debug file of a stripped binary, by build id or debug link. It asks no server.
     pub(crate) fn debug_file(&self, path: &Path, elf: &Elf) -> Option<(PathBuf, Elf)> {
         let folder = path.parent().unwrap_or(Path::new(""));
         let link = link(elf, ".gnu_debuglink");
@@ -189,12 +198,12 @@ impl DebugSearch {
         named.extend(real.ancestors().skip(1).map(|folder| folder.join(relative(&name))));
         let inside = name.strip_prefix("/usr/lib/debug").ok().or(name.file_name().map(Path::new));
         named.extend(self.roots().filter_map(|root| Some(root.join(inside?))));
-        if !is_standard {
-            return self.matching(&BuildId::from_binary(&id), named).map(Some).ok_or(name);
-        }
-        // Packagers and debuginfod file it under its checksum, as if that were a build id.
         let as_id = BuildId::from_binary(&id);
-        let fetched = std::iter::once_with(|| debuginfod(&as_id)).flatten();
+        if !is_standard {
+            return self.matching(&as_id, named).or_else(|| self.fetched(&as_id, &name)).map(Some).ok_or(name);
+        }
+        // It may be filed under its checksum, as if that were a build id.
+        let fetched = std::iter::once_with(|| self.fetch_debug_file(&as_id, &name)).flatten();
         let found =
             self.opened(named.into_iter().chain(self.by_build_id(&as_id)).chain(fetched)).find(|(path, elf)| {
                 let is_same = supplement(elf).is_some_and(|it| it.is_itself && it.checksum == id);
@@ -219,11 +228,4 @@ impl DebugSearch {
         let elsewhere = self.debug_dirs.iter().filter_map(|dir| Some(dir.join(beside.file_name()?)));
         std::iter::once(beside.clone()).chain(elsewhere).find_map(|path| self.open_split(&path))
     }
-}
-
-/// Asks the servers that the user has set up, if any.
-fn debuginfod(id: &BuildId) -> Option<PathBuf> {
-    std::env::var_os("DEBUGINFOD_URLS").filter(|urls| !urls.is_empty())?;
-    let found = Command::new("debuginfod-find").args(["debuginfo", id.as_str()]).stdin(Stdio::null()).output().ok()?;
-    found.status.success().then(|| OsStr::from_bytes(found.stdout.trim_ascii()).into())
 }

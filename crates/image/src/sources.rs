@@ -2,8 +2,12 @@
 
 use std::path::{Component, Path, PathBuf};
 
+use crate::search::debuginfod;
 use crate::unit::Unit;
-use crate::{DebugInfo, UnitId};
+use crate::{DebugInfo, Image, UnitId};
+
+/// How many of a unit's headers are downloaded with it.
+const MAX_FETCHED_HEADERS: usize = 1024;
 
 /// Whether a path that a compiler recorded is the file that a user means. Either may lack leading folders.
 pub fn names_file(recorded: &Path, wanted: &Path) -> bool {
@@ -82,6 +86,38 @@ impl DebugInfo {
     /// The main source file of each unit.
     pub fn source_files(&self) -> Vec<PathBuf> {
         self.main_units().filter_map(|unit| Some(PathBuf::from(&*unit.raw.name?.to_string_lossy()))).collect()
+    }
+}
+
+impl Image {
+    /// A server's copy of a source of one of the units that have been looked at. With a unit's main source come those
+    /// of its headers that are wanted.
+    pub fn fetch_source(&self, recorded: &Path, wants_header: &dyn Fn(&Path) -> bool) -> Option<PathBuf> {
+        let info = self.loaded_debug_info().filter(|_| debuginfod::has_servers())?;
+        let id = self.elf().build_id()?;
+        let fetch = |file: &Path| {
+            let mut asked = self.sources.lock().ok()?;
+            asked.entry(file.into()).or_insert_with(|| self.search().fetch_source(&id, file)).clone()
+        };
+        let mut found = None;
+        for unit in info.main.units_so_far().filter(|unit| unit.lines.get().is_some()) {
+            let files = info.unit_files(unit.id);
+            if files.iter().all(|(file, _)| file != recorded) {
+                continue;
+            }
+            found = Some(fetch(recorded)?);
+            if files[0].0 == recorded {
+                let headers = files.iter().filter(|(file, _)| wants_header(file));
+                headers.take(MAX_FETCHED_HEADERS).for_each(|(file, _)| _ = fetch(file));
+                break;
+            }
+        }
+        found
+    }
+
+    /// Whether a server supplied the binary itself.
+    pub fn is_fetched(&self) -> bool {
+        self.search().is_fetched(self.path())
     }
 }
 

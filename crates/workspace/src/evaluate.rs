@@ -271,6 +271,7 @@ impl Context<'_> {
             self.name_frame_with(&expression[refusal.span.range()], &mut refusal);
         }
         self.blame_changed_file(&mut refusal);
+        self.blame_missing_library(&mut refusal);
         Box::new(adopt(*refusal, Severity::Error, offset))
     }
 }

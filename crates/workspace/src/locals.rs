@@ -107,6 +107,7 @@ impl Frame {
         self.enter(|context| {
             let mut refusal = context.frame.scope(context.db).unseen(context.db)?.refusal("the locals are not known");
             context.blame_frame(&mut refusal);
+            context.blame_missing_library(&mut refusal);
             Some(Error::new(refusal.message, refusal.help.concat()))
         })
     }

@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use offsight_host::Warning;
-use offsight_image::Image;
-use offsight_resolver::{Code, Diagnostic, Module, Role, Unseen};
+use offsight_image::{DebugSearch, Image};
+use offsight_resolver::{Cause, Code, Diagnostic, Module, Role, Unseen};
+use offsight_source::is_installed;
 
 use crate::{Context, Error, Stop};
 
@@ -26,9 +27,12 @@ pub struct ModuleInfo {
 pub fn lack_of_debug_info(image: &Image) -> Option<Error> {
     let name = image.file_name();
     if image.debug_file().is_none() {
+        let remedy = "build it with -g, or give its debug file's folder with --debug-dir";
         return Some(Error::new(
             format!("`{name}` has no debug info"),
-            "build it with -g, or give its debug file's folder with --debug-dir",
+            DebugSearch::debuginfod_remedy()
+                .filter(|_| image.elf().build_id().is_some())
+                .map_or_else(|| remedy.into(), |more| format!("{remedy}; {more}")),
         ));
     }
     match image.debug_info().and_then(|info| info.damage().map_or(Ok(info), Err)) {
@@ -60,14 +64,31 @@ impl Stop {
         self.target().modules().iter().map(|module| describe(&module.image, module.is_device)).collect()
     }
 
+    fn target_warnings(&self) -> impl Iterator<Item = &Warning> {
+        let of_stop = self.0.opened.host.iter().flat_map(|stop| stop.warnings());
+        of_stop.chain(self.0.opened.hosted.iter().flat_map(|hosted| &*hosted.warnings))
+    }
+
     /// The binaries that are not used because they may have changed since the program ran, each with its warning.
     pub fn changed_files(&self) -> impl Iterator<Item = (&Path, Error)> {
-        let of_stop = self.0.opened.host.iter().flat_map(|stop| stop.warnings());
-        let all = of_stop.chain(self.0.opened.hosted.iter().flat_map(|hosted| &*hosted.warnings));
-        all.filter_map(|warning| match warning {
+        self.target_warnings().filter_map(|warning| match warning {
             Warning::ChangedFile { path, .. } => Some((path.as_path(), Error::warning(warning))),
             _ => None,
         })
+    }
+
+    /// Where a source file may be, with a server's copy if it is not here. Compiling a unit needs its headers too.
+    pub(crate) fn source_candidates(&self, file: &Path, with_headers: bool) -> Vec<PathBuf> {
+        let (options, modules) = (self.options(), self.target().modules());
+        let search = DebugSearch { sysroot: options.sysroot.clone(), ..DebugSearch::default() };
+        let mut all: Vec<_> = options.source_candidates(file).into_iter().map(|path| search.followed(path)).collect();
+        let is_here = all.iter().any(|path| path.is_file());
+        // Where the binary was gone or rebuilt, its sources are not likely to be the same.
+        let is_doubtful = |image: &Image| !is_here || image.is_fetched() && options.source_dirs.is_empty();
+        let is_wanted = |header: &Path| with_headers && !is_installed(header);
+        let mut images = modules.iter().map(|module| &module.image).filter(|image| is_doubtful(image));
+        all.splice(..0, images.find_map(|image| image.fetch_source(file, &is_wanted)));
+        all
     }
 
     fn why_undescribed(&self, image: &Image) -> Option<Error> {
@@ -88,6 +109,27 @@ impl Context<'_> {
             if !refusal.help.contains(&help) {
                 refusal.help.insert(0, help);
             }
+        }
+    }
+
+    /// Says how to supply a library, if one is missing and the refusal may come from that.
+    pub(crate) fn blame_missing_library(&self, refusal: &mut Diagnostic) {
+        if refusal.cause != Some(Cause::MissingLibrary) {
+            return;
+        }
+        let is_library = |it: &&Warning| matches!(it, Warning::MissingLibrary(_) | Warning::MismatchedLibrary { .. });
+        let missing: Vec<&Warning> = self.stop.target_warnings().filter(is_library).collect();
+        let is_snapshot = self.stop.0.opened.host.as_ref().is_some_and(|host| host.is_snapshot());
+        let help = match missing[..] {
+            [only] => Error::warning(only).to_string(),
+            [first, ..] => {
+                format!("{} libraries are missing, which `offsight doctor` lists; {}", missing.len(), first.remedy())
+            }
+            [] if is_snapshot => "a snapshot leaves libraries out; try the core that it was made from".into(),
+            [] => return,
+        };
+        if !refusal.help.contains(&help) {
+            refusal.help.push(help);
         }
     }
 
@@ -144,6 +186,14 @@ impl Context<'_> {
             refusal
                 .help
                 .push("only global names are in scope; choose a place in a function with --at FILE:LINE".into());
+        }
+        let is_unfetched = |module: &Module| {
+            let image = module.image(self.db);
+            module.role(self.db) == Role::Host && image.awaits_server() && image.elf().build_id().is_some()
+        };
+        if refusal.code == Code::UnknownName && self.modules().iter().any(is_unfetched) {
+            let remedy = "if it is private to a library, `offsight doctor` downloads the debug info of them all";
+            refusal.help.push(DebugSearch::debuginfod_remedy().unwrap_or(remedy).into());
         }
     }
 }

@@ -114,7 +114,7 @@ impl Context<'_> {
             flags: &workspace.flags,
             cache: workspace.cache.as_deref(),
             source_dirs: &options.source_dirs,
-            source_candidates: &|file| options.source_candidates(file),
+            source_candidates: &|file| self.stop.source_candidates(file, true),
             trusts_files: options.trust_files,
         };
         work(&self.stop.0.db.planner, &point, &settings)

@@ -123,7 +123,7 @@ impl Stop {
 
     /// Those of these lines that a source file has, escaped. `None` if the file cannot be found.
     pub fn source_lines(&self, recorded: &Path, lines: Range<u32>) -> Option<Vec<String>> {
-        let source = self.options().source_candidates(recorded).iter().find_map(|path| Bytes::map(path).ok())?;
+        let source = self.source_candidates(recorded, false).iter().find_map(|path| Bytes::map(path).ok())?;
         let text = |line: &[u8]| {
             let line = String::from_utf8_lossy(line.trim_ascii_end()).replace('\t', "    ");
             let shown = &line[..line.floor_char_boundary(MAX_SOURCE_LINE)];

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use offsight_grammar::Span;
-use offsight_machine::{LaneState, RegisterType};
+use offsight_machine::{LaneState, RegisterType, Registers};
 
 use super::Checker;
 use super::operand::{Category, Operand};
 use crate::Scalar;
 use crate::diagnostic::nearest;
+use crate::plan::{Store, Stored};
 use crate::{Code, Diagnostic, Outcome, Step, Type, plan};
 
 impl Checker<'_> {
@@ -49,11 +50,25 @@ impl Checker<'_> {
         })
     }
 
+    /// A vector register that no integer can hold is an array of its lanes, lowest first.
+    fn wide_register(&self, name: &str, span: Span) -> Option<Operand> {
+        let (number, lanes) = (self.realm().machine(self.db).wide_register_named)(name)?;
+        let store = |lane| Store {
+            offset: 16 * u64::from(lane),
+            what: Stored::Scalar(Scalar::U128, None),
+            value: Arc::new(Step::Register(Registers::lane(number, lane), span)),
+        };
+        let object = Step::Object { size: 16 * u64::from(lanes), stores: (0..lanes).map(store).collect() };
+        let ty = Type::from(Scalar::U128).array(self.db, Some(lanes.into()));
+        Some(Operand::new(ty, Category::Lvalue, Arc::new(object), span))
+    }
+
     pub(super) fn register(&self, name: &str, span: Span) -> Option<Operand> {
         let address = Type::VOID.pointer(self.db);
         let (number, ty) = match (self.realm().gpu(self.db), LaneState::named(name)) {
             (Some(_), Some(state)) => (state.number(), address),
             (Some(gpu), None) => ((gpu.register_named)(name)?, Scalar::U32.into()),
+            (None, _) if let Some(wide) = self.wide_register(name, span) => return Some(wide),
             (None, _) => {
                 let register = (self.realm().machine(self.db).register_named)(name)?;
                 let ty = match register.ty {

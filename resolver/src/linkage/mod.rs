@@ -107,7 +107,8 @@ pub(crate) fn copies(db: &dyn Db, entry: Entry, symbol: &str, purpose: Use) -> V
     for &module in Realm::Host.modules(db) {
         let image = module.image(db);
         let is_private = || {
-            (module.role(db) != Role::Runtime && module.debug_info(db).is_some() || module == entry.module(db))
+            let is_described = || !image.awaits_server() && module.debug_info(db).is_some();
+            (module.role(db) != Role::Runtime && is_described() || module == entry.module(db))
                 && image.symbol_named(symbol).is_some()
         };
         if (image.dynamic().export(symbol, None).is_some() || is_private())

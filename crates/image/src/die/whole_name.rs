@@ -11,8 +11,8 @@ use rustc_hash::FxHashMap;
 use crate::unit::Unit;
 use crate::{DebugInfo, Die, base_name};
 
-/// Of types within types. Damaged entries may form a cycle.
-const MAX_DEPTH: u32 = 100;
+/// Of types and their names within each other, so a template's argument counts twice. Damaged entries may form a cycle.
+const MAX_DEPTH: u32 = 200;
 const MAX_LENGTH: usize = 1 << 20;
 /// How much text a unit may cause for each of its own bytes, beyond the longest name.
 const MAX_GROWTH: usize = 256;
@@ -82,7 +82,8 @@ pub(crate) fn starts_with_parameter(unit: &Unit, offset: u32) -> bool {
 fn lacks_arguments(die: &Die<'_>, name: &str) -> bool {
     let tag = die.tag();
     let is_candidate = is_class(tag) || tag == DW_TAG_subprogram || tag == DW_TAG_template_alias;
-    if !is_candidate || !die.has_children() || !may_be_simple(die.info, die.unit) {
+    // Where a unit names no producer, a column shows that it is g++'s.
+    if !is_candidate || !die.has_children() || die.has(DW_AT_decl_column) || !may_be_simple(die.info, die.unit) {
         return false;
     }
     // A conversion function's name is never simple.
@@ -111,7 +112,7 @@ fn completed<'a>(die: &Die<'a>, name: &'a str, depth: u32) -> Option<&'a str> {
     if let Some(index) = known.indices.get(&offset) {
         return names.texts.get((*index)?).map(|text| &**text);
     }
-    if known.spent > MAX_LENGTH + MAX_GROWTH * die.unit.raw.header.length_including_self() {
+    if depth > MAX_DEPTH || known.spent > MAX_LENGTH + MAX_GROWTH * die.unit.raw.header.length_including_self() {
         return None;
     }
     drop(known);
@@ -119,7 +120,10 @@ fn completed<'a>(die: &Die<'a>, name: &'a str, depth: u32) -> Option<&'a str> {
     let index = speller.with_arguments(die, name).map(|text| names.texts.push(text.into()));
     let mut known = names.known.lock().ok()?;
     known.spent += speller.spent;
-    known.indices.insert(offset, index);
+    // Inside another name, it may only have been too deep.
+    if index.is_some() || depth == 0 {
+        known.indices.insert(offset, index);
+    }
     names.texts.get(index?).map(|text| &**text)
 }
 

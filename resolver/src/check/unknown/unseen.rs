@@ -8,7 +8,7 @@ use crate::check::Checker;
 use crate::check::find::Found;
 use crate::lookup::Home;
 use crate::unseen::has_variables;
-use crate::{Code, Diagnostic, Entry, Module, Outcome, Storage, Unseen, variable};
+use crate::{Cause, Code, Diagnostic, Entry, Module, Outcome, Storage, Unseen, variable};
 
 impl Checker<'_> {
     /// Any name may be a local's here, and the function's own class or namespace may declare it too.
@@ -108,16 +108,14 @@ impl Unseen {
                 "the debug info has no variables for this frame",
                 "build its code with -g and keep its `.dwo`, or choose another frame",
             ),
-            Unseen::NoModule => (
-                Code::NoDebugInfo,
-                "this frame's code is in none of the files that were found",
-                "supply any missing library with --sysroot, or choose another frame",
-            ),
+            Unseen::NoModule => {
+                (Code::NoDebugInfo, "this frame's code is in none of the files that were found", "choose another frame")
+            }
             Unseen::Damaged => (Code::NoDebugInfo, "the debug info of this frame is damaged", "copy or build it again"),
             Unseen::Guessed => (
                 Code::UnknownFrame,
                 "this frame is guessed: the stack does not prove that its call is under way",
-                "supply any missing library with --sysroot, or choose a frame that `offsight threads` does not mark",
+                "choose a frame that `offsight threads` does not mark",
             ),
             Unseen::Folded => (
                 Code::UnknownFrame,
@@ -125,6 +123,11 @@ impl Unseen {
                 "look at the arguments in the caller's frame, or build with `-fno-ipa-icf` and `-Wl,--icf=none`",
             ),
         };
-        Diagnostic::new(code, format!("{subject}, because {cause}"), Default::default()).help(remedy)
+        let refusal = Diagnostic::new(code, format!("{subject}, because {cause}"), Default::default()).help(remedy);
+        if matches!(self, Unseen::NoModule | Unseen::Guessed) {
+            refusal.because(Cause::MissingLibrary)
+        } else {
+            refusal
+        }
     }
 }
