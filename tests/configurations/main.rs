@@ -7,6 +7,8 @@ mod contents;
 mod data_model;
 mod instances;
 mod libraries;
+mod listings;
+mod messages;
 mod program;
 mod tensors;
 mod versions;

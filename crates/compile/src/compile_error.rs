@@ -26,16 +26,41 @@ fn column_in_expression(line: &str) -> Option<usize> {
     line.strip_prefix(EXPRESSION)?.split(':').nth(2)?.parse().ok()
 }
 
-/// Drops the `{aka …}` and `(aka …)` that spell a type a second time.
+const OWN: &str = "__offsight";
+
+/// Drops the `{aka …}` and `(aka …)` that spell a type a second time, unless the first spelling is an alias of ours.
 fn without_aliases(mut message: &str) -> String {
     let mut kept = String::new();
     while let Some((at, close)) =
         [(" {aka '", "'}"), (" (aka '", "')")].iter().find_map(|(open, close)| Some((message.find(open)?, close)))
     {
-        kept += &message[..at];
-        message = message[at..].split_once(close).map_or("", |(_, rest)| rest);
+        let (aka, rest) = message[at + " {aka '".len()..].split_once(close).unwrap_or_default();
+        match message[..at].trim_end_matches('\'').rsplit_once('\'') {
+            Some((before, alias)) if alias.contains(OWN) => kept += &format!("{before}'{aka}'"),
+            _ => kept += &message[..at],
+        }
+        message = rest;
     }
     kept + message
+}
+
+/// The user never wrote the thunk's names. g++ quotes the expression with them, which the underline shows anyway.
+fn without_own_names(message: &str) -> String {
+    let mut text = message.to_string();
+    if let Some((before, rest)) = message.split_once(" in '")
+        && let Some((_, after)) = rest.split_once('\'').filter(|(quoted, _)| quoted.contains(OWN))
+    {
+        text = format!("{before}{after}");
+    }
+    while let Some(start) = text.find(OWN) {
+        let rest = &text[start..];
+        let word = offsight_text::word_length(rest.as_bytes());
+        let end =
+            word + if rest[word..].starts_with(['(', '<']) { offsight_text::group_length(&rest[word..]) } else { 0 };
+        let is_scope = rest[end..].starts_with("::");
+        text.replace_range(start..start + end + if is_scope { 2 } else { 0 }, if is_scope { "" } else { "…" });
+    }
+    text
 }
 
 impl CompileError {
@@ -77,7 +102,8 @@ impl CompileError {
     }
 
     pub fn text(&self) -> String {
-        self.place.as_ref().map_or_else(|| self.message.clone(), |place| format!("{} (at {place})", self.message))
+        let message = without_own_names(&self.message);
+        self.place.as_ref().map_or_else(|| message.clone(), |place| format!("{message} (at {place})"))
     }
 }
 
@@ -97,6 +123,14 @@ compilation terminated due to -fmax-errors=1.";
             complaint.text(),
             "no match for 'operator+=' (operand types are 'Sum' and 'const Cell') (at grid.h:12)"
         );
+    }
+
+    #[test]
+    fn the_thunks_own_names_are_left_out() {
+        let printed = "offsight-expression:1:9: error: no match for 'operator==' in '(* __offsight_p0) == 1' \
+            (operand types are '__offsight_T0' {aka 'P'} and '__offsight_S0::__offsight_body(int)::Local')";
+        let text = CompileError::read(printed).unwrap().text();
+        assert_eq!(text, "no match for 'operator==' (operand types are 'P' and 'Local')");
     }
 
     #[test]

@@ -265,7 +265,7 @@ impl<'a> Job<'a> {
                 Culprit::Source => return Ok(Err(compile_error)),
                 _ => {
                     let cause =
-                        format!("the stop's variables cannot be declared to the compiler: {}", compile_error.message);
+                        format!("the stop's variables cannot be declared to the compiler: {}", compile_error.text());
                     return Err(Unavailable::new(cause, Remedy::Other("use their members")).into());
                 }
             }

@@ -8,6 +8,7 @@
 
 mod certainty;
 mod compile_error;
+mod constructs;
 mod cuda;
 mod instance;
 mod job;

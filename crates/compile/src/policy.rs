@@ -18,7 +18,7 @@ use crate::job::Job;
 use crate::refusals::{self, Wording};
 use crate::remembered::{Compilation, Remembered};
 use crate::units::{Located, Units};
-use crate::{Failure, StopPoint, cuda};
+use crate::{Failure, StopPoint, constructs, cuda};
 
 /// How far the planner may go.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -179,6 +179,27 @@ impl Planner {
         purpose: Purpose,
         reach: Reach,
     ) -> Outcome<Planned> {
+        self.plan_within(db, stop, settings, (text, inputs), purpose, reach).map_err(|refusal| {
+            let was_syntax = refusal.code == Code::Syntax;
+            let plan_word = |word: &str| resolver::plan(db, stop.frame.scope(db), word, inputs);
+            match constructs::reword(refusal, text, plan_word) {
+                refusal if was_syntax && refusal.help.is_empty() => {
+                    refusals::without_compiler(refusal, reach, stop.has_memory())
+                }
+                refusal => refusal,
+            }
+        })
+    }
+
+    fn plan_within(
+        &self,
+        db: &Database,
+        stop: &StopPoint<'_>,
+        settings: &Settings<'_>,
+        (text, inputs): (&str, &[Input]),
+        purpose: Purpose,
+        reach: Reach,
+    ) -> Outcome<Planned> {
         let scope = stop.frame.scope(db);
         let from_binary = |db: &Database| resolver::plan(db, scope, text, inputs);
         if reach == Reach::Binary {
@@ -309,7 +330,9 @@ fn needs_compiler(
         Code::UnknownName => !phrase.text[refusal.span.range().start.min(phrase.text.len())..].starts_with('$'),
         Code::NoMember => site.is_none() && refusal.nearest.is_none() && !refusal.help.is_empty(),
         Code::IllFormed | Code::Ambiguous => phrase.may_lack_declaration(db, scope, site, inputs),
-        Code::Syntax => phrase.may_be_beyond_the_grammar(db, scope, inputs),
+        Code::Syntax => {
+            constructs::beyond_the_grammar(phrase).is_some() || phrase.may_be_beyond_the_grammar(db, scope, inputs)
+        }
         Code::BadModel => true,
         code => code.is_missing_code(),
     }

@@ -100,16 +100,34 @@ impl Checker<'_> {
                 .help("build with `nvcc -G` or `clang++ -g`; `-lineinfo`, Triton and PyTorch give lines at most")
                 .help("`threadIdx`, registers such as `$R2`, and globals through a cast such as `*(int *)&name` work");
         }
-        let near = nearest(&last.identifier, &candidates);
-        let error = Diagnostic::new(
-            Code::UnknownName,
-            format!("no `{}` is declared {place}", last.identifier),
-            if name.is_qualified() { self.locate(last.span) } else { span },
-        );
-        match near {
-            Some(_) => error.did_you_mean(near),
-            None if self.witness.site.is_some() => error,
-            None => error.help("debug info leaves out macros, and the templates, inline functions and constants that the program never uses"),
+        let (identifier, has_source) = (&last.identifier, self.witness.site.is_some());
+        if let Some(line) = self.line_in_other_block(identifier).filter(|_| !has_source && !name.is_qualified()) {
+            let message =
+                format!("`{identifier}` is declared at line {line}, in a block that this instruction is not in");
+            return Diagnostic::new(Code::NotInScope, message, span)
+                .help("an optimiser can move a line's code out of its own block; to keep it there, build with `-O0`");
         }
+        let span = if name.is_qualified() { self.locate(last.span) } else { span };
+        let near = nearest(identifier, &candidates);
+        if near.is_some() || has_source {
+            return Diagnostic::new(Code::UnknownName, format!("no `{identifier}` is declared {place}"), span)
+                .did_you_mean(near);
+        }
+        Diagnostic::new(Code::UnknownName, format!("the debug info has no `{identifier}` {place}"), span)
+            .help("it leaves out macros, what the program never uses, and some variables that were optimised out")
+    }
+
+    /// Where any block of the stopped function declares a variable.
+    fn line_in_other_block(&self, identifier: &str) -> Option<u64> {
+        let function = self.scope.blocks(self.db).first()?.die(self.db);
+        let mut blocks: Vec<_> = function.with_origins().collect();
+        while let Some(block) = blocks.pop() {
+            let mut variables = block.children_with(|tag| tag == DW_TAG_variable);
+            if let Some(variable) = variables.find(|variable| variable.name() == Some(identifier)) {
+                return variable.with_origins().find_map(|die| die.unsigned(DW_AT_decl_line));
+            }
+            blocks.extend(block.children_with(|tag| tag == DW_TAG_lexical_block));
+        }
+        None
     }
 }
