@@ -36,11 +36,12 @@ fn dependencies(folder: &str) -> BTreeSet<String> {
 
 /// What a crate needs, directly or through the workspace's other crates.
 fn closure(name: &str) -> BTreeSet<String> {
-    let Some((folder, _)) = listed().into_iter().find(|(folder, _)| short_name(folder) == name) else {
-        return BTreeSet::new();
-    };
-    let direct = dependencies(folder);
-    direct.iter().flat_map(|other| closure(other)).chain(direct.clone()).collect()
+    let (crates, mut found, mut pending) = (listed(), BTreeSet::new(), vec![name.to_string()]);
+    while let Some(name) = pending.pop() {
+        let folders = crates.iter().filter(|(folder, _)| short_name(folder) == name);
+        pending.extend(folders.flat_map(|(folder, _)| dependencies(folder)).filter(|it| found.insert(it.clone())));
+    }
+    found
 }
 
 fn sources(folder: &Path) -> Vec<PathBuf> {

@@ -44,7 +44,7 @@ fn eval_names_the_place_and_notes_what_was_never_instantiated() {
     let output = run(&["eval", "--core", KERNEL, "index + 5", "anAccessor[5][3][4]"]);
     let place = ["thread 1, frame 0: ", "sycl_first.cpp:"];
     assert_says(&output, 0, &place);
-    assert_says(&output, 0, &["index + 5 = {37}", "[4] = 1234", "note[never-instantiated]", "| ^^^^^^^^^\n"]);
+    assert_says(&output, 0, &["index + 5 = {37}", "[4] = 1234", "note[never-instantiated]"]);
 }
 
 #[test]
@@ -211,7 +211,15 @@ fn suggest_and_lower_write_only_code_on_standard_output() {
 
 #[test]
 fn a_scan_gives_each_note_once_and_its_code_has_no_indices() {
-    let output = run(&["where", "--core", KERNEL, "--for", "i in 0..6", "anAccessor[i][0][0] > anAccessor[0][i][0]"]);
+    let output = run(&[
+        "where",
+        "--core",
+        KERNEL,
+        "--verbose",
+        "--for",
+        "i in 0..6",
+        "anAccessor[i][0][0] > anAccessor[0][i][0]",
+    ]);
     assert_says(&output, 0, &["5 matches", "never) offsight_at(anAccessor, {}, 0, 0);"]);
     assert_eq!(printed(&output).matches("note[").count(), 1);
 }

@@ -79,7 +79,7 @@ impl Module {
 impl Realm {
     /// The processor that runs its code, or on a GPU one with the same layouts.
     pub(crate) fn machine(self, db: &dyn Db) -> &'static Machine {
-        self.modules(db).first().and_then(|module| module.image(db).machine()).unwrap_or(Machine::DEFAULT)
+        first_module(db, self, ()).and_then(|module| module.image(db).machine()).unwrap_or(Machine::DEFAULT)
     }
 
     pub(crate) fn gpu(self, db: &dyn Db) -> Option<&'static GpuArchitecture> {
@@ -89,6 +89,12 @@ impl Realm {
     pub(crate) fn modules(self, db: &dyn Db) -> &[Module] {
         realm_modules(db, self, ())
     }
+}
+
+/// Every plan asks for the machine, and this query shields them from a new library.
+#[salsa::tracked(returns(copy))]
+fn first_module(db: &dyn Db, realm: Realm, _key: ()) -> Option<Module> {
+    realm.modules(db).first().copied()
 }
 
 /// Loading a device image changes no realm but its own, and this query shields the others.

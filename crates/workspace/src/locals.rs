@@ -67,7 +67,7 @@ impl Context<'_> {
         let value = listed.plan(self.db, self.frame.scope(self.db)).and_then(|plan| {
             let inner = self.evaluator().run(&plan, &[])?;
             let origin = Origin {
-                plan: plan.into(),
+                plan,
                 inputs: Vec::new(),
                 basis: Basis::Binary,
                 format: None,

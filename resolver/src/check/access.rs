@@ -5,7 +5,7 @@ use std::sync::Arc;
 use offsight_grammar::{Cv, Expr, ExprKind, Name, Span, UnaryOp};
 
 use super::entity::Entity;
-use super::find::{Found, Wanted};
+use super::find::{Found, LookupKind};
 use super::operand::{Category, Detail, Lets, Operand};
 use super::{Checker, Term};
 use crate::Numeric;
@@ -130,14 +130,14 @@ impl Checker<'_> {
                 error
             });
         };
-        let found = self.find_name(member, Wanted::Anything, Some(object.ty))?;
+        let found = self.find_name(member, LookupKind::Anything, Some(object.ty))?;
         if found.is_empty() && !member.is_qualified() {
             return match is_called {
                 true => Ok((object, Entity::Functions(found))),
                 false => Err(self.no_member(class.into(), member.last(), false)),
             };
         }
-        Ok((object, self.interpret(found, member, Wanted::Anything)?))
+        Ok((object, self.interpret(found, member, LookupKind::Anything)?))
     }
 
     pub(super) fn member_operand(
@@ -286,7 +286,7 @@ impl Checker<'_> {
     fn member_pointer(&mut self, name: &Name, span: Span) -> Outcome<Option<Operand>> {
         let db = self.db;
         let pointer = |class, to| Type::new(Kind::MemberPointer(class, Inner::new(db, to)));
-        match self.entity(name, Wanted::Anything)? {
+        match self.entity(name, LookupKind::Anything)? {
             Entity::Field(Found { field: Some(field), member_of: Some((naming, path)), .. }) => {
                 if field.bits.is_some() || field.ty.referent(db).is_some() {
                     return ill_formed("there is no pointer to a bit-field or to a reference member", span);

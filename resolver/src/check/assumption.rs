@@ -8,7 +8,7 @@ use offsight_image::Die;
 
 use super::Checker;
 use super::call::callees;
-use super::find::Wanted;
+use super::find::LookupKind;
 use super::operand::Operand;
 use super::overload::{Call, Callee, Form};
 use crate::{Class, Code, Diagnostic, Entry, names};
@@ -62,7 +62,7 @@ impl Checker<'_> {
         };
         let mut all = Vec::new();
         for (class, _) in operands[0].ty.class().map_or(&[][..], |class| class.subobjects(db)) {
-            all.extend(self.find_member(*class, name, Wanted::Anything, span).map(callees).unwrap_or_default());
+            all.extend(self.find_member(*class, name, LookupKind::Anything, span).map(callees).unwrap_or_default());
         }
         self.add_by_arguments(name, &operands, &mut all);
         all.retain(|callee| matches!(callee, Callee::Described(entry) if !is_librarys(entry)));

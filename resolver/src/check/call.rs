@@ -6,9 +6,9 @@ use offsight_grammar::{Expr, ExprKind, Name, Span};
 use offsight_source::DeclarationKind;
 
 use super::entity::Entity;
-use super::find::{Found, Wanted};
+use super::find::{Found, LookupKind};
 use super::operand::{Detail, Operand};
-use super::overload::{Call, Callee, Form, Target, Viable};
+use super::overload::{Call, Callee, Form, Overload, Viable};
 use super::source::Written;
 use super::{Checker, Term, modelled, stand_in};
 use crate::diagnostic::ill_formed;
@@ -53,11 +53,11 @@ impl Checker<'_> {
             // `(std::min)(a, b)` keeps a macro and argument-dependent lookup away.
             ExprKind::Paren(inner)
                 if let ExprKind::Name(name) = &inner.kind
-                    && let Ok(Entity::Functions(found)) = self.entity(name, Wanted::Anything) =>
+                    && let Ok(Entity::Functions(found)) = self.entity(name, LookupKind::Anything) =>
             {
                 return self.call_found(name, found, None, args, false, span).map(Term::Value);
             }
-            ExprKind::Name(name) => match self.entity(name, Wanted::Anything) {
+            ExprKind::Name(name) => match self.entity(name, LookupKind::Anything) {
                 Ok(Entity::Functions(found)) => return self.call_named(name, found, None, args, span).map(Term::Value),
                 Err(error) if error.code == Code::UnknownName && !name.is_qualified() => {
                     return self.call_named(name, Found::default(), None, args, span).map(Term::Value);
@@ -91,7 +91,7 @@ impl Checker<'_> {
         let (Term::Type(ty), ExprKind::Name(name)) = (self.term(ty)?, &member.kind) else {
             return ill_formed("`offsetof` takes a class and the name of a member", span);
         };
-        let found = self.find_name(name, Wanted::Anything, Some(ty))?;
+        let found = self.find_name(name, LookupKind::Anything, Some(ty))?;
         if found.field.as_ref().is_none_or(|field| field.bits.is_some()) {
             return Err(self.no_member(ty, name.last(), false));
         }
@@ -136,7 +136,7 @@ impl Checker<'_> {
             self.add_by_arguments(&last.identifier, &args, &mut all);
         }
         if all.is_empty() {
-            let found = self.find_in_namespace(Namespace::global(self.db), &last.identifier, Wanted::Anything);
+            let found = self.find_in_namespace(Namespace::global(self.db), &last.identifier, LookupKind::Anything);
             all = callees(
                 Some(found)
                     .filter(|found| !found.is_empty())
@@ -158,7 +158,7 @@ impl Checker<'_> {
             .cloned()
             .map(Callee::Modelled)
             .collect::<Vec<_>>();
-        let frame = super::inline::Frame::of_namespace(Namespace::global(self.db), self.realm(), Vec::new(), span);
+        let frame = super::inline::ModelScope::of_namespace(Namespace::global(self.db), self.realm(), Vec::new(), span);
         self.in_frame(frame, |checker| {
             checker.resolve(&Call { name, explicit: None, object: None, args, form: Form::Function, span }, &helpers)
         })
@@ -292,11 +292,11 @@ impl Checker<'_> {
         self.met_function = true;
         self.settle(call, Some(&chosen), callees);
         let (model, bindings) = match &chosen.target {
-            Target::Modelled(model, bindings) => (model, bindings),
-            Target::Described(entry) => return self.call_entry(call, &chosen, *entry, callees),
-            Target::Written(own) => return self.call_written(call, &chosen, own, callees),
+            Overload::Modelled(model, bindings) => (model, bindings),
+            Overload::Described(entry) => return self.call_entry(call, &chosen, *entry, callees),
+            Overload::Written(own) => return self.call_written(call, &chosen, own, callees),
             // The result's type is only in the source.
-            Target::Uninstantiated(..) | Target::Builtin => {
+            Overload::Uninstantiated(..) | Overload::Builtin => {
                 let Some(missing) = self.missing(call, &chosen, None, Type::VOID) else {
                     return Err(self.no_overload(call, callees));
                 };

@@ -3,7 +3,7 @@
 use offsight_grammar::{ExprKind, Span, parse_expression};
 
 use super::entity::Entity;
-use super::find::Wanted;
+use super::find::LookupKind;
 use super::{Checker, Term, modelled};
 use crate::names::{Namespace, Parent};
 use crate::{Db, Input, Kind, Scope, Type, enumeration, lookup, members, scope};
@@ -63,7 +63,7 @@ impl Checker<'_> {
         }
         let expr = parse_expression(owner, self).ok()?;
         if let (ExprKind::Name(name), "::") = (&expr.kind, accessor) {
-            return match self.entity(name, Wanted::Scopes).ok()? {
+            return match self.entity(name, LookupKind::Scopes).ok()? {
                 Entity::Namespace(namespace) => Some(self.names_in_namespace(namespace)),
                 Entity::Term(Term::Type(ty)) => Some(self.member_names(ty)),
                 _ => None,

@@ -6,7 +6,7 @@ use gimli::DW_TAG_subprogram;
 use offsight_grammar::{CastKind, Expr, ExprKind, Name, Span, TypeId};
 
 use super::entity::Entity;
-use super::find::Wanted;
+use super::find::LookupKind;
 use super::list::listed_type;
 use super::operand::Operand;
 use super::overload::{Call, Callee, Form};
@@ -35,7 +35,7 @@ impl Checker<'_> {
         span: Span,
     ) -> Outcome<Operand> {
         if let TypeId::Named { name, .. } = written
-            && let Entity::Functions(guides) = self.entity(name, Wanted::Anything)?
+            && let Entity::Functions(guides) = self.entity(name, LookupKind::Anything)?
             && guides.modelled_class_in.is_some()
         {
             let call = Call {
@@ -335,8 +335,8 @@ impl Checker<'_> {
             let mut place = Operand::lvalue(ty, plan::constant(0), span);
             for name in path {
                 let name = Name::simple(name, span);
-                let found = self.find_name(&name, Wanted::Anything, Some(place.ty))?;
-                let entity = self.interpret(found, &name, Wanted::Anything)?;
+                let found = self.find_name(&name, LookupKind::Anything, Some(place.ty))?;
+                let entity = self.interpret(found, &name, LookupKind::Anything)?;
                 place = self.member_operand(place, entity, &name, span)?;
             }
             let Some(offset) = place.step.constant().filter(|_| place.is_lvalue()) else {

@@ -9,7 +9,7 @@ use gimli::DW_TAG_subprogram;
 use offsight_grammar::Cv;
 use rustc_hash::FxHashSet;
 
-use super::inline::Frame;
+use super::inline::ModelScope;
 use super::operand::{Category, Operand};
 use super::overload::{Call, Callee, Form};
 use super::{Checker, modelled};
@@ -92,7 +92,7 @@ impl Checker<'_> {
         }
         if class.name(db) == "basic_string" && !self.modelled_members(class, "substr").is_empty() {
             // clang often leaves out a string's constructors, and the model makes a string that the library accepts.
-            let frame = Frame::of_namespace(Namespace::global(db), self.realm(), Vec::new(), span);
+            let frame = ModelScope::of_namespace(Namespace::global(db), self.realm(), Vec::new(), span);
             return self.in_frame(frame, |checker| checker.member_operator("substr", object, Vec::new(), span));
         }
         let constructors = self.copy_constructors(class, members::merged_members(db, class));

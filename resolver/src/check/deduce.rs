@@ -4,10 +4,10 @@ use offsight_grammar::{Cv, Expr, ExprKind, Name, TypeId};
 
 use super::Checker;
 use super::implicit::Conversion;
-use super::inline::{Binding, Bindings, Frame};
+use super::inline::{Binding, Bindings, ModelScope};
 use super::modelled::{self, Modelled, bad_model};
 use super::operand::Operand;
-use super::overload::{Call, Target};
+use super::overload::{Call, Overload};
 use super::standard::Rank;
 use crate::templates::{self, Argument};
 use crate::{Class, Entry, Kind, Outcome, Type, function, names};
@@ -229,7 +229,7 @@ impl Checker<'_> {
         call: &Call<'_>,
         entry: Entry,
         args: &[Operand],
-    ) -> Option<(Target, Vec<Type>)> {
+    ) -> Option<(Overload, Vec<Type>)> {
         let db = self.db;
         let (own, bound) = (function::function(db, entry), templates::bound_parameters(db, entry));
         let explicit = call.explicit.as_deref().unwrap_or_default();
@@ -245,7 +245,7 @@ impl Checker<'_> {
             });
             let is_determined = is_given && explicit.len() == bound.len() && !bound.is_empty();
             return (is_determined || is_given && is_exact && !own.params.is_empty())
-                .then(|| (Target::Described(entry), own.params.clone()));
+                .then(|| (Overload::Described(entry), own.params.clone()));
         };
         let name = |index: usize| format!("__T{index}");
         let is_parameter = |name: &str| {
@@ -267,9 +267,9 @@ impl Checker<'_> {
             });
         }
         if deduced.iter().zip(bound).all(|(deduced, bound)| deduced.same(db, &bound.argument)) {
-            return Some((Target::Described(entry), own.params.clone()));
+            return Some((Overload::Described(entry), own.params.clone()));
         }
-        let frame = Frame::of_namespace(names::Namespace::global(db), self.realm(), deduction.bindings, call.span);
+        let frame = ModelScope::of_namespace(names::Namespace::global(db), self.realm(), deduction.bindings, call.span);
         let params = self.in_frame(frame, |checker| {
             patterns
                 .iter()
@@ -277,7 +277,7 @@ impl Checker<'_> {
                 .map(|(pattern, matched)| matched.or_else(|| checker.type_id((*pattern)?, call.span).ok()))
                 .collect::<Option<Vec<_>>>()
         })?;
-        Some((Target::Uninstantiated(entry, deduced), params))
+        Some((Overload::Uninstantiated(entry, deduced), params))
     }
 
     /// The bindings and conversions for calling a model's function, if it takes these arguments.

@@ -2,7 +2,7 @@
 
 use offsight_grammar::{Expr, ExprKind, Literal, Span};
 
-use super::inline::{Binding, Frame};
+use super::inline::{Binding, ModelScope};
 use super::operand::Operand;
 use super::{Checker, Term, modelled};
 use crate::diagnostic::ill_formed;
@@ -94,7 +94,7 @@ fn build_appearance(db: &dyn Db, class: Class, given: Option<&[Given]>) -> Optio
     let shows = |applied: &&modelled::Applied| applied.section.display.is_some() || !applied.section.print.is_empty();
     let applied = modelled::sections_of(db, class).iter().find(shows)?;
     let section = &applied.section;
-    let mut frame = Frame::of_class(db, class, &applied.bindings, Span::default());
+    let mut frame = ModelScope::of_class(db, class, &applied.bindings, Span::default());
     frame.this = Some(Operand::lvalue(class.into(), Step::Slot(0).into(), Span::default()));
     let mut viewer = Viewer { checker: Checker::new(db, Scope::global(db, class.realm(db))), frame };
     if given.is_none() && !section.given.is_empty() {
@@ -173,7 +173,7 @@ impl Checker<'_> {
 
 struct Viewer<'a> {
     checker: Checker<'a>,
-    frame: Frame,
+    frame: ModelScope,
 }
 
 impl Viewer<'_> {

@@ -3,7 +3,7 @@
 use gimli::constants::*;
 use offsight_grammar::{Name, NameKind, Segment, Span};
 
-use super::find::{Found, Implied, Wanted};
+use super::find::{Found, Implied, LookupKind};
 use super::inline::Binding;
 use super::operand::{Category, Detail, Operand};
 use super::source::found_for_binding;
@@ -41,7 +41,7 @@ impl Checker<'_> {
     }
 
     fn kind_of(&mut self, name: &Name) -> NameKind {
-        let found = self.find_name(name, Wanted::Anything, None);
+        let found = self.find_name(name, LookupKind::Anything, None);
         let is_template = |entry: &Entry| templates::is_instance(self.db, *entry);
         match found {
             _ if name.last().decltype_operand().is_some() => NameKind::Type,
@@ -50,7 +50,7 @@ impl Checker<'_> {
                 _ => NameKind::Value,
             },
             Ok(found) if name.last().args.is_some() || !found.entries.iter().any(is_template) => {
-                match self.interpret(found, name, Wanted::Anything) {
+                match self.interpret(found, name, LookupKind::Anything) {
                     Ok(Entity::Term(Term::Type(_))) => NameKind::Type,
                     Ok(Entity::Term(Term::Value(_)) | Entity::Field(_)) => NameKind::Value,
                     _ => NameKind::Other,
@@ -61,7 +61,7 @@ impl Checker<'_> {
     }
 
     /// Looks up the last segment. After `.` or `->`, `object` is the class to look in first.
-    pub(super) fn find_name(&mut self, name: &Name, wanted: Wanted, object: Option<Type>) -> Outcome<Found> {
+    pub(super) fn find_name(&mut self, name: &Name, wanted: LookupKind, object: Option<Type>) -> Outcome<Found> {
         let last = name.last();
         let span = self.locate(last.span);
         if last.decltype_operand().is_some() {
@@ -105,16 +105,16 @@ impl Checker<'_> {
         let outer = Name { global: name.global, segments: name.qualifiers().to_vec() };
         let in_object = object
             .filter(|_| !outer.is_qualified())
-            .map(|_| self.find_name(&outer, Wanted::Scopes, object))
+            .map(|_| self.find_name(&outer, LookupKind::Scopes, object))
             .transpose()?;
         let found = match in_object.filter(|found| !found.is_empty()) {
             Some(found) => found,
-            None => deeper(|| self.find_name(&outer, Wanted::Scopes, None))?,
+            None => deeper(|| self.find_name(&outer, LookupKind::Scopes, None))?,
         };
-        self.interpret(found, &outer, Wanted::Scopes).map(Some)
+        self.interpret(found, &outer, LookupKind::Scopes).map(Some)
     }
 
-    pub(super) fn entity(&mut self, name: &Name, wanted: Wanted) -> Outcome<Entity> {
+    pub(super) fn entity(&mut self, name: &Name, wanted: LookupKind) -> Outcome<Entity> {
         match name.identifier().and_then(|identifier| self.bound(identifier)) {
             Some(Binding::Value(operand)) => return Ok(Entity::Term(Term::Value(operand))),
             Some(Binding::Values(_) | Binding::Arguments(_)) if self.frame.is_some() => {
@@ -132,7 +132,7 @@ impl Checker<'_> {
 
     pub(super) fn name(&mut self, name: &Name) -> Outcome<Term> {
         let span = self.locate(name.span());
-        match self.entity(name, Wanted::Anything)? {
+        match self.entity(name, LookupKind::Anything)? {
             Entity::Term(term) => Ok(term),
             Entity::Namespace(_) => ill_formed(format!("`{name}` is a namespace"), span),
             Entity::Field(found) => self.implicit_field(found, name, span).map(Term::Value),
@@ -155,7 +155,7 @@ impl Checker<'_> {
         }
     }
 
-    pub(super) fn interpret(&mut self, found: Found, name: &Name, wanted: Wanted) -> Outcome<Entity> {
+    pub(super) fn interpret(&mut self, found: Found, name: &Name, wanted: LookupKind) -> Outcome<Entity> {
         let (db, last, span) = (self.db, name.last(), self.locate(name.span()));
         if let Some(operand) = last.decltype_operand() {
             return self.decltype(operand).map(|ty| Entity::Term(Term::Type(ty)));

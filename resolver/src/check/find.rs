@@ -20,7 +20,7 @@ use crate::{
 };
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Wanted {
+pub(super) enum LookupKind {
     Anything,
     /// Before `::` and after `struct`, only types and namespaces count.
     Scopes,
@@ -90,7 +90,7 @@ pub(super) fn names_scope(tag: DwTag) -> bool {
 
 impl Checker<'_> {
     /// Replaces using-declarations by what they name, and drops what is not wanted.
-    fn sift(&self, entries: impl IntoIterator<Item = Entry>, wanted: Wanted) -> Vec<Entry> {
+    fn sift(&self, entries: impl IntoIterator<Item = Entry>, wanted: LookupKind) -> Vec<Entry> {
         let mut kept = Vec::new();
         for entry in entries {
             let entry = match entry.tag(self.db) {
@@ -100,7 +100,7 @@ impl Checker<'_> {
                 }
                 _ => entry,
             };
-            if wanted == Wanted::Scopes && !names_scope(entry.tag(self.db)) {
+            if wanted == LookupKind::Scopes && !names_scope(entry.tag(self.db)) {
                 continue;
             }
             if kept.len() > 64 || !kept.contains(&entry) {
@@ -121,14 +121,14 @@ impl Checker<'_> {
         &self,
         namespace: Namespace,
         name: &str,
-        wanted: Wanted,
+        wanted: LookupKind,
         runtime_too: bool,
         found: &mut Found,
     ) {
         let (db, realm) = (self.db, self.realm());
         let modelled = modelled::in_namespace(db, namespace, name);
         let is_wanted = |item: &&Modelled| {
-            (wanted == Wanted::Anything || item.item.kind == ItemKind::Alias)
+            (wanted == LookupKind::Anything || item.item.kind == ItemKind::Alias)
                 && (self.frame.is_some() || !item.item.is_private())
         };
         found.modelled.extend(modelled.items.iter().filter(is_wanted).cloned());
@@ -152,7 +152,7 @@ impl Checker<'_> {
                 }
                 tag => names_scope(tag) && (name.ends_with("_t") || name == "FILE"),
             };
-            others.retain(|entry| !runtime_too || wanted == Wanted::Scopes || is_public(entry));
+            others.retain(|entry| !runtime_too || wanted == LookupKind::Scopes || is_public(entry));
             self.prefer_own_module(&entries, &mut others);
             // Another unit's `static` function is no overload of those that can be seen here.
             let is_private =
@@ -173,7 +173,7 @@ impl Checker<'_> {
     }
 
     /// Device debug info drops the values of constants, and enums that the kernel does not use. The host's has them.
-    fn add_host_constants(&self, namespace: Namespace, name: &str, wanted: Wanted, entries: &mut Vec<Entry>) {
+    fn add_host_constants(&self, namespace: Namespace, name: &str, wanted: LookupKind, entries: &mut Vec<Entry>) {
         let db = self.db;
         let has_no_value = |entry: &Entry| {
             entry.tag(db) == DW_TAG_variable
@@ -213,13 +213,13 @@ impl Checker<'_> {
     }
 
     /// Qualified lookup.
-    pub(super) fn find_in_namespace(&self, namespace: Namespace, name: &str, wanted: Wanted) -> Found {
+    pub(super) fn find_in_namespace(&self, namespace: Namespace, name: &str, wanted: LookupKind) -> Found {
         self.find_in_source_namespace(namespace, name, wanted)
             .unwrap_or_else(|| self.find_in_recorded_namespace(namespace, name, wanted))
     }
 
     /// Qualified lookup in the debug info and the models alone.
-    pub(super) fn find_in_recorded_namespace(&self, namespace: Namespace, name: &str, wanted: Wanted) -> Found {
+    pub(super) fn find_in_recorded_namespace(&self, namespace: Namespace, name: &str, wanted: LookupKind) -> Found {
         let mut found = Found::default();
         self.add_from_namespace(namespace, name, wanted, false, &mut found);
         if found.is_empty() {
@@ -236,15 +236,15 @@ impl Checker<'_> {
     /// The functions of this name in one namespace, for argument-dependent lookup.
     pub(super) fn find_functions(&self, namespace: Namespace, name: &str) -> Found {
         let mut found = Found::default();
-        self.add_from_namespace(namespace, name, Wanted::Anything, false, &mut found);
+        self.add_from_namespace(namespace, name, LookupKind::Anything, false, &mut found);
         found
     }
 
     /// What the class itself declares. A field comes first, then a model, then the rest of the debug info.
-    fn declared_by(&self, class: Class, name: &str, wanted: Wanted, merged: bool) -> Found {
+    fn declared_by(&self, class: Class, name: &str, wanted: LookupKind, merged: bool) -> Found {
         let db = self.db;
         let mut found = Found::default();
-        if wanted == Wanted::Anything {
+        if wanted == LookupKind::Anything {
             let layout = if self.is_raw(class) { described_layout(db, class).as_ref() } else { class.layout(db) };
             found.field = layout.and_then(|layout| find_field(db, &layout.fields, name));
         }
@@ -255,7 +255,7 @@ impl Checker<'_> {
             return Found::implied(Implied::Argument(Argument::Type(class.into())));
         }
         found.modelled = self.modelled_members(class, name);
-        found.modelled.retain(|member| wanted == Wanted::Anything || member.item.kind == ItemKind::Alias);
+        found.modelled.retain(|member| wanted == LookupKind::Anything || member.item.kind == ItemKind::Alias);
         if found.modelled.is_empty() || self.frame.is_none() && found.modelled[0].item.is_function() {
             let declared = if merged { members::merged_members(db, class) } else { members::own_members(db, class) };
             found.entries = self.sift(declared.get(name).into_iter().flatten().copied(), wanted);
@@ -283,7 +283,14 @@ impl Checker<'_> {
         Some(Found { field: Some(field), member_of: Some((class, path.to_vec())), ..Found::default() })
     }
 
-    fn find_member_once(&self, class: Class, name: &str, wanted: Wanted, merged: bool, span: Span) -> Outcome<Found> {
+    fn find_member_once(
+        &self,
+        class: Class,
+        name: &str,
+        wanted: LookupKind,
+        merged: bool,
+        span: Span,
+    ) -> Outcome<Found> {
         let db = self.db;
         let is_virtual = |base: &Base| matches!(base.offset, BaseOffset::Virtual(_));
         let mut hits: Vec<(Class, &[Base], Found)> = Vec::new();
@@ -327,7 +334,7 @@ impl Checker<'_> {
         Ok(found)
     }
 
-    pub(super) fn find_member(&self, class: Class, name: &str, wanted: Wanted, span: Span) -> Outcome<Found> {
+    pub(super) fn find_member(&self, class: Class, name: &str, wanted: LookupKind, span: Span) -> Outcome<Found> {
         let found = self.find_member_once(class, name, wanted, false, span)?;
         let is_settled = found.field.is_some()
             || found.implied.is_some()
@@ -341,7 +348,7 @@ impl Checker<'_> {
         }
     }
 
-    pub(super) fn find_in_type(&self, ty: Type, name: &str, wanted: Wanted, span: Span) -> Outcome<Found> {
+    pub(super) fn find_in_type(&self, ty: Type, name: &str, wanted: LookupKind, span: Span) -> Outcome<Found> {
         match ty.kind {
             Kind::Class(class) => self.find_member(class, name, wanted, span),
             Kind::Enum(entry) => {
@@ -360,7 +367,7 @@ impl Checker<'_> {
     }
 
     /// The last declaration in the block that is in scope by the stop's line.
-    pub(super) fn find_in_block(&self, block: Entry, name: &str, wanted: Wanted) -> Found {
+    pub(super) fn find_in_block(&self, block: Entry, name: &str, wanted: LookupKind) -> Found {
         let db = self.db;
         let (block, declared_by) = (scope::block(db, block), self.scope.declared_by(db));
         let mut visible: Vec<(u32, Entry)> = block
@@ -377,7 +384,7 @@ impl Checker<'_> {
             .filter(|(line, entry)| Some(*line) == last || entry.tag(db) != DW_TAG_variable)
             .map(|(_, entry)| entry);
         let mut found = Found { entries: self.sift(entries, wanted), ..Found::default() };
-        for union in block.unions.iter().filter(|_| wanted == Wanted::Anything) {
+        for union in block.unions.iter().filter(|_| wanted == LookupKind::Anything) {
             let layout =
                 variable(db, *union).ty.class().and_then(|class| class.layout(db)).filter(|layout| layout.is_union);
             if let Some(field) =
@@ -402,7 +409,7 @@ impl Checker<'_> {
         Some(Found { field: Some(field), inside: Some(closure), ..Found::default() })
     }
 
-    fn find_in_enclosing_class(&self, class: Class, name: &str, wanted: Wanted, span: Span) -> Outcome<Found> {
+    fn find_in_enclosing_class(&self, class: Class, name: &str, wanted: LookupKind, span: Span) -> Outcome<Found> {
         let found = self.find_member(class, name, wanted, span)?;
         let definition = class.layout(self.db).and_then(|layout| layout.definition).filter(|_| found.is_empty());
         let parameters = definition.map_or(&[][..], |entry| templates::bound_parameters(self.db, entry));
@@ -422,7 +429,7 @@ impl Checker<'_> {
     pub(super) fn find_unqualified(
         &self,
         name: &str,
-        wanted: Wanted,
+        wanted: LookupKind,
         skip_classes: bool,
         span: Span,
     ) -> Outcome<Found> {
@@ -438,13 +445,13 @@ impl Checker<'_> {
                 member.into_iter().chain(outwards.map(|namespace| self.find_in_namespace(namespace, name, wanted)));
             return Ok(all.find(|found| !found.is_empty()).unwrap_or_default());
         }
-        if let Some(slot) = self.slot_of(name, true).filter(|_| wanted == Wanted::Anything) {
+        if let Some(slot) = self.slot_of(name, true).filter(|_| wanted == LookupKind::Anything) {
             return Ok(Found::implied(Implied::Index(slot)));
         }
         if let Some(found) = self.find_in_source(name, wanted, skip_classes, span)? {
             return Ok(found);
         }
-        if let Some(pack) = self.recorded_pack(name).filter(|_| wanted == Wanted::Anything) {
+        if let Some(pack) = self.recorded_pack(name).filter(|_| wanted == LookupKind::Anything) {
             self.witness.needs_outline.set(true);
             return Ok(pack);
         }
@@ -460,7 +467,7 @@ impl Checker<'_> {
             return Ok(found);
         }
         self.witness.needs_outline.set(true);
-        if let Some(found) = self.find_capture(name).filter(|_| wanted == Wanted::Anything) {
+        if let Some(found) = self.find_capture(name).filter(|_| wanted == LookupKind::Anything) {
             return Ok(found);
         }
         let enclosing = self.scope.enclosing(db);
@@ -472,7 +479,7 @@ impl Checker<'_> {
                 }
                 // An outer lambda's `[size = 2]` hides the function's `size`.
                 Parent::Class(class)
-                    if wanted == Wanted::Anything && at > 0 && self.capture_of(class, name).is_some() =>
+                    if wanted == LookupKind::Anything && at > 0 && self.capture_of(class, name).is_some() =>
                 {
                     return Err(not_captured(name, span));
                 }
@@ -489,7 +496,7 @@ impl Checker<'_> {
     }
 
     /// `named` has the namespaces that the blocks' using-directives name.
-    pub(super) fn find_in_namespaces_around(&self, name: &str, wanted: Wanted, mut named: Vec<Namespace>) -> Found {
+    pub(super) fn find_in_namespaces_around(&self, name: &str, wanted: LookupKind, mut named: Vec<Namespace>) -> Found {
         let db = self.db;
         for scope in self.scope.enclosing(db) {
             let Parent::Namespace(namespace) = *scope else { continue };

@@ -42,7 +42,7 @@ pub(super) type Bindings = Vec<(String, Binding)>;
 
 /// What names mean inside a model.
 #[derive(Clone)]
-pub(super) struct Frame {
+pub(super) struct ModelScope {
     pub realm: Realm,
     pub namespace: Namespace,
     pub class: Option<Class>,
@@ -56,17 +56,17 @@ pub(super) struct Frame {
     depth: u32,
 }
 
-impl Frame {
-    pub fn of_namespace(namespace: Namespace, realm: Realm, bindings: Bindings, span: Span) -> Frame {
-        Frame { realm, namespace, class: None, this: None, is_on_temporary: false, bindings, span, depth: 0 }
+impl ModelScope {
+    pub fn of_namespace(namespace: Namespace, realm: Realm, bindings: Bindings, span: Span) -> ModelScope {
+        ModelScope { realm, namespace, class: None, this: None, is_on_temporary: false, bindings, span, depth: 0 }
     }
 
-    pub fn of_class(db: &dyn Db, class: Class, bindings: &[(String, Binding)], span: Span) -> Frame {
+    pub fn of_class(db: &dyn Db, class: Class, bindings: &[(String, Binding)], span: Span) -> ModelScope {
         let mut bindings = bindings.to_vec();
         bindings.push(("Self".into(), Binding::Argument(Argument::Type(class.into()))));
-        Frame {
+        ModelScope {
             class: Some(class),
-            ..Frame::of_namespace(class.parent(db).namespace(db), class.realm(db), bindings, span)
+            ..ModelScope::of_namespace(class.parent(db).namespace(db), class.realm(db), bindings, span)
         }
     }
 }
@@ -85,7 +85,7 @@ impl Checker<'_> {
         &mut self.frame.as_mut().expect("only model code binds names").bindings
     }
 
-    pub(super) fn in_frame<T>(&mut self, mut frame: Frame, work: impl FnOnce(&mut Self) -> T) -> T {
+    pub(super) fn in_frame<T>(&mut self, mut frame: ModelScope, work: impl FnOnce(&mut Self) -> T) -> T {
         frame.depth = self.frame.as_ref().map_or(0, |outer| outer.depth + 1);
         let outer = self.frame.replace(frame);
         let result = work(self);
@@ -112,14 +112,14 @@ impl Checker<'_> {
 
     pub(super) fn in_model<T>(
         &mut self,
-        frame: Frame,
+        frame: ModelScope,
         code: &models::Code,
         check: impl FnOnce(&mut Self, &Expr) -> Outcome<T>,
     ) -> Outcome<T> {
         self.in_frame(frame, |checker| checker.in_code(code, check))
     }
 
-    pub(super) fn frame_of(&self, modelled: &Modelled, span: Span) -> Outcome<Frame> {
+    pub(super) fn frame_of(&self, modelled: &Modelled, span: Span) -> Outcome<ModelScope> {
         match modelled.class {
             Some(class)
                 if modelled.layout_is_unknown
@@ -136,8 +136,8 @@ impl Checker<'_> {
                 Err(Diagnostic::new(Code::UnknownLayout, message, span)
                     .help("its members still work; `ptype` lists them, and a model of your own can name them"))
             }
-            Some(class) => Ok(Frame::of_class(self.db, class, &modelled.bindings, span)),
-            None => Ok(Frame::of_namespace(modelled.namespace, self.realm(), Vec::new(), span)),
+            Some(class) => Ok(ModelScope::of_class(self.db, class, &modelled.bindings, span)),
+            None => Ok(ModelScope::of_namespace(modelled.namespace, self.realm(), Vec::new(), span)),
         }
     }
 

@@ -6,7 +6,7 @@ use gimli::constants::*;
 use offsight_grammar::Span;
 
 use super::Checker;
-use super::find::{Found, Wanted};
+use super::find::{Found, LookupKind};
 use crate::class::described_layout;
 use crate::names::{self, Parent};
 use crate::outer::caught_variables;
@@ -70,8 +70,9 @@ impl Checker<'_> {
                 .is_some_and(|function| caught_variables(db, *function).contains(&taken.id(db)))
         };
         let is_member = || {
-            self.classes_in_scope()
-                .any(|class| self.find_member(class, name, Wanted::Anything, span).is_ok_and(|found| !found.is_empty()))
+            self.classes_in_scope().any(|class| {
+                self.find_member(class, name, LookupKind::Anything, span).is_ok_and(|found| !found.is_empty())
+            })
         };
         match (is_clangs && (variable(db, taken).has_static_address() || is_caught()))
             .then(|| if is_member() { Some(format!("this->{name}")) } else { self.outer_namesake(name) })

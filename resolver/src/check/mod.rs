@@ -44,7 +44,7 @@ use offsight_grammar::{BinaryOp, Expr, ExprKind, Span, UnaryOp};
 
 pub use complete::{Completion, complete};
 pub use display::{Appearance, Given, Piece, View, appearance, appearance_given, owner_of_code, view};
-use inline::Frame;
+use inline::ModelScope;
 pub(crate) use literal::integer_type;
 pub(crate) use modelled::modelled_layout;
 use operand::Operand;
@@ -76,7 +76,7 @@ struct Checker<'a> {
     slots: u32,
     terms: usize,
     /// The model code that is being checked, if any.
-    frame: Option<Frame>,
+    frame: Option<ModelScope>,
     trial: Option<modelled::Trial>,
     met_function: bool,
     witness: source::Witness,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use offsight_grammar::Span;
 
 use super::deduce::{Deduction, parameter_name};
-use super::inline::{Binding, Bindings, Frame};
+use super::inline::{Binding, Bindings, ModelScope};
 use super::operand::Operand;
 use super::{Checker, Term};
 use crate::class::Origin;
@@ -163,7 +163,7 @@ pub(super) fn sections_of(db: &dyn Db, class: Class) -> Vec<Applied> {
     let path = enclosing_path(db, class);
     let mut checker = checker_for(db, class);
     let mut applies = |section: &Arc<Section>, pattern: &Pattern| {
-        let frame = Frame::of_class(db, class, &[], Span::default());
+        let frame = ModelScope::of_class(db, class, &[], Span::default());
         let is_parameter = |name: &str| pattern.parameters.iter().any(|own| own == name);
         let mut deduction = Deduction { is_parameter: &is_parameter, bindings: Vec::new() };
         checker
@@ -171,7 +171,7 @@ pub(super) fn sections_of(db: &dyn Db, class: Class) -> Vec<Applied> {
                 checker.deduce_arguments(pattern.args(), arguments_of(db, class), &mut deduction)
             })
             .then_some(())?;
-        let frame = Frame::of_class(db, class, &deduction.bindings, Span::default());
+        let frame = ModelScope::of_class(db, class, &deduction.bindings, Span::default());
         let holds = section
             .when
             .as_ref()
@@ -187,7 +187,7 @@ fn layouts_of(db: &dyn Db, class: Class) -> Vec<Option<usize>> {
     let fits = |applied: &Applied, index: usize| {
         let mut checker = checker_for(db, class);
         checker.trial = Some(Trial { class, layout: Some((applied.clone(), index)) });
-        let mut frame = Frame::of_class(db, class, &applied.bindings, Span::default());
+        let mut frame = ModelScope::of_class(db, class, &applied.bindings, Span::default());
         frame.this = Some(Operand::lvalue(class.into(), Step::Slot(0).into(), Span::default()));
         let mut fields =
             applied.section.layouts[index].1.values().flatten().filter(|item| item.kind == ItemKind::Field);
@@ -206,7 +206,7 @@ pub(crate) fn modelled_layout(db: &dyn Db, class: Class) -> Option<Layout> {
         sections_of(db, class).iter().find_map(|applied| Some((applied, applied.section.storage.as_ref()?)))?;
     let (mut checker, mut layout) = (checker_for(db, class), Layout::default());
     for (name, code) in storage {
-        let frame = Frame::of_class(db, class, &applied.bindings, Span::default());
+        let frame = ModelScope::of_class(db, class, &applied.bindings, Span::default());
         // The field `[]` stands for `[0]`, `[1]` and so on, one for each type that its code expands to.
         for (index, term) in checker.in_model(frame, code, Checker::expand).ok()?.into_iter().enumerate() {
             let Term::Type(ty) = term else { return None };
@@ -331,7 +331,7 @@ impl Checker<'_> {
                 pattern.args().iter().zip(&*args).filter_map(|(name, arg)| {
                     Some((parameter_name(name)?.to_string(), Binding::Argument(arg.clone())))
                 });
-            let frame = Frame::of_namespace(namespace, self.realm(), known.collect(), span);
+            let frame = ModelScope::of_namespace(namespace, self.realm(), known.collect(), span);
             args.extend(
                 self.in_model(frame, code, |checker, expr| checker.template_arguments(std::slice::from_ref(expr)))?,
             );

@@ -4,10 +4,10 @@ use offsight_grammar::{BinaryOp, Span, UnaryOp};
 
 use super::Checker;
 use super::call::callees;
-use super::find::Wanted;
+use super::find::LookupKind;
 use super::implicit::Conversion;
 use super::operand::{Detail, Operand};
-use super::overload::{Call, Callee, Form, Target, Viable};
+use super::overload::{Call, Callee, Form, Overload, Viable};
 use super::standard::Rank;
 use crate::{Kind, Outcome, Type};
 
@@ -39,9 +39,9 @@ impl Checker<'_> {
     pub(super) fn operator_candidates(&mut self, name: &str, operands: &[Operand], span: Span) -> Outcome<Vec<Callee>> {
         let mut all = Vec::new();
         if let Some(class) = operands[0].ty.class() {
-            all = callees(self.find_member(class, name, Wanted::Anything, span)?);
+            all = callees(self.find_member(class, name, LookupKind::Anything, span)?);
         }
-        all.extend(callees(self.find_unqualified(name, Wanted::Anything, true, span)?));
+        all.extend(callees(self.find_unqualified(name, LookupKind::Anything, true, span)?));
         self.add_by_arguments(name, operands, &mut all);
         Ok(all)
     }
@@ -64,7 +64,7 @@ impl Checker<'_> {
             conversions.push(Conversion::new(rank, Type::VOID));
         }
         // It loses a tie, as an overload for an enum's own type takes its place.
-        Some(Viable { target: Target::Builtin, conversions, is_template: true })
+        Some(Viable { target: Overload::Builtin, conversions, is_template: true })
     }
 
     fn choose_operator(
@@ -79,12 +79,12 @@ impl Checker<'_> {
         let call = Call { name, explicit: None, object: None, args: operands.to_vec(), form: Form::Operator, span };
         let mut viable = self.viable(&call, &candidates)?;
         let is_surely_builtin = viable.is_empty() && operands.iter().all(|operand| operand.ty.class().is_none());
-        let has_model = viable.iter().any(|viable| matches!(viable.target, Target::Modelled(..)));
+        let has_model = viable.iter().any(|viable| matches!(viable.target, Overload::Modelled(..)));
         let competes =
             !has_model && (viable.is_empty() || name != "operator," && (name, operands.len()) != ("operator&", 1));
         viable.extend(self.builtin_candidate(operands, is_comparison).filter(|_| competes));
         Ok(match self.best(&call, viable)? {
-            Some(best) if !matches!(best.target, Target::Builtin) => {
+            Some(best) if !matches!(best.target, Overload::Builtin) => {
                 self.settle_operator((op, reading), &call, &best, &candidates);
                 Choice::Function(self.invoke(&call, best, &candidates)?)
             }
@@ -206,7 +206,7 @@ impl Checker<'_> {
         args: Vec<Operand>,
         span: Span,
     ) -> Outcome<Operand> {
-        let found = self.find_in_type(object.ty, name, Wanted::Anything, span)?;
+        let found = self.find_in_type(object.ty, name, LookupKind::Anything, span)?;
         if found.is_empty() {
             return match &args[..] {
                 [index] if name == "operator[]" && self.scalar_conversion(&object).is_some() => {

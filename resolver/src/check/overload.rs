@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use offsight_grammar::{Cv, Span};
 
 use super::Checker;
-use super::find::Wanted;
+use super::find::LookupKind;
 use super::implicit::{AsObject, Conversion};
 use super::inline::Bindings;
 use super::modelled::Modelled;
@@ -50,7 +50,7 @@ pub(super) struct Call<'a> {
 }
 
 #[derive(Clone)]
-pub(super) enum Target {
+pub(super) enum Overload {
     Described(Entry),
     /// Another instance of the template that this entry is an instance of.
     Uninstantiated(Entry, Vec<Argument>),
@@ -61,7 +61,7 @@ pub(super) enum Target {
 
 #[derive(Clone)]
 pub(super) struct Viable {
-    pub target: Target,
+    pub target: Overload,
     /// One for the object, if the call has one, and one for each argument.
     pub conversions: Vec<Conversion>,
     pub is_template: bool,
@@ -146,7 +146,7 @@ impl Checker<'_> {
         // It is a member of the class in which lookup found it, which a using-declaration can change.
         let whole =
             object.ty.class().filter(|whole| matches!(call.form, Form::Operator) && !whole.same(self.db, class));
-        let found = whole.and_then(|whole| self.find_member(whole, call.name, Wanted::Anything, call.span).ok());
+        let found = whole.and_then(|whole| self.find_member(whole, call.name, LookupKind::Anything, call.span).ok());
         let path = found.and_then(|found| found.member_of).map(|(_, path)| path).unwrap_or_default();
         let as_argument = match path.last() {
             Some(holder) => (Rank::Conversion(path.len().min(200) as u8), bound(holder.class)),
@@ -186,7 +186,7 @@ impl Checker<'_> {
         let (target, params) = match function.is_template {
             true => self.deduce_described(call, entry, args)?,
             false if call.explicit.is_some() => return None,
-            false => (Target::Described(entry), function.params.clone()),
+            false => (Overload::Described(entry), function.params.clone()),
         };
         for (index, arg) in args.iter().enumerate() {
             conversions.push(match params.get(index) {
@@ -209,7 +209,7 @@ impl Checker<'_> {
             return Ok(None);
         };
         conversions.splice(0..0, object.map(Conversion::identity));
-        Ok(Some(Viable { target: Target::Modelled(function.clone(), bindings), conversions, is_template: true }))
+        Ok(Some(Viable { target: Overload::Modelled(function.clone(), bindings), conversions, is_template: true }))
     }
 
     /// Whether the function is the library's own, which the model stands for.
@@ -253,7 +253,7 @@ impl Checker<'_> {
         let models: Vec<Modelled> = viable
             .iter()
             .filter_map(
-                |viable| if let Target::Modelled(model, _) = &viable.target { Some(model.clone()) } else { None },
+                |viable| if let Overload::Modelled(model, _) = &viable.target { Some(model.clone()) } else { None },
             )
             .collect();
         described.retain(|entry| !models.iter().any(|model| self.is_stood_for(*entry, model)));
@@ -264,14 +264,14 @@ impl Checker<'_> {
         self.reconcile(call, callees, &described, &mut viable);
         // Each instance in the debug info proposes the instance that the call needs.
         let exists = |name: &str, args: &[Argument], all: &[Viable]| {
-            all.iter().any(|other| matches!(other.target, Target::Described(entry) if function::function(self.db, entry).name == name && templates::is_instance_for(self.db, entry, args)))
+            all.iter().any(|other| matches!(other.target, Overload::Described(entry) if function::function(self.db, entry).name == name && templates::is_instance_for(self.db, entry, args)))
         };
         let mut kept: Vec<Viable> = Vec::new();
         for candidate in &viable {
             let is_repeat = match &candidate.target {
-                Target::Uninstantiated(entry, args) => {
+                Overload::Uninstantiated(entry, args) => {
                     exists(&function::function(self.db, *entry).name, args, &viable)
-                        || kept.iter().any(|known| matches!(&known.target, Target::Uninstantiated(_, theirs) if templates::same_arguments(self.db, args, theirs)))
+                        || kept.iter().any(|known| matches!(&known.target, Overload::Uninstantiated(_, theirs) if templates::same_arguments(self.db, args, theirs)))
                 }
                 _ => false,
             };
@@ -316,7 +316,7 @@ impl Checker<'_> {
         let mut unbeaten =
             viable.iter().filter(|candidate| !viable.iter().any(|other| self.is_better(call, other, candidate)));
         let Some(first) = unbeaten.next() else { return Ok(None) };
-        let is_modelled = |viable: &Viable| matches!(viable.target, Target::Modelled(..));
+        let is_modelled = |viable: &Viable| matches!(viable.target, Overload::Modelled(..));
         match unbeaten.find(|other| !is_modelled(first) || !is_modelled(other)) {
             None => Ok(Some(first.clone())),
             Some(other) => {

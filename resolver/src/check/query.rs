@@ -10,7 +10,7 @@ use offsight_grammar::{
     parse_type,
 };
 
-use super::find::Wanted;
+use super::find::LookupKind;
 use super::operand::Operand;
 use super::{Checker, Term};
 use crate::dwarf_types::is_class_tag;
@@ -94,7 +94,7 @@ fn local_class(checker: &mut Checker<'_>, name: &str) -> Option<Type> {
     let (db, (function, own)) = (checker.db, name.rsplit_once("::")?);
     let function = function.split('(').next()?;
     let ExprKind::Name(function) = parse_expression(function, &mut NoScope).ok()?.kind else { return None };
-    let found = checker.find_name(&function, Wanted::Anything, None).ok()?;
+    let found = checker.find_name(&function, LookupKind::Anything, None).ok()?;
     let mut classes = Vec::new();
     for entry in checker.distinct_functions(&found.entries) {
         let Body::At(module, address) = function::body(db, entry) else { continue };

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use offsight_grammar::{Expr, Segment, Span};
 
 use super::operand::{Detail, Operand};
-use super::overload::{Call, Callee, Form, Target, Viable};
+use super::overload::{Call, Callee, Form, Overload, Viable};
 use super::standard::Rank;
 use super::{Checker, modelled};
 use crate::class::described_layout;
@@ -32,11 +32,11 @@ impl Checker<'_> {
     fn full_name(&self, call: &Call<'_>, candidate: &Viable) -> (String, String) {
         let db = self.db;
         let (scope, name, is_member) = match &candidate.target {
-            Target::Described(entry) => {
+            Overload::Described(entry) => {
                 return (names::parent(db, *entry).qualifier(db), function::declarator(db, *entry));
             }
-            Target::Builtin => return (String::new(), format!("the built-in {}", call.name)),
-            Target::Written(own) => (
+            Overload::Builtin => return (String::new(), format!("the built-in {}", call.name)),
+            Overload::Written(own) => (
                 own.written
                     .class
                     .filter(|_| own.written.is_member())
@@ -44,12 +44,12 @@ impl Checker<'_> {
                 format!("{}{}", call.name, self.template_suffix(call.explicit.as_deref())),
                 own.written.is_member(),
             ),
-            Target::Uninstantiated(entry, args) => (
+            Overload::Uninstantiated(entry, args) => (
                 names::parent(db, *entry),
                 format!("{}{}", call.name, self.template_suffix(Some(args))),
                 function::function(db, *entry).object.is_some(),
             ),
-            Target::Modelled(model, _) => {
+            Overload::Modelled(model, _) => {
                 let class = model.class.filter(|_| model.item.kind != ItemKind::Friend);
                 let own =
                     class.filter(|_| call.name == crate::models::CONSTRUCTOR).map_or(call.name, |class| class.name(db));
@@ -89,7 +89,7 @@ impl Checker<'_> {
         let is_only_declared = |class: Class| class.entry(db).is_some() && described_layout(db, class).is_none();
         let by_wrapper = self.overload_or_wrapper(call);
         let (mut code, mut noun, mut remedy) = match &actual.target {
-            Target::Described(entry) => {
+            Overload::Described(entry) => {
                 let (own, owner, body) =
                     (function::function(db, *entry), function::owner(db, *entry), function::body(db, *entry));
                 let is_templated = own.is_template || owner.is_some_and(|class| class.is_templated(db));
@@ -103,23 +103,25 @@ impl Checker<'_> {
                 };
                 (body.missing_code(), noun, remedy)
             }
-            _ if matches!(chosen.target, Target::Modelled(..)) && self.is_device_builtin(call) => return None,
-            Target::Uninstantiated(entry, args) => (
+            _ if matches!(chosen.target, Overload::Modelled(..)) && self.is_device_builtin(call) => return None,
+            Overload::Uninstantiated(entry, args) => (
                 Some(Code::NeverInstantiated),
                 if function::owner(db, *entry).is_some() { "template method" } else { "function template" },
                 self.other_instantiation(call, actual, *entry, args).unwrap_or(by_wrapper),
             ),
-            Target::Written(own) => (Some(Code::NeverInstantiated), own.noun(), Remedy::Wrap),
+            Overload::Written(own) => (Some(Code::NeverInstantiated), own.noun(), Remedy::Wrap),
             // The C library's functions are no templates.
-            Target::Modelled(model, _) if model.class.is_none() && model.namespace.path(db).is_empty() => return None,
+            Overload::Modelled(model, _) if model.class.is_none() && model.namespace.path(db).is_empty() => {
+                return None;
+            }
             // A class that is only declared here was instantiated elsewhere, and nothing tells which of its functions were.
-            Target::Modelled(model, _) if model.class.is_some_and(is_only_declared) => return None,
-            Target::Modelled(model, _) => (
+            Overload::Modelled(model, _) if model.class.is_some_and(is_only_declared) => return None,
+            Overload::Modelled(model, _) => (
                 Some(Code::NeverInstantiated),
                 if model.class.is_some() { "template method" } else { "function template" },
                 by_wrapper,
             ),
-            Target::Builtin => return None,
+            Overload::Builtin => return None,
         };
         let is_partial = modelled::is_proxy(db, result);
         if let Some(Detail::Partial(first)) = call.operands().next().map(|operand| &operand.detail) {

@@ -5,7 +5,7 @@
 use super::Checker;
 use super::implicit::Conversion;
 use super::operand::{Category, Detail, Operand};
-use super::overload::{Call, Callee, Form, Target, Viable};
+use super::overload::{Call, Callee, Form, Overload, Viable};
 use super::standard::Rank;
 use crate::names::Namespace;
 use crate::{Class, Entry, Kind, Module, Numeric, Outcome, Realm, Role, Type, function, lookup, members, templates};
@@ -40,12 +40,12 @@ impl Checker<'_> {
         if declared.as_ref().is_some_and(|declared| self.has_code(declared)) {
             return declared;
         }
-        let Target::Modelled(model, _) = &chosen.target else { return declared };
+        let Overload::Modelled(model, _) = &chosen.target else { return declared };
         let is_made_up = declared.is_none() && model.class.is_some_and(|class| class.is_models_own(self.db));
         let is_from_c = model.namespace.path(self.db) == &["std"] && self.is_c_function(call);
         let is_undeclared = declared.as_ref().and_then(entry_of).is_none();
         if is_made_up || is_from_c || is_undeclared && (self.has_rewritten_form(call) || self.has_converter(call)) {
-            return Some(Viable { target: Target::Builtin, ..chosen.clone() });
+            return Some(Viable { target: Overload::Builtin, ..chosen.clone() });
         }
         declared
     }
@@ -53,7 +53,7 @@ impl Checker<'_> {
     /// libc++ has `<cmath>` in a namespace of its own. Debug info shows only one overload of each name in `std`.
     fn declared_by_libcxx(&self, call: &Call<'_>, chosen: &Viable) -> Vec<Callee> {
         let db = self.db;
-        let Target::Modelled(model, _) = &chosen.target else { return Vec::new() };
+        let Overload::Modelled(model, _) = &chosen.target else { return Vec::new() };
         let is_standard = model.class.is_none() && model.namespace.path(db).iter().all(|name| name == "std");
         if !is_standard
             || !matches!(call.form, Form::Function)
@@ -136,7 +136,7 @@ impl Checker<'_> {
             return deduced;
         }
         let defaults = match &chosen.target {
-            Target::Modelled(model, _) => {
+            Overload::Modelled(model, _) => {
                 model.item.signature().map_or(0, |own| own.params.len().saturating_sub(call.args.len()))
             }
             _ => 0,
@@ -149,7 +149,7 @@ impl Checker<'_> {
             instances.retain(|instance| is_as_good(instance, allowed));
         }
         // Another instance of the template is only proposed, and one that takes the operands as well disproves it.
-        instances.extend(deduced.clone().filter(|best| matches!(best.target, Target::Described(_))));
+        instances.extend(deduced.clone().filter(|best| matches!(best.target, Overload::Described(_))));
         // libstdc++'s own debug info also declares members that only C++98 has.
         let is_runtimes = |instance: &Viable| {
             entry_of(instance).is_some_and(|entry| entry.module(self.db).role(self.db) == Role::Runtime)
@@ -250,7 +250,7 @@ impl Checker<'_> {
         for (arg, param) in args.iter().zip(&function.params) {
             conversions.push(self.implicit(arg, *param, !matches!(call.form, Form::Converting))?);
         }
-        Some(Viable { target: Target::Described(entry), conversions, is_template: function.is_template })
+        Some(Viable { target: Overload::Described(entry), conversions, is_template: function.is_template })
     }
 
     /// Gives a model's result the type that the library declares, which an allocator or a macro can change.
@@ -276,5 +276,5 @@ impl Checker<'_> {
 }
 
 pub(super) fn entry_of(candidate: &Viable) -> Option<Entry> {
-    if let Target::Described(entry) = candidate.target { Some(entry) } else { None }
+    if let Overload::Described(entry) = candidate.target { Some(entry) } else { None }
 }

@@ -3,7 +3,7 @@
 use offsight_grammar::{Expr, ExprKind, Name, Span, TypeId};
 
 use super::entity::Entity;
-use super::find::{Found, Wanted};
+use super::find::{Found, LookupKind};
 use super::inline::Binding;
 use super::operand::{Category, Detail, Operand};
 use super::standard_defaults::has_standard_defaults;
@@ -23,7 +23,7 @@ impl Checker<'_> {
             TypeId::Auto => return ill_formed("`auto` cannot stand here", span),
             TypeId::Arithmetic(arithmetic) => self.numeric(*arithmetic, span)?.into(),
             TypeId::Named { name, elaborated } => {
-                self.named_type(name, if *elaborated { Wanted::Scopes } else { Wanted::Anything })?
+                self.named_type(name, if *elaborated { LookupKind::Scopes } else { LookupKind::Anything })?
             }
             TypeId::Qualified(cv, to) => inner(to)?.qualified(*cv),
             TypeId::Reference(to) | TypeId::RvalueReference(to) => match inner(to)? {
@@ -36,7 +36,7 @@ impl Checker<'_> {
             },
             TypeId::MemberPointer(class, to) => {
                 let to = Inner::new(db, inner(to)?);
-                match self.named_type(class, Wanted::Scopes)?.class() {
+                match self.named_type(class, LookupKind::Scopes)?.class() {
                     Some(class) => Type::new(Kind::MemberPointer(class, to)),
                     None => return ill_formed(format!("`{class}` is not a class"), span),
                 }
@@ -57,7 +57,7 @@ impl Checker<'_> {
         Ok(ty)
     }
 
-    fn named_type(&mut self, name: &Name, wanted: Wanted) -> Outcome<Type> {
+    fn named_type(&mut self, name: &Name, wanted: LookupKind) -> Outcome<Type> {
         match self.entity(name, wanted)? {
             Entity::Term(Term::Type(ty)) => Ok(ty),
             _ => ill_formed(format!("`{name}` is not a type"), self.locate(name.span())),
@@ -143,7 +143,7 @@ impl Checker<'_> {
     fn unevaluated_term(&mut self, expr: &Expr) -> Outcome<Term> {
         if let ExprKind::Name(name) = &expr.without_parens().kind
             && let Entity::Field(Found { field: Some(field), inside: None, .. }) =
-                self.entity(name, Wanted::Anything)?
+                self.entity(name, LookupKind::Anything)?
         {
             let fallback = self.field_at(plan::constant(0), Default::default(), Category::Lvalue, &field, expr.span);
             return Ok(self.term(expr).unwrap_or(Term::Value(fallback)));

@@ -4,7 +4,7 @@ use gimli::constants::*;
 use offsight_grammar::Span;
 
 use super::Checker;
-use super::find::{Found, Implied, Wanted, names_scope};
+use super::find::{Found, Implied, LookupKind, names_scope};
 use super::operand::{Category, Detail, Operand};
 use crate::storage::constant_value;
 use crate::{Code, Diagnostic, Entry, Outcome, Step, Storage, Variable, outer, scope, variable};
@@ -18,7 +18,7 @@ pub(super) fn not_captured(name: &str, span: Span) -> Box<Diagnostic> {
 
 impl Checker<'_> {
     /// Refuses a name that a block inside `holder` declares, if it is not known whether the lambda is in that block.
-    pub(super) fn refuse_doubtful(&self, holder: Entry, name: &str, wanted: Wanted, span: Span) -> Outcome<()> {
+    pub(super) fn refuse_doubtful(&self, holder: Entry, name: &str, wanted: LookupKind, span: Span) -> Outcome<()> {
         let mut blocks = self.scope.doubtful_blocks(self.db).iter().filter(|(outer, _)| *outer == holder);
         let Some(entry) =
             blocks.find_map(|(_, block)| self.find_in_block(*block, name, wanted).entries.first().copied())

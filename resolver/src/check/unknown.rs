@@ -7,7 +7,7 @@ use offsight_grammar::{Name, Span};
 use offsight_image::Location;
 
 use super::entity::Entity;
-use super::find::Wanted;
+use super::find::LookupKind;
 use super::operand::Operand;
 use super::{Checker, Term};
 use crate::diagnostic::nearest;
@@ -16,7 +16,7 @@ use crate::{Code, Diagnostic, Outcome, Step, Storage, Type, scope, variable};
 
 impl Checker<'_> {
     /// Tries what is not quite in scope, and else explains the miss.
-    pub(super) fn last_resort(&mut self, name: &Name, wanted: Wanted, span: Span) -> Outcome<Entity> {
+    pub(super) fn last_resort(&mut self, name: &Name, wanted: LookupKind, span: Span) -> Outcome<Entity> {
         let db = self.db;
         if self.foreign_context().is_some() {
             return Err(Diagnostic::new(Code::UnknownName, format!("no `{name}` is declared there"), span));
@@ -30,7 +30,9 @@ impl Checker<'_> {
                 .rev()
                 .find_map(|block| scope::block(db, *block).names.get(identifier)?.first().copied());
             let later = later.filter(|_| !name.global);
-            if let Some(entry) = later.filter(|entry| wanted == Wanted::Anything && entry.tag(db) == DW_TAG_variable) {
+            if let Some(entry) =
+                later.filter(|entry| wanted == LookupKind::Anything && entry.tag(db) == DW_TAG_variable)
+            {
                 // Optimised code runs lines out of order, and then its location list says when the value holds.
                 if let Storage::Located(Location::List(_)) | Storage::Constant(_) = variable(db, entry).storage {
                     return Ok(Entity::Term(Term::Value(self.variable(entry, span))));

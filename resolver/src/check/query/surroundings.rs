@@ -6,7 +6,7 @@ use offsight_source::{DeclarationKind, Key, Outline, ScopeId};
 use rustc_hash::FxHashSet;
 
 use crate::check::entity::Entity;
-use crate::check::find::{Found, Implied, Wanted};
+use crate::check::find::{Found, Implied, LookupKind};
 use crate::check::operand::Operand;
 use crate::check::{Checker, Term};
 use crate::names::{self, Namespace, Parent, UNNAMED_NAMESPACE};
@@ -177,7 +177,7 @@ impl Describer<'_> {
         self.thunk.local_only.get_or_insert_with(|| word.clone());
         self.thunk.empty_packs.extend(elements.is_empty().then(|| word.clone()));
         for (index, element) in elements.iter().enumerate() {
-            let value = match self.checker.interpret(element.clone(), name, Wanted::Anything)? {
+            let value = match self.checker.interpret(element.clone(), name, LookupKind::Anything)? {
                 Entity::Field(found) => self.checker.captured(found, name.span())?,
                 Entity::Term(Term::Value(value)) => value,
                 _ => continue,
@@ -199,7 +199,10 @@ impl Describer<'_> {
         }
         let outline = self.site.unit(db).outline(db);
         let in_function = self.checker.declared_in_function(outline, word);
-        let found = match self.checker.apart(|checker| checker.find_unqualified(word, Wanted::Anything, false, span)) {
+        let found = match self
+            .checker
+            .apart(|checker| checker.find_unqualified(word, LookupKind::Anything, false, span))
+        {
             (Ok(found), doubt) if doubt.is_none() || self.is_frames_own(&found) => found,
             (Err(refusal), _) if !matches!(refusal.code, Code::Ambiguous | Code::NeedsCompiler) => return Err(refusal),
             // The compiler settles it.
@@ -225,7 +228,7 @@ impl Describer<'_> {
         let is_in_scope = in_function.zip(insertion).is_some_and(|(own, place)| own.point <= place.offset);
         let is_imported =
             in_function.is_some_and(|own| matches!(own.kind, DeclarationKind::Using | DeclarationKind::Function));
-        let entity = match self.checker.apart(|checker| checker.interpret(found, &name, Wanted::Anything)) {
+        let entity = match self.checker.apart(|checker| checker.interpret(found, &name, LookupKind::Anything)) {
             (Ok(Entity::Field(found)), _) => Entity::Term(Term::Value(self.checker.captured(found, span)?)),
             (Err(refusal), _) if is_object => return Err(refusal),
             (Ok(entity), None) if !is_imported => entity,

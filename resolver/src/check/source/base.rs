@@ -5,7 +5,7 @@ use offsight_source::{Declaration, DeclarationKind as Kind, Extent, Key, Outline
 
 use super::key_of;
 use crate::check::Checker;
-use crate::check::find::{Found, Wanted};
+use crate::check::find::{Found, LookupKind};
 use crate::{Class, Outcome};
 
 /// Past this many names, a class may derive from anything.
@@ -136,13 +136,13 @@ impl Checker<'_> {
         &self,
         class: Class,
         name: &str,
-        wanted: Wanted,
+        wanted: LookupKind,
         passed_over: &mut Option<PassedOver>,
         span: Span,
     ) -> Outcome<Option<Found>> {
         let (found, key) = (self.find_member(class, name, wanted, span)?, key_of(name));
         let Some(outline) = self.outline().filter(|_| !found.is_empty()) else { return Ok(None) };
-        let query = offsight_source::Wanted::new(key, u32::MAX, wanted == Wanted::Scopes);
+        let query = offsight_source::Wanted::new(key, u32::MAX, wanted == LookupKind::Scopes);
         let scope = self.class_definition(class).and_then(Declaration::inner);
         let own = scope.map(|scope| outline.find_in(scope, query)).unwrap_or_default();
         if let Some(late) = own.iter().find(|own| self.may_come_too_late(outline, own, key)) {

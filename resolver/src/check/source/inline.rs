@@ -10,7 +10,7 @@ use super::{Context, Written};
 use crate::check::Checker;
 use crate::check::inline::Binding;
 use crate::check::operand::{Detail, Lets, Operand};
-use crate::check::overload::{Call, Callee, Target, Viable};
+use crate::check::overload::{Call, Callee, Overload, Viable};
 use crate::plan::any_step;
 use crate::site::is_declared_in;
 use crate::{Entry, Outcome, Realm, Step, Type, function};
@@ -105,7 +105,12 @@ impl Checker<'_> {
             return Err(self.doubt_declaration(call.name, declaration, span));
         };
         if let Some(entry) = own.entry {
-            return self.call_entry(&whole, &Viable { target: Target::Described(entry), ..converted }, entry, callees);
+            return self.call_entry(
+                &whole,
+                &Viable { target: Overload::Described(entry), ..converted },
+                entry,
+                callees,
+            );
         }
         if let Some(result) = self.result_in_c_library(own)
             && let Some(called) = self.call_runtime(&whole, &converted, &own.params, result)

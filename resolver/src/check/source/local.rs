@@ -10,7 +10,7 @@ use offsight_source::{Declaration, DeclarationKind as Kind, Key, Outline, Scope,
 use super::Written;
 use super::lookup::is_of_kind;
 use crate::check::Checker;
-use crate::check::find::{Found, Implied, Wanted};
+use crate::check::find::{Found, Implied, LookupKind};
 use crate::check::uncaptured::not_captured;
 use crate::names::{self, Namespace, Parent};
 use crate::storage::constant_value;
@@ -184,9 +184,9 @@ impl Checker<'_> {
     }
 
     /// A variable in scope that the outline does not account for: one of the compiler's, or one inside the macro that the stop is in.
-    pub(super) fn unwritten_local(&self, outline: &Outline, name: &str, wanted: Wanted) -> Option<Found> {
+    pub(super) fn unwritten_local(&self, outline: &Outline, name: &str, wanted: LookupKind) -> Option<Found> {
         let (position, site) = (self.position(), self.witness.site?);
-        (wanted == Wanted::Anything && self.witness.context.is_none()).then_some(())?;
+        (wanted == LookupKind::Anything && self.witness.context.is_none()).then_some(())?;
         let blocks = self.scope.blocks(self.db).iter().rev();
         let found = blocks.map(|block| self.find_in_block(*block, name, wanted)).find(|found| !found.is_empty())?;
         let entry = *found
@@ -247,7 +247,7 @@ impl Checker<'_> {
 
     /// The variable that `extern` declares in this very namespace.
     pub(super) fn find_external_variable(&self, namespace: Namespace, name: &str) -> Found {
-        let (db, mut found) = (self.db, self.find_in_recorded_namespace(namespace, name, Wanted::Anything));
+        let (db, mut found) = (self.db, self.find_in_recorded_namespace(namespace, name, LookupKind::Anything));
         found.entries.retain(|entry| {
             entry.tag(db) == DW_TAG_variable
                 && entry.die(db).is_external()
@@ -322,7 +322,7 @@ impl Checker<'_> {
                 .blocks(db)
                 .iter()
                 .rev()
-                .map(|block| self.find_in_block(*block, name, Wanted::Anything))
+                .map(|block| self.find_in_block(*block, name, LookupKind::Anything))
                 .find(|found| found.inside.is_some())
         };
         let in_closure = || {

@@ -8,7 +8,7 @@ use super::base::{PassedOver, may_be_member};
 use super::local::{Way, is_block};
 use super::{Written, key_of};
 use crate::check::Checker;
-use crate::check::find::{Found, Implied, Wanted};
+use crate::check::find::{Found, Implied, LookupKind};
 use crate::dwarf_types::is_class_tag;
 use crate::names::{self, Namespace, Parent, UNNAMED_NAMESPACE};
 use crate::site::{is_declared_in, namespace_of, scope_of};
@@ -49,8 +49,8 @@ pub(super) fn without_hidden_types(mut declarations: Vec<&Declaration>) -> Vec<&
 }
 
 impl<'a> Checker<'a> {
-    fn wanted(&self, name: &str, wanted: Wanted) -> offsight_source::Wanted {
-        offsight_source::Wanted::new(key_of(name), self.position().offset, wanted == Wanted::Scopes)
+    fn wanted(&self, name: &str, wanted: LookupKind) -> offsight_source::Wanted {
+        offsight_source::Wanted::new(key_of(name), self.position().offset, wanted == LookupKind::Scopes)
     }
 
     /// The classes whose members are in scope, innermost first.
@@ -82,7 +82,7 @@ impl<'a> Checker<'a> {
     pub(in crate::check) fn find_in_source(
         &self,
         name: &str,
-        wanted: Wanted,
+        wanted: LookupKind,
         skip_classes: bool,
         span: Span,
     ) -> Outcome<Option<Found>> {
@@ -103,7 +103,7 @@ impl<'a> Checker<'a> {
 
     /// Whether ordinary lookup finds nothing for the compiler. What answers then is only a convenience.
     pub(super) fn is_out_of_sight(&self, outline: &Outline, name: &str) -> bool {
-        let found = self.find_as_compiler(outline, name, Wanted::Anything, false, &mut None, Span::default());
+        let found = self.find_as_compiler(outline, name, LookupKind::Anything, false, &mut None, Span::default());
         matches!(found, Ok(None))
     }
 
@@ -111,7 +111,7 @@ impl<'a> Checker<'a> {
         &self,
         outline: &Outline,
         name: &str,
-        wanted: Wanted,
+        wanted: LookupKind,
         skip_classes: bool,
         passed_over: &mut Option<PassedOver>,
         span: Span,
@@ -187,7 +187,7 @@ impl<'a> Checker<'a> {
         &self,
         namespace: Namespace,
         name: &str,
-        wanted: Wanted,
+        wanted: LookupKind,
     ) -> Option<Found> {
         let outline = self.own_outline()?;
         let declarations = outline.find_qualified(scope_of(self.db, outline, namespace)?, self.wanted(name, wanted));
@@ -201,7 +201,7 @@ impl<'a> Checker<'a> {
         name: &str,
         declarations: &[&Declaration],
         way: &mut Way,
-        wanted: Wanted,
+        wanted: LookupKind,
         span: Span,
     ) -> Outcome<Option<Found>> {
         let Some(&last) = declarations.last() else { return Ok(None) };
@@ -216,7 +216,7 @@ impl<'a> Checker<'a> {
             Kind::TemplateParameter => {
                 let found = self.template_parameter(outline, name, last, way.inner, span)?;
                 let is_value = matches!(found.implied, Some(Implied::Argument(crate::templates::Argument::Value(..))));
-                Ok((wanted == Wanted::Anything || !is_value).then_some(found))
+                Ok((wanted == LookupKind::Anything || !is_value).then_some(found))
             }
             _ => self.find_local(outline, name, last, way, span).map(Some),
         }
@@ -236,7 +236,7 @@ impl<'a> Checker<'a> {
         outline: &Outline,
         name: &str,
         declarations: Vec<&Declaration>,
-        wanted: Wanted,
+        wanted: LookupKind,
         as_specified: impl FnOnce() -> Option<Found>,
     ) -> Found {
         let (db, declarations) = (self.db, without_hidden_types(declarations));

@@ -7,7 +7,7 @@ use super::base::may_be_member;
 use super::lookup::{is_of_kind, without_hidden_types};
 use super::{Written, key_of};
 use crate::check::Checker;
-use crate::check::find::{Found, Wanted};
+use crate::check::find::{Found, LookupKind};
 use crate::class::described_layout;
 use crate::site::definitions;
 use crate::{Class, Entry, Type, function};
@@ -44,12 +44,18 @@ impl<'a> Checker<'a> {
     }
 
     /// Adds what the class's text declares to what its debug info does.
-    pub(in crate::check) fn add_written_members(&self, class: Class, name: &str, wanted: Wanted, found: &mut Found) {
+    pub(in crate::check) fn add_written_members(
+        &self,
+        class: Class,
+        name: &str,
+        wanted: LookupKind,
+        found: &mut Found,
+    ) {
         let Some(outline) = self.own_outline().filter(|_| found.modelled.is_empty() && found.implied.is_none()) else {
             return;
         };
         let (query, span) =
-            (offsight_source::Wanted::new(key_of(name), u32::MAX, wanted == Wanted::Scopes), Span::default());
+            (offsight_source::Wanted::new(key_of(name), u32::MAX, wanted == LookupKind::Scopes), Span::default());
         if outline.named(query.key).is_empty() {
             return;
         }
@@ -175,7 +181,7 @@ impl<'a> Checker<'a> {
     }
 
     /// What `using Base::name` names.
-    fn imported_member(&self, outline: &Outline, using: &Written, name: &str, wanted: Wanted) -> Option<Found> {
+    fn imported_member(&self, outline: &Outline, using: &Written, name: &str, wanted: LookupKind) -> Option<Found> {
         let (declaration, class) = (&using.declaration, using.class?);
         (declaration.kind == Kind::Using && declaration.key != Key::USING_ENUM).then_some(())?;
         let qualifier = outline.one_line(Extent { start: declaration.value.start, end: declaration.name });
@@ -200,7 +206,8 @@ impl<'a> Checker<'a> {
     /// Whether a class around the stop, or one of its bases, has a field or a method of this name.
     pub(in crate::check) fn may_need_object(&self, name: &str) -> bool {
         let has_it = |class: Class| {
-            let (found, _) = self.helper().apart(|own| own.find_member(class, name, Wanted::Anything, Span::default()));
+            let (found, _) =
+                self.helper().apart(|own| own.find_member(class, name, LookupKind::Anything, Span::default()));
             found.is_ok_and(|found| {
                 let is_method = |own: &Written| own.declaration.kind == Kind::Function && own.has_object();
                 found.field.is_some() || found.written.iter().any(is_method)

@@ -7,10 +7,10 @@ use offsight_source::{Declaration, DeclarationKind as Kind, Key, Outline, Parame
 
 use super::rival::peeled;
 use crate::check::Checker;
-use crate::check::find::Wanted;
+use crate::check::find::LookupKind;
 use crate::check::operand::Operand;
 use crate::check::operator::Reading;
-use crate::check::overload::{Call, Callee, Target, Viable};
+use crate::check::overload::{Call, Callee, Overload, Viable};
 use crate::check::standard::Rank;
 use crate::types::Alias;
 use crate::{Kind as TypeKind, function};
@@ -82,7 +82,7 @@ impl Checker<'_> {
 
     /// Whether the source declares the choice where the operator is looked up.
     fn is_in_sight(&mut self, outline: &Outline, chosen: &Viable, callees: &[Callee]) -> bool {
-        if let Target::Described(entry) = chosen.target
+        if let Overload::Described(entry) = chosen.target
             && (function::owner(self.db, entry).is_some() || function::function(self.db, entry).is_implicit)
         {
             return true;
@@ -102,7 +102,7 @@ impl Checker<'_> {
         name: &str,
         other: Reading,
     ) -> bool {
-        let (named, is_model) = (outline.named(Key::of(name)), matches!(chosen.target, Target::Modelled(..)));
+        let (named, is_model) = (outline.named(Key::of(name)), matches!(chosen.target, Overload::Modelled(..)));
         if named.is_empty() || is_model && named.iter().all(|own| self.is_installed(outline, own)) {
             return false;
         }
@@ -119,7 +119,7 @@ impl Checker<'_> {
         let (theirs, mut is_contested) = (Call { name, explicit: None, object: None, args, ..*call }, false);
         for written in callees.iter().filter_map(Callee::written) {
             let declaration = &written.declaration;
-            if let Target::Modelled(model, _) = &chosen.target
+            if let Overload::Modelled(model, _) = &chosen.target
                 && (self.is_installed(outline, declaration) || self.is_stood_for_by(outline, &written, model))
             {
                 continue;
@@ -133,7 +133,7 @@ impl Checker<'_> {
             if is_swapped {
                 conversions.reverse();
             }
-            let is_builtin = matches!(chosen.target, Target::Builtin);
+            let is_builtin = matches!(chosen.target, Overload::Builtin);
             let wins_a_tie = match (chosen.is_template && !is_builtin, signature.is_template) {
                 (false, true) => true,
                 (true, false) => false,
@@ -202,7 +202,7 @@ impl Checker<'_> {
                 }
             }
         }
-        if matches!(chosen.target, Target::Modelled(..) | Target::Builtin) {
+        if matches!(chosen.target, Overload::Modelled(..) | Overload::Builtin) {
             return;
         }
         // The built-in candidate is left out for a class with several conversions, or with some that are not recorded.
@@ -225,7 +225,7 @@ impl Checker<'_> {
             let rewritten = op.and_then(|op| function_for(op, Reading::Reversed));
             for operator in [format!("operator{symbol}")].into_iter().chain(rewritten) {
                 let (key, visible) =
-                    (Key::of(&operator), self.find_unqualified(&operator, Wanted::Anything, true, span));
+                    (Key::of(&operator), self.find_unqualified(&operator, LookupKind::Anything, true, span));
                 let visible = visible.map(|found| found.written).unwrap_or_default();
                 let anywhere = offsight_source::Wanted::new(key, u32::MAX, false);
                 let associated = outline.find_associated(outline.namespace_around(scope), anywhere);

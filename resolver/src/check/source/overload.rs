@@ -11,7 +11,7 @@ use crate::check::Checker;
 use crate::check::deduce::Deduction;
 use crate::check::implicit::Conversion;
 use crate::check::inline::Binding;
-use crate::check::overload::{Call, Callee, Form, Target, Viable};
+use crate::check::overload::{Call, Callee, Form, Overload, Viable};
 use crate::names::{self, Parent};
 use crate::site::{is_declared_in, namespace_of};
 use crate::types::same_parameters;
@@ -281,7 +281,7 @@ impl Checker<'_> {
         }
         let is_template = signature.is_template;
         Some(Viable {
-            target: Target::Written(WrittenFunction { written: *written, signature, context, params, entry }.into()),
+            target: Overload::Written(WrittenFunction { written: *written, signature, context, params, entry }.into()),
             conversions,
             is_template,
         })
@@ -299,7 +299,7 @@ impl Checker<'_> {
         let Some(outline) = self.witness.site.and_then(|_| self.outline()).filter(|_| !all.is_empty()) else { return };
         let models: Vec<_> = viable
             .iter()
-            .filter_map(|own| if let Target::Modelled(model, _) = &own.target { Some(model.clone()) } else { None })
+            .filter_map(|own| if let Overload::Modelled(model, _) = &own.target { Some(model.clone()) } else { None })
             .collect();
         let (mut declared, mut is_complete) = (Vec::new(), true);
         for written in &all {
@@ -324,7 +324,7 @@ impl Checker<'_> {
             declared.extend(&entries);
             let entry = entries.first().copied().filter(|_| !signature.is_template);
             let has_instance =
-                |own: &Viable| matches!(own.target, Target::Described(entry) if entries.contains(&entry));
+                |own: &Viable| matches!(own.target, Overload::Described(entry) if entries.contains(&entry));
             if count >= signature.parameters.len() && entry.is_some()
                 || signature.is_template && viable.iter().any(has_instance)
             {
@@ -335,7 +335,7 @@ impl Checker<'_> {
                 is_complete &= !entries.is_empty();
                 continue;
             };
-            viable.retain(|own| !matches!(own.target, Target::Uninstantiated(entry, _) if entries.contains(&entry)));
+            viable.retain(|own| !matches!(own.target, Overload::Uninstantiated(entry, _) if entries.contains(&entry)));
             match viable.iter_mut().find(|other| self.are_one_function(other, &candidate)) {
                 Some(other) if !self.has_body(other) && self.has_body(&candidate) => *other = candidate,
                 Some(_) => {}
@@ -343,7 +343,7 @@ impl Checker<'_> {
             }
         }
         let is_foreign = |own: &Viable| match own.target {
-            Target::Described(entry) | Target::Uninstantiated(entry, _) => {
+            Overload::Described(entry) | Overload::Uninstantiated(entry, _) => {
                 !declared.contains(&entry) && function::owner(self.db, entry).is_none()
             }
             _ => false,
@@ -355,12 +355,12 @@ impl Checker<'_> {
     }
 
     fn has_body(&self, candidate: &Viable) -> bool {
-        matches!(&candidate.target, Target::Written(own) if own.signature.returned.is_some())
+        matches!(&candidate.target, Overload::Written(own) if own.signature.returned.is_some())
     }
 
     /// A function may be declared more than once.
     fn are_one_function(&self, a: &Viable, b: &Viable) -> bool {
-        let (Target::Written(a), Target::Written(b)) = (&a.target, &b.target) else { return false };
+        let (Overload::Written(a), Overload::Written(b)) = (&a.target, &b.target) else { return false };
         self.outline().is_some_and(|outline| self.redeclares(outline, a, &b.written, &b.signature, Some(&b.params)))
     }
 

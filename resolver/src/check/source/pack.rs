@@ -8,7 +8,7 @@ use offsight_grammar::{BinaryOp, Expr, Name, Span};
 use offsight_source::{Declaration, Extent, Outline};
 
 use crate::check::entity::Entity;
-use crate::check::find::{Found, Implied, Wanted};
+use crate::check::find::{Found, Implied, LookupKind};
 use crate::check::operand::Operand;
 use crate::check::{Checker, Term};
 use crate::diagnostic::ill_formed;
@@ -129,7 +129,7 @@ impl Checker<'_> {
         };
         let (index, length) = (expanding.index, *expanding.length.get_or_insert(elements.len()));
         match elements.get(index).filter(|_| length == elements.len()) {
-            Some(element) => self.interpret(element.clone(), name, Wanted::Anything),
+            Some(element) => self.interpret(element.clone(), name, LookupKind::Anything),
             None => ill_formed("the packs of one expansion differ in length", span),
         }
     }
@@ -151,11 +151,11 @@ impl Checker<'_> {
     }
 
     pub(in crate::check) fn pack_size(&mut self, name: &Name, span: Span) -> Outcome<Operand> {
-        let found = self.find_name(name, Wanted::Anything, None)?;
+        let found = self.find_name(name, LookupKind::Anything, None)?;
         match found.implied {
             Some(Implied::Pack(elements)) => Ok(Operand::constant(Type::SIZE, elements.len() as u128, span)),
             _ => self
-                .interpret(found, name, Wanted::Anything)
+                .interpret(found, name, LookupKind::Anything)
                 .and_then(|_| ill_formed(format!("`{name}` is not a parameter pack"), span)),
         }
     }

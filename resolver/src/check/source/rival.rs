@@ -16,7 +16,7 @@ use crate::check::find::Found;
 use crate::check::implicit::Conversion;
 use crate::check::modelled::Modelled;
 use crate::check::operand::Operand;
-use crate::check::overload::{Call, Callee, Form, Target, Viable};
+use crate::check::overload::{Call, Callee, Form, Overload, Viable};
 use crate::check::stand_in::entry_of;
 use crate::check::standard::Rank;
 use crate::class::described_layout;
@@ -309,15 +309,15 @@ impl Checker<'_> {
         signature: &Signature,
     ) -> bool {
         match &chosen.target {
-            Target::Described(entry) | Target::Uninstantiated(entry, _) => {
+            Overload::Described(entry) | Overload::Uninstantiated(entry, _) => {
                 self.corresponds(outline, written, signature, *entry)
             }
-            Target::Modelled(model, _) => self.is_stood_for_by(outline, written, model),
-            Target::Written(own) => {
+            Overload::Modelled(model, _) => self.is_stood_for_by(outline, written, model),
+            Overload::Written(own) => {
                 let params = self.parameter_types(&self.context_of(written), signature);
                 self.redeclares(outline, own, written, signature, params.as_deref())
             }
-            Target::Builtin => false,
+            Overload::Builtin => false,
         }
     }
 
@@ -368,8 +368,8 @@ impl Checker<'_> {
         for conversion in chosen.iter().flat_map(|chosen| &chosen.conversions) {
             self.keep_doubt(conversion.doubt.clone());
         }
-        let model =
-            chosen.and_then(|chosen| if let Target::Modelled(model, _) = &chosen.target { Some(model) } else { None });
+        let model = chosen
+            .and_then(|chosen| if let Overload::Modelled(model, _) = &chosen.target { Some(model) } else { None });
         let has_stand_in = call.operands().any(|operand| operand.ty.alias.is_some_and(Alias::is_stand_in));
         for written in callees.iter().filter_map(Callee::written) {
             if model.is_some_and(|model| self.is_stood_for_by(outline, &written, model)) {
@@ -404,7 +404,7 @@ impl Checker<'_> {
             is_contested = true;
             let is_beaten = match chosen {
                 Some(chosen) => {
-                    let is_template = chosen.is_template && !matches!(chosen.target, Target::Builtin);
+                    let is_template = chosen.is_template && !matches!(chosen.target, Overload::Builtin);
                     self.beats(call, chosen, &theirs, !is_template && signature.is_template)
                 }
                 // An operator is rewritten or built in when none fits. One that needs a conversion would lose to that.
@@ -427,10 +427,10 @@ impl Checker<'_> {
             }
         }
         match chosen.map(|chosen| &chosen.target) {
-            Some(Target::Modelled(model, _)) if model.class.is_none() => {
+            Some(Overload::Modelled(model, _)) if model.class.is_none() => {
                 self.doubt_specialisations(outline, call, model)
             }
-            Some(Target::Described(entry))
+            Some(Overload::Described(entry))
                 if !is_declared && is_contested && !function::function(self.db, *entry).is_implicit =>
             {
                 self.doubt(
@@ -438,7 +438,7 @@ impl Checker<'_> {
                     call.span,
                 );
             }
-            Some(Target::Described(entry)) if is_declared && (!is_callable || may_be_unsatisfied && is_contested) => {
+            Some(Overload::Described(entry)) if is_declared && (!is_callable || may_be_unsatisfied && is_contested) => {
                 let name = function::declarator(self.db, *entry);
                 self.doubt(format!("only the compiler can tell whether this calls `{name}`"), call.span);
             }

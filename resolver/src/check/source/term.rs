@@ -6,7 +6,7 @@ use offsight_source::{DeclarationKind as Kind, Key, Outline, Traits};
 use super::template::bind_in_order;
 use super::{Context, Written};
 use crate::check::entity::Entity;
-use crate::check::find::{Found, Wanted};
+use crate::check::find::{Found, LookupKind};
 use crate::check::inline::Binding;
 use crate::check::operand::{Detail, Operand};
 use crate::check::{Checker, Term};
@@ -116,7 +116,7 @@ impl Checker<'_> {
         if !declaration.has(Traits::CONST | Traits::CONSTEXPR) || name.last().args.is_some() {
             return Ok(None);
         }
-        let entity = self.interpret(Found { written: Vec::new(), ..found.clone() }, name, Wanted::Anything)?;
+        let entity = self.interpret(Found { written: Vec::new(), ..found.clone() }, name, LookupKind::Anything)?;
         let Entity::Term(Term::Value(described)) = &entity else { return Ok(Some(entity)) };
         let is_open = described.known().is_none()
             && described.ty.cv.is_const
@@ -202,7 +202,7 @@ impl Checker<'_> {
         let found = self.find_external_variable(Namespace::global(self.db), identifier);
         if !found.entries.is_empty() {
             return self
-                .interpret(found, name, Wanted::Anything)
+                .interpret(found, name, LookupKind::Anything)
                 .map(|entity| if let Entity::Term(term) = entity { Some(term) } else { None });
         }
         let ty = outline
