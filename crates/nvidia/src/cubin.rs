@@ -6,10 +6,11 @@ use std::sync::{Arc, OnceLock};
 
 use offsight_image::{Bytes, Elf, Image};
 
-use crate::container::{Container, Kind};
+use crate::container::{Container, Kind, Symbol};
 use crate::dwarf::Tree;
+use crate::instruction::SIZE;
 use crate::unwinding::Tables;
-use crate::{ARCHITECTURE, Instruction, Unwinding, build, built_in, inlining, locations, nvcc, rewritten};
+use crate::{ARCHITECTURE, Instruction, Unwinding, build, built_in, inlining, locations, nvcc, parameters, rewritten};
 use offsight_target::Build;
 
 pub struct Cubin {
@@ -127,6 +128,39 @@ impl Cubin {
     pub fn code_at(&self, address: u64) -> Option<&[u8]> {
         let section = self.container.code_section_at(address)?;
         section.data.get((address - section.range.start) as usize..)
+    }
+
+    /// The address and the machine code of the section that holds an address.
+    pub fn code_around(&self, address: u64) -> Option<(u64, &[u8])> {
+        self.container.code_section_at(address).map(|section| (section.range.start, &*section.data))
+    }
+
+    fn kernel_at(&self, entry: u64) -> Option<&Symbol> {
+        self.container.symbols.iter().find(|symbol| symbol.kind == Kind::Kernel && symbol.range.start == entry)
+    }
+
+    /// Where the parameters of the kernel at this address lie, counted from the first.
+    pub fn parameters(&self, entry: u64) -> Option<Vec<Range<usize>>> {
+        parameters::of(&self.container, &self.kernel_at(entry)?.name)
+    }
+
+    /// Whether a cubin that was never loaded has the same kernel as this one has at an address.
+    pub fn has_same_kernel(&self, entry: u64, other: &Bytes) -> bool {
+        let compare = || {
+            let (own, other) = (self.kernel_at(entry)?, Container::parse(other, false).ok()?);
+            let theirs = other.symbols.iter().find(|symbol| symbol.kind == Kind::Kernel && symbol.name == own.name)?;
+            let plain = |code: &[u8]| -> Vec<u128> {
+                let all = code.chunks(SIZE as usize).filter_map(|bytes| Instruction::at(bytes, 0));
+                all.map(Instruction::without_address).collect()
+            };
+            Some(plain(self.container.code_of(own)) == plain(other.code_of(theirs)))
+        };
+        compare().unwrap_or(false)
+    }
+
+    #[cfg(test)]
+    pub fn all_code(&self) -> impl Iterator<Item = &[u8]> {
+        self.container.sections.iter().filter(|section| section.is_code).map(|section| &*section.data)
     }
 
     pub fn instruction_at(&self, address: u64) -> Option<Instruction> {

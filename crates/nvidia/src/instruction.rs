@@ -15,8 +15,21 @@ impl Instruction {
         code.get(usize::try_from(offset).ok()?..)?.first_chunk().copied().map(Instruction)
     }
 
+    pub(crate) fn encoding(self) -> u128 {
+        u128::from_le_bytes(self.0)
+    }
+
+    /// The same with a move's or a call's number left out, which the driver may have relocated.
+    pub(crate) fn without_address(self) -> u128 {
+        match self.operation() {
+            0x002 | 0x082 => self.encoding() & !(0xffff_ffff << 32),
+            0x143 | 0x14a => self.operation().into(),
+            _ => self.encoding(),
+        }
+    }
+
     pub(crate) fn bits(self, first: u32, count: u32) -> u32 {
-        (u128::from_le_bytes(self.0) >> first) as u32 & ((1 << count) - 1)
+        (self.encoding() >> first) as u32 & ((1 << count) - 1)
     }
 
     /// The low nine bits. The next three say what kind the operands are.
@@ -55,7 +68,7 @@ impl Instruction {
             0x186 => "store to global memory",
             0x187 => "store to local memory",
             0x188 => "store to shared memory",
-            0x18a..=0x18e | 0x1a8 | 0x1a9 => "atomic operation",
+            0x18a..=0x18e | 0x1a2 | 0x1a3 | 0x1a6 | 0x1a8 | 0x1a9 => "atomic operation",
             _ => return None,
         })
     }

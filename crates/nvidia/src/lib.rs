@@ -15,9 +15,11 @@ mod inlining;
 mod instruction;
 mod locations;
 mod nvcc;
+mod parameters;
 mod register;
 mod register_map;
 mod rewritten;
+mod sass;
 mod unwinding;
 
 use cubin::Cubin;

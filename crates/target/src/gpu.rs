@@ -6,6 +6,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use offsight_image::Bytes;
 use offsight_machine::{GpuArchitecture, LaneState};
 
 use crate::{MemoryError, Target};
@@ -50,6 +51,8 @@ pub trait Gpu: Send + Sync {
     /// Words for one of the vendor's exceptions.
     fn exception_name(&self, exception: u32) -> String;
 
+    fn exception_kind(&self, exception: u32) -> ExceptionKind;
+
     /// Whether a lane that trapped did so because its stack is full.
     fn has_overflowed(&self, lane: &Lane) -> bool;
 
@@ -58,6 +61,21 @@ pub trait Gpu: Send + Sync {
 
     /// The lane that faulted or trapped.
     fn culprit(&self) -> Option<Lane>;
+
+    /// What the faulting instruction of the culprit's warp accessed, if the code and the registers show it.
+    fn faulting_access(&self) -> Option<&FaultingAccess>;
+
+    /// The bytes that a grid's kernel was launched with, parameter by parameter, each with its offset.
+    fn arguments(&self, grid: usize) -> Option<Vec<(u64, &[u8])>>;
+
+    /// The device's memory that the dump holds, in order. Ranges that touch are joined.
+    fn memory_ranges(&self) -> Vec<Range<u64>>;
+
+    /// Whether a device binary, as a compiler wrote it, has the very kernel that a grid runs.
+    fn has_kernel_of(&self, grid: usize, binary: &Bytes) -> bool;
+
+    /// Up to so many instructions before and after an address, if the vendor's disassembler can be launched.
+    fn disassemble(&self, address: u64, around: u64, launch: &Launcher<'_>) -> Vec<ListedInstruction>;
 
     /// The exceptions that SMs recorded, or `None` if the dump is from a driver that leaves them out.
     fn sm_exceptions(&self) -> Option<&[SmException]>;
@@ -69,6 +87,58 @@ pub trait Gpu: Send + Sync {
     fn focus(&self) -> &Focus;
 
     fn view(&self, focus: Focus) -> Arc<dyn Target>;
+}
+
+/// Runs the program of this name with these arguments, and after them a file of these bytes. Gives what it printed.
+pub type Launcher<'a> = dyn Fn(&str, &[String], &[u8]) -> Option<String> + 'a;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ListedInstruction {
+    pub address: u64,
+    pub text: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ExceptionKind {
+    /// An address that is not there, or not for this use.
+    Address,
+    /// An instruction that cannot be run.
+    Instruction,
+    StackOverflow,
+    Assertion,
+    Other,
+}
+
+/// What an instruction's address counts from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Space {
+    /// Global memory too.
+    Generic,
+    Shared,
+    Local,
+}
+
+/// An access to memory that raised an exception.
+#[derive(Clone, Debug)]
+pub struct FaultingAccess {
+    pub space: Space,
+    /// The generic address at which that space starts.
+    pub window: u64,
+    /// In bytes.
+    pub size: Option<u32>,
+    /// The lanes that cannot be ruled out, in launch order. There is at least one.
+    pub suspects: Vec<Suspect>,
+    /// Each of the suspects was at fault.
+    pub is_certain: bool,
+    /// The offsets among the kernel's arguments of what was added, unscaled, to make the first suspect's address.
+    pub summands: Vec<u64>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Suspect {
+    pub lane: Lane,
+    /// In the access's space.
+    pub address: Option<u64>,
 }
 
 /// A lane's calls, innermost first.

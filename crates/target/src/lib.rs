@@ -7,7 +7,8 @@ mod target;
 
 pub use error::OpenError;
 pub use gpu::{
-    BarrierWait, Block, Build, Device, Focus, Gpu, Grid, Lane, LaneCall, LaneStack, RegisterError, SmException, Warp,
+    BarrierWait, Block, Build, Device, ExceptionKind, FaultingAccess, Focus, Gpu, Grid, Lane, LaneCall, LaneStack,
+    Launcher, ListedInstruction, RegisterError, SmException, Space, Suspect, Warp,
 };
 pub use target::{
     FileLack, LoadedModule, MemoryCause, MemoryError, RecordedFrame, Target, Text, TextKind, Thread, ThreadGroup,

@@ -24,7 +24,7 @@ pub(super) struct Listed {
 
 #[derive(Default)]
 pub(super) struct Cubins {
-    all: Vec<Cubin>,
+    pub all: Vec<Cubin>,
     pub modules: Vec<LoadedModule>,
     /// Sorted, each with its cubin's index.
     extents: Vec<(Range<u64>, usize)>,

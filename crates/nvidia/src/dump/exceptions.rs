@@ -1,5 +1,9 @@
 //! The driver's numbers for what stopped a warp.
 
+use offsight_target::ExceptionKind;
+
+/// `CUDBG_EXCEPTION_WARP_MISALIGNED_ADDRESS`.
+pub(super) const MISALIGNED: u32 = 6;
 /// `CUDBG_EXCEPTION_WARP_ASSERT`.
 pub(super) const FAILED_ASSERT: u32 = 12;
 
@@ -43,5 +47,20 @@ pub(super) fn name(number: u32) -> String {
     match EXCEPTIONS.get((number as usize).wrapping_sub(4)).filter(|name| !name.is_empty()) {
         Some(name) => name.to_string(),
         None => format!("exception {number}"),
+    }
+}
+
+/// Whether it says that there is no memory at an address.
+pub(super) fn is_unmapped(number: u32) -> bool {
+    matches!(number, 5 | 10 | 14 | 30)
+}
+
+pub(super) fn kind(number: u32) -> ExceptionKind {
+    match number {
+        5..=8 | 10 | 14 | 17 | 18 | 20 | 23 | 24 | 29 | 30 | 34 => ExceptionKind::Address,
+        4 | 22 | 25..=28 => ExceptionKind::Instruction,
+        9 | 35 => ExceptionKind::StackOverflow,
+        FAILED_ASSERT => ExceptionKind::Assertion,
+        _ => ExceptionKind::Other,
     }
 }

@@ -1,5 +1,7 @@
 //! The generic address space: a lane's and its block's windows, the kernel's parameters, and global memory.
 
+use std::ops::Range;
+
 use crate::ARCHITECTURE;
 use offsight_target::{Lane, MemoryCause, MemoryError};
 
@@ -45,6 +47,25 @@ impl Dump {
             let offset = address.checked_sub(bank.long(0)?)?;
             (offset < bank.word(8)?.into()).then_some((bank.word(12)?, offset))
         })
+    }
+
+    /// The generic address of one of a grid's constant banks.
+    pub fn constant_bank(&self, grid: usize, number: u32) -> Option<u64> {
+        let spaces = &self.spaces[grid];
+        let listed = || self.sections.rows(spaces.banks).find(|bank| bank.word(12) == Some(number))?.long(0);
+        if number == 0 { Some(spaces.parameter_bank) } else { listed() }
+    }
+
+    pub fn memory_ranges(&self) -> Vec<Range<u64>> {
+        let range =
+            |(start, index): &(u64, Index)| Some(*start..start.saturating_add(self.sections.get(*index)?.size()));
+        let mut ranges: Vec<Range<u64>> = self.global_memory.iter().filter_map(range).collect();
+        ranges.dedup_by(|next, kept| {
+            let touches = next.start <= kept.end;
+            kept.end = if touches { kept.end.max(next.end) } else { kept.end };
+            touches
+        });
+        ranges
     }
 
     fn in_global_memory(&self, address: u64) -> Result<&[u8], MemoryCause> {

@@ -1,7 +1,9 @@
 //! Reads the tables from devices down to warps. Of a lane, only where its sections are is kept.
 
+use std::sync::OnceLock;
+
 use offsight_image::{Bytes, Monitor};
-use offsight_target::{Block, Device, Grid, Lane, SmException, Warp};
+use offsight_target::{Block, Device, FaultingAccess, Grid, Lane, SmException, Warp};
 use rustc_hash::FxHashMap;
 
 use super::cubins::{self, Cubins, Listed};
@@ -53,7 +55,9 @@ pub(super) struct Dump {
     /// `CUDBGCoredumpGenerationFlags`, from driver 565 on.
     pub flags: u32,
     pub is_partial: bool,
+    /// The first active lane of the warp that faulted or trapped.
     pub culprit: Option<Lane>,
+    pub faulting_access: OnceLock<Option<FaultingAccess>>,
 }
 
 /// The sections other than lanes' and global memory.

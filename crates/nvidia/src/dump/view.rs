@@ -3,17 +3,19 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use offsight_image::Bytes;
 use offsight_machine::{Coordinate, GpuArchitecture, LaneState, Registers};
 use offsight_target::{
-    BarrierWait, Block, Build, Device, Focus, Gpu, Grid, Lane, LaneStack, LoadedModule, MemoryCause, MemoryError,
-    SmException, Target, Thread, ThreadGroup, Warp,
+    BarrierWait, Block, Build, Device, ExceptionKind, FaultingAccess, Focus, Gpu, Grid, Lane, LaneStack, Launcher,
+    ListedInstruction, LoadedModule, MemoryCause, MemoryError, SmException, Target, Thread, ThreadGroup, Warp,
 };
 
 use super::exceptions;
 use super::sections::{Index, Row, kind};
 use super::stack::Stack;
 use super::tables::Dump;
-use crate::{ARCHITECTURE, Instruction, Register, barrier};
+use crate::instruction::SIZE;
+use crate::{ARCHITECTURE, Instruction, Register, barrier, sass};
 
 /// A lane's 512 KiB of stack hold no more.
 const MAX_CALLS: usize = 1 << 16;
@@ -181,6 +183,10 @@ impl Gpu for View {
         exceptions::name(exception)
     }
 
+    fn exception_kind(&self, exception: u32) -> ExceptionKind {
+        exceptions::kind(exception)
+    }
+
     /// With `-G`, each function traps on entry if its frame is past the end of the lane's local memory.
     fn has_overflowed(&self, lane: &Lane) -> bool {
         let top = self.state(lane, LaneState::LocalWindow).zip(self.register(lane, Register::STACK_POINTER));
@@ -193,7 +199,50 @@ impl Gpu for View {
     }
 
     fn culprit(&self) -> Option<Lane> {
-        self.dump.culprit
+        self.faulting_access().and_then(|access| access.suspects.first()).map(|it| it.lane).or(self.dump.culprit)
+    }
+
+    fn faulting_access(&self) -> Option<&FaultingAccess> {
+        self.dump.faulting_access.get_or_init(|| self.find_access(self.dump.culprit.as_ref()?)).as_ref()
+    }
+
+    fn arguments(&self, grid: usize) -> Option<Vec<(u64, &[u8])>> {
+        let (dump, entry) = (&*self.dump, self.dump.grids.get(grid)?.entry);
+        let (bytes, places) =
+            (dump.sections.data(dump.spaces[grid].parameters), dump.cubins.at(entry)?.parameters(entry)?);
+        // The last parameter ends the bytes, unless the cubin lists them in a way that is not known.
+        let is_whole = places.last().map_or(0, |last| last.end).next_multiple_of(16) >= bytes.len();
+        places
+            .into_iter()
+            .map(|place| Some((place.start as u64, bytes.get(place)?)))
+            .collect::<Option<_>>()
+            .filter(|_| is_whole)
+    }
+
+    fn memory_ranges(&self) -> Vec<Range<u64>> {
+        self.dump.memory_ranges()
+    }
+
+    fn has_kernel_of(&self, grid: usize, binary: &Bytes) -> bool {
+        let entry = self.dump.grids.get(grid).map(|grid| grid.entry);
+        entry.is_some_and(|entry| self.dump.cubins.at(entry).is_some_and(|cubin| cubin.has_same_kernel(entry, binary)))
+    }
+
+    fn disassemble(&self, address: u64, around: u64, launch: &Launcher<'_>) -> Vec<ListedInstruction> {
+        let list = || {
+            let (start, code) = self.dump.cubins.at(address)?.code_around(address)?;
+            let first = (address - start).saturating_sub(around * SIZE);
+            let end = (address - start + (around + 1) * SIZE).min(code.len() as u64);
+            let grid = self.dump.culprit.map(|lane| &self.dump.grids[lane.grid]);
+            let device = self.dump.devices.get(grid.map_or(0, |grid| grid.device))?;
+            Some(sass::disassemble(
+                &device.architecture,
+                code.get(first as usize..end as usize)?,
+                start + first,
+                launch,
+            ))
+        };
+        list().unwrap_or_default()
     }
 
     fn sm_exceptions(&self) -> Option<&[SmException]> {
