@@ -228,6 +228,33 @@ impl<'a> Evaluator<'a> {
         Ok(Saved { value: Value { origin, notes, ..Value::new(ty, bits, scratch) } })
     }
 
+    /// Reads an array or a container with all its elements, as [`Evaluator::read_reachable`] does within its limits.
+    pub fn read_whole(&self, value: &Value) -> Outcome<Vec<offsight_target::Text>> {
+        if value.ty.is_scalar() || matches!(value.ty.kind, Kind::Void | Kind::Function(_)) {
+            let message = format!("a value of type `{}` is not an array or a container", value.ty.spell(self.db));
+            return Err(refusal(Code::IllFormed, message).help("for `n` elements after a pointer, write `*p@n`"));
+        }
+        reach::read_whole(Runner::new(self, value.scratch.clone()), value.ty, value.bits as u64)
+    }
+
+    /// The value that these bytes are in the program's memory. `None` if the type has another size.
+    pub fn value_of_bytes(&self, ty: Type, bytes: &[u8]) -> Option<Value> {
+        if ty.size(self.db)? != bytes.len() as u64 {
+            return None;
+        }
+        let mut scratch = Scratch::default();
+        let bits = match ty.is_scalar() {
+            true => {
+                let address = scratch.add(Object::of(bytes.to_vec())).ok()?;
+                Runner::new(self, std::mem::take(&mut scratch))
+                    .load_raw(address, ty.representation(self.db)?, None)
+                    .ok()?
+            }
+            false => scratch.add(Object::of(bytes.to_vec())).ok()?.into(),
+        };
+        Some(Value::new(ty, bits, scratch))
+    }
+
     /// Reads all that the frame's variables and its unit's globals lead to, so that a recording target can note it.
     ///
     /// Use a process that has cached nothing yet.

@@ -18,6 +18,8 @@ use crate::sycl;
 /// Bounds the work on types that debug info nests without end, or that have no size.
 const MAX_OBJECTS: usize = 1 << 20;
 const MAX_NESTING: u32 = 64;
+/// The most elements that one container has, if it is read whole.
+const MAX_WHOLE: u64 = 1 << 32;
 
 /// How far [`Evaluator::read_reachable`](crate::Evaluator::read_reachable) goes.
 #[derive(Clone, Copy, Debug)]
@@ -53,6 +55,8 @@ struct Walker<'a> {
     seen: FxHashSet<(Kind, u64)>,
     is_cut_short: bool,
     texts: Vec<Text>,
+    /// One object is read with all its elements, and no plain pointer is followed. This has the first that failed.
+    whole: Option<Outcome<()>>,
 }
 
 fn is_byte(ty: Type) -> bool {
@@ -79,14 +83,7 @@ pub(crate) fn read_reachable(runner: Runner<'_>, limits: &Limits) -> Reached {
         // Any property reads the whole state, and one that cannot be read has nothing to keep.
         let _ = sycl::property(runner.process, &frame.call, "global_id", 0);
     }
-    let mut walker = Walker {
-        runner,
-        limits: *limits,
-        pending: VecDeque::new(),
-        seen: FxHashSet::default(),
-        is_cut_short: false,
-        texts: Vec::new(),
-    };
+    let mut walker = Walker::new(runner, *limits);
     let Some((module, info)) = frame.module().zip(frame.call.debug_info()) else { return Reached::default() };
     let blocks = frame.blocks();
     let unnamed = blocks
@@ -108,7 +105,41 @@ pub(crate) fn read_reachable(runner: Runner<'_>, limits: &Limits) -> Reached {
     Reached { is_cut_short: walker.is_cut_short, texts: walker.texts }
 }
 
-impl Walker<'_> {
+/// Reads an array or a container with all its elements, and the containers that those hold.
+pub(crate) fn read_whole(runner: Runner<'_>, ty: Type, address: u64) -> Outcome<Vec<Text>> {
+    let limits = Limits { elements: MAX_WHOLE, bytes: u64::MAX, ..Limits::default() };
+    let mut walker = Walker { whole: Some(Ok(())), ..Walker::new(runner, limits) };
+    walker.read_at_once(ty, address, 0)?;
+    walker.whole.unwrap_or(Ok(())).map(|()| walker.texts)
+}
+
+impl<'a> Walker<'a> {
+    fn new(runner: Runner<'a>, limits: Limits) -> Walker<'a> {
+        let (pending, seen, texts) = Default::default();
+        Walker { runner, limits, pending, seen, is_cut_short: false, texts, whole: None }
+    }
+
+    /// A queue of the elements would take more memory than they do.
+    fn read_at_once(&mut self, ty: Type, address: u64, depth: u32) -> Outcome<()> {
+        // Shared pointers may lead to one object in many ways.
+        let is_repeated = depth > 1 && self.seen.len() < MAX_OBJECTS && !self.seen.insert((ty.kind, address));
+        if is_repeated || depth > self.limits.depth {
+            return Ok(());
+        }
+        let size = ty.size(self.runner.db).filter(|_| self.runner.scratch.object_at(address).is_none()).unwrap_or(0);
+        let mut block = vec![0; size.min(16 * PAGE) as usize];
+        for offset in (0..size).step_by(block.len().max(1)) {
+            self.runner.process.proceed()?;
+            let length = (size - offset).min(block.len() as u64) as usize;
+            self.runner.scratch.read(
+                self.runner.process.target(),
+                address.wrapping_add(offset),
+                &mut block[..length],
+            )?;
+        }
+        self.follow(ty, address, depth, 0)
+    }
+
     fn variables(&mut self, entries: impl Iterator<Item = Entry>) {
         for entry in entries {
             let variable = variable(self.runner.db, entry);
@@ -132,7 +163,9 @@ impl Walker<'_> {
     }
 
     fn add(&mut self, ty: Type, address: u64, depth: u32) {
-        if depth > self.limits.depth || self.limits.bytes == 0 || self.seen.len() >= MAX_OBJECTS {
+        if self.whole.is_some() {
+            let _ = self.read_at_once(ty, address, depth + 1);
+        } else if depth > self.limits.depth || self.limits.bytes == 0 || self.seen.len() >= MAX_OBJECTS {
             self.is_cut_short = true;
         } else if address >= PAGE && self.seen.insert((ty.kind, address)) {
             self.pending.push_back((ty, address, depth));
@@ -195,7 +228,7 @@ impl Walker<'_> {
     fn pointer(&mut self, ty: Type, address: u64, depth: u32) {
         let db = self.runner.db;
         let pointee = ty.pointee(db).unwrap_or_else(|| ty.without_reference(db));
-        if matches!(pointee.kind, Kind::Function(_)) {
+        if matches!(pointee.kind, Kind::Function(_)) || self.whole.is_some() {
             return;
         }
         self.add(pointee, address, depth + 1);
@@ -242,11 +275,15 @@ impl Walker<'_> {
         if class.has_vtable(db)
             && let Ok(complete) = self.runner.complete_object(address, class)
             && let Some(derived) = complete.class
+            && (self.whole.is_none() || derived != class)
         {
             self.add(derived.into(), complete.address, depth);
         }
         if let Ok(appearance) = self.runner.appearance(class, address) {
-            let _ = appearance.view.as_ref().map(|view| self.view(view, address.into(), depth + 1));
+            let viewed = appearance.view.as_ref().map_or(Ok(()), |view| self.view(view, address.into(), depth + 1));
+            if let (Some(first @ Ok(())), 0) = (&mut self.whole, depth) {
+                *first = viewed;
+            }
             let _ = appearance.pieces.iter().try_for_each(|piece| self.piece(piece, address.into(), depth + 1));
         }
         let Some(layout) = class.layout(db) else { return };
@@ -277,6 +314,10 @@ impl Walker<'_> {
             _ if plan.ty.is_scalar() => {}
             _ if self.runner.scratch.object_at(bits).is_some() && depth <= self.limits.depth => {
                 self.follow(plan.ty, bits, depth, 0)?
+            }
+            _ if self.whole.is_some() => {
+                self.runner.process.proceed()?;
+                self.read_at_once(plan.ty, bits, depth)?
             }
             _ => self.add(plan.ty, bits, depth),
         }

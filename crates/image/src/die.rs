@@ -21,6 +21,11 @@ pub struct UnitId {
 }
 
 impl UnitId {
+    /// The same in any run that has the same files. Archives name their units by it.
+    pub fn number(self) -> u64 {
+        u64::from(self.file) << 32 | u64::from(self.index)
+    }
+
     /// Whether it is in a `.dwo` or `.dwp` file.
     pub fn is_split(self) -> bool {
         self.file >= FIRST_SPLIT

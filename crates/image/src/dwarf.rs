@@ -154,16 +154,33 @@ impl DebugInfo {
         if let Some(dwarf) = self.package().and_then(|package| package.index.find_cu(id, &self.main.dwarf).ok()?) {
             return Some(DwarfFile::new(dwarf, None));
         }
+        self.find_split_file(skeleton).map(|(_, file)| file)
+    }
+
+    /// The `.dwo` file of each unit that has one, with the unit's id.
+    pub(crate) fn split_files(&self) -> Vec<(u64, Bytes)> {
+        let own = |unit: &Unit| {
+            let id = unit.raw.dwo_id?;
+            if self.package().is_some_and(|package| package.index.cu_index.find(id.0).is_some()) {
+                return None;
+            }
+            Some((id.0, self.find_split_file(unit)?.0))
+        };
+        self.main_units().filter_map(own).collect()
+    }
+
+    fn find_split_file(&self, skeleton: &Unit) -> Option<(Bytes, DwarfFile)> {
+        let id = skeleton.raw.dwo_id?;
         let name = self.main.dwarf.attr_string(&skeleton.raw, skeleton.raw.dwo_name().ok()??).ok()?;
         let name = PathBuf::from(&*name.to_string_lossy());
         let folder = skeleton.raw.comp_dir.map(|folder| PathBuf::from(&*folder.to_string_lossy())).unwrap_or_default();
-        let found = self.search.split_files(&self.binary, &folder, &name).find_map(|elf| {
+        let found = self.search.split_files(&self.binary, id.0, &folder, &name).find_map(|elf| {
             let sections = Sections::read(&elf, true, None).ok()?;
             let mut dwarf = sections.dwarf();
             dwarf.make_dwo(&self.main.dwarf);
             let file = DwarfFile::new(dwarf, Some(sections));
             let (_, slot) = file.slots().find(|(_, slot)| !slot.is_type)?;
-            (file.read_unit(slot)?.dwo_id == Some(id)).then_some(file)
+            (file.read_unit(slot)?.dwo_id == Some(id)).then_some((elf.bytes, file))
         });
         if let (None, Ok(mut missing)) = (&found, self.missing.lock()) {
             missing.push(folder.join(name));

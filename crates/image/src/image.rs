@@ -161,7 +161,7 @@ impl Image {
         self.dwarf_source().map(|(path, _)| path)
     }
 
-    fn dwarf_source(&self) -> Option<(&Path, &Elf)> {
+    pub(crate) fn dwarf_source(&self) -> Option<(&Path, &Elf)> {
         let (path, elf) = self.separate().map_or((&self.path, &self.elf), |(path, elf)| (path, elf));
         elf.has_dwarf().then_some((path, elf))
     }

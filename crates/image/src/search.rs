@@ -3,6 +3,8 @@
 pub(crate) mod debuginfod;
 pub(crate) mod mini;
 
+mod companions;
+
 use std::ffi::{CStr, OsStr};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -169,6 +171,7 @@ impl DebugSearch {
                 self.sysroot.as_ref().and_then(|root| folder.strip_prefix(root).ok()).unwrap_or(relative(folder));
             named.extend(self.roots().flat_map(|root| [root.join(original).join(name), root.join(name)]));
         }
+        named.push(companions::debug_file(path));
         if let Some(id) = elf.build_id() {
             let name = path.file_name().unwrap_or_default();
             named.extend(
@@ -193,7 +196,7 @@ impl DebugSearch {
         let by_checksum = || supplement(elf).filter(|it| !it.is_itself).map(|it| (it.name, it.checksum));
         let Some((name, id)) = by_id.or_else(by_checksum) else { return Ok(None) };
         let real = path.canonicalize().unwrap_or_else(|_| path.to_path_buf());
-        let mut named = vec![self.rooted(&name)];
+        let mut named = vec![companions::shared_file(path), self.rooted(&name)];
         // A package unpacked elsewhere keeps its layout, under some folder above the debug file.
         named.extend(real.ancestors().skip(1).map(|folder| folder.join(relative(&name))));
         let inside = name.strip_prefix("/usr/lib/debug").ok().or(name.file_name().map(Path::new));
@@ -213,9 +216,15 @@ impl DebugSearch {
     }
 
     /// The files that may be a unit's `.dwo`.
-    pub(crate) fn split_files(&self, binary: &Path, compiled_in: &Path, name: &Path) -> impl Iterator<Item = Elf> {
+    pub(crate) fn split_files(
+        &self,
+        binary: &Path,
+        id: u64,
+        compiled_in: &Path,
+        name: &Path,
+    ) -> impl Iterator<Item = Elf> {
         let recorded = compiled_in.join(name);
-        let mut paths = vec![self.rooted(&recorded), recorded];
+        let mut paths = vec![companions::split_file(binary, id), self.rooted(&recorded), recorded];
         for folder in binary.parent().into_iter().chain(self.debug_dirs.iter().map(PathBuf::as_path)) {
             paths.extend([folder.join(relative(name)), folder.join(name.file_name().unwrap_or_default())]);
         }
@@ -224,7 +233,7 @@ impl DebugSearch {
 
     /// The `.dwp` package of a binary's split units.
     pub(crate) fn package(&self, binary: &Path) -> Option<Elf> {
-        let beside = binary.with_added_extension("dwp");
+        let beside = companions::package(binary);
         let elsewhere = self.debug_dirs.iter().filter_map(|dir| Some(dir.join(beside.file_name()?)));
         std::iter::once(beside.clone()).chain(elsewhere).find_map(|path| self.open_split(&path))
     }
