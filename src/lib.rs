@@ -24,7 +24,7 @@ pub use offsight_analysis::{
     ScanError, ScanExports, ScanExtreme, ScanFailure, ScanKind, ScanPlace, ScanReport, ScanRun, ScanStatistics,
     ScanTally, SourceFrame, Statement, StatementValues, StepWarning, Symbolizer, TeamMember, Wait, WaitKind,
 };
-pub use offsight_session::Session;
+pub use offsight_session::{Explain, Session};
 pub use offsight_workspace::{
     Answer, Basis, Binary, Canceller, Child, Children, Cleared, CompilerSetup, Completion, Declaration, Declarations,
     Diagnostic, Error, Expression, Frame, FrameInfo, FrontEnd, GpuFault, GpuStop, KernelInfo, LaneGroup, LaneInfo,

@@ -4,12 +4,14 @@
 #![allow(unsafe_code, clippy::missing_safety_doc)]
 
 mod boundary;
+mod explanation;
 mod options;
 mod report;
 mod session;
 mod target;
 mod value;
 
+pub use explanation::*;
 pub use options::*;
 pub use report::*;
 pub use session::*;

@@ -17,6 +17,8 @@ condition has no value, it stops and says why."""
 
 # The commands that show what the command line's do, by their names there.
 REPORTS = {
+    "explain": """Say what happened: the cause of a crash with its statement's values, or who waits for whom.
+Usage: oexplain""",
     "where": """Find the threads or indices at which a condition holds.
 Usage: owhere [--for 'i in 0..n']... [--limit N] [--frame F] CONDITION""",
     "table": """Show a value across threads, indices or an array's elements.

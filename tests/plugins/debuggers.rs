@@ -29,6 +29,7 @@ pub const REPORTS: &[Exchange<'_>] = &[
     ("otable --stats values", &["35"]),
     ("owhois &points[1].y", &["`points[1].y`"]),
     ("owhois nothing", &["no `nothing` is declared"]),
+    ("oexplain", &["no fault: stopped in main at sample.cpp"]),
     ("othreads", &["#0  main at"]),
 ];
 

@@ -6,10 +6,12 @@ use std::path::PathBuf;
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use crate::place::Place;
-use crate::{plugin, resolve, run, scan, symbolize, whois};
+use crate::{explain, plugin, resolve, run, scan, symbolize, whois};
 
 const EXAMPLES: &str = "\
 Examples:
+  offsight core
+  offsight explain --pid 4242
   offsight eval --core core 'index + 5' 'acc[5][3][4]'
   offsight repl --pid 4242
   offsight run --at app.cpp:24 --if 'v[i] < 0' -- ./app
@@ -45,6 +47,7 @@ pub struct Arguments {
 
 #[derive(Subcommand)]
 pub enum Command {
+    Explain(explain::Arguments),
     /// Evaluate expressions
     #[command(after_help = EVAL_EXAMPLES)]
     Eval {
@@ -265,8 +268,23 @@ fn separate_expressions(mut given: Vec<OsString>) -> Vec<OsString> {
     given
 }
 
+/// `offsight FILE` is `offsight explain --core FILE`. A command wins over a file of its name.
+fn explain_file(mut given: Vec<OsString>) -> Vec<OsString> {
+    let is_file = |first: &OsString| {
+        let is_path = first.as_encoded_bytes().iter().any(|byte| b"/.".contains(byte)) || first == "core";
+        !first.as_encoded_bytes().starts_with(b"-")
+            && (is_path || PathBuf::from(first).is_file())
+            && first != "help"
+            && Arguments::command().find_subcommand(first).is_none()
+    };
+    if given.get(1).is_some_and(is_file) {
+        given.splice(1..1, ["explain".into(), "--core".into()]);
+    }
+    given
+}
+
 pub fn parse() -> Command {
-    Arguments::parse_from(separate_expressions(std::env::args_os().collect())).command
+    Arguments::parse_from(separate_expressions(explain_file(std::env::args_os().collect()))).command
 }
 
 #[cfg(test)]

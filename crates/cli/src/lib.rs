@@ -3,6 +3,7 @@
 mod arguments;
 mod doctor;
 mod editor;
+mod explain;
 mod expressions;
 mod help_files;
 mod interrupt;
@@ -31,6 +32,7 @@ use offsight_report::{Failure, Outcome, threads};
 fn run(command: Command) -> Outcome {
     log::start()?;
     match command {
+        Command::Explain(arguments) => arguments.run(),
         Command::Eval { setting, json, file, expressions } => {
             expressions::eval(&setting, json, file.as_deref(), expressions)
         }

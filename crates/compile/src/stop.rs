@@ -1,12 +1,12 @@
 //! The stopped program.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use offsight_eval::{Process, StackFrame};
 use offsight_image::UnitId;
 use offsight_resolver::{Database, Module, Role};
-use offsight_source::{Build, Remedy, Stamp, Unavailable, normalised};
+use offsight_source::{Build, Remedy, Settings, Stamp, Unavailable, normalised};
 use offsight_target::LoadedModule;
 
 use crate::cuda;
@@ -45,6 +45,18 @@ impl StopPoint<'_> {
     pub(crate) fn binary<'p>(&'p self, db: &'p Database, module: Module) -> &'p Path {
         let linked_into = self.modules.first().filter(|_| module.role(db) == Role::Device).unwrap_or(&module);
         self.dump.filter(|_| self.is_gpu()).unwrap_or(linked_into.image(db).path())
+    }
+
+    /// Where a file of the frame's unit is now, if it is the one that was built.
+    pub fn checked_source(
+        &self,
+        db: &Database,
+        settings: &Settings<'_>,
+        recorded: &Path,
+    ) -> Result<PathBuf, Unavailable> {
+        let (file, build) = (settings.find_source(recorded)?, self.build(db, self.unit(db)?));
+        build.check_file(recorded, &file, settings.trusts_files).map_err(|failure| failure.unavailable())?;
+        Ok(file)
     }
 
     /// What the binary tells of the files that a unit was made from.

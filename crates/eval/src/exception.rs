@@ -167,7 +167,7 @@ impl Runner<'_> {
     }
 
     /// A text that is too long ends with `...`.
-    fn c_string(&self, address: u64) -> Outcome<String> {
+    pub(crate) fn c_string(&self, address: u64) -> Outcome<String> {
         let (mut characters, mut bytes) = (self.characters(address, 1), Vec::new());
         while bytes.len() < MAX_TEXT {
             match characters.take()? {

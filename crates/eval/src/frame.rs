@@ -22,6 +22,8 @@ pub struct StackFrame {
     number: usize,
     /// Nobody chose it, so nobody means locals of it that are not known.
     is_default: bool,
+    /// It has begun its instruction, so its line is that instruction's, and not that of a statement which starts there.
+    has_begun: bool,
     line: OnceLock<Option<SourceLine>>,
     scope: OnceLock<Scope>,
 }
@@ -44,7 +46,15 @@ fn sharers<'a>(db: &'a dyn Db, call: &PhysicalFrame) -> &'a [String] {
 
 impl StackFrame {
     fn new(call: Arc<PhysicalFrame>, inlining: usize, number: usize) -> StackFrame {
-        StackFrame { call, inlining, number, is_default: false, line: OnceLock::new(), scope: OnceLock::new() }
+        StackFrame {
+            call,
+            inlining,
+            number,
+            is_default: false,
+            has_begun: false,
+            line: OnceLock::new(),
+            scope: OnceLock::new(),
+        }
     }
 
     /// The thread's index among the target's threads.
@@ -127,10 +137,42 @@ impl StackFrame {
         !self.call.is_in_runtime() && is_damaged() == Some(true)
     }
 
+    /// Those that its call still has.
+    pub fn registers(&self) -> &Registers {
+        &self.call.state.registers
+    }
+
+    /// The stack pointer before its call.
+    pub fn cfa(&self, process: &Process) -> Option<u64> {
+        self.call.cfa(process)
+    }
+
+    /// Whether its call was stopped at an instruction, and is not waiting for a callee.
+    pub fn is_interrupted(&self) -> bool {
+        !self.call.state.is_after_call
+    }
+
+    /// The mangled name of its call's function.
+    pub fn symbol(&self) -> Option<&str> {
+        self.call.symbol()
+    }
+
+    /// The same frame, if the instruction that it was stopped at has faulted. That must be longer than a byte.
+    pub fn faulted(&self) -> StackFrame {
+        StackFrame {
+            has_begun: self.is_interrupted(),
+            ..StackFrame::new(self.call.clone(), self.inlining, self.number)
+        }
+    }
+
+    fn line_address(&self) -> Option<u64> {
+        Some(self.call.file_address()?.wrapping_add(self.has_begun.into()))
+    }
+
     pub fn line(&self) -> Option<&SourceLine> {
         let find = || match self.call.scopes().filter(is_inlined_call).nth(self.inlining) {
             Some(callee) => callee.called_at(),
-            None => self.call.debug_info()?.line_at(self.call.file_address()?),
+            None => self.call.debug_info()?.line_at(self.line_address()?),
         };
         self.line.get_or_init(find).as_ref()
     }
@@ -139,7 +181,7 @@ impl StackFrame {
     pub fn column(&self) -> u32 {
         let column = match self.call.scopes().filter(is_inlined_call).nth(self.inlining) {
             Some(callee) => callee.unsigned(gimli::DW_AT_call_column).map(|column| column as u32),
-            None => self.call.debug_info().zip(self.call.file_address()).and_then(|(info, at)| info.column_at(at)),
+            None => self.call.debug_info().zip(self.line_address()).and_then(|(info, at)| info.column_at(at)),
         };
         column.unwrap_or(0)
     }

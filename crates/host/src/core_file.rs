@@ -4,7 +4,7 @@ use std::path::Path;
 
 use object::elf;
 use offsight_image::{BuildId, Bytes, DebugSearch, Elf, ElfError, Segment};
-use offsight_machine::{Machine, UNSUPPORTED};
+use offsight_machine::{Machine, SignalInfo, UNSUPPORTED};
 use offsight_target::{LoadedModule, MemoryCause, Thread};
 
 use crate::binary::{self, Fit, Proof};
@@ -23,6 +23,7 @@ const MAX_NOTE_SEGMENTS: usize = 4;
 #[derive(Default)]
 struct Notes {
     threads: Vec<Thread>,
+    signal_info: Option<SignalInfo>,
     auxv: Auxv,
     mappings: Vec<Mapping>,
     manifest: Option<Vec<u8>>,
@@ -61,6 +62,10 @@ fn read_notes(core: &Elf) -> Notes {
                     extended.push((found.threads.len() - 1, note.data));
                 }
                 (b"LINUX", kind) if kind == layout_kind => layout = Some(note.data),
+                // `gcore` writes one for each thread.
+                (b"CORE", elf::NT_SIGINFO) if found.threads.len() <= 1 => {
+                    found.signal_info = SignalInfo::read(note.data)
+                }
                 (b"CORE", elf::NT_AUXV) => found.auxv = Auxv(note.data.to_vec()),
                 (b"CORE", elf::NT_FILE) => found.mappings = notes::read_mappings(note.data).unwrap_or_default(),
                 (manifest::OWNER, manifest::KIND) => found.manifest = Some(note.data.to_vec()),
@@ -113,7 +118,7 @@ impl HostTarget {
         let size = core.bytes.len() as u64;
         let stored = core.segments.iter().filter(|segment| segment.file_size > 0);
         let expected = stored.map(|segment| segment.offset.saturating_add(segment.file_size)).max().unwrap_or(0);
-        let Notes { threads, auxv, mappings, manifest } = read_notes(&core);
+        let Notes { threads, signal_info, auxv, mappings, manifest } = read_notes(&core);
         let lacks_notes = |segment: &Segment| {
             segment.kind == elf::PT_NOTE && (present(&core, segment).len() as u64) < segment.file_size
         };
@@ -156,6 +161,7 @@ impl HostTarget {
             stop.files = Some(DataFiles::new(path, mappings, read_only, finder.search.clone()));
             stop
         };
+        stop.signal_info = signal_info;
         (stop.auxv, stop.truncated, stop.warnings) = (auxv, truncated, warnings);
         Ok(stop)
     }

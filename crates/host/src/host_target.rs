@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use offsight_image::DebugSearch;
+use offsight_machine::SignalInfo;
 use offsight_target::{FileLack, LoadedModule, MemoryCause, MemoryError, RecordedFrame, Target, Thread};
 
 use crate::binary;
@@ -20,6 +21,7 @@ pub struct HostTarget {
     constants: Pieces,
     modules: Vec<LoadedModule>,
     threads: Vec<Thread>,
+    pub(crate) signal_info: Option<SignalInfo>,
     pub(crate) auxv: Auxv,
     /// All that the program had, whether or not it can be read.
     pub(crate) mapped: Ranges,
@@ -41,13 +43,14 @@ impl HostTarget {
         };
         let constants = modules.iter().filter(|module| !module.is_device).flat_map(placed).collect();
         let constants = Pieces::new(constants, MemoryCause::Unmapped);
-        let (auxv, mapped, truncated, files, stacks, facts, warnings) = Default::default();
+        let (signal_info, auxv, mapped, truncated, files, stacks, facts, warnings) = Default::default();
         let absence = MemoryCause::NotDumped;
         HostTarget {
             memory,
             constants,
             modules,
             threads,
+            signal_info,
             auxv,
             mapped,
             absence,
@@ -149,6 +152,10 @@ impl Target for HostTarget {
 
     fn threads(&self) -> &[Thread] {
         &self.threads
+    }
+
+    fn signal_info(&self) -> Option<SignalInfo> {
+        self.signal_info
     }
 
     fn recorded_stack(&self, thread: usize) -> Option<&[RecordedFrame]> {

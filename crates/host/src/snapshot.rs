@@ -10,6 +10,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use object::elf;
 use offsight_image::{SymbolKind, is_runtime_library};
+use offsight_machine::SignalInfo;
 use offsight_target::{LoadedModule, MemoryError, RecordedFrame, Target, Text, Thread};
 
 pub use self::residue::Cleared;
@@ -59,6 +60,10 @@ impl Target for Recorder {
 
     fn threads(&self) -> &[Thread] {
         self.stop.threads()
+    }
+
+    fn signal_info(&self) -> Option<SignalInfo> {
+        self.stop.signal_info()
     }
 
     fn recorded_stack(&self, thread: usize) -> Option<&[RecordedFrame]> {
@@ -204,6 +209,9 @@ impl Recorder {
         let (mut core, machine) = (CoreWriter::default(), self.stop.machine());
         core.memory = self.memory(&kept, residue.as_mut(), texts);
         core.note(b"CORE", elf::NT_PRPSINFO, &notes::write_process_info(first.id, &executable.image.file_name()))?;
+        if let Some(info) = self.stop.signal_info() {
+            core.note(b"CORE", elf::NT_SIGINFO, &info.write())?;
+        }
         for thread in &threads {
             core.note(b"CORE", elf::NT_PRSTATUS, &notes::write_status(machine, thread))?;
             if let Some(floating) = machine.linux.write_floating(&thread.registers) {

@@ -7,6 +7,7 @@
 mod call;
 mod code;
 mod depth;
+mod effect;
 mod gpu;
 mod link;
 mod linux;
@@ -16,9 +17,10 @@ mod x86_64;
 pub use call::{Convention, Eightbyte, Leaf, LeafKind, Taken};
 pub use code::{Access, Base, Decoder, Destination, Fetched, Flow, Format, Instruction, Kind, Purpose, StackChange};
 pub use depth::{Depth, depth_at, depths};
+pub use effect::{Computation, Effect, Operand};
 pub use gpu::{Coordinate, EM_INTELGT, GpuArchitecture, LaneState};
 pub use link::{Anchor, Fixup, Relocation, Runtime, SlotKind, Stubs, Subject};
-pub use linux::{Interrupted, Linux};
+pub use linux::{Interrupted, Linux, SignalInfo};
 pub use registers::{FloatControls, NamedRegister, RegisterType, Registers};
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 pub use x86_64::native;
@@ -72,6 +74,11 @@ pub struct Machine {
     /// Where the executable's thread-local block starts, from the thread pointer and its segment's address, size and
     /// alignment.
     pub executables_thread_locals: fn(u64, [u64; 3]) -> u64,
+
+    /// What the first instruction of some code at an address does.
+    pub effect: fn(&[u8], u64) -> Option<Effect>,
+    /// The thread's last fault, as the context of [`Linux::signal_context`] records it. It may be older than the signal.
+    pub signal_fault: fn(Memory<'_>, u64) -> Option<SignalInfo>,
 
     pub convention: &'static dyn Convention,
     pub decoder: &'static dyn Decoder,

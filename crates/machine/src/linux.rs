@@ -11,6 +11,46 @@ pub struct Interrupted {
     pub is_fault: bool,
 }
 
+/// What a `siginfo_t` says of a signal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SignalInfo {
+    pub number: u32,
+    /// `si_code`. It is above 0 if the kernel raised the signal.
+    pub code: i32,
+    /// `si_addr` of a fault. For a signal that was sent, its low half is the sender's process id.
+    pub address: u64,
+}
+
+impl SignalInfo {
+    pub const ILLEGAL: u32 = 4;
+    pub const ABORT: u32 = 6;
+    pub const BUS: u32 = 7;
+    pub const ARITHMETIC: u32 = 8;
+    pub const SEGMENTATION: u32 = 11;
+    /// The code of a signal that `kill` sent.
+    pub const SI_USER: i32 = 0;
+    /// The code of a fault of which the processor reports no more.
+    pub const SI_KERNEL: i32 = 0x80;
+
+    pub fn read(data: &[u8]) -> Option<SignalInfo> {
+        Some(SignalInfo {
+            number: u32::from_le_bytes(*data.first_chunk()?),
+            code: i32::from_le_bytes(*data.get(8..)?.first_chunk()?),
+            address: u64::from_le_bytes(*data.get(16..)?.first_chunk()?),
+        })
+    }
+
+    pub fn write(&self) -> [u8; 128] {
+        // A sender's user id is nobody's business.
+        let address = if self.code > 0 { self.address } else { self.address & u64::from(u32::MAX) };
+        let mut data = [0; 128];
+        data[..4].copy_from_slice(&self.number.to_le_bytes());
+        data[8..12].copy_from_slice(&self.code.to_le_bytes());
+        data[16..24].copy_from_slice(&address.to_le_bytes());
+        data
+    }
+}
+
 pub trait Linux: Sync {
     /// The size of the general registers in `NT_PRSTATUS`.
     fn general_size(&self) -> usize;

@@ -2,6 +2,7 @@
 //!
 //! The command prints these, the server sends the JSON, and the plug-ins show the text. So all three agree.
 
+pub mod explain;
 pub mod hang;
 pub mod json;
 mod line;

@@ -89,6 +89,7 @@ fn route(server: &mut Server, method: &str, params: Value) -> Reply {
         "offsight/lower" => expressions::lower(server, parse(params)?),
         "offsight/where" => scans::matches(server, parse(params)?),
         "offsight/table" => scans::table(server, parse(params)?),
+        "offsight/explain" => stacks::explain(server, parse(params)?),
         "offsight/whois" => expressions::whois(server, parse(params)?),
         "offsight/mappings" => stacks::mappings(server, parse(params)?),
         "offsight/resolve" => symbols::resolve(server, parse(params)?),

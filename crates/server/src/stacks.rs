@@ -108,3 +108,14 @@ pub fn frames(server: &mut Server, Listing { page, place }: Listing) -> Reply {
 pub fn locals(server: &mut Server, place: Place) -> Reply {
     server.at(&place, |session| Ok(json!(json::Frame::with_locals(&session.frame(), &session.locals()))))
 }
+
+pub fn explain(server: &mut Server, place: Place) -> Reply {
+    server.at(&place, |session| {
+        let (explanation, mut text) = (session.explain()?, Vec::new());
+        let mut answer = json!(json::Explanation::from(&explanation));
+        // Nothing fails to write to memory.
+        offsight_report::explain::write(&explanation, &mut text).ok();
+        answer["text"] = json!(String::from_utf8_lossy(&text));
+        Ok(answer)
+    })
+}

@@ -4,6 +4,7 @@
 #![warn(missing_docs)]
 
 mod analyses;
+mod explaining;
 mod expressions;
 mod moving;
 
@@ -13,6 +14,8 @@ use std::sync::Arc;
 use offsight_workspace::{
     Canceller, Context, Error, Frame, ModuleInfo, Options, SnapshotInfo, Stop, Target, Variables, Workspace,
 };
+
+pub use explaining::Explain;
 
 /// A stopped program, a place in it, and the `$` variables and history of what was evaluated there.
 ///

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use offsight_image::Image;
-use offsight_machine::{Machine, Registers};
+use offsight_machine::{Machine, Registers, SignalInfo};
 
 use crate::Gpu;
 
@@ -28,6 +28,11 @@ pub trait Target: Send + Sync {
     /// A thread's registers, by its index. A target for which they are costly fetches them here.
     fn registers(&self, thread: usize) -> Option<Registers> {
         self.threads().get(thread).map(|thread| thread.registers.clone())
+    }
+
+    /// What the kernel said of the signal that stopped the first thread.
+    fn signal_info(&self) -> Option<SignalInfo> {
+        None
     }
 
     /// A stack that was unwound when the target was recorded, innermost frame first.

@@ -128,6 +128,13 @@ impl Context<'_> {
         self.with_planner(|planner, point, settings| planner.pack_names(self.db, point, settings))
     }
 
+    /// The file of the frame's line, if it is the one that was built. `None` without a line, or if no source is to be read.
+    pub fn checked_source(&self) -> Option<Result<PathBuf, Error>> {
+        let at = self.frame.line().filter(|_| self.reach > Reach::Binary)?;
+        let found = self.with_planner(|_, point, settings| point.checked_source(self.db, settings, &at.file));
+        Some(found.map_err(|missing| self.worded(missing)))
+    }
+
     fn worded(&self, Unavailable { cause, remedy }: Unavailable) -> Error {
         Error::new(cause, remedy.text(self.options().front_end.wording()))
     }

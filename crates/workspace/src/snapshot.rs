@@ -1,5 +1,6 @@
 //! Decides what a snapshot keeps.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -84,7 +85,12 @@ impl Stop {
             is_cut_short |= frames.next().is_some();
         }
         let stacks: Vec<_> = (0..thread_count).map(|thread| process.stack_to_record(thread)).collect();
-        let facts = process.facts_to_record(&|module| recorder.keeps(module, &stacks)).into_iter().collect();
+        let mut facts: BTreeMap<String, u64> =
+            process.facts_to_record(&|module| recorder.keeps(module, &stacks)).into_iter().collect();
+        for frame in (0..thread_count).filter_map(|thread| process.frames(db, thread).next()) {
+            let whole = Evaluator::new(db, &self.0.process, &frame);
+            facts.extend(Evaluator::new(db, &process, &frame).last_words_to_record(&whole));
+        }
         let written = recorder.write(path, stacks, facts, &texts);
         let written = written
             .map_err(|error| refuse(&error.to_string(), "choose a file in a writable folder with free space"))?;

@@ -106,6 +106,8 @@ pub struct StatementValues {
     pub values: Vec<Operand>,
     /// What the statement assigns or steps on its way. These values may be from before that, or from after.
     pub changing: Vec<Operand>,
+    /// The unit could not be preprocessed, so some names were looked up in the debug info alone.
+    pub rests_on_binary: bool,
 }
 
 /// A sub-expression with its value.

@@ -1,9 +1,18 @@
 //! What happened to a program: the cause, the statement's values, and who waits for whom.
 
+mod abort;
+mod code;
 mod explanation;
+mod fault;
+mod finding;
 mod gpu;
 mod host;
+mod locks;
+mod memory;
+mod overflow;
 mod statement;
+mod trace;
+mod waits;
 mod wording;
 
 use offsight_workspace::{Context, Error};

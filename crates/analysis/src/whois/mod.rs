@@ -121,7 +121,7 @@ pub fn whois(context: &Context<'_>, expression: &str) -> Result<Identity, Box<Di
     identify(context, address, wanted).map_err(|refusal| context.refusal(refusal, expression, span.start))
 }
 
-fn identify(context: &Context<'_>, address: u64, wanted: Option<Type>) -> Outcome<Identity> {
+pub(crate) fn identify(context: &Context<'_>, address: u64, wanted: Option<Type>) -> Outcome<Identity> {
     if let Some(function) = function_identity(context, address) {
         return Ok(function);
     }

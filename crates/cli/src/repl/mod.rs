@@ -25,6 +25,7 @@ pub const COMMANDS: &[(&str, &str, &str)] = &[
     ("where", "CONDITION", "the places where it holds; `--for 'i in 0..n'` and other options come first"),
     ("table", "EXPR", "its value at each place, or its elements; `;` parts columns; options as for `where`"),
     ("whois", "ADDRESS", "say what an address is; `--mappings` lists OpenMP's"),
+    ("explain", "", "what happened, with the values of the statement"),
     ("locals", "", "the frame's parameters and locals"),
     ("list", "[PLACE]", "ten lines of the source, here or at a LINE, FILE:LINE or FUNCTION"),
     ("bt", "[N|-N|all]", "the thread's stack, its N innermost or outermost frames, or all of them unfolded"),
@@ -210,6 +211,7 @@ fn dispatch(session: &mut Session, text: &str) -> Outcome {
         ("where" | "table", ..) if !operand.is_empty() && !continues_variable(session, text) => {
             return scan::at_prompt(session, text);
         }
+        ("explain", "", _) => return offsight_report::explain::answer(session, &mut out),
         ("whois", ..) if !continues_variable(session, text) => {
             return whois::write(session, operand, &mut out, output::refusal);
         }

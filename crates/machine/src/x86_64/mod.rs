@@ -2,6 +2,7 @@
 
 mod call;
 mod decode;
+mod effect;
 mod getter;
 mod link;
 mod linux;
@@ -51,6 +52,8 @@ pub(crate) static MACHINE: Machine = Machine {
     cfa_from_frame_pointer: Some(16),
     red_zone: 128,
     executables_thread_locals,
+    effect: effect::of,
+    signal_fault: signal::fault_at,
     convention: &X86_64,
     decoder: &X86_64,
     linux: &X86_64,

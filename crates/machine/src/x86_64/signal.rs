@@ -2,7 +2,7 @@
 
 use super::linux::FXSAVE_SIZE;
 use super::{X86_64, xsave};
-use crate::{Interrupted, Linux, Memory, Registers};
+use crate::{Interrupted, Linux, Memory, Registers, SignalInfo};
 
 /// The words of a `ucontext_t` up to its pointer to the floating-point state.
 const WORDS: usize = 29;
@@ -10,6 +10,7 @@ const WORDS: usize = 29;
 const GENERAL: (usize, [u32; 17]) = (5, [8, 9, 10, 11, 12, 13, 14, 15, 5, 4, 6, 3, 1, 0, 2, 7, 16]);
 const SEGMENTS: usize = 23;
 const TRAP_NUMBER: usize = 25;
+const FAULT_ADDRESS: usize = 27;
 const CODE_SEGMENT: u16 = 0x33;
 /// The kernel's `ucontext` and a `siginfo_t`, which the floating-point state follows after some padding.
 const SIZE: u64 = 304 + 128;
@@ -30,6 +31,22 @@ fn read_floating(memory: Memory<'_>, address: u64, registers: &mut Registers) ->
         xsave::read(registers, &area, enabled, None);
     }
     Some(())
+}
+
+/// The kernel fills the `siginfo_t` in only for `SA_SIGINFO`, but it always keeps the trap's number and `cr2`.
+pub(super) fn fault_at(memory: Memory<'_>, address: u64) -> Option<SignalInfo> {
+    let word = |index: usize| {
+        let mut bytes = [0; 8];
+        memory(address.wrapping_add(8 * index as u64), &mut bytes).map(|()| u64::from_le_bytes(bytes))
+    };
+    let (number, code, address) = match word(TRAP_NUMBER)? {
+        6 => (SignalInfo::ILLEGAL, SignalInfo::SI_KERNEL, 0),
+        12 | 13 => (SignalInfo::SEGMENTATION, SignalInfo::SI_KERNEL, 0),
+        14 => (SignalInfo::SEGMENTATION, 1, word(FAULT_ADDRESS)?),
+        16 | 19 => (SignalInfo::ARITHMETIC, SignalInfo::SI_KERNEL, 0),
+        _ => return None,
+    };
+    Some(SignalInfo { number, code, address })
 }
 
 /// `address` is just above the handler's return address.

@@ -5,11 +5,13 @@ mod statement;
 use std::io::{self, Write};
 
 use offsight_analysis::Explanation;
+use offsight_session::Session;
 use offsight_workspace::escape;
 
 pub use self::statement::write_statement;
 use self::statement::{head, write_culprit};
-use crate::hang;
+use crate::stack::Listing;
+use crate::{Outcome, Status, hang};
 
 /// The whole answer fits on a screen.
 const MAX_LINES: usize = 40;
@@ -31,11 +33,13 @@ fn write_findings(explanation: &Explanation, out: &mut dyn Write) -> io::Result<
     hang::write(&explanation.barriers, out)
 }
 
+/// A handler's frames, and the runtime's way to `abort`, are folded with the other libraries'.
 fn write_stack(explanation: &Explanation, out: &mut dyn Write) -> io::Result<()> {
     if !explanation.stack.is_empty() {
         writeln!(out)?;
     }
-    explanation.stack.iter().take(MAX_LINES).try_for_each(|frame| writeln!(out, "  #{:<2} {frame}", frame.number))
+    let listing = Listing { current: explanation.frame.as_ref().map(|frame| frame.number), ..Listing::default() };
+    listing.rows(&explanation.stack).iter().take(MAX_LINES).try_for_each(|row| listing.write_row(row, out))
 }
 
 /// The text, which is safe for a terminal.
@@ -49,4 +53,10 @@ pub fn write(explanation: &Explanation, out: &mut dyn Write) -> io::Result<()> {
     }
     out.write_all(&lines[..MAX_LINES - 1].concat())?;
     writeln!(out, "  … `offsight threads` lists the rest")
+}
+
+/// Explains the session's stop, at a prompt.
+pub fn answer(session: &Session, out: &mut dyn Write) -> Outcome {
+    write(&session.explain()?, out)?;
+    Ok(Status::Answered)
 }

@@ -1,4 +1,4 @@
-//! `owhere`, `otable`, `owhois` and `othreads`, which show what the command line would.
+//! `oexplain`, `owhere`, `otable`, `owhois` and `othreads`, which show what the command line would.
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use crate::fault::{Fault, Reply};
-use offsight_report::{Failure, Notes, Status, scan, threads, whois};
+use offsight_report::{Failure, Notes, Status, explain, scan, threads, whois};
 
 /// The most text in one answer.
 const MAX_TEXT: usize = 1 << 20;
@@ -48,6 +48,7 @@ pub fn run(session: &mut Session, text: &str, Command { name, directory }: Comma
             let streams = &mut scan::Streams { out: &mut out, aside: &mut aside, has_colour: false, notes };
             scan::answer_line(session, &format!("{name} {text}"), streams)
         }
+        "explain" => explain::answer(session, &mut out),
         "whois" => {
             whois::write(session, text, &mut out, |text, refusal| aside.extend(refusal.render(text, false).bytes()))
         }
