@@ -90,13 +90,14 @@ fn a_core_may_have_a_long_window() {
 }
 
 #[test]
-#[ignore = "needs g++, binutils, xz and gdb"]
+#[ignore = "needs g++, binutils and gdb"]
 fn mini_debug_info_names_private_functions() {
     let project = crashed();
-    project.shell(
-        "objcopy --only-keep-debug libpoint.so mini; objcopy -S -K _ZL5inneri mini; xz mini; strip libpoint.so
-        cp libpoint.so bare; objcopy --add-section .gnu_debugdata=mini.xz libpoint.so",
-    );
+    project.shell("objcopy --only-keep-debug libpoint.so mini; objcopy -S -K _ZL5inneri mini; strip libpoint.so");
+    let mut encoder = xz2::write::XzEncoder::new(Vec::new(), 6);
+    encoder.write_all(&fs::read(project.path("mini")).unwrap()).unwrap();
+    fs::write(project.path("mini.xz"), encoder.finish().unwrap()).unwrap();
+    project.shell("cp libpoint.so bare; objcopy --add-section .gnu_debugdata=mini.xz libpoint.so");
     assert_says(&project.offsight("threads --core core"), "inner");
     assert_says(&project.offsight("resolve --exe libpoint.so inner"), "inner(int)");
     project.shell("head -c 100 mini.xz >cut; objcopy --add-section .gnu_debugdata=cut bare libpoint.so");
