@@ -95,6 +95,14 @@ impl CoreFile {
         tempfile::Builder::new().prefix(".offsight-core-").tempfile_in(folder)
     }
 
+    /// Whether the kernel would give this name to its own core of a process.
+    pub(crate) fn is_kernels(&self, pid: u32) -> bool {
+        let pattern = fs::read_to_string("/proc/sys/kernel/core_pattern").unwrap_or_default();
+        let kernels = Path::new(&format!("/proc/{pid}/cwd")).join(pattern.trim_end());
+        let find = |path: &Path| fs::symlink_metadata(path).ok().as_ref().map(identity);
+        find(&self.path).is_some_and(|own| Some(own) == find(&kernels))
+    }
+
     /// The core gets its name only once it is whole.
     pub(crate) fn write(&self, pid: u32, fill: impl FnOnce(&File) -> io::Result<()>) -> Result<WrittenCore, Error> {
         let written = self.temporary().and_then(|file| fill(file.as_file()).and_then(|()| self.name(file, pid)));

@@ -18,6 +18,7 @@ use crate::hit::Hit;
 use crate::hooks::{self, Hook, Hooks};
 use crate::launch::launch;
 use crate::place::Place;
+use crate::sys::process;
 use crate::tracee::{self, Tracee};
 use crate::watch::Watch;
 use crate::{CoreFile, Match, NotStarted, Refusal, Request, Terminal, WrittenCore};
@@ -144,7 +145,12 @@ impl Run {
         let threads = self.tracee.hold_threads();
         let memory = self.tracee.memory().ok_or_else(gone)?;
         let signal = self.tracee.fatal_signal().map_or([0; _], |info| info.0);
-        core.write(self.pid(), |file| write_core(file, self.pid(), &threads, memory, &signal))
+        let written = core.write(self.pid(), |file| write_core(file, self.pid(), &threads, memory, &signal));
+        if self.tracee.fatal_signal().is_some() && core.is_kernels(self.pid()) {
+            // That file may be the core of a match.
+            process::forbid_core(self.tracee.pid());
+        }
+        written
     }
 
     fn read_modules(&mut self, threads: Vec<Thread>) -> Result<Stop, Error> {

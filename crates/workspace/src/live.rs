@@ -41,7 +41,10 @@ pub fn modules(stop: &Stop) -> &[LoadedModule] {
 pub fn frame_of_hit(stop: &Stop, target: Arc<dyn Target>, number: usize, like: Option<&Frame>) -> Option<Frame> {
     let stop = stop.seen_as(Opened::new(target, Vec::new()));
     let frame = match like {
-        Some(like) => stop.0.process.frame_like(&like.inner),
+        Some(like) => {
+            stop.0.process.calls.take_over(&like.stop.0.process.calls);
+            stop.0.process.frame_like(&like.inner)
+        }
         None => stop.0.process.frames(&*stop.db(), 0).nth(number),
     };
     Some(stop.frame_of(frame?))

@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use offsight_eval::StackFrame;
+use offsight_image::{Die, SourceLine};
+use offsight_machine::Flow;
 use offsight_resolver::{folded_functions, shows_optimisation};
 use offsight_target::LoadedModule;
 use offsight_workspace::{Context, Error, Frame};
@@ -12,6 +14,9 @@ use super::{Location, Locator, Resolution, Role, file_and_line};
 
 /// The extensions of files that are compiled once. A header may have more code in a library that is yet to be loaded.
 const UNITS: [&str; 8] = ["c", "cc", "cpp", "cxx", "c++", "C", "cu", "hip"];
+
+/// How many bytes of other code may lie between the mark of an inlined call and its first instruction.
+const MAX_LEAD: usize = 256;
 
 /// An address to stop at.
 pub struct Breakpoint {
@@ -67,22 +72,56 @@ fn meant(locator: &Locator, found: &[Location], is_line: bool) -> Result<Vec<Loc
     Ok(meant)
 }
 
-/// The frame at an address that belongs to a location, with its number.
-fn frame_for(context: &Context<'_>, location: &Location, address: u64) -> Option<(usize, StackFrame)> {
-    let mut frames: Vec<StackFrame> = context.process.frames_at_address(address).collect();
-    let is_named = |frame: &StackFrame| {
-        frame.linkage_name().as_ref() == Some(&location.symbol)
-            || frame.function(context.db).as_ref() == Some(&location.name)
+/// The number of the frame at an address that is in a location's function, and for a line also at that line.
+fn frame_in(context: &Context<'_>, location: &Location, is_line: bool, address: u64) -> Option<usize> {
+    let mut frames = context.process.frames_at_address(address);
+    if is_line {
+        let is_own = |at: &SourceLine| Some(at.line) == location.line && Some(&at.file) == location.file.as_ref();
+        frames.position(|frame| frame.line().is_some_and(is_own))
+    } else if location.inlined_into.is_some() {
+        frames.position(|frame| {
+            let is_named = |name: String| name == location.symbol || name == location.name;
+            frame.is_inlined() && frame.linkage_name().into_iter().chain(frame.function(context.db)).any(is_named)
+        })
+    } else {
+        frames.count().checked_sub(1)
+    }
+}
+
+/// The instructions that are sure to follow the one at an address.
+fn straight_on(context: &Context<'_>, address: u64) -> Vec<u64> {
+    let mut code = [0; MAX_LEAD];
+    // The code may end earlier, and what was read by then is kept.
+    let _ = context.target().read(address, &mut code);
+    let instructions = context.process.machine.instructions(&code, address);
+    instructions.iter().take_while(|it| it.flow == Flow::Next).map(|it| it.end).collect()
+}
+
+/// Where a location's own names are in scope, from an address on, and the number of that frame.
+///
+/// An optimiser may mark the start of an inlined call some instructions before the call's own first one. The caller's
+/// variables are in scope there, and one of those might have the name of the callee's.
+fn settle(context: &Context<'_>, location: &Location, is_line: bool, address: u64) -> Option<(u64, usize)> {
+    if let Some(number) = frame_in(context, location, is_line, address) {
+        return Some((address, number));
+    }
+    let frame = |at, number| context.process.frames_at_address(at).nth(number);
+    let function = |frame: &StackFrame| frame.blocks().first().map(Die::id);
+    let frames: Vec<StackFrame> = context.process.frames_at_address(address).collect();
+    if let Some((later, number)) =
+        straight_on(context, address).into_iter().find_map(|at| Some((at, frame_in(context, location, is_line, at)?)))
+    {
+        let own = function(&frame(later, number)?);
+        let is_here = frames.iter().position(|frame| function(frame) == own);
+        return Some(is_here.map_or((later, number), |number| (address, number)));
+    }
+    // The line has no code of its own here. It is in the function that starts most closely before it.
+    let start = |frame: &StackFrame| {
+        let at = frame.blocks().first()?.declared_at()?;
+        (Some(&at.file) == location.file.as_ref() && Some(at.line) <= location.line).then_some(at.line)
     };
-    let is_at_line = |frame: &StackFrame| {
-        frame.line().is_some_and(|at| Some(at.line) == location.line && Some(&at.file) == location.file.as_ref())
-    };
-    let number = match location.role {
-        Role::Function if location.inlined_into.is_none() => frames.len().checked_sub(1)?,
-        Role::Function => frames.iter().position(is_named).or_else(|| frames.iter().position(is_at_line)).unwrap_or(0),
-        _ => frames.iter().position(is_at_line).unwrap_or(0),
-    };
-    (number < frames.len()).then(|| (number, frames.swap_remove(number)))
+    let (_, number) = frames.iter().enumerate().filter_map(|(number, frame)| Some((start(frame)?, number))).max()?;
+    is_line.then_some((address, number))
 }
 
 /// Where each pass through a location starts. An optimiser copies a statement when it unrolls or splits a loop.
@@ -107,8 +146,9 @@ fn starts(context: &Context<'_>, location: &Location) -> Vec<u64> {
     }
 }
 
-fn breakpoint(context: &Context<'_>, location: &Location, address: u64) -> Option<Breakpoint> {
-    let (number, frame) = frame_for(context, location, address)?;
+fn breakpoint(context: &Context<'_>, location: &Location, is_line: bool, address: u64) -> Option<Breakpoint> {
+    let (address, number) = settle(context, location, is_line, address)?;
+    let frame = context.process.frames_at_address(address).nth(number)?;
     let outermost = context.process.frames_at_address(address).last()?;
     let function = outermost.module().zip(outermost.blocks().into_iter().next());
     let is_folded = function.is_some_and(|(module, it)| !folded_functions(context.db, module, &it).is_empty());
@@ -134,10 +174,13 @@ pub fn breakpoints(
     locator.explains_miss = explains_miss;
     let (resolution, request) = (locator.locate(request)?, request.trim());
 
-    let meant = meant(&locator, &resolution.locations, file_and_line(request).is_some())?;
+    let is_line = file_and_line(request).is_some();
+    let meant = meant(&locator, &resolution.locations, is_line)?;
     let mut found = Vec::new();
     for location in meant.iter().filter(|location| location.is_loaded) {
-        let own = starts(context, location).into_iter().filter_map(|address| breakpoint(context, location, address));
+        // A kernel has its entry point's name, whichever function holds the line.
+        let is_line = is_line || location.role == Role::Kernel;
+        let own = starts(context, location).into_iter().filter_map(|at| breakpoint(context, location, is_line, at));
         found.extend(own.map(|breakpoint| (location, breakpoint)));
     }
     // A SYCL kernel's entry point has the first line of its body too.
@@ -151,7 +194,7 @@ pub fn breakpoints(
     let mut copies = resolution.locations.iter().filter(|it| it.role == Role::HostCopy && it.is_loaded);
     Ok(Breakpoints {
         loaded: found.into_iter().map(|(_, breakpoint)| breakpoint).collect(),
-        host_copy: copies.find_map(|copy| Some(breakpoint(context, copy, copy.break_address()?)?.frame)),
+        host_copy: copies.find_map(|copy| Some(breakpoint(context, copy, is_line, copy.break_address()?)?.frame)),
         is_miss_final: explains_miss && resolution.miss.is_some() && is_past_a_units_end(&locator, request)?,
         resolution,
     })

@@ -34,6 +34,13 @@ impl Calls {
     pub fn in_sandbox(start: Start) -> Calls {
         Calls { start: Some(start), sandbox: Mutex::default() }
     }
+
+    /// Takes an earlier stop's sandbox, which costs less than starting one.
+    pub fn take_over(&self, earlier: &Calls) {
+        let Some(mut sandbox) = earlier.sandbox.lock().unwrap_or_else(PoisonError::into_inner).take() else { return };
+        sandbox.forget();
+        *self.sandbox.lock().unwrap_or_else(PoisonError::into_inner) = Some(sandbox);
+    }
 }
 
 impl Process {

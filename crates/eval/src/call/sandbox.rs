@@ -18,6 +18,9 @@ pub trait Sandbox: Send {
     /// Where the next call's own memory starts. The target has none there, and no earlier call had.
     fn next_block(&mut self, process: &Process) -> Outcome<u64>;
 
+    /// Drops all that it has copied, so that it can serve another stop.
+    fn forget(&mut self);
+
     /// Runs a function on the target's memory with these changes, and adds its own to them.
     ///
     /// The last block must be at [`Sandbox::next_block`]. It grows by what the function allocates.

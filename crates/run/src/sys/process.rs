@@ -76,6 +76,13 @@ pub fn allow_tracer(tracer: Option<Pid>) {
     unsafe { libc::prctl(libc::PR_SET_PTRACER, tracer.map_or(0, Pid::as_raw) as libc::c_ulong, 0, 0, 0) };
 }
 
+/// Keeps the kernel from writing a core of a process.
+pub fn forbid_core(pid: Pid) {
+    let none = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: the call reads one whole `rlimit`, and writes none.
+    unsafe { libc::prlimit(pid.as_raw(), libc::RLIMIT_CORE, &raw const none, std::ptr::null_mut()) };
+}
+
 /// Closes the inherited descriptors from `first` on. No `File` may own one of them.
 pub fn close_from(first: i32) {
     let listed = std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();

@@ -108,6 +108,10 @@ impl Sandbox for ScratchProcess {
         Ok(self.next_block)
     }
 
+    fn forget(&mut self) {
+        (self.window, self.next_block) = (0..0, 0);
+    }
+
     fn call(&mut self, process: &Process, call: &MachineCall<'_>, changes: &mut Changes) -> Outcome<MachineResult> {
         let start = self.next_block;
         let heap = start + changes.blocks.last().map_or(0, |own| own.bytes.len() as u64);
