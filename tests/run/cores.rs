@@ -37,7 +37,7 @@ fn it_is_private_and_sparse_and_has_what_the_kernels_would() {
         let mut session = open(&core);
         let expressions = ["n", "large[100000000]", "large[100000001]", "*shared", "own_number"];
         assert_eq!(expressions.map(|it| value(&mut session, it)), ["5", "21", "0", "22", "23"]);
-        assert_eq!(refusal(&mut session, "*secret").code, "unreadable");
+        assert_eq!(refusal(&mut session, "*secret").code, "unreadable-memory");
         session.select_thread(2).unwrap();
         assert_eq!(value(&mut session, "own_number"), "24");
 

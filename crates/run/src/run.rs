@@ -10,6 +10,7 @@ use nix::libc;
 use offsight_analysis::Breakpoints;
 use offsight_host::HostTarget;
 use offsight_host::live::{status_field, write_core};
+use offsight_machine::SignalInfo;
 use offsight_resolver::Code;
 use offsight_target::{LoadedModule, Thread};
 use offsight_workspace::{Error, Frame, Options, Stop, Workspace, debug_search, live};
@@ -155,8 +156,10 @@ impl Run {
 
     fn read_modules(&mut self, threads: Vec<Thread>) -> Result<Stop, Error> {
         let memory = self.tracee.memory().filter(|_| !threads.is_empty()).ok_or_else(gone)?.clone();
-        let stop =
-            live::open(&self.workspace, self.stop.as_ref(), |search| HostTarget::traced(memory, threads, search))?;
+        let signal = self.tracee.fatal_signal().and_then(|info| SignalInfo::read(&info.0));
+        let stop = live::open(&self.workspace, self.stop.as_ref(), |search| {
+            HostTarget::traced(memory, threads, signal, search)
+        })?;
         (self.modules, self.needs_relinking) = (live::modules(&stop).into(), true);
         Ok(self.stop.insert(stop).clone())
     }
@@ -296,7 +299,11 @@ impl Run {
 
     fn set_breakpoints(&mut self) {
         let mut wanted = self.watch.as_ref().map_or_else(Vec::new, |watch| watch.addresses().to_vec());
-        let is_needed = |hook: Hook| self.watch.is_some() || self.hooks.checks_leaks && hook != Hook::Jit;
+        let is_needed = |hook: Hook| match hook {
+            Hook::Sigaction | Hook::LeakCheck => true,
+            Hook::Loader(_) => self.watch.is_some() || self.hooks.checks_leaks,
+            Hook::Jit => self.watch.is_some(),
+        };
         wanted.extend(self.hooks.all().iter().filter(|(hook, _)| is_needed(*hook)).map(|(_, address)| *address));
         self.tracee.set_breakpoints(wanted);
         for address in self.tracee.take_failed_breakpoints() {

@@ -5,7 +5,8 @@ use std::io::{self, Write};
 use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
 
-use offsight_report::{Failure, Outcome, text};
+use offsight_analysis::Moment;
+use offsight_report::{Failure, Outcome, explain, text};
 use offsight_run::{CoreFile, Event, Match, NotStarted, Refusal, Request, Run};
 use offsight_session::Session;
 use offsight_workspace::{Basis, Error, Frame, Options, escape};
@@ -94,7 +95,9 @@ impl Follower {
         // A launcher may not wait long once another rank has died, and the core can be explained later.
         self.write_core().unwrap_or_else(|error| output::error(&self.ranked(error)));
         let explanation = Session::from(self.run.hold()?).explain()?;
-        self.note(&escape(&explanation.summary));
+        let mut text = format!("offsight: {}", self.prefix).into_bytes();
+        let _ = explain::write(&explanation, &mut text);
+        say(&text);
         Ok(())
     }
 
@@ -167,5 +170,15 @@ impl Follower {
 /// The line with its values. Without the source, the locals stand in for those.
 fn write_values(session: &Session, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "{}", text::place(session))?;
-    session.locals().iter().try_for_each(|local| writeln!(out, "     {}", text::local(local)))
+    match session.statement_values(Moment::Before) {
+        Some(statement) if !statement.values.is_empty() || !statement.changing.is_empty() => {
+            explain::write_statement(&statement, None, out)
+        }
+        _ => {
+            if let Some((number, line)) = session.frame().line.zip(session.source_line()) {
+                writeln!(out, "{number} | {line}")?;
+            }
+            session.locals().iter().try_for_each(|local| writeln!(out, "     {}", text::local(local)))
+        }
+    }
 }

@@ -138,7 +138,9 @@ pub fn write_core(
 
     let mut writer = CoreWriter::default();
     for thread in threads {
-        writer.note(b"CORE", elf::NT_PRSTATUS, &notes::write_status(machine, thread))?;
+        // gdb takes the signal from the last thread.
+        let status = notes::write_status(machine, &Thread { signal: first.signal, ..thread.clone() });
+        writer.note(b"CORE", elf::NT_PRSTATUS, &status)?;
         if thread.id == first.id {
             let name = fs::read_to_string(format!("/proc/{pid}/comm")).unwrap_or_default();
             writer.note(b"CORE", elf::NT_PRPSINFO, &notes::write_process_info(pid, name.trim_end()))?;

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use offsight_image::DebugSearch;
+use offsight_machine::SignalInfo;
 use offsight_target::{MemoryError, Thread};
 
 use super::ProcessMemory;
@@ -52,13 +53,16 @@ impl HostTarget {
         HostTarget::live(Box::new(memory), threads, executable, search)
     }
 
-    /// A process that the caller traces, with the threads that it has stopped.
+    /// A process that the caller traces, with the threads that it has stopped and the first one's signal.
     pub fn traced(
         memory: Arc<ProcessMemory>,
         threads: Vec<Thread>,
+        signal_info: Option<SignalInfo>,
         search: &DebugSearch,
     ) -> Result<HostTarget, OpenError> {
-        HostTarget::live(Box::new(LiveMemory { memory, _tracer: None }), threads, None, search)
+        let mut stop = HostTarget::live(Box::new(LiveMemory { memory, _tracer: None }), threads, None, search)?;
+        stop.signal_info = signal_info;
+        Ok(stop)
     }
 
     fn live(

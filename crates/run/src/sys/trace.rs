@@ -35,9 +35,9 @@ pub enum Resume {
 
 /// A `siginfo_t`.
 #[derive(Clone, Copy)]
-pub struct SignalInfo(pub [u8; 128]);
+pub struct RawSignal(pub [u8; 128]);
 
-impl SignalInfo {
+impl RawSignal {
     const ADDRESS: std::ops::Range<usize> = 16..24;
 
     fn field(&self, index: usize) -> i32 {
@@ -59,8 +59,8 @@ impl SignalInfo {
 
     /// Has a fault that names one address name another.
     pub fn move_fault(&mut self, from: u64, to: u64) {
-        if self.0[SignalInfo::ADDRESS] == from.to_ne_bytes() {
-            self.0[SignalInfo::ADDRESS].copy_from_slice(&to.to_ne_bytes());
+        if self.0[RawSignal::ADDRESS] == from.to_ne_bytes() {
+            self.0[RawSignal::ADDRESS].copy_from_slice(&to.to_ne_bytes());
         }
     }
 }
@@ -79,13 +79,13 @@ pub fn resume(how: Resume, thread: Pid, signal: i32) {
     let _ = unsafe { ptrace(how as c_long, thread, 0, signal as usize) };
 }
 
-pub fn signal_info(thread: Pid) -> nix::Result<SignalInfo> {
-    let mut info = SignalInfo([0; _]);
+pub fn signal_info(thread: Pid) -> nix::Result<RawSignal> {
+    let mut info = RawSignal([0; _]);
     // SAFETY: the kernel writes a `siginfo_t`, which has 128 bytes.
     unsafe { ptrace(libc::PTRACE_GETSIGINFO.into(), thread, 0, info.0.as_mut_ptr() as usize) }.map(|()| info)
 }
 
-pub fn set_signal_info(thread: Pid, info: &SignalInfo) {
+pub fn set_signal_info(thread: Pid, info: &RawSignal) {
     // SAFETY: the kernel reads a `siginfo_t`.
     let _ = unsafe { ptrace(libc::PTRACE_SETSIGINFO.into(), thread, 0, info.0.as_ptr() as usize) };
 }

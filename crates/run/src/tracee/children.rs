@@ -27,6 +27,7 @@ impl Tracee {
             Kind::Copy
         };
         self.has_children |= kind != Kind::Thread;
+        self.has_had_threads |= kind == Kind::Thread;
         let task = self.tasks.entry(child).or_insert_with(|| Task::new(kind));
         task.kind = kind;
         if task.report.is_some() {

@@ -25,7 +25,7 @@ use self::breakpoints::Breakpoints;
 pub use self::out_of_line::SCRATCH_SIZE;
 use self::tasks::{Kind, Task};
 use self::traps::{Action, Trap};
-use crate::sys::trace::{self, Report, Resume, SignalInfo};
+use crate::sys::trace::{self, RawSignal, Report, Resume};
 
 /// After so many stops, all threads that wait are queued. The kernel would always name the same few first.
 const ROUND: u32 = 32;
@@ -52,7 +52,7 @@ pub enum Event {
 enum Current {
     Exec,
     Trap(Trap),
-    Fatal(Pid, SignalInfo),
+    Fatal(Pid, RawSignal),
 }
 
 pub struct Tracee {
@@ -67,6 +67,7 @@ pub struct Tracee {
     breakpoints: Breakpoints,
     sigtrap: Action,
     has_children: bool,
+    has_had_threads: bool,
     /// Each thread is detached, where it would be resumed.
     is_leaving: bool,
     is_over: bool,
@@ -85,6 +86,7 @@ impl Tracee {
             breakpoints: Breakpoints::default(),
             sigtrap: Action::default(),
             has_children: false,
+            has_had_threads: false,
             is_leaving: false,
             is_over: false,
         })
@@ -230,7 +232,7 @@ impl Tracee {
     }
 
     /// The signal of an [`Event::Fatal`].
-    pub fn fatal_signal(&self) -> Option<SignalInfo> {
+    pub fn fatal_signal(&self) -> Option<RawSignal> {
         if let Current::Fatal(_, info) = self.current? { Some(info) } else { None }
     }
 

@@ -9,7 +9,7 @@ use offsight_machine::native::{Displaced, SYSTEM_CALL, TRAP, UserRegisters};
 
 use super::Tracee;
 use super::signals::{FAULTS, bit};
-use crate::sys::trace::{self, Report, Resume, SignalInfo};
+use crate::sys::trace::{self, RawSignal, Report, Resume};
 
 pub const SCRATCH_SIZE: u64 = 64;
 /// Where in the scratch memory a system call's data goes.
@@ -31,7 +31,7 @@ impl Tracee {
         thread: Pid,
         how: Resume,
         mut is_done: impl FnMut(Report, u64) -> bool,
-    ) -> Option<(UserRegisters, Option<SignalInfo>)> {
+    ) -> Option<(UserRegisters, Option<RawSignal>)> {
         let (mut signal, mut has_left_group_stop) = (0, false);
         loop {
             self.tasks.get_mut(&thread)?.report = None;

@@ -9,7 +9,7 @@ use offsight_machine::native::DebugRegisters;
 
 use super::Tracee;
 use super::calls::Call;
-use crate::sys::trace::{self, Report, Resume, SignalInfo};
+use crate::sys::trace::{self, RawSignal, Report, Resume};
 
 /// How long a thread in an uninterruptible wait is waited for. It stops before it runs another instruction.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -36,7 +36,7 @@ pub struct Task {
     pub mask: u64,
     pub call: Option<Call>,
     /// Signals that were taken from it, and that it must still get.
-    pub owed: Vec<SignalInfo>,
+    pub owed: Vec<RawSignal>,
     /// It is on its way to the system call that sets the action for SIGTRAP.
     pub sets_sigtrap: bool,
 }

@@ -28,7 +28,6 @@ pub struct Trap {
 pub struct Action {
     /// The kernel's `sigaction`, which starts with the handler and the flags.
     words: [u64; 4],
-    was_ever_reset: bool,
 }
 
 impl Action {
@@ -36,7 +35,7 @@ impl Action {
     pub fn inherited(pid: Pid) -> Action {
         let is_ignored = Signals::of(pid).ignored & bit(SIGTRAP) != 0;
         let handler = if is_ignored { libc::SIG_IGN } else { libc::SIG_DFL };
-        Action { words: [handler as u64, 0, 0, 0], was_ever_reset: false }
+        Action { words: [handler as u64, 0, 0, 0] }
     }
 
     fn is_ignored(&self) -> bool {
@@ -132,7 +131,6 @@ impl Tracee {
     }
 
     fn reinstall(&mut self, thread: Pid) -> Option<()> {
-        self.sigtrap.was_ever_reset = true;
         let action = self.sigtrap.words.map(u64::to_ne_bytes);
         let arguments = |address| [SIGTRAP as u64, address, 0, size_of::<u64>() as u64];
         // A trap would reset an ignored signal again.
@@ -151,13 +149,14 @@ impl Tracee {
             return self.deliver(thread, SIGTRAP);
         }
         // Another thread's hit may reset the action at any moment, so none runs until the handler is entered.
-        let is_contested = self.tasks.len() > 1 && (self.sigtrap.was_ever_reset || self.sigtrap.is_lost(thread));
+        let is_contested = self.tasks.len() > 1;
         if is_contested {
             self.hold();
-            if self.sigtrap.is_lost(thread) {
-                self.reinstall(thread)?;
-                trace::set_signal_info(thread, &info);
-            }
+        }
+        // A lone thread that runs a trap of its own with the signal blocked has lost its handler without us.
+        if self.sigtrap.is_lost(thread) && (info.is_sent() || self.has_had_threads) {
+            self.reinstall(thread)?;
+            trace::set_signal_info(thread, &info);
         }
         let is_blocked = trace::signal_mask(thread).ok()? & bit(SIGTRAP) != 0;
         if !is_blocked && self.sigtrap.words[1] & u64::from(libc::SA_RESETHAND.cast_unsigned()) != 0 {
