@@ -21,7 +21,7 @@ fn threads_starts_with_what_happened() {
     let (_, text) = run("threads", &[]);
     let start = "\
 illegal address in block (2,0,0) thread (5,2,0)
-  the load through a pointer at 0x7f36937ac420, in fetch at /tmp/blur/blur.cu:58 (inlined)
+  the load through a pointer at 0xdead0000, in fetch at /tmp/blur/blur.cu:58 (inlined), pc 0x7f36937ac420
 kernel blur<float, 8> <<<(4,1,1), (8,8,1)>>> on NVIDIA H200, sm_90, with 186 live lanes
 
 1 lane, at fault

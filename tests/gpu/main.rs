@@ -5,6 +5,7 @@ mod command;
 #[path = "../common/mod.rs"]
 mod common;
 mod dump;
+mod explain;
 mod fast_maths;
 mod hardware;
 mod lanes;

@@ -11,7 +11,8 @@ mod symbolize;
 mod whois;
 
 pub use explain::{
-    Cause, Culprit, Explanation, Moment, Operand, StatementValues, Wait, WaitKind, explain, statement_values,
+    Cause, CodeLine, Culprit, Explanation, Launch, Moment, Operand, StatementValues, Wait, WaitKind, explain,
+    statement_values,
 };
 pub use hang::{Absentees, Barrier, BarrierKind, Party, StepWarning, TeamMember, barrier_ahead, barriers};
 pub use locate::{

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use crate::place::Place;
-use crate::{explain, plugin, resolve, run, scan, symbolize, whois};
+use crate::{explain, plugin, resolve, run, scan, snapshot, symbolize, whois};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -118,17 +118,7 @@ pub enum Command {
         #[command(flatten)]
         sources: Sources,
     },
-    /// Write a small core of what the frames' variables can reach
-    #[command(after_help = "Example:\n  offsight snapshot --core core -o small.core")]
-    Snapshot {
-        /// The file to write
-        #[arg(short, long, value_name = "F")]
-        output: PathBuf,
-        #[command(flatten)]
-        target: TargetArguments,
-        #[command(flatten)]
-        sources: Sources,
-    },
+    Snapshot(snapshot::Arguments),
     /// Say what was found and what is missing, with remedies
     #[command(after_help = "Example:\n  offsight doctor --core core")]
     Doctor {
@@ -165,7 +155,7 @@ pub struct Setting {
 #[derive(Args, Default)]
 #[command(next_help_heading = "Target")]
 pub struct TargetArguments {
-    /// A core dump or a snapshot
+    /// A core dump, a snapshot or its archive
     #[arg(long, value_name = "F")]
     pub core: Option<PathBuf>,
     /// A live process, which is held still and then goes on as it was
@@ -183,7 +173,7 @@ pub struct TargetArguments {
     /// A folder with separate debug files; repeatable
     #[arg(long, value_name = "DIR")]
     pub debug_dir: Vec<PathBuf>,
-    /// A folder with source files that have moved; repeatable
+    /// A folder with source files that have moved, or a source bundle; repeatable
     #[arg(long, value_name = "DIR")]
     pub source_dir: Vec<PathBuf>,
     /// Vouch for binaries and sources that have no build id or checksum, and a later date, as copies do

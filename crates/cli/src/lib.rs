@@ -52,7 +52,7 @@ fn run(command: Command) -> Outcome {
             let listing = Listing { detail: output::detail(), current: None };
             threads::list(&mut session, threads::Form { is_json: json, has_locals: locals, listing }, &mut io::stdout())
         }
-        Command::Snapshot { target, sources, output } => snapshot::run(&target.open(&sources)?, &output),
+        Command::Snapshot(arguments) => arguments.run(),
         Command::Completions { shell } => help_files::completions(shell),
         Command::Manual { command } => help_files::manual(command.as_deref()),
         Command::Doctor { target, sources } => doctor::run(&target, &sources),

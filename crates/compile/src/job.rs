@@ -12,7 +12,7 @@ use crate::link::{Linked, link};
 use crate::remembered::ResultTypes;
 use crate::scaffold::{Form, Generated, Scaffold};
 use crate::symbols::Program;
-use crate::translate::Dialect;
+use crate::translate::{Dialect, Translator};
 use crate::units::Located;
 use crate::{Failure, StopPoint, certainty, cuda, instance};
 
@@ -42,6 +42,7 @@ struct Compiled {
 pub(crate) struct Job<'a> {
     pub stop: &'a StopPoint<'a>,
     pub located: &'a Located,
+    translator: &'a Translator,
     program: Program<'a>,
     scaffold: Scaffold<'a>,
     cache: Arc<Cache>,
@@ -60,7 +61,12 @@ fn out_of_reach(thunk: &Thunk) -> Unavailable {
 }
 
 impl<'a> Job<'a> {
-    pub fn new(stop: &'a StopPoint<'a>, located: &'a Located, cache: Arc<Cache>) -> Result<Job<'a>, Unavailable> {
+    pub fn new(
+        stop: &'a StopPoint<'a>,
+        located: &'a Located,
+        translator: &'a Translator,
+        cache: Arc<Cache>,
+    ) -> Result<Job<'a>, Unavailable> {
         let (loaded, (module, unit)) = (&located.loaded, located.loaded.home);
         let program = Program::new(stop, module, unit).ok_or_else(|| {
             Unavailable::new("this frame's module is not loaded", Remedy::Other("choose another frame"))
@@ -70,9 +76,10 @@ impl<'a> Job<'a> {
         Ok(Job {
             stop,
             located,
+            translator,
             program,
             cache,
-            scaffold: Scaffold { outline, stop: stop_offset, preamble, dialect: loaded.translator.dialect },
+            scaffold: Scaffold { outline, stop: stop_offset, preamble, dialect: translator.dialect },
         })
     }
 
@@ -85,7 +92,7 @@ impl<'a> Job<'a> {
     }
 
     fn object(&self, preamble: &str, rest: &str) -> Result<Result<Vec<u8>, CompileError>, Failure> {
-        Ok(self.located.loaded.translator.object(preamble, rest, &self.cache, &self.stop.process.monitor)?)
+        Ok(self.translator.object(preamble, rest, &self.cache, &self.stop.process.monitor)?)
     }
 
     /// The inner error is the source's own.
@@ -113,7 +120,7 @@ impl<'a> Job<'a> {
         certainty::check(outline, phrase, &linked.functions())?;
         self.refuse_time_of_build(&generated, &entry, &linked)?;
         let result = self.result_type(db, &thunk, &object, &linked, results)?;
-        let is_cuda = loaded.translator.dialect == Dialect::Cuda;
+        let is_cuda = self.translator.dialect == Dialect::Cuda;
         let notes = Vec::from_iter(if is_cuda { cuda::rounding_note(self.stop, &object)? } else { None });
         Ok(Ok((Built { thunk, object, entry, result, names_type: form.names_type, notes }, linked)))
     }

@@ -6,6 +6,7 @@
 //! whose one call runs in the sandbox.
 #![allow(non_upper_case_globals)]
 
+mod archived;
 mod certainty;
 mod compile_error;
 mod constructs;
@@ -13,6 +14,7 @@ mod cuda;
 mod instance;
 mod job;
 mod link;
+mod pack;
 mod policy;
 mod refusals;
 mod remembered;
@@ -24,6 +26,7 @@ mod units;
 
 use offsight_resolver::{Diagnostic, Span};
 pub use offsight_source::{GivenFlags, Remedy, Setting, Settings, Unavailable};
+pub use pack::Pack;
 pub use policy::{Basis, Planned, Planner, Purpose, Reach, Setup};
 pub use stop::StopPoint;
 

@@ -18,7 +18,7 @@ use crate::job::Job;
 use crate::refusals::{self, Wording};
 use crate::remembered::{Compilation, Remembered};
 use crate::units::{Located, Units};
-use crate::{Failure, StopPoint, constructs, cuda};
+use crate::{Failure, Pack, StopPoint, constructs, cuda};
 
 /// How far the planner may go.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -97,7 +97,9 @@ impl Planner {
             .units()
             .locate(db, stop, settings, Some(&stop.process.monitor))
             .map_err(|failure| failure.unavailable())?;
-        let (recipe, compiler) = (&located.loaded.recipe, &located.loaded.translator.compiler);
+        let cache = self.units().cache(settings)?;
+        let translator = located.loaded.translator(db, stop, settings, &cache).map_err(|it| it.unavailable())?;
+        let (recipe, compiler) = (&located.loaded.recipe, &translator.compiler);
         let mut unknowns = Vec::new();
         if recipe.lacks_macros() && located.loaded.unit.outline.has_doubts() {
             unknowns.push(Unavailable::new(
@@ -117,6 +119,11 @@ impl Planner {
             flags_origin: recipe.origin.clone(),
             unknowns,
         })
+    }
+
+    /// Adds the frame's sources and its preprocessed unit, for an archive.
+    pub fn pack(&self, db: &Database, stop: &StopPoint<'_>, settings: &Settings<'_>, pack: &mut Pack) {
+        pack.add_frame(&mut self.units(), db, stop, settings);
     }
 
     /// Why answers at this place rest on the binary alone, as far as is known without starting a process.
@@ -286,7 +293,8 @@ impl Planner {
         };
         let compiled =
             self.sandbox_works().and_then(|()| self.units().cache(settings)).map_err(Failure::from).and_then(|cache| {
-                let job = Job::new(stop, located, cache)?;
+                let translator = located.loaded.translator(db, stop, settings, &cache)?;
+                let job = Job::new(stop, located, translator, cache)?;
                 self.remembered().plan(db, &job, request)
             });
         Some(match compiled {

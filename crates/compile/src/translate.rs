@@ -5,9 +5,10 @@ use std::fs;
 use std::path::Path;
 
 use offsight_image::Monitor;
+use offsight_resolver::{Database, Module, Role};
 use offsight_source::{
-    Build, Cache, Compiler, Failure, Family, Finished, Preprocessor, Recipe, Remedy, Unavailable, cache, subprocess,
-    unwritable, work_folder,
+    Build, Cache, Compiler, Confinement, Failure, Family, Finished, Preprocessor, Recipe, Remedy, Unavailable, cache,
+    subprocess, unwritable, work_folder,
 };
 
 use crate::compile_error::{CompileError, Culprit};
@@ -29,6 +30,13 @@ pub(crate) enum Dialect {
     Cuda,
 }
 
+impl Dialect {
+    /// For code that runs on the host's processor.
+    pub fn of(db: &Database, module: Module) -> Dialect {
+        if module.role(db) == Role::Device { Dialect::SyclDevice } else { Dialect::Host }
+    }
+}
+
 /// A compiler, with the flags for one unit.
 #[derive(Clone)]
 pub(crate) struct Translator {
@@ -37,7 +45,9 @@ pub(crate) struct Translator {
     for_preprocessing: Vec<OsString>,
     for_compiling: Vec<OsString>,
     /// What comes before the source's first line.
-    prologue: String,
+    pub prologue: String,
+    /// The unit, or what is known of its flags, comes from an archive.
+    pub confinement: Option<Confinement>,
 }
 
 fn words(text: &str) -> impl Iterator<Item = OsString> {
@@ -132,7 +142,7 @@ impl Translator {
             }
         }
         prologue += include_str!("prelude.hpp");
-        Ok(Translator { compiler, dialect, for_preprocessing, for_compiling, prologue })
+        Ok(Translator { compiler, dialect, for_preprocessing, for_compiling, prologue, confinement: None })
     }
 
     pub fn preprocessor<'a>(&'a self, recipe: &'a Recipe, build: &'a Build, trusts_files: bool) -> Preprocessor<'a> {
@@ -145,6 +155,7 @@ impl Translator {
             empty_headers: if self.dialect == Dialect::Cuda { &cuda::EMPTY_HEADERS } else { &[] },
             is_other_compiler: recipe.producer != Some(self.compiler.version),
             trusts_files,
+            confinement: self.confinement.as_ref(),
         }
     }
 
@@ -166,7 +177,7 @@ impl Translator {
     ) -> Result<Finished, Failure> {
         let arguments: Vec<OsString> =
             self.for_compiling.iter().cloned().chain(more).chain(words("-o")).chain(words(OUTPUT)).collect();
-        subprocess::run(&self.compiler.path, &arguments, folder, monitor)
+        Confinement::run(self.confinement.as_ref(), &self.compiler.path, &arguments, folder, monitor)
     }
 
     /// The arguments that bring in the precompiled preamble, which is built first if need be.

@@ -1,19 +1,20 @@
 //! Finds a stop in the outline of its unit, and keeps the outlines that were loaded.
 
-use std::sync::Arc;
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
 
 use gimli::constants::*;
 use offsight_image::{Bytes, Monitor, UnitId};
-use offsight_resolver::{Database, Module, Role, Scope, Site, SourceUnit};
+use offsight_resolver::{Database, Module, Scope, Site, SourceUnit};
 use offsight_source::{
     Build, Cache, Compiler, Excerpt, Failure, Position, Recipe, Remedy, Settings, Unavailable, Unit, is_installed,
     line_start, normalised, unwritable,
 };
 use rustc_hash::FxHashMap;
 
-use crate::StopPoint;
 use crate::cuda::Toolkit;
 use crate::translate::{Dialect, Translator};
+use crate::{StopPoint, archived};
 
 /// Tried in turn where nothing records the standard.
 const STANDARDS: [&str; 3] = ["-std=gnu++20", "-std=gnu++17", "-std=gnu++2b"];
@@ -26,11 +27,14 @@ pub(crate) type Home = (Module, UnitId);
 pub(crate) struct Loaded {
     pub home: Home,
     pub recipe: Recipe,
-    pub translator: Translator,
+    /// A unit from an archive needs none until something is compiled.
+    pub translator: OnceLock<Translator>,
+    /// Its file, if it is from an archive.
+    pub archived: Option<PathBuf>,
     pub unit: Unit,
-    input: SourceUnit,
+    pub input: SourceUnit,
     /// The index in [`STANDARDS`], if that was guessed.
-    standard: Option<usize>,
+    pub standard: Option<usize>,
 }
 
 /// A stop in its unit.
@@ -112,6 +116,11 @@ impl Units {
     ) -> Result<Arc<Loaded>, Failure> {
         let (module, image) = (home.0, home.0.image(db));
         let _timed = tracing::info_span!("outline the unit").entered();
+        if let Some(file) = archived::file_of(db, settings, home) {
+            return archived::load(db, settings, home, file, &*self.cache(settings)?).map(Arc::new);
+        }
+        let outside_archive = |file: &_| archived::candidates_outside(settings, file);
+        let settings = &Settings { source_candidates: &outside_archive, ..*settings };
         // Without the source, no cache is opened.
         Recipe::source_of(image, home.1, settings)?;
         let cache = self.cache(settings)?;
@@ -119,8 +128,7 @@ impl Units {
         let (compiler, dialect, toolkit) = match stop.process.target().gpu() {
             Some(_) => (Compiler::clang(settings.compiler, &cache, launcher)?, Dialect::Cuda, Some(Toolkit::find()?)),
             None => {
-                let dialect = if module.role(db) == Role::Device { Dialect::SyclDevice } else { Dialect::Host };
-                (Compiler::choose(settings.compiler, recipe.producer, &cache, launcher)?, dialect, None)
+                (Compiler::choose(settings.compiler, recipe.producer, &cache, launcher)?, Dialect::of(db, module), None)
             }
         };
         let build = Build { toolkit: toolkit.as_ref().map(|toolkit| toolkit.include.clone()), ..stop.build(db, home) };
@@ -134,12 +142,13 @@ impl Units {
         for standard in standards {
             let mut recipe = recipe.clone();
             recipe.flags.switches.extend(standard.map(|index| STANDARDS[index].to_string()));
-            let translator = Translator::new(
+            let mut translator = Translator::new(
                 compiler.clone(),
                 dialect,
                 &recipe,
                 device.as_ref().map(|(toolkit, name)| (toolkit, name.as_str())),
             )?;
+            translator.confinement = archived::confinement(settings, &cache);
             let preprocessor = translator.preprocessor(&recipe, &build, settings.trusts_files);
             let not_cached = || {
                 Unavailable::new(
@@ -156,7 +165,8 @@ impl Units {
                         home,
                         input: SourceUnit::new(db, unit.outline.clone()),
                         recipe,
-                        translator,
+                        translator: translator.into(),
+                        archived: None,
                         unit,
                         standard,
                     }));
@@ -188,7 +198,7 @@ impl Units {
                 let unit = own.unit.with_all_bodies(&*self.cache(settings)?);
                 let (input, recipe, translator) =
                     (SourceUnit::new(db, unit.outline.clone()), own.recipe.clone(), own.translator.clone());
-                Ok(Arc::new(Loaded { recipe, translator, unit, input, ..*own }))
+                Ok(Arc::new(Loaded { recipe, translator, archived: own.archived.clone(), unit, input, ..*own }))
             }),
         };
         self.loaded.insert((home, all_bodies), (loaded.clone(), launcher.is_some()));

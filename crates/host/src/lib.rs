@@ -27,7 +27,7 @@ pub use debugger::{Placement, hosted_modules, read_through};
 pub use error::{Change, Warning};
 pub use host_target::HostTarget;
 use offsight_target::OpenError;
-pub use snapshot::{Cleared, Recorder, Written};
+pub use snapshot::{Cleared, Recorder, Written, write_privately};
 pub use unpack::read_dump;
 
 #[cfg(test)]

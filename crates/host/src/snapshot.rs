@@ -3,6 +3,7 @@
 mod residue;
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -24,6 +25,11 @@ use crate::{HostTarget, binary};
 /// A gap of this many bytes is kept, since a second program header would cost as much.
 const MERGE_GAP: u64 = 56;
 const SAMPLED_FUNCTIONS: usize = 64;
+/// From this many on, the ranges that were read are merged before their list grows.
+const MANY_READS: usize = 1 << 12;
+
+/// Gives the path by which a snapshot names a binary, from its index among those that are kept and its file.
+type Naming<'a> = dyn Fn(usize, &Path) -> PathBuf + 'a;
 
 /// A target that remembers what was read from it.
 pub struct Recorder {
@@ -49,7 +55,15 @@ impl Target for Recorder {
         let mut read = self.read.lock().unwrap_or_else(PoisonError::into_inner);
         match read.last_mut() {
             Some(last) if (last.start..=last.end).contains(&address) => last.end = last.end.max(end),
-            _ => read.push(address..end),
+            _ => {
+                // Each element of a container is read in turn with the container's own members.
+                if read.len() == read.capacity() && read.len() >= MANY_READS {
+                    *read = read.drain(..).collect::<Ranges>().iter().collect();
+                    let room = read.len().max(MANY_READS);
+                    read.reserve(room);
+                }
+                read.push(address..end)
+            }
         }
         outcome
     }
@@ -114,6 +128,21 @@ fn recorded_name(file: &Path, folder: &Path) -> PathBuf {
     beside.map_or_else(|| real.clone(), PathBuf::from)
 }
 
+fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// The file appears whole or not at all, and only its owner can read it, as with any core. Gives its size too.
+pub fn write_privately<T>(path: &Path, fill: impl FnOnce(&File) -> io::Result<T>) -> io::Result<(T, u64)> {
+    if path.metadata().is_ok_and(|existing| !existing.is_file()) {
+        return Err(io::Error::other("it exists, and is not a regular file"));
+    }
+    let draft = tempfile::NamedTempFile::new_in(folder_of(path))?;
+    let result = fill(draft.as_file())?;
+    draft.as_file().sync_all()?;
+    Ok((result, draft.persist(path)?.metadata()?.len()))
+}
+
 impl Recorder {
     pub fn new(stop: Arc<HostTarget>) -> Recorder {
         Recorder { stop, read: Mutex::default() }
@@ -164,23 +193,37 @@ impl Recorder {
         memory.iter().filter_map(fetch).collect()
     }
 
-    fn module_entries(&self, kept: &[bool], folder: &Path) -> Vec<ModuleEntry> {
-        let entry = |(module, _): (&LoadedModule, &bool)| {
+    fn module_entries(&self, kept: &[bool], name: &Naming<'_>) -> Vec<ModuleEntry> {
+        let entry = |(index, (module, _)): (usize, (&LoadedModule, &bool))| {
             let (file, binary) = (module.image.path(), module.image.elf());
             let (path, source) = match module.is_device {
                 true => (file.to_path_buf(), ModuleOrigin::DeviceObject(binary.bytes.clone())),
-                false => (recorded_name(file, folder), ModuleOrigin::File { identity: binary::identity(binary) }),
+                false => (name(index, file), ModuleOrigin::File { identity: binary::identity(binary) }),
             };
             ModuleEntry { path, bias: module.bias, link_map: module.link_map, source }
         };
-        self.stop.modules().iter().zip(kept).filter(|(_, is_kept)| **is_kept).map(entry).collect()
+        self.stop.modules().iter().zip(kept).filter(|(_, is_kept)| **is_kept).enumerate().map(entry).collect()
     }
 
-    /// Writes the snapshot, with a stack for each thread. The file appears whole or not at all,
-    /// and only its owner can read it, as with any core. `texts` are what variables hold of characters.
+    /// Writes the snapshot, with a stack for each thread. `texts` are what variables hold of characters.
     pub fn write(
         &self,
         path: &Path,
+        stacks: Vec<Vec<RecordedFrame>>,
+        facts: BTreeMap<String, u64>,
+        texts: &[Text],
+    ) -> io::Result<Written> {
+        let name = |_, file: &Path| recorded_name(file, folder_of(path));
+        let (written, file_size) =
+            write_privately(path, |file| self.write_to(&mut BufWriter::new(file), &name, stacks, facts, texts))?;
+        Ok(Written { file_size, ..written })
+    }
+
+    /// As [`Recorder::write`], to anywhere. It leaves [`Written::file_size`] at 0.
+    pub fn write_to(
+        &self,
+        out: &mut impl Write,
+        name: &Naming<'_>,
         mut stacks: Vec<Vec<RecordedFrame>>,
         mut facts: BTreeMap<String, u64>,
         texts: &[Text],
@@ -188,10 +231,6 @@ impl Recorder {
         let (Some(first), Some(executable)) = (self.stop.threads().first(), self.stop.modules().first()) else {
             return Err(io::Error::other("an executable alone has no memory to keep"));
         };
-        if path.metadata().is_ok_and(|existing| !existing.is_file()) {
-            return Err(io::Error::other("it exists, and is not a regular file"));
-        }
-        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
         let kept: Vec<bool> = self.stop.modules().iter().map(|module| self.keeps(module, &stacks)).collect();
         let listed = self.stop.modules().iter().zip(&kept).filter(|(_, is_kept)| **is_kept);
         for (index, (module, _)) in listed.enumerate() {
@@ -204,7 +243,7 @@ impl Recorder {
             residue.clear_threads(&mut threads, &mut stacks);
         }
         let manifest =
-            Manifest { modules: self.module_entries(&kept, folder), mapped: self.stop.mapped.clone(), stacks, facts };
+            Manifest { modules: self.module_entries(&kept, name), mapped: self.stop.mapped.clone(), stacks, facts };
 
         let (mut core, machine) = (CoreWriter::default(), self.stop.machine());
         core.memory = self.memory(&kept, residue.as_mut(), texts);
@@ -221,14 +260,10 @@ impl Recorder {
         core.note(b"CORE", elf::NT_AUXV, &self.stop.auxv.0)?;
         core.note(manifest::OWNER, manifest::KIND, &manifest.write())?;
 
-        let draft = tempfile::NamedTempFile::new_in(folder)?;
-        let mut out = BufWriter::new(draft.as_file());
-        core.write(machine, &mut out).and_then(|()| out.flush())?;
-        drop(out);
-        draft.as_file().sync_all()?;
+        core.write(machine, out).and_then(|()| out.flush())?;
         Ok(Written {
             cleared: residue.map(|residue| residue.cleared),
-            file_size: draft.persist(path)?.metadata()?.len(),
+            file_size: 0,
             memory_size: core.memory.iter().map(|(_, bytes)| bytes.len() as u64).sum(),
             device_objects: manifest
                 .modules

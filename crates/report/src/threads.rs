@@ -68,7 +68,7 @@ fn ranges(numbers: &[usize]) -> String {
     runs.collect::<Vec<_>>().join(", ")
 }
 
-fn heading(threads: &[ThreadInfo]) -> String {
+pub(crate) fn heading(threads: &[ThreadInfo]) -> String {
     let list = |field: fn(&ThreadInfo) -> usize| ranges(&threads.iter().map(field).collect::<Vec<_>>());
     let plural = if threads.len() == 1 { "" } else { "s" };
     let mut text =

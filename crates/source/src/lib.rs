@@ -23,12 +23,15 @@ pub use outline::{
 pub use paths::{comes_with_the_compiler, is_installed, normalised};
 pub use plain_local::{Excerpt, line_start};
 pub use uncertain::Doubt;
+pub use unit::bundled::path_in_bundle;
 pub use unit::cache::{self, Cache, Stamp};
 pub use unit::compiler::{Compiler, Family, Version, on_path};
+pub use unit::confinement::Confinement;
 pub use unit::flags::{Flags, GivenFlags};
 pub use unit::freshness::Build;
+pub use unit::portable::PortableUnit;
 pub use unit::preprocessor::{Preprocessor, Unit};
-pub use unit::recipe::{Recipe, Settings};
+pub use unit::recipe::{ArchiveFolders, Recipe, Settings};
 pub use unit::subprocess::{self, Finished, unwritable, work_folder};
 pub use written::{Chain, Function, WrittenFile, callee_at};
 

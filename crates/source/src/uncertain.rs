@@ -5,6 +5,7 @@
 //! macros that they define and the lines that use those. An answer that needs any of them is refused.
 
 use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 
 use offsight_grammar::{Lexical, cpp_tokens};
 use offsight_image::Bytes;
@@ -47,7 +48,7 @@ pub enum Doubt {
 }
 
 /// What is not known of the build.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Unknown {
     pub macros: bool,
     /// Such as `-std` and `-O2`, which clang does not record.
@@ -183,10 +184,11 @@ impl<'a> Directives<'a> {
 }
 
 impl Uncertain {
-    pub fn find(outline: &Outline, unknown: Unknown) -> Uncertain {
+    /// `copy_of` says where a file that the outline names is now.
+    pub fn find(outline: &Outline, unknown: Unknown, copy_of: &dyn Fn(&Path) -> PathBuf) -> Uncertain {
         let own = outline.files().iter().zip(0..).filter(|(file, _)| file.was_read && !file.is_installed);
         let texts: Vec<(u32, Bytes)> =
-            own.filter_map(|(file, index)| Some((index, Bytes::map(&file.path).ok()?))).collect();
+            own.filter_map(|(file, index)| Some((index, Bytes::map(&copy_of(&file.path)).ok()?))).collect();
         let mut uncertain = Uncertain::default();
         if unknown != Unknown::default() {
             let mut directives = Directives::default();

@@ -31,6 +31,7 @@ mod prepared;
 mod project;
 mod registers;
 mod snapshot;
+mod sources;
 mod stack;
 mod stop;
 mod unloaded;
@@ -46,7 +47,9 @@ pub use diagnostic::{Diagnostic, Severity, adopt};
 pub use error::Error;
 pub use evaluate::{Answer, Completion, Suggested, Via};
 pub use frame::Frame;
-pub use gpu::{GpuFault, GpuStop, KernelInfo, LaneGroup, LaneInfo, LaneRange, SmFault, has_faulted, lane_ranges};
+pub use gpu::{
+    GpuFault, GpuStop, KernelArgument, KernelInfo, LaneGroup, LaneInfo, LaneRange, SmFault, has_faulted, lane_ranges,
+};
 pub use hosted::{Binary, Target};
 pub use locals::{Local, Variable};
 pub use modules::{ModuleInfo, lack_of_debug_info};
@@ -57,7 +60,7 @@ pub use options::{FrontEnd, Options, debug_search};
 pub use planning::{Basis, CompilerSetup};
 pub use prepared::Expression;
 pub use registers::Registers;
-pub use snapshot::{Cleared, SnapshotInfo};
+pub use snapshot::{Cleared, PackedFiles, SnapshotInfo, SnapshotOptions};
 pub use stack::{FrameInfo, ThreadInfo};
 pub use stop::{Canceller, Stop};
 pub use unloaded::skipped_warning;

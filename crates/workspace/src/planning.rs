@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use offsight_compile::{self as compile, Planned, Planner, Purpose, Reach, Setting, Settings, StopPoint, Unavailable};
 use offsight_resolver::{Input, Outcome};
+use offsight_source::ArchiveFolders;
 
 use crate::{Context, Error, Frame, FrontEnd, Options};
 
@@ -105,16 +106,21 @@ impl Options {
 }
 
 impl Context<'_> {
-    fn with_planner<T>(&self, work: impl FnOnce(&Planner, &StopPoint<'_>, &Settings<'_>) -> T) -> T {
+    pub(crate) fn with_planner<T>(&self, work: impl FnOnce(&Planner, &StopPoint<'_>, &Settings<'_>) -> T) -> T {
         let (workspace, options) = (&*self.stop.workspace().0, self.options());
         let point =
             StopPoint { process: self.process, frame: self.frame, modules: self.modules(), dump: self.stop.core() };
+        let bundles: Vec<_> = self.stop.bundles().map(|bundle| bundle.folder()).collect();
+        let archive = self.stop.archive();
+        let archive = archive.map(|archive| ArchiveFolders { units: archive.units(), sources: archive.sources() });
         let settings = Settings {
             compiler: options.cxx.as_deref(),
             flags: &workspace.flags,
             cache: workspace.cache.as_deref(),
             source_dirs: &options.source_dirs,
             source_candidates: &|file| self.stop.source_candidates(file, true),
+            bundles: &bundles,
+            archive: archive.as_ref(),
             trusts_files: options.trust_files,
         };
         work(&self.stop.0.db.planner, &point, &settings)
@@ -135,7 +141,7 @@ impl Context<'_> {
         Some(found.map_err(|missing| self.worded(missing)))
     }
 
-    fn worded(&self, Unavailable { cause, remedy }: Unavailable) -> Error {
+    pub(crate) fn worded(&self, Unavailable { cause, remedy }: Unavailable) -> Error {
         Error::new(cause, remedy.text(self.options().front_end.wording()))
     }
 

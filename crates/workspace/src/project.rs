@@ -59,7 +59,7 @@ impl Options {
         };
         // A build folder may not exist yet.
         let folders = |paths: Vec<PathBuf>| paths.into_iter().map(|path| root.join(path)).filter(|path| path.is_dir());
-        self.source_dirs.extend(folders(project.source_dirs));
+        self.source_dirs.extend(project.source_dirs.iter().map(|path| root.join(path)).filter(|path| path.exists()));
         self.debug_dirs.extend(folders(project.debug_dirs));
         self.model_files.extend(project.models.iter().map(|path| root.join(path)));
         Ok(Some(file))

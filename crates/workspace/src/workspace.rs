@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
+use offsight_archive::{Archive, Bundle, is_archive};
 use offsight_compile::GivenFlags;
 use offsight_host::{HostTarget, read_dump};
 use offsight_image::{DebugSearch, Image, Images, Monitor};
@@ -11,6 +12,7 @@ use offsight_target::LoadedModule;
 
 use crate::database::SharedDatabase;
 use crate::hosted::Hosted;
+use crate::sources::{cannot_open, mismatch};
 use crate::stop::{Opened, register_modules};
 use crate::{Error, Options, Stop, Target, debug_search, gpu, planning, unloaded};
 
@@ -28,9 +30,19 @@ pub(crate) struct Shared {
     /// What the options say of the build's flags and of the cache, worked out once.
     pub flags: Vec<GivenFlags>,
     pub cache: Option<PathBuf>,
+    pub bundles: Vec<Bundle>,
     models: Arc<Models>,
     images: Arc<Images>,
     programs: Mutex<Vec<Program>>,
+}
+
+/// What a core was opened with.
+#[derive(Default)]
+pub(crate) struct Companions {
+    /// The archive that it is in.
+    pub archive: Option<Archive>,
+    /// The host's executable that the user named beside a GPU's dump.
+    pub launcher: Option<PathBuf>,
 }
 
 /// The database of the stops that have these binaries, in this order.
@@ -41,27 +53,37 @@ struct Program {
 }
 
 impl Workspace {
-    /// Reads the options' model files.
+    /// Reads the options' model files and source bundles.
     pub fn new(options: &Options) -> Result<Workspace, Error> {
         Ok(Workspace(Arc::new(Shared {
             models: Arc::new(options.models()?),
             flags: options.flags()?,
             cache: options.cache(),
-            options: options.clone(),
+            bundles: options.bundles()?,
+            options: options.without_bundles(),
             images: Arc::default(),
             programs: Mutex::default(),
         })))
     }
 
-    /// Opens a core, a snapshot or a GPU's dump, which may be compressed.
+    /// Opens a core, a snapshot or a GPU's dump, which may be compressed, or a snapshot's archive.
     ///
     /// Without `executable`, the one that the core records is searched for.
     pub fn open_core(&self, core: &Path, executable: Option<&Path>) -> Result<Stop, Error> {
-        self.open(|search| {
-            let bytes = read_dump(core, search).map_err(Error::opening)?;
-            let on_host = || Opened::from_host(HostTarget::from_dump(core, &bytes, executable, search));
-            let opened = gpu::open_dump_bytes(core, &bytes, search).unwrap_or_else(on_host)?;
-            Ok(Opened { core: Some(core.into()), ..opened })
+        self.open_with(|search| {
+            let (bytes, mut companions) = (read_dump(core, search).map_err(Error::opening)?, Companions::default());
+            let opened = if is_archive(&bytes) {
+                let archive = Archive::open(core, &bytes, search.cache_dir.as_deref(), &search.monitor);
+                let archive = companions.archive.insert(archive.map_err(|why| cannot_open("archive", core, why))?);
+                let search = DebugSearch { sysroot: Some(archive.root().into()), ..search.clone() };
+                Opened::from_host(HostTarget::from_dump(core, &archive.snapshot, executable, &search))
+            } else if let Some(dump) = gpu::open_dump_bytes(core, &bytes, search) {
+                companions.launcher = executable.map(Into::into);
+                dump
+            } else {
+                Opened::from_host(HostTarget::from_dump(core, &bytes, executable, search))
+            };
+            Ok((Opened { core: Some(core.into()), ..opened? }, companions))
         })
     }
 
@@ -89,14 +111,21 @@ impl Workspace {
     }
 
     pub(crate) fn open(&self, open: impl FnOnce(&DebugSearch) -> Result<Opened, Error>) -> Result<Stop, Error> {
+        self.open_with(|search| Ok((open(search)?, Companions::default())))
+    }
+
+    fn open_with(&self, open: impl FnOnce(&DebugSearch) -> Result<(Opened, Companions), Error>) -> Result<Stop, Error> {
         let _timed = tracing::info_span!("open").entered();
         let monitor = self.0.options.monitor.fork();
-        let opened = open(&self.search(&monitor)?)?;
+        let (mut opened, companions) = open(&self.search(&monitor)?)?;
+        opened.warnings.extend(self.0.bundles.iter().filter_map(|bundle| mismatch(bundle, &*opened.target)));
         opened.warnings.iter().for_each(|warning| tracing::warn!("{}", warning.cause));
         // The others' modules change as they go on, which would have every stop of the database wait.
-        let is_fixed = opened.host.is_some() && !opened.target.threads().is_empty();
+        // An archive has its own sources.
+        let is_fixed = opened.host.is_some() && !opened.target.threads().is_empty() && companions.archive.is_none();
         let loaded = opened.target.modules();
         let (db, modules) = if is_fixed { self.shared_database(loaded) } else { self.new_database(loaded) };
+        db.companions.get_or_init(|| companions);
         Ok(Stop::new(self.clone(), db, opened, modules, monitor))
     }
 

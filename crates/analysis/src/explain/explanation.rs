@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use offsight_workspace::{FrameInfo, LaneInfo};
 
+use super::Launch;
 use crate::Barrier;
 
 /// What stopped a program.
@@ -88,6 +89,8 @@ pub struct Explanation {
     pub notes: Vec<String>,
     /// The thread's or the lane's stack, innermost frame first.
     pub stack: Vec<FrameInfo>,
+    /// On a GPU, the kernel that faulted.
+    pub launch: Option<Launch>,
     /// The threads that wait for a lock or for each other. Those in a cycle come first.
     pub waits: Vec<Wait>,
     /// The barriers that not all have reached.

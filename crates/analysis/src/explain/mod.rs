@@ -18,6 +18,7 @@ mod wording;
 use offsight_workspace::{Context, Error};
 
 pub use self::explanation::{Cause, Culprit, Explanation, Operand, StatementValues, Wait, WaitKind};
+pub use self::gpu::{CodeLine, Launch};
 pub use self::statement::{Moment, statement_values};
 
 /// Explains the context's thread or lane. Its frame is the one whose statement is shown, unless it is the default one.

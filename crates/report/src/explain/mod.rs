@@ -1,5 +1,7 @@
 //! `explain`, for people.
 
+mod launch;
+pub mod page;
 mod statement;
 
 use std::io::{self, Write};
@@ -30,6 +32,7 @@ fn write_findings(explanation: &Explanation, out: &mut dyn Write) -> io::Result<
         writeln!(out)?;
     }
     explanation.notes.iter().try_for_each(|note| writeln!(out, "{}", head(&escape(note), MAX_SENTENCE)))?;
+    explanation.launch.iter().try_for_each(|own| launch::write(own, out))?;
     hang::write(&explanation.barriers, out)
 }
 

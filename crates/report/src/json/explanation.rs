@@ -33,6 +33,51 @@ struct Wait<'a> {
 }
 
 #[derive(Serialize)]
+struct Argument<'a> {
+    name: Option<&'a str>,
+    r#type: Option<&'a str>,
+    value: &'a str,
+}
+
+#[derive(Serialize)]
+struct CodeLine<'a> {
+    address: String,
+    text: &'a str,
+    at_fault: bool,
+}
+
+#[derive(Serialize)]
+struct Kernel<'a> {
+    name: Option<&'a str>,
+    grid_dim: [u32; 3],
+    block_dim: [u32; 3],
+    arguments: Option<Vec<Argument<'a>>>,
+    code: Vec<CodeLine<'a>>,
+}
+
+impl<'a> From<&'a analysis::Launch> for Kernel<'a> {
+    fn from(launch: &'a analysis::Launch) -> Self {
+        let argument = |it: &'a offsight_workspace::KernelArgument| Argument {
+            name: it.name.as_deref(),
+            r#type: it.type_name.as_deref(),
+            value: &it.value,
+        };
+        let line = |it: &'a analysis::CodeLine| CodeLine {
+            address: hex(it.address),
+            text: &it.text,
+            at_fault: it.is_at_fault,
+        };
+        Kernel {
+            name: launch.kernel.name.as_deref(),
+            grid_dim: launch.kernel.grid_dim,
+            block_dim: launch.kernel.block_dim,
+            arguments: launch.arguments.as_ref().map(|all| all.iter().map(argument).collect()),
+            code: launch.code.iter().map(line).collect(),
+        }
+    }
+}
+
+#[derive(Serialize)]
 pub struct Explanation<'a> {
     cause: &'a str,
     summary: &'a str,
@@ -46,6 +91,7 @@ pub struct Explanation<'a> {
     culprit: Option<Operand<'a>>,
     values: Option<Vec<Operand<'a>>>,
     notes: &'a [String],
+    kernel: Option<Kernel<'a>>,
     waits: Vec<Wait<'a>>,
     barriers: Vec<Barrier<'a>>,
 }
@@ -87,6 +133,7 @@ impl<'a> From<&'a analysis::Explanation> for Explanation<'a> {
             culprit: it.culprit.as_ref().map(|culprit| Operand::from(&culprit.operand)),
             values: it.statement.as_ref().map(|statement| list(&statement.values)),
             notes: &it.notes,
+            kernel: it.launch.as_ref().map(Kernel::from),
             waits: list(&it.waits),
             barriers: list(&it.barriers),
         }

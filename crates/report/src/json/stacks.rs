@@ -66,6 +66,9 @@ struct Fault<'a> {
     block: Option<[u32; 3]>,
     thread: Option<[u32; 3]>,
     candidates: usize,
+    suspects: usize,
+    certain: bool,
+    address: Option<String>,
     frame: Option<Frame<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     device: Option<usize>,
@@ -187,6 +190,9 @@ impl<'a> From<&'a GpuFault> for Fault<'a> {
             block: Some(fault.lane.block),
             thread: Some(fault.lane.thread),
             candidates: fault.candidates,
+            suspects: fault.suspects,
+            certain: fault.is_certain,
+            address: fault.address.map(|address| format!("{address:#x}")),
             frame: Some(Frame::from(&fault.place)),
             ..Fault::default()
         }

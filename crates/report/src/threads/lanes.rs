@@ -17,29 +17,35 @@ fn triple([x, y, z]: [u32; 3]) -> String {
 }
 
 fn write_fault(session: &Session, fault: &GpuFault, out: &mut dyn Write) -> io::Result<()> {
-    match fault.candidates - 1 {
+    match fault.suspects - 1 {
         0 => writeln!(out, "{} in {}", fault.cause, fault.lane)?,
-        others => writeln!(
-            out,
-            "{} in {}, or in the {} in step with it",
-            fault.cause,
-            fault.lane,
-            text::count(others, "lane")
-        )?,
+        others => {
+            let (joint, others) = (if fault.is_certain { "and" } else { "or" }, text::count(others, "lane"));
+            writeln!(out, "{} in {}, {joint} in {others} in step with it", fault.cause, fault.lane)?
+        }
     }
-    write_place(session, &fault.place, fault.access, out)
+    write_place(session, &fault.place, fault.access, fault.address, out)
 }
 
 fn write_sm_fault(session: &Session, stop: &GpuStop, fault: &SmFault, out: &mut dyn Write) -> io::Result<()> {
     let device = if stop.devices.len() > 1 { format!(" of device {}", fault.device) } else { String::new() };
     writeln!(out, "{} on SM {}{device}, in lanes that have exited", fault.cause, fault.sm)?;
-    fault.place.iter().try_for_each(|place| write_place(session, place, fault.access, out))
+    fault.place.iter().try_for_each(|place| write_place(session, place, fault.access, None, out))
 }
 
-fn write_place(session: &Session, place: &FrameInfo, access: Option<&str>, out: &mut dyn Write) -> io::Result<()> {
-    let instruction = access.zip(place.pc).map(|(access, pc)| format!("the {access} at {pc:#x}, "));
-    let address = || place.pc.map(|pc| format!("at {pc:#x}, "));
-    writeln!(out, "  {}in {place}", instruction.or_else(address).unwrap_or_default())?;
+fn write_place(
+    session: &Session,
+    place: &FrameInfo,
+    access: Option<&str>,
+    address: Option<u64>,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let access = access.map(|access| match address {
+        Some(address) => format!("the {access} at {address:#x}, "),
+        None => format!("the {access}, "),
+    });
+    let pc = place.pc.map(|pc| format!(", pc {pc:#x}"));
+    writeln!(out, "  {}in {place}{}", access.unwrap_or_default(), pc.unwrap_or_default())?;
     let source = place.line.zip(session.stop().source_line(place));
     source.map_or(Ok(()), |(number, text)| writeln!(out, "  {number} | {text}"))
 }

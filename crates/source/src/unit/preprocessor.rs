@@ -9,10 +9,12 @@ use offsight_image::{Bytes, Monitor};
 use serde::{Deserialize, Serialize};
 
 use super::freshness::Freshness;
+use super::{bundled, portable};
 use crate::outline::macros::OF_THE_BUILD;
 use crate::uncertain::{Uncertain, Unknown};
 use crate::{
-    Bodies, Build, Cache, Compiler, Failure, Outline, PROLOGUE, Recipe, Remedy, Stamp, Unavailable, cache, subprocess,
+    Bodies, Build, Cache, Compiler, Confinement, Failure, Outline, PROLOGUE, Recipe, Remedy, Stamp, Unavailable, cache,
+    subprocess,
 };
 
 const MAX_SOURCE: u64 = 64 << 20;
@@ -53,9 +55,16 @@ pub struct Preprocessor<'a> {
     /// Whether the compiler is another than the program's.
     pub is_other_compiler: bool,
     pub trusts_files: bool,
+    pub confinement: Option<&'a Confinement>,
 }
 
 impl Unit {
+    /// A unit whose files cannot change. `name` is its name in the cache.
+    pub(crate) fn unchanging(outline: Outline, name: String) -> Unit {
+        let note = Note { files: Vec::new(), freshness: Freshness::Matches };
+        Unit { outline: Arc::new(outline), bodies: Bodies::OfTheProject, note: Arc::new(note), name }
+    }
+
     /// The text as it would be had the unit been built at another time, if it says when it was built.
     pub fn at_another_time(text: &str) -> Option<String> {
         let has_any = STAND_INS.iter().any(|[own, _]| memchr::memmem::find(text.as_bytes(), own.as_bytes()).is_some());
@@ -138,26 +147,38 @@ impl Preprocessor<'_> {
         Ok(([head.as_bytes(), bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes), b"\n"].concat(), stamp))
     }
 
-    pub fn run(&self, cache: &Cache, monitor: &Monitor) -> Result<Unit, Failure> {
-        let (input, stamp) = self.input()?;
-        let mut files = vec![(self.recipe.source.clone(), stamp)];
-        self.build.check_file(&self.recipe.recorded_source, &self.recipe.source, self.trusts_files)?;
+    fn print(&self, input: &[u8], monitor: &Monitor) -> Result<Bytes, Failure> {
         let (_task, folder) = (monitor.start("reading the headers", None), subprocess::work_folder()?);
-        for (name, text) in self.empty_headers.iter().map(|name| (*name, &[][..])).chain([("unit.cpp", &input[..])]) {
+        for (name, text) in self.empty_headers.iter().map(|name| (*name, &[][..])).chain([("unit.cpp", input)]) {
             fs::write(folder.path().join(name), text).map_err(subprocess::unwritable)?;
         }
         let mut arguments = self.arguments.to_vec();
         arguments.extend(OF_THE_BUILD.iter().zip(STAND_INS).map(|(name, [text, _])| format!("-D{name}={text}").into()));
         arguments.extend(self.compiler.is_gcc().then(|| "-ftrack-macro-expansion=0".into()));
         arguments.extend(["-E", "-dD", "unit.cpp", "-o", "output"].map(Into::into));
-        let finished = subprocess::run(&self.compiler.path, &arguments, folder.path(), monitor)?;
+        let finished = Confinement::run(self.confinement, &self.compiler.path, &arguments, folder.path(), monitor)?;
         let printed = Bytes::map(&folder.path().join("output"))
             .ok()
             .filter(|printed| finished.status == Some(0) && printed.len() <= MAX_OUTPUT);
-        let Some(printed) = printed else { return Err(self.recipe.does_not_compile(&finished).into()) };
-        let mut outline = Outline::read(&printed, Bodies::OfTheProject);
+        printed.ok_or_else(|| self.recipe.does_not_compile(&finished).into())
+    }
+
+    /// The unit as an archive holds it. Check first that its files match the program.
+    pub fn portable(&self, monitor: &Monitor) -> Result<Vec<u8>, Failure> {
+        let printed = self.print(&self.input()?.0, monitor)?;
+        Ok(portable::write(self.recipe, self.unknown(), self.prologue, &printed))
+    }
+
+    pub fn run(&self, cache: &Cache, monitor: &Monitor) -> Result<Unit, Failure> {
+        let (input, stamp) = self.input()?;
+        let mut files = vec![(self.recipe.source.clone(), stamp)];
+        self.build.check_file(&self.recipe.recorded_source, &self.recipe.source, self.trusts_files)?;
+        let mut outline = Outline::read(&self.print(&input, monitor)?, Bodies::OfTheProject);
         outline.mark_as_read(&self.recipe.source);
-        outline.uncertain = Uncertain::find(&outline, self.unknown());
+        if self.recipe.is_bundled {
+            bundled::check_headers(&outline, self.recipe)?;
+        }
+        outline.uncertain = Uncertain::find(&outline, self.unknown(), &Path::to_path_buf);
         let headers = outline
             .files()
             .iter()

@@ -23,6 +23,15 @@ pub struct Settings<'a> {
     /// Where a file that the debug info names may be now.
     pub source_candidates: &'a dyn Fn(&Path) -> Vec<PathBuf>,
     pub trusts_files: bool,
+    /// The folders that the user's source bundles are unpacked in.
+    pub bundles: &'a [&'a Path],
+    pub archive: Option<&'a ArchiveFolders>,
+}
+
+/// Where the archive that a stop was opened from is unpacked.
+pub struct ArchiveFolders {
+    pub units: PathBuf,
+    pub sources: PathBuf,
 }
 
 impl Settings<'_> {
@@ -51,6 +60,8 @@ pub struct Recipe {
     pub standard_is_unknown: bool,
     /// The build named its source from this folder, and `__FILE__` shows that.
     pub named_from: Option<PathBuf>,
+    /// The source comes from a bundle, which may lack headers.
+    pub(crate) is_bundled: bool,
 }
 
 fn text<'a>(root: &Die<'a>, attribute: DwAt) -> &'a str {
@@ -118,6 +129,7 @@ impl Recipe {
                 .filter(|_| name.is_relative())
                 .map(Path::to_path_buf),
             standard_is_unknown: false,
+            is_bundled: settings.bundles.iter().any(|bundle| source.starts_with(bundle)),
             source,
             recorded_source,
         };

@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use offsight_target::{Gpu, Lane};
 use rustc_hash::FxHashMap;
 
-use super::{LaneInfo, has_faulted};
+use super::{LaneInfo, may_be_at_fault};
 use crate::{Context, Error, FrameInfo, Stop};
 
 /// The lanes of one kernel whose stacks have the same functions and lines.
@@ -124,7 +124,7 @@ impl Context<'_> {
                     return Err(Error::new("grouping the lanes was cancelled", "ask again"));
                 }
             }
-            let is_at_fault = has_faulted(gpu, &lane) || culprit == Some(lane);
+            let is_at_fault = may_be_at_fault(gpu, &lane) || culprit == Some(lane);
             let group = *by_stack.entry((lane.grid, is_at_fault, gpu.stack(lane.index))).or_insert_with(|| {
                 let mut frames = self.lane_frames(lane.index);
                 // Lanes in one loop are at many instructions of a few lines.

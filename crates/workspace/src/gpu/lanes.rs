@@ -24,7 +24,8 @@ pub struct LaneInfo {
 }
 
 impl LaneInfo {
-    pub(crate) fn of(lane: &Lane) -> LaneInfo {
+    #[doc(hidden)]
+    pub fn of(lane: &Lane) -> LaneInfo {
         LaneInfo { grid: lane.grid + 1, block: lane.block, thread: lane.thread }
     }
 }

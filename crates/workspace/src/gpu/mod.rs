@@ -1,5 +1,6 @@
 //! GPU dumps, and their lanes.
 
+mod arguments;
 mod groups;
 mod lanes;
 mod stop;
@@ -9,6 +10,7 @@ use std::path::Path;
 use offsight_image::{Bytes, DebugSearch};
 use offsight_target::{Gpu, Lane};
 
+pub use self::arguments::KernelArgument;
 pub use self::groups::{LaneGroup, LaneRange, lane_ranges};
 pub use self::lanes::LaneInfo;
 pub use self::stop::{GpuFault, GpuStop, KernelInfo, SmFault};
@@ -31,6 +33,13 @@ impl Stop {
 /// Whether a lane ran an instruction that raised an exception or trapped.
 pub fn has_faulted(gpu: &dyn Gpu, lane: &Lane) -> bool {
     lane.is_active && (lane.exception != 0 || gpu.warps()[lane.warp].is_broken)
+}
+
+/// The same, unless the lane's own address shows that only others of its warp were at fault.
+fn may_be_at_fault(gpu: &dyn Gpu, lane: &Lane) -> bool {
+    let suspects = gpu.faulting_access().map_or(&[][..], |access| &access.suspects);
+    let is_cleared = suspects.iter().any(|it| it.lane.warp == lane.warp) && suspects.iter().all(|it| it.lane != *lane);
+    has_faulted(gpu, lane) && !is_cleared
 }
 
 /// Coordinates as cuda-gdb writes them.

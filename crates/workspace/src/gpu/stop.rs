@@ -1,7 +1,7 @@
 //! What stopped the GPU, and what it was running.
 
 use offsight_image::demangle_name;
-use offsight_target::{Gpu, Lane, SmException};
+use offsight_target::{ExceptionKind, Gpu, Lane, SmException};
 
 use super::LaneInfo;
 use crate::{Context, FrameInfo, Stop};
@@ -30,10 +30,16 @@ pub struct GpuFault {
     pub cause: String,
     /// The driver's number for it, such as a `CUDBGException_t`. A trap has none.
     pub exception: Option<u32>,
-    /// The first of the lanes that ran the instruction.
+    /// The first of the suspects.
     pub lane: LaneInfo,
-    /// How many lanes ran it together. A GPU does not record which of them was at fault.
+    /// How many lanes ran the instruction together. A GPU does not record which of them was at fault.
     pub candidates: usize,
+    /// How many of those are not ruled out by their own addresses.
+    pub suspects: usize,
+    /// Each of the suspects was at fault, and so `lane` was.
+    pub is_certain: bool,
+    /// The generic address that `lane` accessed, if it is certain.
+    pub address: Option<u64>,
     /// The faulting instruction and its line, or else the lane's innermost frame that has a line.
     pub place: FrameInfo,
     /// What that instruction does, if it uses memory, such as `load from global memory`.
@@ -137,6 +143,11 @@ impl Context<'_> {
             Some(address) => self.process.frames_at_address(address).next()?,
             None => self.process.for_lane(lane.index)?.default_frame(self.db, 0)?,
         };
+        let (candidates, found) = ((warp.active & warp.valid).count_ones().max(1) as usize, gpu.faulting_access());
+        // Any other exception is the instruction's own, in every lane that runs it.
+        let is_by_lane = gpu.exception_kind(exception) == ExceptionKind::Address || exception == 0 && !warp.is_broken;
+        let has_exited = lane.exception == 0 && !warp.is_broken;
+        let certain = found.filter(|access| access.is_certain);
         Some(GpuFault {
             cause: match exception {
                 0 if warp.is_broken && gpu.has_overflowed(lane) => "stack overflow".into(),
@@ -146,7 +157,10 @@ impl Context<'_> {
             },
             exception: Some(exception).filter(|number| *number != 0),
             lane: LaneInfo::of(lane),
-            candidates: (warp.active & warp.valid).count_ones().max(1) as usize,
+            candidates,
+            suspects: found.map_or(candidates, |access| access.suspects.len()),
+            is_certain: certain.is_some() || !has_exited && (candidates == 1 || !is_by_lane),
+            address: certain.and_then(|access| Some(access.window.wrapping_add(access.suspects.first()?.address?))),
             place: self.frame_info(&frame),
             access: instruction.and_then(|address| gpu.access_at(address)),
         })
