@@ -14,6 +14,8 @@ from .syntax import split_breakpoint
 
 # The bits of MXCSR for flush-to-zero, the rounding direction and denormals-are-zero.
 FLOATING_MODE = 0xE040
+# The bits of the x87 control word for the rounding direction and the precision, and their default.
+EXTENDED_MODE, DEFAULT_EXTENDED_MODE = 0xF00, 0x300
 
 
 def quoted(text: str) -> str:
@@ -88,7 +90,8 @@ class Watched:
         """gdb rounds to nearest and keeps subnormal numbers, so offsight decides for a thread that does not."""
         if not answer.get("isFloating"):
             return answer[form]
-        return f"((int)$mxcsr & {FLOATING_MODE:#x}) ? {self.evaluated} : ({answer[form]})"
+        is_extended_changed = f"((int)$fctrl & {EXTENDED_MODE:#x}) != {DEFAULT_EXTENDED_MODE:#x}"
+        return f"((int)$mxcsr & {FLOATING_MODE:#x}) || {is_extended_changed} ? {self.evaluated} : ({answer[form]})"
 
     def choose_condition(self, addresses: list[int]) -> str:
         forms, refusals, reason = set(), [], "its locations need different code"

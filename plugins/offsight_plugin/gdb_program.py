@@ -29,6 +29,15 @@ def connection_type() -> str | None:
     return None if connection is None else connection.type
 
 
+def has_frame() -> bool:
+    """While gdb tests a breakpoint's condition, the thread has one and still counts as running."""
+    try:
+        gdb.selected_frame()
+    except gdb.error:
+        return False
+    return True
+
+
 @contextlib.contextmanager
 def in_thread(wanted: int) -> Iterator[None]:
     thread = gdb.selected_thread()
@@ -108,6 +117,9 @@ class GdbProgram(Program):
         found = re.search(r"^Local core dump file:\s+`(.*)',\s+file type", files, re.MULTILINE)
         return found[1] if found else None
 
+    def process(self) -> tuple[int, bool]:
+        return gdb.selected_inferior().pid, connection_type() == "native"
+
     def _on_new_objfile(self, event: gdb.NewObjFileEvent) -> None:
         """After any command that a script runs, gdb runs a breakpoint's commands. Here it has none waiting."""
         inferior, objfile = gdb.selected_inferior(), event.new_objfile.owner or event.new_objfile
@@ -143,6 +155,8 @@ class GdbProgram(Program):
         thread = gdb.selected_thread()
         if thread is None:
             return None
+        if thread.is_running() and gdb.parameter("non-stop") and not has_frame():
+            raise OffsightError("the selected thread is running; `interrupt` it, or select one that has stopped")
         frame = gdb.selected_frame()
         if not frame.architecture().name().startswith("i386:x86-64"):
             raise OffsightError("the plug-in reads x86-64 frames; for a GPU's, write a dump and use `offsight eval`")
@@ -160,7 +174,17 @@ class GdbProgram(Program):
 
     def threads(self) -> list[int]:
         threads = sorted(gdb.selected_inferior().threads(), key=lambda thread: thread.num)
-        return [system_id(thread) for thread in threads]
+        running = self._running_threads()
+        return [system_id(thread) for thread in threads if thread not in running]
+
+    def _running_threads(self) -> list[gdb.InferiorThread]:
+        """In non-stop mode, the other threads may run on, and then have no registers."""
+        threads = gdb.selected_inferior().threads() if gdb.parameter("non-stop") else ()
+        return [thread for thread in threads if thread.is_running() and thread != gdb.selected_thread()]
+
+    def command(self, name: str, text: str) -> str:
+        printed, count = super().command(name, text), len(self._running_threads())
+        return f"{printed}\nRunning threads are left out: {count}. `interrupt -a` stops them." if count else printed
 
     def registers(self, thread: int, names: tuple[str, ...]) -> dict[str, str]:
         known = {}

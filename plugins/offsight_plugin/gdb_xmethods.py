@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import re
+import sys
 from collections import deque
 from collections.abc import Iterator
 from typing import Any
@@ -172,6 +173,16 @@ class TuplePrinter:
         return ((f"[{index}]", element) for index, element in enumerate(self._elements))
 
 
+class TextPrinter:
+    """gdb's debug adapter shows only `to_string` beside a name, and its console would show children twice."""
+
+    def __init__(self, elements: list[gdb.Value]) -> None:
+        self._elements = elements
+
+    def to_string(self) -> str:
+        return "{" + ", ".join(map(str, self._elements)) + "}"
+
+
 class Printers:
     """Shows `sycl::id`, `range`, `vec` and `marray` by their elements, if no other printer does."""
 
@@ -179,7 +190,7 @@ class Printers:
         self.name, self.enabled = "offsight", True
         self._program = program
 
-    def __call__(self, value: gdb.Value) -> TuplePrinter | None:
+    def __call__(self, value: gdb.Value) -> TuplePrinter | TextPrinter | None:
         type_ = value.type.strip_typedefs()
         if type_.code not in CLASSES or not re.match(r"sycl::(_V\d+::)?(id|range|vec|marray)<", type_.name or ""):
             return None
@@ -188,7 +199,9 @@ class Printers:
         except (OffsightError, gdb.error):
             return None
         elements = [each for each in map(adopt_value, shared or []) if each is not None]
-        return TuplePrinter(elements) if shared and len(elements) == len(shared) else None
+        if not shared or len(elements) != len(shared):
+            return None
+        return TextPrinter(elements) if "gdb.dap" in sys.modules else TuplePrinter(elements)
 
 
 def install_xmethods(program: GdbProgram) -> None:

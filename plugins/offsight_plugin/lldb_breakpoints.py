@@ -2,6 +2,11 @@
 
 from __future__ import annotations
 
+import faulthandler
+import functools
+import os
+import signal
+import time
 from dataclasses import dataclass, field
 
 import lldb
@@ -10,6 +15,35 @@ from .client import OffsightError
 from .lldb_program import LldbProgram
 from .program import RefusedError
 from .syntax import file_and_line, split_breakpoint
+
+# Hits that are closer than this, in seconds, leave lldb little time to see Ctrl-C.
+BUSY_INTERVAL = 0.2
+
+
+class Interrupts:
+    """lldb drops a Ctrl-C that comes while it handles a hit, so a busy breakpoint has to notice that itself."""
+
+    def __init__(self) -> None:
+        self._marks, sink = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        self._passed_at = float("-inf")
+        # Only this module's handler both runs outside the interpreter's main loop and goes on to lldb's.
+        faulthandler.register(signal.SIGINT, sink, all_threads=False, chain=True)
+
+    def is_pending(self) -> bool:
+        """One that came long after the last hit was seen by lldb."""
+        try:
+            os.read(self._marks, 1 << 16)
+        except BlockingIOError:
+            return False
+        return time.monotonic() - self._passed_at < BUSY_INTERVAL
+
+    def note_passed_hit(self) -> None:
+        self._passed_at = time.monotonic()
+
+
+@functools.cache
+def interrupts() -> Interrupts:
+    return Interrupts()
 
 
 @dataclass
@@ -53,11 +87,17 @@ def on_hit(frame: lldb.SBFrame, location: lldb.SBBreakpointLocation, extra: lldb
     watched: Watched = WATCHED[extra.GetValueForKey("watched").GetUnsignedIntegerValue()]
     watched.program.enter(lldb.SBExecutionContext(frame))
     try:
-        return watched.stops(location)
+        if interrupts().is_pending():
+            raise KeyboardInterrupt
+        if watched.stops(location):
+            return True
+        interrupts().note_passed_hit()
+        return False
     except OffsightError as error:
         watched.program.warn(f"offsight: stopped because the breakpoint's condition has no value:\n{error}")
         return True
     except KeyboardInterrupt:
+        watched.program.warn("offsight: interrupted before the breakpoint's condition was tested")
         return True
 
 

@@ -50,6 +50,10 @@ class LldbProgram(Program):
         path = self._process.GetCoreFile().fullpath if hasattr(self._process, "GetCoreFile") else None
         return os.path.abspath(path) if path else None
 
+    def process(self) -> tuple[int, bool]:
+        is_live = self._process.IsValid() and self._process.is_alive and "core" not in self._process.GetPluginName()
+        return (self._process.GetProcessID(), self._target.GetPlatform().GetName() == "host") if is_live else (0, False)
+
     def modules_key(self) -> Hashable:
         count = self._target.GetNumModules()
         last = self._target.GetModuleAtIndex(count - 1).GetFileSpec().fullpath if count else None

@@ -13,8 +13,8 @@ from .syntax import without_quotes
 
 T = TypeVar("T")
 
-# Without `mxcsr` a condition would not be refused, but computed in the default floating-point mode.
-FRAME_REGISTERS = ("rip", "rsp", "rbp", "mxcsr")
+# Without `mxcsr` and `fctrl` a condition would not be refused, but computed in the default floating-point mode.
+FRAME_REGISTERS = ("rip", "rsp", "rbp", "mxcsr", "fctrl")
 GENERAL_REGISTERS = (
     *FRAME_REGISTERS,
     *("rax", "rbx", "rcx", "rdx", "rsi", "rdi", "fs_base"),
@@ -71,6 +71,10 @@ class Program(ABC):
     @abstractmethod
     def core(self) -> str | None:
         """The path of the core, if the program is not live."""
+
+    @abstractmethod
+    def process(self) -> tuple[int, bool]:
+        """The id of the process, or 0, and whether it runs on this machine."""
 
     @abstractmethod
     def modules_key(self) -> Hashable:
@@ -241,12 +245,14 @@ class Program(ABC):
 
     def _load(self, client: Client, stop: Json, modules: Hashable) -> None:
         """Tells the server of the program's modules, and opens the program if it is another one."""
-        path = self.executable()
+        path, (process, is_local) = self.executable(), self.process()
         try:
-            identity = (path, os.stat(path).st_mtime_ns)
+            # The server compares a remote library with its file once, and another process may have loaded another.
+            identity = (path, os.stat(path).st_mtime_ns, 0 if is_local else process)
         except OSError as error:
             raise OffsightError(f"cannot open `{path}` on this machine: {error.strerror}") from None
-        stop = {**stop, "executable": {"path": path, "entry": self.entry(), "core": self.core()}}
+        executable = {"path": path, "entry": self.entry(), "core": self.core()}
+        stop = {**stop, "executable": {**executable, "process": process if is_local else None}}
         self._stop = self._modules = None
         self.generation += 1
         if identity == self._identity:

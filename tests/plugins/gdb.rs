@@ -5,6 +5,7 @@ use std::path::Path;
 use crate::common::suite::Suite;
 use crate::common::tools;
 use crate::debuggers::{Debugger, Exchange, GDBS, REPORTS, sample, sample_source, with_offsight};
+use crate::spin::spin;
 
 const KILL_SERVER: &str =
     "python import os; os.kill(int(gdb.execute('osettings', to_string=True).split()[-1][:-1]), 9)";
@@ -227,4 +228,33 @@ fn a_floating_condition_follows_the_threads_mode() {
     for gdb in GDBS {
         gdb.check(&source, &executable, None, exchanges);
     }
+}
+
+#[test]
+#[ignore = "needs g++, gdb 13 and gdb 18"]
+fn long_double_follows_the_x87_control_word() {
+    let exchanges: &[Exchange<'_>] = &[
+        ("obreak visit if turn == 9 || (turn == 2 && one / three == third)", &["gdb tests the condition"]),
+        ("run", &["turn=2"]),
+        ("oprint one / three == third", &["= true"]),
+    ];
+    GDBS.iter().for_each(|gdb| gdb.check(&spin().0, &spin().1, None, exchanges));
+}
+
+#[test]
+#[ignore = "needs g++, gdb 13 and gdb 18"]
+fn in_non_stop_mode_a_running_thread_is_left_out() {
+    let exchanges: &[Exchange<'_>] = &[
+        ("set non-stop on", &[]),
+        ("obreak visit if turn % 3 == 2 && $rsp", &["offsight tests the condition"]),
+        ("run", &["turn=2"]),
+        ("oprint 10 * turn + turns", &["= 21"]),
+        ("othreads", &["#0  visit", "Running threads are left out: 1", "!thread 2"]),
+        ("thread 2", &[]),
+        ("oprint turns", &["the selected thread is running"]),
+        ("thread 1", &[]),
+        ("continue", &["turn=5"]),
+        ("oprint 10 * turn + turns", &["= 54"]),
+    ];
+    GDBS.iter().for_each(|gdb| gdb.check(&spin().0, &spin().1, None, exchanges));
 }

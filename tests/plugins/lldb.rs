@@ -1,6 +1,7 @@
 //! lldb 22.
 
 use crate::debuggers::{Debugger, Exchange, REPORTS, sample, sample_source};
+use crate::spin::spin;
 
 const KILL_SERVER: &str = "script import os; reply = lldb.SBCommandReturnObject(); \
     lldb.debugger.GetCommandInterpreter().HandleCommand('osettings', reply); \
@@ -52,4 +53,36 @@ fn on_a_live_program() {
         ("kill", &[]),
     ];
     Debugger::Lldb.check(&sample_source(), &sample().0, None, &[before, AT_MAIN, REPORTS, after].concat());
+}
+
+#[test]
+#[ignore = "needs g++, gdb 18 and lldb 22"]
+fn settings_suggestions_and_help_work_and_mistakes_are_explained() {
+    let exchanges: &[Exchange<'_>] = &[
+        ("osettings --no-models --no-compile", &["Settings: --no-models --no-compile"]),
+        ("oprint values.at(3)", &["never-instantiated", "!= 40"]),
+        ("osettings --defaults", &[]),
+        ("oprint values.at(3)", &["= 40"]),
+        ("owhere --for 'i in 0..6' --limit 1 values[i] > 10", &["i = 1", "!i = 2"]),
+        ("osuggest values.at(2)", &["at("]),
+        ("osuggest ratio + 1", &["lacks no code"]),
+        ("help otable", &["Usage: otable"]),
+        ("osettings --no-modles", &["unrecognized arguments"]),
+        ("oprint", &["usage"]),
+        ("obreak", &["usage"]),
+        ("owhere values[", &["error"]),
+    ];
+    Debugger::Lldb.check(&sample_source(), &sample().0, Some(&sample().1), exchanges);
+}
+
+#[test]
+#[ignore = "needs g++ and lldb 22"]
+fn long_double_follows_the_x87_control_word() {
+    let exchanges: &[Exchange<'_>] = &[
+        ("obreak visit if turn == 9 || (turn == 2 && one / three == third)", &[]),
+        ("run", &["turn=2"]),
+        ("oprint one / three == third", &["= true"]),
+        ("kill", &[]),
+    ];
+    Debugger::Lldb.check(&spin().0, &spin().1, None, exchanges);
 }

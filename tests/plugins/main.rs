@@ -7,4 +7,5 @@ mod debuggers;
 mod gdb;
 mod interrupts;
 mod lldb;
+mod spin;
 mod sycl;

@@ -80,6 +80,24 @@ fn a_code_action_adds_the_instantiation_to_the_source() {
 }
 
 #[test]
+fn a_code_action_edits_the_open_buffer_however_its_uri_is_spelled() {
+    let folder = tempfile::tempdir().unwrap();
+    let (real, original) = (folder.path().join("c++ (ö)"), fixture("suites/sycl_first.cpp"));
+    fs::create_dir(&real).unwrap();
+    fs::copy(&original, real.join("sycl_first.cpp")).unwrap();
+    std::os::unix::fs::symlink(&real, folder.path().join("link")).unwrap();
+    for spelling in ["c%2B%2B%20%28%C3%B6%29", "c%2b%2b%20(%c3%b6)", "link"] {
+        let settings = json!({ "core": recorded("sycl_first/kernel"), "sourceDirs": [real], "trustFiles": true });
+        let (mut client, opened) =
+            (Client::start(settings), format!("{}/{spelling}/sycl_first.cpp", uri(folder.path())));
+        client.open(&opened, "cpp", &format!("// unsaved\n{}", fs::read_to_string(&original).unwrap()));
+        client.open(WATCH, "offsight", "index + 5");
+        let actions = in_line(&mut client, "textDocument/codeAction", 0);
+        assert_eq!(actions[0]["edit"]["changes"][&opened][0]["range"], range(34, 0, 0), "{actions}");
+    }
+}
+
+#[test]
 fn without_the_source_the_instantiation_goes_below_the_watch() {
     let mut client = Client::start(json!({ "core": recorded("tour/main"), "noCompile": true }));
     client.open(WATCH, "offsight", "box.unused()\nouter");

@@ -6,6 +6,7 @@ mod blocked;
 #[path = "../common/mod.rs"]
 mod common;
 mod float_mode;
+mod kernels;
 mod project;
 mod recovery;
 mod residue;

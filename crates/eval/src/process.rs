@@ -9,7 +9,7 @@ use offsight_resolver::{Code, Loader, Module, Outcome};
 use offsight_target::LaneStack;
 
 use crate::linker::Linker;
-use crate::sycl::WorkItem;
+use crate::sycl::{Launch, Sources, WorkItem};
 use crate::unwind::Stack;
 use crate::{Calls, Focus, Gpu, LoadedModule, Target, refusal};
 
@@ -22,6 +22,7 @@ pub struct Process {
     pub(crate) threads: Vec<ThreadState>,
     pub(crate) linker: Arc<Linker>,
     pub(crate) lane_stack: OnceLock<Box<dyn LaneStack>>,
+    pub(crate) sources: Sources,
     pub machine: &'static Machine,
     pub calls: Calls,
     pub monitor: Monitor,
@@ -31,6 +32,8 @@ pub struct Process {
 pub(crate) struct ThreadState {
     pub stack: Mutex<Stack>,
     pub work_item: OnceLock<Outcome<WorkItem>>,
+    /// `None` unless the thread is in an optimised kernel.
+    pub launch: OnceLock<Option<Outcome<Launch>>>,
 }
 
 impl Process {
@@ -64,6 +67,7 @@ impl Process {
             extents,
             threads,
             lane_stack: OnceLock::new(),
+            sources: Sources::default(),
             calls: Calls::default(),
             monitor: Monitor::default(),
         }

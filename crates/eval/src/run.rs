@@ -193,12 +193,15 @@ impl<'a> Runner<'a> {
                 let address = self.address(address)?;
                 self.made_by_model(address, (*class).into()).map_err(|error| error.at(*span))?.into()
             }
-            Step::Bounds { index, bound, span } => match (self.step(index)? as i128, self.step(bound)? as i128) {
-                (index, bound) if (0..bound).contains(&index) => index as u128,
-                (index, bound) => {
+            Step::Bounds { index, bound, span } => match (self.step(index)? as i128, self.step(bound)) {
+                // An optimised kernel is not given the range of an accessor that it only subscripts.
+                (index, Err(lost)) if lost.code == Code::OptimisedOut && self.frame.call.is_sycl() => index as u128,
+                (_, Err(refusal)) => return Err(refusal),
+                (index, Ok(bound)) if (0..bound as i128).contains(&index) => index as u128,
+                (index, Ok(bound)) => {
                     return Err(Diagnostic::new(
                         Code::OutOfRange,
-                        format!("index {index} is out of range: the bound is {bound}"),
+                        format!("index {index} is out of range: the bound is {}", bound as i128),
                         *span,
                     ));
                 }

@@ -32,6 +32,9 @@ impl Runner<'_> {
         if let Some((_, address)) = copy.filter(|_| !matches!(variable.storage, Storage::Either { .. })) {
             return Ok(*address);
         }
+        if let Some(content) = self.kernels_variable(variable) {
+            return self.keep(variable, content?);
+        }
         let name = &variable.name;
         let context = Context::new(self.process, &self.frame.call).in_module(self.process.loaded(variable.module));
         let ops: &[Op] = match &variable.storage {
@@ -82,7 +85,7 @@ impl Runner<'_> {
             if !context.call.is_sycl() || !variable.is_automatic() {
                 return Ok(address);
             }
-            return match sycl::correct(&context, name, ops, address, variable.ty.size(self.db).unwrap_or(0)) {
+            return match sycl::correct(self, variable, ops, address) {
                 Ok(Correction::At(address)) => Ok(address),
                 Ok(Correction::Holds(word)) => self.keep(variable, Object::of(word.to_le_bytes().to_vec())),
                 Err(cause) => self.assemble(variable, [Piece::missing(cause)], &context, pointers),
@@ -227,8 +230,17 @@ impl Runner<'_> {
         message.extend(self.availability(variable, bit));
         refusal(Code::OptimisedOut, message).help(match self.process.target().gpu() {
             Some(_) => "`nvcc -G` keeps most variables, but only up to their last use",
-            None => "build with `-O0` or `-Og` to keep it",
+            None if self.frame.call.is_sycl() => sycl::UNOPTIMISED,
+            None if self.is_built_by_gcc() => "build with `-O0` or `-Og` to keep it",
+            None => "build with `-O0` to keep it",
         })
+    }
+
+    /// Other compilers take `-Og` for `-O1`.
+    fn is_built_by_gcc(&self) -> bool {
+        let call = &self.frame.call;
+        let unit = call.scopes().next().and_then(|function| call.debug_info()?.root(function.id().unit));
+        unit.and_then(|unit| unit.string(DW_AT_producer)).is_some_and(|producer| producer.starts_with("GNU "))
     }
 
     /// The nearest line at which that bit has a place of its own.

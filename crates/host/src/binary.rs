@@ -170,6 +170,9 @@ pub(crate) fn compare_all(binary: &Elf, memory: &dyn Memory, header: u64) -> Res
 /// Two builds without a build id often have the same headers.
 pub(crate) fn compare_contents(binary: &Elf, memory: &dyn Memory, bias: u64) -> Result<(), String> {
     const BREAKPOINT: u8 = 0xcc;
+    if memory.has_file_at(header_address(binary).wrapping_add(bias), &binary.bytes) {
+        return Ok(());
+    }
     let mut loaded = [0; PAGE as usize];
     for (start, bytes) in constant_parts(binary).into_iter().take(MAX_SEGMENTS) {
         let skipped = if start == header_address(binary) { HEADER_SIZE.min(bytes.len()) } else { 0 };

@@ -1,9 +1,11 @@
 //! A program that a debugger holds, and serves the memory of.
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use offsight_image::{DebugSearch, Elf};
+use offsight_image::{Bytes, DebugSearch, Elf};
 use offsight_target::{LoadedModule, MemoryCause, MemoryError};
 
 use crate::binary::{self, Fit, PAGE};
@@ -44,12 +46,44 @@ pub fn read_through(
     Ok(())
 }
 
-struct Served<F>(F);
+/// A debugger takes many seconds to serve all the code of a vendor's runtime, so a file is compared only if nothing
+/// else shows that it is the loaded one.
+struct Served<'a, F> {
+    read: F,
+    /// Those that were compared at an earlier stop.
+    known: &'a [LoadedModule],
+    /// The files that the kernel has mapped, by the address of their first byte.
+    mapped: Vec<(u64, PathBuf)>,
+}
 
-impl<F: Fn(u64, &mut [u8]) -> bool + Send + Sync> Memory for Served<F> {
+impl<F: Fn(u64, &mut [u8]) -> bool + Send + Sync> Memory for Served<'_, F> {
     fn read(&self, address: u64, buffer: &mut [u8]) -> Result<(), MemoryError> {
-        read_through(&self.0, address, buffer)
+        read_through(&self.read, address, buffer)
     }
+
+    fn has_file_at(&self, address: u64, file: &Bytes) -> bool {
+        if !self.mapped.is_empty() {
+            let path = self.mapped.iter().find(|(start, _)| *start == address);
+            return path.is_some_and(|(_, path)| Bytes::map(path).is_ok_and(|mapped| mapped.is_same_file(file)));
+        }
+        self.known.iter().any(|known| {
+            let binary = known.image.elf();
+            binary::header_address(binary).wrapping_add(known.bias) == address && binary.bytes.is_same_file(file)
+        })
+    }
+}
+
+/// A file that was replaced or removed has ` (deleted)` after its name, and so is not found.
+fn mapped_files(process: u32) -> Vec<(u64, PathBuf)> {
+    let file_start = |line: &[u8]| {
+        let fields: Vec<&[u8]> = line.splitn(6, |byte| *byte == b' ').collect();
+        let [range, _, b"00000000", _, _, name] = fields[..] else { return None };
+        let start = u64::from_str_radix(str::from_utf8(range).ok()?.split_once('-')?.0, 16).ok()?;
+        let name = OsStr::from_bytes(name.trim_ascii_start().strip_prefix(b"/")?);
+        Some((start, PathBuf::from(format!("/proc/{process}/root")).join(name)))
+    };
+    let maps = std::fs::read(format!("/proc/{process}/maps")).unwrap_or_default();
+    maps.split(|byte| *byte == b'\n').filter_map(file_start).collect()
 }
 
 /// Checks that a binary is the one that was loaded there.
@@ -67,7 +101,10 @@ fn placed(binary: &Elf, placement: Placement, memory: &dyn Memory) -> Result<Fit
 
 fn is_same(known: &LoadedModule, found: &LoadedModule) -> bool {
     let (a, b) = (known.image.elf(), found.image.elf());
-    let has_same_content = || a.build_id().map_or_else(|| *a.bytes == *b.bytes, |id| Some(id) == b.build_id());
+    let has_same_content = || match a.build_id() {
+        Some(id) => Some(id) == b.build_id(),
+        None => a.bytes.is_same_file(&b.bytes) || *a.bytes == *b.bytes,
+    };
     (known.bias, known.is_device, a.bytes.len()) == (found.bias, found.is_device, b.bytes.len())
         && (known.is_device || known.image.path() == found.image.path())
         && has_same_content()
@@ -75,16 +112,19 @@ fn is_same(known: &LoadedModule, found: &LoadedModule) -> bool {
 
 /// The binaries that a debugger lists, with the libraries and JIT objects that the program's memory lists.
 /// Those in `known` that are still loaded keep their images, and so their indexes.
+/// `process` is the program's id, if it runs on this machine.
 pub fn hosted_modules(
     read: impl Fn(u64, &mut [u8]) -> bool + Send + Sync,
     listed: &[(PathBuf, Placement)],
     known: &[LoadedModule],
+    process: Option<u32>,
     search: &DebugSearch,
 ) -> Result<(Vec<LoadedModule>, Vec<Warning>), OpenError> {
     let ((executable, placement), libraries) = listed
         .split_first()
         .ok_or_else(|| OpenError::new("the debugger names no executable", "load a program in the debugger"))?;
-    let (memory, finder) = (Served(read), Finder::new(search, &[Some(executable)]));
+    let memory = Served { read, known, mapped: process.map(mapped_files).unwrap_or_default() };
+    let finder = Finder::new(search, &[Some(executable)]);
     let found = finder.executable(Some(executable), None, |binary| placed(binary, *placement, &memory))?;
     let (auxv, mut warnings) = (Auxv::default(), Vec::new());
     let mut loader = Loader { memory: &memory, auxv: &auxv, mappings: &[], finder: &finder, warnings: &mut warnings };

@@ -15,6 +15,11 @@ pub(crate) trait Memory: Send + Sync {
         copy(self, address, length)
     }
 
+    /// Whether this file is known to be the one whose first byte is at the address, without reading either.
+    fn has_file_at(&self, _address: u64, _file: &Bytes) -> bool {
+        false
+    }
+
     fn word(&self, address: u64) -> Option<u64> {
         let mut word = [0; 8];
         self.read(address, &mut word).ok().map(|()| u64::from_le_bytes(word))

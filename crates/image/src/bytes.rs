@@ -66,6 +66,11 @@ impl Bytes {
         Some(View { value: read(self.slice)?, _bytes: self.clone() })
     }
 
+    /// Whether both are mapped from one file, which did not change in between.
+    pub fn is_same_file(&self, other: &Bytes) -> bool {
+        self.origin().is_some() && self.origin() == other.origin() && self.len() == other.len()
+    }
+
     /// The file that the bytes are mapped from, and their offset in it.
     pub(crate) fn origin(&self) -> Option<(Stamp, usize)> {
         match self.owner.as_deref()? {

@@ -186,4 +186,10 @@ pub trait Decoder: Sync {
     /// In a kernel that Intel's OpenCL compiled for the CPU, the slot with the offset of the current work-item's record,
     /// and the size of a record.
     fn work_item_cursor(&self, code: &[u8], address: u64, registers: &Registers) -> Option<(u64, u64)>;
+
+    /// By how much the number that the instruction at `store` writes grows in each turn of a loop, if that is constant.
+    /// `body` has the addresses of the loop's instructions in rising order, and only `head` is reached from outside.
+    fn stored_step(&self, _code: &[u8], _address: u64, _body: &[u64], _head: u64, _store: u64) -> Option<i64> {
+        None
+    }
 }

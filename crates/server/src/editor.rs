@@ -63,9 +63,21 @@ impl Editor {
         !self.documents.is_empty()
     }
 
+    /// The editor's own URI for a file that it has open. Editors differ in which characters they escape, and may have
+    /// come to the file through a link.
+    fn as_opened(&self, uri: &Url) -> Url {
+        let file = |uri: &Url| uri.to_file_path().ok().map(|path| path.canonicalize().unwrap_or(path));
+        if self.documents.contains_key(uri) {
+            return uri.clone();
+        }
+        let wanted = file(uri);
+        let same = self.documents.keys().filter(|open| wanted.is_some() && file(open) == wanted);
+        same.min().unwrap_or(uri).clone()
+    }
+
     /// What the editor shows, or else what is on disk.
     pub fn text(&self, uri: &Url) -> Option<Text> {
-        match self.documents.get(uri) {
+        match self.documents.get(&self.as_opened(uri)) {
             Some(document) => Some(Text::new(document.text.content().to_string())),
             None => Text::read(&uri.to_file_path().ok()?),
         }
@@ -177,7 +189,8 @@ pub fn actions(server: &mut Server, Part { text_document: TextDocumentIdentifier
     };
     let may_compile = server.targets.may_compile();
     let Some(session) = server.targets.for_editor() else { return Ok(json!([])) };
-    Ok(json!(watch.actions((&uri, text), range, session, may_compile, |file| server.editor.text(file))))
+    let read = |file: &Url| Some((server.editor.as_opened(file), server.editor.text(file)?));
+    Ok(json!(watch.actions((&uri, text), range, session, may_compile, read)))
 }
 
 pub fn execute(server: &mut Server, Invocation { command, arguments: [argument] }: Invocation) -> Reply {

@@ -105,14 +105,15 @@ impl Watch {
         Some(display::hover(&text.content()[bytes.clone()], shown, &remarks, text.range(bytes.clone())))
     }
 
-    /// For each line that lacks code: to add it to the source, and to compile it now. `read` gives a file's text.
+    /// For each line that lacks code: to add it to the source, and to compile it now.
+    /// `read` gives the editor's URI for a file, and its text.
     pub fn actions(
         &self,
         (uri, text): (&Url, &Text),
         range: Range,
         session: &mut Session,
         may_compile: bool,
-        read: impl Fn(&Url) -> Option<Text>,
+        read: impl Fn(&Url) -> Option<(Url, Text)>,
     ) -> Vec<CodeActionOrCommand> {
         let mut actions = Vec::new();
         for row in self.rows_in(range).filter(|row| row.findings().any(|found| !found.suggestions.is_empty())) {
@@ -130,8 +131,8 @@ impl Watch {
             }
             let code: Vec<String> = session.suggest(&[expression]).code.lines().map(escape).collect();
             let unit = unit_source(session).and_then(|path| {
-                let uri = Url::from_file_path(&path).ok()?;
-                Some((escape(&path.file_name()?.to_string_lossy()), read(&uri)?, uri))
+                let (uri, source) = read(&Url::from_file_path(&path).ok()?)?;
+                Some((escape(&path.file_name()?.to_string_lossy()), source, uri))
             });
             let (file, edit) = match &unit {
                 _ if code.is_empty() => continue,

@@ -40,6 +40,14 @@ pub trait Target: Send + Sync {
     fn core(&self) -> Option<PathBuf> {
         None
     }
+
+    /// The id of the process, if it runs on this machine.
+    ///
+    /// The kernel then says which files it has loaded. Otherwise a library without a build id is compared with the
+    /// program's memory, which is slow for a large one.
+    fn process(&self) -> Option<u32> {
+        None
+    }
 }
 
 /// A file that the program has loaded.
@@ -143,7 +151,8 @@ impl Hosted {
         }
         let listed: Vec<_> = debugger.modules().into_iter().map(|binary| (binary.path, binary.placement)).collect();
         let read = |address, buffer: &mut [u8]| debugger.read(address, buffer);
-        let (modules, warnings) = hosted_modules(read, &listed, known, search).map_err(Error::opening)?;
+        let (modules, warnings) =
+            hosted_modules(read, &listed, known, debugger.process(), search).map_err(Error::opening)?;
         Ok(Hosted::new(debugger, None, modules.into(), warnings.into()))
     }
 }

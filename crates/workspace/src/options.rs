@@ -6,10 +6,13 @@ use std::{env, fs};
 
 use etcetera::base_strategy::{BaseStrategy, Xdg};
 use offsight_compile::GivenFlags;
-use offsight_image::{DebugSearch, Monitor, Progress};
+use offsight_grammar::{CppToken, Lexical, cpp_tokens, punctuator_length};
+use offsight_image::{Bytes, DebugSearch, Monitor, Progress};
 use offsight_resolver::Models;
 
 use crate::Error;
+
+const MAX_KERNEL_SOURCE: usize = 16 << 20;
 
 /// What the user works with.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -111,6 +114,30 @@ impl Options {
             .chain(self.sysroot.iter().zip(&tails).map(|(root, whole)| root.join(whole)))
             .chain([file.to_path_buf()])
             .collect()
+    }
+
+    /// A source file's tokens with their lines, unless it may have changed since the binary was built.
+    pub(crate) fn source_tokens(&self, file: &Path, binary: &Path) -> Option<Vec<(u32, String)>> {
+        let file = self.source_candidates(file).into_iter().find(|path| path.is_file())?;
+        let modified = |path: &Path| path.metadata().ok()?.modified().ok();
+        if !self.trust_files && modified(&file)? > modified(binary)? {
+            return None;
+        }
+        let text = Bytes::map(&file).ok().filter(|text| text.len() <= MAX_KERNEL_SOURCE)?;
+        let (mut tokens, mut line, mut end) = (Vec::new(), 1, 0);
+        let line_ends = |bytes: &[u8]| bytes.iter().filter(|byte| **byte == b'\n').count() as u32;
+        for CppToken { kind, mut range } in cpp_tokens(&text) {
+            if range.start < end {
+                continue;
+            }
+            if let Lexical::Symbol(_) = kind {
+                range.end = range.start + punctuator_length(&text[range.start..]);
+            }
+            line += line_ends(&text[end..range.start]);
+            tokens.push((line, String::from_utf8_lossy(&text[range.clone()]).into_owned()));
+            (line, end) = (line + line_ends(&text[range.clone()]), range.end);
+        }
+        Some(tokens)
     }
 }
 

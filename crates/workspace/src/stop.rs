@@ -100,6 +100,12 @@ fn connect(opened: &Opened, modules: &[Module], options: &Options, monitor: Moni
         // The scratch process starts at the first call.
         process.calls = Calls::in_sandbox(offsight_sandbox::start);
     }
+    if let Some(executable) = opened.target.modules().first().filter(|_| !options.no_compile)
+        && opened.target.modules().iter().any(LoadedModule::has_cpu_kernels)
+    {
+        let (options, executable) = (options.clone(), executable.image.clone());
+        process.read_sources_with(move |file| options.source_tokens(file, executable.path()));
+    }
     Arc::new(process)
 }
 

@@ -4,12 +4,12 @@
 //! each work-item, and the stack slot that locates a local is updated only when the code uses it.
 
 use offsight_image::{Op, base_name};
-use offsight_resolver::Outcome;
+use offsight_resolver::{Outcome, Variable};
 
 use super::work_item::{GLOBAL_ID, stated_id};
 use super::{WorkItem, WorkItemLoops, unknown};
-use crate::context::Context;
 use crate::memory;
+use crate::run::Runner;
 
 pub(crate) enum Correction {
     At(u64),
@@ -33,8 +33,9 @@ impl SaveArea {
 }
 
 /// `address` is where `ops` locate a local of a kernel's function.
-pub(crate) fn correct(context: &Context<'_>, name: &str, ops: &[Op], address: u64, size: u64) -> Outcome<Correction> {
-    let (process, call) = (context.process, context.call);
+pub(crate) fn correct(runner: &Runner<'_>, variable: &Variable, ops: &[Op], address: u64) -> Outcome<Correction> {
+    let (process, call, name) = (runner.process, &*runner.frame.call, variable.name.as_str());
+    let size = variable.ty.size(runner.db).unwrap_or(0);
     let is_indirect = matches!(ops.last(), Some(Op::Deref(..)));
     // A kernel's arguments are the same for all work-items.
     let is_uniform = name.starts_with("_arg_");
@@ -85,7 +86,11 @@ pub(crate) fn correct(context: &Context<'_>, name: &str, ops: &[Op], address: u6
     {
         return Ok(Correction::Holds(own));
     }
-    Err(unknown("the group's work-items share its place, and another may have overwritten it since the barrier"))
+    if is_uniform || !is_indirect && runner.local(variable).is_some_and(|die| runner.is_uniform(&die)) {
+        return Ok(Correction::At(address));
+    }
+    Err(unknown("the group's work-items share its place, and another may have overwritten it since the barrier")
+        .help("stop before the barrier, or use the variable after it"))
 }
 
 #[cfg(test)]

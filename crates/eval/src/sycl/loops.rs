@@ -8,6 +8,7 @@ use std::ops::Range;
 use offsight_machine::{Flow, Instruction, Machine, Purpose};
 use offsight_resolver::Outcome;
 
+use super::launch::is_optimised;
 use super::unknown;
 use crate::unwind::PhysicalFrame;
 use crate::{Process, Registers, memory};
@@ -30,18 +31,30 @@ impl Process {
         !matches!(self.code_with_barrier(address), Ok(None))
     }
 
+    /// Whether the address is in the entry of an optimised kernel, whose debug info loses most variables.
+    pub fn is_in_optimised_kernel(&self, address: u64) -> bool {
+        let frame = self.frames_at_address(address).last().filter(|frame| frame.call.is_sycl());
+        frame.is_some_and(|frame| frame.call.scopes().next().is_some_and(|entry| is_optimised(&entry)))
+    }
+
+    /// The start and the code of the function at this address.
+    pub(super) fn function_code(&self, address: u64) -> Outcome<(u64, Vec<u8>)> {
+        let found = self.symbol_at(address).map(|(symbol, offset)| (address.wrapping_sub(offset), symbol.size));
+        let (start, size) = found
+            .filter(|(_, size)| *size <= MAX_FUNCTION_SIZE)
+            .ok_or_else(|| unknown("the function's code cannot be searched for its work-items"))?;
+        let mut bytes = vec![0; size as usize];
+        memory::read(self.target(), start, &mut bytes)?;
+        Ok((start, bytes))
+    }
+
     /// The start and the code of the function at this address, if it has a barrier.
     fn code_with_barrier(&self, address: u64) -> Outcome<Option<(u64, Vec<u8>)>> {
         let module = self.module_at(address);
         let Some(save_area) = module.and_then(|(_, loaded)| Process::emulation_control(loaded, "__pSpecialBuf")) else {
             return Ok(None);
         };
-        let found = self.symbol_at(address).map(|(symbol, offset)| (address.wrapping_sub(offset), symbol.size));
-        let (start, size) = found
-            .filter(|(_, size)| *size <= MAX_FUNCTION_SIZE)
-            .ok_or_else(|| unknown("the function's code cannot be searched for barriers"))?;
-        let mut bytes = vec![0; size as usize];
-        memory::read(self.target(), start, &mut bytes)?;
+        let (start, bytes) = self.function_code(address)?;
         let uses_save_area = bytes.array_windows().any(|word| *word == save_area.to_le_bytes());
         Ok(uses_save_area.then_some((start, bytes)))
     }

@@ -8,23 +8,23 @@ use gimli::constants::*;
 use offsight_image::Op;
 use offsight_resolver::{Code, Outcome};
 
-use super::unknown;
+use super::{Launch, UNOPTIMISED, unknown};
 use crate::context::Context;
 use crate::location::{self, Environment, Piece, Place};
 use crate::unwind::PhysicalFrame;
-use crate::{Process, memory, refusal};
+use crate::{Process, Target, memory, refusal};
 
 /// The artificial locals that hold the global id.
 pub(super) const GLOBAL_ID: [&str; 3] = ["__ocl_dbg_gid0", "__ocl_dbg_gid1", "__ocl_dbg_gid2"];
 
 // Indices of three words each, in the runtime's description of a launch.
-const GLOBAL_OFFSET: u64 = 1;
-const GLOBAL_SIZE: u64 = 4;
-const LOCAL_SIZE: u64 = 7;
+pub(super) const GLOBAL_OFFSET: u64 = 1;
+pub(super) const GLOBAL_SIZE: u64 = 4;
+pub(super) const LOCAL_SIZE: u64 = 7;
 const GROUP_COUNT: u64 = 13;
-const LOCAL_SIZE_AS_RUN: u64 = 21;
+pub(super) const LOCAL_SIZE_AS_RUN: u64 = 21;
 
-type Triple = [u64; 3];
+pub(super) type Triple = [u64; 3];
 
 pub(crate) struct WorkItem {
     /// The kernel's calls, innermost first.
@@ -50,26 +50,40 @@ pub(super) struct StatedId {
     pub is_per_lane: bool,
 }
 
+/// Where a call keeps one of [`GLOBAL_ID`], and whether it reaches that through a pointer.
+pub(super) fn id_slot(process: &Process, call: &PhysicalFrame, name: &str) -> Option<(u64, bool)> {
+    let mut locals = call.scopes().next()?.children_with(|tag| tag == DW_TAG_variable);
+    let location = locals.find(|local| local.name() == Some(name))?.location(DW_AT_location)?;
+    let ops = location.at(call.file_address()?)?;
+    match location::pieces(ops, &Context::new(process, call)).next()? {
+        Piece { place: Place::Memory(address), bits: None, .. } => {
+            Some((address, matches!(ops.last(), Some(Op::Deref(..)))))
+        }
+        _ => None,
+    }
+}
+
 pub(super) fn stated_id(process: &Process, call: &PhysicalFrame) -> Option<StatedId> {
-    let (function, context) = (call.scopes().next()?, Context::new(process, call));
     let mut stated = StatedId { id: [0; 3], is_per_lane: false };
     for (name, id) in GLOBAL_ID.into_iter().zip(&mut stated.id) {
-        let location = function
-            .children_with(|tag| tag == DW_TAG_variable)
-            .find(|local| local.name() == Some(name))?
-            .location(DW_AT_location)?;
-        let ops = location.at(call.file_address()?)?;
-        let Piece { place: Place::Memory(address), bits: None, .. } = location::pieces(ops, &context).next()? else {
-            return None;
-        };
-        *id = memory::word(process.target(), address).ok()?;
-        stated.is_per_lane = matches!(ops.last(), Some(Op::Deref(..)));
+        let (address, is_indirect) = id_slot(process, call, name)?;
+        (*id, stated.is_per_lane) = (memory::word(process.target(), address).ok()?, is_indirect);
     }
     Some(stated)
 }
 
+/// The calls of the kernel that a thread runs, innermost first.
+pub(super) fn kernel_calls(process: &Process, thread: usize) -> Vec<Arc<PhysicalFrame>> {
+    process.calls(thread).skip_while(|call| !call.is_device()).take_while(|call| call.is_device()).collect()
+}
+
+pub(super) fn triple(target: &dyn Target, array: u64, at: u64) -> Outcome<Triple> {
+    let [x, y, z] = [0, 1, 2].map(|dimension| memory::word_at(target, array, at + dimension));
+    Ok([x?, y?, z?])
+}
+
 /// The size in the name of a function that stands for a whole sub-group, such as `_ZGVbN8vv_f`.
-fn vector_length(call: &PhysicalFrame) -> Option<u64> {
+pub(super) fn vector_length(call: &PhysicalFrame) -> Option<u64> {
     let rest = call.symbol()?.strip_prefix("_ZGV")?.get(2..)?;
     rest[..rest.find(|c: char| !c.is_ascii_digit())?].parse().ok().filter(|size| *size > 0)
 }
@@ -81,27 +95,23 @@ impl WorkItem {
             return Err(unknown("this frame is not in a kernel, so it has no work-item")
                 .help("choose a kernel's frame with `--thread` and `--frame`"));
         }
+        if Launch::of(process, call).is_some() {
+            return Err(unknown("the optimised kernel does not show which work-item's copy this is").help(UNOPTIMISED));
+        }
         process.threads[thread].work_item.get_or_init(|| WorkItem::read(process, thread)).as_ref().map_err(Clone::clone)
     }
 
     fn read(process: &Process, thread: usize) -> Outcome<WorkItem> {
         let target = process.target();
-        let calls: Vec<Arc<PhysicalFrame>> =
-            process.calls(thread).skip_while(|call| !call.is_device()).take_while(|call| call.is_device()).collect();
-        let no_state = || unknown("the kernel keeps no record of its work-item").help("build the kernel with `-g -O0`");
+        let calls = kernel_calls(process, thread);
+        let no_state = || unknown("the kernel keeps no record of its work-item").help(UNOPTIMISED);
         let entry = calls.last().ok_or_else(no_state)?;
         let (module, thread_pointer) = (
             entry.loaded().ok_or_else(no_state)?,
             Context::new(process, entry).register(process.machine.thread_pointer)? as u64,
         );
         let variable = |name| process.emulated_thread_local(module, name, thread_pointer)?.ok_or_else(no_state);
-        let triple = |array, at| -> Outcome<Triple> {
-            Ok([
-                memory::word_at(target, array, at)?,
-                memory::word_at(target, array, at + 1)?,
-                memory::word_at(target, array, at + 2)?,
-            ])
-        };
+        let triple = |array, at| triple(target, array, at);
         let (mut local_id, base) = (triple(variable("__LocalIds")?, 0)?, triple(variable("__BaseGlbId")?, 0)?);
         let launch = memory::word(target, variable("__pWorkDim")?)?;
         let (local_size, as_run) = (triple(launch, LOCAL_SIZE)?, triple(launch, LOCAL_SIZE_AS_RUN)?);
@@ -153,16 +163,18 @@ impl WorkItem {
     }
 }
 
-fn volume(size: Triple) -> u64 {
+pub(super) fn volume(size: Triple) -> u64 {
     size.into_iter().fold(1, |volume, extent| volume.saturating_mul(extent.max(1)))
 }
 
 pub(crate) fn property(process: &Process, call: &PhysicalFrame, name: &str, dimension: u128) -> Outcome<u64> {
+    let at = usize::try_from(dimension).ok().filter(|at| *at < 3);
+    let at = || at.ok_or_else(|| refusal(Code::OutOfRange, "the kernel has no such dimension"));
+    if let Some(launch) = Launch::of(process, call) {
+        return launch?.property(name, at()?);
+    }
     let item = WorkItem::of(process, call)?;
-    let pick = |values: Triple| {
-        let value = usize::try_from(dimension).ok().and_then(|at| values.get(at).copied());
-        value.ok_or_else(|| refusal(Code::OutOfRange, "the kernel has no such dimension"))
-    };
+    let pick = |values: Triple| Ok(values[at()?]);
     let no_sub_group =
         || unknown("the kernel has no sub-group collective, so its code does not show the sub-groups' size");
     match name {

@@ -181,4 +181,8 @@ impl Decoder for X86_64 {
     fn work_item_cursor(&self, code: &[u8], address: u64, registers: &Registers) -> Option<(u64, u64)> {
         patterns::work_item_cursor(code, address, registers)
     }
+
+    fn stored_step(&self, code: &[u8], address: u64, body: &[u64], head: u64, store: u64) -> Option<i64> {
+        patterns::stored_step(code, address, body, head, store)
+    }
 }

@@ -1,5 +1,9 @@
 //! Sequences that compilers are known to write.
 
+mod induction;
+
+pub(super) use induction::stored_step;
+
 use iced_x86::{self as iced, Code, Mnemonic, OpKind, Register};
 
 use super::MACHINE;

@@ -45,6 +45,8 @@ pub struct Executable {
     path: PathBuf,
     entry: u64,
     core: Option<PathBuf>,
+    /// Given if the program runs on this machine.
+    process: Option<u32>,
 }
 
 pub struct Served {
@@ -168,6 +170,10 @@ impl Target for Served {
 
     fn core(&self) -> Option<PathBuf> {
         self.state().executable.as_ref()?.core.clone()
+    }
+
+    fn process(&self) -> Option<u32> {
+        self.state().executable.as_ref()?.process
     }
 }
 

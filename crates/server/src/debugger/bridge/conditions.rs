@@ -64,6 +64,9 @@ impl Bridge<'_> {
                 }
                 Err(refusal) => return Condition::Evaluated(refusal.message),
             };
+            if context.process.is_in_optimised_kernel(address) {
+                return evaluated("the kernel is optimised, and a debugger cannot find its captures");
+            }
             if context.process.may_misplace_locals(address) {
                 return evaluated(
                     "the function has a barrier, after which a debugger may read another work-item's locals",
