@@ -42,7 +42,7 @@ pub(crate) struct DataFiles {
     /// Whether the program can keep a page out of its core: any, and one that it has written to and made read-only.
     hides: OnceLock<(bool, bool)>,
     /// By the index of their mappings.
-    open: Mutex<Vec<(usize, Result<Arc<Opened>, MemoryCause>)>>,
+    open: Mutex<Vec<(usize, Usable)>>,
 }
 
 pub(crate) struct Program<'a> {
@@ -50,6 +50,9 @@ pub(crate) struct Program<'a> {
     pub auxv: &'a Auxv,
     pub modules: &'a [LoadedModule],
 }
+
+/// A file that may stand in, or why it may not.
+type Usable = Result<Arc<Opened>, MemoryCause>;
 
 struct Opened {
     file: File,
@@ -193,7 +196,7 @@ impl DataFiles {
         is_settled || self.is_read_only(mapping.range.start) && !has_writer(path)
     }
 
-    fn open(&self, mapping: &Mapping, program: &Program<'_>) -> Result<Arc<Opened>, MemoryCause> {
+    fn open(&self, mapping: &Mapping, program: &Program<'_>) -> Usable {
         let (hides_any, hides_read_only) = *self.hides.get_or_init(|| hiding(program.modules));
         let may_differ = if self.is_read_only(mapping.range.start) { hides_read_only } else { hides_any };
         if may_differ || mapping.is_deleted || VOLATILE.iter().any(|folder| mapping.path.starts_with(folder)) {
@@ -218,7 +221,7 @@ impl DataFiles {
         Ok(Arc::new(opened))
     }
 
-    fn opened(&self, index: usize, program: &Program<'_>) -> Result<Arc<Opened>, MemoryCause> {
+    fn opened(&self, index: usize, program: &Program<'_>) -> Usable {
         let mut open = self.open.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((_, known)) = open.iter().find(|(known, _)| *known == index) {
             return known.clone();
