@@ -37,7 +37,7 @@ fn main() {
     let folder = tempfile::tempdir().unwrap();
     let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/explain/crashes.cpp");
     let executable = tools::build("gcc", &source, &[], folder.path());
-    for crash in ["null", "index", "assert", "range", "own", "free", "recursion"] {
+    for crash in ["null", "index", "assert", "beyond", "own", "twice", "recursion"] {
         let line = format!("rm -f core; (ulimit -c unlimited; ulimit -s 512; ./crashes {crash}; true) >/dev/null 2>&1");
         tools::run(Command::new("sh").args(["-c", &line]).current_dir(folder.path()));
         compare(crash, &executable, &folder.path().join("core"), 7);

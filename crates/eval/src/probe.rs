@@ -9,11 +9,15 @@ use crate::run::Runner;
 use crate::scratch::Scratch;
 use crate::{Evaluator, Value, memory};
 
+const MAX_LOADS: usize = 64;
+
 /// What a run without checks did.
 pub struct Probe {
     pub value: Option<Value>,
     /// An integer's or a pointer's bits, or an object's address, unless that is not in the program.
     pub word: Option<u64>,
+    /// The addresses of the first loads.
+    pub loads: Vec<u64>,
     /// The program's bytes that the last load was of.
     pub last_load: Option<Range<u64>>,
     /// That load failed, since the program has no memory there.
@@ -22,6 +26,7 @@ pub struct Probe {
 
 struct Unchecked<'a> {
     runner: Runner<'a>,
+    loads: Vec<u64>,
     last_load: Option<Range<u64>>,
     is_unmapped: bool,
 }
@@ -63,6 +68,7 @@ impl Unchecked<'_> {
                 // The compiler may take a bit-field from any byte of its word.
                 let (start, size) = if bits.is_some() { (start & !7, 8) } else { (start, ty.size().into()) };
                 let is_programs = self.runner.scratch.object_at(start).is_none();
+                self.loads.extend((self.loads.len() < MAX_LOADS).then_some(start));
                 self.last_load = is_programs.then_some(start..start.saturating_add(size));
                 self.is_unmapped = loaded.as_ref().is_err_and(|refusal| memory::is_unmapped(refusal));
                 return loaded;
@@ -85,14 +91,19 @@ impl Unchecked<'_> {
 impl Evaluator<'_> {
     /// `inputs` are scalars.
     pub fn probe(&self, plan: &Plan, inputs: &[u64]) -> Probe {
-        let mut run = Unchecked { runner: Runner::new(self, Scratch::default()), last_load: None, is_unmapped: false };
+        let mut run = Unchecked {
+            runner: Runner::new(self, Scratch::default()),
+            loads: Vec::new(),
+            last_load: None,
+            is_unmapped: false,
+        };
         run.runner.slots.extend(inputs.iter().map(|input| u128::from(*input)));
         run.runner.slots.resize(inputs.len().max(plan.slots as usize), 0);
         let bits = run.step(&plan.root).ok();
-        let Unchecked { runner, last_load, is_unmapped } = run;
+        let Unchecked { runner, loads, last_load, is_unmapped } = run;
         let is_float = plan.ty.representation(self.db).is_some_and(|scalar| scalar.is_float());
         let word = bits.map(|bits| bits as u64).filter(|word| !is_float && runner.scratch.object_at(*word).is_none());
-        Probe { value: bits.map(|bits| Value::new(plan.ty, bits, runner.scratch)), word, last_load, is_unmapped }
+        Probe { value: bits.map(|bits| Value::new(plan.ty, bits, runner.scratch)), word, loads, last_load, is_unmapped }
     }
 
     /// Where a variable itself is in the program's memory, even if it is a reference.

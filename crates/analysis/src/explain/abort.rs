@@ -5,7 +5,7 @@ use offsight_workspace::Context;
 
 use super::Cause;
 use super::code::Run;
-use super::finding::{Finding, plain_symbol};
+use super::finding::{Finding, is_allocator, plain_symbol};
 use super::statement::Symptom;
 
 /// How far out `std::terminate` is looked for, past the program's own handler.
@@ -91,7 +91,7 @@ fn terminated(context: &Context<'_>, frames: &[StackFrame], origin: usize) -> Op
         return aborted(
             "a pure virtual function was called, as happens while an object is constructed or destroyed, or after that",
         );
-    } else if frames.get(index + 1).is_some_and(|caller| caller.short_name(db).as_deref() == Some("~thread")) {
+    } else if frames[index + 1..].iter().take(3).any(|caller| caller.short_name(db).as_deref() == Some("~thread")) {
         return aborted("a std::thread was destroyed that was neither joined nor detached");
     }
     let evaluator = Evaluator::new(db, context.process, &frames[0]);
@@ -129,6 +129,7 @@ pub(super) fn aborted(context: &Context<'_>, frames: &[StackFrame], origin: usiz
             inside.iter().any(|frame| matches!(plain_symbol(frame), "assert_fail" | "assert_perror_fail"));
         match Evaluator::new(context.db, context.process, &frames[0]).abort_message() {
             Some(message) => Some(from_message(message, origin, is_assertion)),
+            None if inside.iter().any(is_allocator) => Some(Finding::new(Cause::Heap, "heap corruption", origin)),
             None => is_assertion.then(|| Finding {
                 symptom: Some(Symptom::Assertion),
                 ..Finding::new(Cause::Assertion, "failed assertion", origin)

@@ -6,7 +6,7 @@ use offsight_workspace::Context;
 
 use super::Cause;
 use super::code::{Decoded, content, decode};
-use super::finding::{Finding, plain_symbol};
+use super::finding::{Finding, is_allocator};
 use super::memory::{Failed, PAGE, is_constant, is_near_null, is_unmapped};
 use super::statement::Symptom;
 
@@ -15,8 +15,6 @@ const BUS_ADRERR: i32 = 2;
 /// How many frames of an overflow are looked at. A large frame may leap over the guard page, and fault only later.
 const LEAPING_FRAMES: usize = 8;
 const MAX_FRAME_SIZE: u64 = 1 << 40;
-const ALLOCATOR: [&str; 9] =
-    ["malloc", "libc_malloc", "free", "cfree", "libc_free", "realloc", "libc_realloc", "calloc", "libc_calloc"];
 
 /// A frame that was stopped at an instruction.
 pub(super) struct Interruption<'a> {
@@ -94,7 +92,7 @@ impl<'a> Interruption<'a> {
             ..self.finding(cause, what)
         };
         let mut runtime = self.frames[self.index..].iter().take_while(|frame| frame.is_library(self.context.db));
-        match runtime.any(|frame| ALLOCATOR.contains(&plain_symbol(frame))) {
+        match runtime.any(is_allocator) {
             true => finding.noting(
                 "it happened in the allocator, which was given a bad pointer or had its records overwritten earlier",
             ),

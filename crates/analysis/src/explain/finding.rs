@@ -41,3 +41,8 @@ pub(super) fn plain_symbol(frame: &StackFrame) -> &str {
     let name = frame.symbol().unwrap_or_default();
     name.split(['.', '@']).next().unwrap_or(name).trim_start_matches("__GI_").trim_start_matches('_')
 }
+
+pub(super) fn is_allocator(frame: &StackFrame) -> bool {
+    let name = plain_symbol(frame);
+    ["malloc", "free", "cfree", "realloc", "calloc"].contains(&name.strip_prefix("libc_").unwrap_or(name))
+}

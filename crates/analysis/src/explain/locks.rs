@@ -26,7 +26,9 @@ fn own_name(path: &str) -> Option<String> {
 fn name_from(context: &Context<'_>, frame: &StackFrame, address: u64) -> Option<String> {
     let evaluator = Evaluator::new(context.db, context.process, frame);
     let found = evaluator.ownership(address, None, evaluator.stack_slot(address).as_ref()).ok()?;
-    own_name(&found.part?.path).filter(|_| found.frame.is_none_or(|frame| !frame.is_library(context.db)))
+    let is_passed =
+        |holder: &StackFrame| holder.is_library(context.db) || found.is_indirect && holder.number() != frame.number();
+    own_name(&found.part.as_ref()?.path).filter(|_| !found.frame.as_ref().is_some_and(is_passed))
 }
 
 /// A global or an outer frame names a lock alike for all threads, and a parameter does not.
@@ -68,7 +70,7 @@ pub(super) fn verdict(wait: &Wait) -> Option<String> {
     }
 }
 
-fn sentence(group: &[&Wait]) -> String {
+fn sentence(group: &[&Wait], all: &[Wait]) -> String {
     let (wait, mut numbers) = (group[0], group.iter().take(6).map(|wait| wait.thread.to_string()).collect::<Vec<_>>());
     numbers.extend((group.len() > 6).then(|| format!("and {} more", group.len() - 6)));
     let who = if group.len() == 1 {
@@ -77,10 +79,13 @@ fn sentence(group: &[&Wait]) -> String {
         format!("threads {} wait", numbers.join(", "))
     };
     let kind = if wait.kind == WaitKind::Condition { "condition variable" } else { "lock" };
-    let object = wait
-        .name
-        .as_ref()
-        .map_or_else(|| format!("the {kind} at {:#x}", wait.address.unwrap_or(0)), |name| format!("`{name}`"));
+    let (address, has_namesake) =
+        (wait.address.unwrap_or(0), all.iter().any(|it| it.name == wait.name && it.address != wait.address));
+    let object = match &wait.name {
+        Some(name) if has_namesake => format!("`{name}` at {address:#x}"),
+        Some(name) => format!("`{name}`"),
+        None => format!("the {kind} at {address:#x}"),
+    };
     let what = match wait.kind {
         WaitKind::Join => format!("for thread {} to end", wait.holder.unwrap_or(0)),
         WaitKind::Condition => format!("on {object}"),
@@ -101,7 +106,7 @@ pub(super) fn sentences(waits: &[Wait], most: usize) -> Vec<String> {
         }
     }
     let rest = (others > 0).then(|| format!("and {}, which --json lists", counted(others, "more thread")));
-    groups.iter().map(|group| sentence(group)).chain(rest).collect()
+    groups.iter().map(|group| sentence(group, waits)).chain(rest).collect()
 }
 
 #[cfg(test)]

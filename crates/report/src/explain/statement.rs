@@ -87,8 +87,9 @@ pub fn write_statement(statement: &StatementValues, culprit: Option<&Culprit>, o
     culprit.filter(|_| !is_marked).map_or(Ok(()), |culprit| write_culprit(culprit, out))?;
     let is_culprit = |operand: &Operand| culprit.is_some_and(|it| it.operand.expression == operand.expression);
     let at = statement.values.iter().position(is_culprit).unwrap_or(0);
-    // A verdict gives a number, but not what a pointer leads to.
-    let is_told = culprit.is_some_and(|it| !it.operand.value.starts_with("0x"));
+    let is_told = culprit.is_some_and(|Culprit { operand, verdict, .. }| {
+        verdict.contains(&operand.value) || ["nullptr", "0", "false"].contains(&&*operand.value)
+    });
     let values =
         statement.values.iter().filter(|operand| !(is_told && is_culprit(operand))).map(|operand| (operand, ""));
     let changing = statement.changing.iter().map(|operand| (operand, " now; the statement changes it"));

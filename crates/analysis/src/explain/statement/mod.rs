@@ -77,6 +77,8 @@ pub(super) struct Examined {
     pub address: Option<u64>,
     /// Whether the culprit is a null pointer.
     pub is_null: bool,
+    /// Without a culprit, words for the sub-expression that lies at the address.
+    pub unblamed: Option<String>,
     pub notes: Vec<String>,
 }
 
@@ -201,8 +203,10 @@ fn examine_text(context: &Context<'_>, text: &str, moment: Moment, symptom: Opti
     {
         examined.notes.push(format!("note: the values rest on the binary alone, because {why}"));
     }
-    if let Some(suspect) = found.culprit(is_unoptimised(context)) {
-        examined.blame(suspect, &shown);
+    let unblamed = found.unblamed.take();
+    match found.culprit(is_unoptimised(context)) {
+        Some(suspect) => examined.blame(suspect, &shown),
+        None => examined.unblamed = unblamed,
     }
     Some(Examined { statement: Some(statement), ..examined })
 }

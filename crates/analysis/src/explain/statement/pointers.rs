@@ -7,7 +7,7 @@ use offsight_resolver::{Code, Kind, Type, variable};
 
 use super::suspects::Suspect;
 use super::walk::{Part, Walk};
-use crate::explain::memory::{Failed, PAGE, is_unmapped};
+use crate::explain::memory::{Failed, PAGE, is_unmapped, word};
 use crate::explain::wording::counted;
 
 impl<'a> Walk<'a> {
@@ -46,6 +46,27 @@ impl<'a> Walk<'a> {
             ExprKind::Name(name) => self.blame_name(place, name.identifier()?, failed),
             _ => None,
         }
+    }
+
+    /// An accessor, such as a matrix's `operator()`, that goes through a bad pointer in its object.
+    pub fn blame_owner(&self, access: &Part<'a>, failed: &Failed) -> Option<Suspect> {
+        let object = match &access.expr.kind {
+            ExprKind::Call(callee, _) if let ExprKind::Member { object, .. } = &callee.kind => object,
+            ExprKind::Call(object, _) | ExprKind::Subscript(object, _) => object,
+            _ => return None,
+        };
+        let (db, object) = (self.context.db, self.part(object)?);
+        let (class, start) = (object.ty()?.class()?, object.word()?);
+        let loads = &access.probe.as_ref()?.loads;
+        let mut bad =
+            class.layout(db)?.fields.iter().filter(|field| field.ty.pointee(db).is_some()).filter_map(|field| {
+                let address = Some(start.wrapping_add(field.offset)).filter(|address| loads.contains(address))?;
+                let pointer = word(self.context, address).filter(|pointer| is_unmapped(self.context, *pointer))?;
+                Some((field.name.as_deref()?, pointer))
+            });
+        let (name, pointer) = bad.next().filter(|_| bad.next().is_none())?;
+        let verdict = format!("has a `{name}` that {}", failed.verdict(self.context, pointer)?);
+        Some(Suspect { is_null: pointer == 0, ..self.suspect_part(object, verdict)? })
     }
 
     /// Whether the access was to the object itself, and not to what it owns.

@@ -83,6 +83,8 @@ pub(super) struct Suspects {
     pub unknown: usize,
     /// A function of the program's may have changed the values since.
     pub has_calls: bool,
+    /// Words for the first part that lies at the address, and of which no operand can be blamed.
+    pub unblamed: Option<String>,
 }
 
 impl Suspects {
@@ -208,7 +210,15 @@ impl<'a> Walk<'a> {
         let Some(address) = address.or(part.fails.then_some(extent.start)).filter(|it| extent.contains(it)) else {
             return;
         };
-        let suspect = self.blame_place(part.expr, &Failed { address, is_write }).map(|suspect| Suspect {
+        let failed = &Failed { address, is_write };
+        let suspect = self.blame_place(part.expr, failed).or_else(|| self.blame_owner(part, failed));
+        if suspect.is_none() && part.fails {
+            let why =
+                part.refusal.as_ref().filter(|it| it.code == Code::OutOfRange).map(|it| format!(": {}", it.message));
+            let note = format!("`{}` would be at {address:#x}{}", self.spelling(part.expr), why.unwrap_or_default());
+            found.unblamed.get_or_insert(note);
+        }
+        let suspect = suspect.map(|suspect| Suspect {
             address: Some(address),
             // An object may be passed by reference, and not be read here.
             evidence: if part.ty().is_some_and(Type::is_scalar) { Evidence::Certain } else { Evidence::Possible },
@@ -229,7 +239,8 @@ impl<'a> Walk<'a> {
             ExprKind::Member { object, .. }
             | ExprKind::Unary(UnaryOp::Deref, object)
             | ExprKind::Subscript(object, _) => object,
-            ExprKind::Name(_) if is_in_register => return,
+            // A name that cannot be resolved is a function's, a stream's, or a macro.
+            ExprKind::Name(_) if is_in_register || part.plan.is_none() && !is_like_macro(place) => return,
             // Only a reference that it returns is loaded here.
             ExprKind::Call(..)
                 if part.plan.as_ref().is_some_and(|plan| {
@@ -287,7 +298,9 @@ impl<'a> Walk<'a> {
             let Some(table) = self.lost_vtable(start, ty).filter(is_slot) else { return };
             self.suspect_object(object, table)
         };
-        self.add(part, suspect.map(|suspect| Suspect { address: Some(failed.address), ..suspect }), found);
+        // The function need not use its object.
+        let evidence = Evidence::Possible;
+        self.add(part, suspect.map(|suspect| Suspect { address: Some(failed.address), evidence, ..suspect }), found);
     }
 
     /// An object's pointer to its virtual functions, if that leads into no module.

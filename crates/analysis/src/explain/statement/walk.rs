@@ -6,7 +6,7 @@ use std::sync::Arc;
 use offsight_compile::{Basis, Purpose, Reach};
 use offsight_eval::{Probe, Value};
 use offsight_grammar::{BinaryOp, Expr, ExprKind, UnaryOp};
-use offsight_resolver::{Diagnostic, Input, Kind, Plan, Query, Type, Via};
+use offsight_resolver::{Code, Diagnostic, Input, Kind, Plan, Query, Type, Via};
 use offsight_workspace::Context;
 
 use super::effects::{Effects, Unsettled, operands, without_writes, written};
@@ -117,6 +117,10 @@ impl<'a> Walk<'a> {
         }
     }
 
+    fn is_local(&self, name: &str) -> bool {
+        self.context.frame.scope(self.context.db).locals(self.context.db).iter().any(|local| local.name == name)
+    }
+
     fn has_failed(&self, expr: &Expr) -> bool {
         self.part(expr).is_some_and(|part| part.is_cut_off || part.fails && part.usage != Use::Place)
     }
@@ -190,7 +194,15 @@ impl<'a> Walk<'a> {
         let (plan, basis) = planned.filter(|(plan, _)| !matches!(plan.ty.kind, Kind::Function(_))).unzip();
         self.basis = basis.map_or(self.basis, |basis| basis.max(self.basis));
         let probe = plan.as_ref().and_then(|plan| self.run(plan, &[]));
+        if let ExprKind::Call(callee, _) = &expr.kind
+            && let Some(name) = callee.identifier().filter(|_| !is_like_macro(callee))
+            && (probe.as_ref().is_some_and(|probe| probe.is_unmapped) || self.is_local(name))
+        {
+            self.visit(callee, Use::Read, is_reached);
+        }
         let checked = plan.as_ref().filter(|_| probe.is_some()).map(|plan| self.context.evaluator().run(plan, &[]));
+        let overflow =
+            |value: Value| value.notes().iter().find(|note| note.code == Code::SignedOverflow).cloned().map(Box::new);
         let spelling = self.parsed.text.get(expr.span.range()).unwrap_or_default();
         self.parts.push(Part {
             expr,
@@ -198,7 +210,7 @@ impl<'a> Walk<'a> {
             is_reached,
             is_unsettled: self.unsettled.iter().any(|name| name.is_in(spelling)),
             fails: probe.as_ref().is_some_and(|probe| probe.is_unmapped),
-            refusal: checked.and_then(Result::err),
+            refusal: checked.and_then(|checked| checked.map_or_else(Some, overflow)),
             plan,
             probe,
             is_cut_off,
