@@ -57,6 +57,9 @@ typedef struct OffsightChildren OffsightChildren;
 // Why a call failed, or a note beside a value.
 typedef struct OffsightDiagnostic OffsightDiagnostic;
 
+// The cause of a stop, with its statement's values. Texts other than values are the program's, unescaped.
+typedef struct OffsightExplanation OffsightExplanation;
+
 // An expression that is resolved once, and can be run at every stop.
 typedef struct OffsightExpression OffsightExpression;
 
@@ -100,6 +103,36 @@ typedef struct {
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
+
+// Says what happened to the current thread, or who waits for whom.
+OffsightExplanation *offsight_explain(const OffsightSession *session, OffsightDiagnostic **error);
+
+// One of the manual's causes, such as `null-pointer`, or `none`.
+const char *offsight_explanation_cause(const OffsightExplanation *explanation);
+
+// The first sentences for people.
+const char *offsight_explanation_summary(const OffsightExplanation *explanation);
+
+// An assertion, an exception's type and `what()`, or the allocator's complaint. Otherwise `NULL`.
+const char *offsight_explanation_message(const OffsightExplanation *explanation);
+
+// The address that was accessed, or `NULL`.
+const uint64_t *offsight_explanation_address(const OffsightExplanation *explanation);
+
+// The number of the frame whose statement it is about, or `NULL`.
+const size_t *offsight_explanation_frame(const OffsightExplanation *explanation);
+
+// The culprit's expression, its value and what is wrong with it. The list is empty if there is none.
+const OffsightStrings *offsight_explanation_culprit(const OffsightExplanation *explanation);
+
+// The statement's sub-expressions, each followed by its value.
+const OffsightStrings *offsight_explanation_values(const OffsightExplanation *explanation);
+
+// More sentences, such as who else waits.
+const OffsightStrings *offsight_explanation_notes(const OffsightExplanation *explanation);
+
+// Frees an explanation with its lists.
+void offsight_explanation_free(OffsightExplanation *explanation);
 
 // The default options.
 OffsightOptions *offsight_options_new(void);

@@ -85,6 +85,21 @@ fn a_refusal_has_its_span_and_suggestions() {
 }
 
 #[test]
+fn an_explanation_has_its_cause_and_its_culprit() {
+    let core = CString::new(here("../fixtures/crash/mesh.core").to_str().unwrap()).unwrap();
+    unsafe {
+        let session = offsight_open_core(core.as_ptr(), null(), null(), null_mut());
+        let explanation = offsight_explain(session, null_mut());
+        offsight_session_free(session);
+        assert_eq!(text(offsight_explanation_cause(explanation)), "null-pointer");
+        assert_eq!((*offsight_explanation_address(explanation), *offsight_explanation_frame(explanation)), (0x330, 0));
+        assert_eq!(text(offsight_strings_get(offsight_explanation_culprit(explanation), 0)), "cell->next->flux");
+        assert!(offsight_explanation_message(explanation).is_null());
+        offsight_explanation_free(explanation);
+    }
+}
+
+#[test]
 fn wrong_arguments_are_errors() {
     let (session, mut error) = (open_kernel(null()), null_mut());
     unsafe {

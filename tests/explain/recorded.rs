@@ -22,6 +22,17 @@ fn a_stop_at_a_breakpoint_has_no_cause_and_a_statement() {
 }
 
 #[test]
+fn a_crash_has_its_statements_values_at_the_prompt_too() {
+    let explanation = with_source("crash/mesh.core", "crash").explain().unwrap();
+    assert_eq!((explanation.cause, culprit(&explanation)), (Cause::NullPointer, "cell->next->flux"));
+    assert!(values(&explanation).ends_with(&["cell->next->flux = nullptr".into(), "k = 102".into()]));
+    let mut repl = common::offsight_alone();
+    repl.args(["repl", "--core"]).arg(fixture("crash/mesh.core"));
+    let output = common::cost::after("exec <<END\nexplain\nEND", &repl).output().unwrap();
+    assert!(printed(&output).contains("`cell->next->flux` is null"), "{}", printed(&output));
+}
+
+#[test]
 fn a_kernel_that_was_built_for_debugging_has_a_culprit() {
     let explanation = with_source("cuda/blur-debug.nvcore.xz", "cuda").explain().unwrap();
     assert_eq!((explanation.cause, explanation.address), (Cause::BadAddress, Some(0xdead_0000)));
