@@ -162,6 +162,33 @@ fn arguments_have_the_types_of_the_mangled_name_or_of_debug_info() {
 }
 
 #[test]
+#[ignore = "needs g++"]
+fn the_hosts_debug_info_counts_if_it_is_for_the_same_code() {
+    let folder = tempfile::tempdir().unwrap();
+    let source = r#"struct Output { float *data; };
+        asm(".pushsection .nv_fatbin, \"a\"; .incbin \"fatbin\"; .popsection");
+        extern "C" void gather(const float *src, const long *idx, Output out, void *, void *) {}
+        int main() {}"#;
+    std::fs::write(folder.path().join("m.cpp"), source).unwrap();
+    let argument = |mut built: Dump| {
+        let cubin = &built.of_kind(CUBIN).next().unwrap().data;
+        let size = cubin.len() as u64;
+        let headers = [0x0010_0001_ba55_ed50, 64 + size, 64 << 32 | 2, size, 0, 90 << 32, 0, 0, 0, 0];
+        std::fs::write(folder.path().join("fatbin"), [headers.map(u64::to_le_bytes).as_flattened(), cubin].concat())
+            .unwrap();
+        run(std::process::Command::new("g++").current_dir(&folder).args(["-g", "m.cpp", "-o", "m"]));
+        explained(&Dump::read("triton"), &["--exe", folder.path().join("m").to_str().unwrap()])["kernel"]["arguments"]
+            [2]
+        .clone()
+    };
+    assert_eq!(
+        argument(Dump::read("triton")),
+        json!({ "name": "out", "type": "Output", "value": "{data = 0x7fd9dfe00600}" })
+    );
+    assert_eq!(argument(with_instruction(Dump::read("triton"), NEXT, NEXT + (1 << 16)))["type"], json!(null));
+}
+
+#[test]
 #[ignore = "needs nvdisasm"]
 fn the_code_around_the_fault_is_listed() {
     let mut command = offsight_alone();

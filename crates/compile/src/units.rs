@@ -122,7 +122,12 @@ impl Units {
         let outside_archive = |file: &_| archived::candidates_outside(settings, file);
         let settings = &Settings { source_candidates: &outside_archive, ..*settings };
         // Without the source, no cache is opened.
-        Recipe::source_of(image, home.1, settings)?;
+        Recipe::source_of(image, home.1, settings).map_err(|missing| match (settings.archive, &missing.remedy) {
+            (Some(_), Remedy::GiveSourceFolder) => {
+                Unavailable::new(format!("the archive lacks this unit, and {}", missing.cause), missing.remedy)
+            }
+            _ => missing,
+        })?;
         let cache = self.cache(settings)?;
         let recipe = Recipe::of(image, home.1, stop.binary(db, module), settings, &cache, launcher)?;
         let (compiler, dialect, toolkit) = match stop.process.target().gpu() {

@@ -9,13 +9,11 @@
 
 use std::ops::Deref;
 use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak};
 use std::thread::{self, ThreadId};
 
 use offsight_compile::Planner;
 use offsight_resolver::{Binding, Code, Database, Diagnostic, Loader, Module, Span, Use};
-
-use crate::workspace::Companions;
 
 /// salsa frees old plans only when a revision starts.
 pub(crate) const PLANS_PER_REVISION: u32 = 4096;
@@ -59,8 +57,6 @@ pub(crate) struct SharedDatabase {
     /// How many were made in this revision.
     pub plans: AtomicU32,
     pub planner: Planner,
-    /// What its stop was opened with. A stop that has any shares its database with no other.
-    pub companions: OnceLock<Companions>,
 }
 
 /// A handle on the database, for this thread.
@@ -109,7 +105,7 @@ impl SharedDatabase {
             is_contested: false,
         };
         let (state, released) = (Mutex::new(state), Condvar::new());
-        Arc::new(SharedDatabase { state, released, plans: AtomicU32::new(0), planner, companions: OnceLock::new() })
+        Arc::new(SharedDatabase { state, released, plans: AtomicU32::new(0), planner })
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {

@@ -81,7 +81,8 @@ impl Stop {
     pub(crate) fn source_candidates(&self, file: &Path, with_headers: bool) -> Vec<PathBuf> {
         let (options, modules) = (self.options(), self.target().modules());
         let search = DebugSearch { sysroot: options.sysroot.clone(), ..DebugSearch::default() };
-        let mut all: Vec<_> = self.local_sources(file).into_iter().map(|path| search.followed(path)).collect();
+        let mut all: Vec<_> =
+            self.local_sources().candidates(file).into_iter().map(|path| search.followed(path)).collect();
         let is_here = all.iter().any(|path| path.is_file());
         // Where the binary was gone or rebuilt, its sources are not likely to be the same.
         let is_doubtful = |image: &Image| !is_here || image.is_fetched() && options.source_dirs.is_empty();

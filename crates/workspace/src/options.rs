@@ -37,7 +37,7 @@ pub struct Options {
     pub sysroot: Option<PathBuf>,
     /// Folders with separate debug files.
     pub debug_dirs: Vec<PathBuf>,
-    /// Folders with source files that are no longer where they were compiled.
+    /// Folders with source files that are no longer where they were compiled, or source bundles.
     pub source_dirs: Vec<PathBuf>,
     /// Vouches for binaries and sources that are newer than the core or the binary, and that nothing else can match.
     pub trust_files: bool,
@@ -105,25 +105,13 @@ impl Options {
         Ok(models)
     }
 
-    /// Where a source file may be: under each source folder by ever shorter tails of its path, or where it was compiled.
-    pub(crate) fn source_candidates(&self, file: &Path) -> Vec<PathBuf> {
-        let parts: Vec<_> = file.strip_prefix("/").unwrap_or(file).components().take(64).collect();
-        let tails: Vec<PathBuf> = (0..parts.len()).map(|skipped| parts[skipped..].iter().collect()).collect();
-        let moved = self.source_dirs.iter().flat_map(|folder| tails.iter().map(|tail| folder.join(tail)));
-        moved
-            .chain(self.sysroot.iter().zip(&tails).map(|(root, whole)| root.join(whole)))
-            .chain([file.to_path_buf()])
-            .collect()
-    }
-
     /// A source file's tokens with their lines, unless it may have changed since the binary was built.
     pub(crate) fn source_tokens(&self, file: &Path, binary: &Path) -> Option<Vec<(u32, String)>> {
-        let file = self.source_candidates(file).into_iter().find(|path| path.is_file())?;
         let modified = |path: &Path| path.metadata().ok()?.modified().ok();
-        if !self.trust_files && modified(&file)? > modified(binary)? {
+        if !self.trust_files && modified(file)? > modified(binary)? {
             return None;
         }
-        let text = Bytes::map(&file).ok().filter(|text| text.len() <= MAX_KERNEL_SOURCE)?;
+        let text = Bytes::map(file).ok().filter(|text| text.len() <= MAX_KERNEL_SOURCE)?;
         let (mut tokens, mut line, mut end) = (Vec::new(), 1, 0);
         let line_ends = |bytes: &[u8]| bytes.iter().filter(|byte| **byte == b'\n').count() as u32;
         for CppToken { kind, mut range } in cpp_tokens(&text) {
@@ -143,8 +131,8 @@ impl Options {
 
 /// Where these options have debug files looked for.
 pub fn debug_search(options: &Options) -> Result<DebugSearch, Error> {
-    match options.sysroot.iter().chain(&options.debug_dirs).chain(&options.source_dirs).find(|folder| !folder.is_dir())
-    {
+    let source_dirs = options.source_dirs.iter().filter(|path| !path.is_file());
+    match options.sysroot.iter().chain(&options.debug_dirs).chain(source_dirs).find(|folder| !folder.is_dir()) {
         Some(folder) => Err(Error::new(format!("there is no folder `{}`", folder.display()), "check the path")),
         None => Ok(DebugSearch {
             sysroot: options.sysroot.clone(),

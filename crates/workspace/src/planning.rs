@@ -110,8 +110,8 @@ impl Context<'_> {
         let (workspace, options) = (&*self.stop.workspace().0, self.options());
         let point =
             StopPoint { process: self.process, frame: self.frame, modules: self.modules(), dump: self.stop.core() };
-        let bundles: Vec<_> = self.stop.bundles().map(|bundle| bundle.folder()).collect();
-        let archive = self.stop.archive();
+        let bundles: Vec<_> = self.stop.workspace().bundles_for(self.stop.target()).collect();
+        let archive = self.stop.0.opened.archive.as_deref();
         let archive = archive.map(|archive| ArchiveFolders { units: archive.units(), sources: archive.sources() });
         let settings = Settings {
             compiler: options.cxx.as_deref(),

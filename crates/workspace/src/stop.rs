@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use offsight_archive::Archive;
 use offsight_eval::{Calls, Process};
 use offsight_host::HostTarget;
 use offsight_image::{Monitor, is_runtime_library};
@@ -12,6 +13,7 @@ use offsight_target::{LoadedModule, OpenError, Target};
 
 use crate::database::{Lease, Linkage, SharedDatabase};
 use crate::hosted::Hosted;
+use crate::sources::LocalSources;
 use crate::{Error, Frame, Options, Workspace};
 
 /// A core, a GPU's dump, a process that is held still, or an executable alone. It never changes, and clones are cheap.
@@ -39,6 +41,10 @@ pub(crate) struct Opened {
     /// The same target, if a debugger serves it.
     pub hosted: Option<Arc<Hosted>>,
     pub core: Option<PathBuf>,
+    /// What that file holds, if it is an archive.
+    pub archive: Option<Arc<Archive>>,
+    /// The host's executable that the user named beside a GPU's dump.
+    pub launcher: Option<PathBuf>,
     pub warnings: Vec<Error>,
     /// Why the host's copy of a kernel stands in for it.
     pub host_copy: Option<Error>,
@@ -64,7 +70,16 @@ impl Canceller {
 
 impl Opened {
     pub fn new(target: Arc<dyn Target>, warnings: Vec<Error>) -> Opened {
-        Opened { target, host: None, hosted: None, core: None, warnings, host_copy: None }
+        Opened {
+            target,
+            host: None,
+            hosted: None,
+            core: None,
+            archive: None,
+            launcher: None,
+            warnings,
+            host_copy: None,
+        }
     }
 
     pub fn from_host(host: Result<HostTarget, OpenError>) -> Result<Opened, Error> {
@@ -93,7 +108,8 @@ pub(crate) fn register_modules(db: &Database, known: &[Module], loaded: &[Loaded
     loaded.iter().map(module).collect()
 }
 
-fn connect(opened: &Opened, modules: &[Module], options: &Options, monitor: Monitor) -> Arc<Process> {
+fn connect(opened: &Opened, modules: &[Module], workspace: &Workspace, monitor: Monitor) -> Arc<Process> {
+    let options = &workspace.0.options;
     let mut process = Process::new(opened.target.clone(), modules.to_vec());
     process.monitor = monitor;
     if !options.no_calls {
@@ -104,7 +120,8 @@ fn connect(opened: &Opened, modules: &[Module], options: &Options, monitor: Moni
         && opened.target.modules().iter().any(LoadedModule::has_cpu_kernels)
     {
         let (options, executable) = (options.clone(), executable.image.clone());
-        process.read_sources_with(move |file| options.source_tokens(file, executable.path()));
+        let sources = LocalSources::of(workspace, opened);
+        process.read_sources_with(move |file| options.source_tokens(&sources.find(file)?, executable.path()));
     }
     Arc::new(process)
 }
@@ -117,7 +134,7 @@ impl Stop {
         modules: Vec<Module>,
         monitor: Monitor,
     ) -> Stop {
-        let process = connect(&opened, &modules, &workspace.0.options, monitor);
+        let process = connect(&opened, &modules, &workspace, monitor);
         let linkage = Linkage::new(modules, process.loader());
         Stop(Arc::new(StopState { workspace, db, linkage, opened, process, is_over: Arc::default() }))
     }
@@ -139,7 +156,7 @@ impl Stop {
         let is_unchanged = old.len() == new.len() && old.iter().zip(new).all(|(a, b)| Arc::ptr_eq(&a.image, &b.image));
         let changed = (!is_unchanged).then(|| db.with_seed(|db| register_modules(db, &linkage.modules, new)));
         let modules = changed.as_ref().unwrap_or(&linkage.modules);
-        let process = connect(&opened, modules, self.options(), self.0.process.monitor.clone());
+        let process = connect(&opened, modules, workspace, self.0.process.monitor.clone());
         let linkage = changed.map_or_else(|| linkage.clone(), |modules| Linkage::new(modules, process.loader()));
         Stop(Arc::new(StopState { workspace: workspace.clone(), db: db.clone(), linkage, opened, process, is_over }))
     }
@@ -212,7 +229,7 @@ impl Stop {
 
     /// Where a source file is on this machine, given its path as the compiler recorded it.
     pub fn find_source(&self, recorded: &Path) -> Option<PathBuf> {
-        self.options().source_candidates(recorded).into_iter().find(|path| path.is_file())
+        self.local_sources().find(recorded)
     }
 
     /// What is missing from the target, such as libraries or the end of a truncated core.

@@ -36,15 +36,6 @@ pub(crate) struct Shared {
     programs: Mutex<Vec<Program>>,
 }
 
-/// What a core was opened with.
-#[derive(Default)]
-pub(crate) struct Companions {
-    /// The archive that it is in.
-    pub archive: Option<Archive>,
-    /// The host's executable that the user named beside a GPU's dump.
-    pub launcher: Option<PathBuf>,
-}
-
 /// The database of the stops that have these binaries, in this order.
 struct Program {
     images: Vec<Arc<Image>>,
@@ -60,7 +51,7 @@ impl Workspace {
             flags: options.flags()?,
             cache: options.cache(),
             bundles: options.bundles()?,
-            options: options.without_bundles(),
+            options: options.clone(),
             images: Arc::default(),
             programs: Mutex::default(),
         })))
@@ -70,20 +61,20 @@ impl Workspace {
     ///
     /// Without `executable`, the one that the core records is searched for.
     pub fn open_core(&self, core: &Path, executable: Option<&Path>) -> Result<Stop, Error> {
-        self.open_with(|search| {
-            let (bytes, mut companions) = (read_dump(core, search).map_err(Error::opening)?, Companions::default());
+        self.open(|search| {
+            let bytes = read_dump(core, search).map_err(Error::opening)?;
             let opened = if is_archive(&bytes) {
                 let archive = Archive::open(core, &bytes, search.cache_dir.as_deref(), &search.monitor);
-                let archive = companions.archive.insert(archive.map_err(|why| cannot_open("archive", core, why))?);
+                let archive = archive.map_err(|why| cannot_open("archive", core, why))?;
                 let search = DebugSearch { sysroot: Some(archive.root().into()), ..search.clone() };
-                Opened::from_host(HostTarget::from_dump(core, &archive.snapshot, executable, &search))
+                let opened = Opened::from_host(HostTarget::from_dump(core, &archive.snapshot, executable, &search))?;
+                Opened { archive: Some(Arc::new(archive)), ..opened }
             } else if let Some(dump) = gpu::open_dump_bytes(core, &bytes, search) {
-                companions.launcher = executable.map(Into::into);
-                dump
+                Opened { launcher: executable.map(Into::into), ..dump? }
             } else {
-                Opened::from_host(HostTarget::from_dump(core, &bytes, executable, search))
+                Opened::from_host(HostTarget::from_dump(core, &bytes, executable, search))?
             };
-            Ok((Opened { core: Some(core.into()), ..opened? }, companions))
+            Ok(Opened { core: Some(core.into()), ..opened })
         })
     }
 
@@ -111,21 +102,16 @@ impl Workspace {
     }
 
     pub(crate) fn open(&self, open: impl FnOnce(&DebugSearch) -> Result<Opened, Error>) -> Result<Stop, Error> {
-        self.open_with(|search| Ok((open(search)?, Companions::default())))
-    }
-
-    fn open_with(&self, open: impl FnOnce(&DebugSearch) -> Result<(Opened, Companions), Error>) -> Result<Stop, Error> {
         let _timed = tracing::info_span!("open").entered();
         let monitor = self.0.options.monitor.fork();
-        let (mut opened, companions) = open(&self.search(&monitor)?)?;
+        let mut opened = open(&self.search(&monitor)?)?;
         opened.warnings.extend(self.0.bundles.iter().filter_map(|bundle| mismatch(bundle, &*opened.target)));
         opened.warnings.iter().for_each(|warning| tracing::warn!("{}", warning.cause));
         // The others' modules change as they go on, which would have every stop of the database wait.
         // An archive has its own sources.
-        let is_fixed = opened.host.is_some() && !opened.target.threads().is_empty() && companions.archive.is_none();
+        let is_fixed = opened.host.is_some() && !opened.target.threads().is_empty() && opened.archive.is_none();
         let loaded = opened.target.modules();
         let (db, modules) = if is_fixed { self.shared_database(loaded) } else { self.new_database(loaded) };
-        db.companions.get_or_init(|| companions);
         Ok(Stop::new(self.clone(), db, opened, modules, monitor))
     }
 

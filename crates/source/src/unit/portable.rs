@@ -99,6 +99,8 @@ impl PortableUnit {
 impl Outline {
     /// The project's own files that the preprocessor read.
     pub fn own_files(&self) -> impl Iterator<Item = &Path> {
-        self.files().iter().filter(|file| file.was_read && !file.is_installed).map(|file| &*file.path)
+        // clang also enters `<built-in>` and `<command line>`.
+        let is_real = |path: &&Path| !path.as_os_str().as_encoded_bytes().starts_with(b"<");
+        self.files().iter().filter(|file| file.was_read && !file.is_installed).map(|file| &*file.path).filter(is_real)
     }
 }

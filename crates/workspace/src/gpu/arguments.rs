@@ -46,13 +46,29 @@ fn parameter_types(signature: &str) -> Option<Vec<&str>> {
     }
 }
 
+/// The demangler gives a template's number its type, as in `array<int, (unsigned long)4>`.
+fn without_casts(ty: &str) -> String {
+    let types = ["unsigned long", "long", "unsigned int", "int"];
+    let starts = types.iter().flat_map(|cast| [format!("<({cast})"), format!(", ({cast})")]);
+    starts.fold(ty.into(), |ty: String, start| ty.replace(&start, &start[..start.find('(').unwrap_or(0)]))
+}
+
 fn number(bytes: &[u8]) -> u128 {
     bytes.iter().rfold(0, |number, byte| number << 8 | u128::from(*byte))
 }
 
+/// A class's padding holds whatever was on the host's stack, so four bytes in a row that read as text are not shown.
 fn raw(bytes: &[u8]) -> String {
-    let words: Vec<String> =
-        bytes[..bytes.len().min(MAX_RAW)].chunks(8).map(|word| format!("{:#x}", number(word))).collect();
+    let half = |half: &[u8]| match bytes.len() > 8 && half.len() == 4 && half.iter().all(|it| matches!(it, b' '..=b'~'))
+    {
+        true => "????????".into(),
+        false => format!("{:08x}", number(half)),
+    };
+    let word = |word: &[u8]| {
+        let digits: String = word.chunks(4).rev().map(half).collect();
+        format!("0x{:0>1}", digits.trim_start_matches('0'))
+    };
+    let words: Vec<String> = bytes[..bytes.len().min(MAX_RAW)].chunks(8).map(word).collect();
     match bytes.len() {
         ..=8 => words.concat(),
         ..=MAX_RAW => format!("<{} bytes: {}>", bytes.len(), words.join(" ")),
@@ -113,7 +129,7 @@ impl Context<'_> {
 
     /// The host's executable that the user named, if the kernel that ran is in it.
     fn launcher_of(&self, gpu: &dyn Gpu, grid: usize) -> Option<Stop> {
-        let host = self.stop.workspace().open_executable(self.stop.0.db.companions.get()?.launcher.as_ref()?).ok()?;
+        let host = self.stop.workspace().open_executable(self.stop.0.opened.launcher.as_ref()?).ok()?;
         let (image, search) = (host.target().modules().first()?.image.clone(), Arc::new(self.binaries().1));
         let devices = offsight_offload::device_images(image.path(), &image.elf().bytes, &search);
         let mut devices = devices.into_iter().flatten();
@@ -130,7 +146,7 @@ impl Context<'_> {
             let known = types.get(index).and_then(|ty| fundamental(ty, bytes));
             KernelArgument {
                 name: None,
-                type_name: types.get(index).map(|ty| ty.to_string()),
+                type_name: types.get(index).map(|ty| without_casts(ty)),
                 is_pointer: known.as_ref().map(|(_, is_pointer)| *is_pointer),
                 value: known.map_or_else(|| raw(bytes), |(text, _)| text),
                 offset,
@@ -171,6 +187,12 @@ mod tests {
         );
         assert_eq!(types("_ZN12_GLOBAL__N_11kEv").unwrap(), "");
         assert_eq!(types("triton_poi_fused_0"), None);
+    }
+
+    #[test]
+    fn padding_that_reads_as_text_is_not_shown() {
+        assert_eq!(raw(b"\0\0\0\0\0\0\0\0\x28\0\0\0HOME"), "<16 bytes: 0x0 0x????????00000028>");
+        assert_eq!(raw(b"HOME"), "0x454d4f48");
     }
 
     #[test]

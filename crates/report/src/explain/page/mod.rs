@@ -77,7 +77,7 @@ fn kernel(launch: &Launch) -> Kernel {
     let arguments = launch.arguments.iter().flatten().enumerate().map(|(index, argument)| Row {
         name: index.to_string(),
         value: argument.value.clone(),
-        remark: launch::declaration(argument, names::WIDTH),
+        remark: launch::declaration(argument, names::WIDTH / 3),
         is_marked: false,
     });
     let code = launch.code.iter().map(|line| Row {
@@ -116,6 +116,11 @@ impl Page {
         let (headline, aside) = split_aside(sentences.next().unwrap_or_default());
         let message = explanation.message.as_deref().filter(|message| !explanation.summary.contains(message));
         let files = [session.executable(), session.stop().core()].into_iter().flatten();
+        let mut warnings: Vec<String> = session.warnings().iter().map(|warning| escape(&warning.cause)).collect();
+        if explanation.statement.as_ref().is_some_and(|statement| statement.rests_on_binary) {
+            warnings
+                .push("the statement's values rest on the binary alone, since its unit was not preprocessed".into());
+        }
         let mut barriers = Vec::new();
         hang::write(&explanation.barriers, &mut barriers)?;
         Ok(Page {
@@ -124,7 +129,7 @@ impl Page {
             headline: escape(headline),
             details: aside.into_iter().chain(sentences).chain(message).map(escape).collect(),
             files: files.filter_map(|path| Some(escape(&path.file_name()?.to_string_lossy()))).collect(),
-            warnings: session.warnings().iter().map(|warning| escape(&warning.cause)).collect(),
+            warnings,
             excerpt: Excerpt::of_statement(session, explanation),
             values: values(explanation),
             notes: explanation.notes.iter().map(|note| escape(note)).collect(),

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use offsight_analysis::Explanation;
 use offsight_session::Session;
-use offsight_workspace::{FrameInfo, Stop, escape};
+use offsight_workspace::{Context, FrameInfo, Stop, Variables, escape};
 use serde::Serialize;
 
 use super::locals::{self, Node};
@@ -157,9 +157,13 @@ impl Stack {
             let mut entry = Entry { is_current: Some(frame.number) == current, ..Entry::of(frame) };
             if (!frame.is_library || entry.is_current) && *with_locals < MAX_WITH_LOCALS {
                 *with_locals += 1;
-                entry.excerpt = Excerpt::of_frame(session, frame).filter(|_| !entry.is_current);
                 let own = innermost.as_ref().and_then(|innermost| innermost.numbered(frame.number).ok());
                 if let Some(own) = own.filter(|own| own.info().function == frame.function) {
+                    // The lines of a file that has changed would be another program's.
+                    let source = Context::enter(&own, &Variables::new(), |context| context.checked_source());
+                    if !entry.is_current && source.is_some_and(|found| found.is_ok()) {
+                        entry.excerpt = Excerpt::of_frame(session, frame);
+                    }
                     entry.locals = locals::of(&own, if entry.is_current { FIRST_BUDGET } else { OTHER_BUDGET });
                     entry.no_locals =
                         own.why_no_locals().filter(|_| frame.line.is_some()).map(|why| escape(&why.cause));
