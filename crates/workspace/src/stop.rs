@@ -229,7 +229,7 @@ impl Stop {
 
     /// Where a source file is on this machine, given its path as the compiler recorded it.
     pub fn find_source(&self, recorded: &Path) -> Option<PathBuf> {
-        self.local_sources().find(recorded)
+        self.source_candidates(recorded, false).into_iter().find(|path| path.is_file())
     }
 
     /// What is missing from the target, such as libraries or the end of a truncated core.
