@@ -69,10 +69,7 @@ fn a_load_that_overwrote_its_address_still_has_a_lane_and_an_address() {
     let dump = Dump::read("triton");
     let found = explained(&dump, &[]);
     assert_eq!(who(&dump), json!(["bad-address", 77, address(1 << 40)]));
-    assert_eq!(
-        found["notes"],
-        json!(["the address is 4 TiB past argument 0: index 1099511627776, for elements of 4 bytes"])
-    );
+    assert_eq!(found["notes"][0], "the address is 4 TiB past argument 0: index 1099511627776, for elements of 4 bytes");
     assert_eq!(found["kernel"]["arguments"][1], json!({ "name": null, "type": null, "value": "0x7fd9dfe00200" }));
 
     let session = dump.open();

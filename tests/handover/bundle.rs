@@ -5,8 +5,9 @@ use symbolic_debuginfo::sourcebundle::{SourceBundleWriter, SourceFileInfo};
 use crate::answers;
 use crate::project::Project;
 
-const MAIN: &str = "#include \"shape.h\"\nint limit = 90;\nTEST\nint main() { Grid grid; *(volatile int *)0 = 1; }\n";
-const SHAPE: &str = "struct Grid { int n = 4; int cells() const { return n * n; } };";
+const MAIN: &str =
+    "#include \"shape.h\"\nint limit = 90;\nTEST\nint main() { Grid grid{4}; *(volatile int *)0 = 1; }\n";
+const SHAPE: &str = "struct Grid { int n; int cells() const { return n * n; } };";
 
 /// Builds and crashes a program, and leaves of its sources only a bundle of those in the line table, as `sentry-cli` does.
 fn bundled(compiler: &str, test: &str, build_id: &str) -> Project {
