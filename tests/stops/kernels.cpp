@@ -108,6 +108,15 @@ int main(int argc, char **argv) {
                 out[tile[63 - own]] = width + own;
             });
         });
+    } else if (shape == "blocks") {
+        queue.submit([&](sycl::handler &handler) {
+            sycl::local_accessor<long, 2> tile({4, 16}, handler);
+            handler.parallel_for(sycl::nd_range<2>({16, 64}, {4, 16}), [=](sycl::nd_item<2> item) {
+                tile[item.get_local_id(0)][item.get_local_id(1)] = to[item.get_global_linear_id()];
+                sycl::group_barrier(item.get_group());
+                out[tile[item.get_local_id(0)][item.get_local_id(1)]] = width + tile[0][1];
+            });
+        });
     } else if (shape == "tiles") {
         queue.parallel_for(sycl::nd_range<2>({16, 64}, {4, 8}), [=](sycl::nd_item<2> item) {
             size_t linear = item.get_global_linear_id();

@@ -103,11 +103,19 @@ impl<'a> KernelCode<'a> {
         }
         // An unrolled loop may mix the instructions of its work-items.
         let [store] = stores.into_iter().filter(|it| holds[*it]).collect::<Vec<_>>()[..] else { return None };
-        let body: Vec<u64> =
-            self.code.iter().zip(holds).filter(|(_, holds)| *holds).map(|(it, _)| it.address).collect();
-        let [start, head, store] = [0, head, store].map(|it| self.code[it].address);
-        let step = self.machine.decoder.stored_step(self.bytes, start, &body, head, store)?;
-        u64::try_from(step).ok().filter(|step| *step > 0)
+        // Around a barrier, the loops over all dimensions share their head. Only one way back to it counts in this one.
+        let mut latches = self.previous[head].iter().filter(|latch| holds[**latch]).take(MAX_NESTING);
+        latches.find_map(|latch| {
+            let mut own = reached(&self.previous, &[*latch], |it| holds[it] && it != head);
+            own[head] = true;
+            if !own[at] || !own[store] {
+                return None;
+            }
+            let body: Vec<u64> = self.code.iter().zip(own).filter(|(_, own)| *own).map(|(it, _)| it.address).collect();
+            let [start, head, store] = [0, head, store].map(|it| self.code[it].address);
+            let step = self.machine.decoder.stored_step(self.bytes, start, &body, head, store)?;
+            u64::try_from(step).ok().filter(|step| *step > 0)
+        })
     }
 }
 

@@ -23,6 +23,8 @@ enum Origin {
     Register(Register),
     /// The result of a call with this constant argument, as for the address of an emulated thread-local.
     Call(i64),
+    /// The same, where the argument was put in this register before the loop.
+    CallWith(Register),
 }
 
 /// A place, or as a term, what it held before the loop.
@@ -56,6 +58,15 @@ impl Sum {
         self.factors.retain(|_, factor| *factor != 0);
         self.constant = self.constant.wrapping_add(other.constant.wrapping_mul(times));
         (self.factors.len() <= MAX_TERMS).then_some(self)
+    }
+
+    /// What a call with this argument gives.
+    fn call_result(&self) -> Option<Origin> {
+        match (&self.factors.iter().collect::<Vec<_>>()[..], self.constant) {
+            ([], constant) => Some(Origin::Call(constant)),
+            ([(Cell::Of(Origin::Register(register)), 1)], 0) => Some(Origin::CallWith(*register)),
+            _ => None,
+        }
     }
 
     fn as_constant(&self) -> Option<i64> {
@@ -132,9 +143,9 @@ impl State {
 
     fn run(&mut self, instruction: &Instruction, factory: &mut InstructionInfoFactory) {
         if instruction.mnemonic() == Mnemonic::Call {
-            let argument = self.register(Register::RDI).and_then(|argument| argument.as_constant());
+            let result = self.register(Register::RDI).and_then(|argument| argument.call_result());
             self.0.extend(LOST_IN_CALL.map(|register| (cell_of(register), None)));
-            self.0.insert(cell_of(Register::RAX), argument.map(|argument| Sum::of(Cell::Of(Origin::Call(argument)))));
+            self.0.insert(cell_of(Register::RAX), result.map(|origin| Sum::of(Cell::Of(origin))));
             return;
         }
         let (result, info) = (self.result(instruction), factory.info(instruction));
