@@ -158,7 +158,7 @@ impl Pairing<'_> {
                 .take(whole, if is_local { Form::LocalAccessor } else { Form::Accessor }, 4)
                 .filter(|()| named >= 4);
         }
-        if named > 0 && !self.holds_accessor(ty, MAX_DEPTH)? || named > 0 && is_sycls(db, ty, &["stream"]) {
+        if named > 0 && (!self.holds_accessor(ty, MAX_DEPTH)? || is_sycls(db, ty, &["stream"])) {
             let passed = self.declared[self.sizes.len()].1;
             let is_copy = ty.is_scalar() || passed.size(db).is_none() || passed.same_unqualified(db, ty);
             return if is_copy { self.take(whole, Form::Copied, 1) } else { self.take(whole, Form::Built, named) };
