@@ -41,7 +41,7 @@ pub fn open_dump(path: &Path, file: &Bytes, monitor: &Monitor) -> Option<Result<
 pub(crate) fn lanes_for_tests(
     file: &Bytes,
     monitor: &Monitor,
-    each: &mut dyn FnMut(&dyn crate::sass::LaneAtStop, &[u8], u64),
+    each: &mut impl FnMut(&dyn crate::sass::LaneAtStop, &[u8], u64),
 ) {
     let view = View::new(Arc::new(Dump::read(file.clone(), monitor).unwrap().0), Focus::Device);
     for lane in (0..view.lane_count()).filter_map(|index| view.lane(index)).filter(|lane| !lane.is_in_driver) {

@@ -141,7 +141,7 @@ impl Instruction {
                 }
             }
             // IMAD, IMAD.WIDE
-            operation @ (0x024 | 0x025) if !negates_third && !(is_extended && operation == 0x025) => {
+            operation @ (0x024 | 0x025) if !negates_third && (operation == 0x024 || !is_extended) => {
                 own.term = Term::Product { factors: [first, second], is_signed: self.bit(73) };
                 (own.addends[0], own.carries[0], own.is_wide) = (third, carry_in(87), operation == 0x025);
             }

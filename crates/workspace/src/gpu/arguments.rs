@@ -71,7 +71,7 @@ fn raw(bytes: &[u8]) -> String {
     let words: Vec<String> = bytes[..bytes.len().min(MAX_RAW)].chunks(8).map(word).collect();
     match bytes.len() {
         ..=8 => words.concat(),
-        ..=MAX_RAW => format!("<{} bytes: {}>", bytes.len(), words.join(" ")),
+        9..=MAX_RAW => format!("<{} bytes: {}>", bytes.len(), words.join(" ")),
         _ => format!("<{} bytes: {} ...>", bytes.len(), words.join(" ")),
     }
 }
