@@ -59,7 +59,9 @@ pub(crate) fn unpack(
     let session = bundle.debug_session().map_err(Refusal::damaged)?;
     let mut written = BTreeSet::new();
     for file in session.files() {
-        let recorded = file.map_err(Refusal::damaged)?.abs_path_str();
+        // The whole path would come tidied, and the bundle is looked up by the one that is written.
+        let file = file.map_err(Refusal::damaged)?;
+        let recorded = Path::new(&*file.dir_str()).join(&*file.name_str()).to_string_lossy().into_owned();
         let name = path_in_bundle(recorded.as_ref());
         // A line table may spell one file in several ways.
         if recorded.is_empty() || !written.insert(name.clone()) {
