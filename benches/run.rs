@@ -1,5 +1,5 @@
 //! What `offsight run` costs: a hit, beside gdb's and beside a bare trap, and a program that makes many system calls.
-//! Needs what `.ci/toolchains` installs. `OFFSIGHT_HITS` changes the number of hits.
+//! Needs what `.ci/toolchains` installs. `OFFSIGHT_HITS` changes the number of hits, and `OFFSIGHT` names another build.
 //!
 //! Each program passes its breakpoint a few times first, and then times its own loop. So no start-up is counted.
 
@@ -91,6 +91,10 @@ fn build(compiler: &str, name: &str, text: &str, folder: &Path) -> Program {
     Program { executable: tools::build(compiler, &source, &["-no-pie"], folder), line: tools::location(&source, "hit") }
 }
 
+fn offsight() -> PathBuf {
+    std::env::var_os("OFFSIGHT").map_or(env!("CARGO_BIN_EXE_offsight").into(), PathBuf::from)
+}
+
 fn on_two_threads(program: impl AsRef<Path>) -> Command {
     let mut command = tools::with_opencl(program);
     command.env("DPCPP_CPU_NUM_CUS", "2").stdin(Stdio::null());
@@ -102,7 +106,7 @@ fn micros(printed: &str) -> Option<f64> {
 }
 
 fn with_offsight(program: &Program, hits: u32, threads: &str) -> f64 {
-    let mut command = on_two_threads(env!("CARGO_BIN_EXE_offsight"));
+    let mut command = on_two_threads(offsight());
     command.args(["run", "--at", &program.line, "--if", CONDITION, "--"]).arg(&program.executable);
     let printed = tools::run(command.args([&hits.to_string(), threads]));
     assert!(printed.contains(&format!("reached {} times", hits + 16)), "{printed}");
@@ -189,7 +193,7 @@ fn main() {
         tools::run(command);
         start.elapsed().as_secs_f64()
     };
-    let traced = || seconds(common::offsight().args(["run", "--"]).arg(&executable));
+    let traced = || seconds(Command::new(offsight()).args(["run", "--"]).arg(&executable));
     let [own, alone, ratio] = side_by_side(3 * ROUNDS, traced, || seconds(&mut Command::new(&executable)));
     println!(
         "6 million system calls: {own:.3} s, and {alone:.3} s alone; {:+.1}%, and the goal is 2%",

@@ -79,6 +79,13 @@ fn a_script_that_execs_is_followed_and_one_that_forks_is_explained() {
     let program = alone().to_str().unwrap();
     let ran = run(&["--at", "once", "--print", "n"], "sh".as_ref(), &[script.to_str().unwrap(), program, "counts"]);
     assert_eq!((ran.values("n"), ran.said.lines().count()), (vec!["0", "1", "2", "3", "4", "5"], 6), "{}", ran.said);
+    // bash exports a `main` of its own.
+    let ran = run(
+        &["--at", "main", "--print", "arguments[1][0]"],
+        "bash".as_ref(),
+        &[script.to_str().unwrap(), program, "counts"],
+    );
+    assert_eq!(ran.values("arguments[1][0]"), ["99 'c'"], "{}", ran.said);
     let ran = run(&["--at", "once"], "sh".as_ref(), &["-c", "\"$0\" counts; true", program]);
     ran.says(&["never reached", "child processes are not followed"]);
 }

@@ -314,6 +314,17 @@ impl Process {
         Some(StackFrame { scope: other.scope.clone(), ..StackFrame::new(call, other.inlining, other.number) })
     }
 
+    /// Thread 0's frame at a breakpoint that `hit` was at too, in the process `earlier`.
+    pub fn frame_again(&self, earlier: &Process, hit: &StackFrame) -> Option<StackFrame> {
+        let frame = self.frame_like(hit)?;
+        frame.call.share_code(&hit.call);
+        // Finding that a kernel is not optimised takes its whole stack.
+        if let Some(None) = earlier.threads.first()?.launch.get() {
+            _ = self.threads.first()?.launch.set(None);
+        }
+        Some(frame)
+    }
+
     /// A place outside any function and thread.
     pub fn global_frame(&self, _db: &dyn Db) -> StackFrame {
         StackFrame::new(Arc::new(PhysicalFrame::new(self, None, state(Registers::default(), false))), 0, 0)

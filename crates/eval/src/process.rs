@@ -57,6 +57,17 @@ impl Process {
         Some(Process { monitor: self.monitor.clone(), ..process })
     }
 
+    /// The same program at a later moment, at which it has the same modules. This one gives up its sandbox.
+    pub fn later(&self, target: Arc<dyn Target>) -> Process {
+        let process = Process::sharing(target, self.modules.clone(), self.extents.clone());
+        Process {
+            sources: self.sources.clone(),
+            calls: self.calls.hand_over(),
+            monitor: self.monitor.clone(),
+            ..process
+        }
+    }
+
     fn sharing(target: Arc<dyn Target>, modules: Arc<[Module]>, extents: Arc<[(Range<u64>, usize)]>) -> Process {
         let threads = target.threads().iter().map(|_| ThreadState::default()).collect();
         Process {

@@ -163,6 +163,15 @@ impl PhysicalFrame {
         other.scopes.get().into_iter().for_each(|scopes| _ = self.scopes.get_or_init(|| scopes.clone()));
     }
 
+    /// Takes what the code alone decides from an earlier call that was stopped at the same address.
+    pub fn share_code(&self, earlier: &PhysicalFrame) {
+        earlier.row.get().into_iter().for_each(|row| _ = self.row.set(row.clone()));
+        earlier.is_outside_body.get().into_iter().for_each(|is_outside| _ = self.is_outside_body.set(*is_outside));
+        if let Some(Ok(None)) = earlier.loops.get() {
+            _ = self.loops.set(Ok(None));
+        }
+    }
+
     fn row(&self) -> Option<&UnwindRow> {
         self.row.get_or_init(|| self.loaded()?.image.unwind_row(self.file_address()?)).as_ref()
     }

@@ -61,9 +61,11 @@ pub(crate) fn is_loader_busy(memory: &ProcessMemory, rendezvous: Option<u64>) ->
     rendezvous.and_then(|address| memory.word(address + LOADER_STATE)).is_some_and(|state| state as u32 != 0)
 }
 
-pub(crate) fn checks_leaks(executable: &Image) -> bool {
-    let is_library = |name: &[u8]| name.starts_with(b"libasan.") || name.starts_with(b"liblsan.");
-    executable.dynamic().needed().any(is_library)
+pub(crate) fn checks_leaks(executable: &Image, pid: u32) -> bool {
+    let environment = std::fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
+    let preloaded = environment.split(|byte| *byte == 0).find_map(|variable| variable.strip_prefix(b"LD_PRELOAD="));
+    let is_library = |name: &[u8]| name.windows(4).any(|part| part == b"asan" || part == b"lsan");
+    executable.dynamic().needed().chain(preloaded).any(is_library)
         || executable.dynamic().mentions("__asan_init")
         || executable.scan_for_symbol("__lsan_do_leak_check").is_some()
 }

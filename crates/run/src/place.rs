@@ -6,6 +6,9 @@ use offsight_workspace::{Context, Error, Stop, Variables, live};
 
 use crate::hooks::{self, is_same};
 
+/// These are only on the way to the program, though they may export a name such as `main`.
+const WRAPPERS: [&str; 9] = ["sh", "ash", "bash", "dash", "ksh", "zsh", "csh", "tcsh", "env"];
+
 /// What is known of the place in one program. An `exec` starts another.
 #[derive(Default)]
 pub(crate) struct Place {
@@ -29,6 +32,10 @@ fn is_for_gpu(location: &Location) -> bool {
     !location.is_loaded && !location.arch.starts_with("spir") && location.arch != std::env::consts::ARCH
 }
 
+fn is_wrapper(executable: &LoadedModule) -> bool {
+    WRAPPERS.contains(&&*executable.image.file_name()) && !executable.image.elf().has_dwarf()
+}
+
 fn miss_of(resolution: &Resolution) -> Option<Error> {
     let mut miss = resolution.miss.clone()?;
     if !resolution.near.is_empty() {
@@ -42,9 +49,9 @@ impl Place {
     /// Searches a program that has loaded its libraries and not yet run. It fails if the place can never be reached.
     pub fn start(&mut self, stop: &Stop, request: &str) -> Result<Breakpoints, Error> {
         let modules = live::modules(stop);
-        // A shell or `env` is only on the way to the program.
+        // One without debug info, such as an interpreter, is not expected to have the place itself.
         let (may_get_code, is_described) = (hooks::may_get_code(modules), modules[0].image.debug_file().is_some());
-        let found = self.search(stop, request, &|_| true, is_described || !may_get_code)?;
+        let found = self.search(stop, request, &|_| true, is_described && !is_wrapper(&modules[0]) || !may_get_code)?;
         self.miss = miss_of(&found.resolution);
         if let Some(miss) = self.miss.clone().filter(|_| found.is_miss_final || !may_get_code) {
             return Err(miss);
@@ -79,7 +86,9 @@ impl Place {
         is_searched: &dyn Fn(&LoadedModule) -> bool,
         explains_miss: bool,
     ) -> Result<Breakpoints, Error> {
-        let find = |context: &Context<'_>| breakpoints(context, request, is_searched, explains_miss);
+        let is_wrapper = is_wrapper(&live::modules(stop)[0]);
+        let is_searched = |module: &LoadedModule| !is_wrapper && is_searched(module);
+        let find = |context: &Context<'_>| breakpoints(context, request, &is_searched, explains_miss);
         let found = Context::enter(&stop.global_scope(), &Variables::new(), find)?;
         let locations = &found.resolution.locations;
         let has_location = |module: &LoadedModule| {

@@ -201,7 +201,7 @@ impl Run {
             Err(error) if self.watch.is_some() => return self.warn(error),
             Err(_) => return,
         };
-        self.hooks.checks_leaks = hooks::checks_leaks(&self.modules[0].image);
+        self.hooks.checks_leaks = hooks::checks_leaks(&self.modules[0].image, self.pid());
         if self.watch.is_some() || self.hooks.checks_leaks {
             self.tracee.expect_breakpoints();
             self.follow_modules(&stop);

@@ -39,13 +39,14 @@ pub fn modules(stop: &Stop) -> &[LoadedModule] {
 ///
 /// `like` is that frame at an earlier hit of the same breakpoint, and saves looking it up again.
 pub fn frame_of_hit(stop: &Stop, target: Arc<dyn Target>, number: usize, like: Option<&Frame>) -> Option<Frame> {
-    let stop = stop.seen_as(Opened::new(target, Vec::new()));
+    let StopState { workspace, db, linkage, process, is_over, .. } = &*stop.0;
+    let like = like.filter(|like| Arc::ptr_eq(&like.stop.0.linkage, linkage));
+    let process = Arc::new(like.map_or(process, |like| &like.stop.0.process).later(target.clone()));
     let frame = match like {
-        Some(like) => {
-            stop.0.process.calls.take_over(&like.stop.0.process.calls);
-            stop.0.process.frame_like(&like.inner)
-        }
-        None => stop.0.process.frames(&*stop.db(), 0).nth(number),
+        Some(like) => process.frame_again(&like.stop.0.process, &like.inner),
+        None => process.frames(&*stop.db(), 0).nth(number),
     };
-    Some(stop.frame_of(frame?))
+    let (workspace, db, linkage, is_over) = (workspace.clone(), db.clone(), linkage.clone(), is_over.clone());
+    let opened = Opened::new(target, Vec::new());
+    Some(Stop(Arc::new(StopState { workspace, db, linkage, opened, process, is_over })).frame_of(frame?))
 }

@@ -35,11 +35,11 @@ impl Calls {
         Calls { start: Some(start), sandbox: Mutex::default() }
     }
 
-    /// Takes an earlier stop's sandbox, which costs less than starting one.
-    pub fn take_over(&self, earlier: &Calls) {
-        let Some(mut sandbox) = earlier.sandbox.lock().unwrap_or_else(PoisonError::into_inner).take() else { return };
-        sandbox.forget();
-        *self.sandbox.lock().unwrap_or_else(PoisonError::into_inner) = Some(sandbox);
+    /// Those of a later stop. Emptying the sandbox costs less than starting another.
+    pub(crate) fn hand_over(&self) -> Calls {
+        let mut sandbox = self.sandbox.lock().unwrap_or_else(PoisonError::into_inner).take();
+        sandbox.iter_mut().for_each(|sandbox| sandbox.forget());
+        Calls { start: self.start, sandbox: Mutex::new(sandbox) }
     }
 }
 

@@ -52,16 +52,16 @@ pub(super) const CHANGES: [&str; 13] = ["=", "+=", "-=", "*=", "/=", "%=", "&=",
 /// Bounds each search for a bracket or for the start of a statement.
 const MAX_REACH: usize = 1 << 10;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Sources {
-    read: Option<Box<Read>>,
-    files: Mutex<FxHashMap<PathBuf, Option<Arc<Tokens>>>>,
+    read: Option<Arc<Read>>,
+    files: Arc<Mutex<FxHashMap<PathBuf, Option<Arc<Tokens>>>>>,
 }
 
 impl Process {
     /// `read` gives the tokens of a source file with their lines, if it is as it was when the program was built.
     pub fn read_sources_with(&mut self, read: impl Fn(&Path) -> Option<Tokens> + Send + Sync + 'static) {
-        self.sources = Sources { read: Some(Box::new(read)), files: Mutex::default() };
+        self.sources = Sources { read: Some(Arc::new(read)), files: Arc::default() };
     }
 }
 

@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use offsight_image::DebugSearch;
+use offsight_image::{Bytes, DebugSearch};
 use offsight_machine::SignalInfo;
 use offsight_target::{MemoryError, Thread};
 
@@ -21,6 +21,8 @@ use crate::{HostTarget, OpenError};
 
 struct LiveMemory {
     memory: Arc<ProcessMemory>,
+    /// The files that the kernel has mapped, by the address of their first byte.
+    files: Vec<(u64, PathBuf)>,
     /// It holds the process, unless the caller does.
     _tracer: Option<Tracer>,
 }
@@ -28,6 +30,11 @@ struct LiveMemory {
 impl Memory for LiveMemory {
     fn read(&self, address: u64, buffer: &mut [u8]) -> Result<(), MemoryError> {
         self.memory.read(address, buffer)
+    }
+
+    fn has_file_at(&self, address: u64, file: &Bytes) -> bool {
+        let path = self.files.iter().find(|(start, _)| *start == address);
+        path.is_some_and(|(_, path)| Bytes::map(path).is_ok_and(|mapped| mapped.is_same_file(file)))
     }
 }
 
@@ -48,9 +55,8 @@ impl HostTarget {
         let (tracer, threads) = Tracer::attach(i32::try_from(pid).unwrap_or(i32::MAX))?;
         // The first thread may have ended, and then only the others' folders show the memory.
         let memory = ProcessMemory::open_for(threads.first().map_or(pid, |thread| thread.id), false);
-        let memory =
-            LiveMemory { memory: Arc::new(memory.map_err(|error| unreadable(pid, error))?), _tracer: Some(tracer) };
-        HostTarget::live(Box::new(memory), threads, executable, search)
+        let memory = Arc::new(memory.map_err(|error| unreadable(pid, error))?);
+        HostTarget::live(memory, Some(tracer), threads, executable, search)
     }
 
     /// A process that the caller traces, with the threads that it has stopped and the first one's signal.
@@ -60,13 +66,14 @@ impl HostTarget {
         signal_info: Option<SignalInfo>,
         search: &DebugSearch,
     ) -> Result<HostTarget, OpenError> {
-        let mut stop = HostTarget::live(Box::new(LiveMemory { memory, _tracer: None }), threads, None, search)?;
+        let mut stop = HostTarget::live(memory, None, threads, None, search)?;
         stop.signal_info = signal_info;
         Ok(stop)
     }
 
     fn live(
-        memory: Box<LiveMemory>,
+        memory: Arc<ProcessMemory>,
+        tracer: Option<Tracer>,
         threads: Vec<Thread>,
         executable: Option<&Path>,
         search: &DebugSearch,
@@ -77,6 +84,10 @@ impl HostTarget {
         let (auxv, listing) = (Auxv(read("auxv")?), read("maps")?);
         let areas = maps::areas(&listing);
         let mappings: Vec<Mapping> = areas.iter().filter_map(Area::mapping).collect();
+        let starts = mappings.iter().filter(|mapping| mapping.is_file_start() && !mapping.is_deleted);
+        let inside = |mapping: &Mapping| Some(folder.join("root").join(mapping.path.strip_prefix("/").ok()?));
+        let files = starts.filter_map(|mapping| Some((mapping.range.start, inside(mapping)?))).collect();
+        let memory = Box::new(LiveMemory { memory, files, _tracer: tracer });
 
         let started = executable_path(folder.join("exe"));
         let mut finder = Finder::new(search, &[executable.or(Some(&started))]).for_stop(None, &mappings);

@@ -93,6 +93,10 @@ impl Tracee {
             }
             self.ready.retain(|other| *other != child);
             self.serve(child);
+            // One that was killed meanwhile could not be served, and reports its end.
+            if let Some(task) = self.tasks.get_mut(&child).filter(|_| !self.ready.contains(&child)) {
+                task.report = None;
+            }
         }
     }
 }
