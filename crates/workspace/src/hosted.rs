@@ -86,6 +86,11 @@ impl target::Target for Hosted {
         }
     }
 
+    fn signal_info(&self) -> Option<machine::SignalInfo> {
+        self.threads.first()?.signal?;
+        self.core.as_ref()?.signal_info()
+    }
+
     fn recorded_fact(&self, name: &str) -> Option<u64> {
         self.core.as_ref()?.recorded_fact(name)
     }
@@ -127,7 +132,9 @@ impl Hosted {
         modules: Arc<[LoadedModule]>,
         warnings: Arc<[Warning]>,
     ) -> Hosted {
-        let thread = |id| Thread { id, signal: None, registers: machine::Registers::default() };
+        let stopped = core.as_ref().and_then(|core| target::Target::threads(&**core).first());
+        let signal = |id| stopped.filter(|thread| thread.id == id)?.signal;
+        let thread = |id| Thread { id, signal: signal(id), registers: machine::Registers::default() };
         let threads = debugger.threads().into_iter().map(thread).collect();
         Hosted { debugger, core, modules, threads, warnings }
     }

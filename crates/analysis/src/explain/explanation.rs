@@ -87,7 +87,7 @@ pub struct Explanation {
     pub culprit: Option<Culprit>,
     /// More sentences, such as what lies near the address.
     pub notes: Vec<String>,
-    /// The thread's or the lane's stack, innermost frame first.
+    /// The thread's or the lane's stack, innermost frame first, and no further than `main`.
     pub stack: Vec<FrameInfo>,
     /// On a GPU, the kernel that faulted.
     pub launch: Option<Launch>,

@@ -3,6 +3,7 @@
 use offsight_eval::StackFrame;
 use offsight_text::{base_name, split_qualified};
 use offsight_workspace::{Context, FrameInfo};
+use rustc_hash::FxHashMap;
 
 /// The frames that are searched for a cause.
 const MAX_FRAMES: usize = 1024;
@@ -17,10 +18,24 @@ pub(super) struct Stack {
 impl Stack {
     pub fn of(context: &Context<'_>, thread: usize) -> Stack {
         let mut stack = Stack { thread, frames: Vec::new(), all: Vec::new() };
+        let (mut known, mut inlined) = (FxHashMap::default(), 0);
         let is_wanted = |_: &StackFrame| !context.process.monitor.is_cancelled();
         for frame in context.process.frames(context.db, thread).take_while(is_wanted) {
-            stack.all.push(context.frame_info(&frame));
+            // A recursion has few places, and naming one is half the work.
+            inlined = if stack.all.last().is_some_and(|callee| callee.is_inlined) { inlined + 1 } else { 0 };
+            let place = (frame.pc(), frame.is_interrupted(), frame.is_guessed(), inlined);
+            let mut info = match frame.number() < MAX_FRAMES {
+                true => context.frame_info(&frame),
+                false => known.entry(place).or_insert_with(|| context.frame_info(&frame)).clone(),
+            };
+            info.number = frame.number();
+            stack.all.push(info);
+            let is_main = stack.all.last().is_some_and(|it| it.function.as_deref() == Some("main") && !it.is_inlined);
             stack.frames.extend(Some(frame).filter(|frame| frame.number() < MAX_FRAMES));
+            // What calls it says nothing, and its lines would take the C library's debug info.
+            if is_main {
+                break;
+            }
         }
         stack
     }

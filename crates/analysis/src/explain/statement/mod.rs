@@ -30,6 +30,8 @@ use super::{Culprit, Operand, StatementValues};
 const MAX_FILE: usize = 16 << 20;
 const MAX_STATEMENT: usize = 16 << 10;
 const MAX_EXPRESSIONS: usize = 32;
+/// Parts of the names of classes whose members tell a reader nothing.
+const OPAQUE: [&str; 3] = ["stream", "mutex", "condition_variable"];
 
 /// How far a frame is with its statement.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -102,7 +104,7 @@ impl Walk<'_> {
                 true
             }
             (_, Kind::Array(..)) if self.parts.iter().any(is_base) => true,
-            (_, Kind::Class(_)) if plan.ty.spell(self.context.db).contains("stream") => true,
+            (_, Kind::Class(_)) if OPAQUE.iter().any(|word| plan.ty.spell(self.context.db).contains(word)) => true,
             (ExprKind::Name(_), _) => false,
             _ => {
                 plan.root.constant().is_some()

@@ -116,8 +116,11 @@ impl Suspects {
     }
 }
 
-/// The function's name, and the object's expression if it is a member.
-fn callee_of(expr: &Expr) -> Option<(&str, Option<(&Expr, bool)>, &[Expr])> {
+/// The object of a member function's call, and whether an arrow follows it.
+type Receiver<'a> = (&'a Expr, bool);
+
+/// The function's name, its object and its arguments.
+fn callee_of(expr: &Expr) -> Option<(&str, Option<Receiver<'_>>, &[Expr])> {
     let ExprKind::Call(callee, arguments) = &expr.kind else { return None };
     Some(match &callee.kind {
         ExprKind::Name(name) => (&name.last().identifier, None, arguments),
@@ -203,10 +206,10 @@ impl<'a> Walk<'a> {
         if !may_load || part.usage == Use::Place || matches!(part.ty(), Some(Type { kind: Kind::Array(..), .. })) {
             return;
         }
-        let is_known = part.fails || part.value().is_some();
-        let Some(extent) = self.extent(part).filter(|_| is_known) else {
-            return if is_known { () } else { self.try_unknown(part, address, found) };
-        };
+        if !part.fails && part.value().is_none() {
+            return self.try_unknown(part, address, found);
+        }
+        let Some(extent) = self.extent(part) else { return };
         let Some(address) = address.or(part.fails.then_some(extent.start)).filter(|it| extent.contains(it)) else {
             return;
         };
