@@ -1,7 +1,7 @@
 //! A fault of the processor's, from the signal's record and the instruction.
 
 use offsight_eval::StackFrame;
-use offsight_machine::{Flow, Purpose, SignalInfo};
+use offsight_machine::{Base, Flow, Purpose, SignalInfo};
 use offsight_workspace::Context;
 
 use super::Cause;
@@ -71,6 +71,15 @@ impl<'a> Interruption<'a> {
             && (top.saturating_sub(PAGE)..ends.max().unwrap_or(top.saturating_add(PAGE))).contains(&address)
     }
 
+    /// Whether a scaled index has led from a null base to the address. An index of bytes cannot be told from its base.
+    fn has_null_base(&self, address: u64) -> bool {
+        let (registers, machine) = (self.frames[self.index].registers(), self.context.process.machine);
+        self.decoded.iter().flat_map(|decoded| &decoded.effect.accesses).any(|access| {
+            matches!((access.base, access.index), (Base::Register(base), Some((_, 2..))) if registers.word(base) == Some(0))
+                && access.address(registers, machine.thread_pointer) == Some(address)
+        })
+    }
+
     fn access(&self, failed @ Failed { address, is_write }: Failed) -> Finding {
         if self.is_on_stack(address) {
             return Finding {
@@ -79,7 +88,7 @@ impl<'a> Interruption<'a> {
             };
         }
         let how = is_write.map_or("an access", |is_write| if is_write { "a write" } else { "a read" });
-        let (cause, what) = if is_near_null(address) {
+        let (cause, what) = if is_near_null(address) || self.has_null_base(address) {
             (Cause::NullPointer, "null pointer")
         } else {
             (Cause::BadAddress, "bad address")
