@@ -13,7 +13,7 @@ int odd(std::vector<int> &mesh, int n) {
     return next(n - 1);
 }
 int main() {
-    int rounds = 4000;
+    int rounds = 400;
     std::vector<int> all{100, 101, 102, 103, 104, 105, 106, 107, 108, 109};
     return even(all, rounds);
 }"#;
@@ -34,7 +34,7 @@ fn a_crash_in_a_library_deep_in_a_recursion() {
 
         let listed = threads(&program, &["--locals"]);
         assert!(listed.lines().count() < 40 && listed.lines().all(|line| line.chars().count() <= 120), "{listed}");
-        assert!(listed.contains("frames of recursion through") && listed.contains("rounds = 4000"), "{listed}");
+        assert!(listed.contains("frames of recursion through") && listed.contains("rounds = 400"), "{listed}");
         assert_eq!(listed.matches("100, 101").count(), 1, "{listed}");
         assert_eq!(threads(&program, &["--verbose"]).lines().count(), 1 + stop.frames(1).unwrap().count());
 

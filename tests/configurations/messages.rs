@@ -8,7 +8,7 @@ use crate::program::Program;
 const POINTS: &str = "
 struct Point { int x, y; };
 int main() {
-    int n = 5;
+    int n = *new int(5);
     Point points[2] = {{1, 2}, {3, 4}};
     for (int step = 0; step < 2; ++step) n += step;
     HERE
