@@ -56,6 +56,14 @@ fn x_reads_memory_in_gdbs_formats() {
 }
 
 #[test]
+fn disassemble_marks_the_pc_and_names_what_is_called() {
+    let lines = repl(BOTTOM, "up\ndisassemble");
+    let at = lines.iter().position(|line| line.starts_with("=>")).unwrap();
+    assert!(lines[at - 1].contains("call ") && lines[at - 1].ends_with("<descend>"), "{lines:#?}");
+    assert!(repl(BOTTOM, "x/2i descend")[1].ends_with("mov    %rsp,%rbp"));
+}
+
+#[test]
 fn registers_are_those_of_the_frame() {
     let lines = repl(BOTTOM, "info registers");
     assert_eq!(lines.len(), 17);

@@ -160,6 +160,9 @@ impl Instruction {
 pub trait Decoder: Sync {
     fn decode(&self, code: &[u8], address: u64, each: &mut dyn FnMut(Instruction));
 
+    /// The first instruction, in the syntax that gdb shows.
+    fn assembly(&self, code: &[u8], address: u64) -> String;
+
     /// The call that ends at an address. `is_near` says whether another address is in the same module.
     fn call_before(&self, code: Memory<'_>, end: u64, is_near: &dyn Fn(u64) -> bool) -> Option<Destination>;
 

@@ -39,6 +39,7 @@ mod value;
 mod variables;
 mod workspace;
 
+pub use assembly::AssemblyLine;
 pub use at_line::LineScope;
 pub use bind::{Bound, overwrite};
 pub use context::Context;

@@ -2,13 +2,16 @@
 
 use std::io::{self, Write};
 
-use offsight_report::{Outcome, Status, text};
+use offsight_report::{Outcome, Status, names, text};
 use offsight_session::Session;
-use offsight_workspace::{Diagnostic, Error, escape};
+use offsight_workspace::{AssemblyLine, Diagnostic, Error, escape};
 
 use crate::output;
 
 const MAX_UNITS: u16 = 4096;
+/// `disassemble` shows this many instructions on either side.
+const AROUND: u16 = 12;
+const PLACE_WIDTH: usize = 40;
 
 /// gdb's `/NFU`: a count, a format and a unit's size.
 #[derive(Debug, PartialEq)]
@@ -25,7 +28,7 @@ impl Examine {
         for letter in letters.chars() {
             let is_repeated = match "bhwg".find(letter) {
                 Some(power) => size.replace(1 << power).is_some(),
-                None if "xduotcafs".contains(letter) => format.replace(letter).is_some(),
+                None if "xduotcafsi".contains(letter) => format.replace(letter).is_some(),
                 None => return None,
             };
             if is_repeated {
@@ -63,6 +66,7 @@ impl Examine {
         }
         let Some(address) = address_of(session, expression) else { return Ok(Status::Refused) };
         match self.format {
+            'i' => write_assembly(session, &session.place().disassemble(address, 0, self.count)?),
             's' => self.write_strings(session, expression, address),
             _ => self.write_units(session, expression, address),
         }
@@ -111,6 +115,35 @@ fn number(session: &mut Session, expression: &str) -> Result<Option<u64>, Box<Di
 fn address_of(session: &mut Session, expression: &str) -> Option<u64> {
     session.prepare(expression).map_err(|refusal| output::refusal(expression, &refusal)).ok()?;
     shown(number(session, &format!("(unsigned long)(const volatile void *)({expression})")), expression)?
+}
+
+fn write_assembly(session: &Session, lines: &[AssemblyLine]) -> Outcome {
+    let place =
+        |line: &AssemblyLine| line.place.as_ref().map(|place| format!("<{}>", names::shorten(place, PLACE_WIDTH)));
+    let places: Vec<String> = lines.iter().map(|line| escape(&place(line).unwrap_or_default())).collect();
+    let (pc, width) = (session.frame().pc, text::widest(&places));
+    for (line, place) in lines.iter().zip(places) {
+        let mark = if pc == Some(line.address) { "=>" } else { "  " };
+        writeln!(io::stdout(), "{mark} {:#x} {place:width$}  {}", line.address, escape(&line.text))?;
+    }
+    Ok(Status::Answered)
+}
+
+pub fn disassemble(session: &mut Session, operand: &str) -> Outcome {
+    let address = if operand.is_empty() {
+        session.frame().pc.ok_or_else(|| Error::new("this frame has no code", "write `disassemble FUNCTION`"))?
+    } else if let Some(address) = address_of(session, operand) {
+        address
+    } else {
+        return Ok(Status::Refused);
+    };
+    let mut lines = session.place().disassemble(address, AROUND.into(), AROUND + 1)?;
+    let next = lines.pop().filter(|_| !lines.is_empty());
+    write_assembly(session, &lines)?;
+    if let Some(next) = next {
+        writeln!(io::stdout(), "`x/40i {:#x}` goes on", next.address)?;
+    }
+    Ok(Status::Answered)
 }
 
 /// Those that are named, or else the general ones that this frame still has.

@@ -32,6 +32,7 @@ pub const COMMANDS: &[(&str, &str, &str)] = &[
     ("threads", "", "every stack, with equal ones grouped"),
     ("info", "WHAT", "`threads`, `registers`, `locals` or `args`"),
     ("x", "/NFU ADDRESS", "memory, with gdb's letters, as in `x/4xg &v`"),
+    ("disassemble", "[ADDRESS]", "the instructions around the pc or an address"),
     ("thread", "[N|X,Y,Z]", "move to a thread, on a GPU by its threadIdx"),
     ("block", "X,Y,Z", "on a GPU, move to a block; `thread X,Y,Z` may follow"),
     ("frame", "[N|FUNCTION]", "move to a frame; also `f`"),
@@ -125,7 +126,7 @@ impl Prompt {
             let starts_name = address.starts_with(|c: char| c.is_alphanumeric() || c == '_' || c == '$');
             return (starts_name || !is_division || !is_variable(session, word)).then(|| examine.run(session, address));
         }
-        let is_command = matches!(word, "x" | "f" | "l" | "list" | "i" | "info");
+        let is_command = matches!(word, "x" | "f" | "l" | "list" | "i" | "info" | "disassemble" | "disas");
         let is_expression = matches!(text, "x" | "i") || is_spaced_operator(operand);
         if !is_command || is_expression || could_continue && is_variable(session, word) {
             return None;
@@ -138,7 +139,8 @@ impl Prompt {
             "f" if could_continue && !operand.is_empty() => return None,
             "f" => dispatch(session, &format!("frame {operand}")),
             "l" | "list" => self.lister.list(session, operand),
-            _ => info(session, operand),
+            "i" | "info" => info(session, operand),
+            _ => machine::disassemble(session, operand),
         })
     }
 }

@@ -136,6 +136,17 @@ fn translate(instruction: &iced::Instruction) -> Instruction {
 }
 
 impl Decoder for X86_64 {
+    fn assembly(&self, code: &[u8], address: u64) -> String {
+        use iced::Formatter;
+        let (mut formatter, mut text) = (iced::GasFormatter::new(), String::new());
+        let options = formatter.options_mut();
+        options.set_first_operand_char_index(7);
+        options.set_uppercase_hex(false);
+        options.set_branch_leading_zeros(false);
+        formatter.format(&decoder(code, address).decode(), &mut text);
+        text
+    }
+
     fn decode(&self, code: &[u8], address: u64, each: &mut dyn FnMut(Instruction)) {
         let (mut decoder, mut instruction) = (decoder(code, address), iced::Instruction::default());
         while decoder.can_decode() {
