@@ -62,6 +62,8 @@ pub use scope::{Local, Scope};
 pub use site::{Site, SourceUnit};
 pub use storage::{Storage, Variable, thread_local_address, variable};
 pub use suggest::{Suggestion, suggest, suggestion_block};
-pub use thunk::{Conflict, Constant, MAX_COMPILED_LENGTH, Mention, Phrase, Thunk, ThunkCall, ThunkInput, ThunkTypes};
+pub use thunk::{
+    Conflict, Constant, ExpressionTokens, MAX_COMPILED_LENGTH, Mention, Thunk, ThunkCall, ThunkInput, ThunkTypes,
+};
 pub use types::{Kind, Type};
 pub use unseen::{Unseen, folded_functions};

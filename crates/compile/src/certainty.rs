@@ -1,7 +1,7 @@
 //! Whether compiled code rests on text that an unknown flag may have changed.
 
 use offsight_image::{base_name, demangle_name};
-use offsight_resolver::{Outcome, Phrase, Span, uncertain};
+use offsight_resolver::{ExpressionTokens, Outcome, Span, uncertain};
 use offsight_source::{Declaration, DeclarationKind as Kind, Key, Outline, ScopeKind, Traits};
 use rustc_hash::FxHashSet;
 
@@ -15,7 +15,7 @@ fn names_of(symbol: &str) -> (String, String) {
 
 /// Follows names from the expression and from the functions that were linked, through constants, aliases and `constexpr` functions.
 /// It goes by spelling, and so may refuse for a namesake's sake.
-pub(crate) fn check<'a>(outline: &'a Outline, phrase: &'a Phrase, functions: &[String]) -> Outcome<()> {
+pub(crate) fn check<'a>(outline: &'a Outline, written: &'a ExpressionTokens, functions: &[String]) -> Outcome<()> {
     if !outline.has_doubts() {
         return Ok(());
     }
@@ -29,7 +29,7 @@ pub(crate) fn check<'a>(outline: &'a Outline, phrase: &'a Phrase, functions: &[S
         let kind = if name == class { Kind::Class } else { Kind::Function };
         pending.extend(named(&name).filter(|own| own.kind == kind).map(|own| (name.clone(), own)));
     }
-    let (mut words, mut seen): (Vec<&str>, _) = (phrase.words().map(|(_, word)| word).collect(), FxHashSet::default());
+    let (mut words, mut seen): (Vec<&str>, _) = (written.words().map(|(_, word)| word).collect(), FxHashSet::default());
     pending.extend(
         words
             .iter()

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use offsight_grammar::{CppToken, Lexical};
 use offsight_image::{Elf, Image};
-use offsight_resolver::{Code, Conflict, Database, Diagnostic, Input, Phrase, Span, Thunk, ThunkTypes, Type};
+use offsight_resolver::{Code, Conflict, Database, Diagnostic, ExpressionTokens, Input, Span, Thunk, ThunkTypes, Type};
 use offsight_source::{Cache, Remedy, Unavailable, Unit};
 
 use crate::compile_error::{CompileError, Culprit};
@@ -49,9 +49,9 @@ pub(crate) struct Job<'a> {
 }
 
 /// Whether the text is a name, with at most template arguments and `*` besides.
-fn may_be_type(phrase: &Phrase) -> bool {
+fn may_be_type(written: &ExpressionTokens) -> bool {
     let is_part = |token: &CppToken| !matches!(token.kind, Lexical::Symbol(byte) if !b":<>,*-".contains(&byte));
-    phrase.assigned.is_none() && phrase.tokens[0].kind == Lexical::Word && phrase.tokens.iter().all(is_part)
+    written.assigned.is_none() && written.tokens[0].kind == Lexical::Word && written.tokens.iter().all(is_part)
 }
 
 fn out_of_reach(thunk: &Thunk) -> Unavailable {
@@ -99,13 +99,13 @@ impl<'a> Job<'a> {
     pub fn build(
         &self,
         db: &Database,
-        phrase: &Phrase,
+        written: &ExpressionTokens,
         inputs: &[Input],
         results: &mut ResultTypes,
     ) -> Result<Result<(Built, Linked), Unavailable>, Failure> {
         let (loaded, outline) = (&self.located.loaded, self.scaffold.outline);
         let _timed = tracing::info_span!("compile").entered();
-        let mut thunk = Thunk::describe(db, self.stop.frame.scope(db), self.located.site(db, true), phrase, inputs)?;
+        let mut thunk = Thunk::describe(db, self.stop.frame.scope(db), self.located.site(db, true), written, inputs)?;
         let Compiled { form, generated, object, entry, linked } = match self.search(&mut thunk)? {
             Ok(found) => found,
             Err(compile_error) => {
@@ -117,7 +117,7 @@ impl<'a> Job<'a> {
                 )));
             }
         };
-        certainty::check(outline, phrase, &linked.functions())?;
+        certainty::check(outline, written, &linked.functions())?;
         self.refuse_time_of_build(&generated, &entry, &linked)?;
         let result = self.result_type(db, &thunk, &object, &linked, results)?;
         let is_cuda = self.translator.dialect == Dialect::Cuda;
@@ -259,7 +259,7 @@ impl<'a> Job<'a> {
             match compile_error.culprit {
                 _ if compile_error.is_about_binding_the_result() && !form.copies_result => form.copies_result = true,
                 Culprit::Scaffold | Culprit::Expression(_)
-                    if !form.names_type && compile_error.may_be_about_a_type() && may_be_type(&thunk.phrase) =>
+                    if !form.names_type && compile_error.may_be_about_a_type() && may_be_type(&thunk.written) =>
                 {
                     (form.names_type, first_error) = (true, error);
                 }

@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use offsight_grammar::{Lexical, cpp_tokens};
 use offsight_image::Monitor;
-use offsight_resolver::{self as resolver, Code, Database, Diagnostic, Input, Outcome, Phrase, Plan, Span};
+use offsight_resolver::{self as resolver, Code, Database, Diagnostic, ExpressionTokens, Input, Outcome, Plan, Span};
 use offsight_source::{Expansion, Position, Remedy, Setting, Settings, Unavailable};
 
 use crate::job::Job;
@@ -227,8 +227,9 @@ impl Planner {
                     tracing::debug!(why = failure.unavailable().cause, "the source is not used");
                     let resolved = from_binary(db);
                     let is_wanted = may_compile
-                        && Phrase::new(text)
-                            .is_some_and(|phrase| needs_compiler(db, scope, None, &phrase, inputs, &resolved, purpose));
+                        && ExpressionTokens::new(text).is_some_and(|written| {
+                            needs_compiler(db, scope, None, &written, inputs, &resolved, purpose)
+                        });
                     let plan = if is_wanted { self.wording.explain(resolved, failure.into(), text) } else { resolved };
                     return plan.map(|plan| Planned { plan, basis: Basis::Binary });
                 }
@@ -273,11 +274,11 @@ impl Planner {
             return Some(resolved);
         };
         let expanded = expansion.as_ref().map_or(text, |expansion| &expansion.text);
-        let Some(phrase) = Phrase::new(expanded) else {
+        let Some(written) = ExpressionTokens::new(expanded) else {
             return Some(resolved.map_err(|refusal| refusals::not_compilable(refusal, expanded)));
         };
         let (scope, site) = (stop.frame.scope(db), located.site(db, true));
-        if !needs_compiler(db, scope, Some(site), &phrase, inputs, &resolved, purpose) {
+        if !needs_compiler(db, scope, Some(site), &written, inputs, &resolved, purpose) {
             return Some(resolved);
         }
         let (missing, note) = match &resolved {
@@ -285,7 +286,7 @@ impl Planner {
             Err(refusal) => (&[][..], refusals::as_note(refusal, text)),
         };
         let request = Compilation {
-            phrase: &phrase,
+            written: &written,
             inputs,
             missing,
             note,
@@ -321,7 +322,7 @@ fn needs_compiler(
     db: &Database,
     scope: resolver::Scope,
     site: Option<resolver::Site>,
-    phrase: &Phrase,
+    written: &ExpressionTokens,
     inputs: &[Input],
     resolved: &Outcome<Arc<Plan>>,
     purpose: Purpose,
@@ -333,13 +334,13 @@ fn needs_compiler(
     match refusal.code {
         // An outline has every name but the compiler's own.
         Code::UnknownName if site.is_some() => {
-            phrase.words().any(|(_, word)| word.starts_with("__") || word.starts_with("_Complex"))
+            written.words().any(|(_, word)| word.starts_with("__") || word.starts_with("_Complex"))
         }
-        Code::UnknownName => !phrase.text[refusal.span.range().start.min(phrase.text.len())..].starts_with('$'),
+        Code::UnknownName => !written.text[refusal.span.range().start.min(written.text.len())..].starts_with('$'),
         Code::NoMember => site.is_none() && refusal.nearest.is_none() && !refusal.help.is_empty(),
-        Code::IllFormed | Code::Ambiguous => phrase.may_lack_declaration(db, scope, site, inputs),
+        Code::IllFormed | Code::Ambiguous => written.may_lack_declaration(db, scope, site, inputs),
         Code::Syntax => {
-            constructs::beyond_the_grammar(phrase).is_some() || phrase.may_be_beyond_the_grammar(db, scope, inputs)
+            constructs::beyond_the_grammar(written).is_some() || written.may_be_beyond_the_grammar(db, scope, inputs)
         }
         Code::BadModel => true,
         code => code.is_missing_code(),

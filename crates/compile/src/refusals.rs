@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use offsight_resolver::{Code, Diagnostic, MAX_COMPILED_LENGTH, Outcome, Phrase, Plan, Span};
+use offsight_resolver::{Code, Diagnostic, ExpressionTokens, MAX_COMPILED_LENGTH, Outcome, Plan, Span};
 use offsight_source::{Setting, Unavailable};
 
 use crate::{Failure, Reach};
@@ -40,7 +40,7 @@ pub(crate) fn without_compiler(refusal: Box<Diagnostic>, reach: Reach, has_memor
 
 /// For text that is not given to a compiler.
 pub(crate) fn not_compilable(refusal: Box<Diagnostic>, text: &str) -> Box<Diagnostic> {
-    if let Some(word) = Phrase::word_of_the_build(text) {
+    if let Some(word) = ExpressionTokens::word_of_the_build(text) {
         let message = format!("`{word}` describes the program's own compilation, which the binary does not record");
         return Diagnostic::new(Code::Unsupported, message, refusal.span);
     }

@@ -3,7 +3,9 @@
 use std::sync::{Arc, Weak};
 
 use offsight_eval::Process;
-use offsight_resolver::{Database, Diagnostic, Input, Missing, Phrase, Plan, Query, Scope, Span, ThunkCall, Type};
+use offsight_resolver::{
+    Database, Diagnostic, ExpressionTokens, Input, Missing, Plan, Query, Scope, Span, ThunkCall, Type,
+};
 use offsight_source::{Position, Unavailable};
 use rustc_hash::FxHashMap;
 
@@ -15,7 +17,7 @@ use crate::link::Linked;
 const MAX_REMEMBERED: usize = 256;
 
 pub(crate) struct Compilation<'a> {
-    pub phrase: &'a Phrase,
+    pub written: &'a ExpressionTokens,
     pub inputs: &'a [Input],
     /// What the resolver said was missing. The plan carries both.
     pub missing: &'a [Arc<Missing>],
@@ -65,7 +67,7 @@ impl Remembered {
             self.compiled.clear();
         }
         let (scope, position) = (stop.frame.scope(db), job.located.position);
-        let key = Key { scope, position, text: request.phrase.text.clone(), inputs: request.inputs.to_vec() };
+        let key = Key { scope, position, text: request.written.text.clone(), inputs: request.inputs.to_vec() };
         if let Some(known) = self.compiled.get_mut(&key) {
             if known.process.as_ptr() != Arc::as_ptr(stop.process) {
                 let linked = job.link(&known.built.object, &known.built.entry)?;
@@ -74,7 +76,7 @@ impl Remembered {
             }
             return Ok(Ok(known.plan.clone()));
         }
-        let (built, linked) = match job.build(db, request.phrase, request.inputs, &mut self.results)? {
+        let (built, linked) = match job.build(db, request.written, request.inputs, &mut self.results)? {
             Ok(made) => made,
             Err(missing) => return Ok(Err(missing)),
         };
@@ -87,7 +89,7 @@ impl Remembered {
 fn plan_of(db: &Database, built: &Built, linked: Linked, request: Compilation<'_>) -> Arc<Plan> {
     let (thunk, span) = (&built.thunk, request.whole.unwrap_or(built.thunk.span()));
     let inputs = thunk.inputs.iter().map(|input| input.step.clone()).collect();
-    let step = linked.call(&thunk.phrase.text[thunk.span().range()], inputs, span);
+    let step = linked.call(&thunk.written.text[thunk.span().range()], inputs, span);
     let own_notes = built.notes.iter().map(|note| Diagnostic { span, ..note.clone() });
     let notes = request.note.into_iter().chain(own_notes).collect();
     let call = ThunkCall { step, refusals: linked.refusals, result: built.result, span };

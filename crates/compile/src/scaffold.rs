@@ -89,19 +89,20 @@ impl Writer<'_> {
 
     /// What stands for the token at `at`, and for how many tokens.
     fn replacement(&self, at: usize) -> Option<(String, usize)> {
-        let phrase = &self.thunk.phrase;
-        let (start, word) = (phrase.tokens[at].range.start, phrase.token(at));
-        let is_capture = phrase.is_in_lambda(at) && phrase.text[..start].rfind('[') > phrase.text[..start].rfind(']');
+        let written = &self.thunk.written;
+        let (start, word) = (written.tokens[at].range.start, written.token(at));
+        let is_capture =
+            written.is_in_lambda(at) && written.text[..start].rfind('[') > written.text[..start].rfind(']');
         for (index, input) in self.thunk.inputs.iter().enumerate() {
             match &input.mention {
                 Mention::Part { range, is_lvalue } if range.start == start => {
-                    let count = phrase.tokens[at..].iter().take_while(|token| token.range.start < range.end).count();
+                    let count = written.tokens[at..].iter().take_while(|token| token.range.start < range.end).count();
                     let category = if *is_lvalue { "&" } else { "" };
                     return Some((format!("static_cast<__offsight_T{index}{category}>(*__offsight_p{index})"), count));
                 }
                 // The thunk's own name for the variable is a reference.
                 Mention::Name(name)
-                    if word == "decltype" && [1, 2, 3].map(|next| phrase.token(at + next)) == ["(", name, ")"] =>
+                    if word == "decltype" && [1, 2, 3].map(|next| written.token(at + next)) == ["(", name, ")"] =>
                 {
                     return Some((format!("__offsight_T{index}"), 4));
                 }
@@ -112,7 +113,7 @@ impl Writer<'_> {
             }
         }
         let is_member = self.form.is_outside_class
-            && phrase.is_unqualified(at)
+            && written.is_unqualified(at)
             && self.thunk.members.iter().any(|member| member == word);
         let object = self.object().filter(|_| is_member && !self.form.is_at_line)?;
         Some((format!("__offsight_p{object}->{word}"), 1))
@@ -120,14 +121,14 @@ impl Writer<'_> {
 
     /// On one line, so that a column finds the user's token.
     fn expression(&self) -> (String, Vec<(usize, Span)>) {
-        let phrase = &self.thunk.phrase;
+        let written = &self.thunk.written;
         let (mut line, mut columns, mut at) = (String::new(), Vec::new(), 0);
-        while let Some(token) = phrase.tokens.get(at) {
-            if at > 0 && phrase.tokens[at - 1].range.end < token.range.start {
+        while let Some(token) = written.tokens.get(at) {
+            if at > 0 && written.tokens[at - 1].range.end < token.range.start {
                 line.push(' ');
             }
-            let (text, count) = self.replacement(at).unwrap_or((phrase.token(at).into(), 1));
-            columns.push((line.len(), Span::new(token.range.start, phrase.tokens[at + count - 1].range.end)));
+            let (text, count) = self.replacement(at).unwrap_or((written.token(at).into(), 1));
+            columns.push((line.len(), Span::new(token.range.start, written.tokens[at + count - 1].range.end)));
             line += &text;
             at += count;
         }

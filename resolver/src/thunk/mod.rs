@@ -1,7 +1,8 @@
 //! What a compiler must be told to evaluate an expression as at the stop, and the plan that runs what it made.
 
 mod agreement;
-mod phrase;
+
+mod tokens;
 mod transfer;
 
 use std::ops::Range;
@@ -10,8 +11,8 @@ use std::sync::Arc;
 pub use agreement::{Conflict, ThunkTypes};
 use offsight_grammar::{BinaryOp, Cv, Span};
 
-pub(crate) use phrase::is_unqualified;
-pub use phrase::{MAX_COMPILED_LENGTH, Phrase};
+pub(crate) use tokens::is_unqualified;
+pub use tokens::{ExpressionTokens, MAX_COMPILED_LENGTH};
 
 use crate::Scalar;
 use crate::check::is_nameable;
@@ -55,7 +56,7 @@ pub struct Constant {
 /// An expression with all that it takes from the stop.
 #[derive(Clone, Debug)]
 pub struct Thunk {
-    pub phrase: Phrase,
+    pub written: ExpressionTokens,
     pub inputs: Vec<ThunkInput>,
     pub constants: Vec<Constant>,
     pub empty_packs: Vec<String>,
@@ -80,7 +81,8 @@ pub struct Thunk {
 
 /// The type as source text, if it has such a name and that name is inert.
 pub(crate) fn source_name(db: &dyn Db, ty: Type) -> Option<String> {
-    let is_closed = |text: &String| is_plain_text(text) && Phrase::of_any_length(&format!("({text})")).is_some();
+    let is_closed =
+        |text: &String| is_plain_text(text) && ExpressionTokens::of_any_length(&format!("({text})")).is_some();
     // A struct that only a typedef names keeps that name in the readable form.
     [ty.spell_for_source(db), ty.spell(db)].into_iter().find(is_closed).filter(|_| is_nameable(db, ty))
 }
@@ -98,7 +100,7 @@ pub struct ThunkCall {
 impl Thunk {
     /// The bytes of the text that are compiled.
     pub fn span(&self) -> Span {
-        let tokens = &self.phrase.tokens;
+        let tokens = &self.written.tokens;
         Span::new(tokens[0].range.start, tokens[tokens.len() - 1].range.end)
     }
 
@@ -118,7 +120,7 @@ impl Thunk {
         });
         let body = Arc::new(Step::Let { slot, value: call.step, body: checked });
         Plan {
-            query: self.phrase.assigned.clone().map_or(Query::Value, Query::Assign),
+            query: self.written.assigned.clone().map_or(Query::Value, Query::Assign),
             ty,
             root: Arc::new(Step::Remarked { body, notes, help: Vec::new() }),
             length: None,

@@ -69,13 +69,13 @@ impl Body {
         Some(Body { class, offset: wrapper.offset.checked_add(inner)?, wrapper: Some(wrapper.into()), is_librarys })
     }
 
-    /// The names and the bytes of the members that the source declares `mutable`.
+    /// The names and the bytes of the members that may be `mutable`. Only the source can show that one is not.
     pub fn mutable_members(&self, db: &dyn Db, process: &Process) -> Vec<(String, std::ops::Range<u64>)> {
         let (all, mut found) = (parts(db, self.class).unwrap_or_default(), Vec::new());
         let extent = |offset: u64, ty: Type| offset..offset.saturating_add(ty.size(db).unwrap_or(0));
         for (outer, ty) in &all {
             let Some(layout) = ty.class().and_then(|class| class.layout(db)) else { continue };
-            let is_librarys = ty.unqualified().spell(db).starts_with("sycl::");
+            let is_librarys = ["sycl::", "std::"].iter().any(|scope| ty.unqualified().spell(db).starts_with(scope));
             let Some(definition) = layout.definition.filter(|_| !is_librarys) else { continue };
             for die in definition.die(db).children_with(|tag| tag == DW_TAG_member) {
                 let Some(field) = layout.fields.iter().find(|field| field.name.as_deref() == die.name()) else {
@@ -83,7 +83,7 @@ impl Body {
                 };
                 // A capture is declared where the lambda uses it.
                 let is_capture = definition.die(db).name().is_some_and(|name| name.starts_with("_ZTS"));
-                if !is_capture && Declared::of(process, &die).is_some_and(|declared| declared.is_mutable()) {
+                if !is_capture && Declared::of(process, &die).is_none_or(|declared| declared.is_mutable()) {
                     let own = extent(outer.wrapping_add(field.offset), field.ty);
                     let arrays =
                         all.iter().filter(|(_, ty)| ty.elements(db).is_some()).map(|(at, ty)| extent(*at, *ty));

@@ -15,6 +15,8 @@ use crate::refusal;
 use crate::run::Runner;
 use crate::scratch::Object;
 
+const NEEDS_SOURCE: &str = "a member that is not `mutable` has its value if the source of its class can be read";
+
 fn word(value: u64) -> Object {
     Object::of(value.to_le_bytes().to_vec())
 }
@@ -100,10 +102,15 @@ impl<'a> Runner<'a> {
         let mut assemble = || {
             let mut object = Arguments::of(self.db, self.process, launch)?.assemble(self.db, self.process, launch)?;
             for (name, bytes) in body.mutable_members(self.db, self.process) {
-                let message =
-                    format!("`{name}` is optimised out: it is `mutable`, so it may no longer be as it was passed");
+                let message = format!(
+                    "`{name}` is optimised out: it may have changed since it was passed, as a `mutable` member can"
+                );
                 let [start, end] = [bytes.start, bytes.end].map(|at| at.saturating_add(body.offset));
-                lose(&mut object, start..end, refusal(Code::OptimisedOut, message).help(UNOPTIMISED));
+                lose(
+                    &mut object,
+                    start..end,
+                    refusal(Code::OptimisedOut, message).help(UNOPTIMISED).help(NEEDS_SOURCE),
+                );
             }
             object.variable = Some("*this".into());
             Ok(word(self.scratch.add(object)?.wrapping_add(body.offset)))

@@ -81,6 +81,18 @@ pub(super) fn ends_operand(token: &str) -> bool {
     token != "return" && token.ends_with(|c: char| c.is_alphanumeric() || "_]".contains(c))
 }
 
+/// Whether a directive defines a macro whose own text has this variable, which a use of it may then change.
+fn is_macro_naming(directive: &str, name: &str) -> bool {
+    let Some(definition) = directive.strip_prefix('#').and_then(|rest| rest.trim_start().strip_prefix("define")) else {
+        return false;
+    };
+    let is_part = |c: char| c.is_alphanumeric() || c == '_';
+    let has_name = |text: &str| text.split(|c| !is_part(c)).any(|word| word == name);
+    let rest = definition.trim_start().trim_start_matches(is_part);
+    let parameters = rest.strip_prefix('(').and_then(|rest| rest.split(')').next());
+    has_name(rest) && !parameters.is_some_and(has_name)
+}
+
 /// Whether the unit has a function of this name, and none that could change an argument.
 fn takes_copies(unit: &Die<'_>, name: &str) -> bool {
     let can_change = |parameter: Die<'_>| {
@@ -176,6 +188,9 @@ impl Declared {
 
     fn stays(&self, is_parameter: bool, is_object: bool, line: u32, takes_copies: &dyn Fn(&str) -> bool) -> bool {
         let (name, mut depth) = (self.token(self.at), -i32::from(is_parameter));
+        if self.tokens.iter().any(|(_, token)| is_macro_naming(token, name)) {
+            return false;
+        }
         for at in self.at + 1..self.tokens.len() {
             match self.token(at) {
                 "{" => depth += 1,
@@ -303,5 +318,11 @@ mod tests {
         assert_eq!(declared("int at ;").initialiser(), None);
         assert!(declared("{ mutable int a { 0 } , at ;").is_mutable());
         assert!(!declared("{ mutable int a ; int at ;").is_mutable());
+    }
+
+    #[test]
+    fn a_macro_may_change_a_variable_that_it_names() {
+        assert!(is_macro_naming("# define NEXT ++at", "at") && is_macro_naming("#define ADD(n) at += n", "at"));
+        assert!(!is_macro_naming("#define CELL(at) out[at]", "at") && !is_macro_naming("#define N flat", "at"));
     }
 }

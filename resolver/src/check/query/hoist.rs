@@ -8,7 +8,7 @@ use crate::check::operand::Operand;
 use crate::check::{Checker, Term, write_refused};
 use crate::plan::any_step;
 use crate::stack::deeper;
-use crate::{Db, Input, Kind, Native, Outcome, Phrase, Scope, Site, Step, Via};
+use crate::{Db, ExpressionTokens, Input, Kind, Native, Outcome, Scope, Site, Step, Via};
 
 /// `(&x)->` needs no address in the program, which a constant may lack.
 fn object_of(object: &Expr, is_arrow: bool) -> &Expr {
@@ -144,7 +144,7 @@ impl Checker<'_> {
     }
 }
 
-impl Phrase {
+impl ExpressionTokens {
     /// Whether a compiler might accept what the resolver took to be ill-formed or ambiguous.
     pub fn may_lack_declaration(&self, db: &dyn Db, scope: Scope, site: Option<Site>, inputs: &[Input]) -> bool {
         let text = self.without_lambdas();

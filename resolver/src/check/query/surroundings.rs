@@ -12,7 +12,9 @@ use crate::check::{Checker, Term};
 use crate::names::{self, Namespace, Parent, UNNAMED_NAMESPACE};
 use crate::site::namespace_of;
 use crate::thunk::{Constant, source_name};
-use crate::{Code, Db, Diagnostic, Entry, Input, Kind, Mention, Outcome, Phrase, Scope, Site, Thunk, ThunkInput, Type};
+use crate::{
+    Code, Db, Diagnostic, Entry, ExpressionTokens, Input, Kind, Mention, Outcome, Scope, Site, Thunk, ThunkInput, Type,
+};
 
 fn is_identifier(text: &str) -> bool {
     text.starts_with(|c: char| !c.is_numeric()) && text.chars().all(|c| c.is_alphanumeric() || c == '_')
@@ -38,8 +40,14 @@ struct Describer<'a> {
 
 impl Thunk {
     /// The phrase has no macros left.
-    pub fn describe(db: &dyn Db, scope: Scope, site: Site, phrase: &Phrase, inputs: &[Input]) -> Outcome<Thunk> {
-        let text = phrase.without_lambdas();
+    pub fn describe(
+        db: &dyn Db,
+        scope: Scope,
+        site: Site,
+        written: &ExpressionTokens,
+        inputs: &[Input],
+    ) -> Outcome<Thunk> {
+        let text = written.without_lambdas();
         let mut checker = Checker::of_text(db, scope, &text, inputs);
         checker.witness.site = Some(site);
         let (enclosing, outline) = (scope.enclosing(db), site.unit(db).outline(db));
@@ -51,7 +59,7 @@ impl Thunk {
         let here = outline.scope_at(site.position(db).offset);
         let namespace = namespace_of(db, outline, checker.namespace_around(outline, here));
         let thunk = Thunk {
-            phrase: phrase.clone(),
+            written: written.clone(),
             inputs: Vec::new(),
             constants: Vec::new(),
             empty_packs: Vec::new(),
@@ -109,13 +117,13 @@ impl Describer<'_> {
         if let (Ok(expr), None) = self.checker.apart(|checker| parse_expression(text, checker)) {
             self.checker.hoist(&expr, true, self.thunk.is_in_template, &mut parts)?;
         }
-        let phrase = self.thunk.phrase.clone();
-        for (index, word) in phrase.words() {
-            let range = &phrase.tokens[index].range;
+        let written = self.thunk.written.clone();
+        for (index, word) in written.words() {
+            let range = &written.tokens[index].range;
             if let Some(name) =
                 word.strip_prefix('$').filter(|_| !parts.iter().any(|part| part.span.range().contains(&range.start)))
             {
-                parts.push(self.checker.dollar(name, phrase.span(index))?);
+                parts.push(self.checker.dollar(name, written.span(index))?);
             }
         }
         parts.into_iter().try_for_each(|part| {
@@ -124,17 +132,17 @@ impl Describer<'_> {
     }
 
     fn add_words(&mut self) -> Outcome<()> {
-        let phrase = self.thunk.phrase.clone();
+        let written = self.thunk.written.clone();
         let is_in_part = |index: usize| {
             let mut parts = self.thunk.inputs.iter();
-            parts.any(|input| matches!(&input.mention, Mention::Part { range, .. } if range.contains(&phrase.tokens[index].range.start)))
+            parts.any(|input| matches!(&input.mention, Mention::Part { range, .. } if range.contains(&written.tokens[index].range.start)))
         };
         // A word in a lambda may be declared there, and so need not be usable at the stop.
-        let free = phrase
+        let free = written
             .words()
-            .filter(|(index, word)| !is_in_part(*index) && phrase.is_unqualified(*index) && is_identifier(word));
+            .filter(|(index, word)| !is_in_part(*index) && written.is_unqualified(*index) && is_identifier(word));
         let mut words: Vec<(&str, Span, bool)> =
-            free.map(|(index, word)| (word, phrase.span(index), !phrase.is_in_lambda(index))).collect();
+            free.map(|(index, word)| (word, written.span(index), !written.is_in_lambda(index))).collect();
         words.sort_by_key(|(_, _, is_needed)| !is_needed);
         // `this` may have been optimised away, so it is passed only if it may be needed.
         let (mut seen, mut may_use_object) = (FxHashSet::default(), false);
@@ -148,7 +156,7 @@ impl Describer<'_> {
         }
         let span = self.thunk.span();
         // `Base::size` is a member of `*this` too.
-        let mut qualified = phrase.words().filter(|(index, _)| phrase.token(index.wrapping_sub(1)) == ":");
+        let mut qualified = written.words().filter(|(index, _)| written.token(index.wrapping_sub(1)) == ":");
         if (may_use_object || qualified.any(|(_, word)| self.checker.may_need_object(word)))
             && let Ok(this) = self.checker.this(span)
             && let Some(class) = this.ty.pointee(self.checker.db)

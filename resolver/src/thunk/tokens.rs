@@ -23,7 +23,7 @@ fn is_forbidden(word: &str) -> bool {
 }
 
 #[derive(Clone, Debug)]
-pub struct Phrase {
+pub struct ExpressionTokens {
     pub text: String,
     /// Without `$name =`.
     pub tokens: Vec<CppToken>,
@@ -76,10 +76,10 @@ fn lambdas(tokens: &[CppToken], partners: &[usize]) -> Vec<Range<usize>> {
     found
 }
 
-impl Phrase {
+impl ExpressionTokens {
     /// `None` if the text could be more than one expression, or is too long.
-    pub fn new(text: &str) -> Option<Phrase> {
-        Phrase::of_any_length(Some(text).filter(|text| text.len() <= MAX_COMPILED_LENGTH)?)
+    pub fn new(text: &str) -> Option<ExpressionTokens> {
+        ExpressionTokens::of_any_length(Some(text).filter(|text| text.len() <= MAX_COMPILED_LENGTH)?)
     }
 
     /// A word of the text that only the program's own compilation could give a value.
@@ -87,7 +87,7 @@ impl Phrase {
         cpp_tokens(text.as_bytes()).map(|token| &text[token.range]).find(|word| is_of_the_build(word))
     }
 
-    pub(crate) fn of_any_length(text: &str) -> Option<Phrase> {
+    pub(crate) fn of_any_length(text: &str) -> Option<ExpressionTokens> {
         let mut tokens: Vec<CppToken> = cpp_tokens(text.as_bytes()).collect();
         let spelled = |token: &CppToken| &text[token.range.clone()];
         let mut assigned = None;
@@ -117,7 +117,7 @@ impl Phrase {
             return None;
         }
         let lambdas = lambdas(&tokens, &partners(&tokens)?);
-        Some(Phrase { text: text.to_string(), tokens, assigned, lambdas })
+        Some(ExpressionTokens { text: text.to_string(), tokens, assigned, lambdas })
     }
 
     /// Empty past either end.
@@ -155,7 +155,7 @@ impl Phrase {
 
 #[cfg(test)]
 mod tests {
-    use super::Phrase;
+    use super::ExpressionTokens;
 
     #[test]
     fn text_that_could_leave_its_place_is_refused() {
@@ -173,14 +173,14 @@ mod tests {
             "x +",
             "",
         ] {
-            assert!(Phrase::new(text).is_none(), "{text}");
+            assert!(ExpressionTokens::new(text).is_none(), "{text}");
         }
     }
 
     #[test]
     fn lambdas_are_told_from_subscripts() {
-        let phrase = Phrase::new("$n = f(v[0], [&](int a[]) { return a[0]; }, T{1})").unwrap();
-        assert_eq!(phrase.assigned.as_deref(), Some("n"));
-        assert_eq!(phrase.without_lambdas().trim_start().replace('_', ""), "f(v[0], , T{1})");
+        let written = ExpressionTokens::new("$n = f(v[0], [&](int a[]) { return a[0]; }, T{1})").unwrap();
+        assert_eq!(written.assigned.as_deref(), Some("n"));
+        assert_eq!(written.without_lambdas().trim_start().replace('_', ""), "f(v[0], , T{1})");
     }
 }
