@@ -49,7 +49,7 @@ impl Runner<'_> {
     }
 
     /// `class` must have a vtable.
-    pub fn complete_object(&self, object: u64, class: Class) -> Outcome<Complete> {
+    pub(crate) fn complete_object(&self, object: u64, class: Class) -> Outcome<Complete> {
         let vtable = self.word(object)?;
         let by_symbol = || demangle_type(self.process.symbol_at(vtable.wrapping_sub(1))?.0.name.strip_prefix("_ZTV")?);
         let by_type_info = self.name_in_type_info(vtable);

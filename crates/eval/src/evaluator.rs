@@ -61,6 +61,16 @@ impl Value {
         self.ty
     }
 
+    /// A scalar's bits, or an object's address.
+    pub fn bits(&self) -> u128 {
+        self.bits
+    }
+
+    /// The temporaries that it refers to.
+    pub fn scratch(&self) -> &Scratch {
+        &self.scratch
+    }
+
     /// What the result depends on that C++ or the debug info leaves open.
     pub fn notes(&self) -> &[Diagnostic] {
         &self.notes
@@ -68,6 +78,20 @@ impl Value {
 }
 
 impl Saved {
+    /// An input of a 64-bit integer type.
+    pub fn index(ty: Type, index: i64) -> Saved {
+        Saved::in_place(Value::new(ty, i128::from(index) as u128, Scratch::default()))
+    }
+
+    /// An input that holds only for this stop: an object of any size stays where it is.
+    pub fn in_place(value: Value) -> Saved {
+        Saved { value }
+    }
+
+    pub fn value(&self) -> &Value {
+        &self.value
+    }
+
     pub fn into_value(self) -> Value {
         self.value
     }
@@ -77,7 +101,7 @@ impl Saved {
     }
 
     /// The original stands in for the copy while the two are equal, since a list or tree points into itself.
-    pub(crate) fn as_input(&self, target: &dyn Target) -> u128 {
+    pub fn as_input(&self, target: &dyn Target) -> u128 {
         let copy = self.value.scratch.object_at(self.value.bits as u64);
         let unchanged = self.value.origin.filter(|origin| copy.is_some_and(|copy| copy.equals(target, *origin)));
         unchanged.map_or(self.value.bits, u128::from)
@@ -93,6 +117,10 @@ impl Process {
 }
 
 impl<'a> Evaluator<'a> {
+    pub fn process(&self) -> &'a Process {
+        self.process
+    }
+
     pub fn new(db: &'a dyn Db, process: &'a Process, frame: &'a StackFrame) -> Evaluator<'a> {
         Evaluator { db, process, frame }
     }

@@ -5,7 +5,6 @@
 
 mod appearance;
 mod authorship;
-mod bulk;
 mod call;
 mod call_site;
 mod children;
@@ -24,8 +23,8 @@ mod lane;
 mod last_words;
 mod linker;
 mod location;
-mod math;
-mod memory;
+pub mod math;
+pub mod memory;
 #[cfg(test)]
 mod mock;
 mod native;
@@ -45,7 +44,6 @@ mod unwind;
 mod variable;
 mod whois;
 
-pub use bulk::{Collect, Findings, Pace, Question, Serve, Shown, Sweep, Tile, in_order};
 pub use call::{CallBlock, Calls, Changes, MachineCall, MachineResult, PAGE_SIZE, Page, Sandbox};
 pub use describe::describe;
 pub use evaluator::{Evaluator, Saved, Value};
@@ -58,6 +56,8 @@ pub use outlined::outlined_from;
 pub use probe::Probe;
 pub use process::Process;
 pub use reach::{Limits, Reached};
+pub use run::Runner;
+pub use scratch::Scratch;
 pub use show::{Format, escape};
 pub use whois::{CallSite, Nearby, Ownership, Part, Routine, StackSlot};
 

@@ -47,7 +47,7 @@ pub(crate) fn no_lane(what: &str) -> Box<Diagnostic> {
 }
 
 /// Whether a read failed because the address is bad, and not because the core is incomplete.
-pub(crate) fn is_unmapped(refusal: &Diagnostic) -> bool {
+pub fn is_unmapped(refusal: &Diagnostic) -> bool {
     refusal.code == Code::NullDereference || refusal.cause == Some(Cause::Unmapped)
 }
 

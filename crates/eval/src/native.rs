@@ -45,7 +45,7 @@ impl Characters<'_, '_> {
 
 impl<'a> Runner<'a> {
     /// The characters from an address on, each of 1 to 4 bytes.
-    pub fn characters(&self, address: u64, size: u8) -> Characters<'_, 'a> {
+    pub(crate) fn characters(&self, address: u64, size: u8) -> Characters<'_, 'a> {
         Characters { runner: self, address, size: size.clamp(1, 4).into(), block: [0; 64], unread: 0..0 }
     }
 

@@ -23,7 +23,7 @@ const MAX_ITERATIONS: u32 = 1 << 24;
 /// A loop frees its temporaries once it has made this many.
 const RELEASE_AFTER: usize = 32;
 
-pub(crate) struct Runner<'a> {
+pub struct Runner<'a> {
     pub db: &'a dyn Db,
     pub process: &'a Process,
     pub frame: &'a StackFrame,
@@ -32,7 +32,7 @@ pub(crate) struct Runner<'a> {
     pub copies: Vec<(Arc<Variable>, u64)>,
     pub notes: Vec<Diagnostic>,
     pub slots: Vec<u128>,
-    pub calls: CallState,
+    pub(crate) calls: CallState,
     iterations: u32,
     float_mode: OnceCell<FloatMode>,
 }

@@ -33,7 +33,7 @@ struct Hole {
 }
 
 #[derive(Clone)]
-pub(crate) struct Object {
+pub struct Object {
     address: u64,
     bytes: Arc<Vec<u8>>,
     holes: Vec<Hole>,
@@ -125,7 +125,7 @@ impl Object {
 
 /// The target's memory together with scratch objects.
 #[derive(Clone, Default)]
-pub(crate) struct Scratch {
+pub struct Scratch {
     /// Oldest first.
     objects: Vec<Arc<Object>>,
     /// The size of those that are not blocks.
@@ -137,7 +137,7 @@ pub(crate) struct Scratch {
 
 impl Scratch {
     /// Gives the object an address.
-    pub fn add(&mut self, mut object: Object) -> Outcome<u64> {
+    pub(crate) fn add(&mut self, mut object: Object) -> Outcome<u64> {
         static SERIAL: AtomicU32 = AtomicU32::new(1);
         if self.objects.len() >= MAX_OBJECTS
             || self.bytes + object.bytes.len() > MAX_BYTES
@@ -249,7 +249,14 @@ impl Scratch {
     }
 
     /// Copies bytes into an object. What is missing in the source stays missing in the copy.
-    pub fn copy(&self, target: &dyn Target, address: u64, size: u64, into: &mut Object, offset: u64) -> Outcome<()> {
+    pub(crate) fn copy(
+        &self,
+        target: &dyn Target,
+        address: u64,
+        size: u64,
+        into: &mut Object,
+        offset: u64,
+    ) -> Outcome<()> {
         let address = self.forward(address);
         let place =
             Arc::make_mut(&mut into.bytes).get_mut(offset as usize..).and_then(|rest| rest.get_mut(..size as usize));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use offsight_resolver::{BinaryOp, Code, Database, Input, Node, Outcome, Plan, Scalar, Span, Step, Type, plan};
 
 use crate::mock::Mock;
-use crate::{Collect, Evaluator, Process, Question, Registers, Saved, Sweep, Tile};
+use crate::{Evaluator, Process, Registers, Saved};
 
 struct Stop {
     db: Database,
@@ -93,17 +93,6 @@ fn a_loop_over_cyclic_links_stops_at_once() {
     assert_eq!(Stop::new(Mock::with_words(0x5000, &[0x5008, 0x5010, 0])).run(&walk, &[]).unwrap(), "0");
     let refusal = Stop::new(Mock::with_words(0x5000, &[0x5008, 0x5010, 0x5008])).run(&walk, &[]).unwrap_err();
     assert!(refusal.code == Code::Corrupt && refusal.message.contains("cycle"), "{refusal:?}");
-}
-
-#[test]
-fn a_bool_that_is_neither_true_nor_false_does_not_choose_for_its_neighbours() {
-    let stop = Stop::new(Mock::with_memory(0x5000, &[2, 0, 1, 11, 12, 13]));
-    let text = "((bool *)0x5000)[$i] ? 7 : ((char *)0x5003)[$i]";
-    let plan = stop.plan(text, &[Input { name: "i".into(), ty: Type::LONG, is_index: false }]);
-    let question = Question { plan, inputs: vec![Saved::index(Type::LONG, 0)], indices: vec![Some(0)] };
-    let all = Tile { ranges: std::iter::once(0..3).collect(), places: 0..3 };
-    let findings = stop.with(|evaluator| Sweep::new(evaluator, &question, Collect::Numbers).run(&[all])).unwrap();
-    assert_eq!((&findings.numbers[1..], findings.causes[0].code), (&[12, 7][..], Code::Undefined));
 }
 
 #[test]

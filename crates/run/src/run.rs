@@ -266,7 +266,11 @@ impl Run {
             true => self.place.start(stop, &request).map_err(Event::Unusable)?,
             false => match self.place.follow(stop, &request) {
                 Ok(Some(found)) => found,
-                other => return Ok(other.err().into_iter().for_each(|error| self.warn(error))),
+                Ok(None) => return Ok(()),
+                Err(error) => {
+                    self.warn(error);
+                    return Ok(());
+                }
             },
         };
         found.resolution.warnings.iter().for_each(|warning| self.warn(warning.clone()));

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use offsight_eval::{Collect, Question, Saved};
+use offsight_eval::Saved;
 use offsight_resolver::{Arithmetic, Base, BaseOffset, Db, Node, Plan, Span, Step, Type, Via, View, view};
+use offsight_sweep::{Collect, Question};
 
 /// Models can wrap each other without end.
 const MAX_LEVELS: usize = 16;

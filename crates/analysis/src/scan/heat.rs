@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use offsight_eval::Tile;
 use offsight_resolver::Scalar;
+use offsight_sweep::Tile;
 
 use super::job::{Job, Places, Stretch, valued};
 use super::statistics::approximate;

@@ -4,8 +4,9 @@ use std::num::NonZero;
 use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
-use offsight_eval::{Collect, Evaluator, Findings, Pace, Question, Serve, StackFrame, Sweep, Tile, in_order};
+use offsight_eval::{Evaluator, StackFrame};
 use offsight_resolver::{self as resolver, Database, Outcome, Plan, Type};
+use offsight_sweep::{Collect, Findings, Pace, Question, Serve, Sweep, Tile, in_order};
 
 use super::prepare::is_about_scope;
 use super::ranges::Space;

@@ -20,7 +20,7 @@ mod threads;
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 
-use offsight_eval::Collect;
+use offsight_sweep::Collect;
 pub use results::*;
 
 use offsight_workspace::Context;

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use offsight_compile::{Purpose, Reach};
-use offsight_eval::{Collect, Process, Question, Saved, StackFrame, Value};
+use offsight_eval::{Process, Saved, StackFrame, Value};
 use offsight_resolver::{
     Code, Database, Diagnostic, Kind, Outcome, Plan, Query, Role, Scalar, Span, Step, Type, UnaryStep, Via,
 };
+use offsight_sweep::{Collect, Question};
 
 use super::elements::{Nesting, derived};
 use super::job::{Job, Places};

@@ -3,8 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use offsight_eval::{Evaluator, Question, Tile};
+use offsight_eval::Evaluator;
 use offsight_resolver::{Code, Diagnostic, Span};
+use offsight_sweep::{Question, Tile};
 
 use super::text::ScanText;
 use super::{ScanAxis, ScanError};

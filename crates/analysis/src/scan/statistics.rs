@@ -1,8 +1,8 @@
 //! Extremes, the mean and a histogram, in constant memory.
 
-use offsight_eval::Findings;
 use offsight_resolver::scalar;
 use offsight_resolver::{BinaryOp, Scalar};
+use offsight_sweep::Findings;
 
 use super::job::{Stretch, valued};
 use super::{ScanBin, ScanExtreme, ScanStatistics, ScanTally};

@@ -3,8 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use offsight_eval::{Collect, Evaluator, Findings, Process, Question, StackFrame};
+use offsight_eval::{Evaluator, Process, StackFrame};
 use offsight_resolver::{Code, Db, Outcome, Plan};
+use offsight_sweep::{Collect, Findings, Question};
 use rustc_hash::FxHashMap;
 
 use super::job::{Job, Places};

@@ -92,7 +92,7 @@ functions!(in_single, f32, single);
 functions!(in_double, f64, double);
 
 /// As [`call`], for a thread in this mode. Only a result that the mode cannot change is given.
-pub(crate) fn call_in(mode: FloatMode, name: &str, ty: Scalar, operands: &[u128]) -> Outcome<u128> {
+pub fn call_in(mode: FloatMode, name: &str, ty: Scalar, operands: &[u128]) -> Outcome<u128> {
     let result = call(name, ty, operands)?;
     if mode.is_default() || matches!(name, "fabs" | "copysign" | "signbit" | "isnan") {
         return Ok(result);

@@ -114,7 +114,7 @@ impl Tracee {
             if self.sigtrap.has_handler() && (was_blocked || is_alone || needs_action) {
                 // With other threads, it may have been lost through any of them.
                 let is_lost = self.sigtrap.is_lost(thread);
-                was_blocked = is_lost && is_alone || was_blocked && (is_lost || !is_alone);
+                was_blocked = if is_alone { is_lost } else { was_blocked };
                 if is_lost {
                     self.reinstall(thread)?;
                 }

@@ -1,8 +1,8 @@
 //! Runs a program over one batch, and marks the places that it cannot answer for.
 
-use super::columns::{Affine, BATCH, Columns};
-use super::program::{Cause, Instruction, Op, Program, Reg};
-use crate::run::Runner;
+use crate::columns::{Affine, BATCH, Columns};
+use crate::program::{Cause, Instruction, Op, Program, Reg};
+use offsight_eval::Runner;
 
 pub struct ColumnRunner<'a> {
     /// Holds the temporaries and copied variables that the program's constants point to.

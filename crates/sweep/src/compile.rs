@@ -6,10 +6,10 @@ use std::rc::Rc;
 
 use offsight_resolver::{BinaryOp, Native, Node, Outcome, Plan, Scalar, Step, UnaryStep};
 
-use super::arithmetic::is_comparison;
-use super::program::{Cause, Instruction, Op, Program, Reg, Repr};
-use super::temporary::Temporary;
-use crate::run::Runner;
+use crate::arithmetic::is_comparison;
+use crate::program::{Cause, Instruction, Op, Program, Reg, Repr};
+use crate::temporary::Temporary;
+use offsight_eval::Runner;
 
 /// Bounds the time to compile, and the memory of a batch's columns. Larger plans are left to the runner.
 const MAX_STEPS: usize = 1 << 13;

@@ -3,17 +3,17 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use offsight_resolver::{Code, Diagnostic, Outcome, Plan, Type, Via};
+use offsight_resolver::{Code, Diagnostic, Outcome, Plan, Via};
 use rustc_hash::FxHashMap;
 
-use super::columns::{Affine, BATCH};
-use super::compile::{Val, compile};
-use super::program::{Cause, Program, Reg, Repr};
-use super::runner::ColumnRunner;
-use super::{Collect, Findings};
-use crate::run::Runner;
-use crate::scratch::Scratch;
-use crate::{Evaluator, Saved, Value, memory};
+use crate::columns::{Affine, BATCH};
+use crate::compile::{Val, compile};
+use crate::program::{Cause, Program, Reg, Repr};
+use crate::runner::ColumnRunner;
+use crate::{Collect, Findings};
+use offsight_eval::Runner;
+use offsight_eval::Scratch;
+use offsight_eval::{Evaluator, Saved, Value, memory};
 
 /// Shorter rows share a batch, at the price of writing their indices out.
 const MIN_ROW: u64 = 48;
@@ -33,24 +33,12 @@ pub struct Tile {
     pub places: Range<u64>,
 }
 
-impl Saved {
-    /// An input of a 64-bit integer type.
-    pub fn index(ty: Type, index: i64) -> Saved {
-        Saved::in_place(Value::new(ty, i128::from(index) as u128, Scratch::default()))
-    }
-
-    /// An input that holds only for this stop: an object of any size stays where it is.
-    pub fn in_place(value: Value) -> Saved {
-        Saved { value }
-    }
-}
-
 impl Question {
     /// Evaluates the plan at one place, as any other expression is.
     pub fn at(&mut self, evaluator: &Evaluator<'_>, index: impl IntoIterator<Item = i64>) -> Outcome<Value> {
         for (slot, index) in self.indices.iter().zip(index) {
             if let Some(slot) = slot {
-                self.inputs[*slot].value.bits = i128::from(index) as u128;
+                self.inputs[*slot] = Saved::index(self.inputs[*slot].ty(), index);
             }
         }
         evaluator.run(&self.plan, &self.inputs.iter().collect::<Vec<_>>())
@@ -58,9 +46,9 @@ impl Question {
 
     /// The value of an integer plan at one place. One that overflowed is refused.
     pub fn integer_at(&mut self, evaluator: &Evaluator<'_>, index: &[i64]) -> Outcome<i128> {
-        let Value { bits, notes, .. } = self.at(evaluator, index.iter().copied())?;
-        let overflow = notes.into_iter().find(|note| note.code == Code::SignedOverflow);
-        overflow.map_or(Ok(bits as i128), |note| Err(note.into()))
+        let value = self.at(evaluator, index.iter().copied())?;
+        let overflow = value.notes().iter().find(|note| note.code == Code::SignedOverflow);
+        overflow.map_or(Ok(value.bits() as i128), |note| Err(note.clone().into()))
     }
 
     /// The refusal at one place, if it reads where the program has no memory.
@@ -72,10 +60,10 @@ impl Question {
         // A call may change what the steps after it read, so nothing can be moved past it.
         let ty = self.plan.ty.representation(runner.db).filter(|_| self.plan.via < Via::Call)?;
         for input in &self.inputs {
-            if runner.scratch.conflicts_with(&input.value.scratch) {
+            if runner.scratch.conflicts_with(input.value().scratch()) {
                 return None;
             }
-            runner.scratch.adopt(&input.value.scratch);
+            runner.scratch.adopt(input.value().scratch());
         }
         let mut slots: Vec<Val> =
             self.inputs.iter().map(|input| Val::Known(input.as_input(runner.process.target()))).collect();
@@ -135,7 +123,7 @@ impl<'a> Sweep<'a> {
         for Tile { ranges, places } in tiles {
             let mut place = places.start;
             while place < places.end {
-                self.evaluator.process.proceed()?;
+                self.evaluator.process().proceed()?;
                 Tile::index_of(ranges, place, &mut index);
                 place += self.set_indices(ranges, &index, (places.end - place).min(BATCH as u64));
                 self.machine.run(&self.program);
@@ -146,8 +134,8 @@ impl<'a> Sweep<'a> {
                 }
             }
         }
-        findings.add_notes_of_every_value(self.question.inputs.iter().flat_map(|input| input.value.notes()));
-        self.evaluator.process.proceed().map(|()| findings)
+        findings.add_notes_of_every_value(self.question.inputs.iter().flat_map(|input| input.value().notes()));
+        self.evaluator.process().proceed().map(|()| findings)
     }
 
     /// Starts a batch of up to `most` places at this index, and returns its length.
@@ -208,7 +196,7 @@ impl<'a> Sweep<'a> {
             } else if let Some(refusal) = explained.get(cause) {
                 findings.refuse_again(*refusal);
             } else {
-                self.evaluator.process.proceed()?;
+                self.evaluator.process().proceed()?;
                 let index = (0..self.question.indices.len()).map(|axis| columns.get(index_column(axis), place) as i64);
                 findings.add(&self.evaluator, self.question.at(&self.evaluator, index));
                 let refused = findings.failures.last().filter(|(places, _)| places.end == findings.count);

@@ -3,10 +3,10 @@
 use offsight_resolver::scalar::{self, Fault};
 use offsight_resolver::{BinaryOp, Scalar};
 
-use super::columns::{Affine, Columns, Primitive};
-use super::program::{Cause, Reg, Repr};
-use super::runner::ColumnRunner;
-use crate::math;
+use crate::columns::{Affine, Columns, Primitive};
+use crate::program::{Cause, Reg, Repr};
+use crate::runner::ColumnRunner;
+use offsight_eval::math;
 
 /// Runs `$body` with `$t` as the integer type of a representation.
 macro_rules! with_integer {

@@ -2,9 +2,9 @@
 
 use offsight_resolver::{Bits, Code, Diagnostic, Scalar};
 
-use super::columns::Primitive;
-use super::program::{Cause, Reg};
-use super::runner::ColumnRunner;
+use crate::columns::Primitive;
+use crate::program::{Cause, Reg};
+use crate::runner::ColumnRunner;
 
 /// A block is read if it has at most this many bytes for each place. Beyond that, single reads are cheaper.
 const MAX_STRIDE: u64 = 256;

@@ -1,6 +1,6 @@
 //! The values of one batch of places.
 
-use super::program::{Program, Reg, Repr};
+use crate::program::{Program, Reg, Repr};
 
 /// The most places in a batch. A few columns of this length fit in the first-level cache.
 pub const BATCH: usize = 2048;

@@ -4,8 +4,8 @@ use std::rc::Rc;
 
 use offsight_resolver::{Bits, Scalar, Store, Stored};
 
-use super::compile::{Compiler, Val};
-use super::program::{Op, Repr};
+use crate::compile::{Compiler, Val};
+use crate::program::{Op, Repr};
 
 /// Larger copies are left to the runner.
 const MAX_SIZE: u64 = 1 << 12;

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use offsight_resolver::{Diagnostic, Outcome};
 
-use crate::{Evaluator, Value};
+use offsight_eval::{Evaluator, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Collect {
@@ -62,7 +62,7 @@ impl Findings {
             }
         }
         if self.wanted != Collect::Texts {
-            return self.add_bits(value.bits);
+            return self.add_bits(value.bits());
         }
         match evaluator.show(&value, None) {
             Ok(text) => {
@@ -74,7 +74,7 @@ impl Findings {
     }
 
     /// Adds notes that hold wherever there is a value, as those of a plan's inputs do.
-    pub(super) fn add_notes_of_every_value<'a>(&mut self, notes: impl IntoIterator<Item = &'a Diagnostic>) {
+    pub(crate) fn add_notes_of_every_value<'a>(&mut self, notes: impl IntoIterator<Item = &'a Diagnostic>) {
         let first =
             self.failures.iter().fold(0, |first, (places, _)| if places.start == first { places.end } else { first });
         for note in notes.into_iter().filter(|_| first < self.count) {
@@ -95,7 +95,7 @@ impl Findings {
         self.refuse_again(cause);
     }
 
-    pub(super) fn refuse_again(&mut self, cause: usize) {
+    pub(crate) fn refuse_again(&mut self, cause: usize) {
         match self.failures.last_mut() {
             Some((places, same)) if places.end == self.count && *same == cause => places.end += 1,
             _ => self.failures.push((self.count..self.count + 1, cause)),
@@ -103,7 +103,7 @@ impl Findings {
         self.add_bits(0);
     }
 
-    pub(super) fn add_bits(&mut self, bits: u128) {
+    pub(crate) fn add_bits(&mut self, bits: u128) {
         match self.wanted {
             Collect::Matches => return self.add_run(1, bits != 0),
             Collect::Numbers => self.numbers.push(bits),
@@ -112,7 +112,7 @@ impl Findings {
         self.count += 1;
     }
 
-    pub(super) fn add_run(&mut self, count: usize, holds: bool) {
+    pub(crate) fn add_run(&mut self, count: usize, holds: bool) {
         let places = self.count..self.count + count as u64;
         self.count = places.end;
         match self.matches.last_mut() {
@@ -123,7 +123,7 @@ impl Findings {
     }
 
     /// Adds places by their zeros and ones. Long stretches of either are passed over quickly.
-    pub(super) fn add_truths(&mut self, truths: &[u32]) {
+    pub(crate) fn add_truths(&mut self, truths: &[u32]) {
         for group in truths.chunks(128) {
             match group.iter().fold(0_u32, |sum, truth| sum.wrapping_add(*truth)) as usize {
                 ones if ones == 0 || ones == group.len() => self.add_run(group.len(), ones > 0),
