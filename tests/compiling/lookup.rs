@@ -561,3 +561,19 @@ fn what_the_program_never_emits_is_reached_through_a_block_or_an_arrow() {
         }";
     Project::check(app, &[], &[("(&origin)->twice()", "2"), ("level", "3")]);
 }
+
+#[test]
+#[ignore = "needs clang and gdb"]
+fn a_namespace_whose_name_fits_two_is_left_to_the_compiler() {
+    let app = "#include \"stop.h\"
+        inline namespace v1 { inline namespace v1 { inline int weigh(int) { return 1; } } }
+        inline namespace v1 { namespace geo { inline int weigh(int, int = 0) { return 2; } } }
+        namespace geo { int run() {
+            int own = weigh(0);
+            STOP(here);
+            return own;
+        } }
+        int main() { geo::run(); }";
+    let project = Project::new(&[("app.cpp", app)]).build("clang", &[]);
+    assert_eq!(answer(&mut project.open(), "weigh(0) == own").value, "true");
+}

@@ -36,7 +36,10 @@ fn valid_cpp_is_no_syntax_error_and_works_once_the_compiler_is_allowed() {
         {
             assert_eq!(refusal(&mut alone, expression).code, code, "{compiler}: {expression}");
         }
-        assert!(refusal(&mut alone, "step").message.contains("declared at line 6"));
+        // The C library has a function of this name.
+        for stop in [&mut alone, &mut compiling] {
+            assert!(refusal(stop, "step").message.contains("declared at line 6"), "{compiler}");
+        }
     }
 }
 

@@ -28,7 +28,7 @@ pub const REPORTS: &[Exchange<'_>] = &[
     ("otable --for 'i in 0..2' 'values[i + $two]'", &["i = 0  30  40"]),
     ("otable --stats values", &["35"]),
     ("owhois &points[1].y", &["`points[1].y`"]),
-    ("owhois nothing", &["no `nothing` is declared"]),
+    ("owhois nothing", &["has no `nothing` in this scope"]),
     ("oexplain", &["no fault: stopped in main at sample.cpp"]),
     ("othreads", &["#0  main at"]),
 ];

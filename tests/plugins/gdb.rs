@@ -31,7 +31,7 @@ const AT_MAIN: &[Exchange<'_>] = &[
     ("print $kept * 8", &["= 1"]),
     ("oprint/x values.at(3)", &["= 0x28"]),
     ("print $_offsight(\"name.substr(1).size()\")", &["= 3"]),
-    ("oprint nothing", &["no `nothing` is declared"]),
+    ("oprint nothing", &["has no `nothing` in this scope"]),
     ("complete oprint 1 + values.capa", &["oprint 1 + values.capacity"]),
     ("osuggest ages.count(name)", &["count"]),
     ("set $two = 2", &[]),

@@ -163,6 +163,10 @@ impl Checker<'_> {
         if let Some(entity) = self.interpret_written(&found, name, span)? {
             return Ok(entity);
         }
+        let is_runtimes = |entry: &Entry| entry.module(db).role(db) == crate::Role::Runtime;
+        if self.witness.site.is_none() && !found.entries.is_empty() && found.entries.iter().all(is_runtimes) {
+            self.refuse_other_blocks(name, span)?;
+        }
         let tag = |entry: &Entry| entry.tag(db);
         let is_value = |entry: &Entry| is_value_tag(tag(entry));
         let modelled_term = found.modelled.iter().any(|item| !item.item.is_function());

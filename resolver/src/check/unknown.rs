@@ -44,6 +44,7 @@ impl Checker<'_> {
                     span,
                 ));
             }
+            self.refuse_other_blocks(name, span)?;
             let found = self.find_in_namespace(Namespace::global(db), identifier, wanted);
             if !found.is_empty() {
                 return self.interpret(found, name, wanted);
@@ -103,12 +104,6 @@ impl Checker<'_> {
                 .help("`threadIdx`, registers such as `$R2`, and globals through a cast such as `*(int *)&name` work");
         }
         let (identifier, has_source) = (&last.identifier, self.witness.site.is_some());
-        if let Some(line) = self.line_in_other_block(identifier).filter(|_| !has_source && !name.is_qualified()) {
-            let message =
-                format!("`{identifier}` is declared at line {line}, in a block that this instruction is not in");
-            return Diagnostic::new(Code::NotInScope, message, span)
-                .help("an optimiser can move a line's code out of its own block; to keep it there, build with `-O0`");
-        }
         let span = if name.is_qualified() { self.locate(last.span) } else { span };
         let near = nearest(identifier, &candidates);
         if near.is_some() || has_source {
@@ -117,6 +112,20 @@ impl Checker<'_> {
         }
         Diagnostic::new(Code::UnknownName, format!("the debug info has no `{identifier}` {place}"), span)
             .help("it leaves out macros, what the program never uses, and some variables that were optimised out")
+    }
+
+    /// Who writes the name of a loop's counter does not mean the C library's `step` or `index`.
+    pub(super) fn refuse_other_blocks(&self, name: &Name, span: Span) -> Outcome<()> {
+        let is_bare = !name.is_qualified() && !name.global && self.frame.is_none() && self.foreign_context().is_none();
+        let identifier = &name.last().identifier;
+        let Some(line) = is_bare.then(|| self.line_in_other_block(identifier)).flatten() else { return Ok(()) };
+        let message = format!("`{identifier}` is declared at line {line}, in a block that this instruction is not in");
+        let refusal = Diagnostic::new(Code::NotInScope, message, span);
+        Err(match self.witness.site {
+            Some(_) => refusal,
+            None => refusal
+                .help("an optimiser can move a line's code out of its own block; to keep it there, build with `-O0`"),
+        })
     }
 
     /// Where any block of the stopped function declares a variable.

@@ -56,7 +56,13 @@ impl Outline {
                 && scope.clause.is_empty()
                 && self.scope(scope.home).flags.contains(Traits::INLINE)
         };
+        // Nor need the same words open the same namespace again, if not all is known of it.
+        let is_unknown = |scope: &super::Scope| {
+            scope.kind == ScopeKind::Namespace
+                && self.declared_in(scope.home, super::records::Key::DIRECTIVE).iter().any(|own| own.inner().is_none())
+        };
         let is_plain_function = outermost.kind == ScopeKind::Function
+            && !self.outwards(from).any(|(_, scope)| is_unknown(scope))
             && !self.outwards(from).any(|(_, scope)| skips_inline(scope))
             && !outermost.flags.contains(Traits::QUALIFIED)
             && !self.is_templated(from)

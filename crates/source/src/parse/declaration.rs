@@ -78,7 +78,13 @@ impl<'a> Parser<'a> {
                 return None;
             }
             let is_named = self.tokens.is_identifier(at);
+            self.has_ambiguous_namespace |= is_named && self.namespaces_named(self.home(scope), self.tokens.at(at)) > 1;
             scope = self.open_namespace(scope, is_named.then_some(at), is_inline, extent);
+            // g++ rejects a name that fits two namespaces, and clang may open a third. From there on a namespace could
+            // hold anything, as after a directive whose namespace is not known.
+            if self.has_ambiguous_namespace {
+                self.declare(Declaration { key: Key::DIRECTIVE, ..self.plain(Kind::Using, self.home(scope), first) });
+            }
             if !is_named || self.tokens.at(at + 1) != "::" {
                 break;
             }
@@ -88,6 +94,13 @@ impl<'a> Parser<'a> {
         self.scope(scope).clause = self.tokens.extent(first, open);
         self.declarations(open + 1, self.tokens.close(open), scope);
         Some(self.tokens.after(open))
+    }
+
+    /// How many a namespace and its inline namespaces have.
+    fn namespaces_named(&self, parent: ScopeId, word: &'a str) -> usize {
+        let inline = self.inline_namespaces.iter().filter(|(holder, _)| *holder == parent);
+        let inner: usize = inline.map(|(_, home)| self.namespaces_named(*home, word)).sum();
+        inner + usize::from(self.namespaces.contains_key(&(parent, word)))
     }
 
     /// The inline namespaces, innermost first, through which `parent` has a namespace of this name.

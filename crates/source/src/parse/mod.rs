@@ -39,6 +39,8 @@ pub(crate) struct Parser<'a> {
     opened: Vec<((ScopeId, &'a str), ScopeId)>,
     /// Each inline namespace, after its parent.
     inline_namespaces: Vec<(ScopeId, ScopeId)>,
+    /// A namespace was opened by a name that fits two.
+    has_ambiguous_namespace: bool,
     /// Whether the body of a function at this offset is read.
     reads_body: &'a dyn Fn(u32) -> bool,
     /// The stretches of tokens under a `#pragma pack`.
@@ -82,6 +84,7 @@ impl<'a> Parser<'a> {
             namespaces: FxHashMap::default(),
             opened: Vec::new(),
             inline_namespaces: Vec::new(),
+            has_ambiguous_namespace: false,
             reads_body,
             is_raw: false,
             guesses_macros: false,
