@@ -91,7 +91,7 @@ macro_rules! functions {
 functions!(in_single, f32, single);
 functions!(in_double, f64, double);
 
-/// As [`call`], for a thread in this mode. Only a result that the mode cannot change is given.
+/// As `call`, for a thread in this mode. Only a result that the mode cannot change is given.
 pub fn call_in(mode: FloatMode, name: &str, ty: Scalar, operands: &[u128]) -> Outcome<u128> {
     let result = call(name, ty, operands)?;
     if mode.is_default() || matches!(name, "fabs" | "copysign" | "signbit" | "isnan") {

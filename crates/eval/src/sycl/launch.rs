@@ -44,11 +44,17 @@ struct Turn {
     width: u64,
 }
 
-/// Without optimisation, each of an entry's variables has one place throughout.
+/// Without optimisation, each of an entry's variables has one place throughout. So does each parameter, but in a kernel
+/// with sub-groups the runtime drops the places of some.
 pub(super) fn is_optimised(entry: &Die<'_>) -> bool {
-    let mut variables = entry.children_with(|tag| tag == DW_TAG_formal_parameter || tag == DW_TAG_variable);
+    let is_fixed = |variable: &Die<'_>| matches!(variable.location(DW_AT_location), Some(Location::Everywhere(_)));
+    let has_list = |variable: &Die<'_>| matches!(variable.location(DW_AT_location), Some(Location::List(_)));
+    let parameters: Vec<Die<'_>> = entry.children_with(|tag| tag == DW_TAG_formal_parameter).collect();
+    let has_lost_all = !parameters.is_empty() && !parameters.iter().any(is_fixed);
     entry.flag(DW_AT_main_subprogram)
-        && variables.any(|variable| !matches!(variable.location(DW_AT_location), Some(Location::Everywhere(_))))
+        && (has_lost_all
+            || parameters.iter().any(has_list)
+            || !entry.children_with(|tag| tag == DW_TAG_variable).all(|variable| is_fixed(&variable)))
 }
 
 impl Launch {
