@@ -62,8 +62,34 @@ fn contents<'a>(block: &Die<'a>) -> Vec<Die<'a>> {
     all
 }
 
+/// clang makes a variable without a line of a local anonymous union, and of each member. Only the type has the line.
+fn line_of_union(variable: &Die<'_>) -> Option<u32> {
+    let is_made_up = variable.tag() == DW_TAG_variable && variable.is_artificial() && !variable.has(DW_AT_decl_line);
+    is_made_up.then_some(())?;
+    let Some(name) = variable.name() else {
+        let union = variable.reference(DW_AT_type).filter(|ty| ty.tag() == DW_TAG_union_type)?;
+        return union.unsigned(DW_AT_decl_line).map(|line| line as u32);
+    };
+    let has_member = |union: &Die<'_>| {
+        let mut members = union.descendants_with(|tag| tag == DW_TAG_member);
+        union.flag(DW_AT_export_symbols) && members.any(|member| member.name() == Some(name))
+    };
+    let mut around = std::iter::successors(variable.parent(), |block| {
+        block.parent().filter(|_| block.tag() == DW_TAG_lexical_block)
+    });
+    let unions = around.find_map(|block| {
+        let own: Vec<Die<'_>> = block.children_with(|tag| tag == DW_TAG_union_type).filter(has_member).collect();
+        Some(own).filter(|own| !own.is_empty())
+    })?;
+    let [only] = &unions[..] else { return None };
+    only.unsigned(DW_AT_decl_line).map(|line| line as u32)
+}
+
 /// The line from which a local's name is in scope; 0 if it always is.
 pub(crate) fn visible_from(die: &Die<'_>) -> u32 {
+    if let Some(line) = line_of_union(die) {
+        return line;
+    }
     // g++, which alone writes columns, gives a `using` the line of its function's end.
     let is_misplaced = die.has(DW_AT_import) && die.has(DW_AT_decl_column);
     match die.tag() == DW_TAG_formal_parameter || die.is_artificial() || is_misplaced {

@@ -577,3 +577,19 @@ fn a_namespace_whose_name_fits_two_is_left_to_the_compiler() {
     let project = Project::new(&[("app.cpp", app)]).build("clang", &[]);
     assert_eq!(answer(&mut project.open(), "weigh(0) == own").value, "true");
 }
+
+#[test]
+#[ignore = "needs clang and gdb"]
+fn a_later_anonymous_union_hides_nothing() {
+    let app = "#include \"stop.h\"
+        int main() {
+            if (int cell = 5; cell) {
+                [](int) {
+                    STOP(here);
+                    union { short cell; }; cell = 6;
+                }(0);
+            }
+        }";
+    let project = Project::new(&[("app.cpp", app)]).build("clang", &[]);
+    assert_eq!(answer(&mut project.open(), "sizeof(cell)").value, "4");
+}

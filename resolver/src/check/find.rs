@@ -384,7 +384,8 @@ impl Checker<'_> {
             .filter(|(line, entry)| Some(*line) == last || entry.tag(db) != DW_TAG_variable)
             .map(|(_, entry)| entry);
         let mut found = Found { entries: self.sift(entries, wanted), ..Found::default() };
-        for union in block.unions.iter().filter(|_| wanted == LookupKind::Anything) {
+        let is_declared = |union: &Entry| block.lines.get(union).is_none_or(|line| *line <= declared_by);
+        for union in block.unions.iter().filter(|union| wanted == LookupKind::Anything && is_declared(union)) {
             let layout =
                 variable(db, *union).ty.class().and_then(|class| class.layout(db)).filter(|layout| layout.is_union);
             if let Some(field) =

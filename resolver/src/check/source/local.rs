@@ -114,10 +114,15 @@ impl Checker<'_> {
 
     /// What the frame's own blocks have under a name, innermost first.
     pub(super) fn in_frame_blocks(&self, name: &str) -> Vec<Entry> {
+        // An entry without a line of its own would be taken for any namesake.
+        let is_in_later_union = |entry: &Entry| {
+            self.line_of(*entry).is_none() && scope::visible_from(&entry.die(self.db)) > self.scope.declared_by(self.db)
+        };
         let blocks = self.scope.blocks(self.db).iter().rev();
         blocks
             .flat_map(|block| scope::block(self.db, *block).names.get(name).into_iter().flatten().rev())
             .copied()
+            .filter(|entry| !is_in_later_union(entry))
             .collect()
     }
 
