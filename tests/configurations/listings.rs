@@ -9,8 +9,8 @@ const PING_PONG: &str = r#"
 int odd(std::vector<int> &mesh, int n);
 int even(std::vector<int> &cells, int n) { return n == 0 ? cells.at(99) : odd(cells, n - 1) + 1; }
 int odd(std::vector<int> &mesh, int n) {
-    std::function<int(int)> next = [&](int k) { return even(mesh, k); };
-    return next(n - 1);
+    std::function<int(int)> round = [&](int k) { return even(mesh, k); };
+    return round(n - 1);
 }
 int main() {
     int rounds = 400;
@@ -38,6 +38,7 @@ fn a_crash_in_a_library_deep_in_a_recursion() {
         assert_eq!(listed.matches("100, 101").count(), 1, "{listed}");
         assert_eq!(threads(&program, &["--verbose"]).lines().count(), 1 + stop.frames(1).unwrap().count());
 
+        assert!(refusal(&mut stop, "round + 1").help[0].contains("in `odd`"));
         let help = refusal(&mut stop, "k + 1").help.remove(0);
         let number = stop.frame().number + 1;
         assert!(help.contains(&format!("frame {number},")), "{help}");

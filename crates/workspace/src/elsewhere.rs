@@ -20,7 +20,11 @@ impl Context<'_> {
 
     /// `name` is what the refusal underlines.
     pub(crate) fn name_frame_with(&self, name: &str, refusal: &mut Diagnostic) {
-        let Some(own) = self.frame.thread() else { return };
+        let is_name = name.chars().all(|c| c.is_alphanumeric() || c == '_');
+        let Some(own) = self.frame.thread().filter(|_| is_name) else { return };
+        if self.frame.scope(self.db).listing(self.db).iter().any(|it| it.name() == name) {
+            return;
+        }
         let others = (0..self.target().threads().len().min(MAX_THREADS)).filter(|thread| *thread != own);
         let mut threads = std::iter::once(own).chain(others);
         let Some(frame) = threads.find_map(|thread| self.frame_with_variable(thread, name)) else { return };

@@ -267,7 +267,8 @@ impl Context<'_> {
         } else if refusal.code == Code::NoDebugInfo {
             self.blame_frame(&mut refusal);
         }
-        if matches!(refusal.code, Code::UnknownName | Code::NotInScope | Code::NoDebugInfo) && !is_dollar {
+        // A name such as `round` is also the C library's, and then the mistake is another.
+        if matches!(refusal.code, Code::UnknownName | Code::NotInScope | Code::NoDebugInfo | Code::IllFormed) {
             self.name_frame_with(&expression[refusal.span.range()], &mut refusal);
         }
         self.blame_changed_file(&mut refusal);
