@@ -83,7 +83,7 @@ impl Realm {
     }
 
     pub(crate) fn gpu(self, db: &dyn Db) -> Option<&'static GpuArchitecture> {
-        self.modules(db).first()?.image(db).gpu()
+        first_module(db, self, ())?.image(db).gpu()
     }
 
     pub(crate) fn modules(self, db: &dyn Db) -> &[Module] {
@@ -91,7 +91,7 @@ impl Realm {
     }
 }
 
-/// Every plan asks for the machine, and this query shields them from a new library.
+/// Every plan asks which processor it is for, and this query shields them from a new library.
 #[salsa::tracked(returns(copy))]
 fn first_module(db: &dyn Db, realm: Realm, _key: ()) -> Option<Module> {
     realm.modules(db).first().copied()

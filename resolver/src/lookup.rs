@@ -261,10 +261,10 @@ mod tests {
 
         let library = load(&mut db, "cpp_optimised", Role::Host);
         db.set_modules(vec![program, device, library]);
-        // What the stop's own unit settles cannot change.
-        assert_eq!([plan(&db, "depth + twice"), plan(&db, "sizeof(Link)")], [(0, true), (0, true)]);
-        // After the list of modules, each name is looked for in the library, and not again in the program.
-        assert_eq!([look_up(&db, "counter"), look_up(&db, "items")], [(2, 1), (1, 1)]);
+        // What the stop's own unit settles cannot change. Only the list of modules and its first are made again.
+        assert_eq!([plan(&db, "depth + twice"), plan(&db, "sizeof(Link)")], [(2, true), (0, true)]);
+        // Each name is looked for in the library, and not again in the program.
+        assert_eq!([look_up(&db, "counter"), look_up(&db, "items")], [(1, 1), (1, 1)]);
         assert!(plan(&db, "sizeof(Sample)").1);
     }
 }
