@@ -117,14 +117,14 @@ impl Prompt {
     /// The commands whose names are common names of variables too. Where the line can mean the variable, it does.
     fn as_in_gdb(&mut self, session: &mut Session, text: &str) -> Option<Outcome> {
         let (word, operand) = split_command(text);
-        let could_continue = !operand.starts_with(|c: char| c.is_alphanumeric() || c == '_' || c == '$');
+        let could_continue = !starts_with_word(operand);
         if word == "x"
             && let Some((letters, address)) = operand.strip_prefix('/').and_then(|rest| rest.split_once(' '))
             && let Some(examine) = machine::Examine::parse(letters)
         {
             let is_division = !letters.contains(char::is_alphabetic) || is_spaced_operator(address);
-            let starts_name = address.starts_with(|c: char| c.is_alphanumeric() || c == '_' || c == '$');
-            return (starts_name || !is_division || !is_variable(session, word)).then(|| examine.run(session, address));
+            return (starts_with_word(address) || !is_division || !is_variable(session, word))
+                .then(|| examine.run(session, address));
         }
         let is_command = matches!(word, "x" | "f" | "l" | "list" | "i" | "info" | "disassemble" | "disas");
         let is_expression = matches!(text, "x" | "i") || is_spaced_operator(operand);
@@ -256,6 +256,11 @@ fn dispatch(session: &mut Session, text: &str) -> Outcome {
 fn continues_variable(session: &mut Session, text: &str) -> bool {
     let (word, operand) = split_command(text);
     is_spaced_operator(operand) && is_variable(session, word)
+}
+
+/// No expression goes on from a variable with a name or a number.
+fn starts_with_word(text: &str) -> bool {
+    text.starts_with(|c: char| c.is_alphanumeric() || c == '_' || c == '$')
 }
 
 fn is_spaced_operator(text: &str) -> bool {
