@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::path::PathBuf;
 
 use etcetera::base_strategy::{BaseStrategy, Xdg};
+use offsight_repl::{Leaving, Prompt};
 use offsight_session::Session;
 use offsight_workspace::Error;
 use rustyline::completion::Completer;
@@ -25,7 +26,7 @@ impl Completer for Completion<'_> {
     type Candidate = String;
 
     fn complete(&self, line: &str, cursor: usize, _: &Context<'_>) -> rustyline::Result<(usize, Vec<String>)> {
-        Ok(candidates(&self.0.borrow(), &line[..cursor]))
+        Ok(offsight_repl::complete(&self.0.borrow(), &line[..cursor]))
     }
 }
 
@@ -37,31 +38,13 @@ impl Highlighter for Completion<'_> {}
 impl Validator for Completion<'_> {}
 impl Helper for Completion<'_> {}
 
-fn candidates(session: &Session, text: &str) -> (usize, Vec<String>) {
-    let (word, operand) = repl::split_command(text);
-    let has_operand = word.len() < text.len();
-    let offset =
-        if has_operand && matches!(word, "print" | "p" | "suggest" | "lower") { text.len() - operand.len() } else { 0 };
-    let mut found = session.complete(&text[offset..]);
-    if !has_operand && found.start == 0 {
-        found
-            .candidates
-            .extend(repl::COMMANDS.iter().map(|(name, ..)| name.to_string()).filter(|name| name.starts_with(word)));
-    }
-    // Names come from debug info, and the editor prints them as they are.
-    found.candidates.retain(|name| offsight_workspace::escape(name) == *name);
-    found.candidates.sort();
-    found.candidates.dedup();
-    (offset + found.start, found.candidates)
-}
-
 /// `$XDG_STATE_HOME/offsight/history`, with its folder made.
 fn history_file() -> Option<PathBuf> {
     let state = Xdg::new().ok()?.state_dir()?.join("offsight");
     offsight_image::create_private_folder(&state).ok().map(|()| state.join("history"))
 }
 
-pub fn interact(session: Session, mut prompt: repl::Prompt) -> Result<repl::Leaving, Failure> {
+pub fn interact(session: Session, mut prompt: Prompt) -> Result<Leaving, Failure> {
     let unusable =
         |error: ReadlineError| Error::new(format!("cannot use the terminal: {error}"), "pipe the commands in instead");
     let session = RefCell::new(session);
@@ -78,7 +61,8 @@ pub fn interact(session: Session, mut prompt: repl::Prompt) -> Result<repl::Leav
             Ok(line) => {
                 let _ = history.as_ref().map(|file| editor.append_history(file));
                 let line = line.as_bytes().into();
-                if interrupt::cancels(&mut session.borrow_mut(), |session| prompt.execute(session, &line))?.is_none() {
+                let execute = |session: &mut Session| repl::execute(&mut prompt, session, &line);
+                if interrupt::cancels(&mut session.borrow_mut(), execute)?.is_none() {
                     return Ok(prompt.leaving);
                 }
             }

@@ -1,20 +1,51 @@
 //! Text for people. Values and their notes go to standard output, refusals and warnings to standard error.
 
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Write};
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
 use anstream::{AutoStream, ColorChoice};
 use offsight_report::stack::Detail;
-use offsight_report::{Notes, text};
+use offsight_report::{Notes, Streams};
 use offsight_session::Session;
-use offsight_workspace::{Answer, Basis, Diagnostic, Error, escape};
+use offsight_workspace::{Answer, Basis, Diagnostic, Error};
 
-const MAX_LABEL: usize = 120;
+use crate::progress;
 
 /// What this terminal has been told.
 pub fn notes() -> MutexGuard<'static, Notes> {
     static NOTES: LazyLock<Mutex<Notes>> = LazyLock::new(Mutex::default);
     NOTES.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Standard output, with the progress bar out of its way.
+struct Terminal;
+
+impl Write for Terminal {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        progress::suspend(|| io::stdout().write_all(bytes)).map(|()| bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        io::stdout().flush()
+    }
+}
+
+fn has_colour(choice: ColorChoice) -> bool {
+    choice != ColorChoice::Never
+}
+
+/// Answers on the standard streams. The answer must use no other function of this module.
+pub fn to_streams<T, E: From<io::Error>>(answer: impl FnOnce(&mut Streams<'_>) -> Result<T, E>) -> Result<T, E> {
+    let mut out = BufWriter::with_capacity(1 << 16, Terminal);
+    let has_colour = has_colour(AutoStream::choice(&io::stdout())) && has_colour(AutoStream::choice(&io::stderr()));
+    let outcome = answer(&mut Streams { out: &mut out, aside: &mut io::stderr(), has_colour, notes: &mut notes() });
+    out.flush()?;
+    outcome
+}
+
+fn to_standard_error(write: impl FnOnce(&mut Streams<'_>)) {
+    let has_colour = has_colour(AutoStream::choice(&io::stderr()));
+    write(&mut Streams { out: &mut io::sink(), aside: &mut io::stderr(), has_colour, notes: &mut Notes::default() });
 }
 
 pub fn detail() -> Detail {
@@ -26,36 +57,23 @@ pub fn aside(text: &str) {
     let _ = writeln!(io::stderr(), "{text}");
 }
 
-fn problem(level: &str, colour: u8, error: &Error) {
-    let text = format!(
-        "\x1b[1;{colour}m{level}\x1b[0m\x1b[1m: {}\x1b[0m\n  = \x1b[1mhelp\x1b[0m: {}",
-        error.cause, error.remedy
-    );
-    let _ = writeln!(anstream::stderr(), "{text}");
-}
-
 pub fn error(error: &Error) {
-    problem("error", 91, error);
+    to_standard_error(|streams| streams.error(error));
 }
 
 pub fn warning(warning: &Error) {
-    problem("warning", 33, warning);
+    to_standard_error(|streams| streams.warning(warning));
 }
 
-/// Says once that answers rest on the binary alone, and why.
 pub fn basis(session: &Session, basis: Basis) {
-    text::basis_note(session, basis).inspect(|note| aside(note));
+    to_standard_error(|streams| streams.basis(session, basis));
 }
 
 pub fn refusal(expression: &str, refusal: &Diagnostic) {
-    aside(&refusal.render(expression, AutoStream::choice(&io::stderr()) != ColorChoice::Never));
+    to_standard_error(|streams| streams.refusal(expression, refusal));
 }
 
-/// Writes `label = value`, and then the notes.
 pub fn answer(label: &str, expression: &str, answer: &Answer) -> io::Result<()> {
-    let mut out = io::stdout();
-    let shown = &label[..label.floor_char_boundary(MAX_LABEL)];
-    writeln!(out, "{}{} = {}", escape(shown), if shown.len() < label.len() { "..." } else { "" }, answer.value)?;
-    let colour = AutoStream::choice(&out) != ColorChoice::Never;
-    notes().write(&answer.notes, expression, colour, &mut out)
+    let (out, has_colour) = (&mut io::stdout(), has_colour(AutoStream::choice(&io::stdout())));
+    Streams { out, aside: &mut io::stderr(), has_colour, notes: &mut notes() }.answer(label, expression, answer)
 }

@@ -1,7 +1,7 @@
 //! The thread or lane, and the frame, that the command line names.
 
 use clap::Args;
-use offsight_report::place::Selection;
+use offsight_report::place::{Selection, coordinates};
 use offsight_session::Session;
 use offsight_workspace::Error;
 
@@ -38,21 +38,4 @@ impl Place {
         }
         selection.select(session)
     }
-}
-
-/// `X`, `X,Y` or `X,Y,Z`, with or without parentheses.
-fn coordinates(text: &str) -> Result<[u32; 3], Error> {
-    let invalid =
-        || Error::new(format!("`{text}` is not a block's or a thread's coordinates"), "write X,Y,Z, as in 5,2,0");
-    let bare = text.trim().strip_prefix('(').and_then(|rest| rest.strip_suffix(')')).unwrap_or(text);
-    let mut all = [0; 3];
-    for (axis, number) in bare.split(',').enumerate() {
-        *all.get_mut(axis).ok_or_else(invalid)? = number.trim().parse().map_err(|_| invalid())?;
-    }
-    Ok(all)
-}
-
-pub fn select_lane(session: &mut Session, block: Option<&str>, thread: Option<&str>) -> Result<(), Error> {
-    let (block, lane) = (block.map(coordinates).transpose()?, thread.map(coordinates).transpose()?);
-    Selection { block, lane, ..Selection::default() }.select_lane(session)
 }

@@ -1,16 +1,13 @@
 //! `where` and `table`, on the standard streams.
 
 use std::ffi::OsString;
-use std::io::{self, BufWriter, Write};
 
-use anstream::{AutoStream, ColorChoice};
 use clap::Args;
 use offsight_report::Outcome;
-use offsight_report::scan::{Common, Outputs, ScanCommand, Streams, answer_line};
-use offsight_session::Session;
+use offsight_report::scan::{Common, Outputs, ScanCommand};
 
 use crate::arguments::Setting;
-use crate::{interrupt, output, progress};
+use crate::{interrupt, output};
 
 const WHERE_EXAMPLES: &str = "\
 Examples:
@@ -74,42 +71,6 @@ fn run(mut setting: Setting, common: Common, outputs: Option<Outputs>, texts: &[
     let frame = setting.place.frame.take();
     let expressions = texts.iter().map(|text| text.as_encoded_bytes().into()).collect();
     let command = ScanCommand { common, outputs, frame, expressions };
-    on_terminal(&mut setting.open()?, |session, streams| command.answer(session, streams))
-}
-
-/// Answers a prompt's whole line, such as `where --for 'i in 0..n' v[i] < 0`.
-pub fn at_prompt(session: &mut Session, line: &str) -> Outcome {
-    on_terminal(session, |session, streams| answer_line(session, line, streams))
-}
-
-/// Standard output, with the progress bar out of its way.
-struct Terminal;
-
-impl Write for Terminal {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        progress::suspend(|| io::stdout().write_all(bytes)).map(|()| bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        io::stdout().flush()
-    }
-}
-
-/// Answers on the standard streams. Ctrl-C cancels the scan, and a second one ends the process.
-fn on_terminal(session: &mut Session, answer: impl FnOnce(&mut Session, &mut Streams<'_>) -> Outcome) -> Outcome {
-    let (mut out, has_colour) = (BufWriter::with_capacity(1 << 16, Terminal), has_colour());
-    let outcome = interrupt::cancels(session, |session| {
-        answer(
-            session,
-            &mut Streams { out: &mut out, aside: &mut io::stderr(), has_colour, notes: &mut output::notes() },
-        )
-    });
-    out.flush()?;
-    outcome
-}
-
-fn has_colour() -> bool {
-    [AutoStream::choice(&io::stdout()), AutoStream::choice(&io::stderr())]
-        .iter()
-        .all(|choice| *choice != ColorChoice::Never)
+    // Ctrl-C cancels the scan, and a second one ends the process.
+    interrupt::cancels(&mut setting.open()?, |session| output::to_streams(|streams| command.answer(session, streams)))
 }

@@ -9,8 +9,10 @@ mod line;
 pub mod names;
 mod notes;
 pub mod place;
+pub mod plain;
 pub mod scan;
 pub mod stack;
+mod streams;
 pub mod symbolized;
 pub mod text;
 pub mod threads;
@@ -21,6 +23,7 @@ use std::io;
 pub use line::Line;
 pub use notes::Notes;
 use offsight_workspace::Error;
+pub use streams::Streams;
 
 /// How a command that ran to its end went.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -55,3 +55,15 @@ pub fn select_frame(session: &mut Session, frame: &str) -> Result<(), Error> {
         Err(_) => session.select_function(frame),
     }
 }
+
+/// `X`, `X,Y` or `X,Y,Z`, with or without parentheses.
+pub fn coordinates(text: &str) -> Result<[u32; 3], Error> {
+    let invalid =
+        || Error::new(format!("`{text}` is not a block's or a thread's coordinates"), "write X,Y,Z, as in 5,2,0");
+    let bare = text.trim().strip_prefix('(').and_then(|rest| rest.strip_suffix(')')).unwrap_or(text);
+    let mut all = [0; 3];
+    for (axis, number) in bare.split(',').enumerate() {
+        *all.get_mut(axis).ok_or_else(invalid)? = number.trim().parse().map_err(|_| invalid())?;
+    }
+    Ok(all)
+}

@@ -6,12 +6,12 @@ use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
 
 use offsight_analysis::Moment;
+use offsight_repl::{Leaving, Prompt};
 use offsight_report::{Failure, Outcome, explain, text};
 use offsight_run::{CoreFile, Event, Match, NotStarted, Refusal, Request, Run};
 use offsight_session::Session;
 use offsight_workspace::{Basis, Error, Frame, Options, escape};
 
-use crate::repl::{self, Leaving};
 use crate::{editor, output};
 
 struct Follower {
@@ -160,7 +160,7 @@ impl Follower {
             return Ok(Leaving::Quit);
         }
         output::aside("`continue` goes on to the next match, and `quit` lets the program run on without stops.");
-        editor::interact(session, repl::Prompt::for_running_program()).map_err(|failure| match failure {
+        editor::interact(session, Prompt::for_running_program()).map_err(|failure| match failure {
             Failure::Unusable(error) => error,
             Failure::Output(error) => Error::new(format!("cannot use the terminal: {error}"), "write a core with -o"),
         })

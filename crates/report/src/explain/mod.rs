@@ -19,7 +19,8 @@ use crate::{Outcome, Status, hang};
 const MAX_LINES: usize = 40;
 const MAX_SENTENCE: usize = 400;
 
-fn write_findings(explanation: &Explanation, out: &mut dyn Write) -> io::Result<()> {
+/// All but the stack.
+pub fn write_findings(explanation: &Explanation, out: &mut dyn Write) -> io::Result<()> {
     explanation.summary.lines().try_for_each(|line| writeln!(out, "{}", head(&escape(line), MAX_SENTENCE)))?;
     if let Some(statement) = &explanation.statement {
         writeln!(out)?;

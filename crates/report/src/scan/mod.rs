@@ -17,7 +17,8 @@ use offsight_analysis::{Scan, ScanError, ScanExports, ScanKind, ScanReport};
 use offsight_session::Session;
 use offsight_workspace::Error;
 
-use crate::{Line, Notes, Outcome, Status, json};
+pub use crate::Streams;
+use crate::{Line, Outcome, Status, json};
 
 /// How many values a table for people has, unless a limit is given.
 const SHOWN: u64 = 4096;
@@ -57,14 +58,6 @@ pub struct ScanCommand {
     pub frame: Option<String>,
     /// Only a table has more than one.
     pub expressions: Vec<Line>,
-}
-
-/// Where an answer goes. Refusals, and all text beside JSON, go `aside`.
-pub struct Streams<'a> {
-    pub out: &'a mut dyn Write,
-    pub aside: &'a mut dyn Write,
-    pub has_colour: bool,
-    pub notes: &'a mut Notes,
 }
 
 /// Keeps the first failure to write, and stops the scan there.

@@ -1,6 +1,6 @@
 //! `list`: ten lines of the source.
 
-use std::io::{self, Write};
+use std::io::Write;
 use std::path::PathBuf;
 
 use offsight_report::{Outcome, Status};
@@ -31,7 +31,7 @@ fn place_of(session: &Session, operand: &str) -> Result<(PathBuf, u32), Error> {
 }
 
 impl Lister {
-    pub fn list(&mut self, session: &Session, operand: &str) -> Outcome {
+    pub fn list(&mut self, session: &Session, operand: &str, out: &mut dyn Write) -> Outcome {
         let frame = session.frame();
         let (file, first) = match self.0.take() {
             Some((listed, file, next)) if listed == frame && operand.is_empty() => (file, next),
@@ -48,7 +48,7 @@ impl Lister {
         let width = first.saturating_add(LINES).ilog10() as usize + 1;
         for (text, number) in lines.iter().zip(first..) {
             let mark = if line_of(&frame) == Some((file.clone(), number)) { '>' } else { ' ' };
-            writeln!(io::stdout(), "{}", format!("{mark} {number:>width$} | {text}").trim_end())?;
+            writeln!(out, "{}", format!("{mark} {number:>width$} | {text}").trim_end())?;
         }
         self.0 = Some((frame, file, first.saturating_add(LINES)));
         Ok(Status::Answered)

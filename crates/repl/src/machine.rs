@@ -1,12 +1,8 @@
 //! `x`, `disassemble` and `info registers`.
 
-use std::io::{self, Write};
-
-use offsight_report::{Outcome, Status, names, text};
+use offsight_report::{Outcome, Status, Streams, names, text};
 use offsight_session::Session;
 use offsight_workspace::{AssemblyLine, Diagnostic, Error, escape};
-
-use crate::output;
 
 const MAX_UNITS: u16 = 4096;
 /// `disassemble` shows this many instructions on either side.
@@ -59,39 +55,45 @@ impl Examine {
         }
     }
 
-    pub fn run(&self, session: &mut Session, expression: &str) -> Outcome {
+    pub fn run(&self, session: &mut Session, expression: &str, streams: &mut Streams<'_>) -> Outcome {
         if !(1..=MAX_UNITS).contains(&self.count) {
             let remedy = "for a large array, use `table --stats` or `table --npy`";
             return Err(Error::new(format!("`x` shows from 1 to {MAX_UNITS} units"), remedy).into());
         }
-        let Some(address) = address_of(session, expression) else { return Ok(Status::Refused) };
+        let Some(address) = address_of(session, expression, streams) else { return Ok(Status::Refused) };
         match self.format {
-            'i' => write_assembly(session, &session.place().disassemble(address, 0, self.count)?),
-            's' => self.write_strings(session, expression, address),
-            _ => self.write_units(session, expression, address),
+            'i' => write_assembly(session, &session.place().disassemble(address, 0, self.count)?, streams),
+            's' => self.write_strings(session, expression, address, streams),
+            _ => self.write_units(session, expression, address, streams),
         }
     }
 
     /// The cast keeps the address space of a GPU's pointer, which its number alone would lose.
-    fn write_units(&self, session: &mut Session, expression: &str, address: u64) -> Outcome {
+    fn write_units(&self, session: &mut Session, expression: &str, address: u64, streams: &mut Streams<'_>) -> Outcome {
         let array = format!("*(const unsigned char (*)[{}])({expression})", usize::from(self.count) * self.size);
         let read = session.inspect(&array).and_then(|value| value.bytes());
-        let Some(bytes) = shown(read, expression) else { return Ok(Status::Refused) };
+        let Some(bytes) = shown(read, expression, streams) else { return Ok(Status::Refused) };
         let units: Vec<String> = bytes.chunks(self.size).map(|bytes| self.unit(bytes)).collect();
         let (per_line, width) = ((16 / self.size).min(8), text::widest(&units));
         for (line, units) in units.chunks(per_line).enumerate() {
             let cells: String = units.iter().map(|unit| format!("  {unit:>width$}")).collect();
-            writeln!(io::stdout(), "{:#x}:{cells}", address.wrapping_add((line * per_line * self.size) as u64))?;
+            writeln!(streams.out, "{:#x}:{cells}", address.wrapping_add((line * per_line * self.size) as u64))?;
         }
         Ok(Status::Answered)
     }
 
-    fn write_strings(&self, session: &mut Session, expression: &str, mut address: u64) -> Outcome {
+    fn write_strings(
+        &self,
+        session: &mut Session,
+        expression: &str,
+        mut address: u64,
+        streams: &mut Streams<'_>,
+    ) -> Outcome {
         for _ in 0..self.count {
             let string = format!("(const char *){address:#x}");
             let read = session.inspect(&string).and_then(|value| value.answer());
-            let Some(answer) = shown(read, expression) else { return Ok(Status::Refused) };
-            writeln!(io::stdout(), "{}", answer.value)?;
+            let Some(answer) = shown(read, expression, streams) else { return Ok(Status::Refused) };
+            writeln!(streams.out, "{}", answer.value)?;
             let Some(length) = number(session, &format!("__builtin_strlen({string})")).ok().flatten() else { break };
             address = address.wrapping_add(length).wrapping_add(1);
         }
@@ -100,10 +102,10 @@ impl Examine {
 }
 
 /// A refusal of what was wrapped around the user's expression is shown as one of that expression.
-fn shown<T>(outcome: Result<T, Box<Diagnostic>>, expression: &str) -> Option<T> {
+fn shown<T>(outcome: Result<T, Box<Diagnostic>>, expression: &str, streams: &mut Streams<'_>) -> Option<T> {
     let show = |mut refusal: Box<Diagnostic>| {
         refusal.span = 0..expression.len();
-        output::refusal(expression, &refusal);
+        streams.refusal(expression, &refusal);
     };
     outcome.map_err(show).ok()
 }
@@ -112,42 +114,42 @@ fn number(session: &mut Session, expression: &str) -> Result<Option<u64>, Box<Di
     Ok(session.inspect(expression)?.answer()?.scalar.and_then(|digits| digits.parse().ok()))
 }
 
-fn address_of(session: &mut Session, expression: &str) -> Option<u64> {
-    session.prepare(expression).map_err(|refusal| output::refusal(expression, &refusal)).ok()?;
-    shown(number(session, &format!("(unsigned long)(const volatile void *)({expression})")), expression)?
+fn address_of(session: &mut Session, expression: &str, streams: &mut Streams<'_>) -> Option<u64> {
+    session.prepare(expression).map_err(|refusal| streams.refusal(expression, &refusal)).ok()?;
+    shown(number(session, &format!("(unsigned long)(const volatile void *)({expression})")), expression, streams)?
 }
 
-fn write_assembly(session: &Session, lines: &[AssemblyLine]) -> Outcome {
+fn write_assembly(session: &Session, lines: &[AssemblyLine], streams: &mut Streams<'_>) -> Outcome {
     let place =
         |line: &AssemblyLine| line.place.as_ref().map(|place| format!("<{}>", names::shorten(place, PLACE_WIDTH)));
     let places: Vec<String> = lines.iter().map(|line| escape(&place(line).unwrap_or_default())).collect();
     let (pc, width) = (session.frame().pc, text::widest(&places));
     for (line, place) in lines.iter().zip(places) {
         let mark = if pc == Some(line.address) { "=>" } else { "  " };
-        writeln!(io::stdout(), "{mark} {:#x} {place:width$}  {}", line.address, escape(&line.text))?;
+        writeln!(streams.out, "{mark} {:#x} {place:width$}  {}", line.address, escape(&line.text))?;
     }
     Ok(Status::Answered)
 }
 
-pub fn disassemble(session: &mut Session, operand: &str) -> Outcome {
+pub fn disassemble(session: &mut Session, operand: &str, streams: &mut Streams<'_>) -> Outcome {
     let address = if operand.is_empty() {
         session.frame().pc.ok_or_else(|| Error::new("this frame has no code", "write `disassemble FUNCTION`"))?
-    } else if let Some(address) = address_of(session, operand) {
+    } else if let Some(address) = address_of(session, operand, streams) {
         address
     } else {
         return Ok(Status::Refused);
     };
     let mut lines = session.place().disassemble(address, AROUND.into(), AROUND + 1)?;
     let next = lines.pop().filter(|_| !lines.is_empty());
-    write_assembly(session, &lines)?;
+    write_assembly(session, &lines, streams)?;
     if let Some(next) = next {
-        writeln!(io::stdout(), "`x/40i {:#x}` goes on", next.address)?;
+        writeln!(streams.out, "`x/40i {:#x}` goes on", next.address)?;
     }
     Ok(Status::Answered)
 }
 
 /// Those that are named, or else the general ones that this frame still has.
-pub fn registers(session: &Session, operand: &str) -> Outcome {
+pub fn registers(session: &Session, operand: &str, streams: &mut Streams<'_>) -> Outcome {
     let frame = session.place();
     let named: Vec<String> = operand.split_whitespace().map(|name| name.trim_start_matches('$').into()).collect();
     let (mut status, mut first_refusal, mut is_any_shown) = (Status::Answered, None, false);
@@ -156,22 +158,22 @@ pub fn registers(session: &Session, operand: &str) -> Outcome {
         match frame.evaluate(&format!("/x {expression}")).and_then(|hex| Ok((hex, frame.evaluate(&expression)?))) {
             Ok((hex, natural)) => {
                 let natural = if natural.value == hex.value { "" } else { &natural.value };
-                writeln!(io::stdout(), "{}", format!("{:<8}{:<20}{natural}", escape(&name), hex.value).trim_end())?;
+                writeln!(streams.out, "{}", format!("{:<8}{:<20}{natural}", escape(&name), hex.value).trim_end())?;
                 is_any_shown = true;
             }
             Err(refusal) if named.is_empty() => _ = first_refusal.get_or_insert((expression, refusal)),
             Err(refusal) => {
-                shown::<()>(Err(refusal), &expression);
+                shown::<()>(Err(refusal), &expression, streams);
                 status = Status::Refused;
             }
         }
     }
     match first_refusal {
         Some((expression, refusal)) if !is_any_shown => {
-            shown::<()>(Err(refusal), &expression);
+            shown::<()>(Err(refusal), &expression, streams);
             status = Status::Refused;
         }
-        Some(_) if !session.is_gpu() => writeln!(io::stdout(), "the others were not saved for this frame")?,
+        Some(_) if !session.is_gpu() => writeln!(streams.out, "the others were not saved for this frame")?,
         _ => {}
     }
     Ok(status)

@@ -1,22 +1,20 @@
-//! `repl`: its commands.
+//! The commands of the prompt. A terminal and an editor's debug console both run them.
 
+mod complete;
 mod list;
 mod machine;
 
-use std::io::{self, IsTerminal, Write};
-use std::path::Path;
+use std::io::{self, Write};
 
+pub use complete::{complete, expression_start};
+use offsight_report::place::{Selection, coordinates};
+use offsight_report::stack::{Detail, Listing};
+use offsight_report::{Failure, Line, Outcome, Status, Streams, plain, scan, threads, whois};
 use offsight_session::Session;
 use offsight_workspace::Error;
 
-use crate::lines;
-use crate::{editor, expressions, interrupt, output, place, scan};
-use offsight_report::stack::{Detail, Listing};
-use offsight_report::whois;
-use offsight_report::{Failure, Line, Outcome, Status, threads};
-
 /// Each command's name, its operand and what it does.
-pub const COMMANDS: &[(&str, &str, &str)] = &[
+const COMMANDS: &[(&str, &str, &str)] = &[
     ("print", "EXPR", "evaluate it; also `p`, or EXPR alone, and `p/x EXPR` with a format"),
     ("whatis", "EXPR", "the type of an expression"),
     ("ptype", "EXPR", "the layout of a type, or of an expression's type"),
@@ -50,26 +48,14 @@ const HELP_ENDING: &str =
     "`$name = EXPR` keeps a value. `$1` is the first result, `$` the last and `$$` the one before.
 For a variable that has a command's name, write `print up` or `(up)`.";
 
-pub fn run(mut session: Session) -> Outcome {
-    print_place(&session)?;
-    if io::stdin().is_terminal() {
-        return editor::interact(session, Prompt::default()).map(|_| Status::Answered);
-    }
-    let (mut status, mut prompt) = (Status::Answered, Prompt::default());
-    for line in lines::gather(Some(Path::new("-")), Vec::new())? {
-        let line = line?;
-        let Some(next) = interrupt::ends(&mut session, |session| prompt.execute(session, &line))? else { break };
-        status = status.max(next);
-    }
-    Ok(status)
-}
-
 /// What one command leaves for the next.
 #[derive(Default)]
 pub struct Prompt {
     lister: list::Lister,
     can_continue: bool,
     pub leaving: Leaving,
+    /// The expression of the latest line and its number in the history, if it gave a value.
+    pub evaluated: Option<(String, Option<usize>)>,
 }
 
 /// How the user leaves the prompt.
@@ -81,13 +67,18 @@ pub enum Leaving {
 }
 
 impl Prompt {
-    #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
     pub fn for_running_program() -> Prompt {
         Prompt { can_continue: true, ..Prompt::default() }
     }
 
     /// `None` means that the user leaves.
-    pub fn execute(&mut self, session: &mut Session, line: &Line) -> io::Result<Option<Status>> {
+    pub fn execute(
+        &mut self,
+        session: &mut Session,
+        line: &Line,
+        streams: &mut Streams<'_>,
+    ) -> io::Result<Option<Status>> {
+        self.evaluated = None;
         let outcome = match line.expression().map(str::trim) {
             Ok("quit" | "exit") => return Ok(None),
             Ok(word @ ("continue" | "cont" | "c")) if self.can_continue && !is_variable(session, word) => {
@@ -98,9 +89,9 @@ impl Prompt {
                 let remedy = "a process of --pid goes on after `quit`; to stop at a line, use `offsight run --at`";
                 Err(Error::new("only a program that `offsight run` has stopped can continue", remedy).into())
             }
-            Ok(text) => self.as_in_gdb(session, text).unwrap_or_else(|| dispatch(session, text)),
+            Ok(text) => self.as_in_gdb(session, text, streams).unwrap_or_else(|| self.dispatch(session, text, streams)),
             Err(refusal) => {
-                output::refusal(&line.text, &refusal);
+                streams.refusal(&line.text, &refusal);
                 Ok(Status::Refused)
             }
         };
@@ -108,14 +99,14 @@ impl Prompt {
             Ok(status) => Ok(Some(status)),
             Err(Failure::Output(error)) => Err(error),
             Err(Failure::Unusable(error)) => {
-                output::error(&error);
+                streams.error(&error);
                 Ok(Some(Status::Refused))
             }
         }
     }
 
     /// The commands whose names are common names of variables too. Where the line can mean the variable, it does.
-    fn as_in_gdb(&mut self, session: &mut Session, text: &str) -> Option<Outcome> {
+    fn as_in_gdb(&mut self, session: &mut Session, text: &str, streams: &mut Streams<'_>) -> Option<Outcome> {
         let (word, operand) = split_command(text);
         let could_continue = !starts_with_word(operand);
         if word == "x"
@@ -124,7 +115,7 @@ impl Prompt {
         {
             let is_division = !letters.contains(char::is_alphabetic) || is_spaced_operator(address);
             return (starts_with_word(address) || !is_division || !is_variable(session, word))
-                .then(|| examine.run(session, address));
+                .then(|| examine.run(session, address, streams));
         }
         let is_command = matches!(word, "x" | "f" | "l" | "list" | "i" | "info" | "disassemble" | "disas");
         let is_expression = matches!(text, "x" | "i") || is_spaced_operator(operand);
@@ -135,34 +126,112 @@ impl Prompt {
             "x" if operand.starts_with('/') => {
                 Err(Error::new("`x` needs a format and an address", "write `x/4xg ADDRESS`").into())
             }
-            "x" => machine::Examine::parse("")?.run(session, operand),
+            "x" => machine::Examine::parse("")?.run(session, operand, streams),
             "f" if could_continue && !operand.is_empty() => return None,
-            "f" => dispatch(session, &format!("frame {operand}")),
-            "l" | "list" => self.lister.list(session, operand),
-            "i" | "info" => info(session, operand),
-            _ => machine::disassemble(session, operand),
+            "f" => self.dispatch(session, &format!("frame {operand}"), streams),
+            "l" | "list" => self.lister.list(session, operand, streams.out),
+            "i" | "info" => info(session, operand, streams),
+            _ => machine::disassemble(session, operand, streams),
         })
+    }
+
+    fn dispatch(&mut self, session: &mut Session, text: &str, streams: &mut Streams<'_>) -> Outcome {
+        let (word, operand) = split_command(text);
+        let number = operand.parse::<usize>().ok();
+        let steps = if operand.is_empty() { Some(1) } else { number };
+        match (word, operand, steps) {
+            ("print", "", _) | ("suggest" | "lower" | "whatis" | "ptype", "", _) => {
+                return Err(Error::new(format!("`{word}` needs an expression"), format!("write `{word} EXPR`")).into());
+            }
+            ("print", ..) => return self.evaluate(session, operand, streams),
+            ("p", ..) if !operand.is_empty() && !continues_variable(session, text) => {
+                return self.evaluate(session, operand, streams);
+            }
+            ("suggest", ..) => return plain::suggest(session, &[operand], streams),
+            ("lower", ..) => return plain::lower(session, &operand.as_bytes().into(), streams),
+            ("where" | "table", ..) if !operand.is_empty() && !continues_variable(session, text) => {
+                return scan::answer_line(session, text, streams);
+            }
+            ("explain", "", _) => return offsight_report::explain::answer(session, streams.out),
+            ("whois", ..) if !continues_variable(session, text) => {
+                let Streams { out, aside, has_colour, .. } = streams;
+                return whois::write(session, operand, *out, |text, refusal| {
+                    _ = writeln!(aside, "{}", refusal.render(text, *has_colour))
+                });
+            }
+            ("threads", "", _) => return write_threads(session, streams),
+            ("locals", "", _) => return write_locals(session, false, streams.out),
+            ("bt" | "backtrace" | "where", "", _) => return write_stack(session, None, false, streams),
+            ("bt" | "backtrace", "all", _) => return write_stack(session, None, true, streams),
+            ("bt" | "backtrace", ..) if let Ok(count) = operand.parse() => {
+                return write_stack(session, Some(count), false, streams);
+            }
+            ("help", "", _) => {
+                COMMANDS.iter().try_for_each(|(name, operand, what)| {
+                    writeln!(streams.out, "  {:<23}{what}", format!("{name} {operand}"))
+                })?;
+                writeln!(streams.out, "{HELP_ENDING}")?;
+            }
+            ("thread" | "frame", "", _) => write_place(session, streams.out)?,
+            ("thread" | "block", ..)
+                if session.is_gpu() && operand.starts_with(|c: char| c.is_ascii_digit() || c == '(') =>
+            {
+                move_to_lane(session, word, operand)?;
+                write_place(session, streams.out)?;
+            }
+            ("thread" | "up" | "down", _, Some(steps)) => {
+                step(session, word, steps)?;
+                write_place(session, streams.out)?;
+            }
+            ("frame", ..) if operand.starts_with(|c: char| c.is_alphanumeric() || c == '_' || c == '~') => {
+                offsight_report::place::select_frame(session, operand)?;
+                write_place(session, streams.out)?;
+            }
+            _ => return self.evaluate(session, text, streams),
+        }
+        Ok(Status::Answered)
+    }
+
+    fn evaluate(&mut self, session: &mut Session, text: &str, streams: &mut Streams<'_>) -> Outcome {
+        match session.evaluate(text) {
+            Ok(answer) => {
+                let name = answer.history.map_or_else(|| text.to_string(), |number| format!("${number}"));
+                streams.answer(&name, text, &answer)?;
+                streams.basis(session, answer.basis);
+                self.evaluated = Some((text.to_string(), answer.history));
+            }
+            Err(refusal) => {
+                streams.refusal(text, &refusal);
+                return Ok(Status::Refused);
+            }
+        }
+        Ok(Status::Answered)
     }
 }
 
-fn info(session: &mut Session, operand: &str) -> Outcome {
+fn info(session: &mut Session, operand: &str, streams: &mut Streams<'_>) -> Outcome {
     let (topic, rest) = split_command(operand);
     let means = |whole: &str| !topic.is_empty() && whole.starts_with(topic);
     if means("registers") {
-        machine::registers(session, rest)
+        machine::registers(session, rest, streams)
     } else if means("threads") && session.is_gpu() {
-        dispatch(session, "threads")
+        write_threads(session, streams)
     } else if means("threads") {
-        threads::overview(session, &mut io::stdout())
+        threads::overview(session, streams.out)
     } else if means("locals") || means("args") {
-        print_locals(session, means("args"))
+        write_locals(session, means("args"), streams.out)
     } else {
         Err(Error::new("`info` needs a topic", "write `info threads`, `registers`, `locals` or `args`").into())
     }
 }
 
-fn print_locals(session: &Session, only_parameters: bool) -> Outcome {
-    let (mut out, mut locals) = (io::stdout(), session.locals());
+fn write_threads(session: &mut Session, streams: &mut Streams<'_>) -> Outcome {
+    let listing = Listing { detail: streams.detail(), current: None };
+    threads::list(session, threads::Form { listing, ..threads::Form::default() }, streams.out)
+}
+
+fn write_locals(session: &Session, only_parameters: bool, out: &mut dyn Write) -> Outcome {
+    let mut locals = session.locals();
     locals.retain(|local| local.is_parameter || !only_parameters);
     match &locals[..] {
         [] if let Some(why) = session.place().why_no_locals() => writeln!(out, "{why}")?,
@@ -173,9 +242,9 @@ fn print_locals(session: &Session, only_parameters: bool) -> Outcome {
 }
 
 /// A count that is negative is from the outermost frame.
-fn print_stack(session: &Session, count: Option<isize>, is_all: bool) -> Outcome {
-    let (mut out, most) = (io::stdout(), count.map_or(usize::MAX, isize::unsigned_abs));
-    let detail = match output::detail() {
+fn write_stack(session: &Session, count: Option<isize>, is_all: bool, streams: &mut Streams<'_>) -> Outcome {
+    let most = count.map_or(usize::MAX, isize::unsigned_abs);
+    let detail = match streams.detail() {
         Detail::Folded if is_all || most <= SCREEN => Detail::Unfolded,
         detail => detail,
     };
@@ -183,72 +252,18 @@ fn print_stack(session: &Session, count: Option<isize>, is_all: bool) -> Outcome
     let mut all = session.frames(session.thread().unwrap_or(1))?;
     if count.is_some_and(isize::is_negative) {
         let frames: Vec<_> = all.collect();
-        listing.write(&frames[frames.len().saturating_sub(most)..], &mut out)?;
+        listing.write(&frames[frames.len().saturating_sub(most)..], streams.out)?;
     } else {
-        listing.write(&all.by_ref().take(most).collect::<Vec<_>>(), &mut out)?;
-        all.next().map_or(Ok(()), |_| writeln!(out, "  more frames follow"))?;
+        listing.write(&all.by_ref().take(most).collect::<Vec<_>>(), streams.out)?;
+        all.next().map_or(Ok(()), |_| writeln!(streams.out, "  more frames follow"))?;
     }
     Ok(Status::Answered)
 }
 
 /// The first word, and the rest.
-pub fn split_command(text: &str) -> (&str, &str) {
+fn split_command(text: &str) -> (&str, &str) {
     let (word, rest) = text.split_at(text.find(|c: char| c.is_whitespace() || c == '/').unwrap_or(text.len()));
     (word, rest.trim_start())
-}
-
-fn dispatch(session: &mut Session, text: &str) -> Outcome {
-    let mut out = io::stdout();
-    let (word, operand) = split_command(text);
-    let number = operand.parse::<usize>().ok();
-    let steps = if operand.is_empty() { Some(1) } else { number };
-    match (word, operand, steps) {
-        ("print", "", _) | ("suggest" | "lower" | "whatis" | "ptype", "", _) => {
-            return Err(Error::new(format!("`{word}` needs an expression"), format!("write `{word} EXPR`")).into());
-        }
-        ("print", ..) => return evaluate(session, operand),
-        ("p", ..) if !operand.is_empty() && !continues_variable(session, text) => return evaluate(session, operand),
-        ("suggest", ..) => return expressions::print_suggestions(session, &[operand]),
-        ("lower", ..) => return expressions::print_lowered(session, &operand.as_bytes().into()),
-        ("where" | "table", ..) if !operand.is_empty() && !continues_variable(session, text) => {
-            return scan::at_prompt(session, text);
-        }
-        ("explain", "", _) => return offsight_report::explain::answer(session, &mut out),
-        ("whois", ..) if !continues_variable(session, text) => {
-            return whois::write(session, operand, &mut out, output::refusal);
-        }
-        ("threads", "", _) => {
-            let listing = Listing { detail: output::detail(), current: None };
-            return threads::list(session, threads::Form { listing, ..threads::Form::default() }, &mut out);
-        }
-        ("locals", "", _) => return print_locals(session, false),
-        ("bt" | "backtrace" | "where", "", _) => return print_stack(session, None, false),
-        ("bt" | "backtrace", "all", _) => return print_stack(session, None, true),
-        ("bt" | "backtrace", ..) if let Ok(count) = operand.parse() => return print_stack(session, Some(count), false),
-        ("help", "", _) => {
-            COMMANDS
-                .iter()
-                .try_for_each(|(name, operand, what)| writeln!(out, "  {:<23}{what}", format!("{name} {operand}")))?;
-            writeln!(out, "{HELP_ENDING}")?;
-        }
-        ("thread" | "frame", "", _) => print_place(session)?,
-        ("thread" | "block", ..)
-            if session.is_gpu() && operand.starts_with(|c: char| c.is_ascii_digit() || c == '(') =>
-        {
-            move_to_lane(session, word, operand)?;
-            print_place(session)?;
-        }
-        ("thread" | "up" | "down", _, Some(steps)) => {
-            step(session, word, steps)?;
-            print_place(session)?;
-        }
-        ("frame", ..) if operand.starts_with(|c: char| c.is_alphanumeric() || c == '_' || c == '~') => {
-            offsight_report::place::select_frame(session, operand)?;
-            print_place(session)?;
-        }
-        _ => return evaluate(session, text),
-    }
-    Ok(Status::Answered)
 }
 
 /// `p + 1` and `p - q` are about a variable `p`, if there is one, and so for `table`.
@@ -279,8 +294,11 @@ fn move_to_lane(session: &mut Session, command: &str, operand: &str) -> Result<(
         (_, Some((block, thread))) => (Some(block), Some(thread)),
         (_, None) => (Some(operand), None),
     };
+    let (block, lane) = (block.map(coordinates).transpose()?, thread.map(coordinates).transpose()?);
     let before = session.place();
-    place::select_lane(session, block, thread).or_else(|error| session.go_to(&before).and(Err(error)))
+    Selection { block, lane, ..Selection::default() }
+        .select_lane(session)
+        .or_else(|error| session.go_to(&before).and(Err(error)))
 }
 
 fn step(session: &mut Session, command: &str, number: usize) -> Result<(), Error> {
@@ -296,23 +314,7 @@ fn step(session: &mut Session, command: &str, number: usize) -> Result<(), Error
     }
 }
 
-fn print_place(session: &Session) -> io::Result<()> {
-    let mut out = io::stdout();
+pub fn write_place(session: &Session, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "{}", offsight_report::text::place(session))?;
     session.frame().line.zip(session.source_line()).map_or(Ok(()), |(number, text)| writeln!(out, "{number} | {text}"))
-}
-
-fn evaluate(session: &mut Session, text: &str) -> Outcome {
-    match session.evaluate(text) {
-        Ok(answer) => {
-            let name = answer.history.map_or_else(|| text.to_string(), |number| format!("${number}"));
-            output::answer(&name, text, &answer)?;
-            output::basis(session, answer.basis);
-        }
-        Err(refusal) => {
-            output::refusal(text, &refusal);
-            return Ok(Status::Refused);
-        }
-    }
-    Ok(Status::Answered)
 }
