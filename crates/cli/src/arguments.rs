@@ -104,6 +104,9 @@ pub enum Command {
         #[arg(long)]
         stdio: bool,
     },
+    /// Be an editor's debugger, in the Debug Adapter Protocol on standard input and output
+    #[command(after_help = "Example, as an editor's debug adapter:\n  offsight dap")]
+    Dap,
     /// List the threads' stacks, with equal ones grouped
     #[command(alias = "bt", after_help = "Example:\n  offsight threads --core core --locals")]
     Threads {

@@ -47,6 +47,7 @@ fn run(command: Command) -> Outcome {
         Command::Symbolize(arguments) => arguments.run(),
         Command::Plugin(arguments) => arguments.run(),
         Command::Serve { .. } => offsight_server::run(),
+        Command::Dap => offsight_server::dap::run(),
         Command::Threads { target, sources, json, locals } => {
             let mut session = target.open(&sources)?;
             let listing = Listing { detail: output::detail(), current: None };

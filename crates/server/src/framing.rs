@@ -36,16 +36,24 @@ impl Frames {
 
     /// The next message with its size, or nothing at the end of the input.
     pub fn next(&mut self) -> Option<Result<(Message, usize), Malformed>> {
-        let message = match self.header().ok()? {
-            Ok(length) => {
-                let mut body = Vec::with_capacity(length.min(1 << 16));
-                self.input.by_ref().take(length as u64).read_to_end(&mut body).ok().filter(|read| *read == length)?;
-                decode(&body).map(|message| (message, length))
-            }
-            Err(malformed) => Err(malformed),
-        };
-        self.is_lost = message.is_err();
+        let message = self.body()?.and_then(|body| Ok((decode(&body)?, body.len())));
+        self.set_lost(message.is_err());
         Some(message)
+    }
+
+    /// The next message's bytes, for any protocol. The caller then says whether they made sense.
+    pub fn body(&mut self) -> Option<Result<Vec<u8>, Malformed>> {
+        let length = match self.header().ok()? {
+            Ok(length) => length,
+            Err(malformed) => return Some(Err(malformed)),
+        };
+        let mut body = Vec::with_capacity(length.min(1 << 16));
+        self.input.by_ref().take(length as u64).read_to_end(&mut body).ok().filter(|read| *read == length)?;
+        Some(Ok(body))
+    }
+
+    pub fn set_lost(&mut self, is_lost: bool) {
+        self.is_lost = is_lost;
     }
 
     /// The end of the next line. After a wrong length, a header follows the rest of a body on one line.

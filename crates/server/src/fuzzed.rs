@@ -10,11 +10,16 @@ use serde_json::{Value, json};
 use super::{Client, Reply, Server};
 
 /// A scan may rightly take hours, so the target cancels it.
-const PATIENCE: Duration = Duration::from_secs(1);
-const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
+pub(crate) const PATIENCE: Duration = Duration::from_secs(1);
+pub(crate) const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 
-fn framed(body: &[u8]) -> Vec<u8> {
+pub(crate) fn framed(body: &[u8]) -> Vec<u8> {
     [format!("Content-Length: {}\r\n\r\n", body.len()).as_bytes(), body].concat()
+}
+
+pub(crate) fn may_export(params: &Value) -> bool {
+    let letters = params["expression"].as_str().unwrap_or_default().replace(|it: char| !it.is_alphabetic(), "");
+    letters.contains("npy") || letters.contains("png")
 }
 
 /// No input may stop a process, start a compiler, run the program's code or write a file.
@@ -26,8 +31,7 @@ fn confined_route(server: &mut Server, method: &str, mut params: Value) -> Reply
                 .map(|(name, value)| (name.into(), value)),
         );
     }
-    let letters = params["expression"].as_str().unwrap_or_default().replace(|it: char| !it.is_alphabetic(), "");
-    if !params.is_object() || letters.contains("npy") || letters.contains("png") {
+    if !params.is_object() || may_export(&params) {
         params = Value::Null;
     }
     let (_running, ended) = mpsc::channel::<()>();

@@ -1,7 +1,9 @@
 //! JSON-RPC with LSP's framing and life cycle. Requests are answered one at a time, in order.
 
 mod addresses;
+mod bounded;
 mod client;
+pub mod dap;
 mod debugger;
 mod display;
 mod editor;

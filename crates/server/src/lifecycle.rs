@@ -61,7 +61,7 @@ fn initialize(server: &mut Server, params: &Value) -> Reply {
     Ok(json!({ "capabilities": capabilities(), "serverInfo": about }))
 }
 
-fn internal_error(panic: &(dyn Any + Send)) -> Fault {
+pub fn internal_error(panic: &(dyn Any + Send)) -> Fault {
     let text = panic.downcast_ref::<String>().map(String::as_str).or_else(|| panic.downcast_ref().copied());
     Fault::new(ErrorCode::InternalError, format!("offsight has a bug; please report it: {}", text.unwrap_or("a panic")))
 }

@@ -154,7 +154,7 @@ impl Watch {
 }
 
 /// The innermost file from the selected frame outwards that is compiled by itself. A header's end may come too early.
-fn unit_source(session: &Session) -> Option<PathBuf> {
+pub fn unit_source(session: &Session) -> Option<PathBuf> {
     let selected = session.frame();
     let callers = session.thread().and_then(|thread| session.frames(thread).ok()).into_iter().flatten();
     let mut files =

@@ -1,6 +1,5 @@
 //! `oexplain`, `owhere`, `otable`, `owhois` and `othreads`, which show what the command line would.
 
-use std::io::{self, Write};
 use std::path::PathBuf;
 
 use offsight_session::Session;
@@ -8,33 +7,15 @@ use offsight_workspace::Error;
 use serde::Deserialize;
 use serde_json::json;
 
+use crate::bounded::Bounded;
 use crate::fault::{Fault, Reply};
 use offsight_report::{Failure, Notes, Status, explain, scan, threads, whois};
-
-/// The most text in one answer.
-const MAX_TEXT: usize = 1 << 20;
 
 #[derive(Deserialize)]
 pub struct Command {
     name: String,
     /// The debugger's working directory, for the files that the command writes.
     directory: PathBuf,
-}
-
-#[derive(Default)]
-struct Bounded(Vec<u8>);
-
-impl Write for Bounded {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if self.0.len() > MAX_TEXT {
-            return Err(io::Error::other("the rest is left out, after 1 MiB; use `--limit`, `--stats` or `--npy`"));
-        }
-        self.0.write(bytes)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
 }
 
 pub fn run(session: &mut Session, text: &str, Command { name, directory }: Command) -> Reply {
@@ -60,5 +41,5 @@ pub fn run(session: &mut Session, text: &str, Command { name, directory }: Comma
         Err(Failure::Output(error)) => error.to_string(),
         Err(Failure::Unusable(error)) => return Err(error.into()),
     };
-    Ok(json!({ "text": String::from_utf8_lossy(&out.0), "problem": problem }))
+    Ok(json!({ "text": out.text(), "problem": problem }))
 }

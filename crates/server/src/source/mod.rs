@@ -8,4 +8,4 @@ mod stopped;
 mod values;
 
 pub use callee::callee;
-pub use values::{frame_action, hints, hover};
+pub use values::{expression_at, frame_action, hints, hover};

@@ -78,7 +78,8 @@ impl<'a> SourceView<'a> {
         Ok(None)
     }
 
-    fn stopped(&'a self, session: &Session) -> Option<Stopped<'a>> {
+    /// The session's frame, if it stands in this file.
+    pub fn stopped(&'a self, session: &Session) -> Option<Stopped<'a>> {
         if session.source_path()?.canonicalize().ok()? != self.path.canonicalize().ok()? {
             return None;
         }

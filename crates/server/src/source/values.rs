@@ -15,6 +15,17 @@ use crate::display::{self, Shown};
 use crate::fault::Fault;
 use crate::text::Text;
 
+struct Mention {
+    expression: String,
+    range: Range,
+    is_one_name: bool,
+    meanings: Vec<Meaning>,
+}
+
+fn is_hidden(meaning: &Meaning) -> bool {
+    matches!(meaning, Meaning::Local { is_hidden: true, .. })
+}
+
 fn source<'a>(path: &'a Path, text: &'a Text) -> Option<SourceView<'a>> {
     Some(SourceView { path, text, outline: WrittenFile::new(text.content())? })
 }
@@ -46,7 +57,13 @@ impl<'a> SourceView<'a> {
         self.outline.range(token).end
     }
 
-    fn value(&self, token: usize, session: &mut Session, stopped: &Stopped<'_>) -> Option<Hover> {
+    fn name_at(&self, position: Position) -> Option<usize> {
+        self.token_at(position)
+            .filter(|token| self.outline.is_name(*token) && self.text.offset(position) < self.end_of(*token))
+    }
+
+    /// The expression that ends in a name, with what each of its roots stands for in a frame.
+    fn mention(&self, token: usize, stopped: &Stopped<'_>) -> Option<Mention> {
         let outline = &self.outline;
         let own = outline.is_unqualified(token).then(|| stopped.meaning(token)).flatten();
         let (tokens, meanings) = match own {
@@ -56,10 +73,15 @@ impl<'a> SourceView<'a> {
                 (chain.tokens, chain.roots.iter().map(|root| stopped.meaning(*root)).collect::<Option<_>>()?)
             }
         };
-        let expression: String = tokens.clone().map(|at| outline.text(at)).collect();
-        let is_hidden = |meaning: &Meaning| matches!(meaning, Meaning::Local { is_hidden: true, .. });
+        let range = self.text.range(outline.range(*tokens.start()).start..self.end_of(token));
+        let is_one_name = tokens == (token..=token);
+        Some(Mention { expression: tokens.map(|at| outline.text(at)).collect(), range, is_one_name, meanings })
+    }
+
+    fn value(&self, token: usize, session: &mut Session, stopped: &Stopped<'_>) -> Option<Hover> {
+        let Mention { expression, range, is_one_name, meanings } = self.mention(token, stopped)?;
         let shown = match meanings[..] {
-            [Meaning::Local { index, is_hidden: true, .. }] if tokens == (token..=token) => {
+            [Meaning::Local { index, is_hidden: true, .. }] if is_one_name => {
                 Shown::local(session.locals().into_iter().nth(index)?)
             }
             _ if meanings.iter().any(is_hidden) => return None,
@@ -80,7 +102,6 @@ impl<'a> SourceView<'a> {
             remarks.push("This file is newer than the executable.".into());
         }
         remarks.push(offsight_report::text::place(session));
-        let range = self.text.range(outline.range(*tokens.start()).start..self.end_of(token));
         Some(display::hover(&expression, &shown, &remarks, range))
     }
 }
@@ -93,10 +114,17 @@ pub fn hover(
     client: &Client,
 ) -> Result<Option<Hover>, Fault> {
     let Some(source) = source(path, text) else { return Ok(None) };
-    let is_under_cursor =
-        |token: &usize| source.outline.is_name(*token) && text.offset(position) < source.end_of(*token);
-    let Some(token) = source.token_at(position).filter(is_under_cursor) else { return Ok(None) };
+    let Some(token) = source.name_at(position) else { return Ok(None) };
     source.in_frame(token, session, client, |session, stopped| source.value(token, session, stopped))
+}
+
+/// The expression that ends under the cursor, if evaluating it in the session's frame gives what it means there.
+pub fn expression_at(path: &Path, text: &Text, position: Position, session: &Session) -> Option<(String, Range)> {
+    let source = source(path, text)?;
+    let (token, stopped) = (source.name_at(position)?, source.stopped(session)?);
+    source.outline.function_at(token).filter(|function| *function == stopped.function)?;
+    let Mention { expression, range, meanings, .. } = source.mention(token, &stopped)?;
+    (!meanings.iter().any(is_hidden)).then_some((expression, range))
 }
 
 /// Each local of each stopped function, at the end of the line that declares it.
