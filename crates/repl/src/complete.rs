@@ -5,7 +5,7 @@ use offsight_session::Session;
 use crate::{COMMANDS, split_command};
 
 /// Where the expression starts, in a line that may begin with a command that takes one.
-pub fn expression_start(line: &str) -> usize {
+fn expression_start(line: &str) -> usize {
     let (word, operand) = split_command(line);
     let takes_expression = word.len() < line.len() && matches!(word, "print" | "p" | "suggest" | "lower");
     if takes_expression { line.len() - operand.len() } else { 0 }

@@ -6,7 +6,7 @@ mod machine;
 
 use std::io::{self, Write};
 
-pub use complete::{complete, expression_start};
+pub use complete::complete;
 use offsight_report::place::{Selection, coordinates};
 use offsight_report::stack::{Detail, Listing};
 use offsight_report::{Failure, Line, Outcome, Status, Streams, plain, scan, threads, whois};
@@ -54,7 +54,7 @@ pub struct Prompt {
     lister: list::Lister,
     can_continue: bool,
     pub leaving: Leaving,
-    /// The expression of the latest line and its number in the history, if it gave a value.
+    /// The latest line, if it was an expression, and its number in the history if it has one.
     pub evaluated: Option<(String, Option<usize>)>,
 }
 
@@ -202,6 +202,7 @@ impl Prompt {
             }
             Err(refusal) => {
                 streams.refusal(text, &refusal);
+                self.evaluated = Some((text.to_string(), None));
                 return Ok(Status::Refused);
             }
         }

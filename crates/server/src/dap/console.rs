@@ -11,6 +11,7 @@ use offsight_report::{Notes, Status, Streams};
 use offsight_session::{Session, enter};
 use serde_json::json;
 
+use super::extension;
 use super::failure::{Failure, Kind, Reply};
 use super::program::Program;
 use super::threads::Seen;
@@ -86,6 +87,10 @@ pub fn execute(program: &mut Program, lines: &str, frame_id: Option<i64>) -> Rep
         program.select(&frame);
         program.announce();
     }
+    let evaluated = program.console.prompt.evaluated.take();
+    if let Some((expression, _)) = &evaluated {
+        extension::offer_missing_code(program, &frame, expression);
+    }
     match status {
         Some(Status::Answered) => {}
         Some(Status::Refused) => return Err(Failure::new(Kind::Refused, text)),
@@ -93,7 +98,7 @@ pub fn execute(program: &mut Program, lines: &str, frame_id: Option<i64>) -> Rep
     }
 
     // Evaluating again gives a value with its address and its name, unless `$` now means something else.
-    let again = match program.console.prompt.evaluated.take() {
+    let again = match evaluated {
         Some((expression, _)) if !expression.contains('$') => Some(expression),
         Some((_, history)) => history.map(|number| format!("${number}")),
         None => None,

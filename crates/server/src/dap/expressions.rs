@@ -8,10 +8,10 @@ use offsight_workspace::{Answer, Diagnostic, Value, escape};
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
-use super::console;
 use super::failure::Reply;
 use super::program::Program;
 use super::variables::{Describer, ValueFormat};
+use super::{console, extension};
 use crate::text::Text;
 
 #[derive(Deserialize)]
@@ -63,7 +63,12 @@ pub fn evaluate(program: &mut Program, Evaluation { expression, frame_id, contex
     }
     let (seen, is_hover) = (program.frame_or_global(frame_id)?, context == "hover");
     let session = program.session_at(&seen.frame, !is_hover)?;
-    let (answer, value) = answer(&session, &expression)?;
+    let outcome = answer(&session, &expression);
+    let findings = outcome.as_ref().map_or_else(|refusal| std::slice::from_ref(&**refusal), |(it, _)| &it.notes);
+    if !is_hover && findings.iter().any(|found| !found.suggestions.is_empty()) {
+        extension::offer_missing_code(program, &seen.frame, &expression);
+    }
+    let (answer, value) = outcome?;
     if !is_hover {
         remark_on(program, &session, &expression, &answer);
     }

@@ -1,4 +1,4 @@
-//! The requests that the protocol lacks, which the VS Code extension sends.
+//! What the protocol lacks, and the VS Code extension needs.
 
 use std::ops::ControlFlow;
 
@@ -8,7 +8,7 @@ use lsp_types::{Position, Range};
 use offsight_analysis::{Explanation, Scan, ScanError, ScanExports};
 use offsight_report::json;
 use offsight_session::Explain;
-use offsight_workspace::{Error, Stop, escape};
+use offsight_workspace::{Error, Frame, Stop, escape};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -68,18 +68,20 @@ pub fn explain(program: &mut Program, OfThread { thread_id }: OfThread) -> Reply
     Ok(answer)
 }
 
-/// The C++ that an expression lacks, the file that it belongs in, and the frame's own line.
-pub fn suggest(program: &mut Program, Expression { expression, frame_id }: Expression) -> Reply {
-    let (frame, dialect) = (program.frame_or_global(frame_id)?.frame, program.dialect);
-    let mut session = program.session_at(&frame, false)?;
-    let expression = &expression[offsight_repl::expression_start(&expression)..];
+/// Tells the client of the C++ that an expression lacks, the file that it belongs in, and the frame's own line.
+pub fn offer_missing_code(program: &mut Program, frame: &Frame, expression: &str) {
+    if !program.reports_missing_code {
+        return;
+    }
+    let Ok(mut session) = program.session_at(frame, false) else { return };
     let code: Vec<String> = session.suggest(&[expression]).code.lines().map(escape).collect();
     if code.is_empty() {
-        return Ok(json!({ "code": "" }));
+        return;
     }
-    let line = frame.info().line.map(|line| dialect.line(line.saturating_sub(1)));
-    let [unit, path] = [watch::unit_source(&session), frame.source_path()].map(|file| dialect.path(&file?));
-    Ok(json!({ "code": code.join("\n"), "expression": expression, "unit": unit, "path": path, "line": line }))
+    let line = frame.info().line.map(|line| program.dialect.line(line.saturating_sub(1)));
+    let [unit, path] = [watch::unit_source(&session), frame.source_path()].map(|file| program.dialect.path(&file?));
+    let body = json!({ "code": code.join("\n"), "expression": expression, "unit": unit, "path": path, "line": line });
+    program.events.push(("offsight/missingCode", body));
 }
 
 impl From<ScanError> for Failure {

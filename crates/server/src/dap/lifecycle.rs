@@ -11,11 +11,10 @@ use serde_json::{Value, json};
 use super::connection::{Connection, Ending, Request};
 use super::dialect::Dialect;
 use super::failure::{Failure, Kind, Reply};
-use super::program::Program;
+use super::program::{Attach, Program};
 use super::progress::Reporter;
 use crate::framing::Frames;
 use crate::lifecycle::internal_error;
-use crate::stacks::Open;
 
 /// How long earlier requests may go on after `disconnect`, and then how long they have to stop. VS Code waits two seconds.
 const AFTER_DISCONNECT: Duration = Duration::from_millis(750);
@@ -62,14 +61,14 @@ impl Adapter {
         }))
     }
 
-    pub fn attach(&mut self, open: Open) -> Reply {
+    pub fn attach(&mut self, attach: Attach) -> Reply {
         let dialect = self.dialect.ok_or_else(|| Failure::invalid("`initialize` must come first"))?;
         if self.program.is_some() {
             return Err(Failure::invalid("a program is open; start another adapter for the next one"));
         }
-        let (mut options, reporter) = (open.settings.options(), self.reporter.clone());
+        let (mut options, reporter) = (attach.open.settings.options(), self.reporter.clone());
         options.on_progress(move |progress| reporter.report(progress));
-        let mut program = Program::open(open, &options, dialect, self.connection.clone())?;
+        let mut program = Program::open(attach, &options, dialect, self.connection.clone())?;
         self.connection.commit()?;
         if self.is_configured {
             program.announce();

@@ -52,7 +52,6 @@ fn route(adapter: &mut Adapter, command: &str, arguments: Value) -> Reply {
         "disassemble" => memory::disassemble(adapter.program()?, parse(arguments)?),
         "modules" => memory::modules(adapter.program()?, parse(arguments)?),
         "offsight/explain" => extension::explain(adapter.program()?, parse(arguments)?),
-        "offsight/suggest" => extension::suggest(adapter.program()?, parse(arguments)?),
         "offsight/plot" => extension::plot(adapter.program()?, parse(arguments)?),
         "offsight/expressionAt" => extension::expression_at(adapter.program()?, parse(arguments)?),
         _ => read_only::answer(adapter, command, &arguments),

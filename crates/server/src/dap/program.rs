@@ -3,6 +3,7 @@
 use offsight_analysis::Cause;
 use offsight_session::{Explain, Session};
 use offsight_workspace::{Frame, Options, escape};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::connection::Connection;
@@ -17,6 +18,16 @@ use crate::stacks::Open;
 
 const MAX_WARNINGS: usize = 10;
 
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Attach {
+    #[serde(flatten)]
+    pub open: Open,
+    /// A client may take an event that it does not know for an error.
+    #[serde(default)]
+    missing_code_events: bool,
+}
+
 pub struct Program {
     pub connection: Connection,
     pub dialect: Dialect,
@@ -24,7 +35,8 @@ pub struct Program {
     pub sources: Sources,
     pub nodes: Handles<Node>,
     pub console: Console,
-    pub may_compile: bool,
+    may_compile: bool,
+    pub reports_missing_code: bool,
     /// The events that follow the running request's response.
     pub events: Vec<(&'static str, Value)>,
     /// The body of the latest `stopped` event.
@@ -33,7 +45,7 @@ pub struct Program {
 
 impl Program {
     pub fn open(
-        Open { settings, place }: Open,
+        Attach { open: Open { settings, place }, missing_code_events }: Attach,
         options: &Options,
         dialect: Dialect,
         connection: Connection,
@@ -61,6 +73,7 @@ impl Program {
             nodes: Handles::default(),
             console: Console::new(session),
             may_compile: !settings.no_compile,
+            reports_missing_code: missing_code_events,
             events: Vec::new(),
             stopped: Value::Null,
         };
