@@ -1,7 +1,7 @@
 //! Holds every thread of a live process still.
 //!
-//! Threads are seized and interrupted, and no signal is sent. Their stops are never reaped either, so
-//! the kernel keeps a signal that was about to be delivered. However the tracer ends, even by
+//! Threads are seized and interrupted, and no signal is sent. A stop for a signal is never reaped either, so
+//! the kernel keeps the signal that was about to be delivered. However the tracer ends, even by
 //! `SIGKILL`, the process goes on as it was.
 
 mod blocked;
@@ -182,6 +182,10 @@ fn poll(thread: Pid, held: &mut Held) -> Option<bool> {
     match waitid(Id::Pid(thread), flags) {
         Ok(WaitStatus::PtraceEvent(_, signal, event)) => {
             held.threads.push((thread, (event == 0).then_some(signal)));
+            // A program that embeds offsight and waits for this child would take the report for the child's end.
+            if event != 0 {
+                let _ = waitid(Id::Pid(thread), flags - WaitPidFlag::WEXITED - WaitPidFlag::WNOWAIT);
+            }
             Some(event != 0 && signal != Signal::SIGTRAP)
         }
         Ok(WaitStatus::StillAlive) | Err(Errno::EINTR) => None,

@@ -77,8 +77,15 @@ fn spawn() -> std::io::Result<Child> {
     command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()
 }
 
-/// Never reaps, so that the id stays the scratch process's until the tracer ends.
+/// Takes the report of the stop, which a program that embeds offsight would else get from its own `wait`.
 fn wait(pid: Pid) -> nix::Result<Event> {
+    let event = await_stop(pid)?;
+    let _ = waitid(Id::Pid(pid), WaitPidFlag::WSTOPPED | WaitPidFlag::WNOHANG | WaitPidFlag::__WALL);
+    Ok(event)
+}
+
+/// Never reaps, so that the id stays the scratch process's until the tracer ends.
+fn await_stop(pid: Pid) -> nix::Result<Event> {
     let flags = WaitPidFlag::WSTOPPED | WaitPidFlag::WEXITED | WaitPidFlag::WNOWAIT | WaitPidFlag::__WALL;
     loop {
         return match waitid(Id::Pid(pid), flags) {
