@@ -19,17 +19,17 @@
 #![warn(missing_docs)]
 
 pub use offsight_analysis::{
-    Absentees, Barrier, BarrierKind, Cause, CodeLine, Culprit, Explanation, Identity, IdentityKind, Instruction,
-    Launch, Location, Locator, Mapping, Moment, Operand, Party, Resolution, Role, Scan, ScanAxis, ScanBin, ScanCell,
-    ScanDomain, ScanError, ScanExports, ScanExtreme, ScanFailure, ScanKind, ScanPlace, ScanReport, ScanRun,
-    ScanStatistics, ScanTally, SourceFrame, Statement, StatementValues, StepWarning, Symbolizer, TeamMember, Wait,
-    WaitKind,
+    Absentees, ArrayElement, ArrayField, ArrayLayout, ArraySlice, Barrier, BarrierKind, Cause, CodeLine, Culprit,
+    Explanation, Identity, IdentityKind, Instruction, Launch, Location, Locator, Mapping, Moment, Operand, Party,
+    Resolution, Role, Scan, ScanAxis, ScanBin, ScanCell, ScanDomain, ScanError, ScanExports, ScanExtreme, ScanFailure,
+    ScanKind, ScanPlace, ScanReport, ScanRun, ScanStatistics, ScanTally, SourceFrame, Statement, StatementValues,
+    StepWarning, Symbolizer, TeamMember, Wait, WaitKind, array_layout, read_array,
 };
 pub use offsight_session::{Explain, Session};
 pub use offsight_workspace::{
-    Answer, Basis, Binary, Canceller, Child, Children, Cleared, CompilerSetup, Completion, Declaration, Declarations,
-    Diagnostic, Error, Expression, Frame, FrameInfo, FrontEnd, GpuFault, GpuStop, KernelArgument, KernelInfo,
-    LaneGroup, LaneInfo, LaneRange, Local, ModuleInfo, Options, PackedFiles, Progress, Registers, Severity, SmFault,
-    SnapshotInfo, SnapshotOptions, Stop, Suggested, Target, ThreadGroup, ThreadInfo, Value, Variable, Via, Workspace,
-    escape,
+    Answer, Argument, Basis, Binary, Canceller, Child, Children, Cleared, CompilerSetup, Completion, Contents, Cursor,
+    Declaration, Declarations, Diagnostic, Entries, Error, Expression, Frame, FrameInfo, FrontEnd, GpuFault, GpuStop,
+    KernelArgument, KernelInfo, LaneGroup, LaneInfo, LaneRange, Local, ModuleInfo, Number, Options, PackedFiles,
+    Progress, Registers, Severity, SmFault, SnapshotInfo, SnapshotOptions, Stop, Suggested, Target, ThreadGroup,
+    ThreadInfo, Type, TypeMember, Value, Variable, Via, Workspace, escape,
 };

@@ -3,6 +3,7 @@
 //! Each function takes the [`Context`](offsight_workspace::Context) that it starts from. `Session` has a method for each,
 //! and the documentation.
 
+mod array;
 mod explain;
 mod hang;
 mod locate;
@@ -10,6 +11,7 @@ mod scan;
 mod symbolize;
 mod whois;
 
+pub use array::{ArrayElement, ArrayField, ArrayLayout, ArraySlice, array_layout, read_array};
 pub use explain::{
     Cause, CodeLine, Culprit, Explanation, Launch, Moment, Operand, StatementValues, Wait, WaitKind, explain,
     statement_values,
@@ -21,7 +23,7 @@ pub use locate::{
 };
 pub use scan::{
     Scan, ScanAxis, ScanBin, ScanCell, ScanDomain, ScanError, ScanExports, ScanExtreme, ScanFailure, ScanKind,
-    ScanPlace, ScanReport, ScanRun, ScanStatistics, ScanTally, scan_matches, scan_numbers, scan_values,
+    ScanPlace, ScanReport, ScanRun, ScanStatistics, ScanTally, scan_array, scan_matches, scan_numbers, scan_values,
 };
 pub use symbolize::{SourceFrame, Symbolizer};
 pub use whois::{Identity, IdentityKind, Mapping, mappings, whois};

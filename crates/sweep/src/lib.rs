@@ -17,4 +17,4 @@ mod temporary;
 
 pub use findings::{Collect, Findings, Shown};
 pub use ordered::{Pace, Serve, in_order};
-pub use sweep::{Question, Sweep, Tile};
+pub use sweep::{Question, Sweep, Tile, Words};

@@ -33,6 +33,18 @@ pub struct Tile {
     pub places: Range<u64>,
 }
 
+/// What a plan of 64 bits yields for a batch of places.
+pub enum Words<'a> {
+    /// `first + step × place`, wrapping.
+    Line {
+        first: u64,
+        step: u64,
+    },
+    Listed(&'a [u64]),
+    /// Some place needs [`Question::at`].
+    Unsettled,
+}
+
 impl Question {
     /// Evaluates the plan at one place, as any other expression is.
     pub fn at(&mut self, evaluator: &Evaluator<'_>, index: impl IntoIterator<Item = i64>) -> Outcome<Value> {
@@ -136,6 +148,21 @@ impl<'a> Sweep<'a> {
         }
         findings.add_notes_of_every_value(self.question.inputs.iter().flat_map(|input| input.value().notes()));
         self.evaluator.process().proceed().map(|()| findings)
+    }
+
+    /// Runs one batch of up to `most` places from `place` on, for a plan of 64 bits. Also gives the batch's length.
+    pub fn batch(&mut self, ranges: &[Range<i64>], place: u64, most: u64) -> (u64, Words<'_>) {
+        let mut index = Vec::new();
+        Tile::index_of(ranges, place, &mut index);
+        let count = self.set_indices(ranges, &index, most.min(BATCH as u64));
+        self.machine.run(&self.program);
+        let (columns, result) = (&self.machine.columns, self.program.result);
+        let words = match columns.line(result) {
+            _ if self.machine.has_causes || !result.repr.is_wide() => Words::Unsettled,
+            Some(Affine { first, step }) => Words::Line { first, step },
+            None => Words::Listed(columns.words(result)),
+        };
+        (count, words)
     }
 
     /// Starts a batch of up to `most` places at this index, and returns its length.

@@ -240,16 +240,13 @@ impl Context<'_> {
         offset: usize,
     ) -> Outcome<Answer> {
         let evaluator = self.evaluator();
-        let missing = plan.missing.iter().filter(|_| !self.options().brief).map(|missing| *missing.diagnostic());
-        let own = value.notes().iter().filter(|note| !self.options().brief || !note.code.names_missing_function());
-        let notes = missing.chain(own.cloned());
         Ok(Answer {
             type_name: plan.ty.spell(self.db),
             value: evaluator.show(value, format)?,
             scalar: evaluator.scalar(value),
             via: Via::from(plan.via),
             basis,
-            notes: notes.map(|note| adopt(note, Severity::Note, offset)).collect(),
+            notes: notes_of(plan, value, self.options().brief, offset),
             history: None,
         })
     }
@@ -275,6 +272,12 @@ impl Context<'_> {
         self.blame_missing_library(&mut refusal);
         Box::new(adopt(*refusal, Severity::Error, offset))
     }
+}
+
+pub(crate) fn notes_of(plan: &Plan, value: &Value, is_brief: bool, offset: usize) -> Vec<Diagnostic> {
+    let missing = plan.missing.iter().filter(|_| !is_brief).map(|missing| *missing.diagnostic());
+    let own = value.notes().iter().filter(|note| !is_brief || !note.code.names_missing_function());
+    missing.chain(own.cloned()).map(|note| adopt(note, Severity::Note, offset)).collect()
 }
 
 /// A run stops at the first function that has no code, but the user needs to add them all.

@@ -6,9 +6,11 @@
 //! The `offsight` crate exports those. [`Context`], and the functions here, are for the crates between.
 #![warn(missing_docs)]
 
+mod arguments;
 mod assembly;
 mod at_line;
 mod bind;
+mod contents;
 mod context;
 mod database;
 mod declarations;
@@ -34,14 +36,17 @@ mod snapshot;
 mod sources;
 mod stack;
 mod stop;
+mod types;
 mod unloaded;
 mod value;
 mod variables;
 mod workspace;
 
+pub use arguments::Argument;
 pub use assembly::AssemblyLine;
 pub use at_line::LineScope;
 pub use bind::{Bound, overwrite};
+pub use contents::{Contents, Cursor, Entries, Number, only_base};
 pub use context::Context;
 pub use declarations::{Declaration, Declarations};
 pub use diagnostic::{Diagnostic, Severity, adopt};
@@ -64,6 +69,7 @@ pub use registers::Registers;
 pub use snapshot::{Cleared, PackedFiles, SnapshotInfo, SnapshotOptions};
 pub use stack::{FrameInfo, ThreadInfo};
 pub use stop::{Canceller, Stop};
+pub use types::{Type, TypeMember};
 pub use unloaded::skipped_warning;
 pub use value::{Child, Children, Value, parts_of};
 pub use variables::{Update, Variables};

@@ -31,7 +31,8 @@ fn spellings(whole: &str, name: &str) -> Vec<String> {
         ];
     }
     let pointer = whole.strip_prefix('*').filter(|pointer| operand(pointer) == *pointer);
-    pointer.map(|pointer| format!("{pointer}->{name}")).into_iter().chain([format!("{object}.{name}")]).collect()
+    let own = [format!("{object}.{name}"), format!("{object}->{name}")];
+    pointer.map(|pointer| format!("{pointer}->{name}")).into_iter().chain(own).collect()
 }
 
 impl Context<'_> {

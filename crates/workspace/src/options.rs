@@ -27,6 +27,8 @@ pub enum FrontEnd {
     Server,
     /// gdb or lldb, with the plug-in.
     Debugger,
+    /// The Python package.
+    Python,
 }
 
 /// Where to look for files, and which models to use.

@@ -63,6 +63,7 @@ impl FrontEnd {
             FrontEnd::Library => |it| {
                 pick(it, ["`Options::cxx`", "`Options::cxxflags`", "`Options::source_dirs`", "`Options::trust_files`"])
             },
+            FrontEnd::Python => |it| pick(it, ["`cxx=`", "`cxxflags=`", "`source_dirs=`", "`trust_files=True`"]),
             FrontEnd::Command => |it| pick(it, ["--cxx", "--cxxflags", "--source-dir", "--trust-files"]),
             FrontEnd::Server => |it| {
                 pick(

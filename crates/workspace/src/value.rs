@@ -6,7 +6,8 @@ use std::sync::Arc;
 use offsight_eval::{self as eval, Format, Saved};
 use offsight_resolver::{Code, Outcome, Plan, Query};
 
-use crate::{Answer, Basis, Context, Diagnostic, Frame, Severity, Update, adopt};
+use crate::evaluate::notes_of;
+use crate::{Answer, Basis, Context, Diagnostic, Frame, Severity, Update, Via, adopt};
 
 /// A part that lies deeper does not keep its way from the top.
 const MAX_PATH: usize = 64;
@@ -73,13 +74,13 @@ pub fn parts_of(value: &Value) -> (&eval::Value, &Plan, &[Saved], Range<usize>) 
 }
 
 impl Origin {
-    fn refusal(&self, refusal: offsight_resolver::Diagnostic) -> Box<Diagnostic> {
+    pub fn refusal(&self, refusal: offsight_resolver::Diagnostic) -> Box<Diagnostic> {
         Box::new(Diagnostic { span: self.span.clone(), ..adopt(refusal, Severity::Error, 0) })
     }
 }
 
 impl Value {
-    fn look_at<T>(&self, look: impl FnOnce(&Context<'_>) -> Outcome<T>) -> Result<T, Box<Diagnostic>> {
+    pub(crate) fn look_at<T>(&self, look: impl FnOnce(&Context<'_>) -> Outcome<T>) -> Result<T, Box<Diagnostic>> {
         if self.frame().stop.is_over() {
             let message = "this value is from an earlier stop";
             return Err(Diagnostic::new(Code::Stale.text(), message, self.origin.span.clone()));
@@ -132,17 +133,43 @@ impl Value {
     /// An empty range gives the count alone.
     pub fn children(&self, range: Range<u64>) -> Result<Children, Box<Diagnostic>> {
         let (total, page) = self.look_at(|context| context.evaluator().children(&self.inner, range))?;
-        let depth = if let Position::Part { depth, .. } = self.position { depth + 1 } else { 1 };
-        let parent = Arc::new(self.clone());
+        let part = self.parts();
         let child = |(name, inner): (String, Outcome<eval::Value>)| {
-            let position = match depth {
-                ..MAX_PATH => Position::Part { parent: parent.clone(), name: name.as_str().into(), depth },
-                _ => Position::Unnamed,
-            };
-            let value = inner.map(|inner| Value { inner, origin: self.origin.clone(), position });
-            Child { name, value: value.map_err(|refusal| self.origin.refusal(*refusal)) }
+            let value = inner.map(|inner| part(&name, inner)).map_err(|refusal| self.origin.refusal(*refusal));
+            Child { name, value }
         };
         Ok(Children { total, items: page.into_iter().map(child).collect() })
+    }
+
+    /// Makes its parts, each from its name and its content.
+    pub(crate) fn parts(&self) -> impl Fn(&str, eval::Value) -> Value {
+        let depth = if let Position::Part { depth, .. } = self.position { depth + 1 } else { 1 };
+        let parent = Arc::new(self.clone());
+        move |name, inner| match depth {
+            ..MAX_PATH => {
+                let position = Position::Part { parent: parent.clone(), name: name.into(), depth };
+                Value { position, ..self.unnamed_part(inner) }
+            }
+            _ => self.unnamed_part(inner),
+        }
+    }
+
+    pub(crate) fn unnamed_part(&self, inner: eval::Value) -> Value {
+        Value { inner, origin: self.origin.clone(), position: Position::Unnamed }
+    }
+
+    /// Where the operations of its expression came from, and the declarations that the names were looked up in.
+    pub fn provenance(&self) -> (Via, Basis) {
+        (self.origin.plan.via.into(), self.origin.basis)
+    }
+
+    /// The notes of [`Value::answer`], without its text.
+    pub fn notes(&self) -> Vec<Diagnostic> {
+        let Origin { plan, span, .. } = &*self.origin;
+        match self.position {
+            Position::Whole => notes_of(plan, &self.inner, self.frame().stop.options().brief, span.start),
+            _ => Vec::new(),
+        }
     }
 
     /// The name of the variable that its expression sets, as in `$name = …`.

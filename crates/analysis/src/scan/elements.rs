@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use offsight_eval::Saved;
-use offsight_resolver::{Arithmetic, Base, BaseOffset, Db, Node, Plan, Span, Step, Type, Via, View, view};
+use offsight_resolver::{Arithmetic, Db, Node, Plan, Span, Step, Type, Via, View, view};
 use offsight_sweep::{Collect, Question};
+use offsight_workspace::only_base;
 
 /// Models can wrap each other without end.
 const MAX_LEVELS: usize = 16;
 
+#[derive(Clone, Copy)]
 enum Level<'db> {
     /// A class that adds no data to its base, as a `host_accessor` adds none to an accessor.
     Base(Type),
@@ -59,12 +61,6 @@ fn bound_to(slot: u32, value: Node, body: Node) -> Node {
     Arc::new(Step::Let { slot, value, body })
 }
 
-fn only_base(db: &dyn Db, ty: Type) -> Option<Type> {
-    let layout = ty.class()?.layout(db).filter(|layout| layout.fields.is_empty())?;
-    let [Base { class, offset: BaseOffset::Fixed(0), .. }] = layout.bases[..] else { return None };
-    Some(class.into())
-}
-
 fn reads_object(plan: &Plan) -> bool {
     let mut pending = vec![&plan.root];
     while let Some(step) = pending.pop() {
@@ -106,6 +102,15 @@ impl<'db> Nesting<'db> {
             while levels.pop_if(|level| level.is_wrapper()).is_some() {}
         }
         Nesting { db, levels, is_complex }
+    }
+
+    pub fn depth(&self) -> usize {
+        self.levels.len()
+    }
+
+    /// The first levels alone.
+    pub fn outer(&self, depth: usize) -> Nesting<'db> {
+        Nesting { db: self.db, levels: self.levels[..depth].to_vec(), is_complex: false }
     }
 
     pub fn is_array(&self) -> bool {

@@ -17,7 +17,7 @@ use offsight_workspace::{Context, Error};
 /// Up to this many numbers are kept for the histogram. More are computed again.
 const MAX_KEPT: u64 = 1 << 19;
 
-fn ragged(job: &Job) -> Error {
+pub fn ragged(job: &Job) -> Error {
     let examples = match &job.places {
         Places::Indices { space, .. } => space.raggedness.as_ref().map(|raggedness| &raggedness.examples),
         Places::Threads(_) => None,
@@ -30,7 +30,7 @@ fn ragged(job: &Job) -> Error {
     )
 }
 
-fn refused(job: &Job, failure: &ScanFailure, help: &str) -> ScanError {
+pub fn refused(job: &Job, failure: &ScanFailure, help: &str) -> ScanError {
     let mut diagnostic = Box::new(failure.diagnostic.clone());
     diagnostic.help.push(help.to_string());
     ScanError::Refused { text: job.source.written.clone(), diagnostic }

@@ -1,12 +1,13 @@
 //! One expression at many places: every thread or GPU lane, every element of an array, or ranges of indices.
 
+mod array;
 mod draft;
-mod elements;
+pub(crate) mod elements;
 mod export;
 #[cfg_attr(not(feature = "pictures"), allow(dead_code))]
 mod heat;
 mod job;
-mod npy;
+pub(crate) mod npy;
 #[cfg(feature = "pictures")]
 mod picture;
 mod prepare;
@@ -108,4 +109,13 @@ pub fn scan_values(
 pub fn scan_numbers(context: &Context<'_>, scan: &Scan, exports: &ScanExports) -> Result<ScanReport, ScanError> {
     let job = prepare::prepare(context, scan, Collect::Numbers)?;
     export::run(context, &job, exports)
+}
+
+/// The number at each place, as [`read_array`](crate::read_array) gives a value's. Every place must have one.
+pub fn scan_array<B: AsMut<[u8]>>(
+    context: &Context<'_>,
+    scan: &Scan,
+    allocate: impl FnOnce(usize) -> Option<B>,
+) -> Result<(ScanReport, crate::ArrayLayout, B), ScanError> {
+    array::run(context, &prepare::prepare(context, scan, Collect::Numbers)?, allocate)
 }

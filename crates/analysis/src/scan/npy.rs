@@ -13,6 +13,24 @@ pub struct Npy {
     bytes: Vec<u8>,
 }
 
+/// Stores numbers side by side, as numpy does.
+pub fn pack(ty: Scalar, numbers: &[u128], bytes: &mut [u8]) {
+    fn cut<const N: usize>(bytes: &mut [u8], numbers: &[u128], shift: u32) {
+        for (place, bits) in bytes.as_chunks_mut::<N>().0.iter_mut().zip(numbers) {
+            place.copy_from_slice(&(bits << shift).to_le_bytes()[..N]);
+        }
+    }
+    match ty.size() {
+        // numpy lacks this type, whose bits are the top half of the equal `float`.
+        _ if ty == Scalar::BF16 => cut::<4>(bytes, numbers, 16),
+        1 => cut::<1>(bytes, numbers, 0),
+        2 => cut::<2>(bytes, numbers, 0),
+        4 => cut::<4>(bytes, numbers, 0),
+        8 => cut::<8>(bytes, numbers, 0),
+        _ => cut::<16>(bytes, numbers, 0),
+    }
+}
+
 impl Npy {
     /// With `is_complex`, the last axis holds real and imaginary parts. The error says what numpy lacks.
     pub fn new(ty: Scalar, mut shape: &[u64], is_complex: bool) -> Result<Npy, String> {
@@ -46,21 +64,9 @@ impl Npy {
 
     /// The first call writes the header too.
     pub fn write(&mut self, numbers: &[u128], out: &mut impl Write) -> io::Result<()> {
-        fn pack<const N: usize>(bytes: &mut Vec<u8>, numbers: &[u128], shift: u32) {
-            bytes.resize(numbers.len() * N, 0);
-            for (place, bits) in bytes.as_chunks_mut::<N>().0.iter_mut().zip(numbers) {
-                place.copy_from_slice(&(bits << shift).to_le_bytes()[..N]);
-            }
-        }
-        match self.ty.size() {
-            // numpy lacks this type, whose bits are the top half of the equal `float`.
-            _ if self.ty == Scalar::BF16 => pack::<4>(&mut self.bytes, numbers, 16),
-            1 => pack::<1>(&mut self.bytes, numbers, 0),
-            2 => pack::<2>(&mut self.bytes, numbers, 0),
-            4 => pack::<4>(&mut self.bytes, numbers, 0),
-            8 => pack::<8>(&mut self.bytes, numbers, 0),
-            _ => pack::<16>(&mut self.bytes, numbers, 0),
-        }
+        let size = if self.ty == Scalar::BF16 { 4 } else { self.ty.size().into() };
+        self.bytes.resize(numbers.len() * size, 0);
+        pack(self.ty, numbers, &mut self.bytes);
         out.write_all(&std::mem::take(&mut self.header))?;
         out.write_all(&self.bytes)
     }
