@@ -86,6 +86,15 @@ WATCHED: list[Watched] = []
 def on_hit(frame: lldb.SBFrame, location: lldb.SBBreakpointLocation, extra: lldb.SBStructuredData, _: object) -> bool:
     watched: Watched = WATCHED[extra.GetValueForKey("watched").GetUnsignedIntegerValue()]
     watched.program.enter(lldb.SBExecutionContext(frame))
+    if not should_stop(watched, location):
+        return False
+    # Threads that hit at the same time all keep their stop reason, and lldb may show one whose condition was false.
+    thread = frame.GetThread()
+    thread.GetProcess().SetSelectedThread(thread)
+    return True
+
+
+def should_stop(watched: Watched, location: lldb.SBBreakpointLocation) -> bool:
     try:
         if interrupts().is_pending():
             raise KeyboardInterrupt

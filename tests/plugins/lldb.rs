@@ -1,5 +1,6 @@
 //! lldb 22.
 
+use crate::common::tools;
 use crate::debuggers::{Debugger, Exchange, REPORTS, sample, sample_source};
 use crate::spin::spin;
 
@@ -85,4 +86,14 @@ fn long_double_follows_the_x87_control_word() {
         ("kill", &[]),
     ];
     Debugger::Lldb.check(&spin().0, &spin().1, None, exchanges);
+}
+
+#[test]
+#[ignore = "needs g++ and lldb 22"]
+fn the_thread_whose_condition_holds_is_selected_among_those_that_hit_together() {
+    let (source, folder) = (sample_source().with_file_name("crowd.cpp"), tempfile::tempdir().unwrap());
+    let executable = tools::build("gcc", &source, &[], folder.path());
+    let start: &[Exchange<'_>] = &[("obreak visit if who == 3", &[]), ("run", &[])];
+    let turn: &[Exchange<'_>] = &[("oprint who", &["= 3"]), ("continue", &[])];
+    Debugger::Lldb.check(&source, &executable, None, &[start, &turn.repeat(8), &[("kill", &[])]].concat());
 }
