@@ -13,6 +13,8 @@ pub(crate) const PAGE: u64 = 4096;
 const HEADER_SIZE: usize = 64;
 /// Bounds the work on a file whose segments all overlap.
 const MAX_SEGMENTS: usize = 64;
+/// How many pages of each segment are compared, if the file has no debug info.
+const SAMPLED_PAGES: usize = 256;
 
 /// Opens an executable or a shared library.
 pub(crate) fn open(path: &Path) -> Result<Elf, OpenError> {
@@ -168,6 +170,9 @@ pub(crate) fn compare_all(binary: &Elf, memory: &dyn Memory, header: u64) -> Res
 
 /// Compares the code and constants that the memory happens to hold with the file's.
 /// Two builds without a build id often have the same headers.
+///
+/// A large file without debug info is sampled: DPC++'s runtime has 200 MB, all of which `gcore` dumps. Such a file adds
+/// only symbols and unwind tables to what the memory holds, and a build that moves those differs all over.
 pub(crate) fn compare_contents(binary: &Elf, memory: &dyn Memory, bias: u64) -> Result<(), String> {
     const BREAKPOINT: u8 = 0xcc;
     if memory.has_file_at(header_address(binary).wrapping_add(bias), &binary.bytes) {
@@ -177,14 +182,15 @@ pub(crate) fn compare_contents(binary: &Elf, memory: &dyn Memory, bias: u64) -> 
     for (start, bytes) in constant_parts(binary).into_iter().take(MAX_SEGMENTS) {
         let skipped = if start == header_address(binary) { HEADER_SIZE.min(bytes.len()) } else { 0 };
         let mut address = start.wrapping_add(bias).wrapping_add(skipped as u64);
-        for own in bytes[skipped..].chunks(loaded.len()) {
+        let step = if binary.leads_to_debug_info() { 1 } else { (bytes.len() / loaded.len() / SAMPLED_PAGES).max(1) };
+        for own in bytes[skipped..].chunks(loaded.len()).step_by(step) {
             let loaded = &mut loaded[..own.len()];
             let differs =
                 |loaded: &[u8]| loaded != own && loaded.iter().zip(own).any(|(a, b)| a != b && *a != BREAKPOINT);
             if memory.read(address, loaded).is_ok() && differs(loaded) {
                 return Err("its code or constants differ from those that the program had".into());
             }
-            address = address.wrapping_add(PAGE);
+            address = address.wrapping_add(PAGE * step as u64);
         }
     }
     Ok(())
