@@ -218,7 +218,14 @@ pub(crate) fn described_layout(db: &dyn Db, class: Class) -> Option<Layout> {
     } else if layout.fields.iter().all(|field| field.ty.innermost(db).arithmetic().is_none())
         && is_from_gcc_before_14(db, definition)
     {
-        layout.fields.iter_mut().for_each(|field| field.ty = stored_in_either_order(db, field.ty));
+        let has_big_endian = || uses_big_endian(db, definition);
+        for field in &mut layout.fields {
+            // Most bits are a value of the enum in either order, so the value cannot settle it.
+            field.ty = match field.bits.is_some() && has_big_endian() {
+                true => Type::opaque(db, "bit-field of unknown byte order", field.ty.size(db)),
+                false => stored_in_either_order(db, field.ty),
+            };
+        }
     }
     Some(layout)
 }
@@ -234,6 +241,15 @@ fn is_c(db: &dyn Db, entry: Entry) -> bool {
 fn is_big_endian(member: &Die<'_>) -> bool {
     let mut types = std::iter::successors(member.reference(DW_AT_type), |ty| ty.reference(DW_AT_type)).take(16);
     types.any(|ty| ty.unsigned(DW_AT_endianity) == Some(DW_END_big.0.into()))
+}
+
+/// Whether the entry's unit has a big-endian structure, or was told to make all so.
+fn uses_big_endian(db: &dyn Db, entry: Entry) -> bool {
+    let Some(root) = entry.module(db).debug_info(db).and_then(|info| info.root(entry.id(db).unit)) else {
+        return false;
+    };
+    root.string(DW_AT_producer).is_some_and(|producer| producer.contains("-fsso-struct=big-endian"))
+        || root.children_with(|tag| tag == DW_TAG_base_type).any(|ty| ty.has(DW_AT_endianity))
 }
 
 /// Those record a structure's byte order on no enum, and so not at all if it has no other scalars.

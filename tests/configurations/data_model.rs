@@ -213,3 +213,23 @@ fn a_big_endian_structure_is_read_in_its_own_order() {
         assert_eq!(refusal(&mut stop, "l.text == 0").code, "unsupported");
     }
 }
+
+#[test]
+#[ignore = "needs gcc 12"]
+fn an_enum_whose_byte_order_is_not_recorded_is_refused_where_that_matters() {
+    let source = "
+        #define BIG __attribute__((scalar_storage_order(\"big-endian\")))
+        enum Kind { None, Ping = 1, Pong = 2, Last = 0x01000000 };
+        struct BIG Counted { int n; };
+        struct BIG Kinds { enum Kind none, ping, pong; };
+        enum Small { Off, On };
+        struct BIG Packed { enum Small low : 4, high : 4; };
+        struct Plain { enum Kind pong; };
+        int main() { struct Counted c = {1}; struct Kinds k = {None, Ping, Pong}; struct Packed p = {On, Off};
+                     struct Plain plain = {Pong}; HERE }";
+    let program = Program::new("gcc", source);
+    program.gives(&["k.none", "plain.pong"]);
+    let mut stop = program.stop();
+    assert_eq!(["k.ping", "k.pong"].map(|it| refusal(&mut stop, it).code), ["ambiguous"; 2]);
+    assert_eq!(refusal(&mut stop, "p.low + 0").code, "unsupported");
+}

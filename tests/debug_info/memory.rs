@@ -96,6 +96,25 @@ fn a_snapshot_keeps_a_data_file_unless_that_is_private() {
 
 #[test]
 #[ignore = "needs g++ and gdb"]
+fn zeros_that_gcore_wrote_for_a_mapping_past_its_files_end_are_not_the_programs() {
+    let project = mapper("");
+    let dump = "gdb -batch -ex run -ex 'gcore dumped' m >/dev/null 2>&1";
+    let eval = |arguments: &str| project.shell(dump).offsight(&format!("eval --core dumped {arguments}"));
+    // Newer versions of gdb keep the pages before the end.
+    let kept = eval("written[1]");
+    assert!(kept.contains("'W'") || kept.contains("`gcore` wrote zeros"), "{kept}");
+    assert_says(&eval("written[4096]"), "`gcore` wrote zeros");
+
+    project.shell("truncate -s 12288 input/data");
+    assert_says(&eval("written[1]+written[4096]"), "= 87");
+    project.shell("rm input/data");
+    assert_says(&project.offsight("eval --core dumped written[1]+written[9]"), "= 87");
+    assert_says(&project.offsight("eval --core dumped written[4096]"), "`gcore` wrote zeros");
+    assert_says(&project.offsight("eval --core dumped --trust-files +written[4096]"), "= 0");
+}
+
+#[test]
+#[ignore = "needs g++ and gdb"]
 fn memory_that_the_program_excluded_has_remedies_that_work() {
     let project = mapper("-DHIDE");
     // gdb writes zeros for a whole mapping if it cannot read its end.

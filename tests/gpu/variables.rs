@@ -1,8 +1,8 @@
 //! Values, which follow from the programs' source.
 
-use offsight::Session;
+use offsight::{Options, Session};
 
-use crate::common::{refusal, value};
+use crate::common::{fixture, refusal, value};
 use crate::dump::{self, Dump, open};
 
 #[track_caller]
@@ -115,6 +115,22 @@ fn a_release_build_has_its_inlined_stack_and_its_symbols() {
     );
     refused(&mut session, "gid", "no-debug-info", "nvcc -G");
     assert_eq!(session.gpu_stop().unwrap().fault.unwrap().place.line, Some(58));
+}
+
+#[test]
+fn a_symbol_does_not_answer_for_a_name_that_the_source_gives_to_something_else() {
+    let folder = tempfile::tempdir().unwrap();
+    let source = std::fs::read_to_string(fixture("cuda/blur.cu")).unwrap();
+    let source = source.replace("int mixed =", "int gArrived =").replace("int rows, cols", "int gTable, cols");
+    std::fs::write(folder.path().join("blur.cu"), source).unwrap();
+    std::fs::write(folder.path().join("dump"), Dump::read("blur-lineinfo").bytes()).unwrap();
+    let mut options = Options::default();
+    (options.source_dirs, options.cache_dir) = (vec![folder.path().into()], Some(folder.path().join("cache")));
+    let mut session = Session::open_core(&folder.path().join("dump"), None, &options).unwrap();
+    check(&mut session, "fetch", &[("*(int *)&::gArrived", "186"), ("((float *)&kWeights)[2]", "2")]);
+    refused(&mut session, "*(int *)&gArrived", "no-debug-info", "`::gArrived`");
+    refused(&mut session, "*(long *)&gTable", "no-debug-info", "`::gTable`");
+    check(&mut session, "blur", &[("*(int *)&gArrived", "186")]);
 }
 
 #[test]

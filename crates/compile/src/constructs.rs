@@ -23,11 +23,8 @@ pub(crate) fn beyond_the_grammar(written: &ExpressionTokens) -> Option<(&'static
     })
 }
 
-/// `plan` resolves a single word. A cast or a template's arguments do not parse if their name is unknown.
+/// For a syntax error. `plan` resolves a single word. A cast or a template's arguments do not parse if their name is unknown.
 pub(crate) fn reword<T>(refusal: Box<Diagnostic>, text: &str, plan: impl Fn(&str) -> Outcome<T>) -> Box<Diagnostic> {
-    if refusal.code != Code::Syntax {
-        return refusal;
-    }
     let Some(written) = ExpressionTokens::new(text) else { return refusal };
     if let Some((name, span)) = beyond_the_grammar(&written) {
         let needs = Diagnostic::new(Code::NeedsCompiler, format!("{name} needs the compiler"), span);

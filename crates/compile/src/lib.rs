@@ -11,6 +11,7 @@ mod certainty;
 mod compile_error;
 mod constructs;
 mod cuda;
+mod hidden;
 mod instance;
 mod job;
 mod link;

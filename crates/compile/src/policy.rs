@@ -18,7 +18,7 @@ use crate::job::Job;
 use crate::refusals::{self, Wording};
 use crate::remembered::{Compilation, Remembered};
 use crate::units::{Located, Units};
-use crate::{Failure, Pack, StopPoint, constructs, cuda};
+use crate::{Failure, Pack, StopPoint, constructs, cuda, hidden};
 
 /// How far the planner may go.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -187,12 +187,12 @@ impl Planner {
         reach: Reach,
     ) -> Outcome<Planned> {
         self.plan_within(db, stop, settings, (text, inputs), purpose, reach).map_err(|refusal| {
-            let was_syntax = refusal.code == Code::Syntax;
+            if refusal.code != Code::Syntax {
+                return refusal;
+            }
             let plan_word = |word: &str| resolver::plan(db, stop.frame.scope(db), word, inputs);
             match constructs::reword(refusal, text, plan_word) {
-                refusal if was_syntax && refusal.help.is_empty() => {
-                    refusals::without_compiler(refusal, reach, stop.has_memory())
-                }
+                refusal if refusal.help.is_empty() => refusals::without_compiler(refusal, reach, stop.has_memory()),
                 refusal => refusal,
             }
         })
@@ -212,6 +212,7 @@ impl Planner {
         if reach == Reach::Binary {
             return from_binary(db).map(|plan| Planned { plan, basis: Basis::Binary });
         }
+        hidden::check(db, stop, settings, text)?;
         let is_loaded = self.units().is_loaded(db, stop);
         if !is_loaded && let Some(plan) = self.plain_locals(db, stop, settings, text, inputs) {
             return Ok(Planned { plan, basis: Basis::Source });

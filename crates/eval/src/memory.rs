@@ -66,6 +66,11 @@ fn left_to_file(address: u64, file: &str, lack: FileLack) -> Box<Diagnostic> {
             "if it has not, pass `--trust-files`; to have such files in the next core, run `echo 0x3f >/proc/self/coredump_filter` before the program",
         ),
         FileLack::TooShort => ("ends before it", "the program gets a SIGBUS there; check the length that it maps"),
+        FileLack::Blank => {
+            let why = format!("`gcore` wrote zeros, as it does for a mapping that reaches past the end of {file}");
+            return refusal(Code::Unreadable, format!("cannot read memory at {address:#x}: {why}"))
+                .help("read it live with `--pid`; if the file was as long as its mapping, pass `--trust-files`");
+        }
     };
     let message = format!("cannot read memory at {address:#x}: the core leaves it to {file}, which {why}");
     refusal(Code::Unreadable, message).help(remedy)

@@ -8,6 +8,7 @@ use offsight_machine::{Machine, SignalInfo, UNSUPPORTED};
 use offsight_target::{LoadedModule, MemoryCause, Thread};
 
 use crate::binary::{self, Fit, Proof};
+use crate::blanks::Doubted;
 use crate::data_files::DataFiles;
 use crate::error::COPY_AGAIN;
 use crate::files::Finder;
@@ -27,6 +28,7 @@ struct Notes {
     auxv: Auxv,
     mappings: Vec<Mapping>,
     manifest: Option<Vec<u8>>,
+    is_from_gdb: bool,
 }
 
 /// As much of a segment as the file holds.
@@ -68,6 +70,7 @@ fn read_notes(core: &Elf) -> Notes {
                 }
                 (b"CORE", elf::NT_AUXV) => found.auxv = Auxv(note.data.to_vec()),
                 (b"CORE", elf::NT_FILE) => found.mappings = notes::read_mappings(note.data).unwrap_or_default(),
+                (b"GDB", _) => found.is_from_gdb = true,
                 (manifest::OWNER, manifest::KIND) => found.manifest = Some(note.data.to_vec()),
                 _ => {}
             }
@@ -118,7 +121,7 @@ impl HostTarget {
         let size = core.bytes.len() as u64;
         let stored = core.segments.iter().filter(|segment| segment.file_size > 0);
         let expected = stored.map(|segment| segment.offset.saturating_add(segment.file_size)).max().unwrap_or(0);
-        let Notes { threads, signal_info, auxv, mappings, manifest } = read_notes(&core);
+        let Notes { threads, signal_info, auxv, mappings, manifest, is_from_gdb } = read_notes(&core);
         let lacks_notes = |segment: &Segment| {
             segment.kind == elf::PT_NOTE && (present(&core, segment).len() as u64) < segment.file_size
         };
@@ -136,7 +139,7 @@ impl HostTarget {
         }
 
         let pieces = core.loads().map(|segment| (segment.address, present(&core, segment)));
-        let memory = Box::new(Pieces::new(pieces.collect(), MemoryCause::Unmapped));
+        let mut memory = Box::new(Pieces::new(pieces.collect(), MemoryCause::Unmapped));
         let cut_off = |segment: &Segment| {
             segment.address.saturating_add(present(&core, segment).len() as u64)
                 ..extent(segment.address, segment.file_size).end
@@ -153,18 +156,34 @@ impl HostTarget {
             let mut loader =
                 Loader { memory: &*memory, auxv: &auxv, mappings: &mappings, finder: &finder, warnings: &mut warnings };
             let modules = loader.modules(executable, None)?;
-            let mut stop = HostTarget::new(memory, modules, threads);
             let dumped = core.loads().map(|segment| extent(segment.address, segment.memory_size));
-            stop.mapped = dumped.chain(mappings.iter().map(|mapping| mapping.range.clone())).collect();
+            let mapped = dumped.chain(mappings.iter().map(|mapping| mapping.range.clone())).collect();
             let read_only = core.loads().filter(|segment| !segment.writable);
             let read_only = read_only.map(|segment| extent(segment.address, segment.memory_size)).collect();
-            stop.files = Some(DataFiles::new(path, mappings, read_only, finder.search.clone()));
+            let files = DataFiles::new(path, mappings, read_only, finder.search.clone());
+            let doubted = if is_from_gdb { take_doubted(&mut memory, &files, &finder.search) } else { Vec::new() };
+            let mut stop = HostTarget::new(memory, modules, threads);
+            (stop.mapped, stop.files, stop.doubted) = (mapped, Some(files), doubted);
             stop
         };
         stop.signal_info = signal_info;
         (stop.auxv, stop.truncated, stop.warnings) = (auxv, truncated, warnings);
         Ok(stop)
     }
+}
+
+/// Takes the mappings whose last zeros may be `gcore`'s own out of the memory, in the order of their addresses.
+fn take_doubted(memory: &mut Pieces, files: &DataFiles, search: &DebugSearch) -> Vec<Doubted> {
+    let mut doubted = Vec::new();
+    for (start, bytes) in memory.iter() {
+        if let Some(mapping) = files.mapping_at(*start).filter(|mapping| mapping.range.start == *start)
+            && !files.is_binary(mapping, memory)
+        {
+            doubted.extend(Doubted::new(mapping, bytes, search));
+        }
+    }
+    memory.retain(|start| doubted.binary_search_by_key(&start, Doubted::start).is_err());
+    doubted
 }
 
 fn from_manifest(

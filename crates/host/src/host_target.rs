@@ -8,6 +8,7 @@ use offsight_machine::SignalInfo;
 use offsight_target::{FileLack, LoadedModule, MemoryCause, MemoryError, RecordedFrame, Target, Thread};
 
 use crate::binary;
+use crate::blanks::Doubted;
 use crate::data_files::{DataFiles, Program};
 use crate::files::Finder;
 use crate::memory::{Memory, Pieces, Ranges, extent};
@@ -30,6 +31,8 @@ pub struct HostTarget {
     pub(crate) truncated: Ranges,
     /// Of a core.
     pub(crate) files: Option<DataFiles>,
+    /// In the order of their addresses.
+    pub(crate) doubted: Vec<Doubted>,
     pub(crate) stacks: Vec<Vec<RecordedFrame>>,
     pub(crate) facts: BTreeMap<String, u64>,
     pub(crate) warnings: Vec<Warning>,
@@ -43,7 +46,7 @@ impl HostTarget {
         };
         let constants = modules.iter().filter(|module| !module.is_device).flat_map(placed).collect();
         let constants = Pieces::new(constants, MemoryCause::Unmapped);
-        let (signal_info, auxv, mapped, truncated, files, stacks, facts, warnings) = Default::default();
+        let (signal_info, auxv, mapped, truncated, files, doubted, stacks, facts, warnings) = Default::default();
         let absence = MemoryCause::NotDumped;
         HostTarget {
             memory,
@@ -56,6 +59,7 @@ impl HostTarget {
             absence,
             truncated,
             files,
+            doubted,
             stacks,
             facts,
             warnings,
@@ -102,6 +106,10 @@ impl HostTarget {
     fn read_left_out(&self, error: MemoryError, buffer: &mut [u8]) -> Result<(), MemoryError> {
         let error @ MemoryError { address, cause } = self.explain(error);
         let Some(files) = self.files.as_ref().filter(|_| cause == MemoryCause::NotDumped) else { return Err(error) };
+        let begun = &self.doubted[..self.doubted.partition_point(|it| it.start() <= address)];
+        if let Some(outcome) = begun.last().and_then(|doubted| doubted.read(address, buffer)) {
+            return outcome.map_err(|cause| MemoryError { address, cause });
+        }
         let lacks_binary = self.warnings.iter().any(|warning| {
             matches!(
                 warning,

@@ -4,6 +4,7 @@
 //! have changed the byte. Memory that nothing holds is an error with its cause, never zero.
 
 mod binary;
+mod blanks;
 mod core_file;
 mod data_files;
 mod debugger;

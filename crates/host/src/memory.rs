@@ -47,6 +47,15 @@ impl Pieces {
         Pieces { sorted: pieces, recent: AtomicUsize::new(0), otherwise }
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = &(u64, Bytes)> {
+        self.sorted.iter()
+    }
+
+    /// Keeps the pieces whose starts `keep` accepts.
+    pub fn retain(&mut self, keep: impl Fn(u64) -> bool) {
+        self.sorted.retain(|(start, _)| keep(*start));
+    }
+
     /// The piece that holds the address, and the address's offset in it.
     fn find(&self, address: u64) -> Option<(&Bytes, u64)> {
         let has_started = |index: usize| self.sorted.get(index).is_some_and(|(start, _)| *start <= address);

@@ -119,6 +119,8 @@ pub enum FileLack {
     Unproven,
     /// The mapping reaches beyond a data file's end.
     TooShort,
+    /// `gcore` wrote zeros, as it does where a mapping reaches beyond its file's end.
+    Blank,
 }
 
 #[derive(Clone, Debug)]

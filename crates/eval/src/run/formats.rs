@@ -21,7 +21,7 @@ impl Runner<'_> {
             .help("if it is, read it as `*(__float128 *)&x`; or build with `-grecord-command-line`"))
     }
 
-    /// For an enum whose byte order is not recorded. It must not make sense only with its bytes reversed.
+    /// For an enum whose byte order is not recorded. It must not make as much sense with its bytes reversed.
     pub fn check_byte_order(&self, ty: Type, value: u128) -> Outcome<u128> {
         let Kind::Enum(entry) = ty.kind else { return Ok(value) };
         let own = enumeration(self.db, entry);
@@ -29,7 +29,8 @@ impl Runner<'_> {
         let reversed = scalar.wrap(value.swap_bytes() >> (128 - u32::from(scalar.size()) * 8));
         let is_named = |bits| own.enumerators.iter().any(|(_, named)| *named == bits);
         let flags = own.enumerators.iter().fold(0, |flags, (_, named)| flags | named);
-        if is_named(value) || !is_named(reversed) && (value & !flags == 0 || reversed & !flags != 0) {
+        let sense = |bits: u128| (is_named(bits), bits & !flags == 0);
+        if reversed == value || sense(reversed) == (false, false) || sense(value) > sense(reversed) {
             return Ok(value);
         }
         let message = format!(

@@ -134,6 +134,11 @@ impl<'a> WrittenFile<'a> {
         self.declared.contains_key(&index)
     }
 
+    /// Whether a token is outside every namespace, class and function.
+    pub fn is_global(&self, index: usize) -> bool {
+        self.outline.outwards(self.outline.scope_at(self.tokens.start(index))).count() == 1
+    }
+
     /// The last token that sees a name that is declared at `index`, also by a macro.
     pub fn scope_end(&self, index: usize) -> usize {
         match self.declared.get(&index) {

@@ -2,13 +2,27 @@
 
 use gimli::constants::*;
 use offsight_grammar::Name;
-use offsight_image::{Location, Op, SymbolKind};
+use offsight_image::{Location, Op, SymbolKind, UnitId};
 
 use crate::check::Checker;
 use crate::check::find::Found;
 use crate::lookup::Home;
 use crate::unseen::has_variables;
-use crate::{Cause, Code, Diagnostic, Entry, Module, Outcome, Storage, Unseen, variable};
+use crate::{Cause, Code, Db, Diagnostic, Entry, Module, Outcome, Scope, Storage, Unseen, variable};
+
+/// A cubin without debug info is given artificial units for its lines.
+fn is_described(db: &dyn Db, module: Module, unit: UnitId) -> bool {
+    let root = module.debug_info(db).and_then(|info| info.root(unit));
+    root.is_some_and(|root| !root.flag(DW_AT_artificial))
+}
+
+impl Scope {
+    /// Whether the compiler described the variables of its unit.
+    pub fn records_variables(self, db: &dyn Db) -> bool {
+        self.home(db)
+            .is_some_and(|Home { module, unit }| is_described(db, module, unit) && has_variables(db, module, unit))
+    }
+}
 
 impl Checker<'_> {
     /// Any name may be a local's here, and the function's own class or namespace may declare it too.
@@ -53,20 +67,14 @@ impl Checker<'_> {
         if name.is_qualified() || self.scope.module(db).is_none() || !self.is_on_gpu() {
             return false;
         }
-        let is_described = |module: Module, unit| {
-            let root = module.debug_info(db).and_then(|info| info.root(unit));
-            root.is_some_and(|root| !root.flag(DW_AT_artificial))
-        };
         let is_programs = |entry: &Entry| {
             let die = entry.die(db);
             let is_added = die.is_artificial()
                 || die.reference(DW_AT_type).is_some_and(|ty| ty.tag() == DW_TAG_unspecified_type)
                 || die.tag() == DW_TAG_structure_type && !die.has(DW_AT_decl_line);
-            !is_added && is_described(entry.module(db), entry.id(db).unit)
+            !is_added && is_described(db, entry.module(db), entry.id(db).unit)
         };
-        let has_variables =
-            |home: Home| is_described(home.module, home.unit) && has_variables(db, home.module, home.unit);
-        !self.scope.home(db).is_some_and(has_variables) && found.entries.iter().any(is_programs)
+        !self.scope.records_variables(db) && found.entries.iter().any(is_programs)
     }
 
     /// In the frame's own source, `::name` means that file's `static`, of which only a symbol is left.
