@@ -6,6 +6,8 @@
 #include <spawn.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/uio.h>
 #include <time.h>
 
 char **words;
@@ -125,13 +127,13 @@ double seconds() {
     return now.tv_sec + now.tv_nsec / 1e9;
 }
 
-pthread_t waiter;
+pthread_t volatile waiter, first_waiter;
 int ends[2];
 char bytes[1 << 20];
 
 // Only a traced thread is woken by a signal that it ignores. These keep coming, so a wait that starts anew never ends.
 void waits() {
-    waiter = pthread_self();
+    waiter = first_waiter = pthread_self();
     signal(SIGUSR1, SIG_IGN);
     signal(SIGUSR2, [](int) {});
     start([](void *) -> void * {
@@ -163,6 +165,29 @@ void waits() {
     close(ends[1]);
     pthread_join(reader, nullptr);
     printf("wrote %ld\n", written);
+
+    socketpair(AF_UNIX, SOCK_STREAM, 0, ends);
+    static char copy[2 * sizeof bytes];
+    static long received[2];
+    reader = start([](void *) -> void * {
+        usleep(20'000), waiter = pthread_self();
+        received[0] = recv(ends[0], copy, sizeof bytes + 9, MSG_WAITALL);
+        iovec parts[] = {{copy + sizeof bytes + 9, 100}, {copy + sizeof bytes + 109, sizeof bytes - 109}};
+        msghdr message = {.msg_iov = parts, .msg_iovlen = 2};
+        received[1] = recvmsg(ends[0], &message, MSG_WAITALL);
+        waiter = first_waiter, usleep(20'000);
+        return nullptr;
+    });
+    iovec parts[] = {{bytes, 5}, {bytes + 5, 0}, {bytes + 5, 600'000}, {bytes + 600'005, sizeof bytes - 600'005}};
+    printf("writev %ld\n", writev(ends[1], parts, 4));
+    usleep(20'000), send(ends[1], bytes, 50, 0), usleep(20'000);
+    iovec rest[] = {{bytes + 50, 50}, {bytes + 100, sizeof bytes - 100}};
+    msghdr message = {.msg_iov = rest, .msg_iovlen = 2};
+    printf("sendmsg %ld\n", sendmsg(ends[1], &message, 0));
+    close(ends[1]);
+    pthread_join(reader, nullptr);
+    bool differs = memcmp(copy, bytes, sizeof bytes) || memcmp(copy + sizeof bytes, bytes, sizeof bytes);
+    printf("received %ld and %ld, wrong %d\n", received[0], received[1], differs);
 
     is_over = true;
     result = epoll_wait(poller, &event, 1, -1);

@@ -18,3 +18,16 @@ int main(int count, char **) {
     record(value + 20);
     record(count + 30L);
 }
+
+int data[4] = {3, -1, 4, -5}, sum;
+
+__attribute__((destructor)) void loops() {
+    int k = 0;
+    while (data[k] != -5) {
+        k++;
+    }
+    for (int i = 0; i < 4; i++) sum += data[i];
+    for (int j = 7; j < 9; j++) {
+        sum += j;
+    }
+}

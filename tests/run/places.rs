@@ -118,3 +118,15 @@ fn each_copy_that_an_optimiser_makes_is_a_place() {
         }
     }
 }
+
+#[test]
+#[ignore = "needs g++ and clang"]
+fn a_loops_line_is_hit_in_each_turn() {
+    for compiler in ["gcc", "clang"] {
+        let program = build(compiler, "loops.cpp", &[]);
+        for (line, expression, expected) in [(26, "k", "0 1 2 3"), (29, "data[i]", "3 -1 4 -5"), (30, "j", "7 8 9")] {
+            let ran = run(&["--at", &format!("loops.cpp:{line}"), "--print", expression], &program, &[]);
+            assert_eq!(ran.values(expression).join(" "), expected, "{compiler}: {}", ran.said);
+        }
+    }
+}

@@ -1,22 +1,24 @@
 //! Where a running program must stop for a request: in a kernel itself, and never in what stands in for it.
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use offsight_eval::StackFrame;
-use offsight_image::{Die, SourceLine};
+use offsight_image::{Bytes, Die, SourceLine};
 use offsight_machine::Flow;
 use offsight_resolver::{folded_functions, shows_optimisation};
 use offsight_target::LoadedModule;
 use offsight_workspace::{Context, Error, Frame};
 
-use super::{Location, Locator, Resolution, Role, file_and_line};
+use super::{Location, Locator, Resolution, Role, file_and_line, loops};
 
 /// The extensions of files that are compiled once. A header may have more code in a library that is yet to be loaded.
 const UNITS: [&str; 8] = ["c", "cc", "cpp", "cxx", "c++", "C", "cu", "hip"];
 
 /// How many bytes of other code may lie between the mark of an inlined call and its first instruction.
 const MAX_LEAD: usize = 256;
+const MAX_LINE_CODE: u64 = 1 << 16;
 
 /// An address to stop at.
 pub struct Breakpoint {
@@ -124,26 +126,52 @@ fn settle(context: &Context<'_>, location: &Location, is_line: bool, address: u6
     is_line.then_some((address, number))
 }
 
-/// Where each pass through a location starts. An optimiser copies a statement when it unrolls or splits a loop.
-fn starts(context: &Context<'_>, location: &Location) -> Vec<u64> {
-    let column = || {
-        let first = location.statements.first()?;
-        let (_, module) = context.process.module_at(first.address)?;
-        let info = module.image.debug_info().ok()?;
-        let function = info.scopes_at(first.address.wrapping_sub(module.bias)).into_iter().next()?;
-        shows_optimisation(&module.image, &function).then_some(())?;
-        // g++ marks where statements start, in any order. clang marks whichever part of the line comes first.
-        let producer = info.root(function.id().unit)?.string(gimli::DW_AT_producer)?;
-        if producer.starts_with("GNU") {
-            location.statements.iter().map(|it| it.column).min()
-        } else {
-            Some(first.column)
-        }
+/// The columns of a line that run in each turn, if the line starts a loop.
+fn turns(context: &Context<'_>, location: &Location) -> Option<Vec<Range<u32>>> {
+    let address = location.break_address()?;
+    let frame = context.process.frames_at_address(address).nth(frame_in(context, location, true, address)?)?;
+    let path = Context { frame: &Arc::new(frame), ..*context }.checked_source()?.ok()?;
+    let file = Bytes::map(&path).ok()?;
+    Some(loops::turns(file.split(|byte| *byte == b'\n').nth(location.line?.checked_sub(1)? as usize)?))
+}
+
+/// The first instruction of a line's unoptimised code that is in these columns. clang marks no statement there.
+fn first_in(context: &Context<'_>, location: &Location, columns: &Range<u32>) -> Option<u64> {
+    let is_in = |address: &u64| {
+        let frame = context.process.frames_at_address(*address).next();
+        frame.is_some_and(|it| it.line().map(|at| at.line) == location.line && columns.contains(&it.column()))
     };
-    match column() {
-        Some(column) => location.statements.iter().filter(|it| it.column == column).map(|it| it.address).collect(),
-        None => Vec::from_iter(location.break_address()),
-    }
+    location.statements.iter().find_map(|statement| {
+        let mut code = vec![0; statement.end.saturating_sub(statement.address).min(MAX_LINE_CODE) as usize];
+        context.target().read(statement.address, &mut code).ok()?;
+        let instructions = context.process.machine.instructions(&code, statement.address);
+        instructions.iter().map(|it| it.address).find(is_in)
+    })
+}
+
+/// The producer of a location's code, if that is optimised.
+fn optimiser<'a>(context: &'a Context<'_>, location: &Location) -> Option<&'a str> {
+    let first = location.statements.first()?;
+    let (_, module) = context.process.module_at(first.address)?;
+    let info = module.image.debug_info().ok()?;
+    let function = info.scopes_at(first.address.wrapping_sub(module.bias)).into_iter().next()?;
+    shows_optimisation(&module.image, &function).then_some(())?;
+    info.root(function.id().unit)?.string(gimli::DW_AT_producer)
+}
+
+/// Where each pass through a location starts. An optimiser copies a statement when it unrolls or splits a loop.
+fn starts(context: &Context<'_>, location: &Location, is_line: bool) -> Vec<u64> {
+    let turns = is_line.then(|| turns(context, location)).flatten().unwrap_or_default();
+    let Some(producer) = optimiser(context, location) else {
+        let in_loop = turns.iter().find_map(|columns| first_in(context, location, columns));
+        return Vec::from_iter(in_loop.or(location.break_address()));
+    };
+    let columns = || location.statements.iter().map(|it| it.column);
+    let in_loop = turns.iter().find_map(|part| columns().flatten().filter(|column| part.contains(column)).min());
+    // g++ marks where statements start, in any order. clang marks whichever part of the line comes first.
+    let first = if producer.starts_with("GNU") { columns().min() } else { columns().next() };
+    let column = in_loop.or(first.flatten());
+    location.statements.iter().filter(|it| it.column == column).map(|it| it.address).collect()
 }
 
 fn breakpoint(context: &Context<'_>, location: &Location, is_line: bool, address: u64) -> Option<Breakpoint> {
@@ -180,7 +208,8 @@ pub fn breakpoints(
     for location in meant.iter().filter(|location| location.is_loaded) {
         // A kernel has its entry point's name, whichever function holds the line.
         let is_line = is_line || location.role == Role::Kernel;
-        let own = starts(context, location).into_iter().filter_map(|at| breakpoint(context, location, is_line, at));
+        let own =
+            starts(context, location, is_line).into_iter().filter_map(|at| breakpoint(context, location, is_line, at));
         found.extend(own.map(|breakpoint| (location, breakpoint)));
     }
     // A SYCL kernel's entry point has the first line of its body too.

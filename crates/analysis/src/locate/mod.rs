@@ -7,6 +7,7 @@ mod by_name;
 mod code;
 mod location;
 mod locator;
+mod loops;
 mod naming;
 mod near;
 mod outlined;

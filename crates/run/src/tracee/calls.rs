@@ -1,11 +1,9 @@
 //! Carries on a system call that only tracing has broken off: by an interrupt, or by a signal that the program ignores.
 //!
-//! The kernel restarts most calls by itself. The others would fail with `EINTR`, or write only a part of their bytes.
+//! The kernel restarts most calls by itself. The others would fail with `EINTR`, or move only a part of their bytes.
 //! Such a call is made again for what is left of it, and the thread is followed until it returns. If a signal's handler
 //! is to run meanwhile, the thread is put back as it was when the call was broken off.
 
-use std::fs;
-use std::os::unix::fs::FileTypeExt;
 use std::time::{Duration, Instant};
 
 use nix::libc;
@@ -14,13 +12,11 @@ use offsight_host::live::{self, ProcessMemory};
 use offsight_machine::native::UserRegisters;
 
 use super::Tracee;
+use super::transfer::Transfer;
 
 const INTERRUPTED: i64 = -libc::EINTR as i64;
 /// The kernel's own results, from `ERESTART_RESTARTBLOCK` to `ERESTARTSYS`.
 const TO_BE_RESTARTED: std::ops::RangeInclusive<i64> = -516..=-512;
-/// Which arguments of `write` and `sendto` these are.
-const BYTES: usize = 1;
-const COUNT: usize = 2;
 
 /// Which argument a call's timeout is.
 #[derive(Clone, Copy)]
@@ -41,18 +37,9 @@ pub struct Call {
     /// As the program would see them if the call ended now.
     registers: UserRegisters,
     deadline: Option<(Timeout, Instant)>,
+    /// Only of a call that had moved a part of its bytes when it was broken off.
+    transfer: Option<Transfer>,
     progress: Progress,
-}
-
-fn is_short_write(mut registers: UserRegisters) -> bool {
-    let Some((libc::SYS_write | libc::SYS_sendto, written @ 1..)) = registers.system_call() else { return false };
-    written.cast_unsigned() < *registers.system_call_argument(COUNT)
-}
-
-/// A write to a file ends early only for reasons of its own.
-fn is_stream(thread: Pid, descriptor: u64) -> bool {
-    let kind = fs::metadata(format!("/proc/{thread}/fd/{}", descriptor as i32)).map(|file| file.file_type());
-    kind.is_ok_and(|kind| kind.is_fifo() || kind.is_socket() || kind.is_char_device())
 }
 
 /// Nothing says how long the call had waited when it was first broken off. So it may end late, and never early.
@@ -78,24 +65,32 @@ fn deadline(mut registers: UserRegisters, memory: &ProcessMemory) -> Option<(Tim
 }
 
 impl Call {
-    fn of(thread: Pid, mut registers: UserRegisters, memory: &ProcessMemory) -> Option<Call> {
-        let is_unfinished = live::is_interrupted(&registers)
-            || is_short_write(registers) && is_stream(thread, *registers.system_call_argument(0));
-        is_unfinished.then(|| Call { registers, deadline: deadline(registers, memory), progress: Progress::BrokenOff })
+    fn of(thread: Pid, registers: UserRegisters, memory: &ProcessMemory) -> Option<Call> {
+        let transfer = Transfer::unfinished(thread, registers, memory);
+        let is_unfinished = transfer.is_some() || live::is_interrupted(&registers);
+        is_unfinished.then(|| Call {
+            registers,
+            deadline: deadline(registers, memory),
+            transfer,
+            progress: Progress::BrokenOff,
+        })
     }
 
     pub fn is_under_way(&self) -> bool {
         self.progress != Progress::BrokenOff
     }
 
-    fn written(&self) -> u64 {
+    fn moved(&self) -> u64 {
         self.registers.system_call().map_or(0, |(_, result)| result.max(0).cast_unsigned())
     }
 
     fn arrange(&mut self, thread: Pid, memory: &ProcessMemory) {
         let mut rest = self.registers;
-        *rest.system_call_argument(BYTES) += self.written();
-        *rest.system_call_argument(COUNT) -= self.written();
+        if self.transfer.as_ref().is_some_and(|transfer| transfer.aim(&mut rest, self.moved(), memory).is_none()) {
+            self.progress = Progress::BrokenOff;
+            let _ = self.registers.write(thread);
+            return;
+        }
         if let Some((timeout, deadline)) = self.deadline {
             let left = deadline.saturating_duration_since(Instant::now());
             match timeout {
@@ -122,23 +117,24 @@ impl Call {
     }
 
     /// Takes the result of one more try, and says whether the call is over.
-    fn take_result(&mut self, result: i64) -> bool {
-        let written = self.written();
-        if written == 0 {
+    fn take_result(&mut self, thread: Pid, result: i64, memory: &ProcessMemory) -> bool {
+        let Some(transfer) = &self.transfer else {
             self.registers.set_system_call_result(result);
-            result != INTERRUPTED
-        } else if result > 0 {
-            self.registers.set_system_call_result(written.cast_signed() + result);
-            !is_short_write(self.registers)
-        } else {
-            result != INTERRUPTED && !TO_BE_RESTARTED.contains(&result)
+            self.transfer = Transfer::unfinished(thread, self.registers, memory);
+            return result != INTERRUPTED && self.transfer.is_none();
+        };
+        if result <= 0 {
+            return result != INTERRUPTED && !TO_BE_RESTARTED.contains(&result);
         }
+        self.registers.set_system_call_result(self.moved().cast_signed() + result);
+        transfer.is_done(self.moved())
     }
 }
 
 impl Tracee {
     pub(super) fn has_broken_call(&self, thread: Pid) -> bool {
-        UserRegisters::read(thread).is_ok_and(|registers| live::is_interrupted(&registers) || is_short_write(registers))
+        let (Ok(registers), Some(memory)) = (UserRegisters::read(thread), &self.memory) else { return false };
+        Call::of(thread, registers, memory).is_some()
     }
 
     /// For a thread that has stopped for nothing that the program would have noticed.
@@ -160,7 +156,7 @@ impl Tracee {
         let (Some(call), Some((_, result))) = (&mut task.call, registers.system_call()) else { return };
         if call.progress == Progress::Arranged {
             call.progress = Progress::Entered;
-        } else if call.take_result(result) {
+        } else if call.take_result(thread, result, memory) {
             let _ = call.registers.write(thread);
             task.call = None;
         } else {

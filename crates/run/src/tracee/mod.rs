@@ -8,6 +8,7 @@ mod children;
 mod out_of_line;
 mod signals;
 mod tasks;
+mod transfer;
 mod traps;
 
 use std::collections::VecDeque;
