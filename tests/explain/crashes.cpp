@@ -1,11 +1,14 @@
 // A crash for each argument.
 #include <cassert>
+#include <csetjmp>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <memory>
 #include <stdexcept>
+#include <thread>
+#include <unistd.h>
 #include <vector>
 
 #define NOINLINE [[gnu::noinline]]
@@ -74,6 +77,13 @@ void on_signal(int number, int flags, void (*handler)(int)) {
     sigaction(number, &action, nullptr);
 }
 
+volatile int left = 1;
+sigjmp_buf back;
+NOINLINE bool usable(const char *name) { if (name) return *name; return false; }
+NOINLINE bool consume() { left = left - 1; return false; }
+NOINLINE void smash(int size) { char name[16], *volatile at = name; memset(at, 0, size); }
+NOINLINE void descend(int depth) { depth ? descend(depth - 1) : (void)huge(); }
+
 int main(int count, char **words) {
     auto is = [&](const char *mode) { return !strcmp(words[1], mode); };
     Cell *volatile none = nullptr;
@@ -109,6 +119,13 @@ int main(int count, char **words) {
     if (is("number")) throw count + 5;
     if (is("handled")) try { throw 1; } catch (int) { abort(); }
     if (is("twice")) { void *volatile block = malloc(64); free(block); free(block); }
+    if (is("beside")) { const char *volatile name = nullptr, *volatile spare = nullptr; sink = usable(name) ? strlen(name) : strtol(spare, 0, 10); }
+    if (is("undone")) assert(left > 0 && consume());
+    if (is("overrun")) { char *volatile a = (char *)malloc(24), *volatile b = (char *)malloc(24); memset(a, 0, b - a); free(b); }
+    if (is("smashed")) smash(200 + count);
+    if (is("shallow")) descend(12);
+    if (is("survived")) { signal(SIGABRT, [](int) { siglongjmp(back, 1); }); if (!sigsetjmp(back, 1)) assert(count == 99); signal(SIGABRT, SIG_DFL); throw 42; }
+    if (is("assigned")) { std::thread idle(pause); try { throw 1; } catch (int) { idle = std::thread(); } }
     if (is("recursion")) sink = even(0);
     if (is("frame")) huge();
     if (is("trap")) __builtin_trap();

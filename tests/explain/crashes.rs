@@ -94,7 +94,9 @@ fn each_crash_has_its_cause_and_its_culprit() {
 #[test]
 #[ignore = "needs clang, libc++ and core dumps"]
 fn so_it_has_under_clang_and_its_library() {
-    explains_all(&Program::new(SOURCE, "clang-libc++", &[]), false);
+    let program = Program::new(SOURCE, "clang-libc++", &[]);
+    explains_all(&program, false);
+    snapshots_agree(&program, &["throw", "own", "beyond"]);
 }
 
 #[test]
@@ -125,6 +127,35 @@ fn values_follow_the_guards_and_repeat_no_side_effect() {
 
 #[test]
 #[ignore = "needs g++ and core dumps"]
+fn what_only_looks_guilty_is_not_blamed() {
+    let program = copy();
+    for (argument, cause, said) in [
+        ("beside", NullPointer, "null pointer"),
+        ("undone", Assertion, "left > 0 && consume()"),
+        ("overrun", Heap, "an earlier overrun"),
+        ("smashed", BadAddress, "return address was overwritten"),
+        ("shallow", StackOverflow, "the frame of huge takes"),
+        ("survived", Exception, "int: 42"),
+        ("assigned", Abort, "std::thread was assigned to"),
+    ] {
+        let found = program.explain(argument);
+        assert_eq!((found.cause, culprit(&found)), (cause, ""), "{argument}: {}", found.summary);
+        assert!(format!("{} {:?}", found.summary, found.notes).contains(said), "{argument}: {found:?}");
+    }
+}
+
+#[test]
+#[ignore = "needs g++ and core dumps"]
+fn a_culprit_of_several_lines_is_spelled_out() {
+    let source =
+        "struct Node { int value; Node *next; } last;\nint main() { Node *p = &last; return p\n->next\n->value; }";
+    let program = Program::new(source, "gcc", &[]);
+    let text = printed(&common::offsight().arg(program.crash("")).output().unwrap());
+    assert!(text.contains("next` is null") && !text.contains('^'), "{text}");
+}
+
+#[test]
+#[ignore = "needs g++ and core dumps"]
 fn a_handler_that_raises_again_hides_nothing() {
     let program = copy();
     for (argument, handler) in [
@@ -147,8 +178,12 @@ fn a_handler_that_raises_again_hides_nothing() {
 #[test]
 #[ignore = "needs g++ and core dumps"]
 fn a_snapshot_explains_as_its_core_does() {
-    let program = copy();
-    for argument in ["null", "divide", "wild", "call", "assert", "beyond", "throw", "number", "twice", "null at-once"] {
+    let arguments = ["null", "divide", "wild", "call", "assert", "beyond", "throw", "number", "twice", "null at-once"];
+    snapshots_agree(&copy(), &arguments);
+}
+
+fn snapshots_agree(program: &Program, arguments: &[&str]) {
+    for argument in arguments {
         let (session, small) = (program.open(&program.crash(argument)), program.folder.path().join("small"));
         session.snapshot(&small).unwrap();
         let [whole, kept] = [session, program.open(&small)].map(|session| session.explain().unwrap());

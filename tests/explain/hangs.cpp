@@ -50,6 +50,16 @@ int main(int, char **words) {
     } else if (is("abandoned")) {
         pthread_join(start([] { ledger.lock(); }), nullptr);
         ledger.lock();
+    } else if (is("patient")) {
+        timespec limit = {time(nullptr) + 100, 0};
+        ledger.lock();
+        pthread_timedjoin_np(start([] { ledger.lock(); }), nullptr, &limit);
+    } else if (is("retaken")) {
+        timespec limit = {};
+        ledger.lock(), journal.lock();
+        start([] { journal.lock(), ledger.lock(); });
+        for (;;)
+            pthread_cond_timedwait(&ready, journal.native_handle(), &limit);
     } else if (is("idle")) {
         start([] { ledger.lock(), pthread_barrier_wait(&halfway), journal.lock(), pthread_cond_wait(&ready, journal.native_handle()); });
         pthread_barrier_wait(&halfway);

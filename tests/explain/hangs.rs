@@ -8,13 +8,15 @@ use crate::Program;
 use crate::common::{cost, processes};
 
 /// The argument, the cause, and each wait as `thread kind name holder`, with a star if it is in a cycle.
-const HANGS: [(&str, Cause, &[&str]); 7] = [
+const HANGS: [(&str, Cause, &[&str]); 9] = [
     ("cycle", Cause::Deadlock, &["1 join  3", "2 mutex ledger 3*", "3 mutex journal 2*"]),
     ("heap", Cause::Deadlock, &["1 mutex accounts[0].lock 2*", "2 mutex accounts[1].lock 1*"]),
     ("unnamed", Cause::Deadlock, &["1 mutex second 2*", "2 mutex second 1*"]),
     ("join", Cause::Deadlock, &["1 join  2*", "2 shared-mutex table 1*"]),
     ("self", Cause::Deadlock, &["1 mutex ledger 1*"]),
     ("abandoned", Cause::Deadlock, &["1 mutex ledger 0"]),
+    ("patient", Cause::None, &["1 join  2", "2 mutex ledger 1"]),
+    ("retaken", Cause::Deadlock, &["1 mutex journal 2*", "2 mutex ledger 1*"]),
     ("idle", Cause::None, &["1 mutex ledger 2", "2 condition ready 0"]),
 ];
 

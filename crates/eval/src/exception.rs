@@ -57,7 +57,7 @@ impl Evaluator<'_> {
         let what = match message {
             Message::None => None,
             Message::Stored(text) => runner.c_string(text).ok(),
-            Message::Computed { code, object } => self.call_what(code, object).ok(),
+            Message::Computed { code, object } => self.call_what(code, object).ok().map(|(_, text)| text),
         };
         let value = ty.and_then(|ty| {
             let bits = match ty.representation(self.db).filter(|_| ty.is_scalar()) {
@@ -69,11 +69,12 @@ impl Evaluator<'_> {
         Ok(Exception { type_name, what, value })
     }
 
-    fn call_what(&self, code: u64, object: u64) -> Outcome<String> {
+    /// The text, after its address.
+    pub(crate) fn call_what(&self, code: u64, object: u64) -> Outcome<(u64, String)> {
         let text = format!("((const char *(*)(unsigned long)){code:#x}UL)({object:#x}UL)");
         let plan = offsight_resolver::plan(self.db, Scope::global(self.db, Realm::Host), &text, &[])?;
         let result = self.run(&plan, &[])?;
-        Runner::new(self, result.scratch).c_string(result.bits as u64)
+        Ok((result.bits as u64, Runner::new(self, result.scratch).c_string(result.bits as u64)?))
     }
 }
 

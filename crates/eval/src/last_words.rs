@@ -25,6 +25,7 @@ pub struct FutexWait {
     pub expected: u32,
     /// glibc waits with a bit set where the call can have a deadline.
     pub has_bit_set: bool,
+    pub has_timeout: bool,
     /// No other process can wake it.
     pub is_private: bool,
     /// The lock inherits priorities, and its word has the owner's id.
@@ -53,7 +54,7 @@ impl Process {
         const PRIVATE: u64 = 128;
         const REAL_TIME: u64 = 256;
         let registers = self.target().registers(thread)?;
-        let argument = |index: usize| registers.word(*self.machine.arguments.get(index)?);
+        let argument = |index: usize| registers.word(*self.machine.system_call_arguments.get(index)?);
         let (address, operation) = (argument(0)?, argument(1)? & u64::from(u32::MAX));
         let (has_bit_set, is_inheriting) = match operation & !(PRIVATE | REAL_TIME) {
             0 => (false, false),
@@ -62,7 +63,15 @@ impl Process {
             _ => return None,
         };
         let (expected, is_private) = (argument(2)? as u32, operation & PRIVATE != 0);
-        (address % 4 == 0).then_some(FutexWait { address, expected, has_bit_set, is_private, is_inheriting })
+        let has_timeout = argument(3) != Some(0);
+        (address % 4 == 0).then_some(FutexWait {
+            address,
+            expected,
+            has_bit_set,
+            has_timeout,
+            is_private,
+            is_inheriting,
+        })
     }
 }
 
@@ -134,10 +143,16 @@ impl Evaluator<'_> {
         }
         if let Some(object) = whole.handled_address() {
             facts.push((format!("{EXCEPTION} {thread}"), object));
-            if let Ok(Message::Stored(text)) = Runner::new(self, Scratch::default()).thrown(object).map(|it| it.message)
-            {
-                facts.push((format!("{WHAT} {thread}"), text));
-            }
+            let text = match Runner::new(self, Scratch::default()).thrown(object).map(|it| it.message) {
+                Ok(Message::Stored(text)) => Some(text),
+                // The runtime's code is left out. What it returns is kept, unless the call made it.
+                Ok(Message::Computed { code, object }) => whole
+                    .call_what(code, object)
+                    .ok()
+                    .and_then(|(address, text)| (self.c_string(address)? == text).then_some(address)),
+                _ => None,
+            };
+            facts.extend(text.map(|text| (format!("{WHAT} {thread}"), text)));
             self.thrown(object).ok().and_then(|exception| self.show(&exception.value?, None).ok());
         }
         facts

@@ -113,9 +113,9 @@ fn is_kept(module: &LoadedModule, stacks: &[Vec<RecordedFrame>]) -> bool {
     }
 }
 
-fn code_ranges(module: &LoadedModule) -> Vec<Range<u64>> {
-    let code = module.image.elf().loads().filter(|segment| segment.executable);
-    code.map(|segment| extent(segment.address.wrapping_add(module.bias), segment.memory_size)).collect()
+/// By sections, since some linkers put constants in the segment of the code.
+fn code_ranges(module: &LoadedModule) -> impl Iterator<Item = Range<u64>> {
+    module.image.elf().code().map(|(address, bytes)| extent(address.wrapping_add(module.bias), bytes.len() as u64))
 }
 
 /// A file in the snapshot's own folder goes by its name alone, so that the two can move together.

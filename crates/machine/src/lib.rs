@@ -53,6 +53,7 @@ pub struct Machine {
     pub frame_bases: &'static [u32],
     /// Those that hold a call's first integer arguments.
     pub arguments: &'static [u32],
+    pub system_call_arguments: &'static [u32],
     /// Those that say how floating arithmetic rounds.
     pub float_control_registers: &'static [u32],
     /// The general registers' names.

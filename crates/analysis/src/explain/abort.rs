@@ -37,12 +37,12 @@ fn outermost(frames: &[StackFrame], parts: &[&str]) -> Option<usize> {
 fn from_message(message: String, origin: usize, is_assertion: bool) -> Finding {
     let (cause, what, symptom) = match &message {
         text if COMPLAINTS.iter().any(|start| text.starts_with(start)) || text.contains("malloc.c:") => {
-            let verdict = match text {
-                _ if text.contains("double free detected") || text.contains("(fasttop)") => Some("was freed before"),
-                _ if text.ends_with("invalid pointer") => Some("points to no block that the allocator knows"),
+            let symptom = match text {
+                _ if text.contains("double free detected") || text.contains("(fasttop)") => Some(Symptom::FreedTwice),
+                _ if text.ends_with("invalid pointer") => Some(Symptom::NoBlock),
                 _ => None,
             };
-            (Cause::Heap, "heap corruption", verdict.map(Symptom::Freed))
+            (Cause::Heap, "heap corruption", symptom)
         }
         text if is_assertion || text.starts_with("Assertion `") => {
             (Cause::Assertion, "failed assertion", Some(Symptom::Assertion))
@@ -51,7 +51,7 @@ fn from_message(message: String, origin: usize, is_assertion: bool) -> Finding {
         text if text.starts_with("*** ") => (Cause::Assertion, "failed check", None),
         _ => (Cause::Abort, "abort", None),
     };
-    let is_late = cause == Cause::Heap && symptom.is_none();
+    let is_late = cause == Cause::Heap && !matches!(symptom, Some(Symptom::FreedTwice));
     let finding = Finding { message: Some(message), symptom, ..Finding::new(cause, what, origin) };
     match is_late {
         true => finding
@@ -87,12 +87,20 @@ fn terminated(context: &Context<'_>, frames: &[StackFrame], origin: usize) -> Op
     let index = throw.max(outermost(frames, &TERMINATES).or(outermost(frames, &["pure_virtual"])))?;
     let (db, origin) = (context.db, origin + index + 1);
     let aborted = |note: &str| Some(Finding::new(Cause::Abort, "std::terminate", origin).noting(note));
+    let is_called_by = |name: &str| {
+        frames[index + 1..]
+            .iter()
+            .take(3)
+            .any(|caller| caller.function(db).is_some_and(|own| own.starts_with("std::") && own.contains(name)))
+    };
     if outermost(frames, &["cxa_pure_virtual"]).is_some() {
         return aborted(
             "a pure virtual function was called, as happens while an object is constructed or destroyed, or after that",
         );
-    } else if frames[index + 1..].iter().take(3).any(|caller| caller.short_name(db).as_deref() == Some("~thread")) {
+    } else if is_called_by("thread::~thread") {
         return aborted("a std::thread was destroyed that was neither joined nor detached");
+    } else if is_called_by("thread::operator=") {
+        return aborted("a std::thread was assigned to that was neither joined nor detached");
     }
     let evaluator = Evaluator::new(db, context.process, &frames[0]);
     let Some(exception) = evaluator.handled_exception() else {
@@ -123,20 +131,26 @@ pub(super) fn aborted(context: &Context<'_>, frames: &[StackFrame], origin: usiz
     let frames = &frames[origin..frames.len().min(origin + MAX_DEPTH)];
     let is_runtimes = |frame: &&StackFrame| frame.is_library(context.db) || frame.line().is_none();
     let inside = &frames[..frames.iter().take_while(is_runtimes).count()];
-    inside.iter().find(|frame| plain_symbol(frame) == "abort")?;
-    let with_message = || {
-        let is_assertion =
-            inside.iter().any(|frame| matches!(plain_symbol(frame), "assert_fail" | "assert_perror_fail"));
-        match Evaluator::new(context.db, context.process, &frames[0]).abort_message() {
-            Some(message) => Some(from_message(message, origin, is_assertion)),
-            None if inside.iter().any(is_allocator) => Some(Finding::new(Cause::Heap, "heap corruption", origin)),
-            None => is_assertion.then(|| Finding {
-                symptom: Some(Symptom::Assertion),
-                ..Finding::new(Cause::Assertion, "failed assertion", origin)
-            }),
-        }
+    let abort = inside.iter().position(|frame| plain_symbol(frame) == "abort")?;
+    let is_assertion = inside.iter().any(|frame| matches!(plain_symbol(frame), "assert_fail" | "assert_perror_fail"));
+    // glibc keeps its last message, also of an abort that the program survived.
+    let is_from_libc = is_assertion
+        || inside.iter().any(is_allocator)
+        || inside
+            .get(abort + 1)
+            .is_some_and(|caller| caller.module_name(context.db) == inside[abort].module_name(context.db))
+            && outermost(inside, &TERMINATES).is_none();
+    let with_message = || match Evaluator::new(context.db, context.process, &frames[0]).abort_message() {
+        Some(message) => Some(from_message(message, origin, is_assertion)),
+        None if inside.iter().any(is_allocator) => Some(Finding::new(Cause::Heap, "heap corruption", origin)),
+        None => is_assertion.then(|| Finding {
+            symptom: Some(Symptom::Assertion),
+            ..Finding::new(Cause::Assertion, "failed assertion", origin)
+        }),
     };
-    let found = with_message()
+    let found = is_from_libc
+        .then(with_message)
+        .flatten()
         .or_else(|| hardened(context, &frames[..frames.len().min(inside.len() + 1)], origin))
         .or_else(|| terminated(context, frames, origin));
     Some(found.unwrap_or_else(|| Finding::new(Cause::Abort, "abort", origin)))

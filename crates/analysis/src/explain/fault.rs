@@ -111,14 +111,17 @@ impl<'a> Interruption<'a> {
 
     /// `origin` is the frame that made the call.
     fn jump(&self, address: u64, origin: usize) -> Finding {
-        let (cause, what) = if is_near_null(address) {
+        let (process, own) = (self.context.process, &self.frames[self.index]);
+        let is_call = origin == self.index || self.frames.get(origin).is_some_and(|caller| !caller.is_guessed());
+        let is_return = match origin == self.index {
+            true => self.decoded.as_ref().is_some_and(|it| it.instruction.flow == Flow::Return),
+            false => !is_call && process.has_returned_to_nothing(own.registers()),
+        };
+        let (cause, what) = if is_near_null(address) && !is_return {
             (Cause::NullPointer, "null pointer")
         } else {
             (Cause::BadAddress, "bad address")
         };
-        let is_return =
-            self.decoded.as_ref().is_some_and(|it| it.instruction.flow == Flow::Return) && origin == self.index;
-        let is_call = origin == self.index || self.frames.get(origin).is_some_and(|caller| !caller.is_guessed());
         let how = if is_return {
             "a return to"
         } else if is_call {
@@ -134,7 +137,7 @@ impl<'a> Interruption<'a> {
             ..Finding::new(cause, what, origin)
         };
         if is_return {
-            finding.noting("the function's return address was overwritten, as by an overrun of a local array")
+            finding.noting("a function's return address was overwritten, as by an overrun of a local array")
         } else {
             finding
         }

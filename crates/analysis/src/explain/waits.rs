@@ -94,9 +94,7 @@ impl<'a> Threads<'a> {
             holder,
             // Another process may hold a lock that is shared.
             is_abandoned: holder.is_none() && owner.is_some_and(|id| id != 0) && futex.is_private,
-            is_timed: is_in("timed")
-                || is_in("_clock") && kind != WaitKind::Join
-                || kind == WaitKind::Mutex && futex.has_bit_set,
+            is_timed: futex.has_timeout,
             is_in_cycle: false,
         })
     }

@@ -57,6 +57,16 @@ pub(super) struct Recovery<'a> {
     steps: usize,
 }
 
+impl Process {
+    /// Whether the pc has no memory, and was just taken off the stack.
+    pub fn has_returned_to_nothing(&self, registers: &Registers) -> bool {
+        let below = registers
+            .word(self.machine.stack_pointer)
+            .and_then(|sp| memory::word(self.target(), sp.wrapping_sub(8)).ok());
+        below.is_some_and(|below| Some(below) == registers.word(self.machine.pc) && self.is_unmapped(below))
+    }
+}
+
 impl<'a> Recovery<'a> {
     /// The next known frames outwards from the last of these, which is in unknown code.
     pub fn callers(
@@ -134,6 +144,10 @@ impl<'a> Recovery<'a> {
         Some(chain.frames(is_guessed))
     }
 
+    fn has_lost_return(&self) -> bool {
+        !self.gap.state.is_after_call && self.process.has_returned_to_nothing(&self.gap.state.registers)
+    }
+
     fn never_returns(&self, call: Destination) -> bool {
         code::is_import(self.process, call, &NEVER_RETURN)
     }
@@ -161,8 +175,13 @@ impl<'a> Recovery<'a> {
     fn candidate(&mut self, (slot, word): (u64, u64), inside: u64) -> Option<Candidate> {
         self.process.module_at(word).filter(|_| self.steps <= MAX_STEPS)?;
         let call = code::call_before(self.process, word)?;
-        let entry =
-            Some(self.functions.link(self.process, call, Goal::Like(inside))).filter(|link| *link >= Link::Possible)?;
+        // A function that returned to a wrong address can have been reached by any call.
+        let entry = if self.has_lost_return() {
+            Link::Possible
+        } else {
+            self.functions.link(self.process, call, Goal::Like(inside))
+        };
+        (entry >= Link::Possible).then_some(())?;
         // Such a frame is a suspended fibre's.
         if code::is_import(self.process, call, &["swapcontext"]) && !self.is_still_in(slot, call) {
             return None;
@@ -224,7 +243,7 @@ impl<'a> Recovery<'a> {
                 frames.extend(candidate.chain.frames(true));
                 continue;
             }
-            let is_guessed = !self.is_proven(&candidate, inside);
+            let is_guessed = self.has_lost_return() || !self.is_proven(&candidate, inside);
             if is_guessed && candidate.chain.calls.iter().all(|call| call.module.is_none() || call.is_in_runtime()) {
                 continue;
             }

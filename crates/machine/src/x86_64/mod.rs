@@ -40,6 +40,7 @@ pub(crate) static MACHINE: Machine = Machine {
     frame_bases: &[RSP, RBP, RBX],
     // rdi, rsi, rdx, rcx, r8 and r9.
     arguments: &[5, 4, 1, 2, 8, 9],
+    system_call_arguments: &[5, 4, 1, 10, 8, 9],
     float_control_registers: &[MXCSR, X87_CONTROL],
     general_names: &registers::GENERAL,
     register_named: registers::named,

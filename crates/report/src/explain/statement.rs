@@ -54,12 +54,14 @@ fn write_lines(statement: &StatementValues, culprit: Option<&Culprit>, out: &mut
     let (mut lines, mut start) = (Vec::new(), 0);
     for whole in statement.text.split_inclusive('\n') {
         let line = whole.trim_end();
-        let mark = span.as_ref().filter(|span| (start..start + line.len()).contains(&span.start));
-        lines.push((line, mark.map(|span| span.start - start..(span.end - start).min(line.len()))));
+        // A mark under the first line of a longer culprit would point at one of its operands.
+        let mark = span.as_ref().filter(|span| start <= span.start && span.end <= start + line.len());
+        lines.push((line, mark.map(|span| span.start - start..span.end - start)));
         start += whole.len();
     }
     let marked = lines.iter().position(|(_, mark)| mark.is_some());
-    let first = marked.unwrap_or(0).saturating_sub(MAX_LINES / 2).min(lines.len().saturating_sub(MAX_LINES));
+    let before = span.and_then(|span| statement.text.get(..span.start)).unwrap_or_default();
+    let first = before.matches('\n').count().saturating_sub(MAX_LINES / 2).min(lines.len().saturating_sub(MAX_LINES));
     let gutter = (statement.line as usize + (first + MAX_LINES).min(lines.len()).saturating_sub(1)).to_string().len();
     for (index, (line, mark)) in lines.into_iter().enumerate().skip(first).take(MAX_LINES) {
         let (text, columns) = fitted(line, mark);

@@ -27,7 +27,9 @@ fn symptom_at(stack: &Stack, finding: &Finding, own: usize) -> Option<Symptom> {
             Some(Symptom::AccessInCall(Failed { address: address?, is_write }))
         }
         symptom @ Symptom::OutOfRange { .. } if is_in_libraries => Some(symptom),
-        symptom @ (Symptom::Assertion | Symptom::Freed(_)) if between.iter().all(|it| it.is_library) && is_direct() => {
+        symptom @ (Symptom::Assertion | Symptom::FreedTwice | Symptom::NoBlock)
+            if between.iter().all(|it| it.is_library) && is_direct() =>
+        {
             Some(symptom)
         }
         _ => None,

@@ -32,6 +32,11 @@ pub(super) fn operands(expr: &Expr) -> Vec<&Expr> {
     }
 }
 
+/// The expression, and all that is evaluated for it.
+pub(super) fn descendants(expr: &Expr) -> Vec<&Expr> {
+    [expr].into_iter().chain(operands(expr).into_iter().flat_map(descendants)).collect()
+}
+
 /// The object that an assignment or a step writes.
 pub(super) fn written(expr: &Expr) -> Option<&Expr> {
     use UnaryOp::*;

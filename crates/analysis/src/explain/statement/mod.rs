@@ -13,7 +13,7 @@ mod walk;
 use std::ops::Range;
 
 use offsight_compile::Basis;
-use offsight_grammar::ExprKind;
+use offsight_grammar::{BinaryOp, ExprKind};
 use offsight_image::Bytes;
 use offsight_resolver::Kind;
 use offsight_workspace::Context;
@@ -65,8 +65,9 @@ pub(super) enum Symptom {
     OutOfRange {
         is_thrown: bool,
     },
-    /// The allocator refused a pointer, with this verdict.
-    Freed(&'static str),
+    FreedTwice,
+    /// The allocator found no block's header before a pointer.
+    NoBlock,
     /// It waits for the lock at this address, with this verdict.
     Lock(u64, String),
 }
@@ -106,6 +107,12 @@ impl Walk<'_> {
             (_, Kind::Array(..)) if self.parts.iter().any(is_base) => true,
             (_, Kind::Class(_)) if OPAQUE.iter().any(|word| plan.ty.spell(self.context.db).contains(word)) => true,
             (ExprKind::Name(_), _) => false,
+            // It is zero, or else it traps.
+            (ExprKind::Binary(BinaryOp::Rem, _, divisor), _)
+                if self.part(divisor).and_then(|it| self.show(it.value()?)).as_deref() == Some("-1") =>
+            {
+                true
+            }
             _ => {
                 plan.root.constant().is_some()
                     && operands(part.expr).iter().all(|it| matches!(it.kind, ExprKind::Literal(_)))

@@ -7,6 +7,7 @@ use offsight_grammar::{BinaryOp, Expr, ExprKind, UnaryOp};
 use offsight_resolver::{Code, Kind, Step, Type};
 
 use super::Symptom;
+use super::effects::descendants;
 use super::walk::{Part, Use, Walk, is_like_macro};
 use crate::explain::memory::{Failed, PAGE, is_unmapped, word};
 use crate::explain::wording::{counted, one_line};
@@ -47,8 +48,11 @@ const TAKE_NO_NULL: [&str; 33] = [
     "strrchr",
     "strstr",
 ];
+/// Those that change nothing.
+const ONLY_READ: [&str; 6] = ["memcmp", "strchr", "strcmp", "strlen", "strncmp", "strstr"];
 /// How far below a pointer a function may read, for an allocator's header or an aligned vector.
 const BELOW: u64 = 64;
+const BLOCK_ALIGNMENT: u64 = 16;
 
 /// How sure it is that a suspect's operation ran with that value.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -73,6 +77,8 @@ pub(super) struct Suspect {
     pub is_at_column: bool,
     /// The operation reads or writes as the fault did.
     pub is_same_way: bool,
+    /// The fault is in a library, and another operation of the statement may have led there.
+    pub has_rival: bool,
     pub address: Option<u64>,
 }
 
@@ -110,6 +116,7 @@ impl Suspects {
             Evidence::Supposed => is_alone && is_unoptimised,
             // No two pointers lead to one wild address by chance.
             _ if suspect.address.is_some_and(|address| address >= PAGE) && !suspect.is_null => true,
+            _ if suspect.has_rival => suspect.is_at_column && is_unoptimised,
             Evidence::Certain if !self.has_calls => true,
             _ => is_alone || suspect.is_at_column && is_unoptimised,
         })
@@ -145,8 +152,20 @@ impl<'a> Walk<'a> {
 
     pub fn suspect(&self, expr: &Expr, value: String, verdict: String) -> Suspect {
         let (expression, span, evidence) = (self.spelling(expr), Some(self.span(expr)), Evidence::Certain);
-        let (note, address, is_null, is_at_column, is_same_way) = (None, None, false, false, true);
-        Suspect { expression, value, verdict, span, note, is_null, evidence, is_at_column, is_same_way, address }
+        let (note, address, is_null, is_at_column, is_same_way, has_rival) = (None, None, false, false, true, false);
+        Suspect {
+            expression,
+            value,
+            verdict,
+            span,
+            note,
+            is_null,
+            evidence,
+            is_at_column,
+            is_same_way,
+            has_rival,
+            address,
+        }
     }
 
     pub fn suspect_part(&self, part: &Part<'_>, verdict: String) -> Option<Suspect> {
@@ -169,6 +188,7 @@ impl<'a> Walk<'a> {
         for part in self.parts.iter().filter(|part| !part.is_cut_off) {
             found.has_calls |= matches!(part.expr.kind, ExprKind::Call(..)) && part.probe.is_none();
             let is_deleted = deletes && std::ptr::eq(part.expr, self.parsed.tree.without_parens());
+            let known = found.all.len();
             match *symptom {
                 Symptom::Access { address, is_write } => {
                     self.try_access(part, address, is_write, found);
@@ -187,16 +207,53 @@ impl<'a> Walk<'a> {
                 Symptom::Division { divisor, is_floating } => self.try_division(part, divisor, is_floating, found),
                 Symptom::Assertion => self.try_assertion(part, found),
                 Symptom::OutOfRange { is_thrown } => self.try_index(part, is_thrown, found),
-                Symptom::Freed(verdict) => match callee_of(part.expr) {
-                    _ if is_deleted => self.add(part, self.suspect_part(part, verdict.into()), found),
-                    Some(("free" | "realloc", None, [pointer, ..])) => {
-                        self.add(part, self.part(pointer).and_then(|it| self.suspect_part(it, verdict.into())), found)
-                    }
-                    _ => {}
-                },
+                Symptom::FreedTwice | Symptom::NoBlock => self.try_free(part, is_deleted, symptom, found),
                 Symptom::Lock(address, ref verdict) => self.try_lock(part, address, verdict, found),
             }
+            if matches!(symptom, Symptom::AccessInCall(_) | Symptom::OutOfRange { .. }) {
+                found.all.iter_mut().skip(known).for_each(|suspect| suspect.has_rival = self.has_rival(part));
+            }
         }
+    }
+
+    /// Whether an operation beside this one may have entered a library and failed there.
+    fn has_rival(&self, operation: &Part<'_>) -> bool {
+        let own = operation.expr.span.range();
+        self.parts.iter().any(|other| {
+            let theirs = other.expr.span.range();
+            let may_fail = match other.expr.kind {
+                ExprKind::Call(..) => other.probe.is_none() || other.refusal.is_some(),
+                ExprKind::Unary(UnaryOp::Deref, _) | ExprKind::Member { arrow: true, .. } => other.refusal.is_some(),
+                _ => false,
+            };
+            may_fail && (theirs.end <= own.start || own.end <= theirs.start)
+        })
+    }
+
+    fn try_free(&self, part: &Part<'a>, is_deleted: bool, symptom: &Symptom, found: &mut Suspects) {
+        let pointer = match callee_of(part.expr) {
+            _ if is_deleted => Some(part),
+            Some(("free" | "realloc", None, [pointer, ..])) => self.part(pointer),
+            _ => return,
+        };
+        let verdict = match symptom {
+            Symptom::FreedTwice => Some("was freed before"),
+            // The allocator says the same of a good block whose header was overrun.
+            _ => pointer
+                .and_then(Part::word)
+                .filter(|it| self.is_no_block(*it))
+                .map(|_| "points to no block that the allocator knows"),
+        };
+        let suspect = pointer.zip(verdict).and_then(|(pointer, verdict)| self.suspect_part(pointer, verdict.into()));
+        self.add(part, suspect, found);
+    }
+
+    fn is_no_block(&self, pointer: u64) -> bool {
+        let process = self.context.process;
+        let top = self.context.frame.registers().word(process.machine.stack_pointer);
+        pointer % BLOCK_ALIGNMENT != 0
+            || process.module_at(pointer).is_some()
+            || top.zip(self.context.frame.cfa(process)).is_some_and(|(top, end)| (top..end).contains(&pointer))
     }
 
     fn try_access(&self, part: &Part<'a>, address: Option<u64>, is_write: Option<bool>, found: &mut Suspects) {
@@ -393,14 +450,39 @@ impl<'a> Walk<'a> {
         self.add(part, suspect, found);
     }
 
+    /// Whether running `later` may have changed what `first` reads, so that it only seems false now.
+    fn may_undo(&self, later: &Expr, first: &Expr) -> bool {
+        let reads = descendants(first);
+        let is_private = |read: &&Expr| match read.kind {
+            ExprKind::Name(_) => read.identifier().is_some_and(|name| self.is_local(name)),
+            ExprKind::Unary(UnaryOp::Deref, _)
+            | ExprKind::Member { .. }
+            | ExprKind::Subscript(..)
+            | ExprKind::Call(..) => false,
+            _ => true,
+        };
+        let is_read = |name: &str| reads.iter().any(|read| read.identifier() == Some(name));
+        descendants(later).into_iter().any(|call| {
+            let Some((name, _, arguments)) = callee_of(call) else { return false };
+            let is_lent = |argument: &Expr| match &argument.kind {
+                ExprKind::Unary(UnaryOp::AddressOf, object) => object.identifier().is_some_and(is_read),
+                _ => argument.identifier().is_some_and(is_read),
+            };
+            // A local that is called is a lambda, which may have captured anything.
+            let reaches = !reads.iter().all(is_private) || self.is_local(name) || arguments.iter().any(is_lent);
+            reaches && !ONLY_READ.contains(&name) && self.probe(&self.text(call)).is_none()
+        })
+    }
+
     fn try_assertion(&self, part: &Part<'a>, found: &mut Suspects) {
         let Some(("assert", None, [whole])) = callee_of(part.expr) else { return };
         let mut condition = whole.without_parens();
         while let ExprKind::Binary(BinaryOp::And, first, second) = &condition.kind {
-            match self.truth(first) {
-                Some(is_met) => condition = if is_met { second } else { first }.without_parens(),
-                None => return,
-            }
+            condition = match self.truth(first) {
+                Some(true) => second.without_parens(),
+                Some(false) if !self.may_undo(second, first) => first.without_parens(),
+                _ => return,
+            };
         }
         if self.truth(condition) == Some(false) && !matches!(condition.kind, ExprKind::Literal(_)) {
             let Some(own) = self.part(condition) else { return };

@@ -117,7 +117,7 @@ impl<'a> Walk<'a> {
         }
     }
 
-    fn is_local(&self, name: &str) -> bool {
+    pub fn is_local(&self, name: &str) -> bool {
         self.context.frame.scope(self.context.db).locals(self.context.db).iter().any(|local| local.name == name)
     }
 
