@@ -306,7 +306,20 @@ pub(crate) fn code(db: &dyn Db, entry: Entry, user: Module, purpose: Use) -> Out
     let (entry, own) = described_body(db, entry);
     let (home, has_code) = (entry.module(db), matches!(own, Body::At(..)));
     let Some(symbol) = symbol_of(entry) else { return Ok(own) };
-    if home == user && has_code && !linkage::is_preemptible(db, home, &symbol) {
+    let in_table = |name: &str| home.image(db).symbol_named(name);
+    let is_indirect = || in_table(&symbol).is_some_and(|found| home.image(db).is_indirect(&found));
+    if has_code && in_table(&format!("{symbol}.resolver")).is_some() && !is_indirect() {
+        let message =
+            format!("`{}` has versions for several processors, and the loader chose one", declarator(db, entry));
+        return Err(Diagnostic::new(Code::Ambiguous, message, Span::default())
+            .help("call it through a pointer that the program has to it"));
+    }
+    // A strong definition replaces a weak one, whose code stays. `--wrap` sends calls elsewhere too.
+    let is_replaced = || {
+        in_table(&symbol).is_some_and(|found| found.global && own != Body::At(home, found.address))
+            || in_table(&format!("__wrap_{symbol}")).is_some()
+    };
+    if home == user && has_code && !linkage::is_preemptible(db, home, &symbol) && !is_replaced() {
         return Ok(own);
     }
     let doubt = match linkage::bind(db, user, &symbol, purpose) {

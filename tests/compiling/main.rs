@@ -4,10 +4,13 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+mod copies;
 mod lookup;
+mod places;
 mod project;
 mod regions;
 mod results;
 mod source;
 mod traps;
 mod trust;
+mod unknown_flags;

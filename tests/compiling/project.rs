@@ -71,7 +71,7 @@ impl Project {
                 let (got, why) = session
                     .evaluate(text)
                     .map_or_else(|it| (it.code.into(), it.message), |it| (it.value, String::new()));
-                (got != *expected).then(|| format!("{text} => {expected}; got {got} {why}"))
+                expected.split(" or ").all(|it| it != got).then(|| format!("{text} => {expected}; got {got} {why}"))
             };
             let failures: Vec<String> = cases.iter().filter_map(shown).collect();
             assert!(failures.is_empty(), "with {compiler} {flags:?}:\n{}", failures.join("\n"));

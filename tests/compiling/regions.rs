@@ -64,3 +64,30 @@ fn a_region_sees_its_functions_arrays_namespace_and_unused_locals() {
     let cases = [("first[2] + second[3]", "15"), ("sizeof second", "12"), ("depth", "30"), ("spare", "40"), ("n", "5")];
     Project::check(app, &["-fopenmp"], &cases);
 }
+
+#[test]
+#[ignore = "needs g++, clang, OpenMP and gdb"]
+fn the_original_never_answers_for_a_private_copy() {
+    let regions = [
+        ("parallel for simd num_threads(1)\nfor (k = 0; k < n; k++) if (k == 2)", "k", "2"),
+        (
+            "parallel for num_threads(1) reduction(+ : a[1:2])\nfor (int i = 0; i < n; i++) if ((a[1] += 5) == 15)",
+            "a[1]",
+            "optimised-out",
+        ),
+        (
+            "taskgroup task_reduction(+ : sum)\n#pragma omp task in_reduction(+ : sum)\nif (sum += 3)",
+            "sum",
+            "optimised-out",
+        ),
+        ("parallel num_threads(1) firstprivate(global)\nif (global += 10)", "::global", "not-in-scope"),
+    ];
+    for (region, expression, expected) in regions {
+        let app = format!(
+            "int global = 5;
+            int main(int count, char **) {{ int n = count + 7, k = 77, a[4] = {{1, 2, 3, 4}}; long sum = 100;
+            #pragma omp {region}\n{{ STOP(here); }}\n}}"
+        );
+        Project::check(&app, &["-fopenmp"], &[(expression, expected)]);
+    }
+}

@@ -144,3 +144,47 @@ fn a_lambda_reads_a_member_of_a_constant_that_it_does_not_capture() {
         }";
     Project::check(app, &[], &[("origin.x * 10 + origin.y", "34")]);
 }
+
+#[test]
+#[ignore = "needs g++, clang and gdb"]
+fn a_function_is_the_one_that_the_static_linker_chose() {
+    let app = "
+        __attribute__((weak)) int hook() { return 1; }
+        extern \"C\" int cost();
+        __attribute__((target(\"default\"))) int tuned() { return 1; }
+        __attribute__((target(\"sse4.2\"))) int tuned() { return 2; }
+        int main() { int paid = cost() + tuned(); int (*own)() = hook, (*best)() = tuned;
+            STOP(here); }";
+    let other =
+        "int hook() { return 2; } extern \"C\" int cost() { return 1; } extern \"C\" int __wrap_cost() { return 99; }";
+    let cases = [
+        ("hook()", "2"),
+        ("own == hook", "true"),
+        ("cost()", "ambiguous"),
+        ("tuned()", "2 or ambiguous"),
+        ("best()", "2"),
+    ];
+    Project::check_with(app, Some(other), &["-Wl,--wrap=cost"], &cases);
+}
+
+#[test]
+#[ignore = "needs g++, clang and gdb"]
+fn a_model_orders_and_negates_as_the_units_library_does() {
+    let app = "
+        #include <bitset>
+        #include <utility>
+        enum class Rank { Low, High };
+        inline bool operator<(Rank a, Rank b) { return int(a) > int(b); }
+        int main() {
+            std::pair<double, int> a{__builtin_nan(\"\"), 1}, b{a.first, 2};
+            std::pair<Rank, int> low{Rank::Low, 1}, high{Rank::High, 1};
+            std::bitset<8> bits(5);
+            STOP(here);
+        }";
+    Project::check(
+        app,
+        &["-std=c++17"],
+        &[("a < b", "true"), ("low < high", "false"), ("~bits[0]", "false"), ("bits[2]", "true")],
+    );
+    Project::check(app, &[], &[("a < b", "false"), ("low < high", "true")]);
+}

@@ -68,5 +68,6 @@ mod tests {
     #[test]
     fn a_line_that_is_not_utf8_is_refused() {
         assert_eq!(Line::from(&b"sizeof \"\xe9\""[..]).expression().unwrap_err().span.start, 8);
+        assert!(Line::from(&b"y // caf\xe9"[..]).expression().is_ok());
     }
 }

@@ -15,12 +15,19 @@ fn names_of(symbol: &str) -> (String, String) {
 
 /// Follows names from the expression and from the functions that were linked, through constants, aliases and `constexpr` functions.
 /// It goes by spelling, and so may refuse for a namesake's sake.
-pub(crate) fn check<'a>(outline: &'a Outline, written: &'a ExpressionTokens, functions: &[String]) -> Outcome<()> {
+pub(crate) fn check<'a>(
+    outline: &'a Outline,
+    stop: u32,
+    written: &'a ExpressionTokens,
+    functions: &[String],
+) -> Outcome<()> {
     if !outline.has_doubts() {
         return Ok(());
     }
     let is_shared = |own: &&Declaration| {
-        matches!(outline.scope(own.scope).kind, ScopeKind::Namespace | ScopeKind::Class | ScopeKind::Enum)
+        let scope = outline.scope(own.scope);
+        matches!(scope.kind, ScopeKind::Namespace | ScopeKind::Class | ScopeKind::Enum)
+            || own.has(Traits::SKIPPED) && scope.extent.contains(stop)
     };
     let named = |name: &str| outline.named(Key::of(name)).iter().filter(is_shared);
     let mut pending: Vec<(String, &Declaration)> = Vec::new();
@@ -38,6 +45,7 @@ pub(crate) fn check<'a>(outline: &'a Outline, written: &'a ExpressionTokens, fun
     loop {
         let is_constant = |own: &&Declaration| {
             matches!(own.kind, Kind::Alias | Kind::Enumerator)
+                || own.has(Traits::SKIPPED)
                 || own.has(Traits::CONSTEXPR)
                 || own.kind == Kind::Variable && own.has(Traits::CONST)
         };

@@ -1,10 +1,10 @@
-//! Names in code that has lines but no variables, as `nvcc -lineinfo` builds it.
-//!
-//! A cast may ask for a symbol by its bare name there. Only the source can tell that the name means something else.
+//! Names that the source gives another meaning at the stop, which neither debug info nor the compiler can supply.
 
 use offsight_image::Bytes;
 use offsight_resolver::{Code, Database, Diagnostic, ExpressionTokens, Outcome};
-use offsight_source::{Settings, WrittenFile, line_start};
+use offsight_source::{
+    Declaration, DeclarationKind as Kind, Key, Outline, Position, ScopeKind, Settings, Traits, WrittenFile, line_start,
+};
 
 use crate::StopPoint;
 
@@ -21,8 +21,14 @@ fn may_hide(file: &WrittenFile<'_>, name: &str, here: usize) -> bool {
         })
 }
 
-/// Refuses a bare name that a local, a member or a macro may hide.
-pub(crate) fn check(db: &Database, stop: &StopPoint<'_>, settings: &Settings<'_>, text: &str) -> Outcome<()> {
+/// In code that has lines but no variables, as `nvcc -lineinfo` builds it, a cast may ask for a symbol by its bare name.
+/// Refuses one that a local, a member or a macro may hide.
+pub(crate) fn without_variables(
+    db: &Database,
+    stop: &StopPoint<'_>,
+    settings: &Settings<'_>,
+    text: &str,
+) -> Outcome<()> {
     if !stop.is_gpu() || stop.frame.scope(db).records_variables(db) {
         return Ok(());
     }
@@ -44,6 +50,54 @@ pub(crate) fn check(db: &Database, stop: &StopPoint<'_>, settings: &Settings<'_>
             return Err(Diagnostic::new(Code::NoDebugInfo, message, written.span(index))
                 .help(format!("for a global, write `::{name}`"))
                 .help("for variables, build with `nvcc -G`"));
+        }
+    }
+    Ok(())
+}
+
+/// Whether a declaration inside the macro that the stop is in may be in scope or not. Debug info settles a plain variable.
+fn may_precede(outline: &Outline, Position { offset, until }: Position, own: &Declaration) -> bool {
+    let is_plain = own.kind == Kind::Variable && !own.has(Traits::CONST | Traits::CONSTEXPR | Traits::STATIC)
+        || own.has(Traits::PARAMETER);
+    let is_in_block = matches!(outline.scope(own.scope).kind, ScopeKind::Block | ScopeKind::Control);
+    (offset..until).contains(&own.name) && is_in_block && !is_plain && own.kind != Kind::Unsure
+}
+
+/// Whether the innermost meaning of a name is a region's copy of a global or a member.
+fn is_copied_from_outside(outline: &Outline, offset: u32, name: &str) -> bool {
+    let is_local = |kind| !matches!(kind, ScopeKind::Namespace | ScopeKind::Class);
+    let around = outline.outwards(outline.scope_at(offset)).take_while(|(_, scope)| is_local(scope.kind));
+    around
+        .flat_map(|(id, _)| outline.declared_in(id, Key::of(name)))
+        .last()
+        .is_some_and(|outermost| outermost.kind == Kind::Private)
+}
+
+/// Refuses a name whose meaning depends on where in a macro the stop is, and the original of what a region has copied.
+pub(crate) fn at_position(
+    outline: &Outline,
+    position: Position,
+    recorded: &dyn Fn(&str) -> bool,
+    text: &str,
+) -> Outcome<()> {
+    let is_in_region = outline.outwards(outline.scope_at(position.offset)).any(|(_, it)| it.kind == ScopeKind::Region);
+    let is_plain = position.until <= position.offset && !is_in_region;
+    let Some(written) = (!is_plain).then(|| ExpressionTokens::new(text)).flatten() else { return Ok(()) };
+    for (index, name) in written.words() {
+        let (before, span) = (text[..written.span(index).range().start].replace(' ', ""), written.span(index));
+        let refusal = |why: &str| Diagnostic::new(Code::NotInScope, format!("`{name}` {why}"), span);
+        if written.is_unqualified(index) {
+            if outline.named(Key::of(name)).iter().any(|own| may_precede(outline, position, own)) && !recorded(name) {
+                let why = "is declared inside the macro that the stop is in, and nothing records where in it that is";
+                return Err(refusal(why).help(format!("write out what it stands for, or `::{name}` for a global")));
+            }
+        } else if (before.ends_with("::") || before.ends_with("this->"))
+            && is_copied_from_outside(outline, position.offset, name)
+        {
+            let why = "has a private copy in this region, and compilers differ on whether a qualified name means that";
+            return Err(
+                refusal(why).help(format!("write `{name}` for the copy, or choose the frame that started the region"))
+            );
         }
     }
     Ok(())

@@ -14,7 +14,7 @@ use crate::scaffold::{Form, Generated, Scaffold};
 use crate::symbols::Program;
 use crate::translate::{Dialect, Translator};
 use crate::units::Located;
-use crate::{Failure, StopPoint, certainty, cuda, instance};
+use crate::{Failure, StopPoint, certainty, cuda, instance, refusals};
 
 /// How many classes of one expression may be looked for in other namespaces. Each takes a compilation.
 const MAX_QUALIFIED: usize = 8;
@@ -117,7 +117,8 @@ impl<'a> Job<'a> {
                 )));
             }
         };
-        certainty::check(outline, written, &linked.functions())?;
+        certainty::check(outline, self.scaffold.stop, written, &linked.functions())?;
+        refusals::refuse_place_of_call(outline, written)?;
         self.refuse_time_of_build(&generated, &entry, &linked)?;
         let result = self.result_type(db, &thunk, &object, &linked, results)?;
         let is_cuda = self.translator.dialect == Dialect::Cuda;

@@ -212,7 +212,7 @@ impl Planner {
         if reach == Reach::Binary {
             return from_binary(db).map(|plan| Planned { plan, basis: Basis::Binary });
         }
-        hidden::check(db, stop, settings, text)?;
+        hidden::without_variables(db, stop, settings, text)?;
         let is_loaded = self.units().is_loaded(db, stop);
         if !is_loaded && let Some(plan) = self.plain_locals(db, stop, settings, text, inputs) {
             return Ok(Planned { plan, basis: Basis::Source });
@@ -235,6 +235,8 @@ impl Planner {
                     return plan.map(|plan| Planned { plan, basis: Basis::Binary });
                 }
             };
+            let is_recorded = |name: &str| scope.locals(db).iter().any(|local| local.name == name);
+            hidden::at_position(&located.loaded.unit.outline, located.position, &is_recorded, text)?;
             let resolved = resolver::plan_at(db, scope, located.site(db, prefers_source), text, inputs);
             let is_settled = resolved.as_ref().is_ok_and(|plan| purpose == Purpose::Type || !plan.lacks_code());
             let planned = match may_compile {

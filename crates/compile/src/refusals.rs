@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use offsight_resolver::{Code, Diagnostic, ExpressionTokens, MAX_COMPILED_LENGTH, Outcome, Plan, Span};
-use offsight_source::{Setting, Unavailable};
+use offsight_source::{Declaration, DeclarationKind, Key, Outline, Setting, Unavailable};
 
 use crate::{Failure, Reach};
 
@@ -48,6 +48,26 @@ pub(crate) fn not_compilable(refusal: Box<Diagnostic>, text: &str) -> Box<Diagno
         true => refusal.help(format!("it cannot be compiled, because it is longer than {MAX_COMPILED_LENGTH} bytes")),
         false => refusal,
     }
+}
+
+/// A default argument such as `source_location::current()` would give the place of the generated code.
+pub(crate) fn refuse_place_of_call(outline: &Outline, written: &ExpressionTokens) -> Outcome<()> {
+    for (index, name) in written.words().filter(|(index, _)| matches!(written.token(index + 1), "(" | "{" | "<")) {
+        let named = outline.named(Key::of(name));
+        let constructors =
+            named.iter().filter_map(Declaration::inner).flat_map(|class| outline.declared_in(class, Key::CONSTRUCTOR));
+        let functions = named.iter().chain(constructors).filter(|own| own.kind == DeclarationKind::Function);
+        let parameters = functions.take(256).filter_map(|own| outline.signature(own)).flat_map(|it| it.parameters);
+        for default in parameters.filter_map(|parameter| parameter.default) {
+            if let Some(word) = ExpressionTokens::word_of_the_build(&default) {
+                let message = format!(
+                    "a default argument of `{name}` uses `{word}`, which describes the program's own compilation"
+                );
+                return Err(Diagnostic::new(Code::Unsupported, message, written.span(index)));
+            }
+        }
+    }
+    Ok(())
 }
 
 impl Wording {

@@ -10,7 +10,9 @@ pub struct Line {
 
 impl From<&[u8]> for Line {
     fn from(bytes: &[u8]) -> Line {
-        let invalid_at = str::from_utf8(bytes).err().map(|error| error.valid_up_to());
+        // A comment may be in any encoding.
+        let end = offsight_text::cpp_tokens(bytes).last().map_or(0, |token| token.range.end);
+        let invalid_at = str::from_utf8(&bytes[..end]).err().map(|error| error.valid_up_to());
         Line { text: String::from_utf8_lossy(bytes).into_owned(), invalid_at }
     }
 }

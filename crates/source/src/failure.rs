@@ -18,6 +18,7 @@ pub enum Remedy {
     InstallClang(u32),
     GiveSourceFolder,
     GiveFlags,
+    GiveSwitches,
     RestoreSources,
     TrustFiles,
     /// One that names no setting.
@@ -34,6 +35,10 @@ impl Remedy {
             Remedy::GiveSourceFolder => format!("give its folder with {folders}"),
             Remedy::GiveFlags => format!(
                 "give the build's -D and -I flags with {}, even if it had none, or put its compile_commands.json beside the binary",
+                name(Setting::Flags)
+            ),
+            Remedy::GiveSwitches => format!(
+                "give the build's -std and its -O, -f and -m flags with {}, which without any are `-std=gnu++17 -O0` for clang 16 to 22",
                 name(Setting::Flags)
             ),
             Remedy::RestoreSources => {

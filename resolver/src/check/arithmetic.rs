@@ -59,6 +59,9 @@ impl Checker<'_> {
                 span,
             ));
         }
+        if op == UnaryOp::Complement && operand.is_proxy(self.db) {
+            self.doubt("the library gives a class for this `bool`, which may have its own `~`".into(), span);
+        }
         let operand = self.as_scalar(operand)?;
         if op == UnaryOp::Deref {
             return self.dereference(operand, span);
@@ -115,6 +118,7 @@ impl Checker<'_> {
         }
         let (left, right) = (self.as_scalar(left)?, self.as_scalar(right)?);
         let types = (left.ty, right.ty);
+        self.note_pointers(&left, &right);
         let result = match (self.promoted_type(&left), self.promoted_type(&right)) {
             _ if op == Spaceship => self.three_way(left, right, span)?,
             (Some(a), Some(b)) => self.arithmetic(op, (left, a), (right, b), span)?,

@@ -70,6 +70,7 @@ impl Checker<'_> {
                     return Err(self.no_method(object, member.last(), args, span));
                 }
                 (object, Entity::Functions(found)) => {
+                    self.note_member_call(&member.last().identifier);
                     return self.call_named(member, found, Some(object), args, span).map(Term::Value);
                 }
                 (object, entity) => Term::Value(self.member_operand(object, entity, member, span)?),

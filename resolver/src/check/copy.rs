@@ -1,12 +1,13 @@
 //! Copies of class objects.
 //!
 //! Only a call can write, so an object mostly stands for its own copy. A real one is made where the
-//! program's copy constructor would make it differ, and where a callee may change it.
+//! program's copy constructor would make it differ, and where a callee may change it. A container's copy also has
+//! addresses, a capacity and a count of owners of its own, so an expression that asks for any is left to the compiler.
 
 use std::sync::Arc;
 
 use gimli::DW_TAG_subprogram;
-use offsight_grammar::Cv;
+use offsight_grammar::{Cv, Expr, Span};
 use rustc_hash::FxHashSet;
 
 use super::inline::ModelScope;
@@ -22,6 +23,17 @@ use crate::{
 
 /// Classes that nest deeper are taken to have a copy constructor.
 const MAX_MEMBER_DEPTH: u32 = 7;
+
+/// The members of containers and smart pointers that tell a copy from its original.
+const TELLING: [&str; 5] = ["capacity", "use_count", "unique", "bucket_count", "load_factor"];
+
+/// The objects of an expression that stand for their copies.
+#[derive(Default)]
+pub(super) struct StandIns {
+    classes: Vec<(Class, Span)>,
+    /// Something in the expression may tell them from those.
+    may_show: bool,
+}
 
 /// Whether the step yields an object that it has just made.
 fn is_new(mut step: &Step) -> bool {
@@ -45,7 +57,46 @@ impl Checker<'_> {
         let is_elided = object.category == Category::Prvalue || self.frame.is_some();
         match object.ty.class().filter(|_| !is_elided && self.has_copy_constructor(object.ty)) {
             Some(class) => self.real_copy(object, class),
-            None => Ok(Operand::prvalue(object.ty.unqualified(), object.step, object.span)),
+            None => {
+                self.stand_ins
+                    .classes
+                    .extend(object.ty.class().filter(|_| !is_elided).map(|class| (class, object.span)));
+                Ok(Operand::prvalue(object.ty.unqualified(), object.step, object.span))
+            }
+        }
+    }
+
+    pub(super) fn note_member_call(&mut self, name: &str) {
+        self.stand_ins.may_show |= self.frame.is_none() && TELLING.contains(&name);
+    }
+
+    pub(super) fn note_pointers(&mut self, left: &Operand, right: &Operand) {
+        let is_address = |it: &Operand| it.ty.decayed(self.db).pointee(self.db).is_some();
+        self.stand_ins.may_show |= self.frame.is_none() && is_address(left) && is_address(right);
+    }
+
+    /// For a part that compiled code goes on with, and may compare the address of.
+    pub(super) fn part_value(&mut self, expr: &Expr) -> Outcome<Operand> {
+        self.stand_ins = StandIns::default();
+        let value = self.value(expr)?;
+        self.stand_ins.may_show |= value.is_lvalue() || value.ty.pointee(self.db).is_some();
+        self.doubt_stand_ins();
+        Ok(value)
+    }
+
+    /// For the end of a whole expression.
+    pub(super) fn doubt_stand_ins(&mut self) {
+        let StandIns { classes, may_show } = std::mem::take(&mut self.stand_ins);
+        if let Some((class, span)) =
+            classes.into_iter().find(|(class, _)| may_show && !abi::copies_bitwise(self.db, *class))
+        {
+            self.doubt(
+                format!(
+                    "this depends on a real copy of `{}`, which only the compiler can make",
+                    self.spell(class.into())
+                ),
+                span,
+            );
         }
     }
 

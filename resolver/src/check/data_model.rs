@@ -20,6 +20,14 @@ impl Checker<'_> {
         self.flags().is_some_and(test)
     }
 
+    /// The year of the unit's C++ standard, if that is known.
+    pub(super) fn standard(&self) -> Option<u32> {
+        if let Some(year) = self.scope.home(self.db).and_then(|home| data_model::standard(self.db, home)) {
+            return Some(u32::from(year) + if year == 98 { 1900 } else { 2000 });
+        }
+        self.outline()?.expand("__cplusplus", u32::MAX, 0).ok()??.text.get(..4)?.parse().ok()
+    }
+
     /// The type that these keywords name at the stop.
     pub(super) fn numeric(&self, name: Arithmetic, span: Span) -> Outcome<Numeric> {
         // A model names these types mostly to tell others from them, and to address bytes.

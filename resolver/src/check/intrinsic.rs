@@ -175,6 +175,9 @@ impl Checker<'_> {
             }
             ("same", [a, b]) => truth(self.type_operand(a)?.same_unqualified(db, self.type_operand(b)?)),
             ("on_device", []) => truth(self.realm() != crate::Realm::Host),
+            ("standard", []) => {
+                Ok(Term::Value(Operand::constant(Type::INT, self.standard().unwrap_or(0).into(), span)))
+            }
             ("valid", [operand]) => truth(self.term(operand).is_ok()),
             ("assume", [condition, message, body]) => match self.truth(condition) {
                 Ok(false) => Err(self.does_not_apply(&text_of(message), span)),

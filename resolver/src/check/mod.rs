@@ -80,6 +80,7 @@ struct Checker<'a> {
     trial: Option<modelled::Trial>,
     met_function: bool,
     witness: source::Witness,
+    stand_ins: copy::StandIns,
     /// The call being resolved, if it names its function with a qualifier and so is not virtual.
     qualified_call: Option<Span>,
     /// The offsets of members that took `<` for template arguments and turned out to be data.
@@ -99,6 +100,7 @@ impl<'a> Checker<'a> {
             trial: None,
             met_function: false,
             witness: source::Witness::default(),
+            stand_ins: copy::StandIns::default(),
             qualified_call: None,
             data_members: Vec::new(),
         }

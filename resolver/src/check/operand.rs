@@ -104,6 +104,11 @@ impl Operand {
         if let Detail::Length(length) = &self.detail { Some(length.clone()) } else { None }
     }
 
+    /// Whether a model gave this `bool` where the library gives a class.
+    pub fn is_proxy(&self, db: &dyn crate::Db) -> bool {
+        self.mark.is_some_and(|mark| mark.get(db) == "proxy")
+    }
+
     pub fn is_lvalue(&self) -> bool {
         self.category == Category::Lvalue
     }

@@ -163,6 +163,7 @@ impl Checker<'_> {
             self.slots = self.inputs.len() as u32;
             let text = self.text;
             let outcome = self.parse_text().and_then(|expr| self.whole(&expr));
+            self.doubt_stand_ins();
             let doubt = self.witness.doubt.take();
             // A conversion that ran into the limit was taken for one that does not exist.
             if !outcome.as_ref().is_err_and(|refusal| refusal.code == Code::Limit) {

@@ -28,6 +28,11 @@ pub(crate) fn flags(db: &dyn Db, home: Home) -> Option<&Flags> {
     recorded_flags(db, root(db, home)?).as_ref()
 }
 
+/// The year of the unit's C++ standard, in two digits, if g++ recorded it.
+pub(crate) fn standard(db: &dyn Db, home: Home) -> Option<u8> {
+    root(db, home)?.die(db).string(DW_AT_producer)?.strip_prefix("GNU C++")?.get(..2)?.parse().ok()
+}
+
 #[salsa::tracked]
 fn recorded_flags(db: &dyn Db, unit: Entry) -> Option<Flags> {
     let root = unit.die(db);

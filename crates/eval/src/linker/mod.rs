@@ -131,6 +131,13 @@ impl Linker {
         if purpose == Use::Original {
             return self.original(name);
         }
+        if let Bound::Other(index, wrapper) = self.private(from, &format!("__wrap_{name}")) {
+            // `--wrap` leaves the calls alone that are in the function's own file.
+            return match self.private(from, name) {
+                Bound::Nothing => Bound::Other(index, wrapper),
+                _ => Bound::Unknown(format!("it has a `__wrap_{name}`, which `--wrap` gives the calls of other files")),
+            };
+        }
         if !dynamic.mentions(name) {
             return match self.private(from, name) {
                 Bound::Nothing => self.search(from, name, purpose),

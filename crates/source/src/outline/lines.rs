@@ -1,5 +1,6 @@
 //! Between a file's lines and the outline's offsets.
 
+use std::ops::Range;
 use std::path::Path;
 
 use offsight_grammar::{Lexical, cpp_tokens};
@@ -110,8 +111,7 @@ impl Outline {
         let own: Vec<_> =
             cpp_tokens(text).filter(|token| token.kind != Lexical::Directive).map(|token| token.range).collect();
         let theirs: Vec<_> = cpp_tokens(written).map(|token| token.range).collect();
-        let are_same =
-            |(a, b): &(&std::ops::Range<usize>, &std::ops::Range<usize>)| text[(*a).clone()] == written[(*b).clone()];
+        let are_same = |(a, b): &(&Range<usize>, &Range<usize>)| text[(*a).clone()] == written[(*b).clone()];
         let leading = own.iter().zip(&theirs).take_while(are_same).count();
         let trailing = own[leading..].iter().rev().zip(theirs[leading..].iter().rev()).take_while(are_same).count();
         let offset = |index: usize| extent.start + own.get(index).map_or(text.len(), |token| token.start) as u32;
@@ -121,6 +121,29 @@ impl Outline {
             Some(_) => Position { offset: offset(leading), until: offset(own.len() - trailing) },
             None => Position { offset: offset(0), until: extent.end },
         }
+    }
+
+    /// A line in the middle of a macro's arguments. The whole expansion stands on an earlier line.
+    fn in_expansion(&self, files: &[u32], line: u32, written: &[u8], column: usize) -> Option<(Extent, Position)> {
+        let before = self.text.get(..self.offset_of_line(files, line)? as usize)?;
+        let code = before.rsplit('\n').find(|own| !own.trim().is_empty() && !own.starts_with('#'))?;
+        let (_, first) = self.place((code.as_ptr().addr() - before.as_ptr().addr()) as u32)?;
+        let [extent] = self.line_extents(files, first)[..] else { return None };
+        let text = self.slice(extent).as_bytes();
+        let own: Vec<_> = cpp_tokens(text).filter(|it| it.kind != Lexical::Directive).map(|it| it.range).collect();
+        let theirs: Vec<_> = cpp_tokens(written).map(|token| token.range).collect();
+        let is_copy =
+            |run: &&[Range<usize>]| run.iter().zip(&theirs).all(|(a, b)| text[a.clone()] == written[b.clone()]);
+        let mut copies = own.windows(theirs.len().max(1)).filter(is_copy);
+        let position = match (copies.next(), copies.next()) {
+            (Some([first, .., last]), None) => self.align(
+                Extent { start: extent.start + first.start as u32, end: extent.start + last.end as u32 },
+                written,
+                column,
+            ),
+            _ => Position { offset: extent.start, until: extent.end },
+        };
+        Some((extent, position))
     }
 
     /// Whether the innermost function around an offset may be the one that debug info calls `name`.
@@ -142,8 +165,11 @@ impl Outline {
     pub fn position(&self, file: &Path, line: u32, column: u32, written: &[u8], function: &str) -> Option<Position> {
         let files = self.files_like(file);
         let mut found = Vec::new();
-        for extent in self.line_extents(&files, line) {
-            let mut position = self.align(extent, written, column as usize);
+        let extents = self.line_extents(&files, line);
+        let in_expansion =
+            extents.is_empty().then(|| self.in_expansion(&files, line, written, column as usize)).flatten();
+        let aligned = extents.into_iter().map(|extent| (extent, self.align(extent, written, column as usize)));
+        for (extent, mut position) in aligned.chain(in_expansion) {
             if !self.is_in_function(position.offset, function) {
                 // A macro may hold the whole function, and a prologue may be put at the start of its head.
                 let first = self.scopes.partition_point(|scope| scope.extent.start < position.offset);
@@ -163,9 +189,6 @@ impl Outline {
             found.retain(|position| self.is_in_function(position.offset, function));
             return found.pop().filter(|_| found.is_empty());
         }
-        // The line is in the middle of a macro's arguments, whose expansion stands on an earlier line.
-        found.pop().or_else(|| {
-            self.offset_of_line(&files, line).map(Position::at).filter(|at| self.is_in_function(at.offset, function))
-        })
+        found.pop().filter(|at| in_expansion.is_none() || self.is_in_function(at.offset, function))
     }
 }

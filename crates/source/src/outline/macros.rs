@@ -17,11 +17,16 @@ const MAX_TOKENS: usize = 1 << 18;
 /// Their values are those of a compilation, and the program's compilation is over.
 pub(crate) const OF_THE_BUILD: [&str; 3] = ["__TIME__", "__DATE__", "__TIMESTAMP__"];
 
+/// The preprocessor gives these a value without a definition.
+const BUILT_IN: [&str; 5] = ["__FILE__", "__FILE_NAME__", "__BASE_FILE__", "__COUNTER__", "__INCLUDE_LEVEL__"];
+
 #[derive(Debug, PartialEq)]
 pub enum MacroError {
     /// The message says what the preprocessor would object to.
     IllFormed(String, Span),
     TooLarge,
+    /// Only the program's own compilation could expand this macro, and its name would become a string.
+    OfTheBuild(String, Span),
     /// The macro's name, and why its definition cannot be known.
     Uncertain(String, Doubt, Span),
 }
@@ -53,6 +58,8 @@ struct Token<'a> {
     follows_blank: bool,
     /// It did not stand beside the token before it, so it must be kept from joining that.
     is_new: bool,
+    /// The preprocessor would have expanded it by now.
+    stands_for_value: bool,
     origin: Span,
     hidden: Rc<[Key]>,
 }
@@ -67,6 +74,7 @@ fn lex(text: &str) -> Vec<Token<'_>> {
             kind: token.kind,
             follows_blank,
             is_new: false,
+            stands_for_value: false,
             origin,
             hidden: hidden.clone(),
         }
@@ -184,6 +192,9 @@ impl<'a> Expander<'a> {
                 }
                 ("#", _) if let Some(index) = next.and_then(|next| definition.parameter(next)) => {
                     at += 1;
+                    if let Some(own) = arguments[index].iter().find(|own| own.stands_for_value) {
+                        return Err(MacroError::OfTheBuild(own.text.to_string(), own.origin));
+                    }
                     vec![Token { text: stringified(&arguments[index]).into(), kind: Lexical::Quoted, ..token.clone() }]
                 }
                 ("__VA_OPT__", _) if depth < MAX_NESTING => {
@@ -244,6 +255,10 @@ impl<'a> Expander<'a> {
             if token.text == "__LINE__" {
                 self.has_expanded = true;
                 out.push(Token { text: self.line.to_string().into(), kind: Lexical::Number, ..token });
+                continue;
+            }
+            if BUILT_IN.iter().chain(&OF_THE_BUILD).any(|name| *name == token.text) {
+                out.push(Token { stands_for_value: true, ..token });
                 continue;
             }
             let written = self.outline.definition(&token.text, self.point);

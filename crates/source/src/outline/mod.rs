@@ -56,7 +56,26 @@ impl Outline {
         let (text, macro_text, files) = (self.text.to_string(), self.macro_text.to_string(), self.files.clone());
         let preprocessed =
             Preprocessed { text, macro_text, files, marks: self.marks.to_vec(), macros: self.macros.to_vec() };
-        Outline { uncertain: self.uncertain.clone(), ..Outline::of(preprocessed, Bodies::All) }
+        let mut whole = Outline::of(preprocessed, Bodies::All);
+        whole.set_uncertain(self.uncertain.clone());
+        whole
+    }
+
+    /// For an outline that was just read.
+    pub(crate) fn set_uncertain(&mut self, uncertain: Uncertain) {
+        let skipped = uncertain.skipped.iter().map(|&(key, offset, [start, end])| {
+            let from = &self.scopes[self.scopes.partition_point(|scope| scope.extent.start < start)..];
+            let same =
+                from.iter().take_while(|scope| scope.extent.start == start).filter(|scope| scope.extent.end == end);
+            let scope = same.last().map_or(ScopeId::GLOBAL, |scope| scope.home);
+            Declaration::unsure(key, scope, offset)
+        });
+        let skipped: Vec<Declaration> = skipped.collect();
+        if let (Table::Made(declarations), [_, ..]) = (&mut self.declarations, &skipped[..]) {
+            declarations.extend(skipped);
+            declarations.sort_by_key(|own| (own.key, own.scope, own.point));
+        }
+        self.uncertain = uncertain;
     }
 
     fn of(preprocessed: Preprocessed, bodies: Bodies) -> Outline {

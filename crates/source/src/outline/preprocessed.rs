@@ -68,6 +68,30 @@ fn push_escaped(literal: &[u8], out: &mut String) {
     out.extend(body.iter().filter(|byte| **byte == b'\n').map(|_| '\n'));
 }
 
+/// Writes each raw string that spans lines as an ordinary one. clang does not count those lines, and prints as many again.
+fn with_strings_on_one_line(code: &[u8]) -> Vec<u8> {
+    let (mut out, mut copied) = (Vec::new(), 0);
+    for token in cpp_tokens(code).without_directives().filter(|token| token.kind == Lexical::Quoted) {
+        let literal = &code[token.range.clone()];
+        let between = |open, close| memchr::memchr(open, literal).zip(memchr::memrchr(close, literal));
+        let (Some((quote @ 1.., last)), Some((open, close))) = (between(b'"', b'"'), between(b'(', b')')) else {
+            continue;
+        };
+        let Some(body) = literal.get(open + 1..close).filter(|body| body.contains(&b'\n')) else { continue };
+        out.extend(&code[copied..token.range.start + quote - 1]);
+        out.push(b'"');
+        for &byte in body {
+            match byte {
+                ..b' ' | b'"' | b'\\' | b'?' => out.extend(format!("\\{byte:03o}").bytes()),
+                _ => out.push(byte),
+            }
+        }
+        copied = token.range.start + last;
+    }
+    out.extend(&code[copied..]);
+    out
+}
+
 /// g++ writes the letters of a name that are not ASCII as `\U000000f6`. Gives the letter, and that length.
 fn universal_letter(text: &[u8]) -> Option<(char, usize)> {
     let length = match text {
@@ -144,6 +168,7 @@ struct Reader<'a> {
     numbers: FxHashMap<&'a [u8], u32>,
     file: u32,
     line: u32,
+    is_from_clang: bool,
 }
 
 impl<'a> Reader<'a> {
@@ -153,7 +178,11 @@ impl<'a> Reader<'a> {
 
     fn code(&mut self, code: &[u8]) {
         let start = self.out.text.len();
-        push_code(code, &mut self.out.text);
+        if self.is_from_clang && memchr::memchr_iter(b'"', code).any(|at| code[..at].ends_with(b"R")) {
+            push_code(&with_strings_on_one_line(code), &mut self.out.text);
+        } else {
+            push_code(code, &mut self.out.text);
+        }
         let Reader { out: Preprocessed { text, marks, .. }, file, line, .. } = self;
         for at in memchr::memchr_iter(b'\n', &text.as_bytes()[start..]) {
             *line = line.saturating_add(1);
@@ -206,6 +235,7 @@ impl Preprocessed {
             let end = memchr::memchr(b'\n', &rest[start..]).map_or(rest.len(), |length| start + length);
             let directive = &rest[start..end];
             if let Some(definition) = directive.strip_prefix(b"#define ") {
+                reader.is_from_clang |= definition.starts_with(b"__clang__ ");
                 reader.change_macro(definition, true);
             } else if let Some(name) = directive.strip_prefix(b"#undef ") {
                 reader.change_macro(name, false);

@@ -157,6 +157,10 @@ bitflags::bitflags! {
         const OUTLINED = 1 << 21;
         /// A block with a statement that was not understood, or that may be a macro.
         const UNSURE = 1 << 22;
+        /// It is in a branch of `#if` that the program's build may have taken.
+        const SKIPPED = 1 << 23;
+        /// A private copy that no compiler describes as the variable: of an array's section, or for a task's reduction.
+        const PARTIAL = 1 << 24;
     }
 }
 
@@ -183,6 +187,23 @@ pub struct Declaration {
 }
 
 impl Declaration {
+    /// A name that has no text of its own in the unit.
+    pub(crate) fn unsure(key: Key, scope: ScopeId, offset: u32) -> Declaration {
+        Declaration {
+            key,
+            scope,
+            point: offset,
+            kind: DeclarationKind::Unsure,
+            flags: Traits::SKIPPED,
+            name: offset,
+            inner: ScopeId::NONE,
+            start: offset,
+            specifiers: Extent::default(),
+            declarator: Extent { start: offset, end: offset + 1 },
+            value: Extent::default(),
+        }
+    }
+
     pub fn inner(&self) -> Option<ScopeId> {
         Some(self.inner).filter(|inner| *inner != ScopeId::NONE)
     }

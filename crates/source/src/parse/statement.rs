@@ -72,7 +72,7 @@ impl Parser<'_> {
                 own.iter().take_while(|(next, _)| *next == at).take(16).map(|(_, extent)| *extent).collect();
             let known = parser.tables.scopes.len();
             let inner =
-                own.into_iter().fold(scope, |outer, directive| parser.region(directive, outer).unwrap_or(outer));
+                own.into_iter().fold(scope, |outer, directive| parser.region(directive, outer, at).unwrap_or(outer));
             let regions = known..parser.tables.scopes.len();
             let next = parser.unlabelled(parser.tokens.after_attributes(at), end, inner)?;
             regions.for_each(|region| _ = parser.close(ScopeId(region as u32), next));
@@ -80,21 +80,25 @@ impl Parser<'_> {
         })
     }
 
-    /// Opens the region of an OpenMP directive, with the variables that its clauses copy.
-    fn region(&mut self, directive: Extent, outer: ScopeId) -> Option<ScopeId> {
+    /// Opens the region of an OpenMP directive, with the variables that its clauses copy. `statement` is the token after it.
+    fn region(&mut self, directive: Extent, outer: ScopeId, statement: usize) -> Option<ScopeId> {
         let words = Tokens::new(self.tokens.text, Extent { start: directive.start + 1, ..directive });
         let is_region = (words.at(0), words.at(1)) == ("pragma", "omp")
             && !STAND_ALONE.contains(&words.at(2))
             && !(words.at(2) == "target" && matches!(words.at(3), "enter" | "exit" | "update"));
         let scope = is_region.then(|| self.open(ScopeKind::Region, outer, directive))?;
         self.scope(scope).clause = directive;
-        let mut at = 2;
+        let (mut at, mut loops, mut is_simd) = (2, 1, false);
         while at < words.len() {
             let (clause, mut first, mut end) = (words.at(at), at + 2, words.close(at + 1));
             if matches!(clause, "parallel" | "task" | "taskloop" | "teams")
                 || clause == "target" && words.at(at + 1) != "data"
             {
                 self.scope(scope).flags |= Traits::OUTLINED;
+            }
+            is_simd |= clause == "simd";
+            if clause == "collapse" {
+                loops = words.at(first).parse().unwrap_or(1);
             }
             if words.at(at + 1) == "("
                 && (clause.ends_with("private") && clause != "copyprivate"
@@ -112,8 +116,11 @@ impl Parser<'_> {
                     let word = words.extent(name, name + 1);
                     let own = self.plain(Kind::Private, scope, 0);
                     let key = Key::of(words.at(name));
+                    let is_of_task = clause == "in_reduction"
+                        || clause == "reduction" && (2..at).any(|it| words.at(it) == "taskloop");
                     self.declare(Declaration {
                         key,
+                        flags: if is_of_task || words.at(name + 1) == "[" { Traits::PARTIAL } else { Traits::empty() },
                         name: word.start,
                         start: word.start,
                         declarator: word,
@@ -124,7 +131,23 @@ impl Parser<'_> {
             }
             at = words.after(at);
         }
+        if is_simd {
+            self.declare_counters(statement, loops, scope);
+        }
         Some(scope)
+    }
+
+    /// A `simd` loop has its own copy of a counter that is declared outside, and is given the original as well.
+    fn declare_counters(&mut self, mut at: usize, loops: u8, region: ScopeId) {
+        for _ in 0..loops {
+            if self.tokens.at(at) != "for" {
+                return;
+            } else if self.tokens.is_identifier(at + 2) && self.tokens.at(at + 3) == "=" {
+                self.declare(self.plain(Kind::Private, region, at + 2));
+            }
+            at = self.tokens.after(at + 1);
+            at += usize::from(self.tokens.at(at) == "{");
+        }
     }
 
     /// The statement after `else` or `do`, or after a condition.

@@ -4,6 +4,9 @@
 //! settle themselves, as in `#ifndef LIMIT`. So those conditionals are found in the files as they are written, with the
 //! macros that they define and the lines that use those. An answer that needs any of them is refused.
 
+mod reserved;
+mod skipped;
+
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
@@ -20,27 +23,15 @@ use crate::{Extent, Key, Outline};
 const MAX_ROUNDS: usize = 32;
 /// With more conditionals or uses than this in doubt, all of the unit is.
 const MAX_STRETCHES: usize = 1 << 14;
-const VERSION_MACROS: [&str; 7] = [
-    "__GNUC__",
-    "__GNUG__",
-    "__GNUC_MINOR__",
-    "__clang__",
-    "__clang_major__",
-    "__clang_minor__",
-    "__INTEL_LLVM_COMPILER",
-];
-
-const SWITCH_MACROS: [&str; 8] =
-    ["__cplusplus", "__cpp_", "__OPTIMIZE", "_OPENMP", "__AVX", "__SSE4", "__FMA", "__FAST_MATH__"];
-
-fn is_set_by_a_switch(word: &str) -> bool {
-    SWITCH_MACROS.iter().any(|prefix| word.starts_with(prefix))
-}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Doubt {
     /// It depends on this macro, which a flag may have defined.
     Flag(String),
+    /// It depends on this macro, which a switch such as `-std` or `-O2` sets.
+    Switch(String),
+    /// It depends on whether this header is in one of the `-I` folders.
+    Header(String),
     /// It depends on the version of the compiler, which is not the program's.
     Compiler,
     /// `#pragma pop_macro` restores it, which the preprocessor does not print.
@@ -51,8 +42,9 @@ pub enum Doubt {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Unknown {
     pub macros: bool,
-    /// Such as `-std` and `-O2`, which clang does not record.
+    /// Such as `-O2` and `-fopenmp`, which clang does not record.
     pub switches: bool,
+    pub standard: bool,
     pub compiler: bool,
 }
 
@@ -61,13 +53,22 @@ pub(crate) struct Uncertain {
     stretches: Vec<(u32, u32, Doubt)>,
     /// Each with the point from which it is in doubt. Sorted by key.
     macros: Vec<(Key, u32, Doubt)>,
+    /// The same for those that a branch defines which may not have been taken.
+    optional_macros: Vec<(Key, u32, Doubt)>,
+    /// What such branches declare, each with its offset and its scope's extent.
+    pub(crate) skipped: Vec<(Key, u32, [u32; 2])>,
 }
 
 /// The lines from `#if` to `#endif`.
 struct Conditional<'a> {
     file: u32,
     lines: (u32, u32),
+    /// Its text, with its directives.
+    written: &'a [u8],
+    start: usize,
     tested: Vec<&'a str>,
+    /// What `__has_include("…")` asks for.
+    header: Option<&'a str>,
     doubt: Option<Doubt>,
 }
 
@@ -78,6 +79,7 @@ struct Definition<'a> {
     body: Vec<&'a str>,
     /// It has only keywords and attributes, so it changes no value.
     is_inert: bool,
+    is_removed: bool,
 }
 
 #[derive(Default)]
@@ -110,7 +112,7 @@ fn is_inert(body: &[(Lexical, &str)]) -> bool {
 impl<'a> Directives<'a> {
     fn read(&mut self, file: u32, text: &'a [u8], outline: &Outline) {
         let (mut line, mut counted, mut open, first) = (1, 0, Vec::<Conditional<'a>>::new(), self.definitions.len());
-        let (mut is_first, mut guard) = (true, None);
+        let (mut is_first, mut guard, mut guarded) = (true, None, 0);
         for token in cpp_tokens(text) {
             line += memchr::memchr_iter(
                 b'\n',
@@ -129,6 +131,11 @@ impl<'a> Directives<'a> {
                     .filter(|(kind, word)| *kind == Lexical::Word && *word != "defined")
                     .map(|(_, word)| *word)
             };
+            let header = parts.windows(3).find_map(|three| match three {
+                [(_, "__has_include"), _, (Lexical::Quoted, name)] => Some(name.trim_matches('"')),
+                _ => None,
+            });
+            guarded += usize::from(guard.is_some());
             match parts.first().map(|(_, name)| *name) {
                 Some("if" | "ifdef" | "ifndef") => {
                     // `__has_include(<a/b.h>)` tests no macro.
@@ -138,19 +145,31 @@ impl<'a> Directives<'a> {
                         *word != "__cplusplus" || parts.iter().any(|(kind, _)| *kind == Lexical::Number)
                     });
                     guard = if is_first { Some(line) } else { guard };
-                    open.push(Conditional { file, lines: (line, line), tested, doubt: None });
+                    open.push(Conditional {
+                        file,
+                        lines: (line, line),
+                        written: &[],
+                        start: token.range.start,
+                        tested,
+                        header,
+                        doubt: None,
+                    });
                 }
                 Some("elif" | "elifdef" | "elifndef") if let Some(group) = open.last_mut() => {
                     group.tested.extend(words().take_while(|word| !word.starts_with("__has_")));
+                    group.header = group.header.or(header);
                 }
                 Some("endif") if let Some(group) = open.pop() => {
                     let own = &self.definitions[first..];
                     let is_named =
                         |name: &str| ["_H", "_HPP", "_INCLUDED", "_H_", "_HH"].iter().any(|end| name.ends_with(end));
-                    let defines_it =
-                        |own: &Definition<'_>| group.tested == [own.name] && (own.is_inert || is_named(own.name));
+                    // `TILE_H` may be a height, whose default has nothing but its `#define` and `#endif`.
+                    let defines_it = |own: &Definition<'_>| {
+                        group.tested == [own.name] && (own.is_inert || is_named(own.name) && guarded > 2)
+                    };
                     if guard != Some(group.lines.0) || !own.first().is_some_and(defines_it) {
-                        self.conditionals.push(Conditional { lines: (group.lines.0, line), ..group });
+                        let written = &text[group.start..token.range.end];
+                        self.conditionals.push(Conditional { lines: (group.lines.0, line), written, ..group });
                     }
                 }
                 Some("define" | "undef") if let Some(name) = words().next() => {
@@ -168,6 +187,7 @@ impl<'a> Directives<'a> {
                         name,
                         body: words().skip(1).collect(),
                         is_inert: is_inert(&parts[start..]),
+                        is_removed: parts[0].1 == "undef",
                     });
                 }
                 None if token.kind == Lexical::Word => {
@@ -198,10 +218,11 @@ impl Uncertain {
         for (file, text) in &texts {
             for at in memchr::memmem::find_iter(text, "pop_macro").take(1024) {
                 let line = 1 + memchr::memchr_iter(b'\n', &text[..at]).count() as u32;
-                if let [_, _, (Lexical::Quoted, name), ..] = spelled(&text[at..text.len().min(at + 256)])[..] {
-                    let point = outline.offset_of_line(&[*file], line).unwrap_or(0);
-                    uncertain.macros.push((Key::of(name.trim_matches('"')), point, Doubt::Popped));
-                }
+                // In `_Pragma`, its quotes are escaped.
+                let argument = String::from_utf8_lossy(&text[at + "pop_macro".len()..text.len().min(at + 256)]);
+                let name = argument.trim_start_matches(['(', ' ', '\t', '\\', '"']).split(['"', '\\']).next();
+                let point = outline.offset_of_line(&[*file], line).unwrap_or(0);
+                uncertain.macros.push((Key::of(name.unwrap_or_default()), point, Doubt::Popped));
             }
         }
         // What was never defined is restored to nothing.
@@ -209,6 +230,7 @@ impl Uncertain {
             *doubt != Doubt::Popped || outline.changes_of(*key).iter().any(|change| !change.definition.is_empty())
         });
         uncertain.macros.sort_by_key(|(key, point, _)| (*key, *point));
+        uncertain.optional_macros.sort_by_key(|(key, point, _)| (*key, *point));
         uncertain
     }
 
@@ -216,10 +238,11 @@ impl Uncertain {
         let is_in_file =
             |change: &MacroChange| outline.files().get(change.file as usize).is_some_and(|file| file.was_read);
         let mut doubts: FxHashMap<&str, Doubt> = FxHashMap::default();
-        for word in ["__cplusplus", "__OPTIMIZE__"].into_iter().filter(|_| unknown.switches) {
-            doubts.insert(word, Doubt::Flag(word.into()));
+        for (word, is_unknown) in [("__cplusplus", unknown.standard), ("__OPTIMIZE__", unknown.switches)] {
+            doubts.extend(is_unknown.then(|| (word, Doubt::Switch(word.into()))));
         }
-        doubts.extend(VERSION_MACROS.iter().filter(|_| unknown.compiler).map(|word| (*word, Doubt::Compiler)));
+        doubts
+            .extend(reserved::OF_THE_VERSION.iter().filter(|_| unknown.compiler).map(|word| (*word, Doubt::Compiler)));
         // What the command line defined, as far as that is known.
         for change in outline.macro_changes().iter().filter(|_| unknown.macros) {
             let is_given = outline
@@ -238,18 +261,22 @@ impl Uncertain {
                     let is_before = |change: &MacroChange| {
                         is_in_file(change) && (change.file != group.file || change.line < group.lines.0)
                     };
-                    let is_free = !word.starts_with('_')
+                    let is_free = reserved::may_be_given(word)
                         && class_of(word) == Class::Identifier
-                        && !outline.changes_of(Key::of(word)).iter().any(is_before);
+                        && !outline.changes_of(Key::of(word)).iter().any(|it| is_before(it) || word.starts_with('_'));
                     match doubts.get(word) {
                         Some(doubt) => Some(doubt.clone()),
-                        None if unknown.macros && is_free || unknown.switches && is_set_by_a_switch(word) => {
-                            Some(Doubt::Flag(word.to_string()))
+                        None if unknown.macros && is_free => Some(Doubt::Flag(word.to_string())),
+                        None if unknown.switches && reserved::is_set_by_a_switch(word)
+                            || unknown.standard && reserved::is_set_by_the_standard(word) =>
+                        {
+                            Some(Doubt::Switch(word.to_string()))
                         }
                         None => None,
                     }
                 };
-                let Some(doubt) = group.tested.iter().find_map(doubt_of) else { continue };
+                let of_header = || group.header.filter(|_| unknown.macros).map(|name| Doubt::Header(name.into()));
+                let Some(doubt) = group.tested.iter().find_map(doubt_of).or_else(of_header) else { continue };
                 let first =
                     directives.definitions.partition_point(|own| (own.file, own.line) < (group.file, group.lines.0));
                 let end =
@@ -278,6 +305,7 @@ impl Uncertain {
         }
         self.stretches.extend(groups.next().map(|(_, doubt)| (0, u32::MAX, doubt.clone())));
         let conditionals = self.stretches.clone();
+        self.add_skipped(outline, &directives);
         let mut matters: FxHashMap<&str, bool> = FxHashMap::default();
         for _ in 0..2 {
             for own in &directives.definitions {
@@ -303,14 +331,45 @@ impl Uncertain {
         }
     }
 
-    /// A macro that is not defined as the unit reads now is in doubt only if it may have been restored.
+    fn add_skipped(&mut self, outline: &Outline, directives: &Directives<'_>) {
+        let mut groups: Vec<_> =
+            directives.conditionals.iter().filter_map(|it| Some((it, it.doubt.as_ref()?))).collect();
+        groups.sort_by_key(|(group, _)| (group.file, group.lines));
+        groups.dedup_by(|(inner, _), (outer, _)| inner.file == outer.file && inner.lines.0 < outer.lines.1);
+        for (group, doubt) in groups.into_iter().take(MAX_STRETCHES) {
+            let [Some(start), Some(end)] =
+                [group.lines.0, group.lines.1].map(|it| outline.offset_of_line(&[group.file], it))
+            else {
+                continue;
+            };
+            let first =
+                directives.definitions.partition_point(|own| (own.file, own.line) < (group.file, group.lines.0));
+            let inside = directives.definitions[first..]
+                .iter()
+                .take_while(|own| (own.file, own.line) < (group.file, group.lines.1));
+            // A stand-in for a keyword is for an old compiler.
+            let names = inside.filter(|own| !own.is_removed && class_of(own.name) == Class::Identifier);
+            // One that the unit defines is in doubt for that, and may be removed again.
+            let keys = names.map(|own| Key::of(own.name)).filter(|key| outline.changes_of(*key).is_empty());
+            self.optional_macros.extend(keys.map(|key| (key, start, doubt.clone())));
+
+            let declared = skipped::declarations(outline, Extent { start, end }, group.written);
+            self.stretches.extend((!declared.is_empty() && end <= start).then(|| (start, start + 1, doubt.clone())));
+            for (key, scope) in declared {
+                let extent = outline.scope(scope).extent;
+                self.skipped.push((key, start, [extent.start, extent.end]));
+            }
+        }
+    }
+
+    /// Of a macro that is not defined as the unit reads now, the question is only whether the build defined it.
     pub fn of_macro(&self, key: Key, point: u32, is_defined: bool) -> Option<&Doubt> {
-        let own = self.macros[self.macros.partition_point(|(other, ..)| *other < key)..]
-            .iter()
-            .take_while(|(other, ..)| *other == key);
-        own.filter(|(_, from, _)| *from <= point)
-            .map(|(.., doubt)| doubt)
-            .find(|doubt| is_defined || **doubt == Doubt::Popped)
+        fn of(all: &[(Key, u32, Doubt)], key: Key, point: u32) -> impl Iterator<Item = &Doubt> {
+            let own = all[all.partition_point(|(other, ..)| *other < key)..].iter();
+            own.take_while(move |(other, from, _)| *other == key && *from <= point).map(|(.., doubt)| doubt)
+        }
+        let changed = of(&self.macros, key, point).find(|doubt| is_defined || **doubt == Doubt::Popped);
+        changed.or_else(|| of(&self.optional_macros, key, point).next())
     }
 }
 

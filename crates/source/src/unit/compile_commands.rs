@@ -88,7 +88,7 @@ impl Wanted<'_> {
     fn find_in(&self, database: PathBuf) -> Option<Listed> {
         let bytes = Bytes::map(&database).ok().filter(|bytes| bytes.len() <= MAX_SIZE)?;
         let entries: Vec<Entry> =
-            serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes)).ok()?;
+            serde_json::from_str(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}')).ok()?;
         let target = format!("/{}.dir/", self.binary.file_stem()?.to_string_lossy().trim_start_matches("lib"));
         let mut commands = Vec::new();
         for entry in entries.into_iter().filter(|entry| entry.file.file_name() == self.sources[0].file_name()) {

@@ -27,7 +27,7 @@ const SETTINGS: &str = "-std= -stdlib= -march= -mfpmath= -mlong-double- -fabi-ve
     -fstrong-eval-order= -ftemplate-depth= -ftemplate-depth- -fwide-exec-charset= -Wno-";
 
 /// These define macros, and so go to the preprocessor. The expression itself is never optimised or instrumented.
-const FOR_MACROS: &str = "-O -fsanitize= -finput-charset= -fgnuc-version=";
+const FOR_MACROS: &str = "-O -fsanitize= -finput-charset= -fgnuc-version= -fPIC -fpic -fPIE -fpie -fno-PI -fno-pi";
 
 /// Instruction sets decide the alignment that libraries such as Eigen give their types.
 const INSTRUCTION_SETS: &str = "adx aes amx avx bmi crc32 cx16 f16c fma gfni lzcnt mmx movbe ms-bitfields pclmul popcnt rdrnd \
@@ -209,8 +209,9 @@ impl Flags {
     }
 
     pub fn add_macro(&mut self, option: &str, text: &str) {
-        let is_macro =
-            text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') && !text.contains(char::is_control);
+        // A byte that was not UTF-8 is lost by now.
+        let is_lost = |c: char| c.is_control() || c == char::REPLACEMENT_CHARACTER;
+        let is_macro = text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') && !text.contains(is_lost);
         if is_macro { &mut self.macros } else { &mut self.ignored }.push(format!("{option}{text}"));
     }
 

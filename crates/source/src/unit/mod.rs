@@ -7,6 +7,7 @@ pub mod compiler;
 pub mod confinement;
 pub mod flags;
 pub mod freshness;
+mod namesakes;
 pub mod portable;
 pub mod preprocessor;
 pub mod recipe;

@@ -90,7 +90,7 @@ impl PortableUnit {
             let cause = format!("the archive lacks `{}`", file.display());
             return Err(Unavailable::new(cause, Remedy::Other("make the archive again")));
         }
-        outline.uncertain = Uncertain::find(&outline, self.head.unknown, &copy_of);
+        outline.set_uncertain(Uncertain::find(&outline, self.head.unknown, &copy_of));
         cache.write(&name, &outline.store(&[]));
         Ok(Unit::unchanging(outline, name))
     }

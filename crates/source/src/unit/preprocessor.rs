@@ -9,7 +9,7 @@ use offsight_image::{Bytes, Monitor};
 use serde::{Deserialize, Serialize};
 
 use super::freshness::Freshness;
-use super::{bundled, portable};
+use super::{bundled, namesakes, portable};
 use crate::outline::macros::OF_THE_BUILD;
 use crate::uncertain::{Uncertain, Unknown};
 use crate::{
@@ -178,7 +178,10 @@ impl Preprocessor<'_> {
         if self.recipe.is_bundled {
             bundled::check_headers(&outline, self.recipe)?;
         }
-        outline.uncertain = Uncertain::find(&outline, self.unknown(), &Path::to_path_buf);
+        if self.recipe.unknown.macros {
+            namesakes::check(&outline, self.recipe)?;
+        }
+        outline.set_uncertain(Uncertain::find(&outline, self.unknown(), &Path::to_path_buf));
         let headers = outline
             .files()
             .iter()

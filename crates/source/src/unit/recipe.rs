@@ -68,6 +68,19 @@ fn text<'a>(root: &Die<'a>, attribute: DwAt) -> &'a str {
     root.string(attribute).unwrap_or_default()
 }
 
+fn optimises(flags: &[String]) -> bool {
+    flags.iter().rfind(|flag| flag.starts_with("-O")).is_some_and(|level| level != "-O0")
+}
+
+/// The switches that the unit's own types give away.
+fn shown_by_types(root: &Die<'_>) -> impl Iterator<Item = String> {
+    root.children_with(|tag| tag == DW_TAG_base_type).filter_map(|ty| match ty.name()? {
+        "char" if ty.encoding()? == DW_ATE_unsigned_char => Some("-funsigned-char".into()),
+        "wchar_t" if ty.unsigned(DW_AT_byte_size)? == 2 => Some("-fshort-wchar".into()),
+        _ => None,
+    })
+}
+
 /// The folder that a tree of sources was built in, and the one that it is in now.
 fn moved_root<'a>(was: &'a Path, is: &'a Path) -> Option<(&'a Path, &'a Path)> {
     let mut pairs = was.ancestors().zip(is.ancestors());
@@ -146,6 +159,9 @@ impl Recipe {
             }
             recipe.complete(listed, info.and_then(|info| info.predefined_macros(unit)), is_gnu);
         }
+        if recipe.unknown.switches {
+            recipe.flags.switches.extend(shown_by_types(&root));
+        }
         if !recipe.flags.ignored.is_empty() {
             let listed: Vec<&str> = recipe.flags.ignored.iter().take(4).map(String::as_str).collect();
             recipe.origin += &format!(", without `{}`", listed.join("`, `"));
@@ -153,8 +169,13 @@ impl Recipe {
             recipe.guess_folders();
         }
         for given in settings.flags {
-            recipe.flags.extend(Flags::allowed(&given.arguments, &given.directory));
-            recipe.unknown = Unknown::default();
+            let flags = Flags::allowed(&given.arguments, &given.directory);
+            // Whoever gives only `-D` and `-I` says nothing of the rest.
+            let has_switches = flags.switches.iter().chain(&flags.for_macros).any(|it| !it.starts_with("-std="));
+            recipe.unknown.macros = false;
+            recipe.unknown.switches &= !has_switches;
+            recipe.unknown.standard &= flags.setting("-std=").is_none();
+            recipe.flags.extend(flags);
             recipe.standard_is_unknown &= recipe.flags.setting("-std=").is_none();
         }
         if !settings.flags.is_empty() {
@@ -192,7 +213,9 @@ impl Recipe {
         let standard = switches.iter().rev().find_map(|switch| switch.strip_prefix("-std="));
         let is_known = match listed {
             Some(Listed { database, flags, is_doubtful, .. }) => {
-                let is_other_build = is_doubtful || has_switches && flags.setting("-std=") != standard;
+                let differs =
+                    flags.setting("-std=") != standard || optimises(&flags.for_macros) != optimises(&for_macros);
+                let is_other_build = is_doubtful || has_switches && differs;
                 self.origin = format!(
                     "`{}`{}",
                     database.display(),
@@ -226,6 +249,7 @@ impl Recipe {
         self.unknown = Unknown {
             macros: !is_known && recorded_macros.is_none(),
             switches: !is_known && !has_switches,
+            standard: !is_known && !has_switches,
             compiler: false,
         };
         if let Some(macros) = recorded_macros {

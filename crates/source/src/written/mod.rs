@@ -15,7 +15,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::parse::Parser;
 use crate::parse::tokens::Tokens;
-use crate::{DeclarationKind, Extent, Key, Outline, Scope, ScopeId, ScopeKind};
+use crate::{Declaration, DeclarationKind, Extent, Key, Outline, Scope, ScopeId, ScopeKind};
 
 /// A function or a lambda. Its fields are indices of tokens.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -132,6 +132,28 @@ impl<'a> WrittenFile<'a> {
     /// Whether a name is, or may be, the one that a declaration introduces.
     pub fn declares(&self, index: usize) -> bool {
         self.declared.contains_key(&index)
+    }
+
+    pub(crate) fn declarations(&self) -> &[Declaration] {
+        self.outline.declarations()
+    }
+
+    /// The names of the namespaces down to a scope. `None` if anything else is on the way.
+    pub(crate) fn namespaces_to(&self, scope: ScopeId) -> Option<Vec<&'a str>> {
+        let mut names = Vec::new();
+        for (_, own) in self.outline.outwards(scope).filter(|(id, _)| *id != ScopeId::GLOBAL) {
+            match own.kind {
+                ScopeKind::Namespace => names.insert(0, self.tokens.text.get(own.name.range())?),
+                ScopeKind::Linkage => {}
+                _ => return None,
+            }
+        }
+        Some(names)
+    }
+
+    /// Whether a scope is the body of a function at the top of the file.
+    pub(crate) fn is_outermost_block(&self, scope: ScopeId) -> bool {
+        self.outline.scope(scope).kind == ScopeKind::Block && self.outline.outwards(scope).count() == 3
     }
 
     /// Whether a token is outside every namespace, class and function.

@@ -44,8 +44,9 @@ impl Checker<'_> {
         if operands(expr).is_empty() || matches!(expr.kind, ExprKind::List(_) | ExprKind::Designated(..)) {
             return None;
         }
-        let (Ok(operand), None) = self.apart(|checker| checker.value(expr)) else { return None };
+        let (Ok(operand), None) = self.apart(|checker| checker.part_value(expr)) else { return None };
         let is_plain = operand.known().is_none()
+            && !operand.is_proxy(self.db)
             && operand.bits().is_none()
             && operand.items().is_none()
             && operand.length().is_none();

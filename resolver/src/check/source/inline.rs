@@ -277,6 +277,14 @@ impl Checker<'_> {
         })
     }
 
+    /// An alias or a template's argument may bring a `const`.
+    fn names_const_type(&mut self, own: &WrittenFunction, written: &str) -> bool {
+        !written.ends_with(['&', '*'])
+            && self
+                .in_context(own.context.clone(), |checker| checker.written_type(written))
+                .is_some_and(|ty| ty.cv.is_const)
+    }
+
     /// `None` if the body needs something that only the compiler has.
     fn inline_written(
         &mut self,
@@ -313,6 +321,7 @@ impl Checker<'_> {
                     let words = parameter.ty.rsplit(['*', '&', '>']).next().unwrap_or_default();
                     if words.split(' ').any(|word| word == "const")
                         || parameter.ty.starts_with("const ") && ty.pointee(self.db).is_none()
+                        || self.names_const_type(own, &parameter.ty)
                     {
                         ty = ty.qualified(Cv::CONST);
                     }
@@ -327,6 +336,11 @@ impl Checker<'_> {
         })?;
         // The real code would do what the plan can only refuse.
         if any_step(&value.step, |step| step.lacks_code() || matches!(step, Step::Refuse(..))) {
+            return None;
+        }
+        // An argument stands for the parameter's copy of it, which a call could change, and which is of no derived class.
+        let calls = any_step(&value.step, |step| matches!(step, Step::Call(_)));
+        if own.params.iter().filter_map(|param| param.class()).any(|class| calls || class.has_vtable(self.db)) {
             return None;
         }
         (self.met_function, self.witness.has_inlined) = (true, true);

@@ -197,8 +197,13 @@ impl Checker<'_> {
         let entry = *found
             .entries
             .first()
-            .filter(|entry| matches!(entry.tag(self.db), DW_TAG_variable | DW_TAG_formal_parameter))?;
-        if position.until > position.offset && self.line_of(entry) == Some(site.line(self.db)) {
+            .filter(|entry| matches!(entry.tag(self.db), DW_TAG_variable | DW_TAG_formal_parameter))
+            // A block has what its using-declarations name, wherever in it they stand.
+            .filter(|entry| matches!(names::parent(self.db, **entry), Parent::Block(_)))?;
+        let lines = outline.place(position.offset).map(|(_, first)| first..=site.line(self.db));
+        if position.until > position.offset
+            && lines.zip(self.line_of(entry)).is_some_and(|(lines, own)| lines.contains(&own))
+        {
             let is_open = |own: &Declaration| (position.offset..position.until).contains(&own.name);
             return outline.named(Key::of(name)).iter().any(is_open).then_some(found);
         }
@@ -226,8 +231,14 @@ impl Checker<'_> {
     }
 
     /// A region's own copy. clang has it beside the parameter that refers to the original, and gives it no line.
-    fn private_copy(&self, name: &str, span: Span) -> Outcome<Found> {
+    fn private_copy(&self, name: &str, declaration: &Declaration, span: Span) -> Outcome<Found> {
         let (db, entries) = (self.db, self.in_frame_blocks(name));
+        if declaration.has(Traits::PARTIAL) {
+            let message = format!(
+                "the region has its own copy of `{name}` for a reduction, which the debug info does not describe"
+            );
+            return Err(Diagnostic::new(Code::OptimisedOut, message, span).help("copy it to a local in the region"));
+        }
         let copies: Vec<Entry> = entries
             .iter()
             .copied()
@@ -284,7 +295,7 @@ impl Checker<'_> {
             Kind::Variable if has_static_twin(outline, declaration) => {
                 return Err(self.doubt_declaration(name, declaration, span));
             }
-            Kind::Private if way.functions == 0 => return self.private_copy(name, span),
+            Kind::Private if way.functions == 0 => return self.private_copy(name, declaration, span),
             Kind::Variable if declaration.has(Traits::PACK) => {
                 return self.find_pack(outline, name, declaration, way.functions > 0, span);
             }

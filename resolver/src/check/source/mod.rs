@@ -25,7 +25,7 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use offsight_grammar::{Expr, Span, parse_expansion, parse_expression, parse_type};
-use offsight_source::{Declaration, Doubt, Key, MacroError, Outline, Position};
+use offsight_source::{Declaration, Doubt, Key, MacroError, Outline, Position, Traits};
 
 pub(super) use overload::WrittenFunction;
 use pack::Expanding;
@@ -116,6 +116,16 @@ pub fn uncertain(subject: &str, doubt: &Doubt, span: Span) -> Box<Diagnostic> {
                 format!("{subject} depends on the macro `{name}`, and nothing records the flags of the build");
             Diagnostic::new(Code::UnknownFlags, message, span).remedy(offsight_source::Remedy::GiveFlags)
         }
+        Doubt::Switch(name) => {
+            let message =
+                format!("{subject} depends on the macro `{name}`, and nothing records the switches of the build");
+            Diagnostic::new(Code::UnknownFlags, message, span).remedy(offsight_source::Remedy::GiveSwitches)
+        }
+        Doubt::Header(name) => {
+            let message =
+                format!("{subject} depends on whether `{name}` is found, and nothing records the flags of the build");
+            Diagnostic::new(Code::UnknownFlags, message, span).remedy(offsight_source::Remedy::GiveFlags)
+        }
         Doubt::Compiler => {
             let message =
                 format!("{subject} depends on the compiler's version, and the program was built by another one");
@@ -134,6 +144,11 @@ impl From<MacroError> for Box<Diagnostic> {
         match error {
             MacroError::IllFormed(message, span) => Diagnostic::new(Code::IllFormed, message, span),
             MacroError::TooLarge => Diagnostic::new(Code::Limit, "the macros expand to too much text", Span::default()),
+            MacroError::OfTheBuild(name, span) => {
+                let message =
+                    format!("`{name}` describes the program's own compilation, which the binary does not record");
+                Diagnostic::new(Code::Unsupported, message, span)
+            }
             MacroError::Uncertain(name, doubt, span) => uncertain(&format!("`{name}`"), &doubt, span),
         }
     }
@@ -189,6 +204,11 @@ impl<'a> Checker<'a> {
     }
 
     fn doubt_declaration(&self, name: &str, declaration: &Declaration, span: Span) -> Box<Diagnostic> {
+        if declaration.has(Traits::SKIPPED)
+            && let Err(refusal) = self.require_certain(name, declaration, span)
+        {
+            return refusal;
+        }
         let place = self.outline().map(|outline| outline.describe(declaration.name)).unwrap_or_default();
         self.doubt(format!("the debug info lacks the `{name}` of {place}, and only the compiler can use it"), span)
     }
