@@ -16,6 +16,7 @@
 //!
 //! A [`Session`] is a cursor over a stop's frames, with `$` variables and a history. It also scans, and says what an
 //! address is. A [`Locator`] and a [`Symbolizer`] go between names, lines and addresses, in device code too.
+//! A [`Job`] makes one target of many processes, such as the ranks of an MPI job.
 #![warn(missing_docs)]
 
 pub use offsight_analysis::{
@@ -24,6 +25,10 @@ pub use offsight_analysis::{
     Resolution, Role, Scan, ScanAxis, ScanBin, ScanCell, ScanDomain, ScanError, ScanExports, ScanExtreme, ScanFailure,
     ScanKind, ScanPlace, ScanReport, ScanRun, ScanStatistics, ScanTally, SourceFrame, Statement, StatementValues,
     StepWarning, Symbolizer, TeamMember, Wait, WaitKind, array_layout, read_array,
+};
+pub use offsight_ranks::{
+    Communicator, Direction, Evaluations, Fate, Gathered, Group, Job, JobCanceller, JobExplanation, JobStatistics,
+    Located, Member, Members, Name, Operation, Peer, PendingGroup, Place, Problem, Processes, Scanned, StackGroup, Tag,
 };
 pub use offsight_session::{Explain, Session};
 pub use offsight_workspace::{

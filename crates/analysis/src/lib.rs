@@ -12,6 +12,7 @@ mod symbolize;
 mod whois;
 
 pub use array::{ArrayElement, ArrayField, ArrayLayout, ArraySlice, array_layout, read_array};
+pub use explain::signal_name;
 pub use explain::{
     Cause, CodeLine, Culprit, Explanation, Launch, Moment, Operand, StatementValues, Wait, WaitKind, explain,
     statement_values,
@@ -21,6 +22,7 @@ pub use locate::{
     Breakpoint, Breakpoints, Instruction, Location, Locator, Resolution, Role, Statement, breakpoints, frame_at_line,
     kernel_lines, locator,
 };
+pub use scan::shares::{MAX_PLACES, Naming, Share, ShareRequest, Total, scan_share};
 pub use scan::{
     Scan, ScanAxis, ScanBin, ScanCell, ScanDomain, ScanError, ScanExports, ScanExtreme, ScanFailure, ScanKind,
     ScanPlace, ScanReport, ScanRun, ScanStatistics, ScanTally, scan_array, scan_matches, scan_numbers, scan_values,

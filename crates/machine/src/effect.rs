@@ -26,6 +26,8 @@ pub struct Effect {
     pub accesses: Vec<Access>,
     /// The general registers that it changes.
     pub changed: Vec<u32>,
+    /// The general registers whose content it uses, other than to reach memory.
+    pub inputs: Vec<u32>,
     pub result: Option<(u32, Computation)>,
     /// If it divides integers, the divisor and its size.
     pub divisor: Option<(Operand, usize)>,

@@ -11,6 +11,7 @@ mod effect;
 mod gpu;
 mod link;
 mod linux;
+mod perform;
 mod registers;
 mod x86_64;
 
@@ -21,6 +22,7 @@ pub use effect::{Computation, Effect, Operand};
 pub use gpu::{Coordinate, EM_INTELGT, GpuArchitecture, LaneState};
 pub use link::{Anchor, Fixup, Relocation, Runtime, SlotKind, Stubs, Subject};
 pub use linux::{Interrupted, Linux, SignalInfo};
+pub use perform::{Storage, Word};
 pub use registers::{FloatControls, NamedRegister, RegisterType, Registers};
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 pub use x86_64::native;
@@ -54,6 +56,10 @@ pub struct Machine {
     /// Those that hold a call's first integer arguments.
     pub arguments: &'static [u32],
     pub system_call_arguments: &'static [u32],
+    /// The one that holds a call's integer result.
+    pub result: u32,
+    /// The one that holds the outcome of a comparison.
+    pub flags: u32,
     /// Those that say how floating arithmetic rounds.
     pub float_control_registers: &'static [u32],
     /// The general registers' names.
@@ -78,6 +84,8 @@ pub struct Machine {
 
     /// What the first instruction of some code at an address does.
     pub effect: fn(&[u8], u64) -> Option<Effect>,
+    /// Carries out the first instruction, unless it is a call or a return. For a branch, it says whether that is taken.
+    pub perform: fn(&[u8], u64, &mut dyn Storage) -> Option<bool>,
     /// The thread's last fault, as the context of [`Linux::signal_context`] records it. It may be older than the signal.
     pub signal_fault: fn(Memory<'_>, u64) -> Option<SignalInfo>,
 

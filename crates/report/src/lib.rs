@@ -4,6 +4,7 @@
 
 pub mod explain;
 pub mod hang;
+pub mod job;
 pub mod json;
 mod line;
 pub mod names;

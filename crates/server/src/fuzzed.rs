@@ -25,7 +25,7 @@ pub(crate) fn may_export(params: &Value) -> bool {
 /// No input may stop a process, start a compiler, run the program's code or write a file.
 fn confined_route(server: &mut Server, method: &str, mut params: Value) -> Reply {
     if let Some(fields) = params.as_object_mut() {
-        fields.remove("pid");
+        fields.retain(|name, _| !["pid", "job", "slurm", "launch"].contains(&name.as_str()));
         fields.extend(
             [("noCalls", json!(true)), ("noCompile", json!(true)), ("directory", json!("."))]
                 .map(|(name, value)| (name.into(), value)),

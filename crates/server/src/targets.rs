@@ -86,7 +86,7 @@ impl Targets {
             }
         }
         let may_compile = Some(!settings.no_compile);
-        let origin = settings.pid.is_none().then_some(Origin { settings, files, route });
+        let origin = (!settings.is_live()).then_some(Origin { settings, files, route });
         OpenTarget { session, may_compile, origin, sources: HashMap::new(), is_outdated: false }
     }
 

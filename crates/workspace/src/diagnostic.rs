@@ -12,7 +12,7 @@ const CONTEXT: usize = 48;
 const MAX_MESSAGE: usize = 2000;
 
 /// Whether a diagnostic stands in place of a value, or beside one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub enum Severity {
     /// The expression was refused.
@@ -22,13 +22,14 @@ pub enum Severity {
 }
 
 /// Why an expression was refused, or something to know about its value.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct Diagnostic {
     /// A refusal, or a note.
     pub severity: Severity,
     /// Its kind, such as `never-instantiated`. `docs/diagnostics.md` lists them.
-    pub code: &'static str,
+    #[serde(deserialize_with = "crate::wire::code")]
+    pub code: crate::wire::CodeName,
     /// One sentence. It may quote the program or the expression, unescaped.
     pub message: String,
     /// The bytes of the expression that it is about.

@@ -3,7 +3,7 @@
 use offsight_eval::escape;
 
 /// Why a target, a file or a place cannot be used, or what is missing from a target.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, serde::Serialize, serde::Deserialize)]
 #[error("{cause}; {remedy}")]
 #[non_exhaustive]
 pub struct Error {

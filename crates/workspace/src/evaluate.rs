@@ -14,7 +14,7 @@ use crate::{Basis, Context, Diagnostic, Severity, Update, adopt, variables};
 const MAX_HISTORY_COPY: u64 = 16 << 10;
 
 /// The costliest source that an answer needed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub enum Via {
     /// The language's own operators, members and casts.
@@ -55,7 +55,7 @@ impl Via {
 }
 
 /// The value of an expression.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct Answer {
     /// Its C++ type, unescaped.

@@ -40,6 +40,7 @@ mod types;
 mod unloaded;
 mod value;
 mod variables;
+mod wire;
 mod workspace;
 
 pub use arguments::Argument;
@@ -68,7 +69,7 @@ pub use prepared::Expression;
 pub use registers::Registers;
 pub use snapshot::{Cleared, PackedFiles, SnapshotInfo, SnapshotOptions};
 pub use stack::{FrameInfo, ThreadInfo};
-pub use stop::{Canceller, Stop};
+pub use stop::{Canceller, Stop, WeakStop};
 pub use types::{Type, TypeMember};
 pub use unloaded::skipped_warning;
 pub use value::{Child, Children, Value, parts_of};

@@ -20,7 +20,7 @@ pub struct Variable {
 }
 
 /// A [`Variable`] with its value as text.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct Local {
     /// As the source has it.

@@ -9,7 +9,7 @@ use offsight_source::ArchiveFolders;
 use crate::{Context, Error, Frame, FrontEnd, Options};
 
 /// The declarations that an answer rests on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub enum Basis {
     /// The source's, so each name means what it does at the line.

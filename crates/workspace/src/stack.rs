@@ -26,7 +26,7 @@ pub struct ThreadInfo {
 }
 
 /// A frame of a stack. Its fields are unescaped, and its `Display` is safe for a terminal.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct FrameInfo {
     /// From 0 for the innermost. Inlined frames count.
@@ -36,6 +36,7 @@ pub struct FrameInfo {
     /// The qualified name.
     pub function: Option<String>,
     /// The source file, as the compiler recorded it.
+    #[serde(serialize_with = "crate::wire::lossy_path")]
     pub file: Option<PathBuf>,
     /// The line in that file.
     pub line: Option<u32>,

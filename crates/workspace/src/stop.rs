@@ -22,6 +22,16 @@ use crate::{Error, Frame, Options, Workspace};
 #[derive(Clone)]
 pub struct Stop(pub(crate) Arc<StopState>);
 
+/// A stop that is not kept open, for whoever must not open a live process twice.
+pub struct WeakStop(std::sync::Weak<StopState>);
+
+impl WeakStop {
+    /// The stop, if it is still open.
+    pub fn upgrade(&self) -> Option<Stop> {
+        self.0.upgrade().map(Stop)
+    }
+}
+
 pub(crate) struct StopState {
     pub workspace: Workspace,
     pub db: Arc<SharedDatabase>,
@@ -171,6 +181,11 @@ impl Stop {
 
     pub(crate) fn options(&self) -> &Options {
         &self.0.workspace.0.options
+    }
+
+    #[doc(hidden)]
+    pub fn downgrade(&self) -> WeakStop {
+        WeakStop(Arc::downgrade(&self.0))
     }
 
     /// The workspace that opened it.

@@ -8,7 +8,7 @@ use super::Launch;
 use crate::Barrier;
 
 /// What stopped a program.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub enum Cause {
     /// An access or a call through a null pointer.

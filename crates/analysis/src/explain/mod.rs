@@ -20,6 +20,7 @@ use offsight_workspace::{Context, Error};
 pub use self::explanation::{Cause, Culprit, Explanation, Operand, StatementValues, Wait, WaitKind};
 pub use self::gpu::{CodeLine, Launch};
 pub use self::statement::{Moment, statement_values};
+pub use self::wording::signal_name;
 
 /// Explains the context's thread or lane. Its frame is the one whose statement is shown, unless it is the default one.
 pub fn explain(context: &Context<'_>) -> Result<Explanation, Error> {

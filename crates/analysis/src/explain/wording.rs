@@ -34,7 +34,8 @@ pub(super) fn one_line(text: &str) -> String {
     text.lines().map(str::trim).collect::<Vec<_>>().join(" ")
 }
 
-pub(super) fn signal_name(signal: u32) -> String {
+/// Such as `SIGSEGV`.
+pub fn signal_name(signal: u32) -> String {
     const NAMES: &str = "HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM STKFLT CHLD CONT STOP TSTP \
         TTIN TTOU URG XCPU XFSZ VTALRM PROF WINCH IO PWR SYS";
     let name = signal.checked_sub(1).and_then(|index| NAMES.split_whitespace().nth(index as usize));

@@ -23,9 +23,13 @@ pub fn unwritable(path: &Path, why: impl Display, remedy: &str) -> Error {
 
 impl<'a> Draft<'a> {
     pub fn start(context: &Context<'_>, named: &'a Path) -> Result<Draft<'a>, Error> {
+        Draft::avoiding(&|path| context.stop.is_input(path), named)
+    }
+
+    pub fn avoiding(is_input: &dyn Fn(&Path) -> bool, named: &'a Path) -> Result<Draft<'a>, Error> {
         let failed = |error: io::Error| unwritable(named, error.kind(), WRITABLE);
         let path = named.canonicalize().or_else(|_| std::path::absolute(named)).map_err(failed)?;
-        if context.stop.is_input(&path) {
+        if is_input(&path) {
             return Err(unwritable(named, "it is one of the files being read", "choose another name"));
         }
         let old = fs::metadata(&path).ok();

@@ -79,7 +79,22 @@ impl Layout {
         Some(Layout { shape: ranges.iter().map(length).collect(), rows, columns, positions: None })
     }
 
-    fn wrapped(name: &str, range: Range<i64>) -> Layout {
+    /// A row for each process, with its places across. They are only counted, unless all processes have this domain.
+    pub fn stacked(title: &str, labels: Vec<String>, domain: Option<&super::ScanDomain>, width: u64) -> Layout {
+        let rows = side(title, labels.len() as u64, move |row| labels[row as usize].clone());
+        let axes = domain.iter().flat_map(|domain| &domain.axes);
+        let names: Vec<String> =
+            axes.clone().map(|axis| axis.name.clone().unwrap_or_else(|| "element".into())).collect();
+        let ranges: Vec<Range<i64>> = axes.filter_map(|axis| axis.range.clone()).collect();
+        let size = ranges.iter().try_fold(1_u64, |size, range| size.checked_mul(length(range)));
+        let columns = match ranges.len() == names.len() && !names.is_empty() && size == Some(width) {
+            true => indexed(&names, &ranges),
+            false => side("place", width, |column| column.to_string()),
+        };
+        Layout { shape: vec![rows.length, width], rows, columns, positions: None }
+    }
+
+    pub fn wrapped(name: &str, range: Range<i64>) -> Layout {
         let (count, start) = (length(&range), range.start);
         let (rows, columns) = if count <= MAX_STRIP {
             (indexed(&[], &[]), indexed(&[name.to_string()], &[range]))
@@ -155,19 +170,23 @@ impl<'a> Heat<'a> {
         &mut self.cells[(row / self.factors[0] * self.size[1] + column / self.factors[1]) as usize]
     }
 
+    /// Without bits, the place has no value.
+    #[inline]
+    pub fn put(&mut self, place: u64, bits: Option<u128>) {
+        let near = bits.map(|bits| approximate(self.ty, bits));
+        let Cell { span: [least, greatest], oddity } = self.cell(place);
+        match near {
+            Some(near) if near.is_finite() => (*least, *greatest) = (least.min(near), greatest.max(near)),
+            Some(near) if near.is_nan() => *oddity = Some(Oddity::NotANumber),
+            Some(_) => *oddity = (*oddity).max(Some(Oddity::Infinite)),
+            None => _ = oddity.get_or_insert(Oddity::Missing),
+        }
+    }
+
     pub fn add(&mut self, stretch: &Stretch<'_>) {
-        valued(&stretch.findings).for_each(|(at, bits)| {
-            let near = approximate(self.ty, bits);
-            let Cell { span: [least, greatest], oddity } = self.cell(stretch.start + at);
-            match near.is_finite() {
-                true => (*least, *greatest) = (least.min(near), greatest.max(near)),
-                false => {
-                    *oddity = (*oddity).max(Some(if near.is_nan() { Oddity::NotANumber } else { Oddity::Infinite }))
-                }
-            }
-        });
+        valued(&stretch.findings).for_each(|(at, bits)| self.put(stretch.start + at, Some(bits)));
         for at in stretch.findings.failures.iter().flat_map(|(places, _)| places.clone()) {
-            self.cell(stretch.start + at).oddity.get_or_insert(Oddity::Missing);
+            self.put(stretch.start + at, None);
         }
     }
 }

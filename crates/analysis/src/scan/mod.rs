@@ -14,6 +14,8 @@ mod prepare;
 mod ranges;
 mod results;
 #[cfg_attr(not(feature = "pictures"), allow(dead_code))]
+pub mod shares;
+#[cfg_attr(not(feature = "pictures"), allow(dead_code))]
 mod statistics;
 mod text;
 mod threads;
@@ -32,7 +34,7 @@ const MAX_RUNS: usize = 4096;
 /// An expression, and the places to evaluate it at.
 ///
 /// Without ranges, these are the elements of its value if that is array-like, and else all threads or GPU lanes.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct Scan {
     /// C++, which may name the ranges' indices. They have type `long`.
@@ -44,6 +46,8 @@ pub struct Scan {
     pub frame: Option<String>,
     /// Stop after this many matches or values. Exports take no limit.
     pub limit: Option<u64>,
+    /// Threads that run none of the program's own code are no places, unless all threads are such.
+    pub skips_library_threads: bool,
 }
 
 impl Scan {

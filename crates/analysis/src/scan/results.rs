@@ -5,7 +5,7 @@ use std::ops::Range;
 use offsight_workspace::{Diagnostic, Error, FrameInfo, Via};
 
 /// Why a scan gave no report.
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub enum ScanError {
     /// The expression or a bound was refused, or the scan was cancelled.
@@ -22,7 +22,7 @@ pub enum ScanError {
 }
 
 /// One place of a scan.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub enum ScanPlace {
     /// A number for each axis, outermost first.
@@ -48,7 +48,7 @@ pub enum ScanPlace {
 }
 
 /// Neighbours along the last axis, or along `threadIdx.x`.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct ScanRun {
     /// Where it starts.
@@ -84,8 +84,15 @@ pub struct ScanCell {
     pub scalar: Option<String>,
 }
 
+impl ScanCell {
+    #[doc(hidden)]
+    pub fn new(place: ScanPlace, value: Result<String, Box<Diagnostic>>, scalar: Option<String>) -> ScanCell {
+        ScanCell { place, value, scalar }
+    }
+}
+
 /// What a scan's places are.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub enum ScanKind {
     /// The ranges that were given.
@@ -99,7 +106,7 @@ pub enum ScanKind {
 }
 
 /// A range, or a dimension of an array.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct ScanAxis {
     /// An array's dimensions have none.
@@ -109,7 +116,7 @@ pub struct ScanAxis {
 }
 
 /// All places of a scan.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct ScanDomain {
     /// What they are.
@@ -125,7 +132,7 @@ pub struct ScanDomain {
 }
 
 /// Places that have no value for the same reason.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct ScanFailure {
     /// How many.
@@ -139,7 +146,7 @@ pub struct ScanFailure {
 }
 
 /// How a scan went.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct ScanReport {
     /// What it was over.
@@ -168,7 +175,7 @@ impl ScanReport {
 }
 
 /// A least or greatest value.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct ScanExtreme {
     /// The shortest digits that read back as the same value of its type.
@@ -178,7 +185,7 @@ pub struct ScanExtreme {
 }
 
 /// The places that hold a NaN, or an infinity.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct ScanTally {
     /// How many.
@@ -188,7 +195,7 @@ pub struct ScanTally {
 }
 
 /// A bar of a histogram.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct ScanBin {
     /// Its least value. Floating bounds are rounded for people.
@@ -200,7 +207,7 @@ pub struct ScanBin {
 }
 
 /// The extremes, the mean and the histogram are those of the finite values.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct ScanStatistics {
     /// How many places have a value, finite or not.

@@ -50,9 +50,14 @@ struct Number {
     bits: u128,
 }
 
+#[inline]
+fn is_less(ty: Scalar, a: Number, b: Number) -> bool {
+    a.near < b.near || a.near == b.near && a.bits != b.bits && scalar::binary(BinaryOp::Lt, ty, a.bits, b.bits) == Ok(1)
+}
+
 /// What is known after one pass.
 pub struct Summary {
-    ty: Scalar,
+    pub ty: Scalar,
     statistics: ScanStatistics,
     extremes: Option<[Number; 2]>,
     /// The sum with what rounding took from it, and a scaled one in case that overflows.
@@ -66,10 +71,7 @@ impl Summary {
 
     pub fn add(&mut self, stretch: &Stretch<'_>) {
         let (ty, statistics) = (self.ty, &mut self.statistics);
-        let is_less = |a: Number, b: Number| {
-            a.near < b.near
-                || a.near == b.near && a.bits != b.bits && scalar::binary(BinaryOp::Lt, ty, a.bits, b.bits) == Ok(1)
-        };
+        let is_less = |a, b| is_less(ty, a, b);
         let (mut extremes, mut moved, [mut sum, mut lost, mut scaled]) = (self.extremes, [None; 2], self.sums);
         valued(&stretch.findings).for_each(|(at, bits)| {
             let number @ Number { near, .. } = Number { near: approximate(ty, bits), bits };
@@ -99,6 +101,40 @@ impl Summary {
         }
     }
 
+    /// The counts and places, the bits of the extremes, and the sums.
+    pub fn into_parts(self) -> (ScanStatistics, Option<[u128; 2]>, [f64; 3]) {
+        (self.statistics, self.extremes.map(|both| both.map(|number| number.bits)), self.sums)
+    }
+
+    /// Adds the parts of a later summary. Says whether it has the first minimum, maximum, NaN and infinity.
+    pub fn absorb(&mut self, other: &ScanStatistics, extremes: Option<[u128; 2]>, sums: [f64; 3]) -> [bool; 4] {
+        let (ty, own) = (self.ty, &mut self.statistics);
+        let mut moved = [false; 4];
+        let numbers = extremes.map(|both| both.map(|bits| Number { near: approximate(ty, bits), bits }));
+        if let Some([low, high]) = numbers.filter(|[low, high]| low.near <= high.near && !is_less(ty, *high, *low)) {
+            let is_first = self.extremes.is_none();
+            let [least, greatest] = self.extremes.get_or_insert([low, high]);
+            if is_first || is_less(ty, low, *least) {
+                (*least, own.minimum, moved[0]) = (low, other.minimum.clone(), true);
+            }
+            if is_first || is_less(ty, *greatest, high) {
+                (*greatest, own.maximum, moved[1]) = (high, other.maximum.clone(), true);
+            }
+        }
+        own.count = own.count.saturating_add(other.count);
+        let tallies = [(&mut own.nans, &other.nans), (&mut own.infinities, &other.infinities)];
+        for ((tally, more), has_moved) in tallies.into_iter().zip(&mut moved[2..]) {
+            *has_moved = tally.first.is_none() && more.first.is_some();
+            tally.count = tally.count.saturating_add(more.count);
+            tally.first = tally.first.take().or_else(|| more.first.clone());
+        }
+        let [sum, lost, scaled] = self.sums;
+        let next = sum + sums[0];
+        let added = next - sum;
+        self.sums = [next, lost + sums[1] + ((sum - (next - added)) + (sums[0] - added)), scaled + sums[2]];
+        moved
+    }
+
     /// The least and the greatest finite value.
     pub fn span(&self) -> Option<[f64; 2]> {
         self.extremes.map(|extremes| extremes.map(|number| number.near))
@@ -106,7 +142,7 @@ impl Summary {
 
     pub fn statistics(&self) -> ScanStatistics {
         let (ScanStatistics { count, nans, infinities, .. }, [sum, lost, scaled]) = (&self.statistics, self.sums);
-        let finite = (count - nans.count - infinities.count) as f64;
+        let finite = count.saturating_sub(nans.count).saturating_sub(infinities.count) as f64;
         let mean = if (sum + lost).is_finite() { (sum + lost) / finite } else { scaled / finite / SHRINK };
         let is_beyond_double = |span: &[f64; 2]| self.ty.size() == 16 && span.iter().any(|end| end.abs() == f64::MAX);
         let span = self.span().filter(|span| !is_beyond_double(span));
@@ -114,15 +150,7 @@ impl Summary {
     }
 
     pub fn histogram(&self) -> Option<Histogram> {
-        let extremes @ [least, greatest] = self.extremes?;
-        let distance = greatest.bits.wrapping_sub(least.bits);
-        let width = distance / BINS as u128 + 1;
-        let bins = match self.ty.is_float() {
-            true if least.near == greatest.near => 1,
-            true => BINS,
-            false => (distance / width) as usize + 1,
-        };
-        Some(Histogram { ty: self.ty, extremes, width, counts: vec![0; bins] })
+        Some(Histogram::between(self.ty, self.extremes?.map(|number| number.bits)))
     }
 }
 
@@ -131,20 +159,39 @@ pub struct Histogram {
     extremes: [Number; 2],
     /// How many integers a bar has.
     width: u128,
-    counts: Vec<u64>,
+    pub counts: Vec<u64>,
 }
 
 impl Histogram {
-    pub fn add(&mut self, findings: &Findings) {
+    pub fn between(ty: Scalar, bounds: [u128; 2]) -> Histogram {
+        let extremes @ [least, greatest] = bounds.map(|bits| Number { near: approximate(ty, bits), bits });
+        let distance = greatest.bits.wrapping_sub(least.bits);
+        let width = distance / BINS as u128 + 1;
+        let bins = match ty.is_float() {
+            true if least.near == greatest.near => 1,
+            true => BINS,
+            false => (distance / width) as usize + 1,
+        };
+        Histogram { ty, extremes, width, counts: vec![0; bins] }
+    }
+
+    pub fn bounds(&self) -> [u128; 2] {
+        self.extremes.map(|number| number.bits)
+    }
+
+    #[inline]
+    pub fn count(&mut self, bits: u128) {
         let ([least, greatest], bins) = (self.extremes, self.counts.len());
-        valued(findings).for_each(|(_, bits)| {
-            let bin = match self.ty.is_float().then(|| approximate(self.ty, bits)) {
-                Some(near) if !near.is_finite() => return,
-                Some(near) => (fraction(near, least.near, greatest.near) * bins as f64) as usize,
-                None => (bits.wrapping_sub(least.bits) / self.width) as usize,
-            };
-            self.counts[bin.min(bins - 1)] += 1;
-        });
+        let bin = match self.ty.is_float().then(|| approximate(self.ty, bits)) {
+            Some(near) if !near.is_finite() => return,
+            Some(near) => (fraction(near, least.near, greatest.near) * bins as f64) as usize,
+            None => (bits.wrapping_sub(least.bits) / self.width) as usize,
+        };
+        self.counts[bin.min(bins - 1)] += 1;
+    }
+
+    pub fn add(&mut self, findings: &Findings) {
+        valued(findings).for_each(|(_, bits)| self.count(bits));
     }
 
     pub fn bins(&self) -> Vec<ScanBin> {

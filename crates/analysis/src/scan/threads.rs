@@ -124,10 +124,17 @@ impl Preparer<'_> {
             members.sort_by_key(|member| member.lane_id);
             ScanKind::Lanes
         } else {
-            for index in 0..process.target().threads().len() {
+            let is_own = |index: &usize| {
+                process.default_frame(self.db, *index).is_some_and(|it| it.line().is_some() && !it.is_library(self.db))
+            };
+            let mut indices: Vec<usize> = (0..process.target().threads().len()).collect();
+            if scan.skips_library_threads && indices.len() > 1 && indices.iter().any(is_own) {
+                indices.retain(is_own);
+            }
+            for index in indices {
                 process.proceed().map_err(|cancelled| source.error(&self.context(), cancelled))?;
                 stacks.push(self.resolve_in_thread(index, scan, &source, wanted));
-                members.push(Member { index, lane_id: None, stack: index });
+                members.push(Member { index, lane_id: None, stack: stacks.len() - 1 });
             }
             ScanKind::Threads
         };

@@ -58,7 +58,12 @@ pub(super) fn of(code: &[u8], address: u64) -> Option<Effect> {
     let divides = matches!(instruction.mnemonic(), Mnemonic::Div | Mnemonic::Idiv);
     let written = info.used_registers().iter().filter(|register| is_write(register.access()));
     let accesses: Vec<Access> = info.used_memory().iter().map(used).collect();
+    let is_read = |index: &u32| !matches!(info.op_access(*index), OpAccess::Write | OpAccess::None);
+    let read = (0..instruction.op_count()).filter(is_read).map(|index| instruction.op_register(index));
+    let terms = [instruction.memory_base(), instruction.memory_index()];
+    let terms = terms.into_iter().filter(|_| instruction.mnemonic() == Mnemonic::Lea);
     Some(Effect {
+        inputs: read.chain(terms).filter_map(number_of).collect(),
         changed: written.filter_map(|register| number_of(register.register())).collect(),
         result: result(&instruction),
         divisor: operand(&instruction, 0).filter(|_| divides).map(|divisor| (divisor, size)),

@@ -9,6 +9,7 @@ mod linux;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 pub mod native;
 mod patterns;
+mod perform;
 mod registers;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod regset;
@@ -41,6 +42,8 @@ pub(crate) static MACHINE: Machine = Machine {
     // rdi, rsi, rdx, rcx, r8 and r9.
     arguments: &[5, 4, 1, 2, 8, 9],
     system_call_arguments: &[5, 4, 1, 10, 8, 9],
+    result: registers::RAX,
+    flags: registers::EFLAGS,
     float_control_registers: &[MXCSR, X87_CONTROL],
     general_names: &registers::GENERAL,
     register_named: registers::named,
@@ -54,6 +57,7 @@ pub(crate) static MACHINE: Machine = Machine {
     red_zone: 128,
     executables_thread_locals,
     effect: effect::of,
+    perform: perform::perform,
     signal_fault: signal::fault_at,
     convention: &X86_64,
     decoder: &X86_64,

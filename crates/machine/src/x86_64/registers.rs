@@ -20,7 +20,7 @@ pub(super) const X87_CONTROL: u32 = 65;
 pub(super) const HIGH_XMM: Range<u32> = 67..83;
 /// k0 to k7.
 pub(super) const MASKS: Range<u32> = 118..126;
-const EFLAGS: u32 = 49;
+pub(super) const EFLAGS: u32 = 49;
 const GS_BASE: u32 = 59;
 
 pub(super) const GENERAL: [&str; 17] = [

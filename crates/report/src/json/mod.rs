@@ -2,6 +2,7 @@
 
 mod addresses;
 mod explanation;
+mod job;
 mod scans;
 mod stacks;
 mod values;
@@ -12,6 +13,7 @@ use std::path::Path;
 
 pub use addresses::{Location, Mapping, Whois};
 pub use explanation::{Explanation, Operand};
+pub use job::{JobExplanation, JobProblem, Members, Of, StackGroup};
 pub use scans::{Cell, Place, Report, write_run};
 use serde::Serialize;
 pub use stacks::{Barrier, Frame, Gpu, LaneGroup, Thread, ThreadGroup};

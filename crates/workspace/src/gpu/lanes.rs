@@ -12,7 +12,7 @@ use crate::{Context, Error, Stop};
 const LIST_LANES: &str = "`offsight threads` lists the lanes in the dump";
 
 /// One thread of a kernel.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct LaneInfo {
     /// The number of its kernel's launch, from 1 in the dump's order.

@@ -1,0 +1,293 @@
+//! Who waits for whom.
+//!
+//! Each rank is a gate that opens once enough of its inputs have: all of a barrier's absentees, or any one sender of a
+//! wildcard. A rank that is not known to wait is open from the start. So those that stay shut can never go on.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::look::{Ending, Site, Standing, Waits};
+use crate::fold::ByRank;
+use crate::mpi::{Needs, Wait};
+use crate::{Communicator, Direction, Members, Name, Operation, Peer, Tag};
+
+/// Beyond so many inputs in all, a wait counts as unknown.
+const MAX_INPUTS: usize = 1 << 25;
+const NOBODY: u32 = u32::MAX;
+
+pub(super) struct Ranks<'a> {
+    /// That of the job, if its launcher said so.
+    pub size: Option<u32>,
+    pub standings: &'a ByRank<Standing>,
+    pub waits: &'a ByRank<Waits>,
+    pub moving: &'a Members,
+    /// Each of the others was found in the same call twice.
+    pub is_steady: bool,
+}
+
+/// The function, the root and the members, where `None` is the world.
+type Collective<'a> = (&'a str, Option<Peer>, Option<&'a Members>);
+
+#[derive(Clone, Copy, Default)]
+struct Gate {
+    /// Among the graph's inputs.
+    start: u32,
+    count: u32,
+    lacking: u32,
+    /// The input that opened it, if the gate is sure to wait for that one.
+    opener: u32,
+    needs_all: bool,
+}
+
+pub(super) struct Graph<'a> {
+    ranks: &'a Ranks<'a>,
+    /// The ranks come first, and then a gate that is always open.
+    gates: Vec<Gate>,
+    inputs: Vec<u32>,
+    size: u32,
+    /// Who is in each collective, and who is in a function with a communicator that is not known.
+    present: FxHashMap<Collective<'a>, Members>,
+    unsure: FxHashMap<&'a str, Members>,
+    collectives: FxHashMap<Collective<'a>, u32>,
+    wildcards: FxHashMap<Option<&'a Members>, u32>,
+    /// Operations whose other end is there, by rank and by their numbers among the rank's.
+    matched: FxHashSet<(u32, usize)>,
+    /// In the order in which they opened.
+    opened: Vec<u32>,
+}
+
+impl<'a> Ranks<'a> {
+    pub fn calls(&self, rank: u32) -> impl Iterator<Item = (&'a Site, &'a Wait)> + use<'a> {
+        let both = self.standings.get(rank).zip(self.waits.get(rank));
+        both.into_iter().flat_map(|(standing, waits)| standing.sites.iter().zip(&waits.0))
+    }
+
+    fn operations(&self, rank: u32) -> impl Iterator<Item = (&'a Wait, &'a Operation)> + use<'a> {
+        self.calls(rank).flat_map(|(_, wait)| wait.operations.iter().map(move |operation| (wait, operation)))
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = u32> {
+        self.standings.groups.iter().flat_map(|group| group.members.ranks())
+    }
+}
+
+/// `Some(None)` is the world.
+fn members_of(operation: &Operation) -> Option<Option<&Members>> {
+    match operation.communicator.as_ref()? {
+        Communicator::World => Some(None),
+        Communicator::Other { members, .. } => members.as_ref().map(Some),
+    }
+}
+
+fn collective<'a>(site: &'a Site, operation: &'a Operation) -> Option<Collective<'a>> {
+    let lacks_root = operation.peer.is_none() && crate::mpi::has_root(&site.function);
+    Some((site.function.as_str(), operation.peer, members_of(operation)?)).filter(|_| !lacks_root)
+}
+
+fn may_match(sender: u32, send: &Operation, receive: &Operation) -> bool {
+    let tags = send.tag.zip(receive.tag).is_none_or(|(sent, wanted)| wanted == Tag::Any || sent == wanted);
+    let communicators = send.communicator.as_ref().zip(receive.communicator.as_ref()).is_none_or(|(a, b)| a.may_be(b));
+    let is_from_other = matches!(receive.peer, Some(Peer::Rank(rank)) if rank != sender);
+    receive.direction == Direction::Receive && !is_from_other && tags && communicators
+}
+
+impl<'a> Graph<'a> {
+    pub fn new(ranks: &'a Ranks<'a>) -> Graph<'a> {
+        let end =
+            ranks.standings.groups.iter().filter_map(|group| group.members.last_rank()).max().map_or(0, |it| it + 1);
+        let size = ranks.size.unwrap_or(0).max(end);
+        let (inputs, present, unsure, collectives, wildcards, matched, opened) = Default::default();
+        let gates = vec![Gate { opener: NOBODY, ..Gate::default() }; size as usize + 1];
+        let mut graph = Graph { ranks, gates, inputs, size, present, unsure, collectives, wildcards, matched, opened };
+        ranks.all().for_each(|rank| graph.survey(rank));
+        graph.present.values_mut().chain(graph.unsure.values_mut()).for_each(|set| *set = std::mem::take(set).sorted());
+        ranks.all().for_each(|rank| graph.connect(rank));
+        graph.open();
+        graph
+    }
+
+    fn survey(&mut self, rank: u32) {
+        let ranks = self.ranks;
+        for (site, wait) in ranks.calls(rank) {
+            for operation in wait.operations.iter().filter(|it| it.direction == Direction::Collective) {
+                match collective(site, operation) {
+                    Some(key) => self.present.entry(key).or_default().push(Name::Rank(rank)),
+                    None => self.unsure.entry(&site.function).or_default().push(Name::Rank(rank)),
+                }
+            }
+        }
+        for (own, (wait, send)) in
+            ranks.operations(rank).enumerate().filter(|(_, it)| it.1.direction == Direction::Send)
+        {
+            let Some(Peer::Rank(peer)) = send.peer else { continue };
+            for (its, (other, receive)) in
+                ranks.operations(peer).enumerate().filter(|(_, it)| may_match(rank, send, it.1))
+            {
+                // If a small message has not gone by the second look, one of the two ends is an earlier one's.
+                let is_stale =
+                    ranks.is_steady && send.is_small && (wait.needs == Needs::Some || other.needs == Needs::Some);
+                if !is_stale || receive.peer.is_none() {
+                    self.matched.extend([(rank, own), (peer, its)]);
+                }
+            }
+        }
+    }
+
+    fn set(&mut self, gate: u32, inputs: impl IntoIterator<Item = u32>, needs_all: bool) -> u32 {
+        let start = self.inputs.len();
+        self.inputs.extend(inputs);
+        let count = (self.inputs.len() - start) as u32;
+        let lacking = if needs_all { count } else { count.min(1) };
+        self.gates[gate as usize] =
+            Gate { start: start as u32, count, lacking, opener: NOBODY, needs_all: needs_all || count == 1 };
+        gate
+    }
+
+    fn gate(&mut self, inputs: Vec<u32>, needs_all: bool) -> u32 {
+        if let [only] = inputs[..] {
+            return only;
+        }
+        self.gates.push(Gate::default());
+        self.set(self.gates.len() as u32 - 1, inputs, needs_all)
+    }
+
+    fn gate_over(&mut self, set: &Members, needs_all: bool) -> u32 {
+        if self.inputs.len() + set.len() > MAX_INPUTS {
+            return self.size;
+        }
+        self.gate(set.ranks().map(|rank| rank.min(self.size)).collect(), needs_all)
+    }
+
+    /// The ranks that a collective is sure not to have.
+    fn absentees(&self, key: &Collective<'_>) -> Members {
+        let absent =
+            key.2.unwrap_or(&Members::below(self.size)).without(self.present.get(key).unwrap_or(&Members::default()));
+        self.unsure.get(key.0).map(|unsure| absent.without(unsure)).unwrap_or(absent)
+    }
+
+    fn gate_of(&mut self, site: &'a Site, wait: &Wait, operation: &'a Operation) -> u32 {
+        let (open, is_whole) = (self.size, |members: Option<&Members>| members.is_some() || self.ranks.size.is_some());
+        match (operation.direction, operation.peer, members_of(operation)) {
+            (Direction::Collective, ..) => {
+                let (Some(key), needs_all) = (collective(site, operation), wait.needs == Needs::All) else {
+                    return open;
+                };
+                if !needs_all && (!is_whole(key.2) || self.unsure.contains_key(key.0)) {
+                    return open;
+                } else if !self.collectives.contains_key(&key) {
+                    let gate = self.gate_over(&self.absentees(&key), needs_all);
+                    self.collectives.insert(key, gate);
+                }
+                self.collectives[&key]
+            }
+            (_, Some(Peer::Rank(peer)), _) => peer.min(open),
+            (_, Some(Peer::Any), Some(members)) if is_whole(members) => {
+                if !self.wildcards.contains_key(&members) {
+                    let gate = self.gate_over(members.unwrap_or(&Members::below(self.size)), false);
+                    self.wildcards.insert(members, gate);
+                }
+                self.wildcards[&members]
+            }
+            _ => open,
+        }
+    }
+
+    fn connect(&mut self, rank: u32) {
+        let Some(standing) = self.ranks.standings.get(rank) else { return };
+        if standing.may_call || standing.ending == Ending::Crashed || self.ranks.moving.contains(&Name::Rank(rank)) {
+            return;
+        }
+        let (mut threads, mut number) = (Vec::new(), 0);
+        for (site, wait) in self.ranks.calls(rank) {
+            let mut inputs = Vec::new();
+            for operation in &wait.operations {
+                let is_matched = self.matched.contains(&(rank, number));
+                inputs.push(if is_matched { self.size } else { self.gate_of(site, wait, operation) });
+                number += 1;
+            }
+            if wait.unknown > 0 || inputs.is_empty() {
+                inputs.push(self.size);
+            }
+            threads.push(self.gate(inputs, wait.needs == Needs::All));
+        }
+        self.set(rank, threads, false);
+    }
+
+    fn inputs_of(&self, gate: u32) -> &[u32] {
+        let Gate { start, count, .. } = self.gates[gate as usize];
+        &self.inputs[start as usize..][..count as usize]
+    }
+
+    fn open(&mut self) {
+        let all = 0..self.gates.len() as u32;
+        let mut edges: Vec<(u32, u32)> =
+            all.clone().flat_map(|gate| self.inputs_of(gate).iter().map(move |it| (*it, gate))).collect();
+        edges.sort_unstable();
+        self.opened = all.filter(|gate| self.gates[*gate as usize].lacking == 0).collect();
+        let mut done = 0;
+        while let Some(input) = self.opened.get(done).copied() {
+            let from = &edges[edges.partition_point(|(own, _)| *own < input)..];
+            for (_, index) in from.iter().take_while(|(own, _)| *own == input) {
+                let gate = &mut self.gates[*index as usize];
+                if gate.lacking > 0 && gate.needs_all && input != self.size {
+                    gate.opener = input;
+                }
+                if gate.lacking == 1 {
+                    self.opened.push(*index);
+                }
+                gate.lacking = gate.lacking.saturating_sub(1);
+            }
+            done += 1;
+        }
+    }
+
+    pub fn size(&self) -> u32 {
+        self.size
+    }
+
+    pub fn is_stuck(&self, rank: u32) -> bool {
+        self.gates[rank as usize].lacking > 0
+    }
+
+    /// For a collective, the ranks that have not come to it.
+    pub fn awaited(&self, site: &Site, wait: &Wait) -> Members {
+        let operation = wait.operations.first().filter(|it| it.direction == Direction::Collective);
+        operation.and_then(|it| collective(site, it)).map(|key| self.absentees(&key)).unwrap_or_default()
+    }
+
+    fn waits_for_message(&self, rank: u32) -> bool {
+        self.ranks.operations(rank).any(|(_, operation)| operation.direction != Direction::Collective)
+    }
+
+    /// Ranks of which each waits for the next, and the last for the first.
+    pub fn cycle(&self) -> Vec<u32> {
+        let mut at = (0..self.size).find(|rank| self.is_stuck(*rank));
+        let (mut way, mut places) = (Vec::new(), FxHashMap::default());
+        while let Some(gate) = at.filter(|gate| !places.contains_key(gate)) {
+            places.insert(gate, way.len());
+            let rank = way.iter().rfind(|gate| **gate < self.size).copied().filter(|_| gate > self.size);
+            way.push(gate);
+            // A wildcard counts the rank itself among its senders.
+            let mut shut = self.inputs_of(gate).iter().copied().filter(|input| self.is_stuck(*input));
+            at = shut.clone().find(|input| Some(*input) != rank).or(shut.next());
+        }
+        let mut cycle = at.map(|gate| way.split_off(places[&gate])).unwrap_or_default();
+        cycle.retain(|gate| *gate < self.size);
+        let first = (0..cycle.len()).min_by_key(|at| (!self.waits_for_message(cycle[*at]), cycle[*at]));
+        cycle.rotate_left(first.unwrap_or(0));
+        cycle
+    }
+
+    /// The longest line of ranks of which each waits for the next. The last one is not known to wait.
+    pub fn chain(&self) -> Vec<u32> {
+        let (mut lengths, mut longest) = (vec![0_u32; self.gates.len()], (1, NOBODY));
+        for gate in self.opened.iter().copied() {
+            let before = lengths.get(self.gates[gate as usize].opener as usize).copied().unwrap_or(0);
+            lengths[gate as usize] = before + u32::from(gate < self.size);
+            if gate < self.size && before + 1 > longest.0 {
+                longest = (before + 1, gate);
+            }
+        }
+        let opener = |gate: &u32| Some(self.gates.get(*gate as usize)?.opener);
+        std::iter::successors(Some(longest.1), opener).filter(|gate| *gate < self.size).collect()
+    }
+}

@@ -1,0 +1,204 @@
+//! The cause of a whole job's trouble, and its words.
+
+use offsight_analysis::{Cause, signal_name};
+
+use super::calls::place;
+use super::graph::Ranks;
+use super::look::{Ending, Standing};
+use super::{Fate, JobExplanation};
+use crate::fold::ByRank;
+use crate::{Job, Members, Name};
+
+const MAX_CALLS: usize = 20;
+const MAX_GROUPS: usize = 6;
+const MAX_LINKS: usize = 12;
+
+fn counted(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// The words for one member, or those for several.
+fn either<'a>(members: &Members, one: &'a str, several: &'a str) -> &'a str {
+    if members.len() == 1 { one } else { several }
+}
+
+fn ranks_among(members: &Members) -> Members {
+    members.without(&Members::default())
+}
+
+/// A rank that crashes inside MPI has most likely just lost its peer. Among the others, the oldest core is first.
+pub(super) fn first_crash(job: &Job, standings: &ByRank<Standing>) -> Option<Name> {
+    let crashed = standings.groups.iter().filter(|group| group.value.ending == Ending::Crashed);
+    let candidates = crashed.flat_map(|group| group.members.ranks().map(|rank| (!group.value.sites.is_empty(), rank)));
+    let date = |rank| if job.is_live() { None } else { job.member(&Name::Rank(rank)).ok()?.dumped };
+    candidates.min_by_key(|(is_in_mpi, rank)| (*is_in_mpi, date(*rank), *rank)).map(|it| Name::Rank(it.1))
+}
+
+fn arrows(ranks: &[u32]) -> String {
+    let mut links: Vec<String> = ranks.iter().take(MAX_LINKS).map(u32::to_string).collect();
+    if let Some(last) = ranks.last().filter(|_| ranks.len() > MAX_LINKS) {
+        links.splice(MAX_LINKS - 2.., ["…".into(), last.to_string()]);
+    }
+    links.join(" → ")
+}
+
+fn first_line(fate: &Fate) -> &str {
+    fate.summary.lines().next().unwrap_or_default()
+}
+
+/// The ranks that a signal from outside has ended, for each signal.
+fn killed(answer: &JobExplanation) -> Vec<(Members, String)> {
+    let victims = || answer.fates.iter().filter(|fate| !fate.has_crashed);
+    let signals: std::collections::BTreeSet<u32> = victims().filter_map(|fate| fate.signal).collect();
+    let of = |signal| {
+        let members = Members::union(victims().filter(|fate| fate.signal == Some(signal)).map(|fate| &fate.members));
+        Some((ranks_among(&members), signal_name(signal))).filter(|(members, _)| !members.is_empty())
+    };
+    signals.into_iter().filter_map(of).take(MAX_GROUPS).collect()
+}
+
+fn call_lines(answer: &JobExplanation) -> Vec<String> {
+    let mut lines: Vec<String> = answer.calls.iter().take(MAX_CALLS).map(|group| group.sentence.clone()).collect();
+    if answer.calls.len() > MAX_CALLS {
+        lines.push(format!("… and {}, which --json lists", counted(answer.calls.len() - MAX_CALLS, "more group")));
+    }
+    lines
+}
+
+/// Where the ranks are that have neither crashed nor called MPI.
+fn outside_lines(answer: &JobExplanation) -> Vec<String> {
+    let inside = Members::union(answer.calls.iter().map(|group| &group.members));
+    let mut places: Vec<(Members, String)> = Vec::new();
+    for fate in answer.fates.iter().filter(|fate| !fate.has_crashed) {
+        let (members, words) = (fate.members.without(&inside), fate.frame.as_ref().map(place).unwrap_or_default());
+        match places.iter_mut().take(64).find(|(_, known)| *known == words) {
+            _ if members.is_empty() => {}
+            Some((known, _)) => *known = Members::union([known, &members]),
+            None => places.push((members, words)),
+        }
+    }
+    let last = answer.chain.last().map(|rank| Name::Rank(*rank));
+    places.sort_by_key(|(members, _)| {
+        (!last.as_ref().is_some_and(|it| members.contains(it)), members.len(), members.first())
+    });
+    let line = |(members, words): &(Members, String)| {
+        let comma = if words.is_empty() { "" } else { ", but " };
+        format!("{} {} not in MPI{comma}{words}", members.label(), either(members, "is", "are"))
+    };
+    let more = (places.len() > MAX_GROUPS).then(|| "… `offsight threads` shows where the others are".to_string());
+    places.iter().take(MAX_GROUPS).map(line).chain(more).collect()
+}
+
+fn crash(answer: &mut JobExplanation, lead: &Name) {
+    let Some(own) = answer.fates.iter().find(|fate| fate.members.contains(lead)) else { return };
+    let (cause, frame, summary) = match &answer.explanation {
+        Some(it) => (it.cause, &it.frame, &it.summary),
+        None => (own.cause, &own.frame, &own.summary),
+    };
+    let crashed = || answer.fates.iter().filter(|fate| fate.has_crashed);
+    let is_alone = ranks_among(&Members::union(crashed().map(|fate| &fate.members))).len() == 1;
+    let killed = killed(answer);
+    let verb = match (cause, is_alone && !killed.is_empty()) {
+        (Cause::Deadlock, _) => "hangs",
+        (_, true) => "crashed first",
+        (_, false) => "crashed",
+    };
+    let mut notes = Vec::new();
+    let others = crashed().map(|fate| (fate.members.without(&[lead.clone()].into_iter().collect()), fate));
+    for (members, fate) in others.filter(|(members, _)| !members.is_empty()).take(MAX_GROUPS) {
+        notes.push(match fate.members.contains(lead) {
+            true => format!("{} had the same fault at the same place", members.label()),
+            false => format!("{} had another fault: {}", members.label(), first_line(fate)),
+        });
+    }
+    if !is_alone && cause != Cause::Deadlock {
+        notes.push(format!(
+            "{} is shown because a fault outside MPI comes first, and then the oldest core",
+            lead.label()
+        ));
+    }
+    notes.extend(killed.iter().map(|(members, signal)| {
+        format!(
+            "{} {} killed by {signal}, with no fault of {} own",
+            members.label(),
+            either(members, "was", "were"),
+            either(members, "its", "their")
+        )
+    }));
+    notes.extend(call_lines(answer).into_iter().chain(outside_lines(answer)));
+    (answer.cause, answer.frame, answer.summary) =
+        (Some(cause), frame.clone(), format!("{} {verb}: {summary}", lead.label()));
+    answer.notes = notes;
+}
+
+fn hang(answer: &mut JobExplanation, ranks: &Ranks<'_>, is_partial: bool) {
+    let set = |wanted: &dyn Fn(&super::PendingGroup) -> bool| {
+        Members::union(answer.calls.iter().filter(|it| wanted(it)).map(|it| &it.members))
+    };
+    let (stuck, waiting) = (set(&|group| group.is_stuck), set(&|_| true).without(&answer.moving));
+    let is_held_up = !is_partial && !set(&|group| !group.absent.is_empty()).without(&answer.moving).is_empty();
+    let (killed, count) = (killed(answer), ranks.all().count());
+    let (cause, headline) = if !stuck.is_empty() {
+        (Cause::Deadlock, format!("deadlock: {} can never go on", counted(stuck.len(), "rank")))
+    } else if waiting.is_empty() && !answer.moving.is_empty() {
+        (Cause::None, format!("no hang: {} {} on", answer.moving.label(), either(&answer.moving, "goes", "go")))
+    } else if let Some((_, signal)) = killed.first() {
+        (Cause::Signal, format!("no rank that is here has crashed: {signal} ended the job"))
+    } else if is_held_up {
+        (Cause::Barrier, "not all ranks have reached a collective".into())
+    } else if waiting.is_empty() {
+        (Cause::None, format!("no fault in {}, and no call of MPI", counted(count, "rank")))
+    } else {
+        (
+            Cause::None,
+            format!(
+                "no fault, and no cycle of waits is certain: {} of {} in MPI",
+                waiting.len(),
+                counted(count, "rank")
+            ),
+        )
+    };
+    let mut lines = vec![headline];
+    lines.extend(call_lines(answer).into_iter().chain(outside_lines(answer)));
+    if let Some(first) = answer.cycle.first() {
+        let length =
+            if answer.cycle.len() > MAX_LINKS { format!(" ({} ranks)", answer.cycle.len()) } else { String::new() };
+        lines.push(format!("cycle of waits: {} → {first}{length}", arrows(&answer.cycle)));
+    } else if let Some(last) = answer.chain.last().filter(|_| !is_partial) {
+        let end = match ranks.standings.get(*last) {
+            None => ", which is not among those that were read",
+            Some(_) if answer.moving.contains(&Name::Rank(*last)) => ", which goes on",
+            Some(standing) if standing.sites.is_empty() => ", which is not in MPI",
+            Some(standing) if standing.may_call => ", where another thread may yet call MPI",
+            Some(_) => "",
+        };
+        lines.push(format!("chain of waits: {}{end}", arrows(&answer.chain)));
+    }
+    let lead =
+        answer.cycle.first().or(answer.chain.last()).copied().filter(|rank| ranks.standings.get(*rank).is_some());
+    answer.frame = lead
+        .and_then(|rank| ranks.standings.get(rank))
+        .and_then(|it| it.sites.first().map(|it| it.frame.clone()).or(it.frame.clone()));
+    (answer.cause, answer.lead, answer.summary) = (Some(cause), lead.map(Name::Rank), lines.join("\n"));
+    answer.notes.extend(killed.iter().map(|(members, signal)| format!("{signal} ended {}", members.label())));
+    if !answer.moving.is_empty() && !waiting.is_empty() {
+        answer.notes.push(format!("{} went on while the job was read", answer.moving.label()));
+    }
+}
+
+fn unrelated(answer: &mut JobExplanation) {
+    let first = answer.fates.first().map(|fate| fate.cause);
+    answer.cause = first.filter(|first| answer.fates.iter().all(|fate| fate.cause == *first));
+    let (count, groups) = (answer.fates.iter().map(|fate| fate.members.len()).sum::<usize>(), answer.fates.len());
+    let processes = if count == 1 { "1 process".into() } else { format!("{count} processes") };
+    answer.summary = format!("{processes} in {} by cause and stack", counted(groups, "group"));
+}
+
+/// `is_partial` says that the other ranks were not asked.
+pub(super) fn conclude(answer: &mut JobExplanation, ranks: &Ranks<'_>, is_partial: bool) {
+    match answer.lead.clone() {
+        Some(lead) => crash(answer, &lead),
+        None if ranks.all().next().is_some() => hang(answer, ranks, is_partial),
+        None => unrelated(answer),
+    }
+}
