@@ -11,8 +11,8 @@ use offsight_report::{Notes, Status, Streams};
 use offsight_session::{Session, enter};
 use serde_json::json;
 
-use super::extension;
 use super::failure::{Failure, Kind, Reply};
+use super::instantiation;
 use super::program::Program;
 use super::threads::Seen;
 use super::variables::{Describer, ValueFormat};
@@ -89,7 +89,7 @@ pub fn execute(program: &mut Program, lines: &str, frame_id: Option<i64>) -> Rep
     }
     let evaluated = program.console.prompt.evaluated.take();
     if let Some((expression, _)) = &evaluated {
-        extension::offer_missing_code(program, &frame, expression);
+        instantiation::offer(program, &frame, expression);
     }
     match status {
         Some(Status::Answered) => {}

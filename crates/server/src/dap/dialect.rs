@@ -14,9 +14,20 @@ enum PathFormat {
     Path,
 }
 
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum ClientId {
+    VsCode,
+    Neovim,
+    #[serde(other)]
+    Other,
+}
+
 #[derive(Clone, Copy, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Dialect {
+    #[serde(rename = "clientID", alias = "clientId")]
+    client_id: ClientId,
     lines_start_at1: bool,
     columns_start_at1: bool,
     path_format: PathFormat,
@@ -29,6 +40,7 @@ impl Default for Dialect {
     /// A field that a client does not know does no harm, but an event may.
     fn default() -> Dialect {
         Dialect {
+            client_id: ClientId::Other,
             lines_start_at1: true,
             columns_start_at1: true,
             path_format: PathFormat::Path,
@@ -56,6 +68,11 @@ impl Dialect {
 
     pub fn column_index(self, column: u32) -> u32 {
         column.saturating_sub(self.columns_start_at1.into())
+    }
+
+    /// VS Code and nvim-dap count a completion's start from 0, though they say that columns start at 1.
+    pub fn completion_start(self, index: u32) -> u32 {
+        if self.client_id == ClientId::Other { self.column(index) } else { index }
     }
 
     /// There is none for a path that is not UTF-8, unless it can be a URI.

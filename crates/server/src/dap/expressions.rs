@@ -11,7 +11,7 @@ use serde_json::{Value as Json, json};
 use super::failure::Reply;
 use super::program::Program;
 use super::variables::{Describer, ValueFormat};
-use super::{console, extension};
+use super::{console, instantiation};
 use crate::text::Text;
 
 #[derive(Deserialize)]
@@ -66,7 +66,7 @@ pub fn evaluate(program: &mut Program, Evaluation { expression, frame_id, contex
     let outcome = answer(&session, &expression);
     let findings = outcome.as_ref().map_or_else(|refusal| std::slice::from_ref(&**refusal), |(it, _)| &it.notes);
     if !is_hover && findings.iter().any(|found| !found.suggestions.is_empty()) {
-        extension::offer_missing_code(program, &seen.frame, &expression);
+        instantiation::offer(program, &seen.frame, &expression);
     }
     let (answer, value) = outcome?;
     if !is_hover {
@@ -87,7 +87,7 @@ pub fn complete(program: &mut Program, Beginning { text, frame_id, line, column 
     let (start, candidates) = offsight_repl::complete(&session, before);
     let units = |text: &str| text.encode_utf16().count() as u32;
     let (kept, replaced) = before.split_at(before.floor_char_boundary(start));
-    let (start, length) = (dialect.column(units(kept)), units(replaced));
+    let (start, length) = (dialect.completion_start(units(kept)), units(replaced));
     let item = |name: &String| json!({ "label": escape(name), "start": start, "length": length });
     Ok(json!({ "targets": candidates.iter().map(item).collect::<Json>() }))
 }

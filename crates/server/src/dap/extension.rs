@@ -8,7 +8,7 @@ use lsp_types::{Position, Range};
 use offsight_analysis::{Explanation, Scan, ScanError, ScanExports};
 use offsight_report::json;
 use offsight_session::Explain;
-use offsight_workspace::{Error, Frame, Stop, escape};
+use offsight_workspace::{Error, Stop, escape};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -16,8 +16,8 @@ use super::dialect::Dialect;
 use super::failure::{Failure, Reply};
 use super::program::Program;
 use super::stacks::{OfThread, findings};
+use crate::source;
 use crate::text::Text;
-use crate::{source, watch};
 
 /// A longer row of numbers has only its heat map.
 const MAX_CURVE: u64 = 4096;
@@ -66,22 +66,6 @@ pub fn explain(program: &mut Program, OfThread { thread_id }: OfThread) -> Reply
     answer["text"] = json!(findings(&explanation));
     answer["mark"] = json!(culprit(program.dialect, frame.stop(), &explanation));
     Ok(answer)
-}
-
-/// Tells the client of the C++ that an expression lacks, the file that it belongs in, and the frame's own line.
-pub fn offer_missing_code(program: &mut Program, frame: &Frame, expression: &str) {
-    if !program.reports_missing_code {
-        return;
-    }
-    let Ok(mut session) = program.session_at(frame, false) else { return };
-    let code: Vec<String> = session.suggest(&[expression]).code.lines().map(escape).collect();
-    if code.is_empty() {
-        return;
-    }
-    let line = frame.info().line.map(|line| program.dialect.line(line.saturating_sub(1)));
-    let [unit, path] = [watch::unit_source(&session), frame.source_path()].map(|file| program.dialect.path(&file?));
-    let body = json!({ "code": code.join("\n"), "expression": expression, "unit": unit, "path": path, "line": line });
-    program.events.push(("offsight/missingCode", body));
 }
 
 impl From<ScanError> for Failure {

@@ -9,6 +9,7 @@ mod failure;
 #[cfg(any(test, feature = "fuzz"))]
 pub mod fuzzed;
 mod handles;
+mod instantiation;
 mod lifecycle;
 mod memory;
 mod parts;

@@ -84,7 +84,8 @@ impl Program {
     /// Makes a frame's thread the one that stopped.
     pub fn select(&mut self, frame: &Frame) {
         let (thread, _) = self.threads.id_of(frame);
-        self.stopped = json!({ "reason": "pause", "threadId": thread, "allThreadsStopped": true });
+        self.stopped =
+            json!({ "reason": "pause", "description": "Stopped", "threadId": thread, "allThreadsStopped": true });
         // The cause needs no source, and the client asks for the rest when it wants it.
         let explanation = frame.clone().compiling(false).explain().ok();
         if let Some(explanation) = explanation.filter(|it| it.cause != Cause::None) {
