@@ -32,6 +32,13 @@ impl Evaluator<'_> {
         let wanted = wanted.start..wanted.end.min(wanted.start.saturating_add(MAX_PAGE));
         Pager { at: self, parent: value, wanted, wrappers: 0 }.page()
     }
+
+    /// The class whose members are a value's children, if that is derived from the value's own.
+    pub fn derived_class(&self, value: &Value) -> Option<Class> {
+        let class = value.ty.class().filter(|class| class.has_vtable(self.db) && !value.is_base)?;
+        let complete = Runner::new(self, value.scratch.clone()).complete_object(value.bits as u64, class).ok()?;
+        complete.class.filter(|derived| !derived.same(self.db, class))
+    }
 }
 
 impl Pager<'_> {
@@ -118,9 +125,18 @@ impl Pager<'_> {
             None => {
                 let field = fields[index as usize - layout.bases.len()];
                 let name = field.name.as_deref().map_or_else(|| "<anonymous>".into(), escape);
-                (name, self.object(field.ty, address.wrapping_add(field.offset), field.bits))
+                let address = address.wrapping_add(field.offset);
+                let stand_in = name.starts_with('[').then(|| self.stand_in(field.ty, address)).flatten();
+                (name, stand_in.unwrap_or_else(|| self.object(field.ty, address, field.bits)))
             }
         })
+    }
+
+    /// What an object stands for, if a model made its class up only to show that, as for a tuple's element.
+    fn stand_in(&self, ty: Type, address: u64) -> Option<Outcome<Value>> {
+        let class = ty.class().filter(|class| class.layout(self.at.db).is_some_and(|it| it.definition.is_none()))?;
+        let View::As(plan) = self.runner().view(class, address)? else { return None };
+        Some(self.result(plan, &[address.into()]))
     }
 
     fn view(&self, view: &View, object: u128) -> Outcome<Page> {

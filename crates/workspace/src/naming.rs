@@ -4,7 +4,7 @@
 //! evaluated, and the first that gives the same object counts.
 
 use offsight_compile::{Purpose, Reach};
-use offsight_resolver::Via;
+use offsight_resolver::{Type, Via};
 
 use crate::value::Position;
 use crate::{Context, Value};
@@ -18,20 +18,26 @@ fn operand(text: &str) -> String {
 fn spellings(whole: &str, name: &str) -> Vec<String> {
     let object = operand(whole);
     if name == "*" {
-        return vec![format!("*{object}"), format!("{object}()")];
+        return vec![format!("*{object}"), format!("{object}()"), format!("{object}[0]")];
     } else if let Some(base) = name.strip_prefix('<').and_then(|rest| rest.strip_suffix('>')) {
         return vec![format!("static_cast<const {base} &>({whole})")];
     } else if let Some(index) = name.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
-        return vec![
+        let mut all = vec![
             format!("{object}{name}"),
             format!("{object}({})", index.replace("][", ", ")),
             format!("{object}.at({index})"),
             format!("std::get<{index}>({whole})"),
             format!("*std::next({object}.begin(), {index})"),
         ];
+        match index {
+            "0" => all.extend([format!("{object}.value()"), format!("{object}.real()")]),
+            "1" => all.push(format!("{object}.imag()")),
+            _ => {}
+        }
+        return all;
     }
     let pointer = whole.strip_prefix('*').filter(|pointer| operand(pointer) == *pointer);
-    let own = [format!("{object}.{name}"), format!("{object}->{name}")];
+    let own = [format!("{object}.{name}"), format!("{object}->{name}"), format!("{object}.get().{name}")];
     pointer.map(|pointer| format!("{pointer}->{name}")).into_iter().chain(own).collect()
 }
 
@@ -54,7 +60,12 @@ impl Context<'_> {
                 wholes.insert(0, parent);
             }
             for whole in wholes {
-                let found = whole.expression().map(|whole| spellings(&whole, name)).unwrap_or_default();
+                let Some(text) = whole.expression() else { continue };
+                let mut found = spellings(&text, name);
+                if let Some(derived) = self.evaluator().derived_class(&whole.inner) {
+                    let derived = Type::from(derived).spell(self.db);
+                    found.extend(spellings(&format!("dynamic_cast<const {derived} &>({text})"), name));
+                }
                 if let Some(text) = found.into_iter().find(|text| self.gives(text, value)) {
                     return Some(text);
                 }
