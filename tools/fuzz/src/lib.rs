@@ -1,5 +1,6 @@
 //! Fuzz targets for everything that offsight parses. A target may refuse any input, and must not panic or hang.
 
+mod adapter;
 mod debug_info;
 mod files;
 mod fixtures;
@@ -29,6 +30,7 @@ pub const TARGETS: &[FuzzTarget] = &[
     FuzzTarget { name: "gpu_dump", seeds: patches::seeds, run: patches::gpu_dump },
     FuzzTarget { name: "index_cache", seeds: patches::seeds, run: patches::index_cache },
     FuzzTarget { name: "server", seeds: server::conversations, run: server::conversation },
+    FuzzTarget { name: "adapter", seeds: adapter::sessions, run: adapter::session },
 ];
 
 pub fn target(name: &str) -> Option<&'static FuzzTarget> {

@@ -3,7 +3,11 @@
 use std::fs;
 
 pub fn conversations() -> Vec<Vec<u8>> {
-    let files = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/conversations")).unwrap();
+    files_in("conversations")
+}
+
+pub fn files_in(folder: &str) -> Vec<Vec<u8>> {
+    let files = fs::read_dir(format!("{}/{folder}", env!("CARGO_MANIFEST_DIR"))).unwrap();
     let mut all: Vec<Vec<u8>> = files.map(|file| fs::read(file.unwrap().path()).unwrap()).collect();
     all.sort();
     all

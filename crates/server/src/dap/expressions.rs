@@ -68,7 +68,12 @@ pub fn evaluate(program: &mut Program, Evaluation { expression, frame_id, contex
     if !is_hover && findings.iter().any(|found| !found.suggestions.is_empty()) {
         instantiation::offer(program, &seen.frame, &expression);
     }
-    let (answer, value) = outcome?;
+    let (answer, value) = outcome.map_err(|mut refusal| {
+        if is_hover && program.may_compile && refusal.names_missing_code() {
+            refusal.help.insert(0, "a hover starts no compiler, so add it as a watch".into());
+        }
+        refusal
+    })?;
     if !is_hover {
         remark_on(program, &session, &expression, &answer);
     }

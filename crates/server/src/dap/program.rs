@@ -35,7 +35,7 @@ pub struct Program {
     pub sources: Sources,
     pub nodes: Handles<Node>,
     pub console: Console,
-    may_compile: bool,
+    pub may_compile: bool,
     pub reports_missing_code: bool,
     /// The events that follow the running request's response.
     pub events: Vec<(&'static str, Value)>,
