@@ -2,8 +2,10 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{Args, CommandFactory, Parser, Subcommand};
+use offsight_ranks::Name;
 
 use crate::place::Place;
 use crate::{explain, plugin, resolve, run, scan, snapshot, symbolize, whois};
@@ -12,6 +14,7 @@ const EXAMPLES: &str = "\
 Examples:
   offsight core
   offsight explain --pid 4242
+  offsight explain --slurm 4711
   offsight eval --core core 'index + 5' 'acc[5][3][4]'
   offsight repl --pid 4242
   offsight run --at app.cpp:24 --if 'v[i] < 0' -- ./app
@@ -158,17 +161,35 @@ pub struct Setting {
 #[derive(Args, Default)]
 #[command(next_help_heading = "Target")]
 pub struct TargetArguments {
-    /// A core dump, a snapshot or its archive
+    /// A core dump, a snapshot or its archive, or a folder of them; repeatable
     #[arg(long, value_name = "F")]
-    pub core: Option<PathBuf>,
-    /// A live process, which is held still and then goes on as it was
+    pub core: Vec<PathBuf>,
+    /// A live process, which is held still and then goes on as it was; repeatable
     #[arg(long, value_name = "N", conflicts_with = "core")]
-    pub pid: Option<u32>,
+    pub pid: Vec<u32>,
+    /// The ranks that this launcher, such as mpiexec, has started
+    #[arg(long, value_name = "PID", conflicts_with_all = ["core", "pid"])]
+    pub job: Option<u32>,
+    /// The ranks of this running job of Slurm's, on all its nodes
+    #[arg(long, value_name = "JOB[.STEP]", conflicts_with_all = ["core", "pid", "job"])]
+    pub slurm: Option<String>,
+    /// Reach the ranks on other nodes with this command, which starts one process on each
+    #[arg(long, value_name = "COMMAND", conflicts_with_all = ["core", "pid"])]
+    pub launch: Option<String>,
+    /// The offsight to start on the nodes [default: this one]
+    #[arg(long, value_name = "PATH")]
+    pub node_program: Option<PathBuf>,
+    /// How long the nodes may take to answer [default: 30]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    pub node_timeout: Option<Duration>,
+    /// One rank of the job, or one of a folder's files [default: all]
+    #[arg(long, value_name = "N|FILE")]
+    pub rank: Option<Name>,
     /// The executable; alone, it answers for types and constants
     #[arg(long, value_name = "F")]
     pub exe: Option<PathBuf>,
     /// With --exe alone, the scope at this line
-    #[arg(long, value_name = "FILE:LINE", requires = "exe", conflicts_with_all = ["core", "pid"], value_parser = file_and_line)]
+    #[arg(long, value_name = "FILE:LINE", requires = "exe", conflicts_with_all = ["core", "pid", "job", "slurm", "launch", "rank"], value_parser = file_and_line)]
     pub at: Option<(PathBuf, u32)>,
     /// A copy of the root folder of the machine that the program ran on
     #[arg(long, value_name = "DIR")]
@@ -229,6 +250,11 @@ fn file_and_line(text: &str) -> Result<(PathBuf, u32), &'static str> {
     parsed.filter(|_| !text.starts_with(':')).ok_or("write a file and a line, such as main.cpp:12")
 }
 
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let parsed = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    parsed.filter(|time| !time.is_zero()).ok_or("write a number of seconds, such as 60")
+}
+
 /// Moves the expressions behind a `--`, so that `-x` can be one and options can still follow it.
 fn separate_expressions(mut given: Vec<OsString>) -> Vec<OsString> {
     let all = Arguments::command();
@@ -266,7 +292,7 @@ fn explain_file(mut given: Vec<OsString>) -> Vec<OsString> {
     let is_file = |first: &OsString| {
         let is_path = first.as_encoded_bytes().iter().any(|byte| b"/.".contains(byte)) || first == "core";
         !first.as_encoded_bytes().starts_with(b"-")
-            && (is_path || PathBuf::from(first).is_file())
+            && (is_path || PathBuf::from(first).exists())
             && first != "help"
             && Arguments::command().find_subcommand(first).is_none()
     };

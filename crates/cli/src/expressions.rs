@@ -10,10 +10,16 @@ use offsight_workspace::Basis;
 use crate::arguments::Setting;
 use crate::lines;
 use crate::{interrupt, output};
+use offsight_report::job::Evaluating;
 use offsight_report::{Line, Outcome, Status, json, plain};
 
 pub fn eval(setting: &Setting, as_json: bool, file: Option<&Path>, arguments: Vec<OsString>) -> Outcome {
     let lines = lines::gather(file, arguments)?;
+    if let Some((job, place)) = setting.whole_job()? {
+        let lines = lines.collect::<Result<Vec<Line>, _>>()?;
+        let form = if as_json { Evaluating::Json } else { Evaluating::WithPlaces };
+        return crate::job::answer(&job, |streams| offsight_report::job::evaluate(&job, &lines, &place, form, streams));
+    }
     let mut session = setting.open()?;
     if !as_json {
         writeln!(io::stdout(), "{}", offsight_report::text::place(&session))?;

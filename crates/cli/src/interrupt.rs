@@ -4,12 +4,13 @@
 use std::sync::{Mutex, Once};
 
 use offsight_session::Session;
-use offsight_workspace::Canceller;
 
-static RUNNING: Mutex<Option<Canceller>> = Mutex::new(None);
+type Cancel = Box<dyn Fn() + Send>;
 
-fn replace(canceller: Option<Canceller>) -> Option<Canceller> {
-    RUNNING.lock().ok().and_then(|mut running| std::mem::replace(&mut *running, canceller))
+static RUNNING: Mutex<Option<Cancel>> = Mutex::new(None);
+
+fn replace(cancel: Option<Cancel>) -> Option<Cancel> {
+    RUNNING.lock().ok().and_then(|mut running| std::mem::replace(&mut *running, cancel))
 }
 
 fn exit() -> ! {
@@ -17,26 +18,33 @@ fn exit() -> ! {
 }
 
 /// Also returns whether the work was interrupted.
-fn watching<T>(session: &mut Session, work: impl FnOnce(&mut Session) -> T) -> (T, bool) {
+pub fn watching<T>(cancel: impl Fn() + Send + 'static, work: impl FnOnce() -> T) -> (T, bool) {
     static HANDLER: Once = Once::new();
     // Without the handler, Ctrl-C still ends the process, and an existing file is still intact.
-    HANDLER.call_once(|| _ = ctrlc::set_handler(|| replace(None).unwrap_or_else(|| exit()).cancel()));
-    let outer = replace(Some(session.canceller()));
-    let result = work(session);
-    let was_interrupted = replace(outer).is_none();
+    HANDLER.call_once(|| _ = ctrlc::set_handler(|| replace(None).unwrap_or_else(|| exit())()));
+    let outer = replace(Some(Box::new(cancel)));
+    let result = work();
+    (result, replace(outer).is_none())
+}
+
+/// Ends the command if the work was interrupted.
+pub fn or_exit<T>((result, was_interrupted): (T, bool)) -> T {
+    if was_interrupted { exit() } else { result }
+}
+
+fn in_session<T>(session: &mut Session, work: impl FnOnce(&mut Session) -> T) -> (T, bool) {
+    let canceller = session.canceller();
+    let outcome = watching(move || canceller.cancel(), || work(session));
     session.canceller().reset();
-    (result, was_interrupted)
+    outcome
 }
 
 /// Ctrl-C ends this work, and the command goes on.
 pub fn cancels<T>(session: &mut Session, work: impl FnOnce(&mut Session) -> T) -> T {
-    watching(session, work).0
+    in_session(session, work).0
 }
 
 /// Ctrl-C ends this work, and then the command.
 pub fn ends<T>(session: &mut Session, work: impl FnOnce(&mut Session) -> T) -> T {
-    match watching(session, work) {
-        (result, false) => result,
-        (_, true) => exit(),
-    }
+    or_exit(in_session(session, work))
 }

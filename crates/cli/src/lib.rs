@@ -7,6 +7,7 @@ mod explain;
 mod expressions;
 mod help_files;
 mod interrupt;
+mod job;
 mod lines;
 mod log;
 mod output;
@@ -36,6 +37,7 @@ fn run(command: Command) -> Outcome {
         Command::Eval { setting, json, file, expressions } => {
             expressions::eval(&setting, json, file.as_deref(), expressions)
         }
+        Command::Repl { setting } if setting.target.names_job() => job::repl(&setting),
         Command::Repl { setting } => repl::run(setting.open()?),
         Command::Suggest { setting, file, expressions } => expressions::suggest(&setting, file.as_deref(), expressions),
         Command::Lower { setting, expression } => expressions::lower(&setting, expression),
@@ -49,9 +51,15 @@ fn run(command: Command) -> Outcome {
         Command::Serve { .. } => offsight_server::run(),
         Command::Dap => offsight_server::dap::run(),
         Command::Threads { target, sources, json, locals } => {
-            let mut session = target.open(&sources)?;
-            let listing = Listing { detail: output::detail(), current: None };
-            threads::list(&mut session, threads::Form { is_json: json, has_locals: locals, listing }, &mut io::stdout())
+            let form = || {
+                let listing = Listing { detail: output::detail(), current: None };
+                threads::Form { is_json: json, has_locals: locals, listing }
+            };
+            if let Some(whole) = target.whole_job(&sources)? {
+                let form = form();
+                return job::answer(&whole, |streams| offsight_report::job::threads(&whole, form, streams));
+            }
+            threads::list(&mut target.open(&sources)?, form(), &mut io::stdout())
         }
         Command::Snapshot(arguments) => arguments.run(),
         Command::Completions { shell } => help_files::completions(shell),
@@ -61,6 +69,13 @@ fn run(command: Command) -> Outcome {
 }
 
 pub fn main() -> ExitCode {
+    // What a launcher starts on a node is no command for people, and must say its version whatever follows.
+    let words: Vec<String> = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
+    if let Some(request) = offsight_ranks::nodes::request_among(&words) {
+        let _ = log::start();
+        let _ = offsight_ranks::nodes::serve(request, &mut io::stdout());
+        return ExitCode::SUCCESS;
+    }
     let error = match run(arguments::parse()) {
         Ok(status) => return ExitCode::from(status as u8),
         Err(Failure::Output(error)) if error.kind() == io::ErrorKind::BrokenPipe => return ExitCode::SUCCESS,

@@ -23,6 +23,16 @@ pub struct Place {
 }
 
 impl Place {
+    /// The same in each member of a job. A lone number is a lane's `threadIdx.x` in those that are GPU dumps.
+    pub fn in_job(&self) -> Result<offsight_ranks::Place, Error> {
+        let mut place = offsight_ranks::Place::default();
+        (place.grid, place.frame) = (self.grid, self.frame.clone());
+        place.block = self.block.as_deref().map(coordinates).transpose()?;
+        place.thread = self.thread.as_deref().and_then(|thread| thread.parse().ok());
+        place.lane = self.thread.as_deref().filter(|_| place.thread.is_none()).map(coordinates).transpose()?;
+        Ok(place)
+    }
+
     pub fn select(&self, session: &mut Session) -> Result<(), Error> {
         let block = self.block.as_deref().map(coordinates).transpose()?;
         let mut selection = Selection { grid: self.grid, block, frame: self.frame.clone(), ..Selection::default() };

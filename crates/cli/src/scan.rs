@@ -71,6 +71,9 @@ fn run(mut setting: Setting, common: Common, outputs: Option<Outputs>, texts: &[
     let frame = setting.place.frame.take();
     let expressions = texts.iter().map(|text| text.as_encoded_bytes().into()).collect();
     let command = ScanCommand { common, outputs, frame, expressions };
+    if let Some((job, place)) = setting.whole_job()? {
+        return crate::job::answer(&job, |streams| command.answer_for_job(&job, &place, streams));
+    }
     // Ctrl-C cancels the scan, and a second one ends the process.
     interrupt::cancels(&mut setting.open()?, |session| output::to_streams(|streams| command.answer(session, streams)))
 }

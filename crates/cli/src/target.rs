@@ -1,5 +1,6 @@
 //! Opens what the command line names.
 
+use offsight_ranks::{Members, Processes};
 use offsight_session::Session;
 use offsight_workspace::{Error, FrontEnd, Options};
 
@@ -19,7 +20,33 @@ impl DebugFiles {
 
 impl TargetArguments {
     pub fn is_given(&self) -> bool {
-        self.core.is_some() || self.pid.is_some() || self.exe.is_some()
+        !self.core.is_empty() || !self.pid.is_empty() || self.exe.is_some() || self.names_job()
+    }
+
+    pub fn processes(&self) -> Processes {
+        let mut processes = Processes::default();
+        (processes.cores, processes.pids, processes.launcher) = (self.core.clone(), self.pid.clone(), self.job);
+        (processes.slurm, processes.launch, processes.executable) =
+            (self.slurm.clone(), self.launch.clone(), self.exe.clone());
+        (processes.node_program, processes.node_timeout) = (self.node_program.clone(), self.node_timeout);
+        processes
+    }
+
+    /// The one that `--rank` names, or the only one.
+    fn open_member(&self, sources: &Sources) -> Result<Session, Error> {
+        let job = self.open_job(sources)?;
+        let name = match (&self.rank, job.members()?) {
+            (Some(name), _) => &job.member(name)?.name,
+            (None, [only]) => &only.name,
+            (None, all) => {
+                let all: Members = all.iter().map(|member| member.name.clone()).collect();
+                return Err(Error::new(
+                    "this is for one process",
+                    format!("choose one of {} with --rank", all.label()),
+                ));
+            }
+        };
+        Ok(job.stop(name)?.frame().into())
     }
 
     pub fn options(&self, sources: &Sources) -> Options {
@@ -41,9 +68,12 @@ impl TargetArguments {
     }
 
     pub fn open_quietly(&self, sources: &Sources) -> Result<Session, Error> {
+        if self.names_job() {
+            return self.open_member(sources);
+        }
         output::notes().is_verbose = sources.verbose;
         let options = self.options(sources).with_settings_files()?;
-        let mut session = match (&self.core, self.pid, self.exe.as_deref()) {
+        let mut session = match (self.core.first(), self.pid.first().copied(), self.exe.as_deref()) {
             (Some(core), _, executable) => Session::open_core(core, executable, &options),
             (None, Some(pid), executable) => Session::attach(pid, executable, &options),
             (None, None, Some(executable)) => Session::open_executable(executable, &options),

@@ -1,12 +1,14 @@
 //! The commands of the prompt. A terminal and an editor's debug console both run them.
 
 mod complete;
+mod job;
 mod list;
 mod machine;
 
 use std::io::{self, Write};
 
 pub use complete::complete;
+pub use job::JobPrompt;
 use offsight_report::place::{Selection, coordinates};
 use offsight_report::stack::{Detail, Listing};
 use offsight_report::{Failure, Line, Outcome, Status, Streams, plain, scan, threads, whois};

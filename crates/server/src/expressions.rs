@@ -46,6 +46,9 @@ pub struct Children {
 }
 
 pub fn evaluate(server: &mut Server, Expression { expression, place }: Expression) -> Reply {
+    if let Some(whole) = server.whole_job(&place)? {
+        return server.ask(&whole, |whole| whole.evaluate(&expression));
+    }
     server.at(&place, |session| {
         let started = Instant::now();
         let outcome = session.evaluate(&expression);

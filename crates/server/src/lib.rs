@@ -12,6 +12,7 @@ mod fault;
 mod framing;
 #[cfg(any(test, feature = "fuzz"))]
 pub mod fuzzed;
+mod jobs;
 mod lifecycle;
 mod place;
 mod progress;
@@ -67,9 +68,29 @@ impl Server {
         }
     }
 
+    /// A session for this request alone, if it names another member of a job than the selected one.
+    fn other_member(&mut self, place: &Place) -> Result<Option<Session>, Fault> {
+        match (place.member(), self.targets.job(place.target)?) {
+            (Some(name), Some(job)) if name != job.chosen => Ok(Some(job.session(name.as_ref())?)),
+            (Some(Some(_)), None) => {
+                // If it could not be opened, that is the cause.
+                self.targets.session(place.target)?;
+                Err(offsight_workspace::Error::new("only a job has ranks", "leave `rank` out").into())
+            }
+            _ => Ok(None),
+        }
+    }
+
     /// Does some work at the place that a request names. The target's own place stays as it was.
     fn at<T>(&mut self, place: &Place, work: impl FnOnce(&mut Session) -> Result<T, Fault>) -> Result<T, Fault> {
-        let outcome = place.visit(self.targets.session(place.target)?, work);
+        let outcome = match self.other_member(place)? {
+            Some(mut session) => {
+                let canceller = session.canceller();
+                self.client.on_cancel(move || canceller.cancel());
+                place.visit(&mut session, work)
+            }
+            None => place.visit(self.targets.session(place.target)?, work),
+        };
         self.client.proceed()?;
         outcome?
     }
@@ -81,6 +102,7 @@ fn route(server: &mut Server, method: &str, params: Value) -> Reply {
         "offsight/close" => server.targets.close(parse::<Place>(params)?.target).map(|()| Value::Null),
         "offsight/select" => stacks::select(server, parse(params)?),
         "offsight/threads" => stacks::threads(server, parse(params)?),
+        "offsight/ranks" => stacks::ranks(server, parse(params)?),
         "offsight/lanes" => stacks::lanes(server, parse(params)?),
         "offsight/frames" => stacks::frames(server, parse(params)?),
         "offsight/locals" => stacks::locals(server, parse(params)?),

@@ -44,7 +44,7 @@ fn initialize(server: &mut Server, params: &Value) -> Reply {
     let Open { settings, place } = parse(if *options == json!([]) { Value::Null } else { options.clone() })?;
     if settings.names_a_program() {
         server.targets.open(settings)?;
-        match stacks::select(server, place).and_then(|_| Ok(server.targets.session(None)?.warnings())) {
+        match stacks::select(server, place).and_then(|_| stacks::warnings(server, None)) {
             Ok(warnings) => {
                 let first = warnings.iter().take(MAX_WARNINGS);
                 first.for_each(|warning| server.client.show(MessageType::WARNING, &warning.to_string()));

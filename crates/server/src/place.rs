@@ -1,5 +1,6 @@
 //! The target, the thread or lane, and the frame that a request names.
 
+use offsight_ranks::Name;
 use offsight_report::place::Selection;
 use offsight_session::Session;
 use offsight_workspace::Error;
@@ -28,9 +29,17 @@ enum Thread {
     Lane([u32; 3]),
 }
 
+#[derive(Clone, Deserialize)]
+#[serde(untagged, expecting = "`rank` must be a number from 0, a file's name, or \"all\"")]
+enum Rank {
+    Number(u32),
+    Text(String),
+}
+
 #[derive(Clone, Default, Deserialize)]
 pub struct Place {
     pub target: Option<u32>,
+    rank: Option<Rank>,
     grid: Option<usize>,
     block: Option<[u32; 3]>,
     thread: Option<Thread>,
@@ -50,6 +59,27 @@ fn select_line(session: &mut Session, at: &str) -> Result<(), Error> {
 }
 
 impl Place {
+    /// The member of a job that it names, if it says anything of that. The inner `None` is all of them.
+    pub fn member(&self) -> Option<Option<Name>> {
+        Some(match self.rank.as_ref()? {
+            Rank::Number(rank) => Some(Name::Rank(*rank)),
+            Rank::Text(text) => text.parse().ok().filter(|_| text != "all"),
+        })
+    }
+
+    /// The place to look for in each member of a job. What it does not name stays as it is selected.
+    pub fn in_job(&self, selected: offsight_ranks::Place) -> offsight_ranks::Place {
+        let mut place = if self.keeps_thread() { selected } else { Default::default() };
+        match self.thread {
+            Some(Thread::Number(number)) => place.thread = Some(number),
+            Some(Thread::Lane(lane)) => place.lane = Some(lane),
+            None => {}
+        }
+        (place.grid, place.block) = (self.grid.or(place.grid), self.block.or(place.block));
+        place.frame = self.frame.clone().map(FrameName::into_text).or(place.frame);
+        place
+    }
+
     fn names_lane(&self) -> bool {
         self.grid.is_some() || self.block.is_some() || matches!(self.thread, Some(Thread::Lane(_)))
     }
@@ -100,6 +130,10 @@ impl Place {
 
     /// Becomes the place that is reached by selecting this one and then `next`.
     pub fn follow_with(&mut self, next: Place) {
-        if next.keeps_thread() { self.frame = next.frame.or(self.frame.take()) } else { *self = next }
+        if next.keeps_thread() && next.rank.is_none() {
+            self.frame = next.frame.or(self.frame.take());
+        } else {
+            *self = Place { rank: next.rank.or(self.rank.take()), ..next };
+        }
     }
 }

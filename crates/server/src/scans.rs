@@ -30,7 +30,7 @@ pub struct ScanParams {
 /// `work` fills the list that the result has as `field`.
 fn run(
     server: &mut Server,
-    ScanParams { expression, ranges, limit, mut place, .. }: ScanParams,
+    ScanParams { expression, ranges, limit, mut place, stats }: ScanParams,
     field: &str,
     work: impl FnOnce(&mut Session, &mut Scan, &mut Vec<Value>) -> Result<ScanReport, ScanError>,
 ) -> Reply {
@@ -40,6 +40,9 @@ fn run(
     let (mut scan, mut list) = (Scan::new(expression), Vec::new());
     // Each thread looks for the frame itself, and the selected one need not have it.
     (scan.ranges, scan.limit, scan.frame) = (ranges, limit.or(Some(DEFAULT_LIMIT)), place.take_frame());
+    if let Some(whole) = server.whole_job(&place)? {
+        return server.ask(&whole, |whole| whole.scan(&scan, field, stats && field == "cells"));
+    }
     match server.at(&place, |session| Ok(work(session, &mut scan, &mut list)))? {
         Ok(report) => {
             Ok(json!({ "expr": scan.expression, "ok": true, field: list, "report": json::Report::from(&report) }))

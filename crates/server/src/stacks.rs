@@ -5,7 +5,9 @@ use offsight_workspace::Error;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::fault::{Reply, problems};
+use super::fault::{Fault, Reply, problems};
+use super::jobs::{self, Whole};
+use super::targets::OpenJob;
 use super::{Place, Server, Settings};
 use offsight_report::json;
 
@@ -61,11 +63,46 @@ pub fn open(server: &mut Server, Open { settings, mut place }: Open) -> Reply {
     place.target = Some(id);
     let mut opened = select(server, place).or_else(|fault| server.targets.close(Some(id)).and(Err(fault)))?;
     opened["target"] = json!(id);
-    opened["warnings"] = problems(&server.targets.session(Some(id))?.warnings());
+    opened["warnings"] = problems(&warnings(server, Some(id))?);
     Ok(opened)
 }
 
+/// What is missing from a job, and from the selected process.
+pub fn warnings(server: &mut Server, id: Option<u32>) -> Result<Vec<Error>, Fault> {
+    let Some(open) = server.targets.job(id)? else { return Ok(server.targets.session(id)?.warnings()) };
+    let own = server.targets.session(id).map(|session| session.warnings()).unwrap_or_default();
+    Ok([open.job.warnings(), own].concat())
+}
+
+/// Moves to one member of a job, or to all. After an error, the selection is as it was.
+fn select_in_job(server: &mut Server, mut open: OpenJob, mut place: Place) -> Reply {
+    let chosen = place.member().unwrap_or(open.chosen.clone());
+    open.chosen = chosen.map(|name| open.job.member(&name).map(|member| member.name.clone())).transpose()?;
+    let (mut session, mut selected) =
+        (open.session(open.chosen.as_ref()), jobs::current(&open.job, open.chosen.as_ref())?);
+    if open.chosen.is_some() && !open.job.is_remote() {
+        let session = session.as_mut().map_err(|error| error.clone())?;
+        place.select(session)?;
+        place.spell_out_lane(session);
+        current(session).as_object().into_iter().flatten().for_each(|(name, value)| selected[name] = value.clone());
+    } else {
+        open.place = place.in_job(open.place);
+    }
+    server.targets.choose(place.target, open, session)?;
+    server.targets.moved(place).map(|()| selected)
+}
+
+pub fn ranks(server: &mut Server, Listing { page, place }: Listing) -> Reply {
+    jobs::members(server, &page, &place)
+}
+
 pub fn select(server: &mut Server, mut place: Place) -> Reply {
+    match server.targets.job(place.target)? {
+        Some(open) if place.member().is_some() || open.chosen.is_none() || open.job.is_remote() => {
+            return select_in_job(server, open, place);
+        }
+        _ => drop(server.other_member(&place)?),
+    }
     let session = server.targets.session(place.target)?;
     let home = session.place();
     place.select(session).or_else(|error| session.go_to(&home).and(Err(error)))?;
@@ -75,6 +112,9 @@ pub fn select(server: &mut Server, mut place: Place) -> Reply {
 }
 
 pub fn threads(server: &mut Server, place: Place) -> Reply {
+    if let Some(whole) = server.whole_job(&place)? {
+        return server.ask(&whole, Whole::threads);
+    }
     server.at(&place, |session| {
         let (threads, barriers): (Vec<json::Thread>, _) = (json::list(&session.threads()), session.barriers()?);
         Ok(json!({ "threads": threads, "barriers": json::list::<_, json::Barrier>(&barriers) }))
@@ -110,9 +150,16 @@ pub fn locals(server: &mut Server, place: Place) -> Reply {
 }
 
 pub fn explain(server: &mut Server, place: Place) -> Reply {
+    if let Some(whole) = server.whole_job(&place)? {
+        return server.ask(&whole, Whole::explain);
+    }
+    let rank =
+        place.member().or(server.targets.job(place.target)?.map(|open| open.chosen)).flatten().and_then(|it| it.rank());
     server.at(&place, |session| {
-        let (explanation, mut text) = (session.explain()?, Vec::new());
+        let (mut explanation, mut text) = (session.explain()?, Vec::new());
+        offsight_ranks::add_pending_calls(session, &mut explanation);
         let mut answer = json!(json::Explanation::from(&explanation));
+        answer["rank"] = json!(rank);
         // Nothing fails to write to memory.
         offsight_report::explain::write(&explanation, &mut text).ok();
         answer["text"] = json!(String::from_utf8_lossy(&text));

@@ -5,6 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 
 use lsp_types::MessageType;
+use offsight_ranks::{Job, Name};
 use offsight_session::Session;
 use offsight_workspace::{Error, Options};
 
@@ -29,7 +30,27 @@ pub struct Targets {
     reporter: Reporter,
 }
 
+/// A target of many processes.
+#[derive(Clone)]
+pub struct OpenJob {
+    pub job: Job,
+    /// The member that the target's session is of, unless it is on another node.
+    pub chosen: Option<Name>,
+    /// The selected place in each member, while there is no session.
+    pub place: offsight_ranks::Place,
+}
+
+impl OpenJob {
+    pub fn session(&self, name: Option<&Name>) -> Result<Session, Error> {
+        let name = name.ok_or_else(|| {
+            Error::new("this is for one process", "give `rank`, or choose one with `offsight/select`")
+        })?;
+        Ok(self.job.stop(name)?.frame().into())
+    }
+}
+
 struct OpenTarget {
+    job: Option<OpenJob>,
     session: Result<Session, Error>,
     /// There is none for a debugger's target, which is not for the editor's requests.
     may_compile: Option<bool>,
@@ -76,7 +97,13 @@ impl Targets {
 
     fn load(&self, settings: Settings, route: Place, executable: Option<&Path>) -> OpenTarget {
         let mut files: Vec<Stamp> = settings.files().chain(executable).map(Stamp::take).collect();
-        let mut session = settings.open(&self.options(&settings));
+        let (options, chosen) = (self.options(&settings), route.member().flatten());
+        let job = settings.processes().is_job().then(|| settings.open_job(&options));
+        let job = job.map(|job| job.map(|job| OpenJob { job, chosen, place: route.in_job(Default::default()) }));
+        let mut session = match &job {
+            Some(job) => job.as_ref().map_err(Error::clone).and_then(|job| job.session(job.chosen.as_ref())),
+            None => settings.open(&options),
+        };
         if let Ok(session) = &mut session {
             let found = session.executable().filter(|_| settings.exe.is_none() && executable.is_none());
             files.extend(found.map(Stamp::take));
@@ -87,7 +114,14 @@ impl Targets {
         }
         let may_compile = Some(!settings.no_compile);
         let origin = (!settings.is_live()).then_some(Origin { settings, files, route });
-        OpenTarget { session, may_compile, origin, sources: HashMap::new(), is_outdated: false }
+        OpenTarget {
+            job: job.and_then(Result::ok),
+            session,
+            may_compile,
+            origin,
+            sources: HashMap::new(),
+            is_outdated: false,
+        }
     }
 
     /// Adds a target even if it cannot be opened, since its files may yet appear.
@@ -102,6 +136,7 @@ impl Targets {
     /// Adds a target whose owner says when it changes.
     pub fn add(&mut self, session: Session) -> u32 {
         self.insert(OpenTarget {
+            job: None,
             session: Ok(session),
             may_compile: None,
             origin: None,
@@ -148,6 +183,21 @@ impl Targets {
         canceller.reset();
         self.client.on_cancel(move || canceller.cancel());
         self.client.proceed().map(|()| session)
+    }
+
+    /// `None` if the target is one process.
+    pub fn job(&mut self, id: Option<u32>) -> Result<Option<OpenJob>, Fault> {
+        let id = self.find(id)?;
+        if self.open[&id].job.is_some() {
+            self.follow_files(id);
+        }
+        Ok(self.open[&id].job.clone())
+    }
+
+    /// Selects a member of a job with its session, or all of them. A live one that was selected goes on.
+    pub fn choose(&mut self, id: Option<u32>, job: OpenJob, session: Result<Session, Error>) -> Result<(), Fault> {
+        self.open.entry(self.find(id)?).and_modify(|target| (target.job, target.session) = (Some(job), session));
+        Ok(())
     }
 
     /// The latest target's session, which starts no compiler.
@@ -210,7 +260,7 @@ impl Targets {
                 session.stop().changed_files().find(|(path, _)| Some(*path) == session.executable()).map(|(_, why)| why)
             });
         match unused.as_ref().map_or(target.session.as_ref(), Err) {
-            Ok(_) => {
+            outcome if outcome.is_ok() || target.job.is_some() => {
                 self.client.show(MessageType::INFO, &format!("`{name}` has changed, so the program was opened again"))
             }
             // The old file is still mapped, and the core belongs to it.
@@ -219,7 +269,9 @@ impl Targets {
                 self.open.entry(id).and_modify(|old| old.is_outdated = true);
                 return self.client.show(MessageType::WARNING, &message);
             }
-            Err(error) => self.client.show(MessageType::ERROR, &error.to_string()),
+            outcome => {
+                outcome.err().into_iter().for_each(|error| self.client.show(MessageType::ERROR, &error.to_string()))
+            }
         }
         self.open.insert(id, target);
         self.version += 1;

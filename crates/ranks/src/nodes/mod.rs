@@ -61,6 +61,12 @@ pub fn recorded(output: &[u8]) -> Result<Job, Error> {
     Job::with(Reach::Remote(nodes.into(), Default::default()), &options)
 }
 
+/// The request among a program's arguments, if a launcher has started it for one.
+pub fn request_among(arguments: &[String]) -> Option<&[String]> {
+    let (command, request) = arguments.split_first()?;
+    (command == "node" && request.first()?.starts_with(MARK)).then_some(request)
+}
+
 fn words(command: &str) -> Result<Vec<String>, Error> {
     shlex::split(command).filter(|words| !words.is_empty()).ok_or_else(|| {
         Error::new(format!("`{command}` is not a command"), "write it as for a shell, as in --launch 'mpiexec -ppn 1'")

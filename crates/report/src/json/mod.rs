@@ -14,7 +14,7 @@ use std::path::Path;
 pub use addresses::{Location, Mapping, Whois};
 pub use explanation::{Explanation, Operand};
 pub use job::{JobExplanation, JobProblem, Members, Of, StackGroup};
-pub use scans::{Cell, Place, Report, write_run};
+pub use scans::{Cell, JobReport, Place, Report, Unscanned, write_run};
 use serde::Serialize;
 pub use stacks::{Barrier, Frame, Gpu, LaneGroup, Thread, ThreadGroup};
 pub use values::{Diagnostic, Evaluation, Problem, Refusal, Shown};

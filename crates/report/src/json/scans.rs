@@ -2,10 +2,11 @@
 
 use std::io::{self, Write};
 
-use offsight_analysis::{ScanCell, ScanFailure, ScanKind, ScanPlace, ScanReport, ScanRun, ScanStatistics};
+use offsight_analysis::{ScanCell, ScanError, ScanFailure, ScanKind, ScanPlace, ScanReport, ScanRun, ScanStatistics};
+use offsight_ranks::JobStatistics;
 use serde::Serialize;
 
-use super::{Diagnostic, Frame, Shown, list, write};
+use super::{Diagnostic, Frame, Members, Of, Problem, Shown, list, write};
 
 #[derive(Serialize)]
 #[serde(untagged)]
@@ -79,6 +80,60 @@ struct Failure<'a> {
     count: u64,
     first: Place<'a>,
     error: Diagnostic<'a>,
+}
+
+/// The statistics of a whole job. Each of the first places has its member.
+#[derive(Serialize)]
+pub struct JobReport<'a> {
+    #[serde(flatten)]
+    members: Members<'a>,
+    places: u64,
+    #[serde(rename = "type")]
+    type_name: &'a str,
+    #[serde(flatten)]
+    statistics: serde_json::Value,
+}
+
+/// A member of a job whose scan has no places at all.
+#[derive(Serialize)]
+pub struct Unscanned<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    expr: Option<&'a str>,
+    ok: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<Diagnostic<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    problem: Option<Problem<'a>>,
+}
+
+impl<'a> Unscanned<'a> {
+    pub fn new(expr: Option<&'a str>, why: Option<&'a ScanError>) -> Self {
+        let error = if let Some(ScanError::Refused { diagnostic, .. }) = why {
+            Some(Diagnostic::from(&**diagnostic))
+        } else {
+            None
+        };
+        let problem = if let Some(ScanError::Unusable(error)) = why { Some(Problem::from(error)) } else { None };
+        Unscanned { expr, ok: false, error, problem }
+    }
+}
+
+impl<'a> From<&'a JobStatistics> for JobReport<'a> {
+    fn from(all: &'a JobStatistics) -> Self {
+        let mut statistics = serde_json::json!(Statistics::from(&all.statistics));
+        for (which, name) in ["minimum", "maximum", "nan", "infinity"].into_iter().zip(&all.firsts) {
+            let place = &mut statistics["first"][which];
+            if let Some(name) = name.as_ref().filter(|_| place.is_object()) {
+                *place = serde_json::json!(Of::new(name, place.take()));
+            }
+        }
+        JobReport {
+            members: Members::from(&all.members),
+            places: all.places,
+            type_name: &all.domain.type_name,
+            statistics,
+        }
+    }
 }
 
 /// A line for each place. There may be millions, so indices are written directly.

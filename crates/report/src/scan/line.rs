@@ -30,7 +30,7 @@ fn split_word(text: &str) -> (&str, &str) {
     (word, rest.trim_start())
 }
 
-fn parse(line: &str) -> Result<ScanCommand, Error> {
+pub fn parse(line: &str) -> Result<ScanCommand, Error> {
     let (command, mut rest) = split_word(line.trim());
     let usage = match command {
         "where" => "write `where [--for 'i in 0..n']... [--limit N] [--frame F] CONDITION`",

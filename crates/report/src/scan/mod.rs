@@ -3,6 +3,7 @@
 mod columns;
 mod fold;
 mod grid;
+mod job;
 mod line;
 mod text;
 
@@ -12,7 +13,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use clap::Args;
-pub use line::answer_line;
+pub use line::{answer_line, parse};
 use offsight_analysis::{Scan, ScanError, ScanExports, ScanKind, ScanReport};
 use offsight_session::Session;
 use offsight_workspace::Error;

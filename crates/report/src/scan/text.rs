@@ -16,7 +16,7 @@ fn label(place: &ScanPlace, domain: &ScanDomain) -> String {
 }
 
 /// `1 lane` or `2 lanes`.
-fn places(count: u64, domain: &ScanDomain) -> String {
+pub fn places(count: u64, domain: &ScanDomain) -> String {
     let noun = match domain.kind {
         ScanKind::Elements => "element",
         ScanKind::Threads => "thread",
@@ -69,22 +69,31 @@ pub fn values(out: &mut dyn Write, report: &ScanReport) -> io::Result<()> {
 }
 
 pub fn statistics(out: &mut dyn Write, domain: &ScanDomain, all: &ScanStatistics) -> io::Result<()> {
+    statistics_at(out, all, &|_, place| label(place, domain))
+}
+
+/// `label` names the place of the first minimum, maximum, NaN or infinity, which are 0 to 3.
+pub fn statistics_at(
+    out: &mut dyn Write,
+    all: &ScanStatistics,
+    label: &dyn Fn(usize, &ScanPlace) -> String,
+) -> io::Result<()> {
     let mut lines = vec![("count", all.count.to_string(), None)];
-    for (name, extreme) in [("minimum", &all.minimum), ("maximum", &all.maximum)] {
-        lines.extend(extreme.as_ref().map(|extreme| (name, extreme.value.clone(), Some(&extreme.first))));
+    for (which, name, extreme) in [(0, "minimum", &all.minimum), (1, "maximum", &all.maximum)] {
+        lines.extend(extreme.as_ref().map(|it| (name, escape(&it.value), Some(label(which, &it.first)))));
     }
     lines.extend(all.mean.map(|mean| ("mean", format!("{mean:?}"), None)));
-    for (name, tally) in [("NaNs", &all.nans), ("infinities", &all.infinities)] {
-        lines.push((name, tally.count.to_string(), tally.first.as_ref()));
+    for (which, name, tally) in [(2, "NaNs", &all.nans), (3, "infinities", &all.infinities)] {
+        lines.push((name, tally.count.to_string(), tally.first.as_ref().map(|first| label(which, first))));
     }
-    let width = lines.iter().filter(|(.., first)| first.is_some()).map(|(_, value, _)| value.len()).max().unwrap_or(0);
+    let width = crate::text::widest(lines.iter().filter(|(.., first)| first.is_some()).map(|(_, value, _)| value));
     for (name, value, first) in lines {
         match first {
-            Some(first) => writeln!(out, "{name:<12}{value:width$}  first at {}", label(first, domain))?,
+            Some(first) => writeln!(out, "{name:<12}{value:width$}  first at {first}")?,
             None => writeln!(out, "{name:<12}{value}")?,
         }
     }
-    if all.minimum.is_some() && all.nans.count + all.infinities.count > 0 {
+    if all.minimum.is_some() && all.nans.count.max(all.infinities.count) > 0 {
         writeln!(out, "the extremes, the mean and the histogram leave out NaNs and infinities")?;
     }
     let bins = || all.histogram.iter();
