@@ -119,6 +119,7 @@ pub fn function_name(db: &dyn Db, entry: Entry) -> String {
 }
 
 /// Its name and parameters, as in a declaration.
+#[salsa::tracked(returns(clone))]
 pub(crate) fn declarator(db: &dyn Db, entry: Entry) -> String {
     let function = function(db, entry);
     let params: Vec<String> = function

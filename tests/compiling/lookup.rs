@@ -593,3 +593,25 @@ fn a_later_anonymous_union_hides_nothing() {
     let project = Project::new(&[("app.cpp", app)]).build("clang", &[]);
     assert_eq!(answer(&mut project.open(), "sizeof(cell)").value, "4");
 }
+
+#[test]
+#[ignore = "needs g++, clang and gdb"]
+fn a_later_using_declaration_and_a_union_that_gcc_passes_over_give_no_other_value() {
+    let app = "
+        inline struct A { int tag = 121; } z{};
+        namespace m {
+            inline const struct C { int tag = 618; } z{};
+            template <class T> void run() {
+                [](auto) {
+                    int d = 751;
+                    {
+                        union { long d; }; d = 793;
+                        STOP(here);
+                        using ::z;
+                    }
+                }(744);
+            }
+        }
+        int main() { m::run<int>(); }";
+    Project::check(app, &[], &[("z.tag", "618"), ("d", "793 or not-in-scope")]);
+}

@@ -7,7 +7,7 @@ use std::path::Path;
 use offsight_image::Monitor;
 use offsight_resolver::{Database, Module, Role};
 use offsight_source::{
-    Build, Cache, Compiler, Confinement, Failure, Family, Finished, Preprocessor, Recipe, Remedy, Unavailable, cache,
+    Build, Cache, Compiler, Confinement, Failure, Family, Finished, Preprocessor, Recipe, Unavailable, cache,
     subprocess, unwritable, work_folder,
 };
 
@@ -52,12 +52,6 @@ pub(crate) struct Translator {
 
 fn words(text: &str) -> impl Iterator<Item = OsString> {
     text.split_whitespace().map(Into::into)
-}
-
-fn crashed(finished: &Finished) -> Failure {
-    let first = finished.messages.lines().next().unwrap_or("it printed nothing");
-    Unavailable::new(format!("the compiler failed: {}", &first[..first.floor_char_boundary(200)]), Remedy::NameCompiler)
-        .into()
 }
 
 impl Translator {
@@ -230,7 +224,7 @@ impl Translator {
             let arguments = [cuda::host_arguments(), vec![HOST_IR.into(), "-o".into(), OUTPUT.into()]].concat();
             finished = subprocess::run(&self.compiler.path, &arguments, folder.path(), monitor)?;
             if finished.status != Some(0) {
-                return Err(crashed(&finished));
+                return Err(Failure::from(finished.failure()));
             }
         }
         Ok(fs::read(folder.path().join(OUTPUT)).ok().filter(|_| finished.status == Some(0)).ok_or(finished))
@@ -272,7 +266,7 @@ impl Translator {
             Err(finished) => {
                 let compile_error = CompileError::read(&finished.messages)
                     .filter(|_| finished.status == Some(1))
-                    .ok_or_else(|| crashed(&finished))?;
+                    .ok_or_else(|| Failure::from(finished.failure()))?;
                 // A full disk is no property of the source.
                 if !["No space", "quota", "memory", "File too large"]
                     .iter()

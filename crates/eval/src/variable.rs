@@ -231,9 +231,17 @@ impl Runner<'_> {
         refusal(Code::OptimisedOut, message).help(match self.process.target().gpu() {
             Some(_) => "`nvcc -G` keeps most variables, but only up to their last use",
             None if self.frame.call.is_sycl() => sycl::UNOPTIMISED,
+            None if self.is_unoptimised() => {
+                "the compiler drops it even without optimisation; copy it to a plain local"
+            }
             None if self.is_built_by_gcc() => "build with `-O0` or `-Og` to keep it",
             None => "build with `-O0` to keep it",
         })
+    }
+
+    fn is_unoptimised(&self) -> bool {
+        let code = self.frame.call.loaded().zip(self.frame.call.scopes().next());
+        code.is_some_and(|(loaded, function)| !offsight_resolver::shows_optimisation(&loaded.image, &function))
     }
 
     /// Other compilers take `-Og` for `-O1`.

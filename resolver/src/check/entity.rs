@@ -416,7 +416,8 @@ impl Checker<'_> {
         if let Some(unseen) = self.scope.unseen(db) {
             return Err(unseen.refusal("`this` is not known").at(span));
         }
-        let (parameter, class) = self.scope.object(db).ok_or_else(missing)?;
+        let (parameter, class) =
+            self.scope.object(db).ok_or_else(|| self.dropped_this(span).unwrap_or_else(missing))?;
         let object = match class.is_closure(db) {
             true => self.find_capture("this").ok_or_else(missing).and_then(|found| self.captured(found, span))?,
             false => self.variable(parameter, span),

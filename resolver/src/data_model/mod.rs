@@ -28,6 +28,10 @@ pub(crate) fn flags(db: &dyn Db, home: Home) -> Option<&Flags> {
     recorded_flags(db, root(db, home)?).as_ref()
 }
 
+pub(crate) fn is_from_gcc(db: &dyn Db, home: Home) -> bool {
+    root(db, home).and_then(|unit| unit.die(db).string(DW_AT_producer)).is_some_and(|it| it.starts_with("GNU "))
+}
+
 /// The year of the unit's C++ standard, in two digits, if g++ recorded it.
 pub(crate) fn standard(db: &dyn Db, home: Home) -> Option<u8> {
     root(db, home)?.die(db).string(DW_AT_producer)?.strip_prefix("GNU C++")?.get(..2)?.parse().ok()

@@ -191,13 +191,7 @@ impl Recipe {
     }
 
     pub fn does_not_compile(&self, finished: &Finished) -> Unavailable {
-        let Some((place, message)) = finished.first_error() else {
-            let first = finished.messages.lines().next().unwrap_or("it printed nothing");
-            return Unavailable::new(
-                format!("the compiler failed: {}", &first[..first.floor_char_boundary(200)]),
-                Remedy::NameCompiler,
-            );
-        };
+        let Some((place, message)) = finished.first_error() else { return finished.failure() };
         let (name, place) =
             (self.source.file_name().unwrap_or_default().display(), place.rsplit('/').next().unwrap_or(place));
         let message = &message[..message.floor_char_boundary(400)];

@@ -29,6 +29,18 @@ impl Finished {
             .lines()
             .find_map(|line| line.split_once(": fatal error: ").or_else(|| line.split_once(": error: ")))
     }
+
+    /// For a run that failed without an error in the source.
+    pub fn failure(&self) -> Unavailable {
+        if self.messages.contains("internal compiler error") {
+            return Unavailable::new("the compiler crashed", Remedy::Other("print the variables that it uses"));
+        }
+        let first = self.messages.lines().next().unwrap_or("it printed nothing");
+        Unavailable::new(
+            format!("the compiler failed: {}", &first[..first.floor_char_boundary(200)]),
+            Remedy::NameCompiler,
+        )
+    }
 }
 
 pub fn unwritable(error: std::io::Error) -> Unavailable {

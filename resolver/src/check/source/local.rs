@@ -14,7 +14,7 @@ use crate::check::find::{Found, Implied, LookupKind};
 use crate::check::uncaptured::not_captured;
 use crate::names::{self, Namespace, Parent};
 use crate::storage::constant_value;
-use crate::{Code, Diagnostic, Entry, Node, Outcome, Scalar, Step, plan, scope, variable};
+use crate::{Code, Diagnostic, Entry, Node, Outcome, Scalar, Step, data_model, plan, scope, variable};
 
 pub(super) fn is_block(kind: ScopeKind) -> bool {
     matches!(kind, ScopeKind::Block | ScopeKind::Control | ScopeKind::Function | ScopeKind::Lambda | ScopeKind::Region)
@@ -63,6 +63,15 @@ fn has_static_twin(outline: &Outline, declaration: &Declaration) -> bool {
             && line(other) == line(declaration)
     };
     declaration.has(Traits::STATIC) && outline.named(declaration.key).iter().any(is_twin)
+}
+
+/// In a generic lambda of a template, g++ 12 passes over a member of an anonymous union for an outer local of its name.
+fn gcc_may_pass_over(outline: &Outline, member: &Declaration) -> bool {
+    let mut around = outline.outwards(member.scope).skip(1);
+    let is_generic = |scope: &Scope| scope.kind == ScopeKind::Lambda && scope.flags.contains(Traits::TEMPLATE);
+    member.has(Traits::ANONYMOUS)
+        && around.any(|(id, scope)| is_block(scope.kind) && !outline.declared_in(id, member.key).is_empty())
+        && outline.outwards(member.scope).any(|(_, scope)| is_generic(scope) && outline.is_templated(scope.parent))
 }
 
 fn only(entry: Entry) -> Found {
@@ -230,6 +239,24 @@ impl Checker<'_> {
         ))
     }
 
+    /// A member's region or coroutine is a function of its own, which gets `this` only if it uses that.
+    pub(in crate::check) fn dropped_this(&self, span: Span) -> Option<Box<Diagnostic>> {
+        let outline = self.own_outline().filter(|_| !self.classes_around().is_empty())?;
+        let is_moved = |scope: &Scope| match scope.kind {
+            ScopeKind::Function => {
+                outline.words(scope.extent).iter().any(|word| ["co_await", "co_yield", "co_return"].contains(word))
+            }
+            _ => scope.flags.contains(Traits::OUTLINED),
+        };
+        outline.outwards(outline.scope_at(self.position().offset)).find(|(_, scope)| is_moved(scope))?;
+        let refusal = Diagnostic::new(
+            Code::OptimisedOut,
+            "the compiler dropped `this` here, since this code uses no member",
+            span,
+        );
+        Some(refusal.help("name the object in a frame that has it").because(crate::Cause::NoThis))
+    }
+
     /// A region's own copy. clang has it beside the parameter that refers to the original, and gives it no line.
     fn private_copy(&self, name: &str, declaration: &Declaration, span: Span) -> Outcome<Found> {
         let (db, entries) = (self.db, self.in_frame_blocks(name));
@@ -294,6 +321,14 @@ impl Checker<'_> {
             _ if self.foreign_context().is_some() => return Err(self.doubt_declaration(name, declaration, span)),
             Kind::Variable if has_static_twin(outline, declaration) => {
                 return Err(self.doubt_declaration(name, declaration, span));
+            }
+            Kind::Variable
+                if gcc_may_pass_over(outline, declaration)
+                    && self.scope.home(db).is_some_and(|it| data_model::is_from_gcc(db, it)) =>
+            {
+                let message =
+                    format!("`{name}` is a member of an anonymous union, which g++ takes for the outer `{name}` here");
+                return Err(Diagnostic::new(Code::NotInScope, message, span).help("rename one of the two"));
             }
             Kind::Private if way.functions == 0 => return self.private_copy(name, declaration, span),
             Kind::Variable if declaration.has(Traits::PACK) => {
