@@ -9,22 +9,25 @@ An answer is the compiler's value at that line, or the exception `Refused`, whic
 
 from ._errors import Caveat, Error, NoKey, NoMember, Note, OutOfRange, Refused
 from ._explanation import Explanation
+from ._job import ByRank, Job, Process, StackGroup
 from ._native import VERSION as _VERSION
 from ._places import Frame, Lane, LaneGroup, Location, Place, Thread
 from ._scans import Failure, Matches, Row, Table
 from ._stop import Module, Stop
 from ._types import Member, Type
 from ._value import Slice, Value
-from ._workspace import Options, Workspace, attach, open, open_executable
+from ._workspace import Options, Workspace, attach, open, open_executable, open_job
 
 __version__ = _VERSION
 
 __all__ = [
+    "ByRank",
     "Caveat",
     "Error",
     "Explanation",
     "Failure",
     "Frame",
+    "Job",
     "Lane",
     "LaneGroup",
     "Location",
@@ -37,9 +40,11 @@ __all__ = [
     "Options",
     "OutOfRange",
     "Place",
+    "Process",
     "Refused",
     "Row",
     "Slice",
+    "StackGroup",
     "Stop",
     "Table",
     "Thread",
@@ -49,6 +54,7 @@ __all__ = [
     "attach",
     "open",
     "open_executable",
+    "open_job",
 ]
 
 # Tracebacks and `help` then give the names that users write.

@@ -8,9 +8,10 @@ from types import FrameType
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 if TYPE_CHECKING:
-    from ._native import Remark, _Either
+    from ._native import Remark, _Caveats, _Either
 
 T = TypeVar("T")
+MAX_WARNINGS = 3
 
 
 class Error(Exception):
@@ -116,3 +117,25 @@ def warn(text: str) -> None:
     while frame and frame.f_globals.get("__package__") == __package__:
         frame, level = frame.f_back, level + 1
     warnings.warn(text, Caveat, stacklevel=level)
+
+
+def warn_of(errors: list[Error]) -> None:
+    for error in errors[:MAX_WARNINGS]:
+        warn(str(error))
+    if len(errors) > MAX_WARNINGS:
+        warn(f"{len(errors) - MAX_WARNINGS} more like these")
+
+
+class Warner:
+    """Passes on what answers rest on. It says only once that there is no source."""
+
+    def __init__(self) -> None:
+        self._has_told_basis = False
+
+    def heed(self, caveats: _Caveats) -> None:
+        notes, no_source = caveats
+        if no_source and not self._has_told_basis:
+            self._has_told_basis = True
+            warn("answers rest on the binary alone: {}; {}".format(*no_source))
+        for text in dict.fromkeys(note["text"] for note in notes):
+            warn(text)

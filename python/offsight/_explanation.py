@@ -20,8 +20,8 @@ class Explanation:
 
     json: dict[str, Any]
     """All that `offsight explain --json` writes."""
-    cause: str
-    """Such as `null-pointer`, `exception` or `deadlock`, or `none`."""
+    cause: str | None
+    """Such as `null-pointer`, `exception` or `deadlock`, or `none`. Unrelated cores have no common one."""
     summary: str
     message: str | None
     """The program's own words: an assertion, an exception's type and `what()`, or the allocator's complaint."""
@@ -33,6 +33,8 @@ class Explanation:
     thread: int | tuple[int, ...] | None
     """The number of the thread that faulted, or on a GPU its `threadIdx`."""
     block: tuple[int, ...] | None
+    rank: int | None
+    """In a job, the rank that crashed first, or in a hang the one to look at."""
     culprit: tuple[str, str] | None
     """The sub-expression whose value caused the fault, and that value."""
     values: dict[str, str]
@@ -49,6 +51,7 @@ class Explanation:
         self.stack = [Location(info) for info in stack]
         self.thread = tuple(fields["thread"]) if isinstance(fields["thread"], list) else fields["thread"]
         self.block = fields["block"] and tuple(fields["block"])
+        self.rank = fields["rank"]
         self.culprit = fields["culprit"] and (fields["culprit"]["expr"], fields["culprit"]["value"])
         self.values = {operand["expr"]: operand["value"] for operand in fields["values"] or ()}
 

@@ -66,7 +66,7 @@ class Place(ABC):
         """The value of C++ here. Each keyword gives `$name` a value: a `Value`, a number or a string."""
         frame = self._start
         value, caveats = frame._native.eval(expression, [(name, operand(given)) for name, given in variables.items()])
-        frame.stop._heed(caveats)
+        frame.stop._warner.heed(caveats)
         return Value(value, frame)
 
     def __getitem__(self, name: str) -> Value:
@@ -123,7 +123,7 @@ class Place(ABC):
         """
         stop = self._start.stop
         runs, count, report, caveats = self._start._native.matches(_scans.question(condition, over, frame, limit))
-        stop._heed(caveats)
+        stop._warner.heed(caveats)
         matches = Matches(runs, count, report, stop._placer(report["kind"]))
         if not partial:
             _scans.insist_on_all(matches.failures)
@@ -136,7 +136,7 @@ class Place(ABC):
         stop, expressions, columns = self._start.stop, (expression, *more), []
         for text in expressions:
             cells, report, caveats = self._start._native.cells(_scans.question(text, over, frame, limit))
-            stop._heed(caveats)
+            stop._warner.heed(caveats)
             columns.append(cells)
         rows = list(_scans.rows_of(columns, stop._placer(report["kind"])))
         return Table(expressions, rows, report["places"], _scans.place_names(report))
@@ -144,7 +144,7 @@ class Place(ABC):
     def array(self, expression: str, over: Ranges = None, *, frame: int | str | None = None) -> NDArray[Any]:
         """A number at each of the places that `where` would go through, for numpy. Every place must have one."""
         array, caveats = self._start._native.array(_scans.question(expression, over, frame, None))
-        self._start.stop._heed(caveats)
+        self._start.stop._warner.heed(caveats)
         return _arrays.to_numpy(array)
 
 

@@ -54,13 +54,13 @@ def failures(report: Report, placer: Placer) -> list[Failure]:
     return [Failure(count, placer(first), Refused(why), away) for count, first, why, away in report["failures"]]
 
 
-def insist_on_all(failed: list[Failure]) -> None:
+def insist_on_all(failed: list[Failure], whose: str = "") -> None:
     """A place without a value is never taken for one where the condition is false."""
     for failure in failed:
         if not failure.elsewhere:
             remark = failure.refusal._remark.copy()
             others = f" and {failure.places - 1} more" if failure.places > 1 else ""
-            where = f"there is no value at {failure.first}{others}; `partial=True` gives the other places' matches"
+            where = f"there is no value at {failure.first}{others}{whose}; `partial=True` gives the other matches"
             remark["help"], remark["text"] = [*remark["help"], where], f"{remark['text']}\n  = help: {where}"
             raise Refused(remark)
 
@@ -140,7 +140,8 @@ class Row(NamedTuple):
         return insist(self.values[0])
 
 
-def _plain(shown: tuple[str, str | None] | Refused) -> tuple[Any, str]:
+def plain(shown: tuple[str, str | None] | Refused) -> tuple[Any, str]:
+    """A value for a program, and its text."""
     if isinstance(shown, Refused):
         return shown, "?"
     text, scalar = shown
@@ -156,7 +157,7 @@ def rows_of(columns: Sequence[Sequence[_Cell]], placer: Placer) -> Iterator[Row]
     if any(own != places[0] for own in places):
         raise Error("the expressions do not have the same places", "make a table of each, or give ranges with `over`")
     for place, *cells in zip(places[0], *columns):
-        values, texts = zip(*(_plain(settled(either)) for _, either in cells))
+        values, texts = zip(*(plain(settled(either)) for _, either in cells))
         yield Row(placer(place), values, texts)
 
 

@@ -6,17 +6,12 @@ import operator
 import os
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple, SupportsIndex
+from typing import NamedTuple, SupportsIndex
 
 from . import _html, _native
-from ._errors import Error, Refused, warn
+from ._errors import Error, Refused, Warner, warn_of
 from ._places import Frame, Lane, LaneGroup, Place, Thread
 from ._scans import Placer
-
-if TYPE_CHECKING:
-    from ._native import _Caveats
-
-MAX_WARNINGS = 3
 
 
 class Module(NamedTuple):
@@ -36,11 +31,8 @@ def _coordinates(given: int | Sequence[int]) -> tuple[int, ...]:
     return (*axes, 0, 0)[:3]
 
 
-def warn_of(errors: list[Error]) -> None:
-    for error in errors[:MAX_WARNINGS]:
-        warn(str(error))
-    if len(errors) > MAX_WARNINGS:
-        warn(f"{len(errors) - MAX_WARNINGS} more like these; `warnings` lists them all")
+def _is_own(frame: _native.FrameInfo) -> bool:
+    return not frame["library"] and frame["line"] is not None
 
 
 class Stop(Place):
@@ -49,27 +41,23 @@ class Stop(Place):
     Leaving its `with` block closes it. Its frames and values are then refused as `stale`, and a process runs again.
     """
 
-    def __init__(self, native: _native.Stop, name: str) -> None:
-        self._native, self._name = native, name
-        self._has_warned_of_basis = False
+    def __init__(self, native: _native.Stop, name: str, is_rank: bool = False) -> None:
+        self._native, self._name, self._is_rank, self._warner = native, name, is_rank, Warner()
         warn_of(self.warnings)
 
     @cached_property
     def _first_frame(self) -> tuple[_native.Frame, _native.FrameInfo]:
-        return self._native.frame(None)
+        first = self._native.frame(None)
+        if not self._is_rank or _is_own(first[1]) or self.is_gpu:
+            return first
+        # A signal may have stopped a thread that MPI keeps for itself.
+        others = (self._native.frame(number) for number, _, _ in self._native.threads()[1:])
+        return next((frame for frame in others if _is_own(frame[1])), first)
 
     @property
     def _start(self) -> Frame:
         # A frame refers to its stop. Keeping it here would keep a process held until the next collection of cycles.
         return Frame(self, *self._first_frame)
-
-    def _heed(self, caveats: _Caveats) -> None:
-        notes, no_source = caveats
-        if no_source and not self._has_warned_of_basis:
-            self._has_warned_of_basis = True
-            warn("answers rest on the binary alone: {}; {}".format(*no_source))
-        for note in notes:
-            warn(note["text"])
 
     def _placer(self, kind: str) -> Placer:
         if kind == "lanes":

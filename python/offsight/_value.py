@@ -35,6 +35,8 @@ def operand(given: Operand) -> _native.Value | bytes | float:
         return given.encode(*ENCODINGS[1])
     if isinstance(given, (bytes, bool, float)):
         return given
+    if getattr(given, "dtype", None) == "bool":
+        return bool(given)
     if hasattr(given, "__index__"):
         return operator.index(given)
     if isinstance(given, numbers.Real):
@@ -58,8 +60,13 @@ def _comparison(symbol: str, compare: Callable[[Any, Any], bool]) -> Callable[[V
         # C++ would compare a `char *` by its address.
         if isinstance(other, (str, bytes)):
             return compare(self.string_() if isinstance(other, str) else self._native.text()[1], other)
+        if isinstance(other, (list, tuple, dict, complex)):
+            return compare(self.value_(), other)
         if not isinstance(other, (Value, numbers.Real)):
             return NotImplemented  # type: ignore[no-any-return]
+        # Python's numbers have no width, and so no -1 equals the largest `unsigned`.
+        if not isinstance(other, Value) and isinstance(own := self._native.number(), int):
+            return bool(compare(own, other))
         return bool(self._eval(f"$this {symbol} $other", other=other))
 
     return apply
@@ -336,6 +343,10 @@ class Value:
             raise self._lacks("has no elements; for those after a pointer, write `p[:n]`")
         return map(self._of_tuple, range(size))
 
+    def __reversed__(self) -> Iterator[Any]:
+        is_indexed = self._native.contents()[0] in ("grid", "text")
+        return iter(self[::-1]) if is_indexed else reversed(list(self))
+
     def __contains__(self, wanted: Operand) -> bool:
         kind = self._native.contents()[0]
         if kind == "map":
@@ -408,6 +419,12 @@ class Value:
 
     def __pos__(self) -> Value:
         return self._eval("+$this")
+
+    def __abs__(self) -> Value:
+        return -self if self < 0 else self
+
+    def __round__(self, digits: int | None = None) -> float:
+        return round(self._number(), digits)
 
     def __invert__(self) -> Value:
         return self._eval("~$this")
@@ -520,6 +537,13 @@ class Slice:
         array = self._whole._native.array(self._slices())
         array["shape"] = self._without_fixed(array["shape"])
         return _arrays.to_numpy(array, dtype)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, (Slice, Value, list)):
+            return NotImplemented
+        return bool(self.value_() == (other if isinstance(other, list) else other.value_()))
+
+    __hash__ = None  # type: ignore[assignment]
 
     def _text(self, most: int) -> str:
         shown = []

@@ -8,6 +8,8 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, TypedDict, Union
 
 from . import _native
+from ._errors import Error
+from ._job import Job
 from ._stop import Stop
 
 if TYPE_CHECKING:
@@ -76,6 +78,8 @@ class Workspace:
 
     def open(self, path: Path, executable: Path | None = None) -> Stop:
         """Opens a core, a snapshot or a GPU's dump. Without `executable`, the one that it records is looked for."""
+        if os.path.isdir(path):
+            raise Error(f"`{_native.escape(os.fsdecode(path))}` is a folder", "open a folder of cores with `open_job`")
         return Stop(self._native.open_core(absolute(path), optional(executable)), os.fsdecode(path))
 
     def attach(self, pid: int, executable: Path | None = None) -> Stop:
@@ -100,3 +104,46 @@ def attach(pid: int, executable: Path | None = None, **options: Unpack[Options])
 def open_executable(path: Path, **options: Unpack[Options]) -> Stop:
     """Opens an executable alone, which has types and constants, but no threads."""
     return Workspace(**options).open_executable(path)
+
+
+def _own_command() -> str | None:
+    """The `offsight` that was installed with this package, which need not be on `PATH`."""
+    from importlib import metadata
+
+    try:
+        files = metadata.files("offsight") or []
+    except metadata.PackageNotFoundError:
+        return None
+    found = (os.path.normpath(str(file.locate())) for file in files if file.name == "offsight")
+    return next(filter(os.path.isfile, found), None)
+
+
+def open_job(
+    cores: Path | Iterable[Path] = (),
+    *,
+    pids: Iterable[int] = (),
+    launcher: int | None = None,
+    slurm: int | str | None = None,
+    launch: str | None = None,
+    executable: Path | None = None,
+    node_program: Path | None = None,
+    node_timeout: float | None = None,
+    **options: Unpack[Options],
+) -> Job:
+    """Opens many processes as one: cores and folders of them, live processes, or the ranks under a launcher's id.
+
+    `slurm` is a running job's id, and `launch` a command that starts a process on each node. There, `node_program` is
+    started, which is this package's `offsight` unless you name another. `node_timeout` is in seconds.
+    """
+    is_remote = slurm is not None or launch is not None
+    wanted: _native.Wanted = {
+        "cores": paths(cores),
+        "pids": list(pids),
+        "launcher": launcher,
+        "slurm": None if slurm is None else str(slurm),
+        "launch": launch,
+        "executable": optional(executable),
+        "node_program": os.fspath(node_program) if node_program else _own_command() if is_remote else None,
+        "node_timeout": node_timeout,
+    }
+    return Job(Workspace(**options)._native.open_job(wanted))

@@ -35,7 +35,7 @@ pub struct FrameInfo {
 pub type Described = (Frame, FrameInfo);
 /// The notes on an answer that are not about missing code, and why it could not rest on the source.
 pub type Caveats = (Vec<Remark>, Option<(String, String)>);
-/// The JSON of `explain`, its text, and the stack with the position of the user's frame.
+/// The JSON of `explain`, its text, the user's frame and the stack.
 pub type Explained = (String, String, Option<FrameInfo>, Vec<FrameInfo>);
 
 impl From<&offsight::FrameInfo> for FrameInfo {
@@ -57,7 +57,7 @@ impl From<&offsight::FrameInfo> for FrameInfo {
 
 enum Given {
     Value(Held<offsight::Value>),
-    Plain(Argument),
+    Plain(Box<Argument>),
 }
 
 impl Given {
@@ -65,7 +65,7 @@ impl Given {
         let number = if let Ok(value) = object.cast::<Value>() {
             return Ok(Given::Value(value.get().0.clone()));
         } else if let Ok(text) = object.cast::<PyBytes>() {
-            return Ok(Given::Plain(Argument::Text(text.as_bytes().into())));
+            return Ok(Given::Plain(Argument::Text(text.as_bytes().into()).into()));
         } else if object.is_instance_of::<PyBool>() {
             Number::Bool(object.extract()?)
         } else if object.is_instance_of::<PyFloat>() {
@@ -73,12 +73,12 @@ impl Given {
         } else {
             object.extract().map(Number::Signed).or_else(|_| object.extract().map(Number::Unsigned))?
         };
-        Ok(Given::Plain(Argument::Number(number)))
+        Ok(Given::Plain(Argument::Number(number).into()))
     }
 
     fn argument(&self, owner: &Arc<Owner>) -> Outcome<Argument> {
         match self {
-            Given::Plain(argument) => Ok(argument.clone()),
+            Given::Plain(argument) => Ok((**argument).clone()),
             Given::Value(value) if Arc::ptr_eq(value.owner(), owner) => Ok(Argument::Value((*value.get()?).clone())),
             Given::Value(_) => {
                 let help = "pass its number, as in `int(value)`";
@@ -88,12 +88,16 @@ impl Given {
     }
 }
 
-pub fn caveats(frame: &offsight::Frame, text: &str, notes: &[offsight::Diagnostic], basis: Basis) -> Caveats {
-    let notes = notes.iter().filter(|note| !note.names_missing_code()).map(|note| Remark::about(note, text));
-    (notes.collect(), (basis == Basis::Binary).then(|| frame.why_no_source()).flatten().map(words))
+/// The notes that a user should see without asking.
+pub fn remarks(notes: &[offsight::Diagnostic], text: &str) -> Vec<Remark> {
+    notes.iter().filter(|note| !note.names_missing_code()).map(|note| Remark::about(note, text)).collect()
 }
 
-pub fn explained(explanation: &offsight::Explanation) -> Explained {
+pub fn caveats(frame: &offsight::Frame, text: &str, notes: &[offsight::Diagnostic], basis: Basis) -> Caveats {
+    (remarks(notes, text), (basis == Basis::Binary).then(|| frame.why_no_source()).flatten().map(words))
+}
+
+fn explained(explanation: &offsight::Explanation) -> Explained {
     let mut text = Vec::new();
     explain::write(explanation, &mut text).expect("a vector takes any text");
     (

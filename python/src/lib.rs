@@ -7,6 +7,7 @@ mod arrays;
 mod failure;
 mod frame;
 mod interrupt;
+mod job;
 mod opening;
 mod owner;
 mod scans;
@@ -28,6 +29,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(escape, module)?)?;
     module.add_class::<arrays::Memory>()?;
     module.add_class::<frame::Frame>()?;
+    module.add_class::<job::Job>()?;
     module.add_class::<opening::Workspace>()?;
     module.add_class::<stop::Stop>()?;
     module.add_class::<types::Type>()?;

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use offsight::{Error, FrontEnd, Options};
 use pyo3::prelude::*;
 
+use crate::job::{Job, Wanted};
 use crate::owner::{Held, Owner};
 use crate::stop::Stop;
 
@@ -62,6 +63,10 @@ impl Workspace {
 
     fn attach(&self, py: Python<'_>, pid: u32, executable: Option<PathBuf>) -> PyResult<Stop> {
         self.open(py, move |workspace| workspace.attach(pid, executable.as_deref()))
+    }
+
+    fn open_job(&self, py: Python<'_>, wanted: Wanted) -> PyResult<Job> {
+        self.0.at_length(py, move |(_, options), _| Job::open(wanted.clone(), options))
     }
 
     fn open_executable(&self, py: Python<'_>, executable: PathBuf) -> PyResult<Stop> {

@@ -157,7 +157,7 @@ impl Owner {
         ticket.is_done.store(true, Ordering::Relaxed);
         if ticket.is_interrupted.load(Ordering::Relaxed) {
             state.interrupted -= 1;
-            (self.set_cancelled)(state.interrupted > 0 || state.is_closed);
+            (self.set_cancelled)(state.interrupted > 0 || state.is_closed && state.running > 0);
             self.changed.notify_all();
         }
     }
@@ -187,9 +187,17 @@ impl Owner {
         }
         let mut state = self.lock();
         state.is_closed = true;
-        self.cancel(&mut state);
+        self.changed.notify_all();
+        // A live rank's stop may have another owner, or its job, at work on it.
+        let is_busy = state.running > 0;
+        if is_busy {
+            self.cancel(&mut state);
+        }
         drop(state);
         let items = std::mem::take(&mut self.wait_while(|state| state.running > 0).items);
+        if is_busy {
+            (self.set_cancelled)(false);
+        }
         drop(items);
     }
 }

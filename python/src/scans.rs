@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use offsight::{Error, Frame, Scan, ScanCell, ScanDomain, ScanFailure, ScanKind, ScanPlace, ScanReport};
+use offsight::{Error, Frame, Scan, ScanCell, ScanDomain, ScanFailure, ScanKind, ScanPlace, ScanReport, ScanRun};
 use offsight_analysis::{scan_array, scan_matches, scan_values};
 use offsight_workspace::{Context, Variables};
 use pyo3::prelude::*;
@@ -37,11 +37,28 @@ pub struct Report {
     failures: Vec<(u64, Vec<i64>, Remark, bool)>,
 }
 
-/// For each run of matches: how many come before it, and its first place. All are 64-bit words. Then the count of all.
+#[derive(Default)]
+pub struct Words {
+    /// For each run of matches: how many come before it, and its first place. All are 64-bit words.
+    pub bytes: Vec<u8>,
+    /// How many matches there are.
+    pub count: u64,
+}
+
 pub type Runs = (Vec<u8>, u64, Report, Caveats);
 /// A place, with its text and its scalar.
 pub type Cell = (Vec<i64>, Either<(String, Option<String>)>);
 pub type Cells = (Vec<Cell>, Report, Caveats);
+
+impl Words {
+    pub fn add(&mut self, runs: &[ScanRun]) {
+        for run in runs {
+            let words = [self.count as i64].into_iter().chain(coordinates(&run.first));
+            self.bytes.extend(words.flat_map(i64::to_ne_bytes));
+            self.count += run.count;
+        }
+    }
+}
 
 impl Question {
     pub fn scan(&self) -> Scan {
@@ -52,7 +69,7 @@ impl Question {
 }
 
 /// A run goes along the last of them. A lane has its grid, and then its block and thread from `z` to `x`.
-pub fn coordinates(place: &ScanPlace) -> Vec<i64> {
+fn coordinates(place: &ScanPlace) -> Vec<i64> {
     match place {
         ScanPlace::Index(index) => index.clone(),
         ScanPlace::Thread { number, .. } => vec![*number as i64],
@@ -98,21 +115,18 @@ fn too_many(what: String) -> Error {
 }
 
 pub fn matches(frame: &Frame, question: &Question) -> Outcome<Runs> {
-    let (mut words, mut count) = (Vec::new(), 0);
+    let mut words = Words::default();
     let report = enter(frame, |context| {
         scan_matches(context, &question.scan(), |_, runs| {
-            for run in runs {
-                words.extend([count as i64].into_iter().chain(coordinates(&run.first)).flat_map(i64::to_ne_bytes));
-                count += run.count;
-            }
-            if words.len() > MAX_RUN_BYTES { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+            words.add(runs);
+            if words.bytes.len() > MAX_RUN_BYTES { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         })
     })?;
-    if words.len() > MAX_RUN_BYTES {
-        return Err(too_many(format!("there are more than {count} scattered matches")).into());
+    if words.bytes.len() > MAX_RUN_BYTES {
+        return Err(too_many(format!("there are more than {} scattered matches", words.count)).into());
     }
     let text = &question.expression;
-    Ok((words, count, Report::of(&report, text), caveats(frame, text, &report.notes, report.basis)))
+    Ok((words.bytes, words.count, Report::of(&report, text), caveats(frame, text, &report.notes, report.basis)))
 }
 
 pub fn cells(frame: &Frame, question: &Question) -> Outcome<Cells> {

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import os
+import random
 import subprocess
 import sysconfig
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import offsight
 import pytest
 
@@ -73,3 +76,25 @@ def wait_until(condition: Callable[[], object]) -> None:
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.005)
+
+
+def assert_same(value: Any, expected: Any) -> None:
+    array = np.asarray(value)
+    assert (array.shape, array.dtype) == (expected.shape, expected.dtype) and value.shape_ == expected.shape
+    assert array.tolist() == expected.tolist() and np.array_equal(array, expected)
+
+
+def assert_slices_agree(value: offsight.Value, whole: Any) -> None:
+    draw = random.Random(1)
+
+    def index(extent: int) -> Any:
+        start, end = (draw.choice([None, draw.randint(-extent - 1, extent + 1)]) for _ in range(2))
+        return draw.choice([draw.randrange(-extent, extent), slice(start, end, draw.choice([None, 1, 2, -1, -3, 50]))])
+
+    for _ in range(25):
+        key = tuple(index(extent) for extent in whole.shape[: draw.randint(1, whole.ndim)])
+        part, expected = value[key], whole[key]
+        # A container that is never reached does not say how long it is.
+        if expected.size:
+            assert_same(part, np.asarray(expected))
+            assert part.value_() == expected.tolist() if expected.size < 100 else len(part) == len(expected)

@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import gc
-import random
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import offsight
 import pytest
 from offsight import Stop
-from support import FIXTURES, PROGRAMS, TOOLCHAINS, build, core_at, core_of_crash, recorded, refused
+from support import (
+    assert_same,
+    assert_slices_agree,
+    build,
+    core_of_crash,
+    recorded,
+    refused,
+)
 
 CUBE = np.arange(24, dtype="i4").reshape(2, 3, 4)
 ARRAYS = {
@@ -49,31 +54,9 @@ ARRAYS = {
 }
 
 
-def assert_same(value: Any, expected: Any) -> None:
-    array = np.asarray(value)
-    assert (array.shape, array.dtype) == (expected.shape, expected.dtype) and value.shape_ == expected.shape
-    assert array.tolist() == expected.tolist() and np.array_equal(array, expected)
-
-
 @pytest.mark.parametrize("expression", ARRAYS)
 def test_shape_type_and_values(stop: Stop, expression: str) -> None:
     assert_same(stop.eval(expression), ARRAYS[expression])
-
-
-def assert_slices_agree(value: offsight.Value, whole: Any) -> None:
-    draw = random.Random(1)
-
-    def index(extent: int) -> Any:
-        start, end = (draw.choice([None, draw.randint(-extent - 1, extent + 1)]) for _ in range(2))
-        return draw.choice([draw.randrange(-extent, extent), slice(start, end, draw.choice([None, 1, 2, -1, -3, 50]))])
-
-    for _ in range(25):
-        key = tuple(index(extent) for extent in whole.shape[: draw.randint(1, whole.ndim)])
-        part, expected = value[key], whole[key]
-        # A container that is never reached does not say how long it is.
-        if expected.size:
-            assert_same(part, np.asarray(expected))
-            assert part.value_() == expected.tolist() if expected.size < 100 else len(part) == len(expected)
 
 
 @pytest.mark.parametrize("name", ["cube", "grid", "fixed", "points", "queue", "flags", "ramp", "roots"])
@@ -101,6 +84,18 @@ def test_a_struct_keeps_the_programs_layout(stop: Stop) -> None:
     assert bodies[["side", "alive", "hits"]].tolist() == [(200, False, 40), (200, True, 41)]
     assert bodies["next"][1] == int(stop["&cells[1]"])
     assert np.asarray(stop["circles"]).tolist() == [(7, 1.5)] * 2
+
+
+def test_a_member_whose_class_is_only_declared_is_its_bytes(tmp_path: Path) -> None:
+    source = tmp_path / "log.cpp"
+    source.write_text(
+        "#include <stdexcept>\n"
+        "struct Entry { int id; std::runtime_error why; float heat; };\n"
+        'int main() { Entry log[1] = {{4, std::runtime_error("cold"), 0.5f}}; __builtin_trap(); }\n'
+    )
+    with offsight.open(core_of_crash(build(tmp_path, "clang++-22", source)), no_compile=True) as stop:
+        log = np.asarray(stop["log"])
+        assert log[["id", "heat"]].tolist() == [(4, 0.5)] and log.dtype["why"] == "V16"
 
 
 def test_bit_fields_unions_and_namesakes_become_fields(stop: Stop) -> None:
@@ -166,89 +161,3 @@ def test_a_gpus_memory() -> None:
         assert np.asarray(kernel["kConfig"]).item() == (3, 1.5, 1)
         with refused("unreadable-memory"):
             np.asarray(kernel["wild"][:4])
-
-
-def test_sycl_accessors_with_ranges_and_offsets(tmp_path: Path) -> None:
-    source, data = PROGRAMS / "accessors.cpp", np.arange(48, dtype="i4").reshape(6, 8)
-    program = build(tmp_path, f"{TOOLCHAINS}/dpcpp/bin/icpx -fsycl -Wl,-rpath,{TOOLCHAINS}/dpcpp/lib", source)
-    with offsight.open(core_at(program, source, "KERNEL"), no_compile=True) as stop:
-        assert_same(stop["inKernel"], data[1:3, 4:7])
-    with offsight.open(core_at(program, source, "HOST"), no_compile=True) as stop:
-        assert_same(stop["onHost"], data[2:5, 5:7])
-        assert_same(stop["onHost[1]"], data[3, 5:7])
-        assert_same(stop["halves"], np.array([0.5, -3], "f2"))
-        assert_same(stop["triples"], np.array([[1, 2, 3], [4, 5, 6]], "f4"))
-        assert float(stop["halves"][1]) == -3
-    with recorded("stops/sycl_first/kernel.core") as stop:
-        assert_slices_agree(stop["anAccessor"], np.arange(999, 1335, dtype="i4").reshape(8, 6, 7))
-
-
-def test_kokkos_views_and_eigen_matrices(tmp_path: Path) -> None:
-    source = FIXTURES / "suites/lib_arrays.cpp"
-    program = build(tmp_path, "g++ -I/usr/include/eigen3 -I/usr/include/trilinos", source, "-ltrilinos_kokkoscore")
-
-    def numbered(dtype: str, order: Any, *shape: int) -> Any:
-        return np.arange(np.prod(shape), dtype=dtype).reshape(shape, order=order)
-
-    left, right = numbered("i4", "F", 3, 4, 5), numbered("i4", "C", 3, 4, 5)
-    with offsight.open(core_at(program, source, "STOP(views)"), no_compile=True) as stop:
-        for name, expected in {
-            "left": left,
-            "right": right,
-            "fixed": numbered("i2", "F", 2, 3),
-            "deep": numbered("i4", "C", 2, 1, 3, 2, 2, 2, 1, 3),
-            "padded": numbered("f4", "C", 3, int(stop["padded.stride(0)"]))[:, :101],
-            "none": np.empty(0),
-            "one": np.array(0),
-            "slab": right[1:3, 2],
-            "box": left[1:3, 1:3, 2:5],
-            "strided": np.add.outer([0, 2, 4], [0, 10, 20, 30]).astype("i4"),
-            "shared": right,
-        }.items():
-            assert_same(stop[name], expected)
-        assert np.isfortran(np.asarray(stop["left"])) and np.asarray(stop["right"]).flags.c_contiguous
-        assert_slices_agree(stop["left"], left)
-        assert_slices_agree(stop["box"], left[1:3, 1:3, 2:5])
-    with offsight.open(core_at(program, source, "STOP(matrices)"), no_compile=True) as stop:
-        for name, expected in {
-            "byRows": numbered("i4", "C", 2, 3),
-            "tall": numbered("f4", "F", 4, 3),
-            "wide": numbered("f4", "C", 2, 5),
-            "bounded": numbered("i4", "F", 3, 2),
-            "field": numbered("f8", "F", 3, 4),
-            "row": np.array([1, 2, 3, 4], "f4"),
-            "empty": np.empty(0),
-            "mapped": numbered("f8", "F", 4, 6),
-            "thirds": np.arange(0.0, 24, 3),
-            "part": np.add.outer([0.0, 1], [0, 5, 10]),
-            "sparse": np.add.outer([0.0, 9], [0, 2, 4]),
-            "spread": np.add.outer([0.0, 4, 8], [0, 12]),
-        }.items():
-            assert_same(stop[name], expected)
-        assert np.isfortran(np.asarray(stop["field"])) and stop["field"][2, 1] == stop["field"][2][1] == 5
-
-
-def test_tensors(tmp_path: Path) -> None:
-    root = TOOLCHAINS / "libtorch"
-    libraries = f"-L{root}/lib -Wl,-rpath,{root}/lib,--no-as-needed,--allow-shlib-undefined -ltorch_cpu -lc10"
-    program = build(tmp_path, f"g++ -std=c++20 -I{root}/include", PROGRAMS / "tensors.cpp", libraries)
-    t = np.arange(6, dtype="f4").reshape(2, 3)
-    with offsight.open(core_of_crash(program), no_compile=True) as stop:
-        for name, expected in {
-            "t": t,
-            "t[1]": t[1],
-            "turned": t.T,
-            "one": np.array(5, "f4"),
-            "flags": t > 3,
-            "odd": np.array([[1, 3], [5, 7]]),
-            "spread": t[[0, 0]],
-            "half": t.astype("f2"),
-            "brain": t,
-            "waves": t - 1j * t,
-            "none": np.empty((0, 3), "f4"),
-        }.items():
-            assert_same(stop[name], expected)
-        assert float(stop["one"]) == 5 and stop["turned"].value_() == t.T.tolist()
-        for name in ("meta", "negated", "undefined"):
-            with pytest.raises(offsight.Refused):
-                np.asarray(stop[name])

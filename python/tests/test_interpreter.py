@@ -39,7 +39,8 @@ def children() -> list[str]:
 
 
 def script(text: str, *arguments: object) -> str:
-    return run(sys.executable, "-c", text, *arguments)
+    # Python warns of a fork beside other threads, such as the one that traces the sandbox.
+    return run(sys.executable, "-W", "ignore::DeprecationWarning", "-c", text, *arguments)
 
 
 def test_nothing_outlives_its_stop(core: Path) -> None:

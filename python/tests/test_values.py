@@ -104,6 +104,8 @@ def test_operators_are_those_of_cpp(stop: Stop) -> None:
         7,
     ]
     assert n == 3 and n != 4 and 2 < n <= stop["most"] and n != None  # noqa: E711
+    assert stop["null"] == 0 and stop["sides[0]"] == 1 and stop["large[0]"] != -1 and stop["wide"] > 2**63
+    assert stop["chain"] == [4, 5, 6] and stop["grid"][:, 0] == [1, 4] and stop["roots[0]"] == 1 + 2j
     assert stop["label"] == "abc" and stop["greeting"] == b"hi\x1b[31m" and stop["words"][0] != "two"
     assert n.cast_("float").type_.name == "float" and stop["shape"].cast_("Circle *").radius == 1.5
     with pytest.warns(offsight.Caveat, match="overflows"):
@@ -149,7 +151,7 @@ def test_a_refusal_has_its_code_and_place(stop: Stop) -> None:
         stop.eval('"é" + cursr')
     for refusal in (raised.value, pickle.loads(pickle.dumps(raised.value))):
         assert (refusal.code, refusal.expression, refusal.span) == ("unknown-name", '"é" + cursr', (6, 11))
-        assert "`cursor`" in refusal.help[0] and "^^^^" in str(refusal)
+        assert "`cursor`" in refusal.message and "^^^^" in str(refusal)
 
 
 def test_options(core: Path, tmp_path: Path) -> None:

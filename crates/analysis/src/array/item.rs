@@ -288,7 +288,13 @@ impl<'a> Describer<'a> {
         }
         let fields = layout.fields.iter().filter(|field| !field.is_vtable_pointer);
         parts.extend(fields.map(|field| (field.name.clone(), field.ty, field.offset, field.bits)));
+        let mut starts: Vec<u64> = parts.iter().map(|(_, _, offset, _)| *offset).chain([layout.size]).collect();
+        starts.sort_unstable();
         for (name, ty, offset, bits) in parts {
+            // A class that the debug info only declares reaches to the next member.
+            let next = starts.get(starts.partition_point(|start| *start <= offset));
+            let is_declared = ty.class().is_some_and(|class| class.layout(db).is_none_or(|it| it.definition.is_none()));
+            let size = if is_declared { next.map(|next| next - offset) } else { ty.size(db) };
             let offset = start.wrapping_add(offset);
             let Some(name) = name else {
                 if let Some(class) = ty.class()
@@ -300,7 +306,7 @@ impl<'a> Describer<'a> {
             };
             let item = if bits.is_some() { self.number(ty, bits) } else { self.item(ty)? };
             let opaque = |size| Item::single(Cell::Bytes, ArrayElement::Opaque(size));
-            match item.or_else(|| ty.size(db).filter(|_| bits.is_none()).map(opaque)) {
+            match item.or_else(|| size.filter(|_| bits.is_none()).map(opaque)) {
                 Some(item) => members.push(Member {
                     name,
                     owner,
