@@ -7,7 +7,7 @@ use offsight_report::job::{self, Evaluating};
 use offsight_report::stack::Listing;
 use offsight_report::{Failure, Line, Outcome, Status, Streams, scan, threads};
 use offsight_session::Session;
-use offsight_workspace::{Error, escape};
+use offsight_workspace::{Error, Frame, escape};
 
 use crate::{Prompt, split_command, write_place};
 
@@ -42,6 +42,19 @@ impl JobPrompt {
 
     pub fn session(&mut self) -> Option<&mut Session> {
         self.chosen.as_mut()?.1.as_mut().map(|(session, _)| session)
+    }
+
+    /// The member that is chosen, if it is on this machine.
+    pub fn chosen(&mut self) -> Option<(&Name, &mut Session, &mut Prompt)> {
+        let (name, Some((session, prompt))) = self.chosen.as_mut()? else { return None };
+        Some((name, session, prompt))
+    }
+
+    /// Moves to a frame of a member that the caller has opened.
+    pub fn go_to(&mut self, name: Name, frame: Frame) {
+        if self.session().is_none_or(|session| session.go_to(&frame).is_err()) {
+            self.chosen = Some((name, Some((frame.into(), Prompt::default()))));
+        }
     }
 
     /// Moves to one member, or to all.

@@ -62,7 +62,7 @@ pub fn evaluate(program: &mut Program, Evaluation { expression, frame_id, contex
         return console::execute(program, &expression, frame_id);
     }
     let (seen, is_hover) = (program.frame_or_global(frame_id)?, context == "hover");
-    let session = program.session_at(&seen.frame, !is_hover)?;
+    let session = program.session_at(&seen.frame, !is_hover);
     let outcome = answer(&session, &expression);
     let findings = outcome.as_ref().map_or_else(|refusal| std::slice::from_ref(&**refusal), |(it, _)| &it.notes);
     if !is_hover && findings.iter().any(|found| !found.suggestions.is_empty()) {
@@ -88,7 +88,9 @@ pub fn complete(program: &mut Program, Beginning { text, frame_id, line, column 
     let cursor = Position::new(line.map_or(0, |line| dialect.line_index(line)), dialect.column_index(column));
     let before = text.content().get(text.line(cursor.line).start..text.offset(cursor)).unwrap_or_default();
     console::follow(program, frame_id)?;
-    let session = program.session_at(&program.console.session.place(), false)?;
+    let own = program.console.session().map(|session| session.place());
+    let frame = own.map_or_else(|| program.frame_or_global(frame_id).map(|seen| seen.frame), Ok)?;
+    let session = program.session_at(&frame, false);
     let (start, candidates) = offsight_repl::complete(&session, before);
     let units = |text: &str| text.encode_utf16().count() as u32;
     let (kept, replaced) = before.split_at(before.floor_char_boundary(start));

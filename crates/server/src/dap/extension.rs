@@ -7,7 +7,6 @@ use base64::engine::general_purpose::STANDARD;
 use lsp_types::{Position, Range};
 use offsight_analysis::{Explanation, Scan, ScanError, ScanExports};
 use offsight_report::json;
-use offsight_session::Explain;
 use offsight_workspace::{Error, Stop, escape};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -60,11 +59,11 @@ fn culprit(dialect: Dialect, stop: &Stop, explanation: &Explanation) -> Option<V
 }
 
 pub fn explain(program: &mut Program, OfThread { thread_id }: OfThread) -> Reply {
-    let frame = program.threads.get(thread_id)?.home()?;
-    let explanation = frame.explain()?;
+    let (seen, explanation) = program.explain(thread_id)?;
     let mut answer = json!(json::Explanation::from(&explanation));
+    answer["rank"] = json!(program.threads.member(&seen).and_then(|member| member.rank()));
     answer["text"] = json!(findings(&explanation));
-    answer["mark"] = json!(culprit(program.dialect, frame.stop(), &explanation));
+    answer["mark"] = json!(culprit(program.dialect, seen.frame.stop(), &explanation));
     Ok(answer)
 }
 
@@ -80,7 +79,8 @@ impl From<ScanError> for Failure {
 
 /// What `table --stats --png` gives, and the numbers themselves if they are one short row.
 pub fn plot(program: &mut Program, Expression { expression, frame_id }: Expression) -> Reply {
-    let mut session = program.session_at(&program.frame_or_global(frame_id)?.frame, true)?;
+    let frame = program.frame_or_global(frame_id)?.frame;
+    let mut session = program.session_at(&frame, true);
     let unusable = |error| Error::new(format!("cannot keep the picture: {error}"), "set TMPDIR to a folder with room");
     let folder = tempfile::tempdir().map_err(unusable)?;
     let (scan, file, mut exports) = (Scan::new(expression), folder.path().join("plot.png"), ScanExports::default());
@@ -99,7 +99,8 @@ pub fn plot(program: &mut Program, Expression { expression, frame_id }: Expressi
 
 /// The expression that ends under a cursor, if it means there what it does at the frame's stop.
 pub fn expression_at(program: &mut Program, Cursor { frame_id, path, text, line, column }: Cursor) -> Reply {
-    let (dialect, session) = (program.dialect, program.session_at(&program.threads.frame(frame_id)?.frame, false)?);
+    let (dialect, frame) = (program.dialect, program.threads.frame(frame_id)?.frame);
+    let session = program.session_at(&frame, false);
     let position = Position::new(dialect.line_index(line), dialect.column_index(column));
     let found = dialect.file(&path).and_then(|path| source::expression_at(&path, &Text::new(text), position, &session));
     Ok(found.map_or(json!({}), |(expression, range)| {

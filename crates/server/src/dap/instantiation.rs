@@ -74,8 +74,8 @@ fn kernel_edits(text: &Text, line: u32, code: &[String]) -> Option<Vec<(u32, Str
     Some([(definition, code.join("\n") + "\n\n")].into_iter().chain(call.map(|at| (at, inside.collect()))).collect())
 }
 
-fn missing_code(program: &Program, frame: &Frame, expression: &str) -> Option<serde_json::Value> {
-    let mut session = program.session_at(frame, false).ok()?;
+fn missing_code(program: &mut Program, frame: &Frame, expression: &str) -> Option<serde_json::Value> {
+    let mut session = program.session_at(frame, false);
     let code: Vec<String> = session.suggest(&[expression]).code.lines().map(escape).collect();
     code.iter().find(|line| !line.starts_with(['#', '/']))?;
     // In a file that has changed since the build, the frame's line may be another.

@@ -13,6 +13,7 @@ use super::dialect::Dialect;
 use super::failure::{Failure, Kind, Reply};
 use super::program::{Attach, Program};
 use super::progress::Reporter;
+use super::remote::RemoteJob;
 use crate::framing::Frames;
 use crate::lifecycle::internal_error;
 
@@ -25,12 +26,37 @@ const STACK: usize = 8 << 20;
 
 pub type Router = fn(&mut Adapter, &str, Value) -> Reply;
 
+enum Attached {
+    Here(Box<Program>),
+    Remote(Box<RemoteJob>),
+}
+
+impl Attached {
+    fn announce(&mut self) {
+        match self {
+            Attached::Here(program) => program.announce(),
+            Attached::Remote(job) => job.announce(),
+        }
+    }
+
+    fn events(&mut self) -> &mut Vec<(&'static str, Value)> {
+        match self {
+            Attached::Here(program) => &mut program.events,
+            Attached::Remote(job) => &mut job.events,
+        }
+    }
+}
+
+fn nothing_open() -> Failure {
+    Failure::invalid("no program is open; `attach` opens one")
+}
+
 pub struct Adapter {
     pub connection: Connection,
     reporter: Reporter,
     /// There is none before `initialize`.
     dialect: Option<Dialect>,
-    program: Option<Program>,
+    program: Option<Attached>,
     is_configured: bool,
     /// The events that follow the running request's response.
     events: Vec<(&'static str, Value)>,
@@ -68,7 +94,14 @@ impl Adapter {
         }
         let (mut options, reporter) = (attach.open.settings.options(), self.reporter.clone());
         options.on_progress(move |progress| reporter.report(progress));
-        let mut program = Program::open(attach, &options, dialect, self.connection.clone())?;
+        let (settings, connection) = (&attach.open.settings, self.connection.clone());
+        let mut program = match settings.processes().is_job().then(|| settings.open_job(&options)).transpose()? {
+            Some(job) if job.is_remote() => {
+                Attached::Remote(RemoteJob::open(job, &attach, dialect, connection)?.into())
+            }
+            Some(job) => Attached::Here(Program::of_job(job, &attach, dialect, connection)?.into()),
+            None => Attached::Here(Program::of_process(settings.open(&options)?, &attach, dialect, connection)?.into()),
+        };
         self.connection.commit()?;
         if self.is_configured {
             program.announce();
@@ -80,7 +113,7 @@ impl Adapter {
     pub fn configured(&mut self) -> Reply {
         self.connection.commit()?;
         if !std::mem::replace(&mut self.is_configured, true) {
-            self.program.iter_mut().for_each(Program::announce);
+            self.program.iter_mut().for_each(Attached::announce);
         }
         Ok(Value::Null)
     }
@@ -91,11 +124,19 @@ impl Adapter {
         Ok(Value::Null)
     }
 
+    /// Has the client show the selected thread again.
+    pub fn announce(&mut self) -> Result<(), Failure> {
+        self.program.as_mut().map(Attached::announce).ok_or_else(nothing_open)
+    }
+
     pub fn program(&mut self) -> Result<&mut Program, Failure> {
-        let program =
-            self.program.as_mut().ok_or_else(|| Failure::invalid("no program is open; `attach` opens one"))?;
+        let Some(Attached::Here(program)) = &mut self.program else { return Err(nothing_open()) };
         program.heed_cancellation()?;
         Ok(program)
+    }
+
+    pub fn remote_job(&mut self) -> Option<&mut RemoteJob> {
+        if let Some(Attached::Remote(job)) = &mut self.program { Some(job) } else { None }
     }
 
     fn answer(&mut self, Request { ticket, arguments, .. }: Request, route: Router) {
@@ -106,7 +147,7 @@ impl Adapter {
         self.reporter.end();
         let bug = |panic: Box<_>| Err(Failure::new(Kind::Bug, internal_error(&*panic).0.message));
         self.connection.finish(reply.unwrap_or_else(bug));
-        self.events.extend(self.program.iter_mut().flat_map(|program| program.events.drain(..)));
+        self.events.extend(self.program.iter_mut().flat_map(|program| program.events().drain(..)));
         self.events.drain(..).for_each(|(name, body)| self.connection.event(name, body));
     }
 }

@@ -55,14 +55,16 @@ pub fn reference(program: &Program, seen: &Seen, address: u64) -> String {
 }
 
 impl Location {
-    fn resolve(&self, program: &Program) -> Result<(Frame, u64), Failure> {
-        let (digits, thread) = self.memory_reference.split_once('@').unwrap_or((&self.memory_reference, "1"));
+    fn resolve(&self, program: &mut Program) -> Result<(Frame, u64), Failure> {
+        let first = program.threads.ranks.as_ref().map_or("1", |_| "");
+        // In a job, an address alone is nobody's.
+        let (digits, thread) = self.memory_reference.split_once('@').unwrap_or((&self.memory_reference, first));
         let start = digits.strip_prefix("0x").map_or_else(|| digits.parse(), |it| u64::from_str_radix(it, 16));
         let address = start.ok().and_then(|start| start.checked_add_signed(self.offset));
         let wrong =
             || Failure::invalid(format!("there is no address at `{}`, with that offset", self.memory_reference));
         let (address, thread) = address.zip(thread.parse().ok()).ok_or_else(wrong)?;
-        Ok((program.threads.get(thread)?.home()?, address))
+        Ok((program.threads.home(thread)?.frame, address))
     }
 }
 
@@ -110,7 +112,7 @@ pub fn disassemble(program: &mut Program, request: Disassembly) -> Reply {
 }
 
 pub fn modules(program: &mut Program, ModulePage { start_module, module_count }: ModulePage) -> Reply {
-    let all = program.console.session.modules();
+    let all = program.frame_or_global(None)?.frame.stop().modules();
     let describe = |(module, id): (&ModuleInfo, usize)| {
         let name = module.path.file_name().unwrap_or(module.path.as_os_str());
         let mut described = json!({ "id": id, "name": escape(&name.to_string_lossy()) });

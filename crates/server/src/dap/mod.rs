@@ -15,7 +15,9 @@ mod memory;
 mod parts;
 mod program;
 mod progress;
+mod ranks;
 mod read_only;
+mod remote;
 mod sources;
 mod stacks;
 mod threads;
@@ -30,15 +32,17 @@ use serde_json::{Value, json};
 
 use self::failure::{Reply, parse};
 use self::lifecycle::Adapter;
-use self::program::Program;
 
 fn route(adapter: &mut Adapter, command: &str, arguments: Value) -> Reply {
+    if let Some(reply) = adapter.remote_job().and_then(|job| job.answer(command, &arguments)) {
+        return reply;
+    }
     match command {
         "initialize" => adapter.initialize(parse(arguments)?),
         "attach" => adapter.attach(parse(arguments)?),
         "configurationDone" => adapter.configured(),
         "disconnect" => adapter.disconnect(),
-        "pause" => adapter.program().map(Program::announce).map(|()| Value::Null),
+        "pause" => adapter.announce().map(|()| Value::Null),
         // A client may ask while `attach` fails.
         "threads" if adapter.program().is_err() => Ok(json!({ "threads": [] })),
         "threads" => Ok(adapter.program()?.threads.list()),

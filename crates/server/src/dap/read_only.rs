@@ -26,7 +26,7 @@ pub fn answer(adapter: &mut Adapter, command: &str, arguments: &Value) -> Reply 
         "setExceptionBreakpoints" => Ok(unverified(&arguments["filters"])),
         "continue" | "next" | "stepIn" | "stepOut" | "stepBack" | "reverseContinue" | "goto" | "restartFrame" => {
             // Some clients take the program for running as soon as they ask.
-            adapter.program()?.announce();
+            adapter.announce()?;
             Err(refusal("run it", &format!("a live process goes on when you disconnect; {TO_STEP}")))
         }
         "launch" | "restart" => {

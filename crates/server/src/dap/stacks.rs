@@ -2,11 +2,11 @@
 
 use offsight_analysis::{Cause, Explanation};
 use offsight_report::{explain, names};
-use offsight_session::Explain;
 use offsight_workspace::{FrameInfo, escape};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::dialect::Dialect;
 use super::failure::Reply;
 use super::memory;
 use super::program::Program;
@@ -33,27 +33,27 @@ pub struct OfThread {
     pub thread_id: i64,
 }
 
-/// The client shows the file and the line itself.
-fn name(mut info: FrameInfo) -> String {
-    if info.file.take().zip(info.line).is_some() {
-        info.module = None;
+pub fn frame(id: usize, info: &FrameInfo, source: Option<Value>, dialect: Dialect) -> Value {
+    let (mut frame, mut named) = (json!({ "id": id, "line": 0, "column": 0 }), info.clone());
+    if let Some((source, line)) = source.zip(info.line) {
+        (frame["line"], frame["column"]) = (json!(dialect.line(line.saturating_sub(1))), json!(dialect.column(0)));
+        frame["source"] = source;
+        // The client shows the file and the line itself.
+        (named.file, named.module) = (None, None);
     }
-    names::frame(&info, NAME_WIDTH)
+    frame["name"] = json!(names::frame(&named, NAME_WIDTH));
+    if info.is_library {
+        frame["presentationHint"] = json!("subtle");
+    }
+    frame
 }
 
 fn describe(program: &mut Program, id: usize) -> Reply {
     program.connection.proceed()?;
-    let seen = program.threads.frame(id as i64)?;
+    let (seen, dialect) = (program.threads.frame(id as i64)?, program.dialect);
     let info = seen.frame.info();
-    let mut frame = json!({ "id": id, "name": name(info.clone()), "line": 0, "column": 0 });
-    if let Some((file, line)) = info.file.as_ref().zip(info.line) {
-        frame["source"] = program.sources.describe(file, &seen.frame, info.is_library, program.dialect);
-        frame["line"] = json!(program.dialect.line(line.saturating_sub(1)));
-        frame["column"] = json!(program.dialect.column(0));
-    }
-    if info.is_library {
-        frame["presentationHint"] = json!("subtle");
-    }
+    let source = info.file.as_ref().map(|file| program.sources.describe(file, &seen.frame, info.is_library, dialect));
+    let mut frame = frame(id, &info, source, dialect);
     if let Some(pc) = info.pc.filter(|_| !seen.frame.stop().is_gpu()) {
         frame["instructionPointerReference"] = json!(memory::reference(program, &seen, pc));
     }
@@ -78,11 +78,14 @@ pub fn findings(explanation: &Explanation) -> String {
     String::from_utf8_lossy(&text).trim_end().into()
 }
 
+pub fn exception_info(cause: Cause, description: &str) -> Value {
+    let mode = if cause == Cause::None { "never" } else { "unhandled" };
+    json!({ "exceptionId": cause.name(), "description": description, "breakMode": mode })
+}
+
 pub fn exception(program: &mut Program, OfThread { thread_id }: OfThread) -> Reply {
-    let explanation = program.threads.get(thread_id)?.home()?.explain()?;
-    let mode = if explanation.cause == Cause::None { "never" } else { "unhandled" };
-    let mut info =
-        json!({ "exceptionId": explanation.cause.name(), "description": findings(&explanation), "breakMode": mode });
+    let (_, explanation) = program.explain(thread_id)?;
+    let mut info = exception_info(explanation.cause, &findings(&explanation));
     if let Some(message) = &explanation.message {
         info["details"] = json!({ "message": escape(message) });
     }
