@@ -9,6 +9,9 @@ use offsight_resolver::{Type, Via};
 use crate::value::Position;
 use crate::{Context, Value};
 
+/// Trying a spelling that walks a list takes this many steps at most, or a page of a long one would take seconds.
+const MAX_STEPS: u64 = 1000;
+
 /// The text as the operand of a postfix operator.
 fn operand(text: &str) -> String {
     let is_postfix = text.replace("->", ".").chars().all(|c| c.is_alphanumeric() || "_.:[]".contains(c));
@@ -27,8 +30,10 @@ fn spellings(whole: &str, name: &str) -> Vec<String> {
             format!("{object}({})", index.replace("][", ", ")),
             format!("{object}.at({index})"),
             format!("std::get<{index}>({whole})"),
-            format!("*std::next({object}.begin(), {index})"),
         ];
+        if index.parse().is_ok_and(|steps: u64| steps < MAX_STEPS) {
+            all.push(format!("*std::next({object}.begin(), {index})"));
+        }
         match index {
             "0" => all.extend([format!("{object}.value()"), format!("{object}.real()")]),
             "1" => all.push(format!("{object}.imag()")),
