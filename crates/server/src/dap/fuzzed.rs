@@ -46,3 +46,29 @@ pub fn converse(input: &[u8]) -> String {
     transcript.rewind().unwrap();
     io::read_to_string(transcript).unwrap()
 }
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    #[test]
+    fn the_seeds_open_their_programs() {
+        let seeds: Vec<_> = fs::read_dir(format!("{ROOT}/tools/fuzz/debugging")).unwrap().map(Result::unwrap).collect();
+        assert!(!seeds.is_empty());
+        for seed in seeds {
+            let answer = converse(&fs::read(seed.path()).unwrap());
+            assert!(answer.contains(r#""command":"attach","success":true"#), "{seed:?}: {answer}");
+        }
+    }
+
+    #[test]
+    fn an_input_cannot_attach_to_a_process() {
+        let answer = converse(
+            br#"{"seq": 1, "command": "initialize"}
+                {"seq": 2, "command": "attach", "arguments": {"pid": 4294967295, "launch": "false"}}"#,
+        );
+        assert!(answer.contains("there must be one program to open"), "{answer}");
+    }
+}

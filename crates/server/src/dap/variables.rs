@@ -26,7 +26,7 @@ pub struct Node {
 enum Content {
     Locals,
     Registers,
-    Parts(Parts),
+    Parts(Box<Parts>),
 }
 
 #[derive(Deserialize)]
@@ -99,7 +99,7 @@ impl Describer<'_> {
         let field = if parts.is_indexed { "indexedVariables" } else { "namedVariables" };
         // The protocol's counts have 31 bits.
         let count = parts.count().min(i32::MAX as u64);
-        let reference = self.program.nodes.add(Node { seen: self.seen.clone(), content: Content::Parts(parts) });
+        let reference = self.program.nodes.add(Node { seen: self.seen.clone(), content: Content::Parts(parts.into()) });
         json!({ "variablesReference": reference, field: count })
     }
 
