@@ -23,6 +23,7 @@ install -D -s "$built/liboffsight_c.so" -t "$root/lib"
 install -D -m 644 capi/include/offsight.h -t "$root/include"
 install -D -m 644 README.md LICENSE-APACHE LICENSE-MIT -t "$root/share/doc/offsight"
 install -D -m 644 docs/*.md -t "$root/share/doc/offsight/docs"
+install -D -m 644 docs/images/* -t "$root/share/doc/offsight/docs/images"
 install -D -m 644 docs/dev/*.md -t "$root/share/doc/offsight/docs/dev"
 generate share/offsight/offsight_gdb.py plugin gdb
 generate share/offsight/offsight_lldb.py plugin lldb
