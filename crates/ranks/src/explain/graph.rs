@@ -44,6 +44,8 @@ pub(super) struct Graph<'a> {
     gates: Vec<Gate>,
     inputs: Vec<u32>,
     size: u32,
+    /// The job's ranks of which nothing is known.
+    unread: Members,
     /// Who is in each collective, and who is in a function with a communicator that is not known.
     present: FxHashMap<Collective<'a>, Members>,
     unsure: FxHashMap<&'a str, Members>,
@@ -97,7 +99,9 @@ impl<'a> Graph<'a> {
         let size = ranks.size.unwrap_or(0).max(end);
         let (inputs, present, unsure, collectives, wildcards, matched, opened) = Default::default();
         let gates = vec![Gate { opener: NOBODY, ..Gate::default() }; size as usize + 1];
-        let mut graph = Graph { ranks, gates, inputs, size, present, unsure, collectives, wildcards, matched, opened };
+        let unread = Members::below(size).without(&Members::union(ranks.standings.groups.iter().map(|it| &it.members)));
+        let mut graph =
+            Graph { ranks, gates, inputs, size, unread, present, unsure, collectives, wildcards, matched, opened };
         ranks.all().for_each(|rank| graph.survey(rank));
         graph.present.values_mut().chain(graph.unsure.values_mut()).for_each(|set| *set = std::mem::take(set).sorted());
         ranks.all().for_each(|rank| graph.connect(rank));
@@ -157,32 +161,34 @@ impl<'a> Graph<'a> {
         self.gate(set.ranks().map(|rank| rank.min(self.size)).collect(), needs_all)
     }
 
-    /// The ranks that a collective is sure not to have.
-    fn absentees(&self, key: &Collective<'_>) -> Members {
-        let absent =
-            key.2.unwrap_or(&Members::below(self.size)).without(self.present.get(key).unwrap_or(&Members::default()));
-        self.unsure.get(key.0).map(|unsure| absent.without(unsure)).unwrap_or(absent)
+    /// The ranks that a collective is sure not to have, and whether there are more that it may lack.
+    fn absentees(&self, key: &Collective<'_>) -> (Members, bool) {
+        let none = Members::default();
+        let others = key.2.unwrap_or(&Members::below(self.size)).without(self.present.get(key).unwrap_or(&none));
+        let absent = others.without(self.unsure.get(key.0).unwrap_or(&none)).without(&self.unread);
+        let has_more = absent != others || key.2.is_none() && self.ranks.size.is_none();
+        (absent, has_more)
     }
 
     fn gate_of(&mut self, site: &'a Site, wait: &Wait, operation: &'a Operation) -> u32 {
-        let (open, is_whole) = (self.size, |members: Option<&Members>| members.is_some() || self.ranks.size.is_some());
-        match (operation.direction, operation.peer, members_of(operation)) {
-            (Direction::Collective, ..) => {
-                let (Some(key), needs_all) = (collective(site, operation), wait.needs == Needs::All) else {
-                    return open;
-                };
-                if !needs_all && (!is_whole(key.2) || self.unsure.contains_key(key.0)) {
-                    return open;
-                } else if !self.collectives.contains_key(&key) {
-                    let gate = self.gate_over(&self.absentees(&key), needs_all);
+        let open = self.size;
+        match (operation.direction, operation.peer) {
+            (Direction::Collective, _) => {
+                let Some(key) = collective(site, operation) else { return open };
+                if !self.collectives.contains_key(&key) {
+                    let ((absent, has_more), needs_all) = (self.absentees(&key), wait.needs == Needs::All);
+                    let gate = if has_more && !needs_all { open } else { self.gate_over(&absent, needs_all) };
                     self.collectives.insert(key, gate);
                 }
                 self.collectives[&key]
             }
-            (_, Some(Peer::Rank(peer)), _) => peer.min(open),
-            (_, Some(Peer::Any), Some(members)) if is_whole(members) => {
+            (_, Some(Peer::Rank(peer))) => peer.min(open),
+            // A sender that is not known is still one of the communicator's, or of the job's.
+            (Direction::Receive, _) => {
+                let members = members_of(operation).flatten();
                 if !self.wildcards.contains_key(&members) {
-                    let gate = self.gate_over(members.unwrap_or(&Members::below(self.size)), false);
+                    let world = self.ranks.size.map(Members::below);
+                    let gate = members.or(world.as_ref()).map_or(open, |senders| self.gate_over(senders, false));
                     self.wildcards.insert(members, gate);
                 }
                 self.wildcards[&members]
@@ -198,10 +204,13 @@ impl<'a> Graph<'a> {
         }
         let (mut threads, mut number) = (Vec::new(), 0);
         for (site, wait) in self.ranks.calls(rank) {
-            let mut inputs = Vec::new();
+            let (mut inputs, mut receives) = (Vec::new(), 0);
             for operation in &wait.operations {
                 let is_matched = self.matched.contains(&(rank, number));
-                inputs.push(if is_matched { self.size } else { self.gate_of(site, wait, operation) });
+                let gate = if is_matched { self.size } else { self.gate_of(site, wait, operation) };
+                // A cycle follows the first input, and a small send is seldom what a rank waits for.
+                inputs.insert(if operation.direction == Direction::Receive { receives } else { inputs.len() }, gate);
+                receives += usize::from(operation.direction == Direction::Receive);
                 number += 1;
             }
             if wait.unknown > 0 || inputs.is_empty() {
@@ -251,7 +260,7 @@ impl<'a> Graph<'a> {
     /// For a collective, the ranks that have not come to it.
     pub fn awaited(&self, site: &Site, wait: &Wait) -> Members {
         let operation = wait.operations.first().filter(|it| it.direction == Direction::Collective);
-        operation.and_then(|it| collective(site, it)).map(|key| self.absentees(&key)).unwrap_or_default()
+        operation.and_then(|it| collective(site, it)).map(|key| self.absentees(&key).0).unwrap_or_default()
     }
 
     fn waits_for_message(&self, rank: u32) -> bool {

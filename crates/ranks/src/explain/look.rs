@@ -6,10 +6,10 @@ use offsight_workspace::{Context, Error, FrameInfo, Stop, Variables};
 use serde::{Deserialize, Serialize};
 
 use super::watch::Watch;
-use crate::Member;
 use crate::fold::{Alike, Digest, digest};
 use crate::mpi::{self, Pending, Wait};
 use crate::stacks::{likeness, telling};
+use crate::{Member, Operation, Peer};
 
 /// What stopped a member.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -53,6 +53,21 @@ pub(crate) struct Look {
     /// Of a live member that is in a call.
     pub mark: Option<u64>,
     pub watches: Vec<Watch>,
+}
+
+impl Waits {
+    /// Whether nothing that is known of both differs. How much the library can tell depends on where it is stopped.
+    pub fn may_be(&self, other: &Waits) -> bool {
+        let agree = |(a, b): (&Operation, &Operation)| {
+            let ranks = matches!((a.peer, b.peer), (Some(Peer::Rank(one)), Some(Peer::Rank(other))) if one != other);
+            !ranks && a.tag.zip(b.tag).is_none_or(|(one, other)| one == other)
+        };
+        let are_alike = |(a, b): (&Wait, &Wait)| {
+            (a.needs, a.operations.len()) != (b.needs, b.operations.len())
+                || a.operations.iter().zip(&b.operations).all(agree)
+        };
+        self.0.len() == other.0.len() && self.0.iter().zip(&other.0).all(are_alike)
+    }
 }
 
 impl Alike for Waits {}

@@ -92,8 +92,8 @@ impl Job {
         problems.extend(new);
         let (later_marks, later_waits) = (ByRank::new(again.answer.marks), ByRank::new(again.answer.waits));
         let is_same = |rank: &u32| {
-            marks.get(*rank) == later_marks.get(*rank)
-                && waits.get(*rank).map(|it| &it.0) == later_waits.get(*rank).map(|it| &it.0)
+            let both = waits.get(*rank).zip(later_waits.get(*rank));
+            marks.get(*rank) == later_marks.get(*rank) && both.is_some_and(|(first, later)| first.may_be(later))
         };
         Ok(waiting.ranks().filter(|rank| !is_same(rank)).collect())
     }

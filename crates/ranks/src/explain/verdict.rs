@@ -57,10 +57,12 @@ fn killed(answer: &JobExplanation) -> Vec<(Members, String)> {
     signals.into_iter().filter_map(of).take(MAX_GROUPS).collect()
 }
 
+/// A rank that goes on is in its call only by chance.
 fn call_lines(answer: &JobExplanation) -> Vec<String> {
-    let mut lines: Vec<String> = answer.calls.iter().take(MAX_CALLS).map(|group| group.sentence.clone()).collect();
-    if answer.calls.len() > MAX_CALLS {
-        lines.push(format!("… and {}, which --json lists", counted(answer.calls.len() - MAX_CALLS, "more group")));
+    let mut waiting = answer.calls.iter().filter(|group| !group.members.without(&answer.moving).is_empty());
+    let mut lines: Vec<String> = waiting.by_ref().take(MAX_CALLS).map(|group| group.sentence.clone()).collect();
+    if let more @ 1.. = waiting.count() {
+        lines.push(format!("… and {}, which --json lists", counted(more, "more group")));
     }
     lines
 }
@@ -158,7 +160,8 @@ fn hang(answer: &mut JobExplanation, ranks: &Ranks<'_>, is_partial: bool) {
             ),
         )
     };
-    let mut lines = vec![headline];
+    let unread = ranks.size.and_then(|size| (size as usize).checked_sub(count)).filter(|it| *it > 0 && !is_partial);
+    let mut lines = vec![headline + &unread.map_or(String::new(), |unread| format!(" ({unread} more not read)"))];
     lines.extend(call_lines(answer).into_iter().chain(outside_lines(answer)));
     if let Some(first) = answer.cycle.first() {
         let length =

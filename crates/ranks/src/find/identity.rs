@@ -45,6 +45,12 @@ pub(crate) struct JobId {
     pub text: String,
 }
 
+impl JobId {
+    pub fn has_id(&self) -> bool {
+        self.text.contains(' ')
+    }
+}
+
 impl<'a> Environment<'a> {
     pub fn get(self, name: &str) -> Option<&'a str> {
         let starts = memchr::memmem::find_iter(self.0, name.as_bytes()).filter(|at| *at == 0 || self.0[at - 1] == 0);

@@ -155,6 +155,20 @@ fn in_folder(folder: &Path, search: &DebugSearch) -> Result<Vec<(PathBuf, Glance
     Ok(found)
 }
 
+/// Among the crashes of several programs, ranks are one job's only if there are several, and something ties them together.
+fn are_ranks_of_one_job(found: &[(PathBuf, Glance)]) -> bool {
+    let programs = |only_ranks: bool| {
+        let glances = found.iter().map(|(_, glance)| glance).filter(|it| !only_ranks || it.identity.is_some());
+        glances.map(|glance| &glance.program).filter(|name| !name.is_empty()).collect::<FxHashSet<_>>().len()
+    };
+    let ranks: Vec<&Identity> = found.iter().filter_map(|(_, glance)| glance.identity.as_ref()).collect();
+    match ranks[..] {
+        [_] => programs(false) <= 1,
+        [first, ..] => programs(true) <= 1 || first.job.has_id() || first.job.size == Some(ranks.len() as u32),
+        [] => false,
+    }
+}
+
 fn of_cores(named: &[PathBuf], search: &DebugSearch) -> Result<Roster, Error> {
     let mut found = Vec::new();
     for path in named {
@@ -185,6 +199,9 @@ fn of_cores(named: &[PathBuf], search: &DebugSearch) -> Result<Roster, Error> {
     oldest.sort();
     let oldest = oldest.into_iter().map(|(_, path)| path.into()).collect();
 
+    if !are_ranks_of_one_job(&found) {
+        found.iter_mut().for_each(|(_, glance)| glance.identity = None);
+    }
     let first = found.first().map(|(path, _)| path.clone()).unwrap_or_default();
     let shared = first.ancestors().skip(1).find(|folder| found.iter().all(|(path, _)| path.starts_with(folder)));
     let member = |(path, glance): (PathBuf, Glance)| {

@@ -135,10 +135,7 @@ impl Nodes {
                 format!("it has not answered in {:?}", self.timeout),
                 "give it longer with --node-timeout SECONDS",
             ),
-            false => Error::new(
-                ended.because("its offsight has ended without an answer"),
-                format!("check the node; {SAME_BUILD}"),
-            ),
+            false => Error::new(ended.because("it has given no answer"), format!("check the node; {SAME_BUILD}")),
         };
         nodes.iter().for_each(|node| merger.blame(node, error.clone()));
     }

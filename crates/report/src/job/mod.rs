@@ -1,6 +1,7 @@
 //! A job's answers for people, with its members folded into ranges.
 
 use std::io::{self, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use offsight_ranks::{Fate, Gathered, Group, Job, JobExplanation, Located, Members, Name, Place, Problem, StackGroup};
 use offsight_workspace::{Answer, Diagnostic, Error, escape};
@@ -33,7 +34,10 @@ pub fn tell_problems(problems: &[Problem], streams: &mut Streams<'_>) -> Status 
 
 /// Says once why values rest on the binary alone.
 pub(crate) fn tell_basis(why: Option<&Error>, streams: &mut Streams<'_>) {
-    why.into_iter().for_each(|why| streams.remark(&format!("note: this rests on the binary alone, because {why}")));
+    static IS_SAID: AtomicBool = AtomicBool::new(false);
+    if let Some(why) = why.filter(|_| !IS_SAID.swap(true, Ordering::Relaxed)) {
+        streams.remark(&format!("note: this rests on the binary alone, because {why}"));
+    }
 }
 
 fn write_fate(fate: &Fate, members: &Members, out: &mut dyn Write) -> io::Result<()> {
