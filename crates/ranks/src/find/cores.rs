@@ -73,6 +73,10 @@ fn read(core: &Elf) -> Glance {
     glance
 }
 
+pub(super) fn plain_identity(path: &Path) -> Option<Identity> {
+    read(&Elf::parse(Bytes::map(path).ok()?).ok()?).identity
+}
+
 /// As in `core`, `core.123.zst`, `app.core` or `core.app.1000.1a2b.123`, and not as in `core.cpp`.
 fn is_named_as_core(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();

@@ -54,10 +54,10 @@ impl Processes {
     }
 }
 
-/// The rank that a launcher gave to the process of this core, or else to this live one.
+/// The rank that a launcher gave to the process of this core, or else to this live one. It unpacks no core.
 pub fn rank_of(core: Option<&Path>, pid: Option<u32>) -> Option<u32> {
     let identity = match core {
-        Some(core) => cores::glance(core, &DebugSearch::default())?.identity,
+        Some(core) => cores::plain_identity(core),
         None => live::process(pid?).identity,
     };
     identity.map(|identity| identity.rank)

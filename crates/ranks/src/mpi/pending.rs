@@ -18,6 +18,8 @@ use crate::members::MAX_RANKS;
 use crate::stacks::is_in_openmp;
 
 const MAX_FRAMES: usize = 256;
+/// MPICH, stopped inside its transport, answers only for requests that are complete. Each other one costs a failed call.
+const MAX_UNSURE: usize = 8;
 const MAX_REQUESTS: u64 = 4096;
 pub(crate) const MAX_OPERATIONS: usize = 64;
 /// The most elements of a message that takes no time to speak of.
@@ -181,7 +183,7 @@ impl Reader<'_> {
 
     fn requests(&mut self, call: &Call, first: u64, count: u64, needs_all: bool, callers: &[StackFrame]) -> Wait {
         let (context, size) = (self.library.context, self.library.handle_size());
-        let (mut wait, mut is_sure) = (Wait { operations: Vec::new(), unknown: 0, needs: Needs::Any }, true);
+        let (mut wait, mut unsure) = (Wait { operations: Vec::new(), unknown: 0, needs: Needs::Any }, 0);
         let addresses = (0..count).map(|index| first.wrapping_add(index * u64::from(size)));
         let handles = addresses.map(|address| (address, number(context, address, size)));
         let handles: Vec<_> =
@@ -191,7 +193,7 @@ impl Reader<'_> {
             let is_pending = match handle {
                 _ if handles.len() == 1 => Some(true),
                 Some(handle) if is_open_mpi => open_mpi::is_pending(context, handle),
-                Some(handle) if is_sure && handles.len() <= MAX_OPERATIONS => {
+                Some(handle) if unsure < MAX_UNSURE && handles.len() <= MAX_OPERATIONS => {
                     self.library.is_complete(handle).map(|it| !it)
                 }
                 _ => None,
@@ -199,7 +201,7 @@ impl Reader<'_> {
             if is_pending == Some(false) {
                 continue;
             }
-            is_sure &= is_pending.is_some();
+            unsure += usize::from(is_pending.is_none());
             let request = handle.filter(|_| is_open_mpi).and_then(|handle| open_mpi::read(context, handle));
             match (request, call.posted_at(address)) {
                 _ if wait.operations.len() == MAX_OPERATIONS => wait.unknown += 1,
@@ -210,6 +212,7 @@ impl Reader<'_> {
                 (None, None) => wait.unknown += 1,
             }
         }
+        let is_sure = unsure == 0 || wait.operations.len() + wait.unknown as usize == 1;
         let needs = if is_sure { Needs::All } else { Needs::Some };
         Wait { needs: if needs_all { needs } else { Needs::Any }, ..wait }
     }

@@ -30,7 +30,7 @@ use crate::{Gathered, Job, Members, Problem, Processes};
 /// It starts each line of a reply, and the first argument of a request.
 pub(crate) const MARK: &str = "offsight-node";
 /// The number at its end rises whenever a request or a reply changes its form.
-const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "-1");
+pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "-1");
 const MAX_REPLY: usize = 64 << 20;
 const TIMEOUT: Duration = Duration::from_secs(30);
 /// Into how many launches the nodes are split when one launch for all has failed.
