@@ -46,7 +46,7 @@ pub struct Evaluations {
     /// The members by thread, function and line.
     pub places: Vec<Group<Located>>,
     /// For each expression, the members by its value.
-    pub values: Vec<Vec<Group<Result<Answer, Box<Diagnostic>>>>>,
+    pub values: Vec<Vec<Group<Evaluated>>>,
 }
 
 pub(crate) type Evaluated = Result<Answer, Box<Diagnostic>>;

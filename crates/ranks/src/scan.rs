@@ -74,8 +74,10 @@ pub(crate) struct Shape {
 
 pub(crate) type Outline = Result<Shape, ScanError>;
 
+type Text = Result<String, Box<Diagnostic>>;
+
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Contents(Vec<(Result<String, Box<Diagnostic>>, Option<String>)>, Option<Share>);
+pub(crate) struct Contents(Vec<(Text, Option<String>)>, Option<Share>);
 
 impl Alike for Outline {}
 impl Alike for Contents {}

@@ -174,7 +174,8 @@ impl<'a> Merger<'a> {
         };
         let (node, json) = (node.clone(), open.take().unwrap_or_default().0);
         let damaged = Error::new("its reply was damaged on the way", "use a launcher that passes whole lines on");
-        match is_whole.then(|| self.accept(&node, &json)).unwrap_or(Err(damaged)) {
+        let accepted = if is_whole { self.accept(&node, &json) } else { Err(damaged) };
+        match accepted {
             Ok(()) => _ = self.settled.insert(node),
             Err(error) => self.blame(&node, error),
         }
