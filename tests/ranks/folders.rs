@@ -1,0 +1,189 @@
+//! Folders of cores and dumps.
+
+use std::fs;
+use std::io::Write;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use offsight::{Job, Name, Options, Place, Processes};
+use serde_json::json;
+
+use crate::client::Client;
+use crate::common::{self, fixture, printed, tools};
+use crate::{assert_lines, offsight, rows};
+
+const TOUR: &str = "fixtures/stops/tour";
+
+#[test]
+fn files_that_are_no_ranks_are_named_and_grouped() {
+    let folder = tempfile::tempdir().unwrap();
+    let dump = fixture("cuda/blur-debug.nvcore.xz");
+    for (name, source) in [("a.nvcore.xz", &dump), ("b.nvcore.xz", &dump), ("tour", &fixture("stops/tour/tour"))] {
+        fs::copy(source, folder.path().join(name)).unwrap();
+    }
+    fs::copy(fixture("stops/tour/main.core"), folder.path().join("main.core")).unwrap();
+    fs::write(folder.path().join("core.7"), "").unwrap();
+    fs::write(folder.path().join("notes.txt"), "no core").unwrap();
+    let lines = [
+        "3 processes in 2 groups by cause and stack",
+        "a.nvcore.xz, b.nvcore.xz (2): illegal address in fetch at blur.cu:58 …",
+        "main.core: no fault: stopped in main …",
+        "not read: core.7: cannot open the core …",
+    ];
+    let text = offsight([folder.path()]);
+    assert_lines(&text, &lines);
+    assert!(!text.contains("notes.txt"), "{text}");
+}
+
+#[test]
+fn the_library_folds_equal_values() {
+    let (mut processes, mut options) = (Processes::default(), Options::default());
+    (processes.cores, options.no_compile) = (vec![fixture("stops/tour"), fixture("stops/tour/main.core")], true);
+    let (job, mut place) = (Job::open(&processes, &options).unwrap(), Place::default());
+    place.frame = Some("main".into());
+    let gathered = job.evaluate(&["$n = table[1]", "$n + 1"], &place).unwrap();
+    let [group] = &gathered.answer.values[1][..] else { panic!("{gathered:?}") };
+    assert_eq!(
+        (group.members.label().as_str(), group.value.as_ref().unwrap().value.as_str()),
+        ("bottom.core, lambda.core, main.core", "3")
+    );
+    assert_eq!(job.stop(&Name::Other("bottom.core".into())).unwrap().frame().evaluate("depth").unwrap().value, "0");
+}
+
+#[test]
+fn the_prompt_goes_to_all_until_one_is_chosen() {
+    let mut repl = common::offsight_alone();
+    let mut repl = repl
+        .args(["repl", "--core", TOUR])
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    repl.stdin
+        .take()
+        .unwrap()
+        .write_all(b"depth\nrank bottom.core\nup\ndepth\nrank all\nframe main\np table[0]\nlocals\n")
+        .unwrap();
+    let lines = [
+        "  bottom.core: 0",
+        "  lambda.core, main.core: ?",
+        "bottom.core, thread 1, frame 0: descend …",
+        "$1 = 1",
+        "  bottom.core, lambda.core, main.core: 1",
+        "error: `locals` is for one process",
+    ];
+    assert_lines(&printed(&repl.wait_with_output().unwrap()), &lines);
+}
+
+#[test]
+fn a_request_names_its_rank_or_goes_to_all() {
+    let mut client = Client::start(json!({ "core": TOUR, "noCompile": true }));
+    assert_eq!(client.ask("offsight/ranks", json!({}))["total"], 3);
+    let all = client.ask("offsight/evaluate", json!({ "expression": "table[1]", "frame": "main" }));
+    assert_eq!(
+        (&all["values"][0]["names"], &all["values"][0]["value"]),
+        (&json!(["bottom.core", "lambda.core", "main.core"]), &json!("2"))
+    );
+    let found = client.ask("offsight/where", json!({ "expression": "depth == 0" }));
+    assert_eq!((&found["matches"][0]["name"], found["refusals"].as_array().unwrap().len()), (&json!("bottom.core"), 2));
+    let depth = json!({ "expression": "depth", "rank": "bottom.core", "frame": 2 });
+    assert_eq!(client.ask("offsight/evaluate", depth)["value"], "2");
+    assert_eq!(client.ask("offsight/select", json!({ "rank": "bottom.core", "frame": 1 }))["frame"]["number"], 1);
+    assert_eq!(client.ask("offsight/evaluate", json!({ "expression": "depth" }))["value"], "1");
+    assert_eq!(client.ask("offsight/threads", json!({ "rank": "all" }))["groups"].as_array().unwrap().len(), 3);
+}
+
+const PROGRAM: &str = "#include <cstdlib>
+int many[2000];
+int main() {
+    int me = atoi(getenv(\"ME\"));
+    double pair[2] = {me / 2.0, me == 2 ? __builtin_nan(\"\") : -me};
+    for (int i = 0; i < 2000; i++) many[i] = 2000 * me + i;
+    __builtin_trap();
+}";
+
+/// Has the kernel write a core for each of some words of shell, which come before and after the program.
+fn dump(folder: &Path, runs: &[(&str, &str, &str)]) {
+    let line = |(name, before, after): &(&str, &str, &str)| {
+        format!("(set +e; {before} ../m {after}; true) 2>/dev/null; mv core {name}\n")
+    };
+    fs::create_dir(folder).unwrap();
+    let script: String = runs.iter().map(line).collect();
+    tools::run(Command::new("bash").args(["-ec", &format!("ulimit -c unlimited\n{script}")]).current_dir(folder));
+}
+
+#[test]
+#[ignore = "needs g++, and a kernel that writes cores to the working folder"]
+fn the_kernels_cores_say_their_ranks() {
+    let home = tempfile::tempdir().unwrap();
+    fs::write(home.path().join("m.cpp"), PROGRAM).unwrap();
+    tools::run(Command::new("g++").args(["-g", "m.cpp", "-o", "m"]).current_dir(&home));
+    let ask = |arguments: &[&str]| printed(&common::offsight().args(arguments).current_dir(&home).output().unwrap());
+    let ranks =
+        [0, 1, 2, 3].map(|rank| (format!("core.{}", 9 - rank), format!("ME={rank} PMI_RANK={rank} PMI_SIZE=4")));
+    dump(&home.path().join("job"), &ranks.each_ref().map(|(name, variables)| (name.as_str(), variables.as_str(), "")));
+
+    let cells = rows(&ask(&["table", "--core", "job", "--json", "me", "-me"]));
+    let cells: Vec<_> =
+        cells.iter().map(|cell| format!("{} {}", cell["rank"], cell["scalar"].as_str().unwrap())).collect();
+    assert_eq!(cells, ["0 0", "0 0", "1 1", "1 -1", "2 2", "2 -2", "3 3", "3 -3"]);
+    assert_lines(&ask(&["table", "--core", "job", "me / 2"]), &["0-1: 0", "2-3: 1"]);
+    assert_lines(
+        &ask(&["where", "--core", "job", "--limit", "3", "--for", "i in 0..2", "me > 0"]),
+        &["rank 1: i = 0..=1", "rank 2: i = 0", "3 matches …"],
+    );
+    let statistics = ask(&["table", "--core", "job", "--stats", "--npy", "a.npy", "--png", "a.png", "pair"]);
+    assert_lines(
+        &statistics,
+        &[
+            "count       8",
+            "minimum     -3   first at rank 3, [1]",
+            "NaNs        1    first at rank 2, [1]",
+            "wrote a.png",
+        ],
+    );
+    let array = fs::read(home.path().join("a.npy")).unwrap();
+    assert!(
+        String::from_utf8_lossy(&array).contains("'shape': (4, 2)")
+            && array.ends_with(&[1.5_f64, -3.0].map(f64::to_le_bytes).concat())
+    );
+    // These are too many to keep, so the histogram takes a second pass.
+    let report = rows(&ask(&["table", "--core", "job", "--stats", "--json", "many"])).remove(0);
+    assert_eq!(
+        (&report["mean"], &report["histogram"][15]),
+        (&json!(3999.5), &json!({ "from": "7500", "to": "7999", "count": 500 }))
+    );
+    assert_lines(
+        &ask(&["table", "--core", "job", "--png", "job/core.9", "me"]),
+        &["error: cannot write `job/core.9`: it is one of the files being read"],
+    );
+
+    let damaged = home.path().join("job/core.8");
+    fs::write(&damaged, &fs::read(&damaged).unwrap()[..1000]).unwrap();
+    let lines = [
+        "0: 0",
+        "2: 2",
+        "3: 3",
+        "core.8: ?",
+        "warning: rank 1 of the job is not here",
+        "warning: core.8: cannot open …",
+    ];
+    assert_lines(&ask(&["table", "--core", "job", "me"]), &lines);
+    assert_lines(
+        &ask(&["table", "--core", "job", "--npy", "b.npy", "me"]),
+        &["error: cannot write `b.npy`: an array cannot mark a row …"],
+    );
+
+    let runs = [
+        ("a", "ME=0 SLURM_PROCID=0 SLURM_JOB_ID=7 SLURM_STEP_ID=0", ""),
+        ("b", "ME=1 SLURM_PROCID=1 SLURM_JOB_ID=8 SLURM_STEP_ID=0", ""),
+        ("c", "ME=2", "PMI_RANK=2"),
+    ];
+    dump(&home.path().join("two"), &runs);
+    assert_lines(
+        &ask(&["table", "--core", "two", "me"]),
+        &["a: 0", "b: 1", "c: 2", "warning: these are the ranks of 2 jobs, …"],
+    );
+    assert_lines(&ask(&["table", "--core", "two/c", "--core", "two/b", "me"]), &["1: 1", "c: 2"]);
+}
