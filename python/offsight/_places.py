@@ -62,6 +62,10 @@ class Place(ABC):
     @abstractmethod
     def _start(self) -> Frame: ...
 
+    def _scanned(self, frame: int | str | None) -> int | str | None:
+        """The frame that each thread or lane answers in."""
+        return frame
+
     def eval(self, expression: str, /, **variables: Operand) -> Value:
         """The value of C++ here. Each keyword gives `$name` a value: a `Value`, a number or a string."""
         frame = self._start
@@ -122,7 +126,8 @@ class Place(ABC):
         It raises if the condition has no value at some place, unless `partial` allows that.
         """
         stop = self._start.stop
-        runs, count, report, caveats = self._start._native.matches(_scans.question(condition, over, frame, limit))
+        question = _scans.question(condition, over, self._scanned(frame), limit)
+        runs, count, report, caveats = self._start._native.matches(question)
         stop._warner.heed(caveats)
         matches = Matches(runs, count, report, stop._placer(report["kind"]))
         if not partial:
@@ -135,7 +140,7 @@ class Place(ABC):
         """The values of some expressions, of any types, at the places that `where` would go through."""
         stop, expressions, columns = self._start.stop, (expression, *more), []
         for text in expressions:
-            cells, report, caveats = self._start._native.cells(_scans.question(text, over, frame, limit))
+            cells, report, caveats = self._start._native.cells(_scans.question(text, over, self._scanned(frame), limit))
             stop._warner.heed(caveats)
             columns.append(cells)
         rows = list(_scans.rows_of(columns, stop._placer(report["kind"])))
@@ -143,7 +148,7 @@ class Place(ABC):
 
     def array(self, expression: str, over: Ranges = None, *, frame: int | str | None = None) -> NDArray[Any]:
         """A number at each of the places that `where` would go through, for numpy. Every place must have one."""
-        array, caveats = self._start._native.array(_scans.question(expression, over, frame, None))
+        array, caveats = self._start._native.array(_scans.question(expression, over, self._scanned(frame), None))
         self._start.stop._warner.heed(caveats)
         return _arrays.to_numpy(array)
 
@@ -159,6 +164,9 @@ class Frame(Location, Place):
     @property
     def _start(self) -> Frame:
         return self
+
+    def _scanned(self, frame: int | str | None) -> int | str | None:
+        return self.number if frame is None and self.pc is not None else frame
 
     @property
     def source_line(self) -> str | None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import decimal
+import math
 import numbers
 import operator
 from collections.abc import Callable, Iterator
@@ -82,7 +84,8 @@ def _position(index: SupportsIndex, count: int) -> int:
 class Value:
     """The result of an expression, a local, or a part of either. An object is read only when it is looked at.
 
-    `value.name` is a data member. So that none is hidden, this class's own names end with `_`. Operators are C++'s.
+    `value.name` is a data member. This class's own names end or start with `_`, and `value["shape_"]` reaches a member
+    that has one of those. Operators are C++'s.
     """
 
     __slots__ = ("_frame", "_native")
@@ -112,13 +115,15 @@ class Value:
 
     @property
     def address_(self) -> int | None:
-        """Where it is in the program's memory. A temporary, or a variable in a register, is nowhere."""
+        """Where it is in the program's memory, unless it is a temporary, in a register, or an operator's number."""
         return self._native.address()
 
     @property
     def expression_(self) -> str | None:
         """C++ that gives it in its frame, such as `mesh->cells[3].mass`."""
-        return self._native.expression()
+        text = self._native.expression()
+        # What Python gave for a `$` name is gone.
+        return None if text is None or "$" in text else text
 
     @property
     def shape_(self) -> tuple[int, ...]:
@@ -285,7 +290,28 @@ class Value:
         except (Refused, TypeError):
             return own
 
+    def _changes(self, key: Operand) -> bool:
+        """Whether C++ would make another key of it: a text ends at its first zero, and an integer wraps."""
+        if isinstance(key, (str, bytes)):
+            return b"\0" in (key.encode(*ENCODINGS[1]) if isinstance(key, str) else key)
+        number, first = operand(key), next(iter(self), None)
+        if first is None or not isinstance(number, (int, float)) or not isinstance(first._native.number(), int):
+            return False
+        if not math.isfinite(number) or number != int(number):
+            return True
+        return int(self._eval(f"({first.type_.name})$key", key=int(number))) != number
+
+    def _search(self, key: Operand) -> Value | None:
+        if not isinstance(key, (str, bytes)):
+            return None
+        return next((item for own, item in self.items_() if own == key), None)
+
     def _look_up(self, key: Operand) -> Value:
+        if self._changes(key):
+            found = self._search(key)
+            if found is None:
+                raise NoKey(own_remark("undefined", f"the map has no key {key!r}"))
+            return found
         try:
             return self._eval("$this.at($key)", key=key)
         except Refused as refusal:
@@ -349,6 +375,8 @@ class Value:
 
     def __contains__(self, wanted: Operand) -> bool:
         kind = self._native.contents()[0]
+        if kind == "map" and self._changes(wanted):
+            return self._search(wanted) is not None
         if kind == "map":
             return bool(self._eval("$this.count($key)", key=wanted))
         if kind == "text" and isinstance(wanted, str):
@@ -395,7 +423,18 @@ class Value:
 
     def __format__(self, spec: str) -> str:
         number = self._native.number() if spec else None
+        if isinstance(number, float) and (self.type_.size or 0) > 8:
+            return format(self._decimal(number), spec)
         return format(str(self) if number is None else number, spec)
+
+    def _decimal(self, nearest: float) -> decimal.Decimal:
+        """A `long double`, which is the sum of three `float`s unless it is out of their range."""
+        if not 1e-250 < abs(nearest) < math.inf:
+            return decimal.Decimal(str(self))
+        second = float(self - nearest)
+        parts = [decimal.Decimal(part) for part in (nearest, second, float(self - nearest - second))]
+        with decimal.localcontext(decimal.Context(prec=2000)):
+            return sum(parts, decimal.Decimal())
 
     def __str__(self) -> str:
         return self._native.shown()
@@ -421,7 +460,9 @@ class Value:
         return self._eval("+$this")
 
     def __abs__(self) -> Value:
-        return -self if self < 0 else self
+        number = self._native.number()
+        is_negative = math.copysign(1, number) < 0 if isinstance(number, float) else self < 0
+        return -self if is_negative else self
 
     def __round__(self, digits: int | None = None) -> float:
         return round(self._number(), digits)

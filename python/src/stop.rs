@@ -37,7 +37,7 @@ impl Stop {
     pub fn owned(stop: offsight::Stop) -> Stop {
         let canceller = stop.canceller();
         let switch = move |is_cancelled| if is_cancelled { canceller.cancel() } else { canceller.reset() };
-        Stop(Owner::new(Box::new(switch), stop.core().into_iter().chain(stop.executable())).hold(stop))
+        Stop(Owner::new(Box::new(switch), stop.own_files()).hold(stop))
     }
 }
 

@@ -182,3 +182,21 @@ def test_a_notebook_gets_tables_and_no_markup_of_the_programs(stop: Stop) -> Non
     assert "&lt;script&gt;" in pages[7] and "5,980 more" in pages[-2]
     cells = re.sub(r"(<.*?>)+", " ", pages[-1].partition("<table>")[2])
     assert cells.strip() == "[0] [1] [2] [0] 1 2 3 [1] 4 5 6"
+
+
+def test_a_key_is_not_made_another(stop: Stop) -> None:
+    many, named = stop["many"], stop["named"]
+    assert [key in many for key in (1, 2**32 + 1, 1.5)] == [True, False, False]
+    assert ("left" in named, "left\0over" in named) == (True, False)
+    with pytest.raises(KeyError):
+        many[2**32 + 1]
+
+
+def test_a_long_double_is_formatted_with_its_own_digits(stop: Stop) -> None:
+    assert f"{stop.eval('0.1L'):.25f}" == "0.1000000000000000000013553"
+    assert str(abs(stop.eval("-0.0"))) == "0"
+
+
+def test_a_frames_scan_answers_in_that_frame() -> None:
+    with recorded("tour/bottom") as stop:
+        assert stop.frame(2).array("depth").tolist()[0] == int(stop.frame(2)["depth"]) == 2

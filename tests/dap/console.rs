@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::client::{Client, list, shown};
-use crate::common::{offsight_alone, recorded};
+use crate::common::{fixture, offsight_alone, recorded};
 
 #[test]
 fn it_has_the_repls_commands_and_history() {
@@ -37,6 +37,21 @@ fn the_editor_follows_it_to_another_thread() {
     let mut client = Client::at("sycl_first/kernel");
     client.console("thread 2");
     assert_eq!(client.event("stopped")["threadId"], 2);
+    // The editor has come back to its old frame.
+    assert!(client.console("frame").starts_with("thread 1,"));
+}
+
+#[test]
+fn a_core_that_is_written_over_gives_no_more_values() {
+    let folder = tempfile::tempdir().unwrap();
+    let (core, original) = (folder.path().join("core"), fixture("stops/tour/main.core"));
+    std::fs::copy(&original, &core).unwrap();
+    let mut client = Client::open(json!({ "core": core, "exe": original.with_file_name("tour") }));
+    assert_eq!(client.watch("length")["result"], "3");
+    std::fs::write(&core, "").unwrap();
+    for _ in 0..2 {
+        assert!(client.evaluate("watch", "length").unwrap_err().contains("has been written to"));
+    }
 }
 
 #[test]

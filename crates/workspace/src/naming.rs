@@ -54,6 +54,12 @@ impl Context<'_> {
             && self.evaluator().run(&bound.plan, &[]).is_ok_and(|other| other.is_same_object(self.db, &value.inner))
     }
 
+    fn are_one_object(&self, text: &str, other: &str) -> bool {
+        let test = format!("(const volatile void *)&({text}) == (const volatile void *)&({other})");
+        let Ok(bound) = self.bind_for(&test, Purpose::Scan, Reach::Cached) else { return false };
+        self.evaluator().run(&bound.plan, &[]).is_ok_and(|truth| self.evaluator().is_true(&truth) == Ok(true))
+    }
+
     fn spell_part(&self, value: &Value) -> Option<String> {
         let mut candidates = Vec::new();
         if let Position::Part { parent, name, .. } = &value.position {
@@ -64,16 +70,19 @@ impl Context<'_> {
             {
                 wholes.insert(0, parent);
             }
+            let mut found: Vec<String> = Vec::new();
             for whole in wholes {
                 let Some(text) = whole.expression() else { continue };
-                let mut found = spellings(&text, name);
-                if let Some(derived) = self.evaluator().derived_class(&whole.inner) {
-                    let derived = Type::from(derived).spell(self.db);
-                    found.extend(spellings(&format!("dynamic_cast<const {derived} &>({text})"), name));
+                let derived = self.evaluator().derived_class(&whole.inner).map(|it| Type::from(it).spell(self.db));
+                let texts = derived.map(|derived| format!("dynamic_cast<const {derived} &>({text})"));
+                for text in [text].into_iter().chain(texts) {
+                    found.extend(spellings(&text, name).into_iter().find(|text| self.gives(text, value)));
                 }
-                if let Some(text) = found.into_iter().find(|text| self.gives(text, value)) {
-                    return Some(text);
-                }
+            }
+            // A scalar is known by its value alone, which a namesake in another class of the whole may share.
+            if let Some(exact) = found.pop() {
+                let is_same = |text: &String| !value.inner.ty().is_scalar() || self.are_one_object(text, &exact);
+                return Some(found.into_iter().find(is_same).unwrap_or(exact));
             }
         }
         if let Some(address) = self.evaluator().address(&value.inner) {

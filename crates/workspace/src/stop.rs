@@ -235,6 +235,13 @@ impl Stop {
         self.0.opened.core.as_deref()
     }
 
+    /// The files that it has mapped and that a user may write over: the core, and the modules outside the system's folders.
+    pub fn own_files(&self) -> impl Iterator<Item = &Path> {
+        let modules = self.target().modules().iter().map(|module| module.image.path());
+        let is_systems = |path: &Path| ["/usr", "/lib", "/lib64"].iter().any(|folder| path.starts_with(folder));
+        self.core().into_iter().chain(modules.filter(move |path| !is_systems(path)))
+    }
+
     /// Whether a path leads to the core or to a module, which no output may replace.
     pub fn is_input(&self, path: &Path) -> bool {
         let modules = self.target().modules().iter().map(|module| module.image.path());

@@ -33,7 +33,7 @@ pub(super) fn turns(line: &[u8]) -> Vec<Range<u32>> {
         at = close + 1 + usize::from(is_block);
         // What follows the body's first statement may be past the loop.
         let end = (at..tokens.len()).find(|index| matches!(text(*index), b";" | b"}")).unwrap_or(tokens.len());
-        parts = [column(at)..column(end)].into_iter().chain(condition).collect();
+        parts = std::iter::once(column(at)..column(end)).chain(condition).collect();
     }
     parts.retain(|part| !part.is_empty());
     parts

@@ -147,6 +147,8 @@ pub fn execute(program: &mut Program, lines: &str, frame_id: Option<i64>) -> Rep
     program.console.notes = notes;
     let Some(seen) = place(program) else { return transcript.reply(&mut program.events) };
     if before.is_none_or(|before| before.thread != seen.thread) {
+        // The client may come back to the frame that it had, and the console must then follow.
+        program.console.followed = None;
         program.select(&seen);
         program.announce();
     }

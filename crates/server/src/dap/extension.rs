@@ -83,7 +83,9 @@ pub fn plot(program: &mut Program, Expression { expression, frame_id }: Expressi
     let mut session = program.session_at(&frame, true);
     let unusable = |error| Error::new(format!("cannot keep the picture: {error}"), "set TMPDIR to a folder with room");
     let folder = tempfile::tempdir().map_err(unusable)?;
-    let (scan, file, mut exports) = (Scan::new(expression), folder.path().join("plot.png"), ScanExports::default());
+    let (mut scan, file, mut exports) = (Scan::new(expression), folder.path().join("plot.png"), ScanExports::default());
+    // Otherwise each thread would answer in its innermost frame that has the names.
+    scan.frame = frame_id.map(|_| frame.info().number.to_string());
     (exports.histogram, exports.png) = (true, Some(file.clone()));
     let report = session.scan_numbers(&scan, &exports)?;
     let picture = STANDARD.encode(std::fs::read(file).map_err(unusable)?);

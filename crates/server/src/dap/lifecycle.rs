@@ -131,6 +131,7 @@ impl Adapter {
 
     pub fn program(&mut self) -> Result<&mut Program, Failure> {
         let Some(Attached::Here(program)) = &mut self.program else { return Err(nothing_open()) };
+        program.check_files()?;
         program.heed_cancellation()?;
         Ok(program)
     }
@@ -145,6 +146,9 @@ impl Adapter {
         }
         let reply = catch_unwind(AssertUnwindSafe(|| route(self, &ticket.command, arguments)));
         self.reporter.end();
+        if let Some(Attached::Here(program)) = &mut self.program {
+            program.watch_files();
+        }
         let bug = |panic: Box<_>| Err(Failure::new(Kind::Bug, internal_error(&*panic).0.message));
         self.connection.finish(reply.unwrap_or_else(bug));
         self.events.extend(self.program.iter_mut().flat_map(|program| program.events().drain(..)));

@@ -1,9 +1,12 @@
 //! The program that `attach` opened, with all that the client has ids for.
 
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
 use offsight_analysis::{Cause, Explanation};
 use offsight_ranks::{Job, Name};
 use offsight_session::Session;
-use offsight_workspace::{Canceller, Error, Frame, escape};
+use offsight_workspace::{Canceller, Error, Frame, Stop, escape};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -18,6 +21,7 @@ use super::threads::{Seen, Threads};
 use super::variables::Node;
 use crate::place::Place;
 use crate::stacks::Open;
+use crate::stamp::{Change, Stamp};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -44,6 +48,9 @@ pub struct Program {
     start: Seen,
     /// The body of the latest `stopped` event.
     stopped: Value,
+    files: BTreeMap<PathBuf, Stamp>,
+    /// What is mapped of it may now be anything, or be gone.
+    overwritten: Option<PathBuf>,
 }
 
 /// The body of a `stopped` event.
@@ -121,6 +128,8 @@ impl Program {
             events: Vec::new(),
             start: start.clone(),
             stopped: Value::Null,
+            files: BTreeMap::new(),
+            overwritten: None,
         };
         program.select(&start);
         program
@@ -152,6 +161,25 @@ impl Program {
         let mut explanation = Session::from(seen.frame.clone().compiling(false)).explain().unwrap_or_default();
         self.add_jobs_findings(seen, &mut explanation);
         self.stopped = stopped(seen.thread, explanation.cause, &explanation.summary);
+    }
+
+    /// Notes the files that the latest request has opened.
+    pub fn watch_files(&mut self) {
+        let stops = self.threads.ranks.iter().flat_map(Ranks::stops).chain([self.start.frame.stop()]);
+        for path in stops.flat_map(Stop::own_files) {
+            if !self.files.contains_key(path) {
+                self.files.insert(path.into(), Stamp::take(path));
+            }
+        }
+    }
+
+    pub fn check_files(&mut self) -> Result<(), Failure> {
+        let mut changed = self.files.iter_mut().filter_map(|(path, stamp)| Some((path, stamp.renew()?)));
+        if let Some((path, _)) = changed.find(|(_, change)| *change == Change::Overwritten) {
+            self.overwritten = Some(path.clone());
+        }
+        let Some(path) = &self.overwritten else { return Ok(()) };
+        Err(Error::new(format!("`{}` has been written to since it was opened", path.display()), "attach again").into())
     }
 
     /// Has the client show the selected thread, after the running request.

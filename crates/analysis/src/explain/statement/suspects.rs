@@ -251,7 +251,7 @@ impl<'a> Walk<'a> {
     fn is_no_block(&self, pointer: u64) -> bool {
         let process = self.context.process;
         let top = self.context.frame.registers().word(process.machine.stack_pointer);
-        pointer % BLOCK_ALIGNMENT != 0
+        !pointer.is_multiple_of(BLOCK_ALIGNMENT)
             || process.module_at(pointer).is_some()
             || top.zip(self.context.frame.cfa(process)).is_some_and(|(top, end)| (top..end).contains(&pointer))
     }
