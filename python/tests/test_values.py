@@ -198,5 +198,5 @@ def test_a_long_double_is_formatted_with_its_own_digits(stop: Stop) -> None:
 
 
 def test_a_frames_scan_answers_in_that_frame() -> None:
-    with recorded("tour/bottom") as stop:
+    with recorded("stops/tour/bottom.core") as stop:
         assert stop.frame(2).array("depth").tolist()[0] == int(stop.frame(2)["depth"]) == 2
