@@ -28,7 +28,8 @@ pub use offsight_analysis::{
 };
 pub use offsight_ranks::{
     Communicator, Direction, Evaluations, Fate, Gathered, Group, Job, JobCanceller, JobExplanation, JobStatistics,
-    Located, Member, Members, Name, Operation, Peer, PendingGroup, Place, Problem, Processes, Scanned, StackGroup, Tag,
+    Located, Member, Members, Name, Operation, Peer, PendingGroup, Place, Problem, Processes, Rest, Scanned,
+    StackGroup, Tag,
 };
 pub use offsight_session::{Explain, Session};
 pub use offsight_workspace::{

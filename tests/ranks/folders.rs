@@ -4,6 +4,7 @@ use std::fs;
 use std::io::Write;
 use std::path::Path;
 use std::process::{Command, Stdio};
+use std::time::{Duration, SystemTime};
 
 use offsight::{Job, Name, Options, Place, Processes};
 use serde_json::json;
@@ -186,4 +187,87 @@ fn the_kernels_cores_say_their_ranks() {
         &["a: 0", "b: 1", "c: 2", "warning: these are the ranks of 2 jobs, …"],
     );
     assert_lines(&ask(&["table", "--core", "two/c", "--core", "two/b", "me"]), &["1: 1", "c: 2"]);
+}
+
+const ALIKE: &str = r#"#include <signal.h>
+#include <stdlib.h>
+#include <unistd.h>
+extern "C" void __assert_fail(const char *, const char *, unsigned, const char *) noexcept;
+int few[3000], many[100000];
+struct { int count, cells[3000]; } nested;
+void in_io() { __builtin_trap(); }
+void in_solver() { __builtin_trap(); }
+int main() {
+    int me = atoi(getenv("ME"));
+    for (int i = 0; i < 3000; i++) few[i] = many[i] = nested.cells[i] = i;
+    if (me == 1) few[2500] = nested.cells[2500] = -1;
+    if (const char *why = getenv("WHY")) __assert_fail(why, "m.cpp", 1, "main");
+    if (const char *number = getenv("SIGNAL")) sigqueue(getpid(), atoi(number), {});
+#pragma omp parallel num_threads(1)
+    me == 1 ? in_io() : in_solver();
+}"#;
+
+/// Builds [`ALIKE`] in a new folder.
+fn alike(flags: &[&str]) -> tempfile::TempDir {
+    let home = tempfile::tempdir().unwrap();
+    fs::write(home.path().join("m.cpp"), ALIKE).unwrap();
+    tools::run(Command::new("g++").args(flags).args(["m.cpp", "-o", "m"]).current_dir(&home));
+    home
+}
+
+fn ask_in(folder: &Path, arguments: &[&str]) -> String {
+    printed(&common::offsight().args(arguments).current_dir(folder).output().unwrap())
+}
+
+#[test]
+#[ignore = "needs g++, and a kernel that writes cores to the working folder"]
+fn what_only_looks_alike_is_not_folded() {
+    let home = alike(&["-g"]);
+    let ask = |arguments: &[&str]| ask_in(home.path(), arguments);
+    let runs = [
+        ("a", "ME=0 PMI_RANK=0 WHY=hot", ""),
+        ("b", "ME=1 PMI_RANK=1 WHY=cold", ""),
+        ("c", "ME=2 PMI_RANK=2 WHY=hot", ""),
+    ];
+    dump(&home.path().join("job"), &runs);
+    let [even, odd] = ["0,2", "1"].map(|ranks| format!("  {ranks}: {{…}}  (differs in what is not shown)"));
+    let lines = ["few =", &even, &odd, "nested =", &even, &odd, "many =", "  0-2: {…}  (alike as far as shown)"];
+    assert_lines(&ask(&["eval", "--core", "job", "few", "nested", "many"]), &lines);
+
+    let groups = rows(&ask(&["explain", "--core", "job", "--json"])).remove(0)["groups"].take();
+    let has = |index: usize, word| groups[index]["summary"].as_str().unwrap().contains(word);
+    assert!(groups[0]["count"] == 2 && has(0, "hot") && has(1, "cold"), "{groups}");
+
+    dump(&home.path().join("two"), &[("a", "ME=0 PMI_RANK=0", "small.in"), ("b", "ME=1 PMI_RANK=1", "large.in")]);
+    let lines = ["a: 0", "b: 1", "warning: these ranks have different arguments …"];
+    assert_lines(&ask(&["table", "--core", "two", "--frame", "main", "me"]), &lines);
+}
+
+#[test]
+#[ignore = "needs g++, and a kernel that writes cores to the working folder"]
+fn a_crash_is_first_only_if_no_other_rank_has_ended_before() {
+    let home = alike(&["-g"]);
+    // SIGXCPU is no launcher's, and SIGQUIT may be.
+    for (signal, older_by, is_first) in [(24, 100, false), (24, -100, true), (3, 100, true), (3, 5000, false)] {
+        let folder = home.path().join(format!("{signal}_{older_by}"));
+        let killed = format!("ME=0 PMI_RANK=0 PMI_SIZE=2 SIGNAL={signal} env --default-signal");
+        dump(&folder, &[("killed", &killed, ""), ("crashed", "ME=1 PMI_RANK=1 PMI_SIZE=2", "")]);
+        let now = SystemTime::now();
+        for (name, millis) in [("killed", 10_000 - older_by), ("crashed", 10_000_i64)] {
+            let date = now + Duration::from_millis(millis.unsigned_abs());
+            fs::File::open(folder.join(name)).unwrap().set_modified(date).unwrap();
+        }
+        let later = ["rank 1 crashed: …", "rank 0 has an older core than rank 1, and may have ended first"];
+        assert_lines(&offsight([&folder]), if is_first { &["rank 1 crashed first: …"] } else { &later });
+    }
+}
+
+#[test]
+#[ignore = "needs g++, and a kernel that writes cores to the working folder"]
+fn a_parallel_region_without_debug_info_keeps_its_frames() {
+    let home = alike(&["-fopenmp"]);
+    dump(&home.path().join("job"), &[("a", "ME=0 PMI_RANK=0", ""), ("b", "ME=1 PMI_RANK=1", "")]);
+    let groups = rows(&ask_in(home.path(), &["threads", "--core", "job", "--json"]));
+    let innermost: Vec<_> = groups.iter().map(|group| group["frames"][0]["function"].as_str().unwrap()).collect();
+    assert!(matches!(innermost[..], [a, b] if a.starts_with("in_solver") && b.starts_with("in_io")), "{groups:?}");
 }

@@ -78,24 +78,66 @@ fn a_job_is_one_target() {
     assert_lines(&offsight(["explain", "--pid", &second]), &["thread 1 waits in MPI_Recv from rank 1 with tag 17 …"]);
 
     // A rank that is selected is held, and still answers with the others.
-    let mut client = Client::start(json!({ "job": job.id().parse::<u32>().unwrap(), "rank": 2 }));
-    assert_eq!(client.ask("offsight/evaluate", json!({ "expression": "steps" }))["value"], "101");
-    let all = client.ask("offsight/explain", json!({ "rank": "all" }));
-    assert_eq!((&all["cause"], &all["rank"], &all["cycle"]), (&json!("deadlock"), &json!(2), &json!([2, 1])));
+    until(|| {
+        job.resume();
+        let mut client = Client::start(json!({ "job": job.id().parse::<u32>().unwrap(), "rank": 2 }));
+        assert_eq!(client.ask("offsight/evaluate", json!({ "expression": "steps" }))["value"], "101");
+        let all = client.ask("offsight/explain", json!({ "rank": "all" }));
+        let is_right = (&all["cause"], &all["rank"], &all["cycle"]) == (&json!("deadlock"), &json!(2), &json!([2, 1]));
+        if is_right { Ok(()) } else { Err(all.to_string()) }
+    });
+}
+
+#[test]
+#[ignore = "needs MPICH"]
+fn a_cycle_is_shown_only_if_each_wait_in_it_is_certain() {
+    // Rank 1 has left the gather, which cannot be told from its never having come.
+    let lines = ["deadlock: 3 …", "rank 0 waits in MPI_Gather …", "rank 1 waits in MPI_Barrier …"];
+    let text = Running::start("mpich", PLAIN, 3, "gather").run_to(&lines);
+    assert!(!text.contains("cycle of waits"), "{text}");
+    Running::start("mpich", PLAIN, 2, "wildcards").run_to(&["deadlock: 2 …", "cycle of waits: 0 → 1 → 0"]);
+}
+
+#[test]
+#[ignore = "needs MPICH"]
+fn a_receive_changes_its_buffer_and_nothing_else() {
+    let lines = [
+        "rank 0 waits in MPI_Wait for a send with tag 7 on MPI_COMM_WORLD, …",
+        "rank 1 waits in MPI_Wait for a receive from rank 0 with tag 9 on MPI_COMM_WORLD, …",
+    ];
+    Running::start("mpich", PLAIN, 2, "overwritten").stop_when(|text| has_lines(text, &lines));
+}
+
+#[test]
+#[ignore = "needs MPICH"]
+fn a_stopped_rank_is_in_no_deadlock_and_neither_are_the_ranks_of_two_jobs() {
+    let [job, other] = [(); 2].map(|()| Running::start("mpich", PLAIN, 2, "ssend"));
+    let [first, second] = [job.pids[0], other.pids[1]].map(|pid| pid.to_string());
+    let mixed = offsight(["explain", "--pid", &first, "--pid", &second]);
+    assert_lines(&mixed, &["2 processes in …", "warning: these ranks have different launchers, …"]);
+    drop(other);
+
+    job.run_to(&["deadlock: 2 …"]);
+    processes::signal(job.pids[0], "STOP");
+    let lines = ["no fault, …", "rank 0 is stopped by a signal, …", "chain of waits: 1 → 0, which is stopped"];
+    until(|| {
+        let text = job.ask(&["explain"]);
+        if has_lines(&text, &lines) { Ok(()) } else { Err(text) }
+    });
 }
 
 #[test]
 #[ignore = "needs Open MPI and MPICH"]
 fn cycles_go_through_sends_exchanges_and_teams_of_threads() {
     let sends = ["deadlock: 3 …", "rank 2 waits in MPI_Ssend to rank 0 with tag 3 …", "cycle of waits: 0 → 1 → 2 → 0"];
-    Running::start("mpich", OPTIMISED, 3, "ssend").stop_at(&sends);
+    Running::start("mpich", OPTIMISED, 3, "ssend").run_to(&sends);
     let exchanges = ["deadlock: 3 …", "rank 0 waits in MPI_Finalize …", "cycle of waits: 1 → 0 → 1"];
-    Running::start("mpich", OPTIMISED, 3, "exchange").stop_at(&exchanges);
+    Running::start("mpich", OPTIMISED, 3, "exchange").run_to(&exchanges);
     let teams = [
         "deadlock: 2 …",
         "rank 0 waits in MPI_Recv from rank 1 with tag 9 on MPI_COMM_WORLD, in main [OpenMP] at job.cpp:116",
     ];
-    Running::start("openmpi", PLAIN, 2, "threads").stop_at(&teams);
+    Running::start("openmpi", PLAIN, 2, "threads").run_to(&teams);
 }
 
 #[test]
@@ -106,7 +148,7 @@ fn a_chain_ends_at_the_rank_that_computes() {
         "rank 0 is not in MPI, but in compute at job.cpp:26",
         "chain of waits: 2 → 1 → 0, which is not in MPI",
     ];
-    Running::start("openmpi", OPTIMISED, 3, "chain").stop_at(&lines);
+    Running::start("openmpi", OPTIMISED, 3, "chain").run_to(&lines);
 }
 
 #[test]
@@ -155,7 +197,7 @@ fn the_rank_that_crashed_is_told_from_those_that_were_killed() {
     std::fs::write(job.folder_of(1).join("go"), "").unwrap();
     job.end(&[1], None);
     let lines = [
-        "rank 1 crashed first: null pointer in main at job.cpp:130 …",
+        "rank 1 crashed: null pointer in main at job.cpp:130 …",
         "ranks 0,2 were killed by SIGABRT, with no fault of their own",
         "ranks 0,2 wait in MPI_Barrier on MPI_COMM_WORLD for rank 1, in main at job.cpp:131",
         "warning: rank 3 of the job is not here",

@@ -129,6 +129,36 @@ int main(int count, char **words) {
         while (me == 1 && access("go", F_OK)) usleep(1000);
         if (me == 1) *nowhere = me;
         MPI_Barrier(MPI_COMM_WORLD);
+    } else {
+        void mislead(const char *story, int me);
+        mislead(story, me);
     }
     MPI_Finalize();
+}
+
+int partner, large[1 << 20];
+
+// What is in memory, or who is missing, suggests another wait than the real one.
+APART void mislead(const char *story, int me) {
+    int next = getpid() ? 1 : 0, two = 2;
+    MPI_Request requests[2];
+    double *halo = new double[4];
+    ready();
+    if (!strcmp(story, "gather")) {
+        if (me == 2) receive(0, 5);
+        MPI_Gather(&two, 1, MPI_INT, large, 1, MPI_INT, 0, MPI_COMM_WORLD);
+        MPI_Barrier(MPI_COMM_WORLD);
+    } else if (!strcmp(story, "wildcards")) {
+        receive(MPI_ANY_SOURCE, 5);
+    } else if (me == 0) {
+        MPI_Issend(data, 1, MPI_DOUBLE, next, 7, MPI_COMM_WORLD, requests);
+        MPI_Irecv(&next, 1, MPI_INT, 1, 8, MPI_COMM_WORLD, requests + 1);
+        MPI_Wait(requests, MPI_STATUS_IGNORE);
+    } else {
+        MPI_Send(&two, 1, MPI_INT, 0, 8, MPI_COMM_WORLD);
+        partner = getpid() ? 0 : 1;
+        MPI_Irecv(halo, 4, MPI_DOUBLE, partner, 9, MPI_COMM_WORLD, requests);
+        MPI_Irecv(data, 4, MPI_DOUBLE, partner, 10, MPI_COMM_WORLD, requests + 1);
+        MPI_Wait(requests, MPI_STATUS_IGNORE);
+    }
 }

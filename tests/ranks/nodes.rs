@@ -5,8 +5,8 @@ use std::process::Command;
 
 use crate::common::{self, tools};
 use crate::hangs::RING;
-use crate::running::{PLAIN, Running, program};
-use crate::{assert_lines, offsight};
+use crate::running::{PLAIN, Running, program, until};
+use crate::{assert_lines, has_lines, offsight};
 
 /// A launcher that only prints this.
 fn printing(output: &str) -> String {
@@ -69,11 +69,15 @@ fn a_launcher_that_fails_or_never_ends_is_an_error() {
 #[ignore = "needs Open MPI and MPICH"]
 fn any_launcher_reaches_the_ranks_even_through_a_shell() {
     let job = Running::start("openmpi", PLAIN, 4, "ring");
-    job.stop_at(&RING);
     let through =
         |launcher, arguments: &[&str]| job.ask(&[arguments, &["--node-timeout", "240", "--launch", launcher]].concat());
     // Two helpers on one machine find the same ranks, and take turns.
-    assert_lines(&through("mpiexec.mpich -iface lo -n 2", &["explain"]), &RING);
+    job.run_to(&RING);
+    until(|| {
+        let text = through("mpiexec.mpich -iface lo -n 2", &["explain"]);
+        if has_lines(&text, &RING) { Ok(()) } else { Err(text) }
+    });
+    job.stop_at(&RING);
     // As `ssh` does, this joins its words and has a shell read them.
     let text = through("sh -c 'eval \"$*\"' ssh", &["eval", "steps", "sizeof \"'; echo $(id) `id`\""]);
     assert_lines(&text, &["  0-1,3: 100", "  2: 101", "  0-3: 19"]);

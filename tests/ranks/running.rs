@@ -100,9 +100,27 @@ impl Running {
         })
     }
 
+    /// Lets the ranks run until `explain` has these lines. Only ranks that run can be found in a deadlock.
+    #[track_caller]
+    pub fn run_to(&self, lines: &[&str]) -> String {
+        self.resume();
+        until(|| {
+            let text = self.ask(&["explain"]);
+            if has_lines(&text, lines) { Ok(text) } else { Err(text) }
+        })
+    }
+
+    /// The same, and then stops them where the lines about their calls still hold.
     #[track_caller]
     pub fn stop_at(&self, lines: &[&str]) {
-        self.stop_when(|text| has_lines(text, lines));
+        self.run_to(lines);
+        self.stop_when(|text| {
+            lines.iter().filter(|line| line.starts_with("rank")).all(|line| has_lines(text, &[line]))
+        });
+    }
+
+    pub fn resume(&self) {
+        send("-CONT", &self.pids);
     }
 
     /// Lets these ranks go on, with a signal if one is given, and waits for their cores.

@@ -44,11 +44,13 @@ are_idle() { [ "$(sinfo --noheader --Node --format=%T 2>/dev/null | grep -cx idl
 are_ready() { [ "$(find . -maxdepth 1 -name 'ready.*' | wc -l)" = 4 ]; }
 # Usage: ask FILE ARGUMENT...
 ask() { "$offsight" "${@:2}" --slurm "$job" --node-timeout 240 >"$1" 2>&1 || true; }
-# Stopped ranks take no processor, and must stay as they are while the answers are compared.
+# Only ranks that run can be in a deadlock. They are then stopped, to stay as they are while the answers are compared.
 has_hung() {
-    kill -STOP $ranks
     ask whole.txt explain
-    grep -q '^ranks 0-1,3 wait in MPI_Barrier' whole.txt && grep -q '^deadlock' whole.txt && return
+    grep -q '^ranks 0-1,3 wait in MPI_Barrier' whole.txt && grep -q '^cycle of waits' whole.txt || return
+    kill -STOP $ranks
+    ask stopped.txt explain
+    grep -q '^ranks 0-1,3 wait in MPI_Barrier' stopped.txt && return
     kill -CONT $ranks
     return 1
 }

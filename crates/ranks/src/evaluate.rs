@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::fold::{Alike, Digest, Fold, digest};
 use crate::question::Question;
+use crate::rest::{self, Rest};
 use crate::stacks::likeness;
 use crate::{Gathered, Group, Job};
 
@@ -47,11 +48,31 @@ pub struct Evaluations {
     pub places: Vec<Group<Located>>,
     /// For each expression, the members by its value.
     pub values: Vec<Vec<Group<Evaluated>>>,
+    /// For each group of `values`. Two groups may have one text, and differ in what it leaves out.
+    pub rests: Vec<Vec<Rest>>,
 }
 
 pub(crate) type Evaluated = Result<Answer, Box<Diagnostic>>;
 
-impl Alike for Evaluated {}
+/// One member's value.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Shown {
+    Ok(Answer),
+    Err(Box<Diagnostic>),
+    /// With the digest of the whole value, if that could be read.
+    Cut(Answer, Option<Digest>),
+}
+
+impl Alike for Shown {}
+
+fn split(Group { members, value }: Group<Shown>) -> (Group<Evaluated>, Rest) {
+    let (value, rest) = match value {
+        Shown::Ok(answer) => (Ok(answer), Rest::Nothing),
+        Shown::Err(refusal) => (Err(refusal), Rest::Nothing),
+        Shown::Cut(answer, digest) => (Ok(answer), digest.map_or(Rest::Unread, Rest::Equal)),
+    };
+    (Group { members, value }, rest)
+}
 
 impl Alike for Located {
     fn key(&self) -> Digest {
@@ -94,16 +115,24 @@ impl Place {
     }
 }
 
-pub(crate) fn read(stop: &Stop, texts: &[String], place: &Place) -> Result<(Located, Vec<Evaluated>), Error> {
+pub(crate) fn read(stop: &Stop, texts: &[String], place: &Place) -> Result<(Located, Vec<Shown>), Error> {
     let frame = place.frame_in(stop)?;
     let mut session = Session::from(frame.clone());
-    let mut evaluate = |text: &String| {
-        let mut answer = session.evaluate(text)?;
-        answer.history = None;
-        Ok(answer)
+    let mut lacks_source = false;
+    let evaluate = |text: &String| {
+        let mut answer = match session.evaluate(text) {
+            Ok(answer) => answer,
+            Err(refusal) => return Shown::Err(refusal),
+        };
+        lacks_source |= answer.basis == offsight_workspace::Basis::Binary;
+        let history = answer.history.take();
+        if !rest::may_be_cut(&answer.value) {
+            return Shown::Ok(answer);
+        }
+        let value = history.and_then(|number| session.inspect(&format!("${number}")).ok());
+        Shown::Cut(answer, value.as_ref().and_then(rest::digest))
     };
-    let values: Vec<Evaluated> = texts.iter().map(&mut evaluate).collect();
-    let lacks_source = values.iter().flatten().any(|answer| answer.basis == offsight_workspace::Basis::Binary);
+    let values = texts.iter().map(evaluate).collect();
     let (lane, why_no_source) = (frame.stop().lane(), lacks_source.then(|| frame.why_no_source()).flatten());
     let thread = frame.thread().filter(|_| lane.is_none());
     Ok((Located { thread, lane, frame: frame.info(), why_no_source }, values))
@@ -115,8 +144,10 @@ impl Job {
         let question =
             Question::Evaluate { texts: texts.iter().map(|it| it.as_ref().into()).collect(), place: place.clone() };
         let Gathered { answer: reply, problems } = self.ask(&question)?;
-        let mut values: Vec<_> = reply.values.into_iter().map(Fold::into_groups).collect();
+        let groups = |fold: Fold<Shown>| -> (Vec<_>, Vec<_>) { fold.into_groups().into_iter().map(split).unzip() };
+        let (mut values, mut rests): (Vec<_>, Vec<_>) = reply.values.into_iter().map(groups).unzip();
         values.resize(texts.len(), Vec::new());
-        Ok(Gathered { answer: Evaluations { places: reply.places.into_groups(), values }, problems })
+        rests.resize(texts.len(), Vec::new());
+        Ok(Gathered { answer: Evaluations { places: reply.places.into_groups(), values, rests }, problems })
     }
 }

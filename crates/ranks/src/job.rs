@@ -291,7 +291,7 @@ impl Job {
             found = visited.ok().map(|(found, _)| found);
             ControlFlow::Continue(())
         };
-        local.visit(member, &self.canceller, |_, stop| work(stop), take);
+        local.visit(member, &self.canceller, |_, stop, _| work(stop), take);
         found
     }
 }

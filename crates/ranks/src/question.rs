@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use offsight_workspace::{Error, Stop};
 use serde::{Deserialize, Serialize};
 
-use crate::evaluate::{self, Evaluated};
+use crate::evaluate::{self, Shown};
 use crate::explain::{Look, Standing, Waits, watch};
 use crate::find::JobId;
 use crate::fold::{Alike, Fold};
@@ -35,7 +35,7 @@ pub(crate) enum Question {
 pub(crate) enum Finding {
     Present,
     Stacks(Vec<Stack>),
-    Values(Located, Vec<Evaluated>),
+    Values(Located, Vec<Shown>),
     Scans(Vec<(Outline, Contents)>),
     Look(Look),
 }
@@ -56,7 +56,7 @@ pub(crate) struct Reply {
     pub stacks: Fold<Stack>,
     pub places: Fold<Located>,
     /// For each expression.
-    pub values: Vec<Fold<Evaluated>>,
+    pub values: Vec<Fold<Shown>>,
     /// For each scan. Its places are mostly the same in all ranks, and its values are not.
     pub scans: Vec<(Fold<Outline>, Fold<Contents>)>,
     pub standings: Fold<Standing>,
@@ -135,7 +135,7 @@ impl Reply {
 }
 
 impl Question {
-    fn read(&self, member: &Member, stop: &Stop) -> Result<Finding, Error> {
+    fn read(&self, member: &Member, stop: &Stop, is_suspended: bool) -> Result<Finding, Error> {
         Ok(match self {
             Question::Members => Finding::Present,
             Question::Stacks { with_locals } => Finding::Stacks(stacks::read(stop, *with_locals)?),
@@ -144,7 +144,7 @@ impl Question {
                 Finding::Values(place, values)
             }
             Question::Scan(scan) => Finding::Scans(scan.read(stop)?.into_iter().map(crate::scan::split).collect()),
-            Question::Look { watches } => Finding::Look(Look::at(stop, member, *watches)?),
+            Question::Look { watches } => Finding::Look(Look::at(stop, member, is_suspended, *watches)?),
         })
     }
 
@@ -169,7 +169,7 @@ impl Question {
             }
             ControlFlow::Continue(())
         };
-        local.visit(members, canceller, |member, stop| self.read(member, stop), take);
+        local.visit(members, canceller, |member, stop, is_suspended| self.read(member, stop, is_suspended), take);
         reply.moving = watch::returning(watches);
         reply.sorted()
     }

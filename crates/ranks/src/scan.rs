@@ -196,7 +196,7 @@ impl Job {
                     }
                     Err(error) => each(&member.name, failed(&error)),
                 };
-                local.visit(self.asked(local)?, &self.canceller, |_, stop| question.read(stop), take);
+                local.visit(self.asked(local)?, &self.canceller, |_, stop, _| question.read(stop), take);
                 return self.canceller.proceed().map(|()| Gathered { answer: (), problems: reply.take_problems() });
             }
         };

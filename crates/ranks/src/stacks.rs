@@ -74,11 +74,22 @@ pub(crate) fn is_in_openmp(frame: &FrameInfo) -> bool {
     frame.module.as_ref().is_some_and(|module| OPENMP.iter().any(|start| module.starts_with(start)))
 }
 
+/// The outermost frame of a call of MPI that has not called the program back. It may go through libraries of any name.
+fn mpi_call(frames: &[FrameInfo]) -> Option<usize> {
+    let inner = &frames[..frames.iter().position(is_programs_own).unwrap_or(frames.len())];
+    let named = inner.iter().rposition(|frame| frame.function.as_deref().and_then(mpi::function_name).is_some());
+    let call = named.or_else(|| inner.iter().rposition(mpi::is_in_library))?;
+    let program = frames.get(call + 1).map(|caller| &caller.module).filter(|module| **module != frames[call].module);
+    let is_callback = |frame: &FrameInfo| !frame.is_library && Some(&frame.module) == program;
+    (!frames[..call].iter().any(is_callback)).then_some(call)
+}
+
 /// How many of the innermost frames say only where a runtime happens to be with one call.
 fn inside_runtime(frames: &[FrameInfo]) -> usize {
-    let libraries = &frames[..frames.iter().position(is_programs_own).unwrap_or(frames.len())];
-    let call = libraries.iter().rposition(|frame| frame.function.as_deref().and_then(mpi::function_name).is_some());
-    call.or_else(|| libraries.iter().rposition(|frame| mpi::is_in_library(frame) || is_in_openmp(frame))).unwrap_or(0)
+    // The program's own frames need not have lines.
+    let count = frames.iter().take_while(|frame| frame.is_library || mpi::is_in_library(frame)).count();
+    let runtime = || frames[..count].iter().rposition(|frame| mpi::is_in_library(frame) || is_in_openmp(frame));
+    mpi_call(frames).or_else(runtime).unwrap_or(0)
 }
 
 /// The frames that tell a thread from others.

@@ -47,8 +47,8 @@ pub(crate) struct Local {
     pub roster: Roster,
     workspace: Workspace,
     executable: Option<std::path::PathBuf>,
-    /// The live members that are open. A process can be held only once.
-    held: Mutex<FxHashMap<u32, WeakStop>>,
+    /// The live members that are open. A process can be held only once. With each, whether a signal had stopped it.
+    held: Mutex<FxHashMap<u32, (WeakStop, bool)>>,
     prepared: Once,
 }
 
@@ -60,19 +60,22 @@ impl Local {
         Local { roster, workspace, executable, held: Mutex::default(), prepared: Once::new() }
     }
 
-    fn attach(&self, pid: u32, started: Option<u64>) -> Result<Stop, Error> {
+    fn attach(&self, pid: u32, started: Option<u64>) -> Result<(Stop, bool), Error> {
         let held = || self.held.lock().unwrap_or_else(PoisonError::into_inner);
         let (begun, mut spare_tries) = (Instant::now(), 2);
         loop {
-            if let Some(stop) = held().get(&pid).and_then(WeakStop::upgrade) {
-                return Ok(stop);
+            if let Some(open) = held().get(&pid).and_then(|(stop, is_suspended)| Some((stop.upgrade()?, *is_suspended)))
+            {
+                return Ok(open);
             } else if started.is_some() && live::start_time(pid) != started {
                 return Err(Error::new(format!("process {pid} has ended"), "open the job again"));
             }
+            // Once it is held, its state says only that.
+            let is_suspended = live::is_suspended(pid);
             match self.workspace.attach(pid, self.executable.as_deref()) {
                 Ok(stop) => {
-                    held().insert(pid, stop.downgrade());
-                    return Ok(stop);
+                    held().insert(pid, (stop.downgrade(), is_suspended));
+                    return Ok((stop, is_suspended));
                 }
                 Err(error) if begun.elapsed() > PATIENCE => return Err(error),
                 Err(_) if live::is_being_read(pid) => thread::sleep(Duration::from_millis(5)),
@@ -84,19 +87,23 @@ impl Local {
     }
 
     pub fn open(&self, member: &Member) -> Result<Stop, Error> {
+        self.open_with_state(member).map(|(stop, _)| stop)
+    }
+
+    fn open_with_state(&self, member: &Member) -> Result<(Stop, bool), Error> {
         let executable = self.executable.as_deref();
         match (&member.core, member.pid) {
             (None, Some(pid)) => self.attach(pid, member.started),
-            (core, _) => self.workspace.open_core(core.as_deref().unwrap_or("".as_ref()), executable),
+            (core, _) => Ok((self.workspace.open_core(core.as_deref().unwrap_or("".as_ref()), executable)?, false)),
         }
     }
 
-    /// Stops early if the work is cancelled.
+    /// Stops early if the work is cancelled. `read` is told whether a signal had stopped a live member.
     pub fn visit<R: Send>(
         &self,
         members: &[Member],
         canceller: &JobCanceller,
-        read: impl Fn(&Member, &Stop) -> Result<R, Error> + Sync,
+        read: impl Fn(&Member, &Stop, bool) -> Result<R, Error> + Sync,
         mut take: impl FnMut(&Member, Visited<R>) -> ControlFlow<()>,
     ) {
         // A binary that was opened for one core serves only those that are no older.
@@ -108,8 +115,8 @@ impl Local {
         let work = |member: &Member| {
             let visit = || {
                 canceller.proceed()?;
-                let stop = self.open(member)?;
-                let found = canceller.watching(&stop, || read(member, &stop))?;
+                let (stop, is_suspended) = self.open_with_state(member)?;
+                let found = canceller.watching(&stop, || read(member, &stop, is_suspended))?;
                 Ok((found, stop.warnings().into_iter().take(MAX_WARNINGS).collect()))
             };
             let bug = |_| Err(Error::new("offsight has a bug that this process brings out", "please report it"));

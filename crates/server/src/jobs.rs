@@ -83,8 +83,11 @@ impl Whole {
     pub fn evaluate(&self, expression: &str) -> Result<Value, Error> {
         let gathered = self.job.evaluate(&[expression], &self.place)?;
         let groups = || gathered.answer.values.iter().flatten();
-        let group = |group: &ranks::Group<_>| {
+        let group = |(group, rest): (&ranks::Group<_>, &ranks::Rest)| {
             let mut own = json!(json::Evaluation::new(expression, &group.value, 0));
+            if *rest == ranks::Rest::Unread {
+                own["partial"] = json!(true);
+            }
             json!(json::Members::from(&group.members))
                 .as_object()
                 .into_iter()
@@ -93,7 +96,7 @@ impl Whole {
             own
         };
         let is_ok = gathered.is_whole() && groups().all(|group| group.value.is_ok());
-        let values: Value = groups().map(group).collect();
+        let values: Value = groups().zip(gathered.answer.rests.iter().flatten()).map(group).collect();
         Ok(json!({ "expr": expression, "ok": is_ok, "values": values, "problems": problems(&gathered.problems) }))
     }
 

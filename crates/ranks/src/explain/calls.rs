@@ -29,7 +29,8 @@ pub struct PendingGroup {
     pub operations: Vec<Operation>,
     /// How many more requests there are, that could not be followed to their calls.
     pub unknown_requests: u32,
-    /// In a collective, the ranks that have not come to it.
+    /// In a collective, the ranks that are not in it. Some may have left one that need not wait for all, such as
+    /// `MPI_Gather`.
     pub absent: Members,
     /// They can never go on.
     pub is_stuck: bool,

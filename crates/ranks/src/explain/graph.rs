@@ -20,6 +20,8 @@ pub(super) struct Ranks<'a> {
     pub standings: &'a ByRank<Standing>,
     pub waits: &'a ByRank<Waits>,
     pub moving: &'a Members,
+    /// A signal has stopped them, so they do not take the messages that have arrived.
+    pub suspended: &'a Members,
     /// Each of the others was found in the same call twice.
     pub is_steady: bool,
 }
@@ -36,6 +38,8 @@ struct Gate {
     /// The input that opened it, if the gate is sure to wait for that one.
     opener: u32,
     needs_all: bool,
+    /// How many of the first inputs it is sure to wait for. Any of the others may be done already.
+    sure: u32,
 }
 
 pub(super) struct Graph<'a> {
@@ -141,8 +145,9 @@ impl<'a> Graph<'a> {
         self.inputs.extend(inputs);
         let count = (self.inputs.len() - start) as u32;
         let lacking = if needs_all { count } else { count.min(1) };
+        let needs_all = needs_all || count == 1;
         self.gates[gate as usize] =
-            Gate { start: start as u32, count, lacking, opener: NOBODY, needs_all: needs_all || count == 1 };
+            Gate { start: start as u32, count, lacking, opener: NOBODY, needs_all, sure: count };
         gate
     }
 
@@ -154,11 +159,22 @@ impl<'a> Graph<'a> {
         self.set(self.gates.len() as u32 - 1, inputs, needs_all)
     }
 
-    fn gate_over(&mut self, set: &Members, needs_all: bool) -> u32 {
+    /// A gate for a wait that needs all of these, of which it is not known which are done, but for the `done` ones.
+    fn unsure_gate(&mut self, mut inputs: Vec<u32>, done: Vec<u32>) -> u32 {
+        inputs.dedup();
+        let sure = u32::from(inputs.len() == 1);
+        inputs.extend(done);
+        let (first_new, gate) = (self.gates.len(), self.gate(inputs, false));
+        self.gates[first_new..].iter_mut().for_each(|new| new.sure = sure);
+        gate
+    }
+
+    fn gate_over(&mut self, set: &Members, needs: Needs) -> u32 {
         if self.inputs.len() + set.len() > MAX_INPUTS {
             return self.size;
         }
-        self.gate(set.ranks().map(|rank| rank.min(self.size)).collect(), needs_all)
+        let inputs = set.ranks().map(|rank| rank.min(self.size)).collect();
+        if needs == Needs::Some { self.unsure_gate(inputs, Vec::new()) } else { self.gate(inputs, needs == Needs::All) }
     }
 
     /// The ranks that a collective is sure not to have, and whether there are more that it may lack.
@@ -177,7 +193,7 @@ impl<'a> Graph<'a> {
                 let Some(key) = collective(site, operation) else { return open };
                 if !self.collectives.contains_key(&key) {
                     let ((absent, has_more), needs_all) = (self.absentees(&key), wait.needs == Needs::All);
-                    let gate = if has_more && !needs_all { open } else { self.gate_over(&absent, needs_all) };
+                    let gate = if has_more && !needs_all { open } else { self.gate_over(&absent, wait.needs) };
                     self.collectives.insert(key, gate);
                 }
                 self.collectives[&key]
@@ -188,7 +204,7 @@ impl<'a> Graph<'a> {
                 let members = members_of(operation).flatten();
                 if !self.wildcards.contains_key(&members) {
                     let world = self.ranks.size.map(Members::below);
-                    let gate = members.or(world.as_ref()).map_or(open, |senders| self.gate_over(senders, false));
+                    let gate = members.or(world.as_ref()).map_or(open, |senders| self.gate_over(senders, Needs::Any));
                     self.wildcards.insert(members, gate);
                 }
                 self.wildcards[&members]
@@ -199,24 +215,32 @@ impl<'a> Graph<'a> {
 
     fn connect(&mut self, rank: u32) {
         let Some(standing) = self.ranks.standings.get(rank) else { return };
-        if standing.may_call || standing.ending == Ending::Crashed || self.ranks.moving.contains(&Name::Rank(rank)) {
+        let may_go_on = [self.ranks.moving, self.ranks.suspended].iter().any(|set| set.contains(&Name::Rank(rank)));
+        if may_go_on || standing.may_call || standing.ending == Ending::Crashed {
             return;
         }
         let (mut threads, mut number) = (Vec::new(), 0);
         for (site, wait) in self.ranks.calls(rank) {
-            let (mut inputs, mut receives) = (Vec::new(), 0);
+            let (mut inputs, mut sent, mut receives) = (Vec::new(), Vec::new(), 0);
             for operation in &wait.operations {
                 let is_matched = self.matched.contains(&(rank, number));
                 let gate = if is_matched { self.size } else { self.gate_of(site, wait, operation) };
+                number += 1;
+                if operation.is_eager {
+                    sent.push(gate);
+                    continue;
+                }
                 // A cycle follows the first input, and a small send is seldom what a rank waits for.
                 inputs.insert(if operation.direction == Direction::Receive { receives } else { inputs.len() }, gate);
                 receives += usize::from(operation.direction == Direction::Receive);
-                number += 1;
             }
             if wait.unknown > 0 || inputs.is_empty() {
                 inputs.push(self.size);
             }
-            threads.push(self.gate(inputs, wait.needs == Needs::All));
+            threads.push(match wait.needs {
+                Needs::Some => self.unsure_gate(inputs, sent),
+                needs => self.gate(inputs, needs == Needs::All),
+            });
         }
         self.set(rank, threads, false);
     }
@@ -257,7 +281,7 @@ impl<'a> Graph<'a> {
         self.gates[rank as usize].lacking > 0
     }
 
-    /// For a collective, the ranks that have not come to it.
+    /// For a collective, the ranks that are not in it.
     pub fn awaited(&self, site: &Site, wait: &Wait) -> Members {
         let operation = wait.operations.first().filter(|it| it.direction == Direction::Collective);
         operation.and_then(|it| collective(site, it)).map(|key| self.absentees(&key).0).unwrap_or_default()
@@ -267,20 +291,58 @@ impl<'a> Graph<'a> {
         self.ranks.operations(rank).any(|(_, operation)| operation.direction != Direction::Collective)
     }
 
-    /// Ranks of which each waits for the next, and the last for the first.
-    pub fn cycle(&self) -> Vec<u32> {
-        let mut at = (0..self.size).find(|rank| self.is_stuck(*rank));
-        let (mut way, mut places) = (Vec::new(), FxHashMap::default());
-        while let Some(gate) = at.filter(|gate| !places.contains_key(gate)) {
-            places.insert(gate, way.len());
-            let rank = way.iter().rfind(|gate| **gate < self.size).copied().filter(|_| gate > self.size);
-            way.push(gate);
-            // A wildcard counts the rank itself among its senders.
-            let mut shut = self.inputs_of(gate).iter().copied().filter(|input| self.is_stuck(*input));
-            at = shut.clone().find(|input| Some(*input) != rank).or(shut.next());
+    /// The ranks of the cycle that an input makes which leads back to `way[start]`.
+    fn closed(&self, way: &[(u32, u32)], start: usize) -> Option<Vec<u32>> {
+        let is_rank = |gate: &u32| *gate < self.size;
+        let gates = way[start..].iter().map(|(gate, _)| *gate);
+        let ranks: Vec<u32> = gates.clone().filter(is_rank).collect();
+        if ranks.len() > 1 || gates.into_iter().all(|gate| self.gates[gate as usize].needs_all) {
+            return Some(ranks);
         }
-        let mut cycle = at.map(|gate| way.split_off(places[&gate])).unwrap_or_default();
-        cycle.retain(|gate| *gate < self.size);
+        // A wildcard counts the rank itself among its senders. Two ranks that share one wait for each other.
+        let (shared, before) = (way[start].0, way[..start].iter().map(|(gate, _)| *gate).rfind(is_rank)?);
+        let is_mutual = !is_rank(&shared) && self.inputs_of(shared).binary_search(&before).is_ok();
+        is_mutual.then(|| [before].into_iter().chain(ranks).collect())
+    }
+
+    /// Searches in depth, along the waits that are certain.
+    fn find_cycle(&self, crosses_choices: bool) -> Option<Vec<u32>> {
+        let (mut is_seen, mut places) = (vec![false; self.gates.len()], FxHashMap::default());
+        for first in (0..self.size).filter(|rank| self.is_stuck(*rank)) {
+            // Each gate, with the number of its inputs that were tried.
+            let mut way = Vec::new();
+            if !std::mem::replace(&mut is_seen[first as usize], true) {
+                places.insert(first, 0);
+                way.push((first, 0));
+            }
+            while let Some((gate, tried)) = way.last_mut() {
+                let Gate { sure, needs_all, .. } = self.gates[*gate as usize];
+                if *tried >= sure || !needs_all && !crosses_choices {
+                    places.remove(gate);
+                    way.pop();
+                    continue;
+                }
+                let input = self.inputs_of(*gate)[*tried as usize];
+                *tried += 1;
+                if let Some(cycle) = places.get(&input).and_then(|start| self.closed(&way, *start)) {
+                    return Some(cycle);
+                } else if self.is_stuck(input) && !std::mem::replace(&mut is_seen[input as usize], true) {
+                    places.insert(input, way.len());
+                    way.push((input, 0));
+                }
+            }
+        }
+        None
+    }
+
+    /// The stuck rank to look at, if no cycle is certain.
+    pub fn first_stuck(&self) -> Option<u32> {
+        (0..self.size).filter(|rank| self.is_stuck(*rank)).min_by_key(|rank| !self.waits_for_message(*rank))
+    }
+
+    /// Ranks of which each is sure to wait for the next, and the last for the first. A deadlock may have none.
+    pub fn cycle(&self) -> Vec<u32> {
+        let mut cycle = self.find_cycle(false).or_else(|| self.find_cycle(true)).unwrap_or_default();
         let first = (0..cycle.len()).min_by_key(|at| (!self.waits_for_message(cycle[*at]), cycle[*at]));
         cycle.rotate_left(first.unwrap_or(0));
         cycle

@@ -35,12 +35,17 @@ pub(crate) struct Standing {
     pub ending: Ending,
     pub signal: Option<u32>,
     pub summary: String,
+    /// An assertion's text, or an exception's.
+    pub message: Option<String>,
     pub frame: Option<FrameInfo>,
     pub stack: Vec<FrameInfo>,
     /// Each thread's MPI call.
     pub sites: Vec<Site>,
     /// Another thread may yet call MPI.
     pub may_call: bool,
+    /// It is live, and a signal had stopped it.
+    #[serde(default)]
+    pub is_suspended: bool,
 }
 
 /// One for each of the sites.
@@ -76,7 +81,7 @@ impl Alike for Standing {
     fn key(&self) -> Digest {
         let stack: Vec<_> = self.stack.iter().map(likeness).collect();
         let sites: Vec<_> = self.sites.iter().map(|site| (&site.function, likeness(&site.frame))).collect();
-        digest(&(self.cause, self.ending, self.signal, stack, sites, self.may_call))
+        digest(&(self.cause, self.ending, self.signal, &self.message, stack, sites, self.may_call, self.is_suspended))
     }
 }
 
@@ -106,7 +111,7 @@ fn ending(explanation: &Explanation, interrupted: usize, signal: Option<u32>) ->
 }
 
 impl Look {
-    pub fn at(stop: &Stop, member: &Member, watches: bool) -> Result<Look, Error> {
+    pub fn at(stop: &Stop, member: &Member, is_suspended: bool, watches: bool) -> Result<Look, Error> {
         Context::enter(&stop.frame(), &Variables::new(), |context| {
             let context = &Context { reach: Reach::Binary, ..*context };
             let explanation = offsight_analysis::explain(context)?;
@@ -114,7 +119,7 @@ impl Look {
             let signal = threads.first().and_then(|thread| thread.signal).filter(|_| !stop.is_gpu());
             let interrupted = if stop.is_gpu() { 0 } else { below_handlers(context, explanation.stack.len()) };
             let ending = ending(&explanation, interrupted, signal);
-            let Explanation { cause, summary, mut frame, mut stack, .. } = explanation;
+            let Explanation { cause, summary, message, mut frame, mut stack, .. } = explanation;
             if ending != Ending::Crashed {
                 stack.drain(..interrupted.min(stack.len()));
                 frame = stack.iter().find(|frame| crate::evaluate::is_programs_own(frame)).cloned().or(frame);
@@ -127,7 +132,9 @@ impl Look {
             let watches = live.iter().filter(|_| watches).map(watch).collect();
             let split = |Pending { function, frame, wait, .. }| (Site { function, frame }, wait);
             let (sites, waits) = calls.into_iter().map(split).unzip();
-            let standing = Standing { cause, ending, signal, summary, frame, stack: telling(stack), sites, may_call };
+            let stack = telling(stack);
+            let standing =
+                Standing { cause, ending, signal, summary, message, frame, stack, sites, may_call, is_suspended };
             Ok(Look { standing, waits: Waits(waits), mark, watches })
         })
     }

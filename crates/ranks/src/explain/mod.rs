@@ -56,9 +56,9 @@ pub struct JobExplanation {
     pub fates: Vec<Fate>,
     /// The ranks that are in a call of MPI. Those that are stuck come first, and among them the smallest groups.
     pub calls: Vec<PendingGroup>,
-    /// In a deadlock, ranks of which each waits for the next, and the last for the first.
+    /// In a deadlock, ranks of which each waits for the next, and the last for the first, if that is certain.
     pub cycle: Vec<u32>,
-    /// Without one, the longest line of ranks of which each waits for the next.
+    /// Without a deadlock, the longest line of ranks of which each waits for the next.
     pub chain: Vec<u32>,
     /// Live ranks that were seen to leave their calls.
     pub moving: Members,
@@ -75,14 +75,20 @@ pub fn add_pending_calls(session: &Session, explanation: &mut Explanation) {
     }
 }
 
+fn suspended_among(standings: &ByRank<Standing>) -> Members {
+    Members::union(standings.groups.iter().filter(|group| group.value.is_suspended).map(|group| &group.members))
+}
+
 impl Job {
     /// The ranks are read one after another, so their waits make a cycle only if each is still in its call afterwards.
+    ///
+    /// Gives those that are not, and those that a signal has stopped by then.
     fn changed_since(
         &self,
         marks: &ByRank<u64>,
         waits: &ByRank<Waits>,
         problems: &mut Vec<Problem>,
-    ) -> Result<Members, Error> {
+    ) -> Result<(Members, Members), Error> {
         let waiting = Members::union(marks.groups.iter().map(|group| &group.members));
         let again = Job { enough: Some(waiting.clone()), ..self.clone() }.ask(&Question::Look { watches: false })?;
         let is_new = |problem: &Problem| {
@@ -95,7 +101,10 @@ impl Job {
             let both = waits.get(*rank).zip(later_waits.get(*rank));
             marks.get(*rank) == later_marks.get(*rank) && both.is_some_and(|(first, later)| first.may_be(later))
         };
-        Ok(waiting.ranks().filter(|rank| !is_same(rank)).collect())
+        Ok((
+            waiting.ranks().filter(|rank| !is_same(rank)).collect(),
+            suspended_among(&ByRank::new(again.answer.standings)),
+        ))
     }
 
     /// Tells the rank that crashed first from those that were killed after it, or says who waits for whom.
@@ -107,11 +116,14 @@ impl Job {
         let (standings, waits, marks) =
             (ByRank::new(reply.standings), ByRank::new(reply.waits), ByRank::new(reply.marks));
         let (mut moving, is_steady) = (reply.moving, !marks.groups.is_empty());
+        let mut suspended = suspended_among(&standings);
         if is_steady {
-            moving = Members::union([&moving, &self.changed_since(&marks, &waits, &mut problems)?]);
+            let (changed, later) = self.changed_since(&marks, &waits, &mut problems)?;
+            (moving, suspended) = (Members::union([&moving, &changed]), Members::union([&suspended, &later]));
         }
         let size = reply.job.and_then(|job| job.size);
-        let ranks = Ranks { size, standings: &standings, waits: &waits, moving: &moving, is_steady };
+        let ranks =
+            Ranks { size, standings: &standings, waits: &waits, moving: &moving, suspended: &suspended, is_steady };
         let graph = Graph::new(&ranks);
         let fate = |group: &crate::Group<Standing>| {
             let Standing { cause, ending, signal, summary, frame, stack, .. } = group.value.clone();
@@ -121,7 +133,8 @@ impl Job {
         let mut fates: Vec<Fate> = standings.groups.iter().map(fate).collect();
         fates.sort_by_key(|fate| (!fate.has_crashed, std::cmp::Reverse(fate.members.len())));
         let (calls, cycle) = (calls::groups(&ranks, &graph), graph.cycle());
-        let chain = if cycle.is_empty() { graph.chain() } else { Vec::new() };
+        let stuck = graph.first_stuck();
+        let chain = if stuck.is_none() { graph.chain() } else { Vec::new() };
         let mut answer =
             JobExplanation { fates, calls, cycle, chain, moving: moving.clone(), ..JobExplanation::default() };
         if let Some(first) = verdict::first_crash(self, &standings) {
@@ -129,7 +142,9 @@ impl Job {
             answer.lead = Some(first);
         }
         self.canceller.proceed()?;
-        verdict::conclude(&mut answer, &ranks, self.only.is_some());
+        let is_whole =
+            problems.iter().all(|problem| problem.is_warning) && ranks.all().count() == graph.size() as usize;
+        verdict::conclude(&mut answer, self, &ranks, stuck, is_whole);
         Ok(Gathered { answer, problems })
     }
 }

@@ -1,5 +1,7 @@
 //! The cause of a whole job's trouble, and its words.
 
+use std::time::{Duration, SystemTime};
+
 use offsight_analysis::{Cause, signal_name};
 
 use super::calls::place;
@@ -12,6 +14,10 @@ use crate::{Job, Members, Name};
 const MAX_CALLS: usize = 20;
 const MAX_GROUPS: usize = 6;
 const MAX_LINKS: usize = 12;
+/// What a launcher ends the other ranks with: SIGINT, SIGQUIT, SIGABRT, SIGKILL or SIGTERM.
+const LAUNCHERS_SIGNALS: [u32; 5] = [2, 3, 6, 9, 15];
+/// A core's date is the end of its dump, so that of a rank which the launcher has killed may be older by this much.
+const CLOSE: Duration = Duration::from_millis(500);
 
 fn counted(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
@@ -26,12 +32,30 @@ fn ranks_among(members: &Members) -> Members {
     members.without(&Members::default())
 }
 
+fn date(job: &Job, rank: u32) -> Option<SystemTime> {
+    if job.is_live() { None } else { job.member(&Name::Rank(rank)).ok()?.dumped }
+}
+
+/// The killed ranks whose cores are older than that of the one that crashed. `None` if a date is not known.
+fn killed_before(answer: &JobExplanation, job: &Job, lead: &Name) -> Option<Members> {
+    let (crash, mut earlier) = (date(job, lead.rank()?)?, Vec::new());
+    for fate in answer.fates.iter().filter(|fate| !fate.has_crashed) {
+        let Some(signal) = fate.signal else { continue };
+        let margin = if LAUNCHERS_SIGNALS.contains(&signal) { CLOSE } else { Duration::ZERO };
+        for rank in fate.members.ranks() {
+            if crash.duration_since(date(job, rank)?).is_ok_and(|age| age > margin) {
+                earlier.push(rank);
+            }
+        }
+    }
+    Some(earlier.into_iter().collect())
+}
+
 /// A rank that crashes inside MPI has most likely just lost its peer. Among the others, the oldest core is first.
 pub(super) fn first_crash(job: &Job, standings: &ByRank<Standing>) -> Option<Name> {
     let crashed = standings.groups.iter().filter(|group| group.value.ending == Ending::Crashed);
     let candidates = crashed.flat_map(|group| group.members.ranks().map(|rank| (!group.value.sites.is_empty(), rank)));
-    let date = |rank| if job.is_live() { None } else { job.member(&Name::Rank(rank)).ok()?.dumped };
-    candidates.min_by_key(|(is_in_mpi, rank)| (*is_in_mpi, date(*rank), *rank)).map(|it| Name::Rank(it.1))
+    candidates.min_by_key(|(is_in_mpi, rank)| (*is_in_mpi, date(job, *rank), *rank)).map(|it| Name::Rank(it.1))
 }
 
 fn arrows(ranks: &[u32]) -> String {
@@ -91,7 +115,7 @@ fn outside_lines(answer: &JobExplanation) -> Vec<String> {
     places.iter().take(MAX_GROUPS).map(line).chain(more).collect()
 }
 
-fn crash(answer: &mut JobExplanation, lead: &Name) {
+fn crash(answer: &mut JobExplanation, job: &Job, lead: &Name, is_whole: bool) {
     let Some(own) = answer.fates.iter().find(|fate| fate.members.contains(lead)) else { return };
     let (cause, frame, summary) = match &answer.explanation {
         Some(it) => (it.cause, &it.frame, &it.summary),
@@ -100,7 +124,9 @@ fn crash(answer: &mut JobExplanation, lead: &Name) {
     let crashed = || answer.fates.iter().filter(|fate| fate.has_crashed);
     let is_alone = ranks_among(&Members::union(crashed().map(|fate| &fate.members))).len() == 1;
     let killed = killed(answer);
-    let verb = match (cause, is_alone && !killed.is_empty()) {
+    let earlier = killed_before(answer, job, lead);
+    let is_first = is_alone && is_whole && !killed.is_empty() && earlier.as_ref().is_some_and(Members::is_empty);
+    let verb = match (cause, is_first) {
         (Cause::Deadlock, _) => "hangs",
         (_, true) => "crashed first",
         (_, false) => "crashed",
@@ -127,13 +153,17 @@ fn crash(answer: &mut JobExplanation, lead: &Name) {
             either(members, "its", "their")
         )
     }));
+    if let Some(earlier) = earlier.filter(|earlier| !earlier.is_empty()) {
+        let words = either(&earlier, "has an older core", "have older cores");
+        notes.push(format!("{} {words} than {}, and may have ended first", earlier.label(), lead.label()));
+    }
     notes.extend(call_lines(answer).into_iter().chain(outside_lines(answer)));
     (answer.cause, answer.frame, answer.summary) =
         (Some(cause), frame.clone(), format!("{} {verb}: {summary}", lead.label()));
     answer.notes = notes;
 }
 
-fn hang(answer: &mut JobExplanation, ranks: &Ranks<'_>, is_partial: bool) {
+fn hang(answer: &mut JobExplanation, ranks: &Ranks<'_>, first_stuck: Option<u32>, is_partial: bool) {
     let set = |wanted: &dyn Fn(&super::PendingGroup) -> bool| {
         Members::union(answer.calls.iter().filter(|it| wanted(it)).map(|it| &it.members))
     };
@@ -163,6 +193,10 @@ fn hang(answer: &mut JobExplanation, ranks: &Ranks<'_>, is_partial: bool) {
     let unread = ranks.size.and_then(|size| (size as usize).checked_sub(count)).filter(|it| *it > 0 && !is_partial);
     let mut lines = vec![headline + &unread.map_or(String::new(), |unread| format!(" ({unread} more not read)"))];
     lines.extend(call_lines(answer).into_iter().chain(outside_lines(answer)));
+    if !ranks.suspended.is_empty() {
+        let (who, verb) = (ranks.suspended.label(), either(ranks.suspended, "is", "are"));
+        lines.push(format!("{who} {verb} stopped by a signal, and may go on after `kill -CONT`"));
+    }
     if let Some(first) = answer.cycle.first() {
         let length =
             if answer.cycle.len() > MAX_LINKS { format!(" ({} ranks)", answer.cycle.len()) } else { String::new() };
@@ -171,14 +205,20 @@ fn hang(answer: &mut JobExplanation, ranks: &Ranks<'_>, is_partial: bool) {
         let end = match ranks.standings.get(*last) {
             None => ", which is not among those that were read",
             Some(_) if answer.moving.contains(&Name::Rank(*last)) => ", which goes on",
+            Some(_) if ranks.suspended.contains(&Name::Rank(*last)) => ", which is stopped",
             Some(standing) if standing.sites.is_empty() => ", which is not in MPI",
             Some(standing) if standing.may_call => ", where another thread may yet call MPI",
             Some(_) => "",
         };
         lines.push(format!("chain of waits: {}{end}", arrows(&answer.chain)));
     }
-    let lead =
-        answer.cycle.first().or(answer.chain.last()).copied().filter(|rank| ranks.standings.get(*rank).is_some());
+    let lead = answer
+        .cycle
+        .first()
+        .or(answer.chain.last())
+        .copied()
+        .or(first_stuck)
+        .filter(|rank| ranks.standings.get(*rank).is_some());
     answer.frame = lead
         .and_then(|rank| ranks.standings.get(rank))
         .and_then(|it| it.sites.first().map(|it| it.frame.clone()).or(it.frame.clone()));
@@ -197,11 +237,17 @@ fn unrelated(answer: &mut JobExplanation) {
     answer.summary = format!("{processes} in {} by cause and stack", counted(groups, "group"));
 }
 
-/// `is_partial` says that the other ranks were not asked.
-pub(super) fn conclude(answer: &mut JobExplanation, ranks: &Ranks<'_>, is_partial: bool) {
+/// `is_whole` says that every rank of the job was read.
+pub(super) fn conclude(
+    answer: &mut JobExplanation,
+    job: &Job,
+    ranks: &Ranks<'_>,
+    first_stuck: Option<u32>,
+    is_whole: bool,
+) {
     match answer.lead.clone() {
-        Some(lead) => crash(answer, &lead),
-        None if ranks.all().next().is_some() => hang(answer, ranks, is_partial),
+        Some(lead) => crash(answer, job, &lead, is_whole),
+        None if ranks.all().next().is_some() => hang(answer, ranks, first_stuck, job.only.is_some()),
         None => unrelated(answer),
     }
 }

@@ -9,6 +9,7 @@ use offsight_image::{Bytes, DebugSearch, Elf};
 use offsight_workspace::Error;
 
 use super::identity::{Environment, Identity};
+use crate::fold::{Digest, digest};
 
 const AT_RANDOM: u64 = 25;
 const AT_EXECFN: u64 = 31;
@@ -24,6 +25,8 @@ pub(super) struct Glance {
     pub pid: Option<u32>,
     /// The start of the program's name.
     pub program: Vec<u8>,
+    /// Of those after the program's name.
+    pub arguments: Option<Digest>,
     pub date: Option<SystemTime>,
 }
 
@@ -33,7 +36,7 @@ fn words(bytes: &[u8]) -> impl DoubleEndedIterator<Item = u64> {
 
 /// The first stack holds `argc`, the pointers to the arguments and to the environment, the auxiliary vector, and then
 /// the strings: the arguments, the environment and the executable's name.
-fn environment(core: &Elf, auxv: &[u8]) -> Option<Bytes> {
+fn arguments_and_environment(core: &Elf, auxv: &[u8]) -> Option<(Option<Bytes>, Bytes)> {
     let entry =
         |key| auxv.chunks_exact(16).find(|pair| words(pair).next() == Some(key)).and_then(|it| words(it).last());
     let (mut start, end) = (entry(AT_RANDOM)?, entry(AT_EXECFN)?);
@@ -44,15 +47,21 @@ fn environment(core: &Elf, auxv: &[u8]) -> Option<Bytes> {
     };
     // An argument may look like a variable.
     let pointers = part(start.saturating_sub(MAX_STRINGS).max(stack.address), start)?;
+    let mut own = None;
     if let Some(vector) = memchr::memmem::rfind(&pointers, auxv.get(..32)?) {
         let arguments = words(&pointers[..vector]).rev().skip_while(|word| *word == 0).skip_while(|word| *word != 0);
-        let last =
-            arguments.skip(1).take_while(|word| *word >= MAX_STRINGS).filter(|word| (start..end).contains(word)).max();
-        if let Some(last) = last {
-            start = last + memchr::memchr(0, &part(last, end)?)? as u64;
+        let arguments: Vec<u64> = arguments
+            .skip(1)
+            .take_while(|word| *word >= MAX_STRINGS)
+            .filter(|word| (start..end).contains(word))
+            .collect();
+        let end_of = |string: &u64| Some(string + memchr::memchr(0, &part(*string, end)?)? as u64);
+        if let Some((first, last)) = arguments.iter().min().zip(arguments.iter().max()) {
+            start = end_of(last)?;
+            own = part(end_of(first)?, start);
         }
     }
-    part(start, end)
+    Some((own, part(start, end)?))
 }
 
 fn read(core: &Elf) -> Glance {
@@ -69,7 +78,10 @@ fn read(core: &Elf) -> Glance {
             auxv = Some(note.data);
         }
     }
-    glance.identity = auxv.and_then(|auxv| Environment(&environment(core, auxv)?).identity());
+    if let Some((arguments, environment)) = auxv.and_then(|auxv| arguments_and_environment(core, auxv)) {
+        glance.identity = Environment(&environment).identity();
+        glance.arguments = arguments.map(|arguments| digest(&&arguments[..]));
+    }
     glance
 }
 

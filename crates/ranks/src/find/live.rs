@@ -14,6 +14,7 @@ const WRAPPERS: &str = "sh bash dash zsh ksh csh tcsh fish busybox time timeout 
     flock stdbuf script singularity apptainer starter";
 /// Parts of a launcher, which have the rank of the task that they were started as.
 const DAEMONS: &str = "srun slurmstepd mpiexec mpirun orterun orted prterun prted hydra_pmi_proxy hydra_bstrap_proxy";
+const PROXIES: &str = "hydra_pmi_proxy hydra_bstrap_proxy";
 const MAX_DEPTH: usize = 256;
 
 /// Which job's ranks a node looks for.
@@ -39,7 +40,7 @@ fn file(pid: u32, name: &str) -> Vec<u8> {
 }
 
 /// A field of `/proc/PID/stat`, by its number in proc(5).
-fn statistic(pid: u32, number: usize) -> Option<u64> {
+fn statistic<T: std::str::FromStr>(pid: u32, number: usize) -> Option<T> {
     let text = file(pid, "stat");
     let after_name = &text[text.iter().rposition(|byte| *byte == b')')? + 1..];
     str::from_utf8(after_name).ok()?.split_whitespace().nth(number - 3)?.parse().ok()
@@ -48,6 +49,24 @@ fn statistic(pid: u32, number: usize) -> Option<u64> {
 /// It tells a process from a later one that has the same id.
 pub(crate) fn start_time(pid: u32) -> Option<u64> {
     statistic(pid, 22)
+}
+
+/// Whether a signal such as SIGSTOP has stopped it.
+pub(crate) fn is_suspended(pid: u32) -> bool {
+    statistic(pid, 3) == Some('T')
+}
+
+/// The process that has started a rank, where its environment does not tell its job from another.
+///
+/// The jobs that Hydra starts in one allocation of Slurm's all have that one's id.
+pub(crate) fn launcher_of(pid: u32, job: &JobId) -> Option<u32> {
+    let parent = |pid: &u32| statistic::<u32>(*pid, 4);
+    let nearest = std::iter::successors(parent(&pid), parent).take(MAX_DEPTH).find(|pid| is_one_of(*pid, DAEMONS))?;
+    if !is_one_of(nearest, PROXIES) {
+        return (!job.has_id()).then_some(nearest);
+    }
+    // One `mpiexec` has a proxy for each name that it knows this machine by.
+    parent(&nearest).filter(|above| is_one_of(*above, DAEMONS)).or(Some(nearest))
 }
 
 /// Process ids mean the same to all who get the same text.
@@ -100,7 +119,7 @@ impl Tree {
     fn read() -> Tree {
         let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
         let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-        Tree(pids.filter_map(|pid| Some((pid, statistic(pid, 4)? as u32))).collect())
+        Tree(pids.filter_map(|pid| Some((pid, statistic(pid, 4)?))).collect())
     }
 
     fn ancestors(&self, pid: u32) -> impl Iterator<Item = u32> {

@@ -75,7 +75,8 @@ pub(crate) struct Roster {
 
 impl Roster {
     /// Names the members by rank if the ranks are those of one job. The others keep the names that they have.
-    fn new(found: Vec<(Member, Option<Identity>)>) -> Roster {
+    /// `doubt` is a reason to think that they are not, which their identities do not show.
+    fn new(found: Vec<(Member, Option<Identity>)>, doubt: Option<&str>) -> Roster {
         let identities = || found.iter().filter_map(|(_, identity)| identity.as_ref());
         let jobs: FxHashSet<&JobId> = identities().map(|identity| &identity.job).collect();
         let mut seen = FxHashSet::default();
@@ -84,7 +85,7 @@ impl Roster {
         let cause = match (jobs.len(), twice) {
             (2.., _) => Some(format!("these are the ranks of {} jobs", jobs.len())),
             (_, Some(rank)) => Some(format!("rank {rank} is there twice")),
-            _ => None,
+            _ => doubt.map(String::from),
         };
         match cause {
             Some(cause) => {
@@ -108,7 +109,10 @@ impl Roster {
             let name = Name::Other(format!("pid {pid}").into());
             (Member { name, core: None, pid: Some(pid), node: None, started, dumped: None }, identity)
         };
-        Roster::new(found.into_iter().map(member).collect())
+        let launcher = |found: &live::Found| Some(live::launcher_of(found.pid, &found.identity.as_ref()?.job));
+        let launchers: FxHashSet<_> = found.iter().filter_map(launcher).collect();
+        let doubt = (launchers.len() > 1).then_some("these ranks have different launchers");
+        Roster::new(found.into_iter().map(member).collect(), doubt)
     }
 
     /// The job's ranks that are not among the members.
@@ -169,6 +173,15 @@ fn are_ranks_of_one_job(found: &[(PathBuf, Glance)]) -> bool {
     }
 }
 
+/// Without a job's id, only their arguments tell the cores of two runs apart. Dates do not, since copies have new ones.
+fn have_different_arguments(found: &[(PathBuf, Glance)]) -> bool {
+    let mut known = FxHashMap::default();
+    let lacks_id = |glance: &&Glance| glance.identity.as_ref().is_some_and(|identity| !identity.job.has_id());
+    found.iter().map(|(_, glance)| glance).filter(lacks_id).any(|glance| {
+        glance.arguments.is_some_and(|arguments| *known.entry(&glance.program).or_insert(arguments) != arguments)
+    })
+}
+
 fn of_cores(named: &[PathBuf], search: &DebugSearch) -> Result<Roster, Error> {
     let mut found = Vec::new();
     for path in named {
@@ -202,6 +215,8 @@ fn of_cores(named: &[PathBuf], search: &DebugSearch) -> Result<Roster, Error> {
     if !are_ranks_of_one_job(&found) {
         found.iter_mut().for_each(|(_, glance)| glance.identity = None);
     }
+    let doubt =
+        have_different_arguments(&found).then_some("these ranks have different arguments and may be of several jobs");
     let first = found.first().map(|(path, _)| path.clone()).unwrap_or_default();
     let shared = first.ancestors().skip(1).find(|folder| found.iter().all(|(path, _)| path.starts_with(folder)));
     let member = |(path, glance): (PathBuf, Glance)| {
@@ -209,5 +224,5 @@ fn of_cores(named: &[PathBuf], search: &DebugSearch) -> Result<Roster, Error> {
         let (name, dumped) = (Name::Other(name.into()), glance.date);
         (Member { name, core: Some(path), pid: glance.pid, node: None, started: None, dumped }, glance.identity)
     };
-    Ok(Roster { oldest, ..Roster::new(found.into_iter().map(member).collect()) })
+    Ok(Roster { oldest, ..Roster::new(found.into_iter().map(member).collect(), doubt) })
 }

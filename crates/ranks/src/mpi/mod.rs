@@ -10,6 +10,7 @@ mod pending;
 mod replay;
 mod signatures;
 
+use offsight_machine::Word;
 use offsight_workspace::{Context, FrameInfo};
 
 pub use self::operation::{Communicator, Direction, Operation, Peer, Tag};
@@ -38,6 +39,12 @@ fn is_library_name(module: &str) -> bool {
 
 pub(crate) fn is_in_library(frame: &FrameInfo) -> bool {
     frame.module.as_deref().is_some_and(is_library_name)
+}
+
+/// A message's bytes, if its datatype is one of MPICH's predefined ones, whose handles hold their sizes.
+fn message_size(count: Word, datatype: Word) -> Option<u64> {
+    let handle = datatype.get(4).filter(|handle| handle >> 16 == 0x4c00)?;
+    Some(count.get(4)? * (handle >> 8 & 0xff))
 }
 
 /// An unsigned number of up to eight bytes.

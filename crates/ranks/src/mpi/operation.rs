@@ -68,6 +68,9 @@ pub struct Operation {
     pub communicator: Option<Communicator>,
     /// It would be over at once if the other end were there.
     pub(crate) is_small: bool,
+    /// It is the send of an exchange, and so short that the library does not wait for the other end.
+    #[serde(default)]
+    pub(crate) is_eager: bool,
 }
 
 /// What ends a wait.

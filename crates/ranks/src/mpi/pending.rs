@@ -24,6 +24,8 @@ const MAX_REQUESTS: u64 = 4096;
 pub(crate) const MAX_OPERATIONS: usize = 64;
 /// The most elements of a message that takes no time to speak of.
 const SMALL: u64 = 1 << 16;
+/// The most bytes that every transport sends without asking the receiver first.
+const EAGER: u64 = 256;
 const MAX_HASHED: u64 = 1 << 20;
 
 pub(crate) struct Pending {
@@ -161,6 +163,7 @@ impl Reader<'_> {
             tag,
             communicator,
             is_small: count.get(4).is_some_and(|count| count <= SMALL),
+            is_eager: false,
         })
     }
 
@@ -231,8 +234,12 @@ impl Reader<'_> {
                 {
                     messages = &messages[1..];
                 }
-                let operations: Vec<_> =
+                let mut operations: Vec<_> =
                     messages.iter().filter_map(|it| self.message(*it, arguments, communicator, callers)).collect();
+                if let [send, _] = &mut operations[..] {
+                    send.is_eager = super::message_size(arguments[1], arguments[2]).is_some_and(|size| size <= EAGER)
+                        && self.library.flavour == Flavour::Mpich;
+                }
                 let needs = if operations.len() > 1 { Needs::Some } else { Needs::All };
                 wait(operations, needs)
             }

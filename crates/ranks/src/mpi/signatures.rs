@@ -92,6 +92,16 @@ pub(super) fn started(function: &str) -> Option<Message> {
     }
 }
 
+/// The buffer into which a message may arrive while the rank still waits for something else. Its count and its datatype
+/// come next.
+pub(super) fn early_buffer(function: &str) -> Option<usize> {
+    match stem(function) {
+        "Irecv" | "Sendrecv_replace" => Some(0),
+        "Sendrecv" => Some(5),
+        _ => None,
+    }
+}
+
 /// Whether it may put a new request where its arguments point.
 pub(super) fn may_make_request(function: &str) -> bool {
     let name = stem(function);
@@ -101,7 +111,7 @@ pub(super) fn may_make_request(function: &str) -> bool {
             .any(|it| name.contains(it))
 }
 
-/// Whether it changes none of the program's variables, but for a request and a buffer that is not to be read yet.
+/// Whether it changes none of the program's variables, but for a request and its [`early_buffer`].
 pub(super) fn is_quiet(function: &str) -> bool {
     started(function).is_some() || matches!(stem(function), "Send" | "Ssend" | "Bsend" | "Rsend" | "Barrier" | "Wtime")
 }

@@ -1,9 +1,12 @@
 //! A job's answers for people, with its members folded into ranges.
 
+use std::collections::HashMap;
 use std::io::{self, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use offsight_ranks::{Fate, Gathered, Group, Job, JobExplanation, Located, Members, Name, Place, Problem, StackGroup};
+use offsight_ranks::{
+    Fate, Gathered, Group, Job, JobExplanation, Located, Members, Name, Place, Problem, Rest, StackGroup,
+};
 use offsight_workspace::{Answer, Diagnostic, Error, escape};
 
 use crate::stack::Listing;
@@ -132,7 +135,7 @@ pub fn threads(job: &Job, form: crate::threads::Form, streams: &mut Streams<'_>)
 }
 
 /// Writes `label =`, and a line for each value. One that is refused is `?`. A single member's is on the first line.
-pub fn write_values(label: &str, groups: &[Group<Evaluated>], out: &mut dyn Write) -> io::Result<()> {
+pub fn write_values(label: &str, groups: &[Group<Evaluated>], rests: &[Rest], out: &mut dyn Write) -> io::Result<()> {
     if let [Group { members, value: Ok(answer) }] = groups
         && members.len() == 1
     {
@@ -140,16 +143,29 @@ pub fn write_values(label: &str, groups: &[Group<Evaluated>], out: &mut dyn Writ
     }
     writeln!(out, "{} =", escape(label))?;
     // Notes and types do not show, so they part no lines.
-    let (mut lines, mut line_of) = (Vec::<(&str, Vec<&Members>)>::new(), std::collections::HashMap::new());
-    for Group { members, value } in groups {
+    let (mut lines, mut line_of) = (Vec::<(&str, Rest, Vec<&Members>)>::new(), HashMap::new());
+    let mut variants = HashMap::<&str, usize>::new();
+    for (Group { members, value }, rest) in groups.iter().zip(rests) {
         let text = value.as_ref().map_or("?", |answer| &answer.value);
-        let index = *line_of.entry(text).or_insert(lines.len());
-        lines.extend((index == lines.len()).then(|| (text, Vec::new())));
-        lines[index].1.push(members);
+        let index = *line_of.entry((text, rest)).or_insert(lines.len());
+        if index == lines.len() {
+            lines.push((text, *rest, Vec::new()));
+            if matches!(rest, Rest::Equal(_)) {
+                *variants.entry(text).or_default() += 1;
+            }
+        }
+        lines[index].2.push(members);
     }
-    lines
-        .into_iter()
-        .try_for_each(|(text, sets)| writeln!(out, "  {}: {}", Members::union(sets), printable(text, "  ")))
+    for (text, rest, sets) in lines {
+        let members = Members::union(sets);
+        let remark = match rest {
+            Rest::Unread if members.len() > 1 => "  (alike as far as shown)",
+            Rest::Equal(_) if variants[text] > 1 => "  (differs in what is not shown)",
+            _ => "",
+        };
+        writeln!(out, "  {members}: {}{remark}", printable(text, "  "))?;
+    }
+    Ok(())
 }
 
 fn write_places(places: &[Group<Located>], out: &mut dyn Write) -> io::Result<()> {
@@ -203,7 +219,7 @@ pub fn evaluate(job: &Job, lines: &[Line], place: &Place, form: Evaluating, stre
     if form == Evaluating::WithPlaces {
         write_places(&answer.places, streams.out)?;
     }
-    for (text, groups) in texts.into_iter().zip(&answer.values) {
+    for ((text, groups), rests) in texts.into_iter().zip(&answer.values).zip(&answer.rests) {
         if groups.iter().any(|group| group.value.is_err()) {
             status = Status::Refused;
         }
@@ -216,7 +232,7 @@ pub fn evaluate(job: &Job, lines: &[Line], place: &Place, form: Evaluating, stre
             }
             continue;
         } else if groups.iter().any(|group| group.value.is_ok()) {
-            write_values(text.trim(), groups, streams.out)?;
+            write_values(text.trim(), groups, rests, streams.out)?;
         }
         for answer in groups.iter().filter_map(|group| group.value.as_ref().ok()).take(MAX_FATES) {
             streams.notes.write(&answer.notes, text, streams.has_colour, streams.out)?;

@@ -59,7 +59,7 @@ pub(super) struct Level {
     exposures: RefCell<FxHashMap<Range<u64>, Rc<Exposure>>>,
 }
 
-fn overlap(a: &Range<u64>, b: &Range<u64>) -> bool {
+pub(super) fn overlap(a: &Range<u64>, b: &Range<u64>) -> bool {
     a.start < b.end && b.start < a.end
 }
 
@@ -343,6 +343,20 @@ impl Level {
             Rc::new(exposure)
         };
         self.exposures.borrow_mut().entry(object.clone()).or_insert_with(compute).clone()
+    }
+
+    /// Where the variable of the frame ends that holds an address.
+    pub fn variable_end(&self, address: u64) -> Option<u64> {
+        self.variables.iter().filter(|extent| extent.contains(&address)).map(|extent| extent.end).max()
+    }
+
+    /// Whether a node may start a receive. Only a walk can tell where that writes.
+    pub fn may_receive(&self, node: usize) -> bool {
+        match &self.paths.nodes[node].callee {
+            Some(Callee::Mpi(name)) => signatures::early_buffer(name).is_some(),
+            Some(Callee::Plain { starts_requests, .. }) => *starts_requests,
+            _ => false,
+        }
     }
 
     pub fn may_change_memory(&self, node: usize) -> bool {

@@ -6,10 +6,10 @@ use std::ops::Range;
 use offsight_machine::{Destination, Flow, Storage, Word};
 use rustc_hash::FxHashMap;
 
-use super::level::{Exposure, Level};
+use super::level::{Exposure, Level, overlap};
 use super::program::{Callee, Decoded, Program};
-use crate::mpi::number;
 use crate::mpi::signatures::{self, Message};
+use crate::mpi::{message_size, number};
 
 /// The labels from here on are those of requests, and the others those of a register at some time.
 const REQUESTS: u32 = 1 << 31;
@@ -18,6 +18,23 @@ const SCRATCH: u64 = 1 << 16;
 const MAX_RUN: usize = 1 << 13;
 const MAX_DEPTH: usize = 8;
 const MAX_STORED: usize = 1024;
+const MAX_BUFFERS: usize = 256;
+const MAX_ROUNDS: usize = 4;
+const ANYWHERE: Range<u64> = 0..u64::MAX;
+
+/// Memory into which a message may have arrived since a node started its receive.
+#[derive(Clone, PartialEq)]
+struct Buffer {
+    node: usize,
+    time: usize,
+    extent: Range<u64>,
+}
+
+impl Buffer {
+    fn may_hold(&self, place: &Range<u64>, exposure: &Exposure) -> bool {
+        overlap(&self.extent, place) && (exposure.has_escaped || exposure.borrowers.contains(&self.node))
+    }
+}
 
 /// A call that has started a request.
 pub(super) struct Posted {
@@ -91,6 +108,9 @@ struct Walk<'a, 'p> {
     level: &'a Level,
     /// The levels that the target has called, which have run since.
     inner: &'a [Level],
+    inner_receives: bool,
+    /// Those that this walk and the earlier ones have come by.
+    buffers: Vec<Buffer>,
     found: &'a FxHashMap<u32, Word>,
     posted: &'a mut Vec<Posted>,
     state: State,
@@ -154,6 +174,8 @@ impl Walk<'_, '_> {
             let inside = Exposure { has_escaped, ..Exposure::default() };
             let may_have_changed = exposure.has_escaped && self.program.is_shared
                 || level.may_write_from(time, &place, &exposure)
+                || self.buffers.iter().any(|buffer| buffer.time >= time && buffer.may_hold(&place, &exposure))
+                || has_escaped && self.inner_receives
                 || self.inner.iter().any(|inner| inner.may_write_from(0, &place, &inside));
             (!may_have_changed).then_some(())?;
         }
@@ -171,6 +193,47 @@ impl Walk<'_, '_> {
             let may_change = if is_request(*word) { Level::may_replace_request } else { Level::may_write };
             !is_tired && !may_change(level, node, &place, &exposure)
         });
+    }
+
+    fn receive_into(&mut self, node: usize, extent: Range<u64>) {
+        let (level, program) = (self.level, self.program);
+        let extent = if self.buffers.len() < MAX_BUFFERS { extent } else { ANYWHERE };
+        let buffer = Buffer { node, time: self.time, extent };
+        // The frames of a function that is stepped through lie here.
+        let scratch = level.floor.saturating_sub(SCRATCH)..level.floor;
+        self.state.memory.retain(|start, (size, word)| {
+            let place = *start..start.saturating_add((*size).into());
+            let is_apart = is_request(*word) || scratch.contains(start) || !overlap(&buffer.extent, &place);
+            is_apart || !buffer.may_hold(&place, &level.exposure(program, *start))
+        });
+        if !self.buffers.contains(&buffer) {
+            self.buffers.push(buffer);
+        }
+    }
+
+    /// Of the call that comes next.
+    fn argument(&mut self, index: usize) -> Word {
+        let machine = self.program.machine;
+        if let Some(number) = machine.arguments.get(index) {
+            return self.register(*number);
+        }
+        let Some(stack) = self.state.register(machine.stack_pointer).get(8) else { return Word::UNKNOWN };
+        self.state.stored(stack.wrapping_add(8 * (index - machine.arguments.len()) as u64), 8)
+    }
+
+    /// Notes the buffer of the call that comes next, if it has one. Without a size, it may be the rest of its variable.
+    fn note_buffer(&mut self, callee: &Callee) {
+        let Callee::Mpi(name) = callee else { return };
+        let Some(index) = signatures::early_buffer(name) else { return };
+        let [start, count, datatype] = [0, 1, 2].map(|offset| self.argument(index + offset));
+        let Some(start) = start.get(8) else { return self.receive_into(self.node, ANYWHERE) };
+        let size = message_size(count, datatype).filter(|_| self.program.handle_size == 4);
+        let in_global = || {
+            let (symbol, offset) = self.program.context.process.symbol_at(start)?;
+            symbol.size.checked_sub(offset).filter(|rest| *rest > 0)
+        };
+        let end = size.or_else(in_global).map(|size| start.saturating_add(size));
+        self.receive_into(self.node, start..end.or(self.level.variable_end(start)).unwrap_or(u64::MAX));
     }
 
     /// What any call may change.
@@ -192,6 +255,9 @@ impl Walk<'_, '_> {
                 self.forget_scratch();
             }
             self.forget_memory(index);
+            if self.level.may_receive(index) {
+                self.receive_into(index, ANYWHERE);
+            }
         }
     }
 
@@ -241,12 +307,7 @@ impl Walk<'_, '_> {
     }
 
     fn post(&mut self, message: Message) -> Option<()> {
-        let machine = self.program.machine;
-        let stack = self.state.register(machine.stack_pointer).get(8)?;
-        let arguments = std::array::from_fn(|index| match machine.arguments.get(index) {
-            Some(number) => self.register(*number),
-            None => self.state.stored(stack.wrapping_add(8 * (index - machine.arguments.len()) as u64), 8),
-        });
+        let arguments = std::array::from_fn(|index| self.argument(index));
         let (request, size) = (Word::labelled(REQUESTS + self.posted.len() as u32), self.program.handle_size);
         self.posted.push(Posted { message, arguments });
         let address = arguments[signatures::REQUEST].get(8)?;
@@ -257,6 +318,7 @@ impl Walk<'_, '_> {
 
     /// `None` if it does not return.
     fn call(&mut self, callee: &Callee) -> Option<()> {
+        self.note_buffer(callee);
         match callee {
             Callee::NoReturn => return None,
             Callee::Mpi(name) if signatures::started(name).is_some_and(|message| self.post(message).is_some()) => {
@@ -283,6 +345,9 @@ impl Walk<'_, '_> {
             _ => {}
         }
         self.forget_scratch();
+        if matches!(callee, Callee::Plain { starts_requests: true, .. }) {
+            self.receive_into(self.node, ANYWHERE);
+        }
         let starts_requests = matches!(callee, Callee::Mpi(_) | Callee::Plain { starts_requests: true, .. });
         if self.depth == 0 || starts_requests {
             self.forget_memory(self.node);
@@ -360,6 +425,9 @@ impl Walk<'_, '_> {
             let word = self.register(*number);
             self.set_register(*number, word);
         }
+        if let Some(callee) = &paths.nodes[paths.target_index()].callee {
+            self.note_buffer(callee);
+        }
         Some(())
     }
 
@@ -386,6 +454,9 @@ impl Walk<'_, '_> {
 }
 
 /// `entry` is the caller's state. The second pass knows the values that the first found copies of.
+///
+/// A value may be read from memory that turns out to be a later receive's buffer. So both are repeated until they come by
+/// no new buffer.
 pub(super) fn walk(
     program: &Program<'_>,
     level: &Level,
@@ -396,14 +467,38 @@ pub(super) fn walk(
     let is_meaningful = |word: Word| !word.is_unknown() || is_request(word);
     entry.registers.retain(|number, word| program.machine.arguments.contains(number) && is_meaningful(*word));
     entry.memory.retain(|_, (_, word)| is_meaningful(*word));
-    let mut pass = |found: &FxHashMap<u32, Word>| {
-        let (state, node, posted) = (entry.clone(), level.paths.chain[0], &mut *posted);
-        let mut walk = Walk { program, level, inner, found, posted, state, time: 0, node, depth: 0, is_refuted: false };
+    let receives = |level: &Level| {
+        (0..level.paths.nodes.len()).any(|node| level.may_receive(node) && level.paths.is_ahead(node, 0))
+    };
+    let inner_receives = inner.iter().any(receives);
+    let mut pass = |found: &FxHashMap<u32, Word>, buffers: &[Buffer]| {
+        let (state, node, posted, buffers) = (entry.clone(), level.paths.chain[0], &mut *posted, buffers.to_vec());
+        let mut walk = Walk {
+            program,
+            level,
+            inner,
+            inner_receives,
+            buffers,
+            found,
+            posted,
+            state,
+            time: 0,
+            node,
+            depth: 0,
+            is_refuted: false,
+        };
         program.machine.arguments.iter().for_each(|number| _ = walk.register(*number));
         walk.through_chain()?;
-        Some((walk.survivors(), walk.state))
+        Some((walk.survivors(), (walk.state, walk.buffers)))
     };
-    let (found, state) = pass(&FxHashMap::default())?;
-    let state = if found.is_empty() { state } else { pass(&found)?.1 };
-    Some(Walked { state, found })
+    let mut known = Vec::new();
+    for _ in 0..MAX_ROUNDS {
+        let (found, first) = pass(&FxHashMap::default(), &known)?;
+        let (state, buffers) = if found.is_empty() { first } else { pass(&found, &known)?.1 };
+        if buffers.len() == known.len() {
+            return Some(Walked { state, found });
+        }
+        known = buffers;
+    }
+    None
 }
