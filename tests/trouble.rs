@@ -63,9 +63,9 @@ fn an_endless_archive_of_something_else_is_refused_at_its_first_block() {
 
 #[test]
 fn a_core_from_another_architecture_is_named_as_such() {
-    const AARCH64: u8 = 183;
+    const RISC_V: u8 = 243;
     let (folder, mut core) = (tempfile::tempdir().unwrap(), fs::read(recorded("tour/main")).unwrap());
-    core[18] = AARCH64;
+    core[18] = RISC_V;
     assert!(eval(&stored(folder.path(), "core", &core)).contains("from another processor"));
 }
 

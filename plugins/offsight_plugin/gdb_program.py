@@ -18,6 +18,11 @@ from .syntax import dollar_names
 ARTIFICIAL = (gdb.INLINE_FRAME, gdb.TAILCALL_FRAME)
 
 
+def machine_of(architecture: gdb.Architecture) -> str | None:
+    name = architecture.name()
+    return "x86_64" if name.startswith("i386:x86-64") else "aarch64" if name == "aarch64" else None
+
+
 def system_id(thread: gdb.InferiorThread) -> int:
     process, light_weight, other = thread.ptid
     return (light_weight or other or process) & 0xFFFFFFFF
@@ -100,11 +105,17 @@ class GdbProgram(Program):
         path = gdb.selected_inferior().progspace.filename
         if path is None:
             raise OffsightError("no program is loaded; load one with `file`")
-        architecture = gdb.selected_inferior().architecture().name()
-        if not architecture.startswith("i386:x86-64"):
-            raise OffsightError(f"the plug-in reads x86-64 programs, and this one is for {architecture}")
+        self.machine()
         # The server checks that a local file of that name is the one that was loaded.
         return path.removeprefix("target:")
+
+    def machine(self) -> str:
+        architecture = gdb.selected_inferior().architecture()
+        machine = machine_of(architecture)
+        if machine is None:
+            name = architecture.name()
+            raise OffsightError(f"the plug-in reads x86-64 and AArch64 programs, and this one is for {name}")
+        return machine
 
     def entry(self) -> int:
         key = gdb.selected_inferior().num, gdb.selected_inferior().pid
@@ -149,7 +160,7 @@ class GdbProgram(Program):
             return None
         # `return` and `record goto` change the registers without an event.
         frame = gdb.newest_frame()
-        return self._changes, gdb.selected_thread().global_num, frame.pc(), int(frame.read_register("rsp"))
+        return self._changes, gdb.selected_thread().global_num, frame.pc(), int(frame.read_register("sp"))
 
     def frame(self) -> Json | None:
         thread = gdb.selected_thread()
@@ -158,8 +169,8 @@ class GdbProgram(Program):
         if thread.is_running() and gdb.parameter("non-stop") and not has_frame():
             raise OffsightError("the selected thread is running; `interrupt` it, or select one that has stopped")
         frame = gdb.selected_frame()
-        if not frame.architecture().name().startswith("i386:x86-64"):
-            raise OffsightError("the plug-in reads x86-64 frames; for a GPU's, write a dump and use `offsight eval`")
+        if machine_of(frame.architecture()) is None:
+            raise OffsightError("the plug-in reads a CPU's frames; for a GPU's, write a dump and use `offsight eval`")
         pc, recursion, inlining = frame.pc(), 0, 0
         # The frames that were inlined into this one are part of the same call.
         newer = frame.newer()
@@ -193,7 +204,7 @@ class GdbProgram(Program):
             for name in names:
                 try:
                     value = frame.read_register(name)
-                    if name.startswith(("xmm", "st")):
+                    if name.startswith(("xmm", "st", "v")) and name != "vg":
                         known[name] = content(value)[::-1].hex()
                     else:
                         known[name] = f"{int(value) & 0xFFFFFFFFFFFFFFFF:x}"

@@ -11,6 +11,7 @@ import lldb
 from .client import Json, OffsightError
 from .lldb_values import content, persist, share_value
 from .program import Program
+from .registers import REGISTERS
 from .syntax import dollar_names
 
 
@@ -36,9 +37,15 @@ class LldbProgram(Program):
     def executable(self) -> str:
         if not self._target.IsValid() or not self._target.GetExecutable().IsValid():
             raise OffsightError("no program is loaded; load one with `target create`")
-        if not self._target.GetTriple().startswith("x86_64"):
-            raise OffsightError(f"the plug-in reads x86-64 programs, and this one is for {self._target.GetTriple()}")
+        self.machine()
         return str(self._target.GetExecutable().fullpath)
+
+    def machine(self) -> str:
+        triple = str(self._target.GetTriple())
+        for machine in REGISTERS:
+            if triple.startswith(f"{machine}-"):
+                return machine
+        raise OffsightError(f"the plug-in reads x86-64 and AArch64 programs, and this one is for {triple}")
 
     def entry(self) -> int:
         address = self._target.FindModule(self._target.GetExecutable()).GetObjectFileEntryPointAddress()
@@ -80,7 +87,11 @@ class LldbProgram(Program):
 
     @staticmethod
     def _pc(frame: lldb.SBFrame) -> int:
-        return int(frame.GetPC() if frame.IsArtificial() else frame.FindRegister("rip").GetValueAsUnsigned())
+        if frame.IsArtificial():
+            return int(frame.GetPC())
+        rip = frame.FindRegister("rip")
+        # On AArch64, a return address may be signed in its top bits.
+        return int(rip.GetValueAsUnsigned() if rip.IsValid() else frame.FindRegister("pc").GetValueAsUnsigned() % 2**48)
 
     def threads(self) -> list[int]:
         return [thread.GetThreadID() & 0xFFFFFFFF for thread in self._process]

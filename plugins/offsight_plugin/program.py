@@ -8,24 +8,11 @@ from collections.abc import Callable, Hashable
 from typing import TypeVar
 
 from .client import Client, Json, OffsightError, ServerLostError
+from .registers import REGISTERS
 from .settings import parse_settings
 from .syntax import without_quotes
 
 T = TypeVar("T")
-
-# Without `mxcsr` and `fctrl` a condition would not be refused, but computed in the default floating-point mode.
-FRAME_REGISTERS = ("rip", "rsp", "rbp", "mxcsr", "fctrl")
-GENERAL_REGISTERS = (
-    *FRAME_REGISTERS,
-    *("rax", "rbx", "rcx", "rdx", "rsi", "rdi", "fs_base"),
-    *(f"r{number}" for number in range(8, 16)),
-)
-ALL_REGISTERS = (
-    *GENERAL_REGISTERS,
-    *("eflags", "rflags", "gs_base"),
-    *(f"xmm{number}" for number in range(32)),
-    *(f"st{number}" for number in range(8)),
-)
 
 
 class RefusedError(OffsightError):
@@ -63,6 +50,10 @@ class Program(ABC):
     @abstractmethod
     def executable(self) -> str:
         """The path of the program's file on this machine."""
+
+    @abstractmethod
+    def machine(self) -> str:
+        """The program's processor, as a key of `REGISTERS`."""
 
     @abstractmethod
     def entry(self) -> int:
@@ -167,7 +158,7 @@ class Program(ABC):
     def holds(self, condition: str) -> bool:
         """Tests a condition at a breakpoint. Each register costs time, so more are sent only after a refusal."""
         params: Json = {"expression": condition, "variables": self.variables(condition)}
-        choices = (FRAME_REGISTERS, GENERAL_REGISTERS, ALL_REGISTERS)
+        choices = REGISTERS[self.machine()]
 
         def test(client: Client) -> bool:
             level = self._needs.get(condition, 0)
@@ -219,7 +210,7 @@ class Program(ABC):
         if method == "offsight/debugger/read":
             return [self.read(address, length) for address, length in params["ranges"]]
         if method == "offsight/debugger/registers":
-            return self.registers(params["thread"], ALL_REGISTERS)
+            return self.registers(params["thread"], REGISTERS[self.machine()].all)
         return None
 
     def _ask(self, client: Client, method: str, params: Json, in_frame: bool, hit: tuple[str, ...] = ()) -> Json:

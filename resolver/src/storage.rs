@@ -1,5 +1,7 @@
 //! Where a variable's value is kept.
 
+mod thread_local;
+
 use std::sync::Arc;
 
 use gimli::constants::*;
@@ -242,6 +244,11 @@ fn locate(db: &dyn Db, entry: Entry, user: Module) -> Variable {
         definition = define(db, entry, &mut found).unwrap_or(entry);
     } else if is_local && found.storage == Storage::Gone && die.tag() == DW_TAG_variable {
         define_static_local(db, entry, &mut found);
+    }
+    if found.storage == Storage::Gone
+        && let Some(offset) = thread_local::offset_by_symbol(db, definition, &found)
+    {
+        found.storage = at_symbol(offset, SymbolKind::ThreadLocal);
     }
     if is_local {
         bind_static_local(db, &mut found);

@@ -16,7 +16,7 @@ const LOADER: &str = include_str!("../../../plugins/loader.py");
 const EMPTY_TABLE: &str = "sources: dict[str, str] = {}";
 
 // Each module comes after those that it imports.
-const SHARED: Modules = modules!["client", "settings", "syntax", "program", "manuals"];
+const SHARED: Modules = modules!["client", "settings", "syntax", "registers", "program", "manuals"];
 const GDB: Modules = modules![
     "gdb_values",
     "gdb_program",

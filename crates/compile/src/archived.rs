@@ -75,8 +75,9 @@ impl Loaded {
         if let Some(translator) = self.translator.get() {
             return Ok(translator);
         }
-        let compiler = Compiler::choose(settings.compiler, self.recipe.producer, cache, Some(&stop.process.monitor))?;
-        let mut translator = Translator::new(compiler, Dialect::of(db, self.home.0), &self.recipe, None)?;
+        let (machine, launcher) = (stop.process.machine, Some(&stop.process.monitor));
+        let compiler = Compiler::choose(settings.compiler, self.recipe.producer, machine.name, cache, launcher)?;
+        let mut translator = Translator::new(compiler, Dialect::of(db, self.home.0), machine, &self.recipe, None)?;
         translator.confinement = confinement(settings, cache);
         let portable = self.archived.as_deref().map(PortableUnit::read).transpose()?;
         if portable.is_some_and(|portable| !portable.has_prologue(&translator.prologue)) {

@@ -218,7 +218,8 @@ impl Planner {
             return Ok(Planned { plan, basis: Basis::Source });
         }
         let launcher = (reach > Reach::Cached).then_some(&stop.process.monitor);
-        let prefers_source = purpose == Purpose::Scan || reach < Reach::Compile || stop.is_gpu();
+        let prefers_source =
+            purpose == Purpose::Scan || reach < Reach::Compile || stop.is_gpu() || !stop.process.machine.is_host();
         let may_compile = reach == Reach::Compile && stop.has_memory();
         loop {
             let located = match self.locate(db, stop, settings, text, launcher) {
@@ -255,7 +256,10 @@ impl Planner {
     }
 
     /// Compiling is of no use where nothing can be run.
-    fn sandbox_works(&self) -> Result<(), Unavailable> {
+    fn sandbox_works(&self, stop: &StopPoint<'_>) -> Result<(), Unavailable> {
+        if let Some(cause) = stop.process.why_foreign() {
+            return Err(Unavailable::new(cause, Remedy::Other("evaluate it on a machine of the program's kind")));
+        }
         static PROBED: OnceLock<Result<(), String>> = OnceLock::new();
         let probed = PROBED.get_or_init(self.probe_sandbox).clone();
         probed.map_err(|cause| Unavailable::new(cause, Remedy::Other("allow ptrace and seccomp for child processes")))
@@ -296,11 +300,13 @@ impl Planner {
             whole: expansion.is_some().then(|| Span::new(0, text.len())),
         };
         let compiled =
-            self.sandbox_works().and_then(|()| self.units().cache(settings)).map_err(Failure::from).and_then(|cache| {
-                let translator = located.loaded.translator(db, stop, settings, &cache)?;
-                let job = Job::new(stop, located, translator, cache)?;
-                self.remembered().plan(db, &job, request)
-            });
+            self.sandbox_works(stop).and_then(|()| self.units().cache(settings)).map_err(Failure::from).and_then(
+                |cache| {
+                    let translator = located.loaded.translator(db, stop, settings, &cache)?;
+                    let job = Job::new(stop, located, translator, cache)?;
+                    self.remembered().plan(db, &job, request)
+                },
+            );
         Some(match compiled {
             Ok(Ok(plan)) => Ok(plan),
             Ok(Err(_)) if self.units().try_next_standard(db, stop, settings, &located.loaded) => return None,

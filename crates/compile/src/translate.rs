@@ -5,6 +5,7 @@ use std::fs;
 use std::path::Path;
 
 use offsight_image::Monitor;
+use offsight_machine::Machine;
 use offsight_resolver::{Database, Module, Role};
 use offsight_source::{
     Build, Cache, Compiler, Confinement, Failure, Family, Finished, Preprocessor, Recipe, Unavailable, cache,
@@ -59,6 +60,7 @@ impl Translator {
     pub fn new(
         compiler: Compiler,
         dialect: Dialect,
+        machine: &Machine,
         recipe: &Recipe,
         device: Option<(&Toolkit, &str)>,
     ) -> Result<Translator, Unavailable> {
@@ -73,6 +75,8 @@ impl Translator {
             words("-Xclang -fsycl-is-device -Xclang -fdeclare-spirv-builtins")
                 .filter(|_| dialect == Dialect::SyclDevice),
         );
+
+        shared.extend((!machine.is_host() && !is_gcc).then(|| format!("--target={}-linux-gnu", machine.name).into()));
 
         // CUDA's folders come first, so that no folder of the program's hides one of theirs.
         let mut for_preprocessing =
@@ -103,12 +107,19 @@ impl Translator {
         } else {
             "-fstandalone-debug"
         }));
-        // The large code model lets the object lie anywhere, however far from the program's data.
-        let placement = "-fPIC -mcmodel=large -ftls-model=initial-exec -ffunction-sections -fdata-sections";
-        for_compiling.extend(words(placement).filter(|_| dialect != Dialect::Cuda));
+        for_compiling.extend(words(machine.placement).filter(|_| dialect != Dialect::Cuda));
+        for_compiling.extend(
+            words("-ftls-model=initial-exec -ffunction-sections -fdata-sections").filter(|_| dialect != Dialect::Cuda),
+        );
         let mut prologue = String::new();
+        // Another machine's macros and types would give wrong answers, and the user may have named any compiler.
+        if dialect != Dialect::Cuda && (machine != Machine::DEFAULT || !machine.is_host()) {
+            let name = machine.name;
+            prologue += &format!("#ifndef __{name}__\n#error the program needs a compiler for {name}\n#endif\n");
+        }
         match dialect {
             Dialect::Host => {
+                for_compiling.extend(words("-fsanitize=integer-divide-by-zero").filter(|_| !machine.traps_division));
                 // What a model would refuse, compiled code must not read either. None of these changes a layout.
                 for_compiling.extend(words(if is_gcc {
                     "-fsanitize=bounds,shift-exponent"

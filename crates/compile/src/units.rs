@@ -132,9 +132,11 @@ impl Units {
         let recipe = Recipe::of(image, home.1, stop.binary(db, module), settings, &cache, launcher)?;
         let (compiler, dialect, toolkit) = match stop.process.target().gpu() {
             Some(_) => (Compiler::clang(settings.compiler, &cache, launcher)?, Dialect::Cuda, Some(Toolkit::find()?)),
-            None => {
-                (Compiler::choose(settings.compiler, recipe.producer, &cache, launcher)?, Dialect::of(db, module), None)
-            }
+            None => (
+                Compiler::choose(settings.compiler, recipe.producer, stop.process.machine.name, &cache, launcher)?,
+                Dialect::of(db, module),
+                None,
+            ),
         };
         let build = Build { toolkit: toolkit.as_ref().map(|toolkit| toolkit.include.clone()), ..stop.build(db, home) };
         let device = toolkit.zip(
@@ -150,6 +152,7 @@ impl Units {
             let mut translator = Translator::new(
                 compiler.clone(),
                 dialect,
+                stop.process.machine,
                 &recipe,
                 device.as_ref().map(|(toolkit, name)| (toolkit, name.as_str())),
             )?;

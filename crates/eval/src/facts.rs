@@ -12,14 +12,17 @@ pub(crate) enum Fact {
     SlotList,
     KeyTableOffset,
     EmulationKey,
+    /// Only where the descriptor lies below the thread pointer.
+    DescriptorSize,
 }
 
-const FACTS: [(Fact, &str); 5] = [
+const FACTS: [(Fact, &str); 6] = [
     (Fact::ModuleIdOffset, "_thread_db_link_map_l_tls_modid"),
     (Fact::StaticBlockOffset, "_thread_db_link_map_l_tls_offset"),
     (Fact::SlotList, "_thread_db_rtld_global__dl_tls_dtv_slotinfo_list"),
     (Fact::KeyTableOffset, "_thread_db_pthread_specific"),
     (Fact::EmulationKey, "emutls_pthread_key"),
+    (Fact::DescriptorSize, "_thread_db_sizeof_pthread"),
 ];
 const GLIBC: [&str; 3] = ["libc.", "libc-", "libpthread"];
 
@@ -49,6 +52,7 @@ fn find(target: &dyn Target, fact: Fact, name: &str) -> Option<u64> {
             let globals = address_in(target, &["ld-"], "_rtld_global").or_else(through_libc)?;
             Some(globals.wrapping_add(offset()?))
         }
+        Fact::DescriptorSize => target.machine().has_thread_locals_above.then(|| int_in(target, &GLIBC, name, 0))?,
         _ => offset(),
     }
 }

@@ -274,7 +274,9 @@ impl Process {
         let mut frames = self.frames(db, thread).filter(is_programs_own).peekable();
         let Some(innermost) = frames.peek().cloned() else { return self.idle_frame(db, thread) };
         // Who puts a breakpoint in a library's header means that line.
-        if self.target().threads().get(thread).is_some_and(|thread| thread.signal == Some(SIGTRAP)) {
+        let has_trapped =
+            || self.machine.trap_signal == SIGTRAP && innermost.pc().is_some_and(|pc| self.is_trap_at(pc));
+        if self.target().threads().get(thread).is_some_and(|thread| thread.signal == Some(SIGTRAP)) && !has_trapped() {
             return Some(innermost);
         }
         frames.find(|frame| is_doubt(frame) || !frame.is_library(db)).or(Some(innermost))

@@ -22,7 +22,6 @@ mod grid;
 mod lane;
 mod last_words;
 mod linker;
-mod location;
 pub mod math;
 pub mod memory;
 #[cfg(test)]
@@ -50,6 +49,7 @@ pub use evaluator::{Evaluator, Saved, Value};
 pub use exception::Exception;
 pub use frame::StackFrame;
 pub use last_words::FutexWait;
+use offsight_location as location;
 use offsight_machine::Registers;
 use offsight_target::{Focus, Gpu, LoadedModule, MemoryCause, MemoryError, RecordedFrame, Target};
 pub use outlined::outlined_from;

@@ -8,6 +8,7 @@ use offsight_machine::Machine;
 use offsight_resolver::{Code, Loader, Module, Outcome};
 use offsight_target::LaneStack;
 
+use crate::facts::Fact;
 use crate::linker::Linker;
 use crate::sycl::{Launch, Sources, WorkItem};
 use crate::unwind::Stack;
@@ -69,6 +70,7 @@ impl Process {
     }
 
     fn sharing(target: Arc<dyn Target>, modules: Arc<[Module]>, extents: Arc<[(Range<u64>, usize)]>) -> Process {
+        let target = offsight_target::ignoring_tags(target);
         let threads = target.threads().iter().map(|_| ThreadState::default()).collect();
         Process {
             linker: Arc::new(Linker::new(target.clone(), modules.clone())),
@@ -114,9 +116,17 @@ impl Process {
         self.target.read(address, buffer).ok()
     }
 
-    /// The thread's pointer, which is also its `pthread_t`.
     pub fn thread_pointer(&self, thread: usize) -> Option<u64> {
         self.target.registers(thread)?.word(self.machine.thread_pointer)
+    }
+
+    /// The thread's `pthread_t`, which is the address of glibc's descriptor of it.
+    pub fn pthread(&self, thread: usize) -> Option<u64> {
+        let pointer = self.thread_pointer(thread)?;
+        match self.machine.has_thread_locals_above {
+            true => pointer.checked_sub(self.linker.facts.get(self.target(), Fact::DescriptorSize)?),
+            false => Some(pointer),
+        }
     }
 
     pub(crate) fn modules(&self) -> impl Iterator<Item = (Module, &LoadedModule)> {

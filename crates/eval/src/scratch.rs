@@ -15,14 +15,15 @@ use offsight_resolver::{Bits, Code, Diagnostic, Outcome};
 use crate::memory::{self, PAGE};
 use crate::{Page, Target, refusal};
 
-const TAG: u64 = 0xa7 << 56;
+/// Its lowest bit puts an address in the kernel's half, even where a program keeps tags in the top byte.
+const TAG: u64 = 0xa78 << 52;
 const OFFSET_BITS: u32 = 24;
 pub(crate) const MAX_OBJECT_SIZE: u64 = (1 << OFFSET_BITS) - 1;
 const MAX_OBJECTS: usize = 1 << 14;
 const MAX_BYTES: usize = 64 << 20;
 
 fn is_tagged(address: u64) -> bool {
-    address >> 56 == TAG >> 56
+    address >> 55 == TAG >> 55
 }
 
 /// Bits whose value is not known, and why.
@@ -226,7 +227,7 @@ impl Scratch {
                     format!("this reads through a null pointer, at {address:#x}"),
                 ));
             }
-            return memory::read(target, address, buffer).map(|()| self.overlay(address, buffer));
+            return memory::read(target, address, buffer).map(|()| self.overlay(target, address, buffer));
         };
         buffer.copy_from_slice(object.bytes_at(address, buffer.len())?);
         let start = (address - object.address) * 8;

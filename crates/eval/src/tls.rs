@@ -63,10 +63,11 @@ impl Process {
         if let Ok(offset) = member(Fact::StaticBlockOffset)
             && offset.cast_signed() > 0
         {
-            return Ok(thread_pointer.wrapping_sub(offset));
+            return Ok(thread_pointer.wrapping_add(self.machine.thread_local_start(offset)));
         }
         // The dynamic thread vector has two words for each module, after an entry that holds its length.
-        let (id, vector) = (member(Fact::ModuleIdOffset)?, memory::word_at(target, thread_pointer, 1)?);
+        let vector = memory::word_at(target, thread_pointer, (!self.machine.has_thread_locals_above).into());
+        let (id, vector) = (member(Fact::ModuleIdOffset)?, vector?);
         let is_listed = (1..=memory::word(target, vector.wrapping_sub(16))?).contains(&id);
         // A thread catches up with `dlclose` only at its next access. Until then, the entry is that of whichever module
         // had this number before.

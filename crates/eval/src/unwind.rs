@@ -1,6 +1,7 @@
 //! Walks a thread's stack, one call at a time and only as far as it is asked.
 
 mod code;
+mod records;
 mod recover;
 
 use std::collections::VecDeque;
@@ -101,6 +102,11 @@ impl PhysicalFrame {
         self.state.registers.word(self.machine.stack_pointer)
     }
 
+    /// An address at or above the stack pointer. A caller that was found by its frame record may lack that.
+    fn floor(&self) -> Option<u64> {
+        self.sp().or_else(|| self.machine.link_register.and(self.frame_pointer()))
+    }
+
     /// An address in the instruction that is under way: a return address may belong to the next line or function.
     pub fn address(&self) -> Option<u64> {
         Some(self.pc()?.wrapping_sub(self.state.is_after_call.into()))
@@ -197,11 +203,17 @@ impl PhysicalFrame {
         let saved_at = |address| memory::word(process.target(), address).ok();
         let is_general =
             |number| matches!((self.machine.register_type)(number), RegisterType::Address | RegisterType::Integer(_));
-        // Rules for vector registers do not say how much of them was saved.
-        for (number, rule) in row.registers.iter().filter(|(number, _)| is_general(*number)) {
+        let halves = self.machine.half_preserved;
+        for (whole, half) in halves.iter().map(|number| (*number, Registers::low_half(*number))) {
+            registers.set(half, own.word(whole).or(own.word(half)).map(u128::from));
+        }
+        // Rules for other vector registers do not say how much of them was saved.
+        for (number, rule) in row.registers.iter().filter(|(number, _)| is_general(*number) || halves.contains(number))
+        {
+            let number = &if halves.contains(number) { Registers::low_half(*number) } else { *number };
             let content = match rule {
                 RegisterRule::Undefined => None,
-                RegisterRule::Same => own.word(*number),
+                RegisterRule::Same => own.word(*number).or(registers.word(*number).filter(|_| !is_general(*number))),
                 RegisterRule::At(offset) => saved_at(cfa.wrapping_add_signed(*offset)),
                 RegisterRule::Is(offset) => Some(cfa.wrapping_add_signed(*offset)),
                 RegisterRule::In(other) => own.word(*other),
@@ -209,6 +221,14 @@ impl PhysicalFrame {
                 RegisterRule::IsExpression(ops) => compute(ops),
             };
             registers.set(*number, content.map(u128::from));
+        }
+        if self.machine.link_register.is_some() {
+            // Without a rule it is still in its register, which a call would have overwritten.
+            let has_rule = row.registers.iter().any(|(number, _)| *number == row.return_address);
+            let returns_to = if has_rule { &registers } else { own }.word(row.return_address);
+            let pc = returns_to.map(|address| (self.machine.without_signature)(address, own));
+            registers.set(row.return_address, None);
+            registers.set(self.machine.pc, pc.map(u128::from));
         }
         if row.is_signal_frame
             && let Some(context) = signal_context(process, self.sp()?)
@@ -222,9 +242,24 @@ impl PhysicalFrame {
         }
         let caller = RecordedFrame { is_guessed: self.state.is_guessed, ..state(registers, !row.is_signal_frame) };
         let (pc, sp) = (caller.registers.word(self.machine.pc)?, caller.registers.word(self.machine.stack_pointer)?);
-        let own_sp = self.sp()?;
+        let own_sp = self.floor()?;
         let advances = sp > own_sp || sp == own_sp && !self.state.is_after_call;
         (!caller.is_after_call || pc != 0 && advances).then_some(caller)
+    }
+
+    /// The frame that a signal interrupted, if this is the kernel's code for the end of a handler.
+    /// With a link register, its tables are missing or give only two registers.
+    fn interrupted(&self, process: &Process) -> Option<RecordedFrame> {
+        self.machine.link_register.filter(|_| self.state.is_after_call)?;
+        code::call_before(process, self.pc()?).is_none().then_some(())?;
+        Some(self.resumed(signal_context(process, self.sp()?)?))
+    }
+
+    /// A signal's context lacks what stays the same all through a thread.
+    fn resumed(&self, context: Interrupted) -> RecordedFrame {
+        let mut registers = self.state.registers.among(self.machine.preserved);
+        context.registers.iter().for_each(|(number, content)| registers.set(number, Some(content)));
+        RecordedFrame { is_guessed: self.state.is_guessed, ..state(registers, false) }
     }
 
     fn arrival(&self, process: &Process) -> Arrival {
@@ -247,8 +282,13 @@ impl Stack {
     fn caller(&mut self, process: &Process) -> Option<RecordedFrame> {
         if self.ahead.is_empty() {
             let callee = self.calls.last()?;
-            if let Some(row) = callee.row() {
+            if let Some(interrupted) = callee.interrupted(process) {
+                return Some(interrupted);
+            } else if let Some(row) = callee.row() {
                 return callee.caller_by_rules(process, row);
+            }
+            if let Some(link) = process.machine.link_register {
+                return records::caller(process, &mut self.functions, callee, link);
             }
             self.ahead = Recovery::callers(process, &mut self.functions, &self.calls).into();
         }

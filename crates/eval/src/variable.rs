@@ -164,7 +164,7 @@ impl Runner<'_> {
                 copy(&held.to_le_bytes(), piece.offset)
             }
             Place::Register(number) if is_on_host && type_of(number) == RegisterType::Vector => {
-                context.register(number)?;
+                context.low_word(number)?;
                 copy(&context.call.state.registers.bytes(number), piece.offset)
             }
             Place::Register(number) => {

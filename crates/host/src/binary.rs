@@ -9,6 +9,7 @@ use offsight_machine::{Machine, UNSUPPORTED};
 use crate::OpenError;
 use crate::memory::{Memory, words};
 
+/// The smallest page. AArch64 also has those of 16 and 64 KiB, which only the end of a mapped file shows.
 pub(crate) const PAGE: u64 = 4096;
 const HEADER_SIZE: usize = 64;
 /// Bounds the work on a file whose segments all overlap.
@@ -174,7 +175,7 @@ pub(crate) fn compare_all(binary: &Elf, memory: &dyn Memory, header: u64) -> Res
 /// A large file without debug info is sampled: DPC++'s runtime has 200 MB, all of which `gcore` dumps. Such a file adds
 /// only symbols and unwind tables to what the memory holds, and a build that moves those differs all over.
 pub(crate) fn compare_contents(binary: &Elf, memory: &dyn Memory, bias: u64) -> Result<(), String> {
-    const BREAKPOINT: u8 = 0xcc;
+    let breakpoint = Machine::of(binary.machine).unwrap_or(Machine::DEFAULT).breakpoint;
     if memory.has_file_at(header_address(binary).wrapping_add(bias), &binary.bytes) {
         return Ok(());
     }
@@ -185,8 +186,10 @@ pub(crate) fn compare_contents(binary: &Elf, memory: &dyn Memory, bias: u64) -> 
         let step = if binary.leads_to_debug_info() { 1 } else { (bytes.len() / loaded.len() / SAMPLED_PAGES).max(1) };
         for own in bytes[skipped..].chunks(loaded.len()).step_by(step) {
             let loaded = &mut loaded[..own.len()];
-            let differs =
-                |loaded: &[u8]| loaded != own && loaded.iter().zip(own).any(|(a, b)| a != b && *a != BREAKPOINT);
+            let differs = |loaded: &[u8]| {
+                let mut pairs = loaded.chunks(breakpoint.len()).zip(own.chunks(breakpoint.len()));
+                loaded != own && pairs.any(|(a, b)| a != b && a != breakpoint)
+            };
             if memory.read(address, loaded).is_ok() && differs(loaded) {
                 return Err("its code or constants differ from those that the program had".into());
             }

@@ -28,12 +28,12 @@ fn is_blank(page: &[u8]) -> bool {
     page.iter().all(|byte| *byte == 0)
 }
 
-fn reaches_the_end(mapping: &Mapping, path: &Path, search: &DebugSearch) -> bool {
+fn reaches_the_end(mapping: &Mapping, path: &Path, page: u64, search: &DebugSearch) -> bool {
     let name = mapping.path.as_os_str().as_encoded_bytes();
     if mapping.is_deleted && ANONYMOUS.iter().any(|prefix| name.starts_with(prefix.as_bytes())) {
         return true;
     }
-    let last_page = mapping.offset.saturating_add(mapping.range.end - mapping.range.start).saturating_sub(PAGE);
+    let last_page = mapping.offset.saturating_add(mapping.range.end - mapping.range.start).saturating_sub(page);
     match path.metadata() {
         Ok(file) if file.is_file() && !mapping.is_deleted => file.len() > last_page && !search.is_too_new(path),
         _ => search.trust_files,
@@ -41,10 +41,10 @@ fn reaches_the_end(mapping: &Mapping, path: &Path, search: &DebugSearch) -> bool
 }
 
 impl Doubted {
-    /// `bytes` are what `gcore` wrote of a data file's mapping.
-    pub fn new(mapping: &Mapping, bytes: &Bytes, search: &DebugSearch) -> Option<Doubted> {
+    /// `bytes` are what `gcore` wrote of a data file's mapping, and `page` is the size of the program's pages.
+    pub fn new(mapping: &Mapping, bytes: &Bytes, page: u64, search: &DebugSearch) -> Option<Doubted> {
         let ends_blank = bytes.rchunks(PAGE as usize).next().is_some_and(is_blank);
-        if !ends_blank || reaches_the_end(mapping, &search.rooted(&mapping.path), search) {
+        if !ends_blank || reaches_the_end(mapping, &search.rooted(&mapping.path), page, search) {
             return None;
         }
         Some(Doubted { start: mapping.range.start, bytes: bytes.clone(), blank: OnceLock::new() })

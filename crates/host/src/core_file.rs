@@ -5,7 +5,7 @@ use std::path::Path;
 use object::elf;
 use offsight_image::{BuildId, Bytes, DebugSearch, Elf, ElfError, Segment};
 use offsight_machine::{Machine, SignalInfo, UNSUPPORTED};
-use offsight_target::{LoadedModule, MemoryCause, Thread};
+use offsight_target::{LoadedModule, MemoryCause, Target, Thread};
 
 use crate::binary::{self, Fit, Proof};
 use crate::blanks::Doubted;
@@ -41,8 +41,7 @@ fn read_notes(core: &Elf) -> Notes {
     let mut found = Notes::default();
     let Some(machine) = Machine::of(core.machine) else { return found };
     // The registers that follow a damaged status are not those of the thread before it.
-    let (mut awaits_floating, mut awaits_extended) = (false, false);
-    let [extended_kind, layout_kind] = machine.linux.extended_notes();
+    let (mut awaits_floating, mut awaited) = (false, Vec::<elf::NoteType>::new());
     // Each with its thread's index. Their layout comes last.
     let (mut extended, mut layout) = (Vec::new(), None);
     let segments = core.segments.iter().filter(|segment| segment.kind == elf::PT_NOTE).take(MAX_NOTE_SEGMENTS);
@@ -52,7 +51,9 @@ fn read_notes(core: &Elf) -> Notes {
             match (note.owner, note.kind) {
                 (b"CORE", elf::NT_PRSTATUS) => {
                     let thread = notes::read_status(machine, note.data);
-                    (awaits_floating, awaits_extended) = (thread.is_some(), thread.is_some());
+                    awaits_floating = thread.is_some();
+                    awaited.clear();
+                    awaited.extend(machine.linux.extended_notes().iter().filter(|_| thread.is_some()));
                     found.threads.extend(thread);
                 }
                 (b"CORE", elf::NT_FPREGSET) if std::mem::take(&mut awaits_floating) => {
@@ -60,10 +61,11 @@ fn read_notes(core: &Elf) -> Notes {
                         machine.linux.read_floating(&mut thread.registers, note.data);
                     }
                 }
-                (b"LINUX", kind) if kind == extended_kind && std::mem::take(&mut awaits_extended) => {
-                    extended.push((found.threads.len() - 1, note.data));
+                (b"LINUX", kind) if awaited.contains(&kind) => {
+                    awaited.retain(|other| *other != kind);
+                    extended.push((found.threads.len() - 1, kind, note.data));
                 }
-                (b"LINUX", kind) if kind == layout_kind => layout = Some(note.data),
+                (b"LINUX", kind) if Some(kind) == machine.linux.layout_note() => layout = Some(note.data),
                 // `gcore` writes one for each thread.
                 (b"CORE", elf::NT_SIGINFO) if found.threads.len() <= 1 => {
                     found.signal_info = SignalInfo::read(note.data)
@@ -76,8 +78,8 @@ fn read_notes(core: &Elf) -> Notes {
             }
         }
     }
-    for (thread, data) in extended {
-        machine.linux.read_extended(&mut found.threads[thread].registers, data, layout);
+    for (thread, kind, data) in extended {
+        machine.linux.read_extended(&mut found.threads[thread].registers, kind, data, layout);
     }
     // Dumpers repeat the one signal for every thread.
     found.threads.iter_mut().skip(1).for_each(|thread| thread.signal = None);
@@ -161,11 +163,19 @@ impl HostTarget {
             let read_only = core.loads().filter(|segment| !segment.writable);
             let read_only = read_only.map(|segment| extent(segment.address, segment.memory_size)).collect();
             let files = DataFiles::new(path, mappings, read_only, finder.search.clone());
-            let doubted = if is_from_gdb { take_doubted(&mut memory, &files, &finder.search) } else { Vec::new() };
+            let doubted = if is_from_gdb {
+                take_doubted(&mut memory, &files, auxv.page_size(), &finder.search)
+            } else {
+                Vec::new()
+            };
             let mut stop = HostTarget::new(memory, modules, threads);
             (stop.mapped, stop.files, stop.doubted) = (mapped, Some(files), doubted);
             stop
         };
+        if stop.machine().elf != core.machine {
+            let why = format!("it is from another processor than its executable, which is for {}", stop.machine().name);
+            return Err(OpenError::file("core", path, why, "give the executable that was running"));
+        }
         stop.signal_info = signal_info;
         (stop.auxv, stop.truncated, stop.warnings) = (auxv, truncated, warnings);
         Ok(stop)
@@ -173,13 +183,13 @@ impl HostTarget {
 }
 
 /// Takes the mappings whose last zeros may be `gcore`'s own out of the memory, in the order of their addresses.
-fn take_doubted(memory: &mut Pieces, files: &DataFiles, search: &DebugSearch) -> Vec<Doubted> {
+fn take_doubted(memory: &mut Pieces, files: &DataFiles, page: u64, search: &DebugSearch) -> Vec<Doubted> {
     let mut doubted = Vec::new();
     for (start, bytes) in memory.iter() {
         if let Some(mapping) = files.mapping_at(*start).filter(|mapping| mapping.range.start == *start)
             && !files.is_binary(mapping, memory)
         {
-            doubted.extend(Doubted::new(mapping, bytes, search));
+            doubted.extend(Doubted::new(mapping, bytes, page, search));
         }
     }
     memory.retain(|start| doubted.binary_search_by_key(&start, Doubted::start).is_err());

@@ -13,7 +13,6 @@ use std::time::{Duration, SystemTime};
 use offsight_image::{DebugSearch, is_runtime_library};
 use offsight_target::{FileLack, LoadedModule, MemoryCause};
 
-use crate::binary::PAGE;
 use crate::memory::{Memory, Ranges};
 use crate::notes::{Auxv, Mapping};
 use crate::start;
@@ -240,7 +239,7 @@ impl DataFiles {
         let (mapping, opened) = (&self.mappings[index], self.opened(index, program)?);
         let offset = mapping.offset.saturating_add(address - mapping.range.start);
         // A file's last page is filled up with zeros. Beyond it, the program would have had a SIGBUS.
-        if offset - offset % PAGE >= opened.size {
+        if offset - offset % program.auxv.page_size() >= opened.size {
             return Err(MemoryCause::InFile(FileLack::TooShort));
         }
         let stored = opened.size.saturating_sub(offset).min(buffer.len() as u64);

@@ -19,7 +19,7 @@ pub(crate) const OWNER: &[u8] = b"OFFSIGHT";
 /// gdb ignores the owner of a note whose type it knows, so this is no small number.
 pub(crate) const KIND: NoteType = NoteType(u32::from_be_bytes(*b"OFFS"));
 const VERSION: u64 = 1;
-const MAX_REGISTERS: usize = 256;
+const MAX_REGISTERS: usize = 384;
 
 pub(crate) struct Manifest {
     pub modules: Vec<ModuleEntry>,

@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use offsight_machine::Machine;
 use offsight_target::Thread;
 
+use crate::binary::PAGE;
 use crate::memory::words;
 
 const STATUS_SIGNAL: usize = 12;
@@ -57,6 +58,7 @@ pub(crate) struct Auxv(pub Vec<u8>);
 impl Auxv {
     pub const PROGRAM_HEADERS: u64 = 3;
     pub const PROGRAM_HEADER_COUNT: u64 = 5;
+    const PAGE_SIZE: u64 = 6;
     /// Where the dynamic linker was loaded. It is 0 if the kernel loaded none for the file that it started.
     pub const INTERPRETER: u64 = 7;
     pub const ENTRY: u64 = 9;
@@ -64,6 +66,10 @@ impl Auxv {
     /// `AT_EXECFN`: the last of the strings, which is the executable's path.
     pub const EXECUTED: u64 = 31;
     pub const VDSO: u64 = 33;
+
+    pub fn page_size(&self) -> u64 {
+        self.get(Auxv::PAGE_SIZE).filter(|size| size.is_power_of_two() && *size >= PAGE).unwrap_or(PAGE)
+    }
 
     pub fn get(&self, key: u64) -> Option<u64> {
         self.0

@@ -256,6 +256,9 @@ impl Recorder {
             if let Some(floating) = machine.linux.write_floating(&thread.registers) {
                 core.note(b"CORE", elf::NT_FPREGSET, &floating)?;
             }
+            for (kind, data) in machine.linux.write_extended(&thread.registers) {
+                core.note(b"LINUX", kind, &data)?;
+            }
         }
         core.note(b"CORE", elf::NT_AUXV, &self.stop.auxv.0)?;
         core.note(manifest::OWNER, manifest::KIND, &manifest.write())?;

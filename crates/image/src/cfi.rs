@@ -34,6 +34,8 @@ pub struct UnwindRow {
     pub function: Range<u64>,
     pub cfa: CfaRule,
     pub registers: Vec<(u32, RegisterRule)>,
+    /// The number whose rule gives the return address.
+    pub return_address: u32,
     /// The caller was interrupted by a signal, so its pc is not a return address.
     pub is_signal_frame: bool,
 }
@@ -43,6 +45,8 @@ type Entries = Vec<(u64, usize)>;
 
 pub(crate) struct Cfi {
     bases: BaseAddresses,
+    /// One operation means different things on different machines.
+    vendor: gimli::Vendor,
     eh_frame: Bytes,
     eh_frame_header: Bytes,
     /// For an `.eh_frame` that has no search table.
@@ -76,6 +80,11 @@ impl Cfi {
             BaseAddresses::default().set_eh_frame(address(".eh_frame")).set_eh_frame_hdr(address(".eh_frame_hdr"));
         Cfi {
             bases: bases.set_text(address(".text")).set_got(address(".got")),
+            vendor: if elf.machine == object::elf::EM_AARCH64 {
+                gimli::Vendor::AArch64
+            } else {
+                gimli::Vendor::Default
+            },
             eh_frame: elf.contents(".eh_frame").unwrap_or(Bytes::EMPTY),
             eh_frame_header: elf.contents(".eh_frame_hdr").unwrap_or(Bytes::EMPTY),
             eh_entries: OnceLock::new(),
@@ -85,7 +94,11 @@ impl Cfi {
 
     pub fn row<'a>(&self, address: u64, debug_file: impl FnOnce() -> &'a Elf) -> Option<UnwindRow> {
         self.eh_row(address).or_else(|| {
-            let section = |data: &Bytes| DebugFrame::new(data.unbound(), LittleEndian);
+            let section = |data: &Bytes| {
+                let mut section = DebugFrame::new(data.unbound(), LittleEndian);
+                section.set_vendor(self.vendor);
+                section
+            };
             let (data, entries) = self.debug_frame.get_or_init(|| {
                 let data = debug_file().contents(".debug_frame").unwrap_or(Bytes::EMPTY);
                 let entries = entries(&section(&data), &self.bases);
@@ -96,7 +109,8 @@ impl Cfi {
     }
 
     fn eh_row(&self, address: u64) -> Option<UnwindRow> {
-        let section = EhFrame::new(self.eh_frame.unbound(), LittleEndian);
+        let mut section = EhFrame::new(self.eh_frame.unbound(), LittleEndian);
+        section.set_vendor(self.vendor);
         let header = EhFrameHdr::new(&self.eh_frame_header, LittleEndian).parse(&self.bases, 8).ok();
         let offset = match header.as_ref().and_then(|header| header.table()) {
             Some(table) => {
@@ -135,6 +149,12 @@ impl Cfi {
         let registers =
             row.registers().map(|(register, how)| (register.0.into(), rule(how).unwrap_or(RegisterRule::Undefined)));
         let function = fde.initial_address()..fde.end_address();
-        Some(UnwindRow { function, cfa, registers: registers.collect(), is_signal_frame: fde.is_signal_trampoline() })
+        Some(UnwindRow {
+            function,
+            cfa,
+            registers: registers.collect(),
+            return_address: fde.cie().return_address_register().0.into(),
+            is_signal_frame: fde.is_signal_trampoline(),
+        })
     }
 }

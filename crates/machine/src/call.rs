@@ -11,6 +11,11 @@ pub enum Eightbyte {
         register: u8,
         is_high: bool,
     },
+    /// Each `size` bytes take a vector register of their own, from this one on.
+    Spread {
+        register: u8,
+        size: u8,
+    },
     /// A register of the extended floating format.
     Extended {
         register: u8,
@@ -21,8 +26,8 @@ pub enum Eightbyte {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum LeafKind {
     Integer,
-    /// One floating number, or a vector.
     Float,
+    Vector,
     /// Two floating numbers.
     Complex,
     Extended,
@@ -51,6 +56,21 @@ pub trait Convention: Sync {
 
     /// The size of the largest value that may travel in registers.
     fn largest(&self) -> u64;
+
+    /// The integer register that says where a result in memory goes.
+    fn result_address(&self) -> u8 {
+        0
+    }
+
+    /// Whether an argument is replaced by the address of a copy. One above [`Convention::largest`] has no leaves.
+    fn passes_copy(&self, _leaves: Option<&[Leaf]>, _size: u64) -> bool {
+        false
+    }
+
+    /// Whether an argument is aligned as its members are, whatever `alignas` its class has.
+    fn goes_by_members_alignment(&self) -> bool {
+        false
+    }
 
     fn argument(&self, leaves: &[Leaf], size: u64, taken: &mut Taken) -> Option<Vec<Eightbyte>>;
 

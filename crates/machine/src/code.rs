@@ -33,6 +33,8 @@ pub enum Kind {
     /// It loads or stores a register of the extended floating format.
     MoveExtended,
     Compare,
+    /// It checks the signature of the return address.
+    CheckReturn,
     /// It holds back speculation.
     Fence,
     Other,
@@ -63,12 +65,31 @@ pub enum Format {
     Other,
 }
 
+/// How much of an index's register counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Extension {
+    None,
+    SignedHalf,
+    UnsignedHalf,
+}
+
+impl Extension {
+    pub fn of(self, word: u64) -> u64 {
+        match self {
+            Extension::None => word,
+            Extension::SignedHalf => i64::from(word as i32).cast_unsigned(),
+            Extension::UnsignedHalf => word & 0xffff_ffff,
+        }
+    }
+}
+
 /// An operand in memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Access {
     pub base: Base,
     /// A register, and what it is multiplied by.
     pub index: Option<(u32, u8)>,
+    pub extension: Extension,
     pub offset: i64,
     /// The thread pointer is added too.
     pub is_thread_local: bool,
@@ -86,6 +107,10 @@ pub enum StackChange {
     SaveFrame,
     /// The frame pointer gets the stack pointer's value.
     SetFrame,
+    /// The frame pointer is set so far above the stack pointer.
+    SetFrameAbove(i64),
+    /// The frame pointer gets some other value, and the stack grows by so many bytes.
+    LoseFrame(Option<i64>),
     /// The stack pointer is set so far below the frame pointer.
     FromFrame(Option<i64>),
     RestoreFrame,
@@ -172,9 +197,11 @@ pub trait Decoder: Sync {
     /// Whether code that starts at `address` may compute `wanted` relative to itself. It need not start at an instruction.
     fn takes_address(&self, code: &[u8], address: u64, wanted: u64) -> bool;
 
-    /// The constant that `store` writes. `before` is the instruction that leads to it, if only one does.
-    fn stored_constant(&self, read_only: Memory<'_>, before: Option<&Instruction>, store: &Instruction)
-    -> Option<u128>;
+    /// The same for a jump or a branch to `wanted`.
+    fn jumps_to(&self, code: &[u8], address: u64, wanted: u64) -> bool;
+
+    /// The constant that `store` writes. `before` are instructions that lead to it, with no other way in between.
+    fn stored_constant(&self, read_only: Memory<'_>, before: &[Instruction], store: &Instruction) -> Option<u128>;
 
     /// The `int` that the function at `entry` returns, if any call that it makes returns `called`.
     /// `None` if it does more than load, compare and branch.

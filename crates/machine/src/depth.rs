@@ -7,6 +7,7 @@ use crate::{Destination, Flow, Instruction, StackChange};
 /// Distances in a frame, in bytes. One is `None` if it differs between calls or paths, as after `alloca`.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Depth {
+    /// To where the stack pointer was at the entry.
     pub sp_to_return: Option<i64>,
     /// These two are known only once the frame pointer is set.
     pub sp_to_frame: Option<i64>,
@@ -39,6 +40,11 @@ impl Depth {
             StackChange::Grow(by) => self.grown(by),
             StackChange::SaveFrame => self.grown(Some(8)),
             StackChange::SetFrame => Depth { sp_to_frame: Some(0), frame_to_return: self.sp_to_return, ..self },
+            StackChange::SetFrameAbove(above) => {
+                let frame_to_return = self.sp_to_return.and_then(|size| size.checked_sub(above));
+                Depth { sp_to_frame: Some(above), frame_to_return, ..self }
+            }
+            StackChange::LoseFrame(by) => without_frame(self.grown(by)),
             StackChange::FromFrame(below) => self.at_frame().grown(below),
             StackChange::RestoreFrame => without_frame(self.grown(Some(-8))),
             StackChange::Leave => without_frame(self.at_frame().grown(Some(-8))),

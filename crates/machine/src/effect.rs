@@ -43,7 +43,7 @@ impl Access {
             address = address.wrapping_add(registers.word(base)?);
         }
         if let Some((index, scale)) = self.index {
-            address = address.wrapping_add(registers.word(index)?.wrapping_mul(scale.into()));
+            address = address.wrapping_add(self.extension.of(registers.word(index)?).wrapping_mul(scale.into()));
         }
         if self.is_thread_local {
             address = address.wrapping_add(registers.word(thread_pointer)?);

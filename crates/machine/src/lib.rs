@@ -4,6 +4,7 @@
 //! crates know registers only by their DWARF numbers, and code only as [`Instruction`]s. The machine that offsight
 //! itself runs on matters only for [`native`], and for calls.
 
+mod aarch64;
 mod call;
 mod code;
 mod depth;
@@ -15,8 +16,11 @@ mod perform;
 mod registers;
 mod x86_64;
 
+pub use aarch64::Field;
 pub use call::{Convention, Eightbyte, Leaf, LeafKind, Taken};
-pub use code::{Access, Base, Decoder, Destination, Fetched, Flow, Format, Instruction, Kind, Purpose, StackChange};
+pub use code::{
+    Access, Base, Decoder, Destination, Extension, Fetched, Flow, Format, Instruction, Kind, Purpose, StackChange,
+};
 pub use depth::{Depth, depth_at, depths};
 pub use effect::{Computation, Effect, Operand};
 pub use gpu::{Coordinate, EM_INTELGT, GpuArchitecture, LaneState};
@@ -36,6 +40,9 @@ pub struct DataModel {
     pub is_wide_char_signed: bool,
     /// `long double` has IEEE's 128-bit format, and not the extended one of 80 bits.
     pub is_long_double_quad: bool,
+    /// A pointer to a virtual member function is marked in the lowest bit of its second word, which is doubled for that.
+    /// Otherwise the mark is in its first word.
+    pub marks_virtual_in_adjustment: bool,
 }
 
 /// Registers go by their DWARF numbers.
@@ -49,8 +56,13 @@ pub struct Machine {
     pub stack_pointer: u32,
     pub frame_pointer: u32,
     pub thread_pointer: u32,
+    /// Where a call leaves its return address, unless that is on the stack. Such a machine keeps a chain of frame
+    /// records, even in optimised code.
+    pub link_register: Option<u32>,
     /// Those that a function keeps for its caller.
     pub preserved: &'static [u32],
+    /// Vector registers of which it keeps the [low half](Registers::low_half).
+    pub half_preserved: &'static [u32],
     /// Those from which a function may address its frame.
     pub frame_bases: &'static [u32],
     /// Those that hold a call's first integer arguments.
@@ -81,6 +93,20 @@ pub struct Machine {
     /// Where the executable's thread-local block starts, from the thread pointer and its segment's address, size and
     /// alignment.
     pub executables_thread_locals: fn(u64, [u64; 3]) -> u64,
+    /// The static blocks lie above the thread pointer, and glibc's descriptor of the thread below it. Otherwise it is
+    /// the other way round.
+    pub has_thread_locals_above: bool,
+    /// A load takes no notice of its address's top byte, so a program may keep a tag there.
+    pub ignores_top_byte: bool,
+    /// A return address as it was before a function of the thread with these registers signed it.
+    pub without_signature: fn(u64, &Registers) -> u64,
+
+    /// What a debugger writes over an instruction. Every instruction is aligned to its length.
+    pub breakpoint: &'static [u8],
+    /// The signal of a [`Flow::Trap`].
+    pub trap_signal: u32,
+    /// Whether an integer division by zero raises a signal.
+    pub traps_division: bool,
 
     /// What the first instruction of some code at an address does.
     pub effect: fn(&[u8], u64) -> Option<Effect>,
@@ -92,15 +118,17 @@ pub struct Machine {
     pub convention: &'static dyn Convention,
     pub decoder: &'static dyn Decoder,
     pub linux: &'static dyn Linux,
+    /// The compiler's flags for code that the linker can put anywhere, however far from the program's data.
+    pub placement: &'static str,
     pub stubs: &'static dyn Stubs,
     pub relocation: fn(object::elf::RelocationType) -> Option<Relocation>,
 }
 
 /// The rest of a sentence that starts with a file of an unknown machine.
-pub const UNSUPPORTED: &str = "only x86-64 is supported";
+pub const UNSUPPORTED: &str = "only x86-64 and AArch64 are supported";
 
 impl Machine {
-    pub const ALL: [&'static Machine; 1] = [&x86_64::MACHINE];
+    pub const ALL: [&'static Machine; 2] = [&x86_64::MACHINE, &aarch64::MACHINE];
     /// It stands in where no file says, as in a GPU's dump, whose types are laid out alike for all its hosts.
     pub const DEFAULT: &'static Machine = &x86_64::MACHINE;
 
@@ -112,6 +140,21 @@ impl Machine {
     /// The one that this process runs on.
     pub fn host() -> Option<&'static Machine> {
         Machine::ALL.into_iter().find(|machine| machine.name == std::env::consts::ARCH)
+    }
+
+    /// Whether this process could run its code.
+    pub fn is_host(&self) -> bool {
+        self.name == std::env::consts::ARCH
+    }
+
+    /// The address that a load goes to. The kernel's half has no tags.
+    pub fn untagged(&self, address: u64) -> u64 {
+        if self.ignores_top_byte && address >> 55 & 1 == 0 { address & u64::MAX >> 8 } else { address }
+    }
+
+    /// Where a static thread-local block starts, from the thread pointer, if `l_tls_offset` has this distance.
+    pub fn thread_local_start(&self, distance: u64) -> u64 {
+        if self.has_thread_locals_above { distance } else { distance.wrapping_neg() }
     }
 
     pub fn instructions(&self, code: &[u8], address: u64) -> Vec<Instruction> {

@@ -1,5 +1,7 @@
 //! Relocations, and the few instructions that a linker must write itself.
 
+use crate::Field;
+
 /// What a relocation makes the dynamic linker store.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SlotKind {
@@ -52,6 +54,8 @@ pub struct Fixup {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Relocation {
     Static(Fixup),
+    /// A static one, of a part of an instruction of four bytes.
+    InCode(Subject, Field),
     Dynamic(SlotKind),
 }
 

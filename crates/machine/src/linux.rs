@@ -23,6 +23,7 @@ pub struct SignalInfo {
 
 impl SignalInfo {
     pub const ILLEGAL: u32 = 4;
+    pub const TRAP: u32 = 5;
     pub const ABORT: u32 = 6;
     pub const BUS: u32 = 7;
     pub const ARITHMETIC: u32 = 8;
@@ -62,15 +63,25 @@ pub trait Linux: Sync {
     /// `data` is an `NT_FPREGSET`.
     fn read_floating(&self, registers: &mut Registers, data: &[u8]);
 
-    /// The types of two notes of the owner `LINUX`: a thread's further registers, and the layout that all those have.
-    fn extended_notes(&self) -> [NoteType; 2];
+    /// The types of the notes of the owner `LINUX` that hold a thread's further registers.
+    fn extended_notes(&self) -> &'static [NoteType];
 
-    /// Adds the further registers from those notes, once.
-    fn read_extended(&self, registers: &mut Registers, data: &[u8], layout: Option<&[u8]>);
+    /// The type of that owner's note which says how those are laid out in all threads.
+    fn layout_note(&self) -> Option<NoteType> {
+        None
+    }
+
+    /// Adds the registers from one of those notes, once, after the floating ones.
+    fn read_extended(&self, registers: &mut Registers, kind: NoteType, data: &[u8], layout: Option<&[u8]>);
+
+    /// Those notes without which a thread cannot be read.
+    fn write_extended(&self, _registers: &Registers) -> Vec<(NoteType, Vec<u8>)> {
+        Vec::new()
+    }
 
     /// `None` if one is not known.
     fn write_floating(&self, registers: &Registers) -> Option<Vec<u8>>;
 
-    /// The context that the kernel gave a signal's handler, if there is one just above its return address.
+    /// The context that the kernel gave a signal's handler, if there is one at the stack pointer that the handler returns with.
     fn signal_context(&self, memory: Memory<'_>, address: u64) -> Option<Interrupted>;
 }

@@ -17,8 +17,16 @@ impl Registers {
         lane & 0xffff
     }
 
+    /// The number under which a vector register's first eight bytes are kept, where no more of it is known.
+    pub const fn low_half(number: u32) -> u32 {
+        number | 1 << 15
+    }
+
     /// A register's lanes, from the lowest up to the first that is not known.
     pub fn bytes(&self, number: u32) -> Vec<u8> {
+        if let (None, Some(half)) = (self.get(number), self.word(Registers::low_half(number))) {
+            return half.to_le_bytes().into();
+        }
         (0..4).map_while(|index| self.get(Registers::lane(number, index))).flat_map(u128::to_le_bytes).collect()
     }
 
@@ -58,6 +66,8 @@ pub enum RegisterType {
     /// A signed number of so many bytes.
     Integer(u8),
     Vector,
+    /// A floating number of so many bytes, which is a part of a vector.
+    Float(u8),
     /// Every floating type, in the extended format of 80 bits.
     Extended,
     /// Flags or controls.
@@ -82,4 +92,6 @@ pub struct FloatControls {
     pub extended_dropped_bits: u8,
     pub zeroes_operands: bool,
     pub zeroes_results: bool,
+    /// A result is zeroed if it is subnormal before it is rounded, and not only after.
+    pub zeroes_before_rounding: bool,
 }

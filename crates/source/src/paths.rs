@@ -22,8 +22,11 @@ pub(crate) fn shared_tail(a: &Path, b: &Path) -> usize {
 
 pub fn comes_with_the_compiler(file: &Path) -> bool {
     let path = file.to_string_lossy();
+    // A cross compiler has its own C library too.
+    let of_cross = ["/lib/gcc-cross/", "/aarch64-linux-gnu/include/", "/x86_64-linux-gnu/include/"];
     ["/include/c++/", "/lib/clang/", "/lib/gcc/", "/sysroot/usr/include/", "/include/sycl/", "/include/CL/"]
         .iter()
+        .chain(&of_cross)
         .any(|part| path.contains(part))
 }
 

@@ -4,6 +4,7 @@
 mod error;
 mod gpu;
 mod target;
+mod untagged;
 
 pub use error::OpenError;
 pub use gpu::{
@@ -13,3 +14,4 @@ pub use gpu::{
 pub use target::{
     FileLack, LoadedModule, MemoryCause, MemoryError, RecordedFrame, Target, Text, TextKind, Thread, ThreadGroup,
 };
+pub use untagged::ignoring_tags;

@@ -17,9 +17,10 @@ pub trait Target: Send + Sync {
     /// The executable first, then libraries in the order in which the dynamic linker searches them, then device code.
     fn modules(&self) -> &[LoadedModule];
 
-    /// The host's processor.
+    /// The host's processor. For a GPU's dump it is this process's, which runs the code that is compiled for it.
     fn machine(&self) -> &'static Machine {
-        self.modules().first().and_then(|module| module.image.machine()).unwrap_or(Machine::DEFAULT)
+        let own = self.modules().first().and_then(|module| module.image.machine());
+        own.or_else(Machine::host).unwrap_or(Machine::DEFAULT)
     }
 
     /// The thread that stopped comes first.

@@ -104,7 +104,7 @@ impl target::Target for Hosted {
     }
 
     fn registers(&self, thread: usize) -> Option<machine::Registers> {
-        self.threads.get(thread).map(|thread| self.debugger.registers(thread.id).0)
+        self.threads.get(thread).map(|thread| self.debugger.registers(thread.id).on(self.machine()))
     }
 }
 
@@ -116,7 +116,7 @@ fn debuggers_core(debugger: &dyn Target, path: &Path, search: &DebugSearch) -> R
     let place = |registers: &machine::Registers| [machine.pc, machine.stack_pointer].map(|it| registers.word(it));
     let is_same = |id| {
         let own = target::Target::threads(&core).iter().find(|thread| thread.id == id);
-        own.is_some_and(|thread| place(&thread.registers) == place(&debugger.registers(id).0))
+        own.is_some_and(|thread| place(&thread.registers) == place(&debugger.registers(id).on(machine)))
     };
     if !debugger.threads().into_iter().take(1).all(is_same) {
         let cause = format!("`{}` is no longer the core that the debugger has open", path.display());

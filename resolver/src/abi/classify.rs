@@ -14,6 +14,7 @@ use crate::{BaseOffset, Class, Db, Kind, Layout, Node, Realm, Step, Store, Store
 
 /// How many members of one small object are classified. Unions could make their number exponential.
 const MAX_PARTS: u32 = 4096;
+const BY_INSTRUCTION_SET: &str = "its place depends on the instruction set that the function was built for";
 
 #[derive(Clone, Copy)]
 pub(crate) struct Convention {
@@ -75,10 +76,11 @@ impl Classifier<'_> {
             Kind::Vector(..) if size()? < 8 => {
                 return Err(Unpassable::Unsupported(ty, "compilers pass it differently"));
             }
-            Kind::Vector(..) => self.scalar(offset, size()?, size()?, LeafKind::Float),
+            Kind::Vector(..) if size()? > 16 => return Err(Unpassable::Unsupported(ty, BY_INSTRUCTION_SET)),
+            Kind::Vector(..) => self.scalar(offset, size()?, size()?, LeafKind::Vector),
             // clang gives complex integers the same name, but `std::complex` holds none.
             Kind::Opaque(opaque)
-                if matches!(opaque.name(db).as_str(), "complex float" | "complex double")
+                if matches!(opaque.name(db).as_str(), "complex float" | "complex double" | "complex __float128")
                     || opaque.name(db) == "complex" && holder.is_some_and(|class| class.name(db) == "complex") =>
             {
                 self.scalar(offset, size()?, size()? / 2, LeafKind::Complex)
@@ -149,10 +151,7 @@ fn leaves(db: &dyn Db, convention: Convention, ty: Type) -> Result<Option<Vec<Le
     if convention.is_spir && ty.class().is_some() {
         return Ok(None);
     } else if is_large && is_wide_vector(db, ty, size) {
-        return Err(Unpassable::Unsupported(
-            ty,
-            "its place depends on the instruction set that the function was built for",
-        ));
+        return Err(Unpassable::Unsupported(ty, BY_INSTRUCTION_SET));
     } else if is_large && ty.class().is_none() {
         return Err(Unpassable::Unsupported(ty, "its place in a call is not known"));
     } else if is_large {
@@ -167,6 +166,7 @@ fn leaves(db: &dyn Db, convention: Convention, ty: Type) -> Result<Option<Vec<Le
 pub(crate) struct CallBuilder {
     convention: Convention,
     result: Returned,
+    result_address: u8,
     arguments: Vec<Passed>,
     taken: Taken,
     stack_size: u64,
@@ -176,8 +176,13 @@ pub(crate) struct CallBuilder {
 
 impl CallBuilder {
     pub fn new(convention: Convention, result: Returned) -> CallBuilder {
-        let taken = Taken { integers: matches!(result, Returned::Memory(_)).into(), vectors: 0 };
-        CallBuilder { convention, result, arguments: Vec::new(), taken, stack_size: 0, counted: [0; 2] }
+        CallBuilder::with_result_in(convention.machine.convention.result_address(), convention, result)
+    }
+
+    fn with_result_in(result_address: u8, convention: Convention, result: Returned) -> CallBuilder {
+        let takes_first = matches!(result, Returned::Memory(_)) && result_address == 0;
+        let taken = Taken { integers: takes_first.into(), vectors: 0 };
+        CallBuilder { convention, result, result_address, arguments: Vec::new(), taken, stack_size: 0, counted: [0; 2] }
     }
 
     pub fn returning(db: &dyn Db, convention: Convention, ty: Type) -> Result<CallBuilder, Unpassable> {
@@ -202,9 +207,9 @@ impl CallBuilder {
         Ok(CallBuilder::new(convention, result))
     }
 
-    /// A constructor's `this` is where a hidden result would be.
+    /// A constructor's `this` is its first argument.
     pub fn constructing(db: &dyn Db, convention: Convention, class: Class) -> Result<CallBuilder, Unpassable> {
-        Ok(CallBuilder::new(convention, Returned::Memory(real_layout(db, class)?.size)))
+        Ok(CallBuilder::with_result_in(0, convention, Returned::Memory(real_layout(db, class)?.size)))
     }
 
     pub fn word(&mut self, value: Node) {
@@ -239,12 +244,30 @@ impl CallBuilder {
             Some(_) => Content::Bits(if size > 8 { 16 } else { 8 }),
             None => Content::Object(ty, size),
         };
-        let destination = match leaves(db, self.convention, ty)?.and_then(|leaves| self.in_registers(&leaves, size)) {
-            Some(registers) => registers,
-            None => Destination::Stack(self.on_stack(size, ty.alignment(db).unwrap_or(8).min(4096))),
-        };
+        let (rules, leaves, before) =
+            (self.convention.machine.convention, leaves(db, self.convention, ty)?, self.taken);
+        if rules.passes_copy(leaves.as_deref(), size) {
+            self.copy(size, value);
+            return Ok(());
+        }
+        let alignment = ty.alignment(db).unwrap_or(8).min(4096);
+        let registers = leaves.as_ref().and_then(|leaves| self.in_registers(leaves, size));
+        let is_in_doubt = rules.goes_by_members_alignment()
+            && leaves.iter().flatten().all(|leaf| leaf.alignment.max(8) < alignment)
+            && alignment > 8
+            && (registers.is_none() || before.integers % 2 == 1 && self.taken.integers != before.integers);
+        if is_in_doubt {
+            return Err(Unpassable::Unsupported(ty, "its place depends on whether `alignas` is on it or on a member"));
+        }
+        let destination = registers.unwrap_or_else(|| Destination::Stack(self.on_stack(size, alignment)));
         self.arguments.push(Passed { value, content, destination });
         Ok(())
+    }
+
+    /// Passes the address of a copy of the object.
+    fn copy(&mut self, size: u64, value: Node) {
+        let stores = vec![Store { offset: 0, what: Stored::Copy(size), value }];
+        self.word(Arc::new(Step::Object { size, stores }));
     }
 
     fn class_in_kernel(&mut self, db: &dyn Db, ty: Type, size: u64, value: Node) -> Result<(), Unpassable> {
@@ -252,8 +275,7 @@ impl CallBuilder {
         let counted = [false, true]
             .map(|kind| self.counted[usize::from(kind)] + parts.iter().filter(|part| **part == kind).count() as u8);
         if parts.is_empty() || counted[0] > self.available()[0] || counted[1] > self.available()[1] {
-            let stores = vec![Store { offset: 0, what: Stored::Copy(size), value }];
-            self.word(Arc::new(Step::Object { size, stores }));
+            self.copy(size, value);
             return Ok(());
         }
         self.counted = counted;
@@ -285,7 +307,7 @@ impl CallBuilder {
     }
 
     pub fn finish(self, name: String, function: Node, span: Span) -> Invocation {
-        let CallBuilder { result, arguments, stack_size, taken, .. } = self;
-        Invocation { name, function, arguments, result, stack_size, vector_count: taken.vectors, span }
+        let CallBuilder { result, result_address, arguments, stack_size, taken, .. } = self;
+        Invocation { name, function, arguments, result, result_address, stack_size, vector_count: taken.vectors, span }
     }
 }

@@ -27,6 +27,8 @@ pub struct Invocation {
     pub function: Node,
     pub arguments: Vec<Passed>,
     pub result: Returned,
+    /// The integer register for the address of a [`Returned::Memory`].
+    pub result_address: u8,
     /// The bytes that the arguments take on the stack.
     pub stack_size: u64,
     /// How many vector registers hold arguments. A variadic function needs to know.
@@ -63,7 +65,7 @@ pub enum Returned {
     Scalar(Scalar, Vec<Eightbyte>),
     /// An object of this size, in registers. The call yields the address of a copy.
     Object(u64, Vec<Eightbyte>),
-    /// An object of this size, made at the address in the first integer register. The call yields that address.
+    /// An object of this size, made at an address that the function is given. The call yields that address.
     Memory(u64),
 }
 

@@ -301,6 +301,9 @@ impl Checker<'_> {
                     return Ok(None);
                 };
                 let step = match method.vtable_index {
+                    Some(index) if self.marks_virtual_in_adjustment() => {
+                        plan::constant((u128::from(index) * 8) | 1 << 64)
+                    }
                     Some(index) => plan::constant(u128::from(index) * 8 + 1),
                     None => self.function_value(entry, span)?.step,
                 };

@@ -35,8 +35,12 @@ impl Checker<'_> {
         Ok(plan::convert(to.scalar, format, value.step, value.span))
     }
 
-    /// Devices, and g++ before 13, round a half-precision result after each operation.
+    /// Devices, g++ before 13, and Arm's own half-precision instructions round a result after each operation.
     fn keeps_excess_precision(&self) -> bool {
+        let is_defined = |name| self.outline().is_some_and(|outline| outline.definition(name, u32::MAX).is_some());
+        if is_defined("__ARM_FEATURE_FP16_SCALAR_ARITHMETIC") {
+            return false;
+        }
         let root = self.scope.home(self.db).and_then(|home| home.module.debug_info(self.db)?.root(home.unit));
         let gnu = root.and_then(|root| root.string(gimli::DW_AT_producer)?.strip_prefix("GNU C++"));
         let version = gnu.and_then(|rest| rest.split(' ').nth(1)?.split('.').next()?.parse::<u32>().ok());
@@ -179,11 +183,12 @@ impl Checker<'_> {
         };
         let Some(common) = common else { return Ok(None) };
         let (left, right) = (self.standard_convert(left, common)?, self.standard_convert(right, common)?);
-        Ok(Some(Operand::prvalue(
-            Type::BOOL,
-            plan::binary(op, self.representation(common), left.step, right.step, span),
-            span,
-        )))
+        let [left, right] = [left.step, right.step].map(|value| match self.representation(common) {
+            // A null pointer to a member function may have any adjustment, which a conversion has added.
+            Scalar::U128 if matches!(common.kind, Kind::MemberPointer(..)) => self.with_one_null(common, value, span),
+            _ => value,
+        });
+        Ok(Some(Operand::prvalue(Type::BOOL, plan::binary(op, self.representation(common), left, right, span), span)))
     }
 
     fn pointer_arithmetic(

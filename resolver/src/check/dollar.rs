@@ -43,6 +43,10 @@ impl Checker<'_> {
                 )
                 .help(format!("a GPU's registers are spelled as in {}, `$pc` and `$errorpc`", gpu.register_examples));
             }
+            if (self.realm().machine(self.db).wide_register_named)(&format!("{name}_128")).is_some() {
+                return Diagnostic::new(Code::UnknownName, format!("`${name}` has no fixed size"), span)
+                    .help(format!("say how many bits you want, as in `${name}_256`; it has `64 * $vg`"));
+            }
             let near = nearest(name, self.realm().machine(self.db).general_names);
             let error =
                 Diagnostic::new(Code::UnknownName, format!("`${name}` is neither a variable nor a register"), span);
@@ -63,6 +67,14 @@ impl Checker<'_> {
         Some(Operand::new(ty, Category::Lvalue, Arc::new(object), span))
     }
 
+    fn float_register(&self, number: u32, size: u8, span: Span) -> Operand {
+        let value = Arc::new(Step::Register(number, span));
+        let stores = vec![Store { offset: 0, what: Stored::Scalar(Scalar::U128, None), value }];
+        let (address, ty) =
+            (Arc::new(Step::Object { size: 16, stores }), if size == 4 { Scalar::F32 } else { Scalar::F64 });
+        Operand::prvalue(ty.into(), Arc::new(Step::Load { address, ty, bits: None, span }), span)
+    }
+
     pub(super) fn register(&self, name: &str, span: Span) -> Option<Operand> {
         let address = Type::VOID.pointer(self.db);
         let (number, ty) = match (self.realm().gpu(self.db), LaneState::named(name)) {
@@ -75,6 +87,7 @@ impl Checker<'_> {
                     RegisterType::Address => address,
                     RegisterType::Integer(size) => Scalar::integer(size.into(), true)?.into(),
                     RegisterType::Vector => Scalar::U128.into(),
+                    RegisterType::Float(size) => return Some(self.float_register(register.number, size, span)),
                     RegisterType::Status => Type::INT,
                     RegisterType::Extended => return None,
                 };

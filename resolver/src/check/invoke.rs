@@ -222,11 +222,19 @@ impl Checker<'_> {
     }
 
     /// A pointer to a member function holds the code's address, or one more than its offset in the vtable.
-    /// After that comes what to add to `this`. Returns `this` and the code's address.
+    /// After that comes what to add to `this`. Arm has the mark of a virtual function in that word instead.
+    /// Returns `this` and the code's address.
     fn dispatch_member(&mut self, object: Node, member: Node, lets: &mut Lets, span: Span) -> (Node, Node) {
         let (wide, word) = (Scalar::U128, Scalar::U64);
         let (object, member) = (self.share(object, lets), self.share(member, lets));
         let high = plan::binary(BinaryOp::Shr, wide, member.clone(), plan::constant((word.size() * 8).into()), span);
+        if self.marks_virtual_in_adjustment() {
+            let (high, low) = (plan::convert(wide, Scalar::I64, high, span), plan::convert(wide, word, member, span));
+            let with_one = |op| plan::binary(op, Scalar::I64, high.clone(), plan::constant(1), span);
+            let this = self.share(plan::element(object, with_one(BinaryOp::Shr), 1), lets);
+            let slot = plan::element(plan::load_word(this.clone(), span), low.clone(), 1);
+            return (this, plan::choose(with_one(BinaryOp::BitAnd), plan::load_word(slot, span), low));
+        }
         let this = self.share(plan::element(object, plan::convert(wide, word, high, span), 1), lets);
         let low = plan::convert(wide, word, member, span);
         let slot = plan::member(plan::element(plan::load_word(this.clone(), span), low.clone(), 1), u64::MAX, None);

@@ -103,7 +103,11 @@ impl Checker<'_> {
             Encoding::Wide => Arithmetic::WideChar,
         };
         // Either sign gives ASCII the same values.
-        if name == Arithmetic::Char && is_ascii { Ok(Numeric::CHAR) } else { self.numeric(name, span) }
+        if name == Arithmetic::Char && is_ascii {
+            Ok(Numeric::on(self.realm().machine(self.db), name))
+        } else {
+            self.numeric(name, span)
+        }
     }
 }
 

@@ -209,17 +209,33 @@ impl Checker<'_> {
         if self.representation(ty) == Scalar::I64 { NULL_OFFSET } else { 0 }
     }
 
-    /// Whether a pointer to a member is not null. One to a function is null when its first word is.
+    pub(super) fn marks_virtual_in_adjustment(&self) -> bool {
+        self.realm().machine(self.db).data.marks_virtual_in_adjustment
+    }
+
+    /// Whether a pointer to a member is not null. One to a function is null when its first word is, and it is not virtual.
     pub(super) fn is_member(&self, ty: Type, value: Node, span: Span) -> Node {
+        if self.representation(ty) == Scalar::U128 && self.marks_virtual_in_adjustment() {
+            let telling = plan::binary(BinaryOp::BitAnd, Scalar::U128, value, plan::constant((1 << 65) - 1), span);
+            return plan::binary(BinaryOp::Ne, Scalar::U128, telling, plan::constant(0), span);
+        }
         let word = plan::convert(self.representation(ty), Scalar::I64, value, span);
         plan::binary(BinaryOp::Ne, Scalar::I64, word, plan::constant(self.null_member(ty)), span)
+    }
+
+    /// A pointer to a member function, with all bits clear if it is null.
+    pub(super) fn with_one_null(&mut self, ty: Type, value: Node, span: Span) -> Node {
+        let mut lets = Lets::default();
+        let value = self.share(value, &mut lets);
+        lets.around(plan::choose(self.is_member(ty, value.clone(), span), value, plan::constant(0)))
     }
 
     /// Adds to the offset in a pointer to a member, unless it is null.
     pub(super) fn move_member(&mut self, ty: Type, value: Node, by: i128, span: Span) -> Node {
         let mut lets = Lets::default();
         let (value, bits) = (self.share(value, &mut lets), self.representation(ty));
-        let by = plan::constant(if bits == Scalar::I64 { by as u128 } else { (by as u128) << 64 });
+        let shift = if bits == Scalar::I64 { 0 } else { 64 + u32::from(self.marks_virtual_in_adjustment()) };
+        let by = plan::constant((by as u128) << shift);
         let moved = plan::binary(BinaryOp::Add, bits, value.clone(), by, span);
         lets.around(plan::choose(self.is_member(ty, value.clone(), span), moved, value))
     }

@@ -1,12 +1,13 @@
 //! The recorded flags that change types and literals.
 
 use offsight_grammar::Arithmetic;
+use offsight_machine::Machine;
 
 use crate::{Numeric, Scalar};
 
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Flags {
-    has_unsigned_char: bool,
+    char: Option<Scalar>,
     has_short_wchar: bool,
     long_double: Option<Scalar>,
     /// `1.5` is a `float`.
@@ -44,8 +45,8 @@ impl Flags {
         let mut flags = Flags { lacks_char8: matches!(dialect, Some("11" | "14" | "17")), ..Flags::default() };
         for flag in recorded.split(' ') {
             match flag.split_once('=').unwrap_or((flag, "")) {
-                ("-funsigned-char" | "-fno-signed-char", _) => flags.has_unsigned_char = true,
-                ("-fsigned-char" | "-fno-unsigned-char", _) => flags.has_unsigned_char = false,
+                ("-funsigned-char" | "-fno-signed-char", _) => flags.char = Some(Scalar::U8),
+                ("-fsigned-char" | "-fno-unsigned-char", _) => flags.char = Some(Scalar::I8),
                 ("-fshort-wchar", _) => flags.has_short_wchar = true,
                 ("-fno-short-wchar", _) => flags.has_short_wchar = false,
                 ("-mlong-double-64", _) => flags.long_double = Some(Scalar::F64),
@@ -65,12 +66,12 @@ impl Flags {
         Some(flags)
     }
 
-    pub fn numeric(&self, name: Arithmetic) -> Numeric {
+    pub fn numeric(&self, machine: &Machine, name: Arithmetic) -> Numeric {
         let scalar = match (name, self.long_double) {
-            (Arithmetic::Char, _) if self.has_unsigned_char => Scalar::U8,
+            (Arithmetic::Char, _) if let Some(scalar) = self.char => scalar,
             (Arithmetic::WideChar, _) if self.has_short_wchar => Scalar::U16,
             (Arithmetic::LongDouble, Some(format)) => format,
-            _ => Numeric::usual(name).scalar,
+            _ => Numeric::on(machine, name).scalar,
         };
         Numeric { name, scalar }
     }
@@ -81,7 +82,7 @@ mod tests {
     use super::*;
 
     fn scalar(producer: &str, name: Arithmetic) -> Option<Scalar> {
-        Flags::parse(producer, None).map(|flags| flags.numeric(name).scalar)
+        Flags::parse(producer, None).map(|flags| flags.numeric(Machine::DEFAULT, name).scalar)
     }
 
     #[test]

@@ -16,6 +16,8 @@ use crate::{Db, Entry, Realm, Scalar};
 pub(super) fn format(db: &dyn Db, unit: Entry) -> Scalar {
     if unit.realm(db) != Realm::Host {
         return Scalar::X87;
+    } else if has_one_format(db, unit) {
+        return Scalar::F128;
     }
     // A type unit, or one that dwz made, shows nothing by itself.
     let shown = match unit.tag(db) {
@@ -25,15 +27,20 @@ pub(super) fn format(db: &dyn Db, unit: Entry) -> Scalar {
     shown.unwrap_or(Scalar::X87)
 }
 
+fn has_one_format(db: &dyn Db, unit: Entry) -> bool {
+    unit.realm(db).machine(db).data.is_long_double_quad
+}
+
 /// Whether a unit has this entry for a 16-byte `long double`, and shows no format.
 pub(super) fn is_open(db: &dyn Db, unit: Entry, ty: &Die<'_>) -> bool {
-    is_long_double(ty) && unit.realm(db) == Realm::Host && shown_by(db, unit).is_none()
+    is_long_double(ty) && unit.realm(db) == Realm::Host && !has_one_format(db, unit) && shown_by(db, unit).is_none()
 }
 
 #[salsa::tracked(returns(copy))]
 fn shown_by(db: &dyn Db, unit: Entry) -> Option<Scalar> {
     if let Some(flags) = recorded_flags(db, unit) {
-        return Some(flags.numeric(Arithmetic::LongDouble).scalar).filter(|format| format.size() == 16);
+        let machine = unit.realm(db).machine(db);
+        return Some(flags.numeric(machine, Arithmetic::LongDouble).scalar).filter(|format| format.size() == 16);
     }
     let (root, image) = (unit.die(db), unit.module(db).image(db));
     root.children_with(|tag| tag == DW_TAG_base_type).find(is_long_double)?;

@@ -9,6 +9,7 @@ mod long_double;
 use gimli::constants::*;
 use offsight_grammar::Arithmetic;
 use offsight_image::Die;
+use offsight_machine::Machine;
 
 pub(crate) use flags::Flags;
 
@@ -112,17 +113,31 @@ fn stated(db: &dyn Db, unit: Entry, name: Arithmetic) -> Option<Numeric> {
     match base_types.find(|die| die.name() == Some(name.text())) {
         Some(die) if name == Arithmetic::LongDouble && long_double::is_open(db, unit, &die) => None,
         Some(die) => described(db, unit.module(db), name, &die),
-        None => recorded_flags(db, unit).as_ref().map(|flags| flags.numeric(name)),
+        None => recorded_flags(db, unit).as_ref().map(|flags| flags.numeric(unit.realm(db).machine(db), name)),
     }
 }
 
 /// The usual type, unless another unit of the same compiler departs from it.
 #[salsa::tracked(returns(copy))]
 fn presumed(db: &dyn Db, unit: Entry, name: Arithmetic) -> Option<Numeric> {
-    let (usual, producer) = (Numeric::on(unit.realm(db).machine(db), name), unit.die(db).string(DW_AT_producer));
+    let (usual, producer) = (usual_in(db, unit, name), unit.die(db).string(DW_AT_producer));
     let mut peers =
         witnesses(db, unit.module(db)).iter().filter(|peer| peer.die(db).string(DW_AT_producer) == producer);
     peers.all(|peer| stated(db, *peer, name).is_none_or(|theirs| theirs == usual)).then_some(usual)
+}
+
+/// A GPU's characters have the signs of its host's, which only the folders of its headers show.
+fn usual_in(db: &dyn Db, unit: Entry, name: Arithmetic) -> Numeric {
+    let is_open = name != Arithmetic::LongDouble && unit.realm(db).gpu(db).is_some();
+    let info = unit.module(db).debug_info(db).filter(|_| is_open);
+    let files = info.map(|info| info.unit_files(unit.id(db).unit)).unwrap_or_default();
+    let named = |folder: &std::ffi::OsStr| {
+        // NVIDIA names Arm's servers after their standard.
+        let start = folder.to_str()?.split_once('-')?.0.replace("sbsa", "aarch64");
+        Machine::ALL.into_iter().find(|machine| machine.name == start && folder.to_string_lossy().contains("-linux"))
+    };
+    let host = files.iter().flat_map(|(file, _)| file.iter()).find_map(named);
+    Numeric::on(host.unwrap_or_else(|| unit.realm(db).machine(db)), name)
 }
 
 /// A module's first units.

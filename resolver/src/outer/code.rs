@@ -2,20 +2,22 @@
 
 use gimli::constants::*;
 use offsight_image::{Bytes, Die, DieId, Image, Location, Op};
-use offsight_machine::{Access, Destination, Flow, Instruction, Kind, Machine, Purpose, StackChange};
+use offsight_machine::{Access, Base, Destination, Flow, Instruction, Kind, Machine, Purpose, StackChange, depths};
 
 use super::own_entries;
 use crate::{Db, Entry};
 
 const MAX_FUNCTION_SIZE: u64 = 1 << 20;
-/// An entry of a PLT.
-const STUB_SIZE: u64 = 16;
 
 pub(crate) struct Unoptimised<'a> {
     image: &'a Image,
     pub machine: &'static Machine,
     function: Die<'a>,
     pub instructions: Vec<Instruction>,
+    /// How far the canonical frame address is above the frame pointer.
+    cfa: i64,
+    /// How far the frame pointer is above the stack pointer, if the instructions' slots were all made relative to it.
+    below: Option<i64>,
 }
 
 fn read_only(image: &Image, address: u64, size: u64) -> Option<Bytes> {
@@ -51,6 +53,25 @@ fn sets_frame_pointer(instructions: &[Instruction]) -> bool {
     start.take(2).map(|instruction| instruction.stack).eq([StackChange::SaveFrame, StackChange::SetFrame])
 }
 
+/// Where no ABI fixes the frame, code reaches one slot from either pointer, and a leaf has no frame pointer. This makes
+/// all slots relative to the frame pointer, or to where it might be. It gives [`Unoptimised::cfa`] and [`Unoptimised::below`].
+fn unify_slots(machine: &Machine, code: &mut [Instruction]) -> Option<(i64, Option<i64>)> {
+    let known = depths(code, &(code.first()?.address..code.last()?.end));
+    let cfa = known.iter().flatten().find_map(|depth| depth.frame_to_return);
+    let sizes: Option<Vec<i64>> = known.iter().flatten().map(|depth| depth.sp_to_return).collect();
+    let Some(size) = sizes.and_then(|sizes| sizes.into_iter().max()) else { return Some((cfa?, None)) };
+    let cfa = cfa.unwrap_or(0);
+    for (instruction, depth) in code.iter_mut().zip(known) {
+        // No path is seen to lead to a handler or to the cases of a `switch`. They have the whole frame.
+        let below = depth.and_then(|depth| depth.sp_to_return).unwrap_or(size).checked_sub(cfa)?;
+        if let Some(access) = instruction.access.as_mut().filter(|it| it.base == Base::Register(machine.stack_pointer))
+        {
+            (access.base, access.offset) = (Base::Register(machine.frame_pointer), access.offset.checked_sub(below)?);
+        }
+    }
+    Some((cfa, size.checked_sub(cfa)))
+}
+
 /// The variables of a function's handlers, which clang lists in the block around them.
 #[salsa::tracked]
 pub(crate) fn caught_variables(db: &dyn Db, function: Entry) -> Vec<DieId> {
@@ -60,14 +81,13 @@ pub(crate) fn caught_variables(db: &dyn Db, function: Entry) -> Vec<DieId> {
 impl<'a> Unoptimised<'a> {
     /// `None` if the function may be optimised, or has no code that can be read.
     pub fn of(image: &'a Image, function: &Die<'a>) -> Option<Unoptimised<'a>> {
-        let instructions = instructions_of(image, function).filter(|code| sets_frame_pointer(code))?;
-        let machine = image.machine()?;
-        (!shows_optimisation(image, function)).then(|| Unoptimised {
-            image,
-            machine,
-            function: function.clone(),
-            instructions,
-        })
+        let (mut instructions, machine) = (instructions_of(image, function)?, image.machine()?);
+        let (cfa, below) = match machine.cfa_from_frame_pointer {
+            Some(cfa) => sets_frame_pointer(&instructions).then_some((cfa, None))?,
+            None => unify_slots(machine, &mut instructions)?,
+        };
+        let code = Unoptimised { image, machine, function: function.clone(), instructions, cfa, below };
+        (!shows_optimisation(image, function)).then_some(code)
     }
 
     /// The register and the offset of a variable's place in the frame.
@@ -79,27 +99,28 @@ impl<'a> Unoptimised<'a> {
         let (number, offset) =
             match (only(variable.location(DW_AT_location)?)?, only(self.function.location(DW_AT_frame_base)?)?) {
                 (Op::FrameOffset(offset), Op::CallFrameCfa) => {
-                    return Some((
-                        self.machine.frame_pointer,
-                        offset.checked_add(self.machine.cfa_from_frame_pointer?)?,
-                    ));
+                    return Some((self.machine.frame_pointer, offset.checked_add(self.cfa)?));
                 }
                 (Op::FrameOffset(offset), Op::Register(number)) | (Op::RegisterOffset(number, offset, _), _) => {
                     (number, offset)
                 }
                 _ => return None,
             };
+        if let Some(below) = self.below.filter(|_| number == self.machine.stack_pointer) {
+            return Some((self.machine.frame_pointer, offset.checked_sub(below)?));
+        }
         [self.machine.frame_pointer, self.machine.stack_pointer].contains(&number).then_some((number, offset))
+    }
+
+    fn read(&self, address: u64, buffer: &mut [u8]) -> Option<()> {
+        read_only(self.image, address, buffer.len() as u64).map(|bytes| buffer.copy_from_slice(&bytes))
     }
 
     /// Whether a call goes to a function of this name, directly or through the dynamic linker's table.
     fn calls(&self, call: &Instruction, name: &str) -> bool {
         let is_its_slot = |address: u64| self.image.dynamic().slots(name).any(|slot| slot.address == address);
-        let is_its_stub = |address: u64| {
-            let stub = read_only(self.image, address, STUB_SIZE).map(|code| self.machine.instructions(&code, address));
-            let first = stub.into_iter().flatten().find(|any| any.flow != Flow::Next);
-            first.is_some_and(|first| matches!(first.flow, Flow::Jump(Destination::Through(slot)) if is_its_slot(slot)))
-        };
+        let read = |address, buffer: &mut [u8]| self.read(address, buffer);
+        let is_its_stub = |address: u64| self.machine.decoder.stub_slot(&read, address).is_some_and(is_its_slot);
         match call.flow {
             Flow::Call(Destination::Through(slot)) => is_its_slot(slot),
             Flow::Call(Destination::At(target)) => {
@@ -144,11 +165,9 @@ impl<'a> Unoptimised<'a> {
             return None;
         }
         // The branches of `c ? 1 : 2` meet at the store.
-        let is_joined = self.instructions.iter().any(|jump| jump.target() == Some(store.address));
-        let before = if is_joined { None } else { self.instructions[..at].last() };
-        let read = |address, buffer: &mut [u8]| {
-            read_only(self.image, address, buffer.len() as u64).map(|bytes| buffer.copy_from_slice(&bytes))
-        };
-        self.machine.decoder.stored_constant(&read, before, store)
+        let joins = self.instructions.iter().filter_map(Instruction::target);
+        let last_join = joins.filter(|join| *join <= store.address).max().unwrap_or(0);
+        let before = &self.instructions[self.instructions.partition_point(|any| any.address < last_join)..at];
+        self.machine.decoder.stored_constant(&|address, buffer| self.read(address, buffer), before, store)
     }
 }

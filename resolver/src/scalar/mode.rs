@@ -110,8 +110,11 @@ impl FloatMode {
     /// 113 bits are more than twice a `double`'s, so rounding twice gives what rounding once would.
     fn result(self, ty: Scalar, wide: Quad) -> u128 {
         let bits = narrowed(wide, ty, self.controls.rounding);
-        // The processor calls a result tiny after rounding it as if the exponent had no bound.
-        let unbounded = to_quad(ty, narrowed(wide.scalbn(64), ty, self.controls.rounding)).scalbn(-64);
+        // Other processors call a result tiny after rounding it as if the exponent had no bound.
+        let unbounded = match self.controls.zeroes_before_rounding {
+            true => wide,
+            false => to_quad(ty, narrowed(wide.scalbn(64), ty, self.controls.rounding)).scalbn(-64),
+        };
         let least = to_quad(ty, with_format!(ty, F => F::smallest_normalized().to_bits()));
         if self.controls.zeroes_results && unbounded.abs() < least { signed_zero(ty, bits) } else { bits }
     }

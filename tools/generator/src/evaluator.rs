@@ -9,6 +9,8 @@ pub struct Stop {
     pub line: usize,
     pub executable: PathBuf,
     pub core: PathBuf,
+    /// The folder with the libraries of a program for another machine.
+    pub sysroot: Option<PathBuf>,
 }
 
 /// What an evaluator made of an expression.

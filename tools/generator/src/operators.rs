@@ -2,16 +2,16 @@
 
 use crate::random::Random;
 
-/// Each integer type, with the number of its value bits and whether it is signed. The wide ones come last.
+/// Each integer type, with the number of its value bits and whether it is signed on every machine. The wide ones come last.
 pub const INTEGERS: [(&str, u32, bool); 18] = [
     ("bool", 1, false),
-    ("char", 7, true),
+    ("char", 7, false),
     ("signed char", 7, true),
     ("unsigned char", 8, false),
     ("char8_t", 8, false),
     ("char16_t", 16, false),
     ("char32_t", 32, false),
-    ("wchar_t", 31, true),
+    ("wchar_t", 31, false),
     ("short", 15, true),
     ("unsigned short", 16, false),
     ("int", 31, true),

@@ -12,6 +12,9 @@ const DIALECT: [&str; 6] = ["-std=c++20", "-O0", "-w", "-Wno-parentheses", "-fwr
 /// Stands for the objects in the linker's command. The compiler wants a file that exists.
 const OBJECTS: &str = "app.o";
 
+/// Where Debian's cross compiler has its libraries.
+const ARM_ROOT: &str = "/usr/aarch64-linux-gnu";
+
 /// A compiler that takes GCC's options.
 #[derive(Clone, Debug)]
 pub struct Compiler {
@@ -19,6 +22,8 @@ pub struct Compiler {
     program: PathBuf,
     flags: Vec<String>,
     environment: Vec<(&'static str, PathBuf)>,
+    /// It builds for AArch64, and its programs run in qemu.
+    is_emulated: bool,
     /// The linker's command, if the compiler shows it as clang does.
     linker: Arc<OnceLock<Option<Vec<String>>>>,
 }
@@ -31,6 +36,7 @@ impl Compiler {
             program: program.into(),
             flags: Vec::new(),
             environment: Vec::new(),
+            is_emulated: false,
             linker: Arc::default(),
         }
     }
@@ -45,6 +51,16 @@ impl Compiler {
 
     pub fn clang_with_libcxx() -> Self {
         Self::new("clang-libc++", "clang++-22").flag("-stdlib=libc++")
+    }
+
+    /// Debian's cross compiler for AArch64. It needs `qemu-aarch64`, and cannot build random programs.
+    pub fn arm_gcc() -> Self {
+        Self { is_emulated: true, ..Self::new("arm-gcc", "aarch64-linux-gnu-g++") }
+    }
+
+    /// As [`Compiler::arm_gcc`].
+    pub fn arm_clang() -> Self {
+        Self { is_emulated: true, ..Self::new("arm-clang", "clang++-22").flag("--target=aarch64-linux-gnu") }
     }
 
     /// DPC++ and its OpenCL CPU device, from `$OFFSIGHT_TOOLCHAINS/dpcpp`.
@@ -83,18 +99,34 @@ impl Compiler {
     pub(crate) fn run(&self, source: &str, folder: &Path) -> Result<String, Error> {
         let executable = folder.join("oracle");
         self.build(source, &executable, "-g0")?;
+        if self.is_emulated {
+            return output(self.command("qemu-aarch64".as_ref()).args(["-L", ARM_ROOT]).arg(&executable));
+        }
         output(&mut self.command(&executable))
+    }
+
+    /// Builds the program with a breakpoint at its stop, for which qemu writes a core.
+    fn emulated_stop(&self, program: &Program, folder: &Path) -> Result<Stop, Error> {
+        let (executable, (before, after)) = (folder.join("program"), program.split_at_stop()?);
+        let source = self.build(&format!("{before}asm volatile(\"brk #0\");{after}"), &executable, "-g")?;
+        let script = format!("ulimit -c unlimited; qemu-aarch64 -L {ARM_ROOT} ./program; mv qemu_program_*.core core");
+        output(self.command("sh".as_ref()).current_dir(folder).args(["-c", &script]))?;
+        let (line, core) = (program.stop_line()?, folder.join("core"));
+        Ok(Stop { source, line, executable, core, sysroot: Some(ARM_ROOT.into()) })
     }
 
     /// Builds the program as it is, and has gdb write a core at its stop.
     pub(crate) fn stop(&self, program: &Program, folder: &Path) -> Result<Stop, Error> {
+        if self.is_emulated {
+            return self.emulated_stop(program, folder);
+        }
         let (executable, core, line) = (folder.join("program"), folder.join("core"), program.stop_line()?);
         let source = self.build(program.source(), &executable, "-g")?;
         let mut command = self.command(&gdb());
         command.current_dir(folder).args(["-nx", "-q", "-batch", "-iex", "set breakpoint pending on"]);
         command.args(["-ex", &format!("break program.cpp:{line}"), "-ex", "run", "-ex", "gcore core"]);
         output(command.arg(&executable))?;
-        Ok(Stop { source, line, executable, core })
+        Ok(Stop { source, line, executable, core, sysroot: None })
     }
 
     /// Compiles a unit in `folder`. The inner error has all the compiler's messages.

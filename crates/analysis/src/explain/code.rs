@@ -3,8 +3,8 @@
 use gimli::{DW_TAG_GNU_call_site, DW_TAG_call_site};
 use offsight_eval::StackFrame;
 use offsight_image::{Location, SymbolKind};
-use offsight_machine::{Base, Computation, Effect, Flow, Instruction, Operand, Registers};
-use offsight_resolver::{Storage, variable};
+use offsight_machine::{Base, Computation, Effect, Flow, Instruction, Operand, Purpose, Registers};
+use offsight_resolver::{Storage, shows_optimisation, variable};
 use offsight_workspace::Context;
 use rustc_hash::FxHashSet;
 
@@ -43,6 +43,29 @@ pub(super) fn content(context: &Context<'_>, registers: &Registers, operand: Ope
     }
 }
 
+/// With a link register, the frame pointer does not tell: a leaf has none, and any other function has one.
+fn starts_unoptimised(context: &Context<'_>) -> Option<bool> {
+    let (process, frame) = (context.process, context.frame);
+    Some(match process.machine.link_register {
+        Some(_) => !shows_optimisation(frame.module()?.image(context.db), frame.blocks().first()?),
+        None => process.routine_at(frame.pc()?)?.keeps_frame_pointer(),
+    })
+}
+
+/// An instruction that is decoded alone may lack a part of a fixed address, which an earlier one gives.
+fn decode_in_function(context: &Context<'_>, instruction: &Instruction) -> Option<Decoded> {
+    let Decoded { instruction: alone, mut effect } = decode(context, instruction.address)?;
+    if let Some((access, (_, computation))) = instruction.access.zip(effect.result.as_mut())
+        && instruction.access != alone.access
+    {
+        *computation = match access.purpose {
+            Purpose::Address => Computation::Address(access),
+            _ => Computation::Copy(Operand::Memory(access)),
+        };
+    }
+    Some(Decoded { instruction: *instruction, effect })
+}
+
 /// Whether the context's frame keeps its variables in memory and its statements apart, so that its column can be trusted.
 pub(super) fn is_unoptimised(context: &Context<'_>) -> bool {
     let (frame, db) = (context.frame, context.db);
@@ -50,7 +73,7 @@ pub(super) fn is_unoptimised(context: &Context<'_>) -> bool {
     let is_call = |tag| tag == DW_TAG_call_site || tag == DW_TAG_GNU_call_site;
     !frame.is_inlined()
         && context.target().gpu().is_none()
-        && frame.pc().and_then(|pc| context.process.routine_at(pc)).is_some_and(|it| it.keeps_frame_pointer())
+        && starts_unoptimised(context) == Some(true)
         && frame.blocks().first().is_some_and(|function| function.descendants_with(is_call).next().is_none())
         && !frame.scope(db).locals(db).iter().any(|local| has_list(local.entry))
 }
@@ -72,7 +95,11 @@ impl Run {
         let starts_run =
             |index: &usize| *index == 0 || joins.contains(&code[*index].address) || code[index - 1].ends_path();
         let first = (0..=end).rev().find(starts_run)?.max(end.saturating_sub(MAX_RUN));
-        code[first..=end].iter().map(|instruction| decode(context, instruction.address)).collect::<Option<_>>().map(Run)
+        code[first..=end]
+            .iter()
+            .map(|instruction| decode_in_function(context, instruction))
+            .collect::<Option<_>>()
+            .map(Run)
     }
 
     /// The index of the last instruction before this one that changes a register.

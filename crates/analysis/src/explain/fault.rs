@@ -1,7 +1,7 @@
 //! A fault of the processor's, from the signal's record and the instruction.
 
 use offsight_eval::StackFrame;
-use offsight_machine::{Base, Flow, Purpose, SignalInfo};
+use offsight_machine::{Base, Flow, Kind, Purpose, SignalInfo};
 use offsight_workspace::Context;
 
 use super::Cause;
@@ -10,11 +10,14 @@ use super::finding::{Finding, is_allocator};
 use super::memory::{Failed, PAGE, is_constant, is_near_null, is_unmapped};
 use super::statement::Symptom;
 
+/// `si_code` for an access or a pc that is not aligned.
+const BUS_ADRALN: i32 = 1;
 /// `si_code` for a page of a file that the file no longer has.
 const BUS_ADRERR: i32 = 2;
 /// How many frames of an overflow are looked at. A large frame may leap over the guard page, and fault only later.
 const LEAPING_FRAMES: usize = 8;
 const MAX_FRAME_SIZE: u64 = 1 << 40;
+const OVERWRITTEN: &str = "a function's return address was overwritten, as by an overrun of a local array";
 
 /// A frame that was stopped at an instruction.
 pub(super) struct Interruption<'a> {
@@ -40,7 +43,7 @@ impl<'a> Interruption<'a> {
     fn accesses(&self) -> impl Iterator<Item = (u64, u64, bool)> {
         let (registers, machine) = (self.frames[self.index].registers(), self.context.process.machine);
         self.decoded.iter().flat_map(|decoded| &decoded.effect.accesses).filter_map(move |access| {
-            let start = access.address(registers, machine.thread_pointer)?;
+            let start = machine.untagged(access.address(registers, machine.thread_pointer)?);
             Some((start, start.saturating_add(access.size as u64 - 1), access.purpose == Purpose::Write))
         })
     }
@@ -136,11 +139,7 @@ impl<'a> Interruption<'a> {
             symptom,
             ..Finding::new(cause, what, origin)
         };
-        if is_return {
-            finding.noting("a function's return address was overwritten, as by an overrun of a local array")
-        } else {
-            finding
-        }
+        if is_return { finding.noting(OVERWRITTEN) } else { finding }
     }
 
     /// The processor refuses an address that no memory can have before it looks for one, and does not report it.
@@ -189,6 +188,10 @@ impl<'a> Interruption<'a> {
             let symptom = Some(Symptom::OutOfRange { is_thrown: false });
             return Finding { message, symptom, ..Finding::new(Cause::Assertion, "failed check", self.index + 1) };
         }
+        if self.decoded.as_ref().is_some_and(|it| it.instruction.kind == Kind::CheckReturn) {
+            let detail = Some("a return to an address whose signature is wrong".into());
+            return Finding { detail, ..self.finding(Cause::BadAddress, "bad address") }.noting(OVERWRITTEN);
+        }
         let finding = self.finding(Cause::IllegalInstruction, "illegal instruction");
         match self.decoded.as_ref().map(|it| it.instruction.flow) {
             Some(Flow::Trap) => finding.noting(
@@ -202,14 +205,21 @@ impl<'a> Interruption<'a> {
 
     /// The fault that the kernel reported, if the record is of one.
     pub fn reported(&self, SignalInfo { number, code, address }: SignalInfo) -> Option<Finding> {
+        let machine = self.context.process.machine;
+        let (address, pc) = (machine.untagged(address), machine.untagged(self.pc));
         Some(match number {
             _ if code <= 0 => return None,
             SignalInfo::SEGMENTATION | SignalInfo::BUS if code == SignalInfo::SI_KERNEL => {
                 let found = self.unreported().or_else(|| self.misaligned());
                 found.unwrap_or_else(|| self.finding(Cause::BadAddress, "protection fault"))
             }
-            SignalInfo::SEGMENTATION if address == self.pc && self.access_of(address).is_none() => {
-                self.jump(address, self.index + 1)
+            SignalInfo::SEGMENTATION if address == pc && self.access_of(address).is_none() => {
+                self.jump(self.pc, self.index + 1)
+            }
+            SignalInfo::BUS if code == BUS_ADRALN && address == pc => self.jump(self.pc, self.index + 1),
+            SignalInfo::BUS if code == BUS_ADRALN && address != 0 => {
+                let detail = Some(format!("an access at {address:#x}, which is not aligned"));
+                Finding { address: Some(address), detail, ..self.finding(Cause::BadAddress, "misaligned address") }
             }
             SignalInfo::SEGMENTATION | SignalInfo::BUS => {
                 let finding = self.access(self.access_of(address).unwrap_or(Failed { address, is_write: None }));
@@ -221,6 +231,7 @@ impl<'a> Interruption<'a> {
             }
             SignalInfo::ARITHMETIC => self.arithmetic(code),
             SignalInfo::ILLEGAL => self.illegal(),
+            _ if number == machine.trap_signal && self.context.process.is_trap_at(self.pc) => self.illegal(),
             _ => return None,
         })
     }

@@ -15,7 +15,7 @@ const WRITER: u64 = 24;
 const ID_BITS: u32 = 0x3fff_ffff;
 /// The runtime's frames between a system call and the function that the program called.
 const MAX_DEPTH: usize = 8;
-/// A thread's descriptor starts at its thread pointer, and is smaller than this.
+/// A thread's descriptor is smaller than this.
 const DESCRIPTOR_SIZE: u64 = 2304;
 
 struct Threads<'a> {
@@ -29,7 +29,7 @@ impl<'a> Threads<'a> {
         // glibc describes a member for debuggers with three ints: its size, its count and its offset.
         let offset =
             context.process.in_libc("_thread_db_pthread_tid").and_then(|at| number(context, at.wrapping_add(8), 4));
-        let own = |index| number(context, context.process.thread_pointer(index)?.wrapping_add(offset?), 4);
+        let own = |index| number(context, context.process.pthread(index)?.wrapping_add(offset?), 4);
         let ids =
             context.target().threads().iter().enumerate().map(|(index, it)| own(index).map_or(it.id, |id| id as u32));
         Threads { context, ids: ids.collect() }
@@ -48,7 +48,7 @@ impl<'a> Threads<'a> {
         let holds = |index: &usize| {
             self.context
                 .process
-                .thread_pointer(*index)
+                .pthread(*index)
                 .is_some_and(|start| futex.address.wrapping_sub(start) < DESCRIPTOR_SIZE)
         };
         (0..self.ids.len()).find(holds).map(|index| index + 1)

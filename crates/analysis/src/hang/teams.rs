@@ -169,7 +169,7 @@ fn position_in_team(
 fn llvm_positions(
     context: &Context<'_>,
     getters: [u64; 2],
-    pointers: &FxHashMap<u64, usize>,
+    pthreads: &FxHashMap<u64, usize>,
 ) -> FxHashMap<usize, TeamPosition> {
     let position = |global_id: u64| {
         let at = context.process.follow_getter(getters[0], None, Some(global_id))?.origin?;
@@ -178,10 +178,10 @@ fn llvm_positions(
         context.target().read(at.checked_sub(PTHREAD_BEFORE_NUMBER)?, words.as_flattened_mut()).ok()?;
         // The entry names its thread, and after the number it repeats its own index.
         let [pthread, numbers] = words.map(u64::from_le_bytes);
-        let thread = pointers.get(&pthread).filter(|_| numbers >> 32 == global_id)?;
+        let thread = pthreads.get(&pthread).filter(|_| numbers >> 32 == global_id)?;
         Some((*thread, position_in_team(context, getters, None, Some(global_id))?))
     };
-    (0..pointers.len() as u64 + SPARE_SLOTS).filter_map(position).collect()
+    (0..pthreads.len() as u64 + SPARE_SLOTS).filter_map(position).collect()
 }
 
 /// The teams that are in a parallel region.
@@ -193,15 +193,12 @@ pub(super) fn teams(context: &Context<'_>) -> Vec<Team> {
     if llvm.or(gnu).is_none() && !context.is_snapshot() {
         return Vec::new();
     }
-    let pointers = threads.clone().filter_map(|it| Some((context.process.thread_pointer(it)?, it))).collect();
-    let mut positions = llvm.map(|getters| llvm_positions(context, getters, &pointers)).unwrap_or_default();
+    let pthreads = threads.clone().filter_map(|it| Some((context.process.pthread(it)?, it))).collect();
+    let mut positions = llvm.map(|getters| llvm_positions(context, getters, &pthreads)).unwrap_or_default();
     let is_llvm = !positions.is_empty();
     if let Some(getters) = gnu.filter(|_| !is_llvm) {
-        positions.extend(
-            pointers
-                .iter()
-                .filter_map(|(it, thread)| Some((*thread, position_in_team(context, getters, Some(*it), None)?))),
-        );
+        let position = |thread| position_in_team(context, getters, Some(context.process.thread_pointer(thread)?), None);
+        positions.extend(threads.clone().filter_map(|thread| Some((thread, position(thread)?))));
     }
 
     let (sites, mut teams) = (Sites::new(context), Vec::<Team>::new());

@@ -137,6 +137,7 @@ fn mapping_table(context: &Context<'_>) -> Result<Option<Vec<Mapping>>, Error> {
     let target = context.target();
     let runtime = target.modules().iter().find(|module| module.image.file_name().starts_with("libomptarget.so"));
     let Some(runtime) = runtime.filter(|_| !target.threads().is_empty()) else { return Ok(None) };
+    require(context.process.machine.link_register.is_none(), "only its code for x86-64 is known")?;
     let anchor = runtime.image.exported_symbol(ANCHOR).map(|symbol| symbol.address.wrapping_add(runtime.bias));
     let code = anchor.and_then(|address| context.process.routine_at(address));
     let code = code.ok_or_else(|| unknown_layout(&format!("it has no `{ANCHOR}`")))?;

@@ -43,9 +43,26 @@ impl Calls {
     }
 }
 
+fn has_line(module: &LoadedModule, address: u64) -> bool {
+    module.image.debug_info().is_ok_and(|info| info.line_at(address).is_some())
+}
+
 impl Process {
+    /// Why the program's code cannot be run here, if it is for another processor.
+    pub fn why_foreign(&self) -> Option<String> {
+        let (own, host) = (self.machine.name, std::env::consts::ARCH);
+        (!self.machine.is_host())
+            .then(|| format!("the program's code is for {own}, which this {host} machine cannot run"))
+    }
+
     /// Lends the sandbox to one thread at a time.
     fn with_sandbox<T>(&self, name: &str, work: impl FnOnce(&mut dyn Sandbox) -> Outcome<T>) -> Outcome<T> {
+        if let Some(why) = self.why_foreign() {
+            return Err(refusal(Code::NoSandbox, format!("this calls {name}, and {why}")).help(format!(
+                "evaluate it on an {} machine, or write out what the function computes",
+                self.machine.name
+            )));
+        }
         let Some(start) = self.calls.start else {
             return Err(refusal(Code::NeedsCall, format!("this calls {name}, and calls are turned off"))
                 .help("leave out `--no-calls`, write out what the function computes, or give it a model"));
@@ -101,7 +118,7 @@ impl Process {
         // A dump that lists no mappings cannot tell what is unmapped, and has no modules to be near.
         let is_vacant = |page| if near.is_some() { self.is_unmapped(page) } else { self.lack_at(page).is_some() };
         let is_free = |start: &u64| {
-            (1 << 20..(1 << 47) - GIB).contains(start) && (*start..start + size).step_by(PAGE_SIZE).all(is_vacant)
+            (1 << 20..(1 << 47) - GIB).contains(start) && (*start..start + size).step_by(PAGE as usize).all(is_vacant)
         };
         candidates.into_iter().flatten().find(is_free).ok_or_else(full)
     }
@@ -145,6 +162,12 @@ impl Process {
             return Ok(function);
         }
         let name = format!("the function that chooses the code of `{}`", demangle(symbol.name));
+        // The runtime's own choose among functions that compute the same.
+        let is_users = || !is_runtime_library(&module.image.file_name()) && has_line(module, symbol.address);
+        if self.machine.link_register.is_some() && is_users() {
+            return Err(refusal(Code::NotInStop, format!("{name} needs the features of the program's processor"))
+                .help("call the version that you mean by its own name"));
+        }
         self.with_sandbox(&name, |sandbox| {
             let blocks = vec![CallBlock { address: sandbox.next_block(self)?, bytes: Default::default() }];
             let call = MachineCall { function, ..self.call_in(frame, &name) };

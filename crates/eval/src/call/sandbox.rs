@@ -47,7 +47,8 @@ pub struct MachineCall<'a> {
     /// What is called, for messages.
     pub name: &'a str,
     pub function: u64,
-    pub integers: [u64; 6],
+    /// Those for arguments, and then any that is only for the address of a result.
+    pub integers: [u64; 9],
     pub vectors: [u128; 8],
     pub vector_count: u8,
     /// The arguments that go on the stack.
@@ -66,6 +67,6 @@ pub struct MachineCall<'a> {
 #[derive(Default)]
 pub struct MachineResult {
     pub integers: [u64; 2],
-    pub vectors: [u128; 2],
+    pub vectors: [u128; 4],
     pub extended: [u128; 2],
 }

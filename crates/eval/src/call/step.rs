@@ -40,6 +40,11 @@ fn load(call: &mut MachineCall<'_>, destination: &Destination, bytes: &[u8]) {
             Eightbyte::Vector { register, is_high } => {
                 call.vectors[usize::from(register)] |= u128::from(word) << (64 * u32::from(is_high))
             }
+            Eightbyte::Spread { register, size } => {
+                for (vector, member) in call.vectors[usize::from(register)..].iter_mut().zip(part.chunks(size.into())) {
+                    *vector = member.iter().rfold(0, |bits, byte| bits << 8 | u128::from(*byte));
+                }
+            }
             Eightbyte::Stack(offset) => load(call, &Destination::Stack(offset), part),
             Eightbyte::Padding | Eightbyte::Extended { .. } => {}
         }
@@ -52,6 +57,10 @@ fn gather(result: &MachineResult, places: &[Eightbyte]) -> Vec<u8> {
         Eightbyte::Padding | Eightbyte::Stack(_) => 0,
         Eightbyte::Integer(register) => result.integers[usize::from(register)],
         Eightbyte::Vector { register, is_high } => half(result.vectors[usize::from(register)], is_high),
+        Eightbyte::Spread { register, size } => {
+            let members = result.vectors[usize::from(register)..].iter().take(8 / usize::from(size));
+            members.rfold(0, |word, member| word << (8 * size) | *member as u64 & u64::MAX >> (64 - 8 * size))
+        }
         Eightbyte::Extended { register, is_high } => half(result.extended[usize::from(register)], is_high),
     };
     places.iter().flat_map(|place| word(place).to_le_bytes()).collect()
@@ -148,7 +157,7 @@ impl Runner<'_> {
             // A failed call must leave no trace, since a message or a printer may go on without it.
             let mut after = scratch.clone();
             let mut changes = after.share(&shared, block, result_size);
-            call.integers[0] = block;
+            call.integers[usize::from(invocation.result_address)] = block;
             for (passed, bytes) in invocation.arguments.iter().zip(&mut contents) {
                 after.forward_words(bytes);
                 load(&mut call, &passed.destination, bytes);

@@ -106,13 +106,15 @@ impl Linker {
     }
 
     fn in_thread_local_slot<'a>(&'a self, from: usize, slot: &Slot, name: &'a str) -> Option<Bound<'a>> {
+        let machine = self.target.machine();
         let (value, is_module) = match slot.kind {
             SlotKind::TlsModule => (self.content(from, slot.address)?, true),
             SlotKind::TlsOffset => (self.content(from, slot.address)?, false),
             // The argument is a distance from the thread pointer, or points at a module's number and an offset.
             SlotKind::TlsDescriptor => match self.content(from, slot.address.wrapping_add(8))? {
                 distance if distance.cast_signed() < 0 => (distance, false),
-                index => (memory::word(&*self.target, index).ok()?, true),
+                index if let Ok(number) = memory::word(&*self.target, index) => (number, true),
+                distance => (Some(distance).filter(|_| machine.has_thread_locals_above)?, false),
             },
             _ => return None,
         };
@@ -123,7 +125,7 @@ impl Linker {
                 SymbolKind::ThreadLocal if is_module => member(index, Fact::ModuleIdOffset)? == value,
                 SymbolKind::ThreadLocal => {
                     let block = member(index, Fact::StaticBlockOffset).filter(|offset| offset.cast_signed() > 0)?;
-                    export.symbol.address.wrapping_sub(block) == value
+                    export.symbol.address.wrapping_add(machine.thread_local_start(block)) == value
                 }
                 _ => false,
             };

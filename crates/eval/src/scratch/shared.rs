@@ -9,7 +9,6 @@ use std::sync::Arc;
 use offsight_resolver::{Code, Outcome};
 
 use super::{Object, Scratch, is_tagged};
-use crate::memory::PAGE;
 use crate::{CallBlock, Changes, Target, refusal};
 
 /// Suits every type short of an over-aligned one.
@@ -105,13 +104,20 @@ impl Scratch {
     }
 
     /// Puts what calls have written over bytes that were read from the target.
-    pub(super) fn overlay(&self, address: u64, buffer: &mut [u8]) {
+    pub(super) fn overlay(&self, target: &dyn Target, address: u64, buffer: &mut [u8]) {
+        let Some(size) = self.page_size() else { return };
+        let address = target.machine().untagged(address);
         let end = address.saturating_add(buffer.len() as u64);
-        for (&start, page) in self.written.range(address - address % PAGE..end) {
-            let (from, to) = (start.max(address), (start + PAGE).min(end));
+        for (&start, page) in self.written.range(address - address % size..end) {
+            let (from, to) = (start.max(address), (start + size).min(end));
             buffer[(from - address) as usize..(to - address) as usize]
                 .copy_from_slice(&page[(from - start) as usize..(to - start) as usize]);
         }
+    }
+
+    /// `None` if no page was written.
+    fn page_size(&self) -> Option<u64> {
+        self.written.first_key_value().map(|(_, page)| page.len() as u64)
     }
 
     /// The bytes of an object, with zeros where some are missing.
@@ -132,12 +138,13 @@ impl Scratch {
     /// Whether the root or an object points at or just before a byte of the target's that the other has changed.
     pub fn points_to_writes(&self, root: u64, other: &Scratch, target: &dyn Target) -> bool {
         const NEAR: u64 = 64;
+        let Some(page_size) = other.page_size() else { return false };
         let is_changed = |address: u64| {
-            let size = NEAR.min(PAGE - address % PAGE) as usize;
+            let size = NEAR.min(page_size - address % page_size) as usize;
             let mut original = [0; NEAR as usize];
-            other.written.get(&(address - address % PAGE)).is_some_and(|page| {
+            other.written.get(&(address - address % page_size)).is_some_and(|page| {
                 target.read(address, &mut original[..size]).is_ok()
-                    && original[..size] != page[(address % PAGE) as usize..][..size]
+                    && original[..size] != page[(address % page_size) as usize..][..size]
             })
         };
         self.objects.iter().flat_map(|object| object.words()).chain([root]).any(is_changed)

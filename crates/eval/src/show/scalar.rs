@@ -160,10 +160,11 @@ impl Printer<'_> {
 
     fn member_pointer(&mut self, class: Class, member: Type, bits: u128) {
         let (db, word) = (self.runner.db, bits as u64);
+        let mark = if self.runner.process.machine.data.marks_virtual_in_adjustment { bits >> 64 } else { bits };
         let text = match member.kind {
-            Kind::Function(_) if word == 0 => "nullptr".to_string(),
+            Kind::Function(_) if word == 0 && mark % 2 == 0 => "nullptr".to_string(),
             Kind::Function(_) => match self.runner.process.symbol_at(word) {
-                _ if word % 2 == 1 => format!("<virtual function {} of {}>", word / 8, self.spell(class.into())),
+                _ if mark % 2 == 1 => format!("<virtual function {} of {}>", word / 8, self.spell(class.into())),
                 Some((symbol, 0)) => format!("&{}", escape(&demangle(symbol.name))),
                 _ => format!("{word:#x}"),
             },

@@ -132,21 +132,16 @@ fn is_address_taken(process: &Process, function: u64) -> bool {
 fn is_jumped_to(process: &Process, function: u64) -> bool {
     let Some((_, module)) = process.module_at(function) else { return true };
     let own = function.wrapping_sub(module.bias);
-    module.image.elf().code().into_iter().any(|(start, code)| {
-        code.windows(5).zip(0..).map(|(window, offset)| (window, start.wrapping_add(offset))).any(|(window, at)| {
-            match *window {
-                [0xe9 | 0x80..=0x8f, a, b, c, d]
-                    if at.wrapping_add(5).wrapping_add_signed(i32::from_le_bytes([a, b, c, d]).into()) == own =>
-                {
-                    true
-                }
-                [0xeb | 0x70..=0x7f, distance, ..] => {
-                    at.wrapping_add(2).wrapping_add_signed(distance.cast_signed().into()) == own
-                }
-                _ => false,
-            }
-        })
-    })
+    module.image.elf().code().into_iter().any(|(start, code)| process.machine.decoder.jumps_to(&code, start, own))
+}
+
+impl Process {
+    /// Whether the instruction at an address is one that is meant never to be run, as for `__builtin_trap`.
+    pub fn is_trap_at(&self, address: u64) -> bool {
+        let mut bytes = [0; 4];
+        read_code(self, address, &mut bytes).is_some()
+            && self.machine.instructions(&bytes, address).first().is_some_and(|first| first.flow == Flow::Trap)
+    }
 }
 
 /// The code that a call is asked to have led to.

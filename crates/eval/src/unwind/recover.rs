@@ -58,8 +58,13 @@ pub(super) struct Recovery<'a> {
 }
 
 impl Process {
-    /// Whether the pc has no memory, and was just taken off the stack.
+    /// Whether the pc has no memory, and was just returned to.
     pub fn has_returned_to_nothing(&self, registers: &Registers) -> bool {
+        if let Some(link) = self.machine.link_register {
+            let plain = |number| Some((self.machine.without_signature)(registers.word(number)?, registers));
+            let pc = registers.word(self.machine.pc).filter(|_| plain(link) == plain(self.machine.pc));
+            return pc.is_some_and(|pc| self.is_unmapped(pc));
+        }
         let below = registers
             .word(self.machine.stack_pointer)
             .and_then(|sp| memory::word(self.target(), sp.wrapping_sub(8)).ok());

@@ -11,8 +11,6 @@ use crate::{Evaluator, StackFrame};
 
 /// How many of the current thread's frames lend their variables to a search.
 const MAX_FRAMES: usize = 256;
-/// A leaf function may keep variables this far below the stack pointer.
-const RED_ZONE: u64 = 128;
 /// A frame that seems larger spans two stacks, as a signal's can.
 const MAX_FRAME_SIZE: u64 = 1 << 30;
 
@@ -61,7 +59,9 @@ impl Evaluator<'_> {
         (0..threads).find_map(|thread| {
             let holds = |frame: &StackFrame| {
                 let (call, top) = (&frame.call, frame.call.sp());
-                let top = top.map(|top| top.saturating_sub(if call.state.is_after_call { 0 } else { RED_ZONE }));
+                let top = top.map(|top| {
+                    top.saturating_sub(if call.state.is_after_call { 0 } else { self.process.machine.red_zone })
+                });
                 let extent = top.zip(call.cfa(self.process)).map_or(0..0, |(top, end)| top..end);
                 !frame.is_inlined()
                     && !call.state.is_guessed

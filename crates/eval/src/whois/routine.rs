@@ -30,9 +30,10 @@ pub struct Routine {
 }
 
 impl Routine {
-    /// Whether it starts as unoptimised code does, by setting up a frame pointer.
+    /// Whether it starts as unoptimised code does, by setting up a frame pointer. With a link register, all code does.
     pub fn keeps_frame_pointer(&self) -> bool {
-        self.code.iter().take(3).any(|instruction| instruction.stack == StackChange::SetFrame)
+        self.machine.link_register.is_none()
+            && self.code.iter().take(3).any(|instruction| instruction.stack == StackChange::SetFrame)
     }
 
     /// The first address that it takes.

@@ -35,7 +35,7 @@ fn classify(leaves: &[Leaf], size: u64) -> Option<Vec<Class>> {
         let [low, high] = match kind {
             _ if !offset.is_multiple_of(alignment.max(1)) => return None,
             LeafKind::Integer => [Class::Integer; 2],
-            LeafKind::Float => [Class::Sse, Class::SseUp],
+            LeafKind::Float | LeafKind::Vector => [Class::Sse, Class::SseUp],
             LeafKind::Complex => [Class::Sse; 2],
             LeafKind::Extended => [Class::X87, Class::X87Up],
         };

@@ -5,8 +5,8 @@ use iced_x86::{self as iced, DecoderOptions, FlowControl, MemorySize, Mnemonic, 
 use super::registers::number_of;
 use super::{X86_64, getter, patterns};
 use crate::{
-    Access, Base, Decoder, Destination, Fetched, Flow, Format, Instruction, Kind, Memory, Purpose, Registers,
-    StackChange,
+    Access, Base, Decoder, Destination, Extension, Fetched, Flow, Format, Instruction, Kind, Memory, Purpose,
+    Registers, StackChange,
 };
 
 pub(super) const LONGEST: usize = 15;
@@ -75,6 +75,7 @@ pub(super) fn access(instruction: &iced::Instruction) -> Option<Access> {
     Some(Access {
         base,
         index,
+        extension: Extension::None,
         offset: instruction.memory_displacement64().cast_signed(),
         is_thread_local: instruction.segment_prefix() == Register::FS,
         size: instruction.memory_size().size(),
@@ -170,13 +171,12 @@ impl Decoder for X86_64 {
         patterns::takes_address(code, address, wanted)
     }
 
-    fn stored_constant(
-        &self,
-        read_only: Memory<'_>,
-        before: Option<&Instruction>,
-        store: &Instruction,
-    ) -> Option<u128> {
-        patterns::stored_constant(read_only, before, store)
+    fn jumps_to(&self, code: &[u8], address: u64, wanted: u64) -> bool {
+        patterns::jumps_to(code, address, wanted)
+    }
+
+    fn stored_constant(&self, read_only: Memory<'_>, before: &[Instruction], store: &Instruction) -> Option<u128> {
+        patterns::stored_constant(read_only, before.last(), store)
     }
 
     fn follow_getter(

@@ -4,7 +4,7 @@ use iced_x86::{self as iced, FlowControl, InstructionInfoFactory, Mnemonic, OpAc
 
 use super::decode::{access, decoder};
 use super::registers::number_of;
-use crate::{Access, Base, Computation, Effect, Format, Operand, Purpose};
+use crate::{Access, Base, Computation, Effect, Extension, Format, Operand, Purpose};
 
 fn is_write(how: OpAccess) -> bool {
     matches!(how, OpAccess::Write | OpAccess::CondWrite | OpAccess::ReadWrite | OpAccess::ReadCondWrite)
@@ -16,6 +16,7 @@ fn used(memory: &UsedMemory) -> Access {
     Access {
         base: number_of(memory.base()).map_or(Base::None, Base::Register),
         index: (memory.index() != Register::None).then_some(index),
+        extension: Extension::None,
         offset: memory.displacement().cast_signed(),
         is_thread_local: memory.segment() == Register::FS,
         size: memory.memory_size().size().max(1),

@@ -54,11 +54,15 @@ impl Linux for X86_64 {
         }
     }
 
-    fn extended_notes(&self) -> [NoteType; 2] {
-        [elf::NT_X86_XSTATE, NT_X86_XSAVE_LAYOUT]
+    fn extended_notes(&self) -> &'static [NoteType] {
+        &[elf::NT_X86_XSTATE]
     }
 
-    fn read_extended(&self, registers: &mut Registers, data: &[u8], layout: Option<&[u8]>) {
+    fn layout_note(&self) -> Option<NoteType> {
+        Some(NT_X86_XSAVE_LAYOUT)
+    }
+
+    fn read_extended(&self, registers: &mut Registers, _kind: NoteType, data: &[u8], layout: Option<&[u8]>) {
         xsave::read(registers, data, xsave::number(data, xsave::SOFTWARE, 8).unwrap_or(0), layout);
     }
 

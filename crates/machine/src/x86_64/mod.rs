@@ -17,7 +17,7 @@ mod signal;
 mod xsave;
 
 use self::registers::{FS_BASE, MXCSR, RBP, RBX, RIP, RSP, X87_CONTROL};
-use crate::{DataModel, Machine};
+use crate::{DataModel, Machine, SignalInfo};
 
 /// It implements each of the machine's traits.
 struct X86_64;
@@ -31,12 +31,19 @@ fn executables_thread_locals(thread_pointer: u64, [address, size, alignment]: [u
 pub(crate) static MACHINE: Machine = Machine {
     name: "x86_64",
     elf: object::elf::EM_X86_64,
-    data: DataModel { is_char_signed: true, is_wide_char_signed: true, is_long_double_quad: false },
+    data: DataModel {
+        is_char_signed: true,
+        is_wide_char_signed: true,
+        is_long_double_quad: false,
+        marks_virtual_in_adjustment: false,
+    },
     pc: RIP,
     stack_pointer: RSP,
     frame_pointer: RBP,
     thread_pointer: FS_BASE,
+    link_register: None,
     preserved: &[RBX, RBP, 12, 13, 14, 15, FS_BASE],
+    half_preserved: &[],
     // LLVM addresses a realigned frame of variable size from rbx.
     frame_bases: &[RSP, RBP, RBX],
     // rdi, rsi, rdx, rcx, r8 and r9.
@@ -56,12 +63,20 @@ pub(crate) static MACHINE: Machine = Machine {
     cfa_from_frame_pointer: Some(16),
     red_zone: 128,
     executables_thread_locals,
+    has_thread_locals_above: false,
+    ignores_top_byte: false,
+    without_signature: |address, _| address,
+    // int3
+    breakpoint: &[0xcc],
+    trap_signal: SignalInfo::ILLEGAL,
+    traps_division: true,
     effect: effect::of,
     perform: perform::perform,
     signal_fault: signal::fault_at,
     convention: &X86_64,
     decoder: &X86_64,
     linux: &X86_64,
+    placement: "-fPIC -mcmodel=large",
     stubs: &X86_64,
     relocation: link::relocation,
 };

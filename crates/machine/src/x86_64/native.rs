@@ -71,7 +71,7 @@ impl UserRegisters {
 pub fn read_floating(thread: Pid, registers: &mut Registers) {
     read_narrow_floating(thread, registers);
     if let Some(area) = read_extended(thread) {
-        X86_64.read_extended(registers, &area, None);
+        X86_64.read_extended(registers, elf::NT_X86_XSTATE, &area, None);
     }
 }
 

@@ -54,6 +54,19 @@ pub(super) fn takes_address(code: &[u8], address: u64, wanted: u64) -> bool {
     })
 }
 
+pub(super) fn jumps_to(code: &[u8], address: u64, wanted: u64) -> bool {
+    code.windows(5).zip(0_u64..).any(|(window, offset)| {
+        let leads = |size: u64, distance: i32| {
+            address.wrapping_add(offset + size).wrapping_add_signed(distance.into()) == wanted
+        };
+        match *window {
+            [0xe9 | 0x80..=0x8f, a, b, c, d] => leads(5, i32::from_le_bytes([a, b, c, d])),
+            [0xeb | 0x70..=0x7f, distance, ..] => leads(2, distance.cast_signed().into()),
+            _ => false,
+        }
+    })
+}
+
 fn again(code: Memory<'_>, instruction: &Instruction) -> Option<iced::Instruction> {
     let mut bytes = [0; LONGEST];
     code(instruction.address, bytes.get_mut(..instruction.end.checked_sub(instruction.address)? as usize)?)?;

@@ -123,6 +123,7 @@ pub(super) fn float_controls(registers: &Registers) -> FloatControls {
         extended_dropped_bits: [40, 0, 11, 0][x87 as usize >> 8 & 3],
         zeroes_operands: mxcsr & DENORMALS_ARE_ZERO != 0,
         zeroes_results: mxcsr & FLUSH_TO_ZERO != 0,
+        zeroes_before_rounding: false,
     }
 }
 

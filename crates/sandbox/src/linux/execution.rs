@@ -81,11 +81,11 @@ impl<'a> Execution<'a> {
         self.state.registers.fs_base = call.thread_pointer.filter(|base| (1..TOP).contains(base)).unwrap_or(NO_THREAD);
         self.state.registers.rax = call.vector_count.into();
         self.trap_placed_code()?;
-        self.enter(call.function, call.integers, &call.stack, self.stack.end - 64)?;
+        self.enter(call.function, std::array::from_fn(|index| call.integers[index]), &call.stack, self.stack.end - 64)?;
         let State { registers, floats } = &self.state;
         Ok(MachineResult {
             integers: [registers.rax, registers.rdx],
-            vectors: [0, 4].map(|at| wide(&floats.xmm_space[at..])),
+            vectors: [0, 4, 8, 12].map(|at| wide(&floats.xmm_space[at..])),
             extended: [0, 4].map(|at| wide(&floats.st_space[at..]) & u128::MAX >> 48),
         })
     }

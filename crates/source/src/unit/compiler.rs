@@ -46,8 +46,14 @@ impl Version {
         })
     }
 
-    fn names(self) -> Vec<String> {
+    /// `machine` is as in a target triple.
+    fn names(self, machine: &str) -> Vec<String> {
         match self.family {
+            Family::Gcc if machine != std::env::consts::ARCH => {
+                let vendors =
+                    ["", "-conda", "-none", "-unknown"].map(|vendor| format!("{machine}{vendor}-linux-gnu-g++"));
+                [format!("{machine}-linux-gnu-g++-{}", self.major)].into_iter().chain(vendors).collect()
+            }
             Family::Gcc => {
                 let of_conda = format!("{}-conda-linux-gnu-g++", std::env::consts::ARCH);
                 vec![format!("g++-{}", self.major), "g++".into(), "c++".into(), of_conda]
@@ -89,6 +95,7 @@ impl Compiler {
     pub fn choose(
         named: Option<&Path>,
         wanted: Option<Version>,
+        machine: &str,
         cache: &Cache,
         launcher: Option<&Monitor>,
     ) -> Result<Compiler, Failure> {
@@ -106,7 +113,7 @@ impl Compiler {
         let wanted = wanted
             .ok_or_else(|| Unavailable::new("the program was not built by g++, clang or icpx", Remedy::NameCompiler))?;
         let mut other = None;
-        for path in wanted.names().iter().filter_map(|name| on_path(name.as_ref())) {
+        for path in wanted.names(machine).iter().filter_map(|name| on_path(name.as_ref())) {
             match Compiler::at(path, cache, launcher) {
                 Ok(compiler) if compiler.version == wanted => return Ok(compiler),
                 Ok(compiler) if compiler.version.family == wanted.family => _ = other.get_or_insert(compiler),
@@ -115,8 +122,10 @@ impl Compiler {
             }
         }
         other.ok_or_else(|| {
-            Unavailable::new(format!("the program's compiler, {wanted}, is not on PATH"), Remedy::InstallCompiler)
-                .into()
+            let is_cross = wanted.family == Family::Gcc && machine != std::env::consts::ARCH;
+            let name = if is_cross { format!(" as `{machine}-linux-gnu-g++`") } else { String::new() };
+            let cause = format!("the program's compiler, {wanted}, is not on PATH{name}");
+            Unavailable::new(cause, Remedy::InstallCompiler).into()
         })
     }
 
@@ -126,7 +135,7 @@ impl Compiler {
             |compiler: &Compiler| compiler.version.family == Family::Clang && compiler.version.major >= OLDEST_CLANG;
         let missing = |cause: String| Unavailable::new(cause, Remedy::InstallClang(OLDEST_CLANG));
         if named.is_some() {
-            let compiler = Compiler::choose(named, None, cache, launcher)?;
+            let compiler = Compiler::choose(named, None, std::env::consts::ARCH, cache, launcher)?;
             let cause = format!("{} cannot compile device code for the host", compiler.version);
             return if fits(&compiler) { Ok(compiler) } else { Err(missing(cause).into()) };
         }

@@ -11,8 +11,17 @@ use offsight_image::Monitor;
 use crate::{Failure, Finished, Remedy, Unavailable, subprocess};
 
 /// The parts of an installation, below a prefix such as `/usr`.
-const INSTALLED: [&str; 7] =
-    ["bin", "lib", "lib64", "libexec", "include", "x86_64-conda-linux-gnu", "x86_64-linux-gnu"];
+const INSTALLED: [&str; 9] = [
+    "bin",
+    "lib",
+    "lib64",
+    "libexec",
+    "include",
+    "x86_64-conda-linux-gnu",
+    "x86_64-linux-gnu",
+    "aarch64-conda-linux-gnu",
+    "aarch64-linux-gnu",
+];
 
 /// What a compiler may read beside installed software. It can write only in its working folder.
 #[derive(Clone, Debug)]

@@ -21,13 +21,15 @@ const SWITCHES: &str = "aligned-allocation aligned-new approx-func asm associati
     trigraphs unsafe-math-optimizations unsigned-bitfields unsigned-char wrapv";
 
 /// Switches that take one plain word.
-const SETTINGS: &str = "-std= -stdlib= -march= -mfpmath= -mlong-double- -fabi-version= -faligned-new= -fclang-abi-compat= \
+const SETTINGS: &str = "-std= -stdlib= -march= -mcpu= -mfpmath= -mlong-double- -msve-vector-bits= \
+    -fabi-version= -faligned-new= -fclang-abi-compat= \
     -fconstexpr-depth= -fconstexpr-ops-limit= -fconstexpr-steps= -fexcess-precision= -fexec-charset= -ffp-contract= \
     -ffp-eval-method= -ffp-model= -fp-model= -fnew-alignment= -fopenmp-version= -fpack-struct= -fsso-struct= \
     -fstrong-eval-order= -ftemplate-depth= -ftemplate-depth- -fwide-exec-charset= -Wno-";
 
 /// These define macros, and so go to the preprocessor. The expression itself is never optimised or instrumented.
-const FOR_MACROS: &str = "-O -fsanitize= -finput-charset= -fgnuc-version= -fPIC -fpic -fPIE -fpie -fno-PI -fno-pi";
+const FOR_MACROS: &str = "-O -fsanitize= -finput-charset= -fgnuc-version= -fPIC -fpic -fPIE -fpie -fno-PI -fno-pi \
+    -mbranch-protection=";
 
 /// Instruction sets decide the alignment that libraries such as Eigen give their types.
 const INSTRUCTION_SETS: &str = "adx aes amx avx bmi crc32 cx16 f16c fma gfni lzcnt mmx movbe ms-bitfields pclmul popcnt rdrnd \

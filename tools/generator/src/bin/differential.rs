@@ -22,7 +22,7 @@ struct Options {
     #[arg(long, value_enum, default_value = "language")]
     subject: Subject,
     /// Repeatable [default: those that the subject is meant for]
-    #[arg(long, value_parser = ["gcc", "clang", "clang-libc++", "dpcpp"])]
+    #[arg(long, value_parser = ["gcc", "clang", "clang-libc++", "dpcpp", "arm-gcc", "arm-clang"])]
     compiler: Vec<String>,
     /// A further option for the compilers, such as --flag=-gdwarf-4; repeatable
     #[arg(long, allow_hyphen_values = true)]
@@ -72,6 +72,7 @@ impl Evaluator for Offsight {
         let mut command = Command::new(&self.0);
         command.args(["eval", "--json"]).args(self.1).arg("--file").arg(&file);
         command.arg("--core").arg(&stop.core).arg("--exe").arg(&stop.executable);
+        command.args(stop.sysroot.iter().flat_map(|root| ["--sysroot".as_ref(), root.as_os_str()]));
         let name = self.0.display();
         let output = command.output().map_err(|error| io::Error::other(format!("cannot start {name}: {error}")))?;
         let answers = String::from_utf8_lossy(&output.stdout).lines().map(answer).collect::<io::Result<Vec<_>>>()?;
@@ -92,6 +93,7 @@ fn answer(line: &str) -> io::Result<Answer> {
 
 fn compilers(options: &Options) -> Vec<Compiler> {
     let mut chosen = vec![Compiler::gcc(), Compiler::clang(), Compiler::clang_with_libcxx(), Compiler::dpcpp()];
+    chosen.extend([Compiler::arm_gcc(), Compiler::arm_clang()]);
     chosen.retain(|compiler| options.compiler.iter().any(|name| name == compiler.name()));
     if chosen.is_empty() {
         chosen = options.subject.compilers();
@@ -158,6 +160,9 @@ fn run_programs(options: &Options, count: u64) -> Result<bool, Error> {
 /// Whether offsight agreed throughout.
 fn run(options: &Options) -> Result<bool, Error> {
     if let Some(count) = options.programs {
+        if options.compiler.iter().any(|name| name.starts_with("arm-")) {
+            return Err(io::Error::other("--programs needs a compiler for this machine").into());
+        }
         return run_programs(options, count);
     }
     let mut offsight = Offsight::new(options, &["--no-calls", "--no-compile"])?;

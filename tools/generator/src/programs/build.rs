@@ -48,7 +48,7 @@ pub fn program(compiler: &Compiler, mut text: Text, folder: &Path) -> Result<Opt
                 break;
             }
             let (executable, core) = (folder.join("program"), compiler.dump(folder)?);
-            return Ok(Some((text, Stop { source: folder.join(file.name()), line, executable, core })));
+            return Ok(Some((text, Stop { source: folder.join(file.name()), line, executable, core, sysroot: None })));
         };
         let Err(messages) = compiler.compile(folder, &["-g", unit.name()])? else {
             pending.pop();

@@ -84,7 +84,8 @@ pub(super) fn call(context: &Context<'_>, frames: &[StackFrame], handle_size: u8
     let function = link.as_ref().map(|(name, _)| name.as_str()).or(running)?.to_string();
     let arguments = [Word::UNKNOWN; signatures::ARGUMENTS];
     let mut call = Call { function, arguments, state: State::default(), posted: Vec::new() };
-    if matches!(signatures::of(&call.function), Signature::Poll | Signature::Other) {
+    // The walk knows only calls that push their return address.
+    if matches!(signatures::of(&call.function), Signature::Poll | Signature::Other) || machine.link_register.is_some() {
         return Some(call);
     }
 

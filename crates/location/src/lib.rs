@@ -3,17 +3,15 @@
 
 use gimli::constants::*;
 use offsight_image::{BaseType, DieId, Op};
-use offsight_machine::{Machine, RegisterType};
+use offsight_machine::{Machine, RegisterType, Registers};
 use offsight_resolver::scalar::{self, Fault};
-use offsight_resolver::{BinaryOp, Code, Diagnostic, Outcome, Scalar};
-
-use crate::refusal;
+use offsight_resolver::{BinaryOp, Code, Diagnostic, Outcome, Scalar, Span};
 
 /// Expressions can loop.
 const MAX_OPERATIONS: usize = 1 << 14;
 
 /// What an expression can ask of the frame that it runs in.
-pub(crate) trait Environment {
+pub trait Environment {
     fn machine(&self) -> &'static Machine;
     fn bias(&self) -> u64;
     fn register(&self, number: u32) -> Outcome<u128>;
@@ -22,18 +20,23 @@ pub(crate) trait Environment {
     fn cfa(&self) -> Outcome<u64>;
     fn thread_local(&self, offset: u64) -> Outcome<u64>;
     fn passed(&self, argument: Argument) -> Outcome<u128>;
+
+    /// A register of which only the first eight bytes count. A callee may have kept no more.
+    fn low_word(&self, number: u32) -> Outcome<u128> {
+        self.register(number).or_else(|why| self.register(Registers::low_half(number)).map_err(|_| why))
+    }
 }
 
 /// Something that a function was given, as it was on entry.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Argument {
+pub enum Argument {
     InRegister(u32),
     PointedToBy(u32),
     Parameter(DieId),
 }
 
 #[derive(Debug, PartialEq)]
-pub(crate) enum Place<'a> {
+pub enum Place<'a> {
     Memory(u64),
     Register(u32),
     Value(u128, BaseType),
@@ -45,7 +48,7 @@ pub(crate) enum Place<'a> {
 }
 
 #[derive(Debug, PartialEq)]
-pub(crate) struct Piece<'a> {
+pub struct Piece<'a> {
     pub place: Place<'a>,
     /// `None` if it is the whole object.
     pub bits: Option<u64>,
@@ -60,7 +63,11 @@ impl Piece<'_> {
     }
 }
 
-pub(crate) fn lost(why: impl Into<String>) -> Box<Diagnostic> {
+fn refusal(code: Code, message: impl Into<String>) -> Box<Diagnostic> {
+    Diagnostic::new(code, message, Span::default())
+}
+
+pub fn lost(why: impl Into<String>) -> Box<Diagnostic> {
     refusal(Code::OptimisedOut, why)
 }
 
@@ -69,7 +76,7 @@ fn malformed() -> Box<Diagnostic> {
 }
 
 /// The object's pieces, from its lowest bit on. One that fails does not take the others with it.
-pub(crate) fn pieces<'a>(ops: &'a [Op], environment: &dyn Environment) -> impl Iterator<Item = Piece<'a>> {
+pub fn pieces<'a>(ops: &'a [Op], environment: &dyn Environment) -> impl Iterator<Item = Piece<'a>> {
     let (mut start, mut budget) = (0, MAX_OPERATIONS);
     std::iter::from_fn(move || {
         let rest = ops.get(start..).filter(|rest| !rest.is_empty())?;
@@ -85,7 +92,7 @@ pub(crate) fn pieces<'a>(ops: &'a [Op], environment: &dyn Environment) -> impl I
 }
 
 /// The result of an expression that computes a number, with `first` on the stack at the start.
-pub(crate) fn value(ops: &[Op], environment: &dyn Environment, first: Option<u64>) -> Outcome<u128> {
+pub fn value(ops: &[Op], environment: &dyn Environment, first: Option<u64>) -> Outcome<u128> {
     let stack = first.map(Typed::word).into_iter().collect();
     let mut machine = ExpressionStack { environment, stack };
     match machine.run(ops, 0, &mut MAX_OPERATIONS.clone())? {
@@ -96,12 +103,12 @@ pub(crate) fn value(ops: &[Op], environment: &dyn Environment, first: Option<u64
     }
 }
 
-pub(crate) fn address(ops: &[Op], environment: &dyn Environment, first: Option<u64>) -> Outcome<u64> {
+pub fn address(ops: &[Op], environment: &dyn Environment, first: Option<u64>) -> Outcome<u64> {
     Ok(value(ops, environment, first)? as u64)
 }
 
 /// An extended register holds every floating type in its own format. This gives what a store of so many bits would write.
-pub(crate) fn from_extended(content: u128, bits: u64) -> Outcome<u128> {
+pub fn from_extended(content: u128, bits: u64) -> Outcome<u128> {
     let to = match bits {
         32 => Scalar::F32,
         64 => Scalar::F64,
@@ -118,7 +125,7 @@ struct Typed {
     ty: BaseType,
 }
 
-pub(crate) fn size_of(ty: BaseType) -> u8 {
+pub fn size_of(ty: BaseType) -> u8 {
     match ty {
         BaseType::Generic => 8,
         BaseType::Signed(size) | BaseType::Unsigned(size) | BaseType::Float(size) => size.clamp(1, 16),
@@ -253,7 +260,9 @@ impl ExpressionStack<'_> {
                 Typed::new(from_extended(environment.register(number)?, u64::from(size) * 8)?, ty)
             }
             Op::RegisterOffset(number, offset, ty) => {
-                Typed::new(environment.register(number)?.wrapping_add_signed(offset.into()), ty)
+                let content =
+                    if size_of(ty) <= 8 { environment.low_word(number) } else { environment.register(number) };
+                Typed::new(content?.wrapping_add_signed(offset.into()), ty)
             }
             Op::FrameOffset(offset) => Typed::word(environment.frame_base()?.wrapping_add_signed(offset)),
             Op::CallFrameCfa => Typed::word(environment.cfa()?),
@@ -310,11 +319,11 @@ impl ExpressionStack<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::memory;
-    use crate::mock::Mock;
     use BaseType::{Float, Generic, Signed};
 
-    /// Register 3 holds -6 and register 17 holds 1.5; the caller passed 41 in register 5.
+    /// Register 3 holds -6 and register 17 holds 1.5; the caller passed 41 in register 5. The word at 0x7000 is 0x8000.
+    struct Mock;
+
     impl Environment for Mock {
         fn machine(&self) -> &'static Machine {
             Machine::DEFAULT
@@ -332,8 +341,8 @@ mod tests {
             }
         }
 
-        fn memory(&self, address: u64, size: u8) -> Outcome<u128> {
-            memory::number(self, address, size)
+        fn memory(&self, address: u64, _size: u8) -> Outcome<u128> {
+            if address == 0x7000 { Ok(0x8000) } else { Err(lost("not mapped")) }
         }
 
         fn frame_base(&self) -> Outcome<u64> {
@@ -354,7 +363,7 @@ mod tests {
     }
 
     fn places(ops: &[Op]) -> Vec<Place<'_>> {
-        pieces(ops, &Mock::with_words(0x7000, &[0x8000])).map(|piece| piece.place).collect()
+        pieces(ops, &Mock).map(|piece| piece.place).collect()
     }
 
     fn number(value: u128) -> Op {
@@ -373,10 +382,8 @@ mod tests {
 
     #[test]
     fn untyped_words_divide_as_signed_and_shift_as_told() {
-        let of_rbx = |code| {
-            value(&[Op::RegisterOffset(3, 0, Generic), number(2), Op::Stack(code)], &Mock::default(), None).unwrap()
-                as i64
-        };
+        let of_rbx =
+            |code| value(&[Op::RegisterOffset(3, 0, Generic), number(2), Op::Stack(code)], &Mock, None).unwrap() as i64;
         assert_eq!([DW_OP_div, DW_OP_shra, DW_OP_shr, DW_OP_lt].map(of_rbx), [-3, -2, (1 << 62) - 2, 1]);
     }
 
@@ -404,8 +411,7 @@ mod tests {
     #[test]
     fn rotation_moves_the_top_to_third_place() {
         let pick = |depth| {
-            value(&[number(1), number(2), number(3), Op::Stack(DW_OP_rot), Op::Pick(depth)], &Mock::default(), None)
-                .unwrap()
+            value(&[number(1), number(2), number(3), Op::Stack(DW_OP_rot), Op::Pick(depth)], &Mock, None).unwrap()
         };
         assert_eq!([0, 1, 2].map(pick), [2, 1, 3]);
     }
