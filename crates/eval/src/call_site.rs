@@ -4,12 +4,13 @@ use gimli::constants::*;
 use offsight_image::{Die, Location, Op};
 use offsight_resolver::Outcome;
 
-use crate::LoadedModule;
 use crate::context::Context;
 use crate::location::{self, Argument, lost};
 use crate::unwind::PhysicalFrame;
+use crate::{LoadedModule, Process};
 
 const MAX_TAIL_CALLEES: usize = 64;
+const MAX_FUNCTION_SIZE: u64 = 1 << 20;
 
 fn call_sites<'a>(function: &Die<'a>) -> impl Iterator<Item = Die<'a>> {
     function.descendants_with(|tag| tag == DW_TAG_call_site || tag == DW_TAG_GNU_call_site)
@@ -94,6 +95,28 @@ pub(crate) fn names_callee(caller: &PhysicalFrame, callee: &PhysicalFrame) -> bo
     let symbol = |die: &Die<'_>| die.linkage_name().or(die.name()).filter(|_| die.is_external()).map(String::from);
     is_same_module && named.declaration().id() == function.declaration().id()
         || symbol(&named).is_some_and(|name| Some(name) == symbol(&function))
+}
+
+/// A scalar parameter that was in this register at the entry, if the function's own code shows where it still is.
+pub(crate) fn kept(process: &Process, callee: &PhysicalFrame, number: u32) -> Option<u128> {
+    process.machine.link_register.filter(|_| !callee.state.is_after_call && !callee.state.is_guessed)?;
+    let (function, bias) = (callee.scopes().next()?, callee.loaded()?.bias);
+    let [range] = &function.ranges()[..] else { return None };
+    let starts_there = |parameter: &Die<'_>| {
+        let location = parameter.location(DW_AT_location);
+        location.is_some_and(|it| it.at(range.start).is_some_and(|ops| ops[..] == [Op::Register(number)]))
+    };
+    let parameter = function.children_with(|tag| tag == DW_TAG_formal_parameter).find(starts_there)?;
+    let types =
+        std::iter::successors(parameter.inherited(|die| die.reference(DW_AT_type)), |ty| ty.reference(DW_AT_type));
+    let size = types.take(16).find_map(|ty| match ty.tag() {
+        DW_TAG_typedef | DW_TAG_const_type | DW_TAG_volatile_type => None,
+        _ => Some(ty.unsigned(DW_AT_byte_size).unwrap_or(8)),
+    });
+    let mut code = vec![0; range.end.checked_sub(range.start).filter(|size| *size <= MAX_FUNCTION_SIZE)? as usize];
+    let entry = range.start.wrapping_add(bias);
+    process.read(entry, &mut code)?;
+    process.machine.decoder.argument_kept(&code, entry, number, size?, &callee.state.registers)
 }
 
 pub(crate) fn passed(callee: &PhysicalFrame, caller: &Context<'_>, argument: Argument) -> Outcome<u128> {

@@ -133,6 +133,15 @@ impl Environment for Context<'_> {
     }
 
     fn passed(&self, argument: Argument) -> Outcome<u128> {
+        self.passed_by_caller(argument).or_else(|why| match argument {
+            Argument::InRegister(number) => call_site::kept(self.process, self.call, number).ok_or(why),
+            _ => Err(why),
+        })
+    }
+}
+
+impl Context<'_> {
+    fn passed_by_caller(&self, argument: Argument) -> Outcome<u128> {
         let (thread, depth) = self.position("a parameter")?;
         let may_ask = self.purpose == Purpose::Variable && self.callers < MAX_CALLERS;
         let caller = may_ask

@@ -203,6 +203,12 @@ pub trait Decoder: Sync {
     /// The constant that `store` writes. `before` are instructions that lead to it, with no other way in between.
     fn stored_constant(&self, read_only: Memory<'_>, before: &[Instruction], store: &Instruction) -> Option<u128>;
 
+    /// The argument of `size` bytes that a function got in a register, if one of these registers still holds it or an
+    /// exact copy. `code` is the whole function, which was interrupted at their pc.
+    fn argument_kept(&self, _code: &[u8], _entry: u64, _number: u32, _size: u64, _now: &Registers) -> Option<u128> {
+        None
+    }
+
     /// The `int` that the function at `entry` returns, if any call that it makes returns `called`.
     /// `None` if it does more than load, compare and branch.
     fn follow_getter(

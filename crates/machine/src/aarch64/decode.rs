@@ -8,7 +8,7 @@ use yaxpeax_arm::armv8::a64::{self, Opcode, Operand};
 
 use super::registers::{FP, SP};
 use super::word::{SIZE, Word, general, width, words};
-use super::{AArch64, emulator};
+use super::{AArch64, emulator, kept};
 use crate::{
     Access, Base, Decoder, Destination, Extension, Fetched, Flow, Format, Instruction, Kind, Memory, Purpose,
     Registers, StackChange,
@@ -233,6 +233,10 @@ impl Decoder for AArch64 {
 
     fn stored_constant(&self, read_only: Memory<'_>, before: &[Instruction], store: &Instruction) -> Option<u128> {
         emulator::stored_constant(read_only, before, store)
+    }
+
+    fn argument_kept(&self, code: &[u8], entry: u64, number: u32, size: u64, now: &Registers) -> Option<u128> {
+        kept::argument(code, entry, number, size as usize, now)
     }
 
     fn follow_getter(

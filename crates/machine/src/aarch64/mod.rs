@@ -4,6 +4,7 @@ mod call;
 mod decode;
 mod effect;
 mod emulator;
+mod kept;
 mod link;
 mod linux;
 #[cfg(all(target_os = "linux", target_arch = "aarch64"))]

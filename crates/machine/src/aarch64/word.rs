@@ -124,6 +124,11 @@ impl Word {
         self.bits >> 25 & 0b101 == 0b100
     }
 
+    /// A branch, a hint, or an access to a system register.
+    pub fn is_system(&self) -> bool {
+        self.bits >> 26 & 7 == 0b101
+    }
+
     /// A load that marks its address, a store that needs that mark, or one of their kin that only order or compare.
     pub fn is_exclusive_class(&self) -> bool {
         self.bits >> 24 & 0x3f == 0b001000
