@@ -245,7 +245,9 @@ fn locate(db: &dyn Db, entry: Entry, user: Module) -> Variable {
     } else if is_local && found.storage == Storage::Gone && die.tag() == DW_TAG_variable {
         define_static_local(db, entry, &mut found);
     }
-    if found.storage == Storage::Gone
+    // Any other declaration is found by the linkers.
+    let is_own = || !die.is_external() || matches!(names::parent(db, entry), Parent::Class(_));
+    if (found.storage == Storage::Gone || found.storage == Storage::Undefined && is_own())
         && let Some(offset) = thread_local::offset_by_symbol(db, definition, &found)
     {
         found.storage = at_symbol(offset, SymbolKind::ThreadLocal);

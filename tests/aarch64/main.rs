@@ -6,7 +6,7 @@ mod common;
 use std::path::Path;
 
 use common::{fixture, printed, refusal, value};
-use offsight::{Cause, Explain, Options, Session};
+use offsight::{Cause, Options, Session};
 
 /// No library is under that root, even on an AArch64 machine.
 fn open(core: &Path) -> Session {
@@ -38,12 +38,13 @@ const CASES: [(&str, &str, &str); 26] = [
     // They are in d8 and x19, which the frames further in have kept.
     ("weigh", "weight", "7.5"),
     ("weigh", "count", "6"),
-    ("operator()", "limit", "100000"),
-    ("operator()", "scale", "0.1"),
+    ("visit", "limit", "100000"),
+    ("visit", "scale", "0.1"),
     ("append", "appended", "13"),
     ("append", "lanes[0] + lanes[3]", "10004"),
     ("append", "node->value", "42"),
-    ("append", "$s0", "10000"),
+    // The integer that the lane was converted to.
+    ("append", "$s0 / 0x1p-149f", "10000"),
     ("append", "$vg", "4"),
     ("on_fault", "signal", "11"),
 ];

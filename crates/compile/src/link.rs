@@ -9,7 +9,7 @@ use object::{
 };
 use offsight_eval::Process;
 use offsight_image::demangle;
-use offsight_machine::{self as machine, Anchor, Fixup, Machine, Subject};
+use offsight_machine::{self as machine, Anchor, Field, Fixup, Machine, Subject};
 use offsight_resolver::{Code, Diagnostic, Invocation, Native, Node, Outcome, Placed, Returned, Span, Step};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -17,6 +17,9 @@ use crate::cuda::Import;
 use crate::scaffold::YIELD;
 use crate::symbols::{Binding, Linkage, Program, is_stateless, refuse};
 
+const CODE_ALIGNMENT: u64 = 8;
+/// What a relocation may add to the image: a slot, or a detour.
+const MAX_ADDED: usize = 16;
 const MAX_SIZE: u64 = 64 << 20;
 /// In the first page, which no program maps.
 const NOWHERE: u64 = 0x800;
@@ -100,6 +103,7 @@ fn failed_check(name: &str) -> Option<(Code, &'static str)> {
         _ if name.starts_with("__ubsan_handle_shift") => {
             (Code::Undefined, "a shift's count is negative, or not less than its operand's width")
         }
+        _ if name.starts_with("__ubsan_handle_divrem") => (Code::DivisionByZero, "this divides by zero"),
         _ if name.contains("__glibcxx_assert_fail") => (
             Code::OutOfRange,
             "this breaks a precondition of the standard library: an index is out of range, or an object is empty",
@@ -181,7 +185,8 @@ impl Linker<'_, '_> {
 
     /// Code that leaves the thunk with a mark for this refusal.
     fn trap(&mut self, code: Code, message: String) -> Outcome<Referent> {
-        let bytes = self.machine.stubs.leaving_with(-1 - self.refusals.len() as i32, self.image.len() as u64);
+        let start = self.append(&[], 0, CODE_ALIGNMENT)?;
+        let bytes = self.machine.stubs.leaving_with(-1 - self.refusals.len() as i32, start);
         self.refusals.push(*Diagnostic::new(code, message, Span::default()));
         self.append(&bytes, bytes.len() as u64, 1).map(Referent::Own)
     }
@@ -196,7 +201,7 @@ impl Linker<'_, '_> {
             Some(Import::Variable(address)) => return Ok(Referent::Program(Binding::Address(address))),
             Some(Import::Value(value)) => {
                 let (code, _) = self.machine.stubs.returning(value.into());
-                return self.append(&code, code.len() as u64, 1).map(Referent::Own);
+                return self.append(&code, code.len() as u64, CODE_ALIGNMENT).map(Referent::Own);
             }
             Some(Import::Refusal(code, message)) => return self.trap(code, message),
             None => {}
@@ -212,7 +217,7 @@ impl Linker<'_, '_> {
             }
             _ if let Some(value) = work_item_property(&readable) => {
                 let (code, word) = self.machine.stubs.returning(0);
-                let start = self.append(&code, code.len() as u64, 1)?;
+                let start = self.append(&code, code.len() as u64, CODE_ALIGNMENT)?;
                 self.blanks.push(Blank { offset: start + word, setter: self.machine.stubs.runtime().set_word, value });
                 Ok(Referent::Own(start))
             }
@@ -299,15 +304,42 @@ impl Linker<'_, '_> {
         room.map(|room| room.copy_from_slice(bytes)).ok_or_else(|| unsupported("a relocation is outside its section"))
     }
 
+    /// Has the instruction at an offset refer to an address, by a detour if that is out of its reach.
+    fn aim(
+        &mut self,
+        field: Field,
+        base: u64,
+        place: u64,
+        to: u64,
+        detours: &mut FxHashMap<Vec<u8>, u64>,
+    ) -> Outcome<()> {
+        let bytes = self.image.get(place as usize..).and_then(|rest| rest.first_chunk());
+        let instruction = u32::from_le_bytes(*bytes.ok_or_else(|| unsupported("a relocation is outside its section"))?);
+        if let Some(aimed) = field.aimed(instruction, base + place, to) {
+            return self.write(place, &aimed.to_le_bytes());
+        }
+        let detour = field.detour(to);
+        let start = match detours.get(&detour) {
+            Some(known) => *known,
+            None => self.append(&detour, detour.len() as u64, CODE_ALIGNMENT)?,
+        };
+        detours.insert(detour, start);
+        let diverted = field.diverted(instruction, base + place, base + start);
+        self.write(place, &diverted.ok_or_else(|| unsupported("it is too far from the program's data"))?.to_le_bytes())
+    }
+
     /// The global offset table starts where the image does; its slots come last, one for each symbol that needs one.
     fn relocate(&mut self, targets: &[Referent], base: u64) -> Outcome<()> {
-        let mut slots = FxHashMap::default();
+        let (mut slots, mut detours) = (FxHashMap::default(), FxHashMap::default());
         for (Relocation { place, kind, symbol, addend }, target) in
             std::mem::take(&mut self.relocations).into_iter().zip(targets)
         {
-            let Some(machine::Relocation::Static(Fixup { subject, anchor, size })) = (self.machine.relocation)(kind)
-            else {
-                return Err(unsupported(format!("it has a relocation of type {}", kind.0)));
+            let relocation = (self.machine.relocation)(kind);
+            let subject = match relocation {
+                Some(machine::Relocation::Static(Fixup { subject, .. })) => subject,
+                // The addend would belong in the slot.
+                Some(machine::Relocation::InCode(subject, _)) if subject == Subject::Symbol || addend == 0 => subject,
+                _ => return Err(unsupported(format!("it has a relocation of type {}", kind.0))),
             };
             let address = match target {
                 Referent::Own(offset) => base.wrapping_add(*offset),
@@ -341,6 +373,12 @@ impl Linker<'_, '_> {
                 Subject::Slot | Subject::ThreadLocalSlot => base + slot()?,
                 Subject::Table => base,
                 Subject::ThreadLocalOffset => return Err(unsupported("it reaches a thread-local in an unknown way")),
+            };
+            let Some(machine::Relocation::Static(Fixup { anchor, size, .. })) = relocation else {
+                if let Some(machine::Relocation::InCode(_, field)) = relocation {
+                    self.aim(field, base, place, from.wrapping_add_signed(addend), &mut detours)?;
+                }
+                continue;
             };
             let origin = match anchor {
                 Anchor::None => 0,
@@ -420,7 +458,7 @@ pub(crate) fn link(object: &[u8], entry: &str, program: &Program<'_>, process: &
     while let Some(next) = linker.relocations.get(targets.len()) {
         targets.push(linker.target(next.symbol)?);
     }
-    let address = process.free_address(None, (linker.image.len() + 8 * targets.len() + 8) as u64)?;
+    let address = process.free_address(None, (linker.image.len() + MAX_ADDED * targets.len() + 8) as u64)?;
     linker.relocate(&targets, address)?;
     let functions = linker.sections.iter().filter_map(|(index, target)| {
         let (Referent::Own(start), owner) =

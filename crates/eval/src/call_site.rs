@@ -109,10 +109,8 @@ pub(crate) fn kept(process: &Process, callee: &PhysicalFrame, number: u32) -> Op
     let parameter = function.children_with(|tag| tag == DW_TAG_formal_parameter).find(starts_there)?;
     let types =
         std::iter::successors(parameter.inherited(|die| die.reference(DW_AT_type)), |ty| ty.reference(DW_AT_type));
-    let size = types.take(16).find_map(|ty| match ty.tag() {
-        DW_TAG_typedef | DW_TAG_const_type | DW_TAG_volatile_type => None,
-        _ => Some(ty.unsigned(DW_AT_byte_size).unwrap_or(8)),
-    });
+    let is_alias = |ty: &Die<'_>| [DW_TAG_typedef, DW_TAG_const_type, DW_TAG_volatile_type].contains(&ty.tag());
+    let size = types.take(16).find(|ty| !is_alias(ty)).map(|ty| ty.unsigned(DW_AT_byte_size).unwrap_or(8));
     let mut code = vec![0; range.end.checked_sub(range.start).filter(|size| *size <= MAX_FUNCTION_SIZE)? as usize];
     let entry = range.start.wrapping_add(bias);
     process.read(entry, &mut code)?;

@@ -43,7 +43,7 @@ mod unwind;
 mod variable;
 mod whois;
 
-pub use call::{CallBlock, Calls, Changes, MachineCall, MachineResult, PAGE_SIZE, Page, Sandbox};
+pub use call::{CallBlock, Calls, Changes, MachineCall, MachineResult, Page, Sandbox};
 pub use describe::describe;
 pub use evaluator::{Evaluator, Saved, Value};
 pub use exception::Exception;

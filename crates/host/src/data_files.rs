@@ -102,13 +102,13 @@ fn has_writer(path: &Path) -> bool {
 }
 
 /// Pages of such a file system are never cleaned.
-#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 fn is_in_memory(file: &File) -> bool {
     use nix::sys::statfs::{HUGETLBFS_MAGIC, TMPFS_MAGIC, fstatfs};
     fstatfs(file).map_or(true, |system| [TMPFS_MAGIC, HUGETLBFS_MAGIC].contains(&system.filesystem_type()))
 }
 
-#[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
+#[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
 fn is_in_memory(_file: &File) -> bool {
     true
 }

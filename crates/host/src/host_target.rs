@@ -72,9 +72,9 @@ impl HostTarget {
         Ok(HostTarget::new(Box::new(Pieces::new(Vec::new(), MemoryCause::NoProcess)), vec![module], Vec::new()))
     }
 
-    #[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
+    #[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
     pub fn attach(_pid: u32, _executable: Option<&Path>, _search: &DebugSearch) -> Result<HostTarget, OpenError> {
-        Err(OpenError::new("live processes can be read only on x86-64 Linux", "open a core instead"))
+        Err(OpenError::new("live processes can be read only on x86-64 or AArch64 Linux", "open a core instead"))
     }
 
     pub fn warnings(&self) -> &[Warning] {

@@ -14,7 +14,7 @@ mod host_target;
 mod jit;
 mod link_list;
 mod linker;
-#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 pub mod live;
 mod manifest;
 mod memory;

@@ -14,9 +14,13 @@ mod link;
 mod linux;
 mod perform;
 mod registers;
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+mod regset;
 mod x86_64;
 
 pub use aarch64::Field;
+#[cfg(all(target_os = "linux", target_arch = "aarch64"))]
+pub use aarch64::native;
 pub use call::{Convention, Eightbyte, Leaf, LeafKind, Taken};
 pub use code::{
     Access, Base, Decoder, Destination, Extension, Fetched, Flow, Format, Instruction, Kind, Purpose, StackChange,
@@ -72,7 +76,7 @@ pub struct Machine {
     pub result: u32,
     /// The one that holds the outcome of a comparison.
     pub flags: u32,
-    /// Those that say how floating arithmetic rounds.
+    /// The one that says how floating arithmetic rounds, and others that a call needs for its arithmetic.
     pub float_control_registers: &'static [u32],
     /// The general registers' names.
     pub general_names: &'static [&'static str],

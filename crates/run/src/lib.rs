@@ -2,7 +2,7 @@
 //!
 //! `tracee` keeps the program behaving as it does alone, and knows only addresses. `watch` knows the place and the
 //! expressions, and [`Run`] joins the two. `docs/dev/running.md` has the reasons.
-#![cfg(all(target_os = "linux", target_arch = "x86_64"))]
+#![cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 #![warn(missing_docs)]
 
 mod core_file;

@@ -15,7 +15,7 @@ fn thread_locals(db: &dyn Db, module: Module) -> Vec<usize> {
 }
 
 fn is_unplaced(die: &Die<'_>) -> bool {
-    die.tag() == DW_TAG_variable && !die.is_declaration() && die.inherited(|it| it.location(DW_AT_location)).is_none()
+    die.tag() != DW_TAG_formal_parameter && die.inherited(|it| it.location(DW_AT_location)).is_none()
 }
 
 /// How the symbols of a function's static variables start, if no other of its variables has this one's name.
@@ -61,7 +61,9 @@ pub(super) fn offset_by_symbol(db: &dyn Db, entry: Entry, variable: &Variable) -
         let info = module.debug_info(db)?;
         let mut namesakes = info.find(name).filter_map(|found| info.die(found.id)).filter(is_unplaced);
         let is_rival = |other: Die<'_>| {
-            other.id().unit != die.id().unit && names::parent(db, entry.sibling(db, &other)) == names::parent(db, entry)
+            other.tag() == DW_TAG_variable
+                && other.id().unit != die.id().unit
+                && names::parent(db, entry.sibling(db, &other)) == names::parent(db, entry)
         };
         (!namesakes.any(is_rival)).then_some(())?;
     }

@@ -1,6 +1,6 @@
 //! `run`: its arguments.
 
-#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 mod follow;
 
 use std::ffi::OsString;
@@ -52,7 +52,7 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+    #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
     pub fn run(self) -> Outcome {
         let Arguments { at, condition, print, output, debug_dir, source_dir, trust_files, command, sources } = self;
         crate::output::notes().is_verbose = sources.verbose;
@@ -61,8 +61,12 @@ impl Arguments {
         follow::follow(&command, request, output.as_deref(), &files.options(&sources).with_settings_files()?)
     }
 
-    #[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
+    #[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
     pub fn run(self) -> Outcome {
-        Err(offsight_workspace::Error::new("programs can be run only on x86-64 Linux", "open a core instead").into())
+        Err(offsight_workspace::Error::new(
+            "programs can be run only on x86-64 or AArch64 Linux",
+            "open a core instead",
+        )
+        .into())
     }
 }

@@ -7,6 +7,7 @@ use std::borrow::Cow;
 use std::ffi::OsString;
 use std::ops::Range;
 
+use offsight_machine::{Machine, host_float_flags};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::scaffold::ENTRY;
@@ -22,13 +23,14 @@ pub(super) const HAS_FAST_FORM: &str = "__offsight_has_fast_form";
 pub(super) const INTRINSIC: &str = "__offsight_nvvm_";
 pub(super) const INLINE_PTX: &str = "__offsight_inline_ptx";
 
-/// How the result is compiled. The large code model lets it lie anywhere, however far from the dump's data.
+/// How the result is compiled.
 pub(crate) fn host_arguments() -> Vec<OsString> {
     let target = format!("--target={}-linux-gnu", std::env::consts::ARCH);
-    let fixed = "-x ir -O0 -w -c -fPIC -mcmodel=large -ffunction-sections -fdata-sections \
+    let fixed = "-x ir -O0 -w -c -ffunction-sections -fdata-sections \
         -ffp-contract=off -fno-color-diagnostics -fno-crash-diagnostics";
     // Without these instructions, rounding and fused operations would call the C library, and be refused.
-    fixed.split(' ').chain([&*target]).chain(offsight_machine::host_float_flags()).map(Into::into).collect()
+    let own = Machine::host().unwrap_or(Machine::DEFAULT).placement.split(' ').chain(host_float_flags());
+    fixed.split(' ').chain([&*target]).chain(own).map(Into::into).collect()
 }
 
 /// Where the line names globals, without the `@`.

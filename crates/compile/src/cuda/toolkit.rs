@@ -9,7 +9,8 @@ use offsight_source::{Remedy, Unavailable, on_path};
 pub(crate) const EMPTY_HEADERS: [&str; 2] = ["curand_mtgp32_kernel.h", "texture_fetch_functions.h"];
 const USUAL_PLACE: &str = "/usr/local/cuda";
 /// Where NVIDIA's installers, conda and Debian put each part.
-const INCLUDE: [&str; 2] = ["include", "targets/x86_64-linux/include"];
+const INCLUDE: [&str; 4] =
+    ["include", "targets/x86_64-linux/include", "targets/sbsa-linux/include", "targets/aarch64-linux/include"];
 const LIBDEVICE: [&str; 2] = ["nvvm/libdevice", "lib/nvidia-cuda-toolkit/libdevice"];
 
 pub(crate) struct Toolkit {

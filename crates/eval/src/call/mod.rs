@@ -8,7 +8,7 @@ use std::sync::{Mutex, PoisonError};
 
 use offsight_image::{Symbol, SymbolKind, demangle, is_runtime_library};
 use offsight_resolver::{Binding, Code, Loader, Outcome, Use};
-pub use sandbox::{CallBlock, Changes, MachineCall, MachineResult, PAGE_SIZE, Page, Sandbox};
+pub use sandbox::{CallBlock, Changes, MachineCall, MachineResult, Page, Sandbox};
 pub(crate) use step::CallState;
 
 use crate::memory::{self, PAGE};

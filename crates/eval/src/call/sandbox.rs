@@ -10,8 +10,8 @@ use offsight_resolver::{Outcome, Placed};
 
 use crate::{Process, Registers};
 
-pub const PAGE_SIZE: usize = 4096;
-pub type Page = [u8; PAGE_SIZE];
+/// It has the size of this machine's pages.
+pub type Page = [u8];
 
 /// Runs the program's code on a private copy of a process's memory.
 pub trait Sandbox: Send {

@@ -68,7 +68,11 @@ fn dumped_size(area: &Area<'_>, filter: u32, memory: &ProcessMemory) -> u64 {
     }
     let mut magic = [0; 4];
     let is_start = is_readable && file.is_some_and(|file| file.is_file_start()) && filter & filter::ELF_HEADERS != 0;
-    if is_start && memory.read(area.range.start, &mut magic).is_ok() && magic == elf::ELFMAG { PAGE } else { 0 }
+    if is_start && memory.read(area.range.start, &mut magic).is_ok() && magic == elf::ELFMAG {
+        native::page_size()
+    } else {
+        0
+    }
 }
 
 /// `NT_FILE`.
@@ -81,14 +85,15 @@ fn file_note(areas: &[Area<'_>]) -> Vec<u8> {
 
 /// The parts of a stretch of private memory that may hold other than zeros. Reading the rest would make page tables.
 fn existing(pagemap: Option<&File>, stretch: Range<u64>) -> Vec<Range<u64>> {
-    let mut entries = vec![[0; 8]; ((stretch.end - stretch.start) / PAGE) as usize];
-    if pagemap.is_none_or(|file| file.read_exact_at(entries.as_flattened_mut(), stretch.start / PAGE * 8).is_err()) {
+    let page = native::page_size();
+    let mut entries = vec![[0; 8]; ((stretch.end - stretch.start) / page) as usize];
+    if pagemap.is_none_or(|file| file.read_exact_at(entries.as_flattened_mut(), stretch.start / page * 8).is_err()) {
         return vec![stretch];
     }
     let exists = |entry: &[u8; 8]| u64::from_ne_bytes(*entry) & EXISTS != 0;
     let (mut parts, mut start) = (Vec::new(), stretch.start);
     for run in entries.chunk_by(|a, b| exists(a) == exists(b)) {
-        let end = start + run.len() as u64 * PAGE;
+        let end = start + run.len() as u64 * page;
         parts.extend(exists(&run[0]).then_some(start..end));
         start = end;
     }

@@ -60,14 +60,16 @@ impl ProcessMemory {
         self.file.write_all_at(bytes, address)
     }
 
-    /// Writes a byte, which goes on reading as `original`.
-    pub fn patch(&self, address: u64, original: u8, byte: u8) -> io::Result<()> {
-        self.hidden.write().unwrap_or_else(PoisonError::into_inner).insert(address, original);
-        self.write(address, &[byte]).inspect_err(|_| self.reveal(address))
+    /// Writes bytes, which go on reading as the start of `original`.
+    pub fn patch(&self, address: u64, original: &[u8], bytes: &[u8]) -> io::Result<()> {
+        let replaced = (address..).zip(original.iter().copied()).take(bytes.len());
+        self.hidden.write().unwrap_or_else(PoisonError::into_inner).extend(replaced);
+        self.write(address, bytes).inspect_err(|_| self.reveal(address, bytes.len()))
     }
 
-    /// Has a patched byte read as it is.
-    pub fn reveal(&self, address: u64) {
-        self.hidden.write().unwrap_or_else(PoisonError::into_inner).remove(&address);
+    /// Has patched bytes read as they are.
+    pub fn reveal(&self, address: u64, count: usize) {
+        let mut hidden = self.hidden.write().unwrap_or_else(PoisonError::into_inner);
+        (address..).take(count).for_each(|at| _ = hidden.remove(&at));
     }
 }

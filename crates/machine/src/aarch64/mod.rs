@@ -49,7 +49,7 @@ pub(crate) static MACHINE: Machine = Machine {
     system_call_arguments: &[0, 1, 2, 3, 4, 5],
     result: 0,
     flags: CPSR,
-    float_control_registers: &[FPCR],
+    float_control_registers: &[FPCR, VG],
     general_names: &registers::GENERAL,
     register_named: registers::named,
     wide_register_named: registers::wide_named,

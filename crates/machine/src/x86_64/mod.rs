@@ -11,8 +11,6 @@ pub mod native;
 mod patterns;
 mod perform;
 mod registers;
-#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
-mod regset;
 mod signal;
 mod xsave;
 

@@ -3,13 +3,13 @@
 mod displaced;
 mod trap;
 
-use nix::libc::user_regs_struct;
+use nix::libc::{self, user_regs_struct};
 use nix::sys::ptrace;
 use nix::unistd::Pid;
 use object::elf::{self, NoteType};
 
 pub use self::displaced::Displaced;
-pub use self::trap::{DebugRegisters, SYSTEM_CALL, TRAP, TRAP_CODE, exit_code};
+pub use self::trap::{DebugRegisters, SYSTEM_CALL, TRAP, TRAP_ADVANCE, TRAP_CODE, exit_code};
 use super::linux::FXSAVE_SIZE;
 use super::registers::{MXCSR, X87_CONTROL};
 use super::{X86_64, xsave};
@@ -21,6 +21,14 @@ const MAX_REGISTER_SET: usize = 1 << 16;
 
 /// Where a call's floating-point controls are among a thread's [`Registers`]: MXCSR, and the x87's control word.
 pub const FLOAT_CONTROLS: [u32; 2] = [MXCSR, X87_CONTROL];
+
+/// The system calls behind `epoll_wait` and `epoll_pwait`.
+pub const EPOLL_WAITS: &[i64] = &[libc::SYS_epoll_wait, libc::SYS_epoll_pwait];
+pub const VFORK: Option<i64> = Some(libc::SYS_vfork);
+
+pub const fn page_size() -> u64 {
+    4096
+}
 
 /// The general registers, as the kernel keeps them.
 #[derive(Clone, Copy)]
@@ -59,6 +67,12 @@ impl UserRegisters {
         self.0.rax = result.cast_unsigned();
     }
 
+    /// Has the call go on that the thread has just left, with no more help from its tracer.
+    pub fn restart_system_call(&mut self) {
+        const ERESTARTNOHAND: i64 = 514;
+        self.set_system_call_result(-ERESTARTNOHAND);
+    }
+
     /// # Panics
     /// If the index is over 5.
     pub fn system_call_argument(&mut self, index: usize) -> &mut u64 {
@@ -77,7 +91,7 @@ pub fn read_floating(thread: Pid, registers: &mut Registers) {
 
 /// The same without those of AVX and AVX-512, which take several times as long.
 pub fn read_narrow_floating(thread: Pid, registers: &mut Registers) {
-    if let Some(area) = super::regset::read(thread, elf::NT_FPREGSET, &mut [0; FXSAVE_SIZE]) {
+    if let Some(area) = crate::regset::read(thread, elf::NT_FPREGSET, &mut [0; FXSAVE_SIZE]) {
         X86_64.read_floating(registers, area);
     }
 }
@@ -87,11 +101,11 @@ pub fn register_notes(thread: Pid) -> Vec<(&'static [u8], NoteType, Vec<u8>)> {
     let mut buffer = vec![0; MAX_REGISTER_SET];
     let notes = [(&b"CORE"[..], elf::NT_FPREGSET), (b"LINUX", elf::NT_X86_XSTATE)].into_iter();
     notes
-        .filter_map(|(owner, kind)| Some((owner, kind, super::regset::read(thread, kind, &mut buffer)?.to_vec())))
+        .filter_map(|(owner, kind)| Some((owner, kind, crate::regset::read(thread, kind, &mut buffer)?.to_vec())))
         .collect()
 }
 
 /// The further registers, as the first of [`Linux::extended_notes`] holds them.
 pub fn read_extended(thread: Pid) -> Option<Vec<u8>> {
-    super::regset::read(thread, X86_64.extended_notes()[0], &mut [0; xsave::MAX_SIZE]).map(<[u8]>::to_vec)
+    crate::regset::read(thread, X86_64.extended_notes()[0], &mut [0; xsave::MAX_SIZE]).map(<[u8]>::to_vec)
 }

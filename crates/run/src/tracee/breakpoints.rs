@@ -30,10 +30,10 @@ fn displace(memory: &ProcessMemory, address: u64) -> Option<Displaced> {
 
 /// Leaves the memory alone if the code is gone, or other code has taken its place.
 fn remove_trap(memory: &ProcessMemory, address: u64, original: &[u8]) {
-    memory.reveal(address);
+    memory.reveal(address, TRAP.len());
     let mut code = vec![0; original.len()];
-    if memory.read(address, &mut code).is_ok() && code[0] == TRAP && code[1..] == original[1..] {
-        let _ = memory.write(address, &original[..1]);
+    if memory.read(address, &mut code).is_ok() && code.strip_prefix(&TRAP) == original.get(TRAP.len()..) {
+        let _ = memory.write(address, &original[..TRAP.len()]);
     }
 }
 
@@ -56,10 +56,10 @@ impl Breakpoints {
 
     /// The length of the instruction at an address, if a trap there can only have been ours.
     pub fn replaced_length(&self, memory: &ProcessMemory, address: u64) -> Option<usize> {
-        let mut code = [0];
+        let mut code = [0; TRAP.len()];
         let length = self.replaced.get(&address)?.len();
         let is_programs_own =
-            self.software(address).is_none() && memory.read(address, &mut code).is_ok() && code == [TRAP];
+            self.software(address).is_none() && memory.read(address, &mut code).is_ok() && code == TRAP;
         (!is_programs_own).then_some(length)
     }
 
@@ -70,7 +70,7 @@ impl Breakpoints {
 
     fn insert_trap(&mut self, memory: &ProcessMemory, address: u64) {
         let displaced = displace(memory, address).filter(|_| self.scratch.is_some());
-        match displaced.filter(|displaced| memory.patch(address, displaced.original()[0], TRAP).is_ok()) {
+        match displaced.filter(|displaced| memory.patch(address, displaced.original(), &TRAP).is_ok()) {
             Some(displaced) => {
                 self.replaced.insert(address, displaced.original().to_vec());
                 self.software.insert(address, displaced);

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use nix::libc;
 use nix::unistd::Pid;
 use offsight_host::live::{self, ProcessMemory};
-use offsight_machine::native::UserRegisters;
+use offsight_machine::native::{EPOLL_WAITS, UserRegisters};
 
 use super::Tracee;
 use super::transfer::Transfer;
@@ -45,7 +45,7 @@ pub struct Call {
 /// Nothing says how long the call had waited when it was first broken off. So it may end late, and never early.
 fn deadline(mut registers: UserRegisters, memory: &ProcessMemory) -> Option<(Timeout, Instant)> {
     let timeout = match registers.system_call()?.0 {
-        libc::SYS_epoll_wait | libc::SYS_epoll_pwait => Timeout::Milliseconds(3),
+        call if EPOLL_WAITS.contains(&call) => Timeout::Milliseconds(3),
         libc::SYS_rt_sigtimedwait => Timeout::Timespec(2),
         libc::SYS_epoll_pwait2 | libc::SYS_semtimedop => Timeout::Timespec(3),
         libc::SYS_io_getevents => Timeout::Timespec(4),

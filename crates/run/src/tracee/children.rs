@@ -9,7 +9,7 @@ use nix::libc;
 use nix::sys::ptrace;
 use nix::unistd::Pid;
 use offsight_host::live::ProcessMemory;
-use offsight_machine::native::UserRegisters;
+use offsight_machine::native::{UserRegisters, VFORK};
 
 use super::Tracee;
 use super::tasks::{Kind, Task};
@@ -39,7 +39,7 @@ impl Tracee {
     fn clone_flags(&self, parent: Pid) -> Option<u64> {
         let mut registers = UserRegisters::read(parent).ok()?;
         match registers.system_call()?.0 {
-            libc::SYS_vfork => Some(libc::CLONE_VM as u64),
+            call if Some(call) == VFORK => Some(libc::CLONE_VM as u64),
             libc::SYS_clone => Some(*registers.system_call_argument(0)),
             libc::SYS_clone3 => self.memory.as_ref()?.word(*registers.system_call_argument(0)),
             _ => None,

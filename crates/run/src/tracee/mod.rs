@@ -257,7 +257,7 @@ impl Tracee {
         let mut registers = UserRegisters::read(thread).ok()?;
         // A thread that has hit a trap and waits to be served is at the breakpoint, and not in the middle of an instruction.
         let is_trapped = self.tasks.get(&thread)?.report == Some(Report::Signal(nix::libc::SIGTRAP));
-        let before = registers.pc().wrapping_sub(1);
+        let before = registers.pc().wrapping_sub(native::TRAP_ADVANCE);
         if self.breakpoints.software(before).is_some_and(|it| is_trapped || it.original().len() > 1) {
             registers.set_pc(before);
         }

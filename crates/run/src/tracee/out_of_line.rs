@@ -5,7 +5,7 @@
 use nix::libc::{SIGSTOP, SIGTRAP};
 use nix::sys::ptrace;
 use nix::unistd::Pid;
-use offsight_machine::native::{Displaced, SYSTEM_CALL, TRAP, UserRegisters};
+use offsight_machine::native::{Displaced, SYSTEM_CALL, TRAP, TRAP_ADVANCE, UserRegisters};
 
 use super::Tracee;
 use super::signals::{FAULTS, bit};
@@ -88,7 +88,7 @@ impl Tracee {
         ends_in_trap: bool,
     ) -> Option<()> {
         let (memory, code) = (self.memory.clone()?, self.breakpoints.scratch?);
-        memory.write(code, &[&SYSTEM_CALL[..], &[TRAP]].concat()).ok()?;
+        memory.write(code, &[&SYSTEM_CALL[..], &TRAP].concat()).ok()?;
         memory.write(code + DATA, data).ok()?;
         let before = UserRegisters::read(thread).ok()?;
         let mut registers = before;
@@ -97,7 +97,7 @@ impl Tracee {
         let mut stops = 0;
         let is_done = |report, pc| {
             stops += u8::from(report == Report::SystemCall);
-            stops == 2 || report == Report::Signal(SIGTRAP) && pc > code + SYSTEM_CALL.len() as u64
+            stops == 2 || report == Report::Signal(SIGTRAP) && pc >= code + SYSTEM_CALL.len() as u64 + TRAP_ADVANCE
         };
         let how = if ends_in_trap { Resume::Continue } else { Resume::ToSystemCall };
         self.with_signals_blocked(thread, |tracee| tracee.run_until(thread, how, is_done))?;

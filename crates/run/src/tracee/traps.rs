@@ -5,7 +5,7 @@
 
 use nix::libc::{self, SIGTRAP};
 use nix::unistd::Pid;
-use offsight_machine::native::{DebugRegisters, TRAP_CODE, UserRegisters};
+use offsight_machine::native::{DebugRegisters, TRAP, TRAP_ADVANCE, TRAP_CODE, UserRegisters};
 
 use super::signals::{FAULTS, Signals, bit};
 use super::tasks::Kind;
@@ -55,13 +55,13 @@ impl Tracee {
     pub(super) fn on_sigtrap(&mut self, thread: Pid) -> Option<Event> {
         let (info, mut registers) = (trace::signal_info(thread).ok()?, UserRegisters::read(thread).ok()?);
         let task = self.tasks.get_mut(&thread)?;
-        let before = registers.pc().wrapping_sub(1);
+        let before = registers.pc().wrapping_sub(TRAP_ADVANCE);
         let replaced = || self.breakpoints.replaced_length(self.memory.as_ref()?, before);
         // The kernel drops a SIGTRAP if one is already pending, so a sent one may stand for a hit as well.
         let is_software = match info.code() {
             libc::TRAP_HWBKPT => false,
             TRAP_CODE if replaced().is_some() => true,
-            _ if info.is_sent() && replaced().is_some_and(|length| length > 1) => true,
+            _ if info.is_sent() && replaced().is_some_and(|length| length > TRAP.len()) => true,
             _ if info.is_sent() && task.armed.is_hit(thread, &registers) => false,
             _ => return self.deliver_sigtrap(thread),
         };

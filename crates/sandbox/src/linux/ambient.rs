@@ -4,38 +4,20 @@
 
 use std::ops::Range;
 
-use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic};
 use offsight_eval::Process;
 use offsight_image::SymbolKind;
 use offsight_target::LoadedModule;
 
-pub const MAX_INSTRUCTION: u64 = 15;
-/// It faults like any privileged instruction, at its own address.
-pub const HALT: u8 = 0xf4;
-const ESCAPE: u8 = 0x0f;
+use super::processor::{HALT, MAX_INSTRUCTION, decode, suspects};
+
 const MAX_FUNCTION: u64 = 4 << 20;
 
-/// What the instruction reads, if it is one of them.
-pub fn source(instruction: &Instruction) -> Option<&'static str> {
-    Some(match instruction.mnemonic() {
-        Mnemonic::Rdtsc | Mnemonic::Rdtscp => "the processor's clock",
-        Mnemonic::Rdpmc | Mnemonic::Rdpru => "a performance counter",
-        Mnemonic::Rdrand | Mnemonic::Rdseed => "the processor's random numbers",
-        Mnemonic::Rdpid | Mnemonic::Lsl => "the number of the processor",
-        Mnemonic::Cpuid | Mnemonic::Xgetbv => "the processor's identity and features",
-        Mnemonic::Rdpkru => "the thread's protection keys",
-        _ => return None,
-    })
-}
-
-/// Where the opcode of such an instruction may be. Most finds are parts of other instructions.
-fn suspects(code: &[u8]) -> impl Iterator<Item = usize> {
-    memchr::memchr_iter(ESCAPE, code).filter(|at| {
-        matches!(
-            code[at + 1..],
-            [0x31 | 0x33 | 0x03 | 0xa2, ..] | [0x01, 0xf9 | 0xfd | 0xd0 | 0xee, ..] | [0xc7, 0xf0..=0xff, ..]
-        )
-    })
+pub struct Decoded {
+    pub address: u64,
+    pub end: u64,
+    pub is_valid: bool,
+    /// What it reads and what it is called, if it is one of them.
+    pub ambient: Option<(&'static str, String)>,
 }
 
 /// The addresses of those in a whole function.
@@ -43,8 +25,7 @@ pub fn in_function(code: &[u8], start: u64) -> Vec<u64> {
     if suspects(code).next().is_none() {
         return Vec::new();
     }
-    let instructions = Decoder::with_ip(64, code, start, DecoderOptions::NONE).into_iter();
-    instructions.filter(|instruction| source(instruction).is_some()).map(|instruction| instruction.ip()).collect()
+    decode(code, start).filter(|it| it.ambient.is_some()).map(|it| it.address).collect()
 }
 
 /// Only decoding from a function's start shows where its instructions are.
@@ -60,17 +41,20 @@ fn function_around(module: &LoadedModule, address: u64) -> Option<Range<u64>> {
     Some(function.start.wrapping_add(module.bias)..function.end.wrapping_add(module.bias))
 }
 
-fn instruction_around(process: &Process, address: u64) -> Option<Instruction> {
+fn instruction_around(process: &Process, address: u64) -> Option<Decoded> {
     let function = function_around(process.module_at(address)?.1, address)?;
     let end = address.saturating_add(MAX_INSTRUCTION).min(function.end);
     let mut code = vec![0; end.checked_sub(function.start).filter(|size| *size <= MAX_FUNCTION)? as usize];
     process.target().read(function.start, &mut code).ok()?;
-    let instructions = Decoder::with_ip(64, &code, function.start, DecoderOptions::NONE).into_iter();
-    instructions.take_while(|instruction| !instruction.is_invalid()).find(|instruction| instruction.next_ip() > address)
+    decode(&code, function.start).take_while(|it| it.is_valid).find(|it| it.end > address)
 }
 
 /// The suspects in a copy of the memory at `start`, and in an instruction that runs over its end.
 fn suspects_at(process: &Process, start: u64, copy: &[u8]) -> Vec<u64> {
+    // Instructions of one length never run over.
+    if HALT.len() as u64 == MAX_INSTRUCTION {
+        return suspects(copy).map(|at| start + at as u64).collect();
+    }
     let (end, overlap) = (start + copy.len() as u64, copy.len().min(2));
     let mut seam = [0; 2 + MAX_INSTRUCTION as usize];
     seam[2 - overlap..2].copy_from_slice(&copy[copy.len() - overlap..]);
@@ -91,8 +75,9 @@ pub fn trap(process: &Process, start: u64, copy: &mut [u8]) -> Vec<u64> {
             unsettled.push(suspect);
             continue;
         };
-        if source(&instruction).is_some()
-            && let Some(first) = copy.get_mut(instruction.ip().wrapping_sub(start) as usize)
+        if instruction.ambient.is_some()
+            && let Some(rest) = copy.get_mut(instruction.address.wrapping_sub(start) as usize..)
+            && let Some(first) = rest.first_chunk_mut()
         {
             *first = HALT;
         }

@@ -3,21 +3,20 @@
 use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W};
 use offsight_resolver::Outcome;
 
-use super::layout::{CODE, HEAP_STATE, PAGE, STACK, TOP};
+use super::layout::{CODE, HEAP_STATE, STACK, page_size};
+use super::processor::{AUDIT_ARCH, top};
 use super::stub;
 use super::tracee::Tracee;
 use crate::no_sandbox;
 
-const AUDIT_ARCH_X86_64: u32 = 0xc000_003e;
-
 /// A seccomp program. ptrace already stops each system call, except those through the vsyscall page.
 fn filter() -> Vec<u8> {
-    let after_call = stub::SYSTEM_CALL + 2;
+    let after_call = stub::SYSTEM_CALL + offsight_machine::native::SYSTEM_CALL.len() as u64;
     let load = |offset: u32| (BPF_LD | BPF_W | BPF_ABS, 0, 0, offset);
     let jump_if = |value: u32, equal: u8, other: u8| (BPF_JMP | BPF_JEQ | BPF_K, equal, other, value);
     let program = [
         load(4),
-        jump_if(AUDIT_ARCH_X86_64, 0, 8),
+        jump_if(AUDIT_ARCH, 0, 8),
         load(8),
         jump_if(after_call as u32, 0, 6),
         load(12),
@@ -38,11 +37,11 @@ fn filter() -> Vec<u8> {
 /// Leaves only the stub, its state and its stack.
 pub fn clear(tracee: &Tracee) -> Outcome<()> {
     tracee.unmap(0..CODE)?;
-    tracee.unmap(STACK.end..TOP)
+    tracee.unmap(STACK.end..top())
 }
 
 pub fn confine(tracee: &Tracee) -> Outcome<()> {
-    tracee.map(HEAP_STATE..HEAP_STATE + PAGE)?;
+    tracee.map(HEAP_STATE..HEAP_STATE + page_size())?;
     tracee.map(STACK)?;
     // Where the kernel is too old for this, the files stay open, and still no code can use them.
     let _ = tracee.try_system_call(libc::SYS_close_range, [0, u32::MAX.into(), 0, 0, 0, 0])?;

@@ -10,15 +10,16 @@ const MAX_BASES: usize = 256;
 impl Execution<'_> {
     /// Calls a function below the frames of the failed call.
     fn ask(&mut self, function: u64, argument: u64) -> Option<u64> {
-        let (failed, top) = (self.state, self.state.registers.rsp.saturating_sub(256).min(self.stack.end));
-        let outcome = self.enter(function, [argument, 0, 0, 0, 0, 0], &[], top);
-        let result = std::mem::replace(&mut self.state, failed).registers.rax;
+        let (failed, top) = (self.state.clone(), self.state.sp().saturating_sub(256).min(self.stack.end));
+        // The argument may be where a result goes, for which AArch64 has a register of its own.
+        let outcome = self.enter(function, [argument, 0, 0, 0, 0, 0, 0, 0, argument], &[], top);
+        let [result, _] = std::mem::replace(&mut self.state, failed).result().integers;
         outcome.ok().map(|()| result)
     }
 
     /// A function of the runtime that is ending the call. A program may hold two runtimes, and libc++'s has two parts.
     fn runtime_function(&self, name: &str) -> Option<u64> {
-        let own = self.process.module_at(self.state.registers.rip)?.1;
+        let own = self.process.module_at(self.state.pc())?.1;
         let exported = || {
             let mut modules = [own].into_iter().chain(self.process.target().modules());
             modules.find_map(|module| Some(module.image.exported_symbol(name)?.address.wrapping_add(module.bias)))

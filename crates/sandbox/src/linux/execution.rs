@@ -7,14 +7,14 @@ use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
 use offsight_eval::{MachineCall, MachineResult, Page, Process};
-use offsight_machine::native::FLOAT_CONTROLS;
+use offsight_machine::native::TRAP_ADVANCE;
 use offsight_resolver::{Code, Outcome};
 
-use super::ambient::MAX_INSTRUCTION;
 use super::hooks::Hook;
-use super::layout::{MIB, NO_THREAD, PAGE, STACK, STACK_SIZE, TOP, page_of};
+use super::layout::{MIB, NO_THREAD, STACK, STACK_SIZE, page_of, page_size};
 use super::process::ScratchProcess;
-use super::tracee::{Event, State};
+use super::processor::{self, MAX_INSTRUCTION, State};
+use super::tracee::Event;
 use super::{pages, stub};
 
 /// The processor time of one call. Waiting for the target's memory does not count, so there is a second limit.
@@ -22,14 +22,10 @@ const MAX_PROCESSOR_TIME: Duration = Duration::from_secs(2);
 const MAX_TIME: Duration = Duration::from_secs(30);
 const MAX_RESIDENT: u64 = 1024 * MIB;
 const MAX_WRITTEN: u64 = 128 * MIB;
-const STACK_GROWTH: u64 = 4 * PAGE;
+/// In pages.
+const STACK_GROWTH: u64 = 4;
 /// A fault that the kernel gives no address for.
 const SI_KERNEL: i32 = 0x80;
-
-const DEFAULT_MXCSR: u32 = 0x1f80;
-const DEFAULT_X87_CONTROL: u16 = 0x37f;
-/// MXCSR's bits that every processor has, without those that record exceptions.
-const MXCSR_CONTROLS: u32 = 0xffc0;
 
 pub struct Execution<'a> {
     pub machine: &'a mut ScratchProcess,
@@ -47,10 +43,6 @@ pub struct Execution<'a> {
     started: (Instant, Duration),
 }
 
-fn wide(words: &[u32]) -> u128 {
-    words.iter().take(4).rfold(0, |bits, word| bits << 32 | u128::from(*word))
-}
-
 impl<'a> Execution<'a> {
     pub fn new(
         machine: &'a mut ScratchProcess,
@@ -60,7 +52,7 @@ impl<'a> Execution<'a> {
         stack: u64,
         heap: u64,
     ) -> Execution<'a> {
-        let (state, started) = (machine.blank, (Instant::now(), machine.tracee.processor_time()));
+        let (state, started) = (machine.blank.clone(), (Instant::now(), machine.tracee.processor_time()));
         let stack_floor = if stack == STACK.start { stack } else { stack + STACK_SIZE };
         let stack = stack..stack + STACK_SIZE;
         Execution { machine, process, call, written, stack, stack_floor, heap, state, is_explaining: false, started }
@@ -71,33 +63,20 @@ impl<'a> Execution<'a> {
     }
 
     pub fn run(&mut self) -> Outcome<MachineResult> {
-        let (call, floats) = (self.call, &mut self.state.floats);
-        let [mxcsr, x87] = FLOAT_CONTROLS.map(|number| call.float_controls.word(number));
-        floats.mxcsr = mxcsr.map_or(DEFAULT_MXCSR, |own| own as u32 & MXCSR_CONTROLS);
-        floats.cwd = x87.map_or(DEFAULT_X87_CONTROL, |own| own as u16);
-        for (index, word) in floats.xmm_space.iter_mut().take(call.vectors.len() * 4).enumerate() {
-            *word = (call.vectors[index / 4] >> (index % 4 * 32)) as u32;
-        }
-        self.state.registers.fs_base = call.thread_pointer.filter(|base| (1..TOP).contains(base)).unwrap_or(NO_THREAD);
-        self.state.registers.rax = call.vector_count.into();
+        let call = self.call;
+        let thread_pointer = call.thread_pointer.filter(|base| (1..processor::top()).contains(base));
+        self.state.prepare(call, thread_pointer.unwrap_or(NO_THREAD));
         self.trap_placed_code()?;
-        self.enter(call.function, std::array::from_fn(|index| call.integers[index]), &call.stack, self.stack.end - 64)?;
-        let State { registers, floats } = &self.state;
-        Ok(MachineResult {
-            integers: [registers.rax, registers.rdx],
-            vectors: [0, 4, 8, 12].map(|at| wide(&floats.xmm_space[at..])),
-            extended: [0, 4].map(|at| wide(&floats.st_space[at..]) & u128::MAX >> 48),
-        })
+        self.enter(call.function, call.integers, &call.stack, self.stack.end - 64)?;
+        Ok(self.state.result())
     }
 
     /// Runs a function until it returns, with its stack below `top`.
-    pub fn enter(&mut self, function: u64, integers: [u64; 6], on_stack: &[u8], top: u64) -> Outcome<()> {
-        let arguments = page_of(top.saturating_sub(on_stack.len() as u64)).max(self.stack.start + PAGE);
+    pub fn enter(&mut self, function: u64, integers: [u64; 9], on_stack: &[u8], top: u64) -> Outcome<()> {
+        let arguments = page_of(top.saturating_sub(on_stack.len() as u64)).max(self.stack.start + page_size());
         self.grow_stack(arguments - 8)?;
         self.machine.tracee.write(&[(arguments - 8, &stub::RETURN.to_le_bytes()), (arguments, on_stack)])?;
-        let r = &mut self.state.registers;
-        [r.rdi, r.rsi, r.rdx, r.rcx, r.r8, r.r9] = integers;
-        (r.rip, r.rsp) = (function, arguments - 8);
+        self.state.enter(function, integers, arguments);
         while !self.advance()? {}
         Ok(())
     }
@@ -119,7 +98,7 @@ impl<'a> Execution<'a> {
         }
         let is_overdue = || self.process.monitor.is_cancelled() || self.is_late();
         let stop;
-        (stop, self.state) = self.machine.tracee.resume(self.state, is_single, is_overdue)?;
+        (stop, self.state) = self.machine.tracee.resume(self.state.clone(), is_single, is_overdue)?;
         Ok(stop)
     }
 
@@ -137,7 +116,7 @@ impl<'a> Execution<'a> {
         match stop {
             Event::Interrupted => {}
             Event::SystemCall => self.system_call()?,
-            Event::Fault(Signal::SIGTRAP, ..) if self.state.registers.rip == stub::RETURN + 1 => return Ok(true),
+            Event::Fault(Signal::SIGTRAP, ..) if self.state.pc() == stub::RETURN + TRAP_ADVANCE => return Ok(true),
             Event::Fault(Signal::SIGTRAP, ..) => self.trap()?,
             Event::Fault(signal, reason, _) => return self.refuse_ambient().and(Err(self.signalled(signal, reason))),
         }
@@ -145,12 +124,13 @@ impl<'a> Execution<'a> {
     }
 
     fn trap(&mut self) -> Outcome<()> {
-        let address = self.state.registers.rip.wrapping_sub(1);
-        self.state.registers.rip = address;
+        let address = self.state.pc().wrapping_sub(TRAP_ADVANCE);
+        self.state.set_pc(address);
         match self.machine.pages.hooks.at(address) {
-            Some(Hook::Jump(to)) => self.state.registers.rip = to,
+            Some(Hook::Jump(to)) => self.state.set_pc(to),
             Some(hook) => return Err(self.ended(hook)),
             None if address == stub::OUT_OF_MEMORY => return Err(self.out_of_memory()),
+            None if self.is_at_trap() => return Err(self.failure(Code::CallFault, "reached a trap instruction")),
             None => return Err(self.failure(Code::CallFault, "reached a breakpoint instruction")),
         }
         Ok(())
@@ -158,7 +138,7 @@ impl<'a> Execution<'a> {
 
     fn grow_stack(&mut self, address: u64) -> Outcome<()> {
         if address < self.stack_floor {
-            let floor = address - address % STACK_GROWTH;
+            let floor = address - address % (STACK_GROWTH * page_size());
             self.machine.pages.map_for_block(&self.machine.tracee, floor..self.stack_floor)?;
             self.stack_floor = floor;
         }
@@ -168,7 +148,7 @@ impl<'a> Execution<'a> {
     /// Returns another stop, if serving the fault led to one.
     fn page_fault(&mut self, address: u64) -> Outcome<Option<Event>> {
         let (page, process) = (page_of(address), self.process);
-        let is_in_instruction = address.wrapping_sub(self.state.registers.rip) < MAX_INSTRUCTION;
+        let is_in_instruction = address.wrapping_sub(self.state.pc()) < MAX_INSTRUCTION;
         let ScratchProcess { tracee, pages, .. } = &mut *self.machine;
         if (self.stack.start..self.stack_floor).contains(&address) {
             self.grow_stack(address).map(|()| None)
@@ -184,8 +164,8 @@ impl<'a> Execution<'a> {
             Err(self.failure(Code::CallFault, format!("wrote to the constant memory at {address:#x}")))
         } else if pages.fetch(tracee, process, page)? {
             Ok(None)
-        } else if self.state.registers.rip == stub::REALLOC_COPY && process.is_unmapped(address) {
-            self.state.registers.rcx = 0;
+        } else if self.state.pc() == stub::REALLOC_COPY && process.is_unmapped(address) {
+            self.state.end_copy();
             Ok(None)
         } else if process.target().read(address, &mut [0]).is_ok() {
             self.step_on_partial_pages(address)

@@ -1,18 +1,18 @@
 //! Says why a call failed, and where.
 
 use nix::sys::signal::Signal;
-use offsight_eval::PAGE_SIZE;
 use offsight_image::{demangle, demangle_name, is_runtime_library};
+use offsight_machine::Flow;
 use offsight_resolver::{Code, Diagnostic, Outcome};
 
 use super::ambient;
 use super::execution::Execution;
 use super::hooks::Hook;
-use super::layout::{CODE, MIB, NO_THREAD, PAGE, page_of};
+use super::layout::{CODE, MIB, NO_THREAD, blank_page, page_of, page_size};
 use crate::refusal;
 
 /// An address this close to zero is a member or an element of a null pointer.
-const NEAR_NULL: u64 = 16 * PAGE;
+const NEAR_NULL: u64 = 64 << 10;
 const FPE_INTDIV: i32 = 1;
 
 impl Execution<'_> {
@@ -40,12 +40,13 @@ impl Execution<'_> {
 
     /// `what` continues a sentence about the function that was called.
     pub fn failure(&self, code: Code, what: impl std::fmt::Display) -> Box<Diagnostic> {
-        self.failure_at(code, what, Some(self.state.registers.rip))
+        self.failure_at(code, what, Some(self.state.pc()))
     }
 
     /// The call instruction, when a function has just been entered.
     fn caller(&self) -> Option<u64> {
-        self.word(self.state.registers.rsp)
+        self.state
+            .return_address(|address| self.word(address))
             .map(|after| after.wrapping_sub(1))
             .filter(|address| page_of(*address) != CODE)
     }
@@ -56,13 +57,12 @@ impl Execution<'_> {
 
     /// Refuses the next instruction if its result would be this machine's, and not the stopped program's.
     pub fn refuse_ambient(&self) -> Outcome<()> {
-        let (pc, instruction) = (self.state.registers.rip, self.original_instruction());
+        let (pc, instruction) = (self.state.pc(), self.original_instruction());
         let refusal = if self.process.module_at(pc).is_some_and(|(_, module)| ambient::is_vdso(module)) {
             let function = self.process.symbol_at(pc).map(|(symbol, _)| format!(" for `{}`", symbol.name));
             let what = format!("asked the kernel's vDSO{}", function.unwrap_or_default());
             self.failure_at(Code::NotInStop, what, self.caller())
-        } else if let Some(source) = ambient::source(&instruction) {
-            let name = format!("{:?}", instruction.mnemonic()).to_lowercase();
+        } else if let Some((source, name)) = instruction.and_then(|it| it.ambient) {
             self.failure(Code::NotInStop, format!("read {source} with `{name}`"))
         } else {
             return Ok(());
@@ -70,17 +70,17 @@ impl Execution<'_> {
         Err(refusal.help("the stop does not record what the program would have got; write that value into the expression, or use a variable that holds it"))
     }
 
+    pub fn is_at_trap(&self) -> bool {
+        let code = self.process.machine.instructions(&self.original_code(), self.state.pc());
+        code.first().is_some_and(|first| first.flow == Flow::Trap)
+    }
+
     pub fn signalled(&self, signal: Signal, reason: i32) -> Box<Diagnostic> {
         let fault = |what: &str| self.failure(Code::CallFault, what);
-        let mut instruction = [0; 2];
         match signal {
             Signal::SIGFPE if reason == FPE_INTDIV => fault("divided by zero, or overflowed a division"),
             Signal::SIGFPE => fault("raised a floating-point exception that the program has enabled"),
-            Signal::SIGILL
-                if self.read(self.state.registers.rip, &mut instruction).is_some() && instruction == [0x0f, 0x0b] =>
-            {
-                fault("reached a trap instruction")
-            }
+            Signal::SIGILL if self.is_at_trap() => fault("reached a trap instruction"),
             Signal::SIGILL => fault("reached an instruction that this processor lacks")
                 .help("evaluate it on a processor like the one that the program ran on"),
             Signal::SIGSYS => self.failure_at(Code::SystemCall, "made a system call through the vsyscall page", None),
@@ -92,13 +92,12 @@ impl Execution<'_> {
     }
 
     pub fn lacks_memory(&self, address: u64) -> Box<Diagnostic> {
-        let registers = &self.state.registers;
-        let is_jump = address == registers.rip;
+        let is_jump = address == self.state.pc();
         let fault = |what: String| {
-            self.failure_at(Code::CallFault, what, if is_jump { self.caller() } else { Some(registers.rip) })
+            self.failure_at(Code::CallFault, what, if is_jump { self.caller() } else { Some(self.state.pc()) })
         };
         if (self.stack.start - 512 * MIB..self.stack.start).contains(&address)
-            && registers.rsp < self.stack.start + PAGE
+            && self.state.sp() < self.stack.start + page_size()
         {
             return self.failure(Code::CallLimit, "overflowed its stack of 8 MiB").help("it may recurse without end");
         } else if address.abs_diff(NO_THREAD) < 128 * MIB {
@@ -115,7 +114,7 @@ impl Execution<'_> {
                 .help("a pointer may be dangling, or the function may need the kernel's clock");
         }
         let missing = self.process.read_unchanged(address, &mut [0]);
-        match missing.and_then(|()| self.process.read_unchanged(page_of(address), &mut [0; PAGE_SIZE])) {
+        match missing.and_then(|()| self.process.read_unchanged(page_of(address), &mut blank_page())) {
             Ok(()) => fault(format!("used the address {address:#x}, which the sandbox cannot map")),
             Err(mut cause) => {
                 cause.message =
@@ -138,10 +137,10 @@ impl Execution<'_> {
 
     /// The function has entered one that would end the program.
     pub fn ended(&mut self, hook: Hook) -> Box<Diagnostic> {
-        let (r, caller) = (self.state.registers, self.caller());
+        let ([first, second, third, fourth], caller) = (self.state.arguments(), self.caller());
         match hook {
-            Hook::Assert => self.assertion(r.rdi, r.rsi, r.rdx),
-            Hook::LibraryAssert => self.assertion(r.rcx, r.rdi, r.rsi),
+            Hook::Assert => self.assertion(first, second, third),
+            Hook::LibraryAssert => self.assertion(fourth, first, second),
             Hook::End(what) => self.failure_at(Code::CallFault, what, caller),
             Hook::Terminate | Hook::Jump(_) => {
                 self.uncaught().unwrap_or_else(|| self.failure_at(Code::CallFault, "called `std::terminate`", caller))

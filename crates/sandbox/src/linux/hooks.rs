@@ -3,12 +3,11 @@
 use std::ops::Range;
 
 use offsight_image::{Symbol, SymbolKind};
+use offsight_machine::native::TRAP;
 use offsight_target::LoadedModule;
 use rustc_hash::FxHashMap;
 
-use super::stub;
-
-const TRAP: u8 = 0xcc;
+use super::{processor, stub};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Hook {
@@ -90,9 +89,8 @@ impl Hooks {
         }
         for (symbol, hook) in found.into_iter().filter_map(|(symbol, hook)| Some((symbol?, hook))) {
             let patch = match hook {
-                // movabs rax, to; jmp rax
-                Hook::Jump(to) if symbol.size >= 12 => [&[0x48, 0xb8][..], &to.to_le_bytes(), &[0xff, 0xe0]].concat(),
-                _ => vec![TRAP],
+                Hook::Jump(to) if symbol.size >= processor::jump(to).len() as u64 => processor::jump(to),
+                _ => TRAP.into(),
             };
             self.by_address.insert(symbol.address.wrapping_add(module.bias), (hook, patch));
         }

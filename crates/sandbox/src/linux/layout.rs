@@ -3,15 +3,16 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-pub const PAGE: u64 = offsight_eval::PAGE_SIZE as u64;
+pub use offsight_machine::native::page_size;
+
 pub const MIB: u64 = 1 << 20;
-/// The end of a process's addresses.
-pub const TOP: u64 = (1 << 47) - PAGE;
+/// No kernel has larger pages.
+pub const MAX_PAGE: u64 = 64 << 10;
 
 /// The stub's code.
 pub const CODE: u64 = 0x4a00_0000_0000;
 /// The allocator's state: the next free address, the start and end of this call's heap, then the free lists.
-pub const HEAP_STATE: u64 = CODE + PAGE;
+pub const HEAP_STATE: u64 = CODE + MAX_PAGE;
 pub const HEAP_STATE_SIZE: usize = 64 + 128 * 8;
 /// Stands in for a thread pointer that the target lacks. Nothing is mapped around it.
 pub const NO_THREAD: u64 = CODE + 256 * MIB;
@@ -29,5 +30,13 @@ pub fn arena(size: u64) -> u64 {
 }
 
 pub fn page_of(address: u64) -> u64 {
-    address - address % PAGE
+    address - address % page_size()
+}
+
+pub fn pages_in(range: Range<u64>) -> impl Iterator<Item = u64> {
+    range.step_by(page_size() as usize)
+}
+
+pub fn blank_page() -> Vec<u8> {
+    vec![0; page_size() as usize]
 }

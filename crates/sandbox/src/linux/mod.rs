@@ -1,4 +1,4 @@
-//! The sandbox on x86-64 Linux.
+//! The sandbox on Linux. What depends on the processor is in `processor`.
 
 mod ambient;
 mod confine;
@@ -10,6 +10,9 @@ mod layout;
 mod pages;
 mod partial;
 mod process;
+#[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
+#[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
+mod processor;
 mod stepping;
 mod stub;
 mod system_call;

@@ -8,14 +8,15 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use offsight_eval::{CallBlock, PAGE_SIZE, Page, Process};
+use offsight_eval::{CallBlock, Page, Process};
 use offsight_resolver::Outcome;
 use offsight_target::LoadedModule;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::ambient::{self, MAX_INSTRUCTION};
+use super::ambient;
 use super::hooks::Hooks;
-use super::layout::{CODE, MIB, PAGE, STACK, TOP, page_of};
+use super::layout::{CODE, MIB, STACK, blank_page, page_of, page_size, pages_in};
+use super::processor::{MAX_INSTRUCTION, top};
 use super::tracee::Tracee;
 use crate::no_sandbox;
 
@@ -43,15 +44,11 @@ pub struct Pages {
     for_blocks: FxHashSet<u64>,
 }
 
-fn pages_in(range: Range<u64>) -> impl Iterator<Item = u64> {
-    range.step_by(PAGE_SIZE)
-}
-
 fn module_of(process: &Process, page: u64) -> Option<&LoadedModule> {
     // A segment need not start or end with its page.
-    (page..page + PAGE)
+    (page..page + page_size())
         .step_by(256)
-        .chain([page + PAGE - 1])
+        .chain([page + page_size() - 1])
         .find_map(|address| process.module_at(address))
         .map(|(_, loaded)| loaded)
 }
@@ -61,7 +58,8 @@ pub fn is_constant(process: &Process, page: u64) -> bool {
     module_of(process, page).is_some_and(|module| {
         let start = page.wrapping_sub(module.bias);
         let mut here = module.image.elf().loads().filter(|segment| {
-            segment.address < start.saturating_add(PAGE) && start < segment.address.saturating_add(segment.memory_size)
+            segment.address < start.saturating_add(page_size())
+                && start < segment.address.saturating_add(segment.memory_size)
         });
         here.next().is_some_and(|first| !first.writable) && here.all(|segment| !segment.writable)
     })
@@ -69,11 +67,12 @@ pub fn is_constant(process: &Process, page: u64) -> bool {
 
 /// Whether the page holds code of one of the program's own modules.
 fn is_code(process: &Process, page: u64) -> bool {
-    let Some((_, module)) = process.module_at(page).or(process.module_at(page + PAGE - 1)) else { return false };
+    let Some((_, module)) = process.module_at(page).or(process.module_at(page + page_size() - 1)) else { return false };
     let start = page.wrapping_sub(module.bias);
     let mut code = module.image.elf().loads().filter(|segment| segment.executable);
     let is_here = code.any(|segment| {
-        segment.address < start.saturating_add(PAGE) && start < segment.address.saturating_add(segment.memory_size)
+        segment.address < start.saturating_add(page_size())
+            && start < segment.address.saturating_add(segment.memory_size)
     });
     module.is_device || is_here && !ambient::is_vdso(module)
 }
@@ -87,7 +86,7 @@ fn read_page(process: &Process, page: u64, into: &mut [u8]) -> bool {
     into.fill(0);
     module.image.elf().loads().all(|segment| {
         let start = segment.address.wrapping_add(module.bias);
-        let (from, to) = (start.max(page), start.saturating_add(segment.memory_size).min(page + PAGE));
+        let (from, to) = (start.max(page), start.saturating_add(segment.memory_size).min(page + page_size()));
         from >= to || process.target().read(from, &mut into[(from - page) as usize..(to - page) as usize]).is_ok()
     })
 }
@@ -99,11 +98,11 @@ impl Pages {
     }
 
     pub fn resident_bytes(&self) -> u64 {
-        (self.resident.len() + self.partial.len() + self.for_blocks.len()) as u64 * PAGE
+        (self.resident.len() + self.partial.len() + self.for_blocks.len()) as u64 * page_size()
     }
 
     pub fn writable_bytes(&self) -> u64 {
-        self.writable.len() as u64 * PAGE
+        self.writable.len() as u64 * page_size()
     }
 
     pub fn is_resident(&self, page: u64) -> bool {
@@ -116,7 +115,7 @@ impl Pages {
 
     /// Whether the target's memory may be copied to this page.
     pub fn is_vacant(&self, page: u64) -> bool {
-        (PAGE..TOP).contains(&page)
+        (page_size()..top()).contains(&page)
             && !(CODE..STACK.end).contains(&page)
             && !self.is_resident(page)
             && !self.for_blocks.contains(&page)
@@ -124,7 +123,7 @@ impl Pages {
 
     /// Copies a page and its neighbours from the target. Returns false if the target lacks some of the page.
     pub fn fetch(&mut self, tracee: &Tracee, process: &Process, page: u64) -> Outcome<bool> {
-        let mut alone = [0; PAGE_SIZE];
+        let mut alone = blank_page();
         if !self.is_vacant(page) || self.partial.contains_key(&page) || !read_page(process, page, &mut alone) {
             return Ok(false);
         }
@@ -135,19 +134,20 @@ impl Pages {
         let is_whole = process.target().read(first, &mut copy).is_ok();
         let mut is_added = |other: u64| {
             self.is_vacant(other)
-                && (is_whole || read_page(process, other, &mut copy[(other - first) as usize..][..PAGE_SIZE]))
+                && (is_whole
+                    || read_page(process, other, &mut copy[(other - first) as usize..][..page_size() as usize]))
         };
-        let (mut start, mut end) = (page, page + PAGE);
-        while start > first && is_added(start - PAGE) {
-            start -= PAGE;
+        let (mut start, mut end) = (page, page + page_size());
+        while start > first && is_added(start - page_size()) {
+            start -= page_size();
         }
         while end < window.end && is_added(end) {
-            end += PAGE;
+            end += page_size();
         }
-        copy[(page - first) as usize..][..PAGE_SIZE].copy_from_slice(&alone);
+        copy[(page - first) as usize..][..page_size() as usize].copy_from_slice(&alone);
         let copy = &mut copy[(start - first) as usize..(end - first) as usize];
-        for module in
-            pages_in(start..end).filter_map(|page| process.module_at(page).or(process.module_at(page + PAGE - 1)))
+        for module in pages_in(start..end)
+            .filter_map(|page| process.module_at(page).or(process.module_at(page + page_size() - 1)))
         {
             let is_executable = process.target().modules().first().is_some_and(|first| std::ptr::eq(first, module.1));
             self.hooks.search(module.1, is_executable);
@@ -164,11 +164,11 @@ impl Pages {
     fn trap_ambient(&mut self, process: &Process, start: u64, copy: &mut [u8]) {
         let code: Vec<u64> =
             pages_in(start..start + copy.len() as u64).filter(|page| is_code(process, *page)).collect();
-        for run in code.chunk_by(|a, b| a + PAGE == *b) {
-            let bytes = &mut copy[(run[0] - start) as usize..][..run.len() * PAGE_SIZE];
+        for run in code.chunk_by(|a, b| a + page_size() == *b) {
+            let bytes = &mut copy[(run[0] - start) as usize..][..run.len() * page_size() as usize];
             let unsettled = ambient::trap(process, run[0], bytes);
             let is_settled =
-                |page: &&u64| !unsettled.iter().any(|at| (**page..**page + PAGE + MAX_INSTRUCTION).contains(at));
+                |page: &&u64| !unsettled.iter().any(|at| (**page..**page + page_size() + MAX_INSTRUCTION).contains(at));
             self.runnable.extend(run.iter().filter(is_settled));
         }
     }
@@ -176,7 +176,7 @@ impl Pages {
     fn protect(&self, tracee: &Tracee, range: Range<u64>, is_writable: bool) -> Outcome<()> {
         let pages: Vec<u64> = pages_in(range).collect();
         for run in pages.chunk_by(|a, b| self.is_runnable(*a) == self.is_runnable(*b)) {
-            tracee.protect(run[0]..run[0] + run.len() as u64 * PAGE, is_writable, self.is_runnable(run[0]))?;
+            tracee.protect(run[0]..run[0] + run.len() as u64 * page_size(), is_writable, self.is_runnable(run[0]))?;
         }
         Ok(())
     }
@@ -192,20 +192,25 @@ impl Pages {
         } else {
             self.runnable.remove(&page);
         }
-        self.protect(tracee, page..page + PAGE, self.is_writable(page))
+        self.protect(tracee, page..page + page_size(), self.is_writable(page))
     }
 
     /// Lets a resident page be written. A run of writes takes the following pages along.
     pub fn allow_writes(&mut self, tracee: &Tracee, process: &Process, page: u64) -> Outcome<()> {
-        let run = (1..=AHEAD / PAGE).take_while(|back| self.is_writable(page.wrapping_sub(back * PAGE))).count().max(1);
+        let run = (1..=AHEAD / page_size())
+            .take_while(|back| self.is_writable(page.wrapping_sub(back * page_size())))
+            .count()
+            .max(1);
         let is_wanted =
             |other: &u64| self.is_resident(*other) && !self.is_writable(*other) && !is_constant(process, *other);
-        let end = pages_in(page + PAGE..page + run as u64 * PAGE).take_while(is_wanted).last().unwrap_or(page) + PAGE;
+        let end =
+            pages_in(page + page_size()..page + run as u64 * page_size()).take_while(is_wanted).last().unwrap_or(page)
+                + page_size();
         let mut bytes = vec![0; (end - page) as usize];
         tracee.read(&mut [(page, &mut bytes)])?;
         self.protect(tracee, page..end, true)?;
-        for (page, bytes) in pages_in(page..end).zip(bytes.as_chunks().0) {
-            self.writable.insert(page, Writable { original: Arc::new(*bytes), held: None });
+        for (page, bytes) in pages_in(page..end).zip(bytes.chunks(page_size() as usize)) {
+            self.writable.insert(page, Writable { original: bytes.into(), held: None });
         }
         Ok(())
     }
@@ -229,7 +234,7 @@ impl Pages {
 
     /// Notes the pages that now differ from the target's.
     pub fn collect(&mut self, tracee: &Tracee, written: &mut Written) -> Outcome<()> {
-        let mut copies = vec![[0; PAGE_SIZE]; self.writable.len()];
+        let mut copies = vec![blank_page(); self.writable.len()];
         tracee.read(
             &mut self.writable.keys().zip(&mut copies).map(|(page, copy)| (*page, &mut copy[..])).collect::<Vec<_>>(),
         )?;
@@ -238,7 +243,7 @@ impl Pages {
                 written.remove(page);
                 original.clone()
             } else {
-                written.entry(*page).insert_entry(Arc::new(*copy)).get().clone()
+                written.entry(*page).insert_entry(copy[..].into()).get().clone()
             });
         }
         Ok(())
@@ -246,7 +251,7 @@ impl Pages {
 
     /// Maps the pages of a block that is outside the heap.
     pub fn make_room(&mut self, tracee: &Tracee, block: &CallBlock) -> Outcome<()> {
-        let end = (block.address + block.bytes.len() as u64).next_multiple_of(PAGE);
+        let end = (block.address + block.bytes.len() as u64).next_multiple_of(page_size());
         let needed: Vec<u64> =
             pages_in(page_of(block.address)..end).filter(|page| !self.for_blocks.contains(page)).collect();
         if needed.iter().any(|page| !self.is_vacant(*page)) {
@@ -255,8 +260,8 @@ impl Pages {
                 block.address
             )));
         }
-        for run in needed.chunk_by(|a, b| a + PAGE == *b) {
-            self.map_for_block(tracee, run[0]..run[0] + run.len() as u64 * PAGE)?;
+        for run in needed.chunk_by(|a, b| a + page_size() == *b) {
+            self.map_for_block(tracee, run[0]..run[0] + run.len() as u64 * page_size())?;
         }
         Ok(())
     }

@@ -8,15 +8,16 @@ use offsight_resolver::Outcome;
 
 use super::confine;
 use super::execution::Execution;
-use super::layout::{self, CODE, HEAP_SIZE, HEAP_STATE, HEAP_STATE_SIZE, MIB, PAGE, STACK, STACK_SIZE};
+use super::layout::{self, CODE, HEAP_SIZE, HEAP_STATE, HEAP_STATE_SIZE, MIB, STACK, STACK_SIZE, page_size};
 use super::pages::Pages;
-use super::tracee::{State, Tracee};
+use super::processor::State;
+use super::tracee::Tracee;
 use crate::no_sandbox;
 
 /// The copy starts afresh once earlier calls have left this much. Each call compares the writable pages.
 const KEPT_HEAP: u64 = 32 * MIB;
 const KEPT_RESIDENT: u64 = 256 * MIB;
-const KEPT_WRITABLE: u64 = 64 * PAGE;
+const KEPT_WRITABLE_PAGES: u64 = 64;
 /// Holds the kept heap, then one call's arguments and result, then what it allocates.
 const WINDOW: u64 = 512 * MIB;
 
@@ -101,7 +102,7 @@ impl Sandbox for ScratchProcess {
     fn next_block(&mut self, process: &Process) -> Outcome<u64> {
         let is_full = self.next_block - self.window.start > KEPT_HEAP
             || self.pages.resident_bytes() > KEPT_RESIDENT
-            || self.pages.writable_bytes() > KEPT_WRITABLE;
+            || self.pages.writable_bytes() > KEPT_WRITABLE_PAGES * page_size();
         if is_full || self.window.is_empty() {
             self.start_afresh(process)?;
         }

@@ -1,33 +1,36 @@
 //! Keeps a call from [`ambient`] instructions where its code has no traps for them, by looking at each step.
 
-use iced_x86::{Decoder, DecoderOptions, Instruction};
 use nix::sys::signal::Signal;
-use offsight_eval::PAGE_SIZE;
 use offsight_resolver::Outcome;
 
-use super::ambient::{self, HALT, MAX_INSTRUCTION};
+use super::ambient::{self, Decoded};
 use super::execution::Execution;
-use super::layout::page_of;
+use super::layout::{blank_page, page_of};
+use super::processor::{self, HALT, MAX_INSTRUCTION};
 use super::tracee::Event;
 
 impl Execution<'_> {
-    /// The instruction at the pc, as it was before any trap was put there.
-    pub fn original_instruction(&self) -> Instruction {
-        let pc = self.state.registers.rip;
-        let byte = |offset: u64| {
-            let (address, mut byte) = (pc.wrapping_add(offset), [0]);
-            self.read(address, &mut byte)?;
-            if byte == [HALT] {
+    /// The code at the pc, as it was before any trap was put there.
+    pub fn original_code(&self) -> Vec<u8> {
+        let unit = |offset: u64| {
+            let (address, mut bytes) = (self.state.pc().wrapping_add(offset), [0; HALT.len()]);
+            self.read(address, &mut bytes)?;
+            if bytes == HALT {
                 let mut placed = self.call.placed.iter();
-                match placed.find_map(|code| code.bytes.get(address.wrapping_sub(code.address) as usize)) {
-                    Some(original) => byte = [*original],
-                    None => _ = self.process.target().read(address, &mut byte),
+                match placed
+                    .find_map(|code| code.bytes.get(address.wrapping_sub(code.address) as usize..)?.first_chunk())
+                {
+                    Some(original) => bytes = *original,
+                    None => _ = self.process.target().read(address, &mut bytes),
                 }
             }
-            Some(byte[0])
+            Some(bytes)
         };
-        let code: Vec<u8> = (0..MAX_INSTRUCTION).map_while(byte).collect();
-        Decoder::with_ip(64, &code, pc, DecoderOptions::NONE).decode()
+        (0..MAX_INSTRUCTION).step_by(HALT.len()).map_while(unit).flatten().collect()
+    }
+
+    pub fn original_instruction(&self) -> Option<Decoded> {
+        processor::decode(&self.original_code(), self.state.pc()).next()
     }
 
     /// Compiled code comes as a block, and not through the pages of the target.
@@ -37,7 +40,7 @@ impl Execution<'_> {
             for (range, _) in &code.functions {
                 let offset = |address: u64| address.wrapping_sub(code.address) as usize;
                 let bytes = code.bytes.get(offset(range.start)..offset(range.end)).unwrap_or_default();
-                traps.extend(ambient::in_function(bytes, range.start).into_iter().map(|at| (at, &[HALT][..])));
+                traps.extend(ambient::in_function(bytes, range.start).into_iter().map(|at| (at, &HALT[..])));
             }
         }
         self.machine.tracee.write(&traps)
@@ -47,7 +50,7 @@ impl Execution<'_> {
     /// Returns the stop, unless it is just the end of one instruction.
     pub fn step_on_unchecked_page(&mut self, page: u64) -> Outcome<Option<Event>> {
         self.refuse_ambient()?;
-        let mut code = [0; PAGE_SIZE];
+        let mut code = blank_page();
         self.machine.tracee.read(&mut [(page, &mut code)])?;
         if !ambient::may_be_in(self.process, page, &code) {
             return self.machine.pages.set_runnable(&self.machine.tracee, page, true).map(|()| None);
@@ -58,8 +61,9 @@ impl Execution<'_> {
 
     /// Runs one instruction that [`Execution::refuse_ambient`] has passed, even if the rest of its page may not run.
     pub fn step_checked_instruction(&mut self, faulted: Option<u64>) -> Outcome<Event> {
-        let (pages, instruction) = (&self.machine.pages, self.original_instruction());
-        let mut opened = vec![page_of(instruction.ip()), page_of(instruction.next_ip().wrapping_sub(1))];
+        let (pages, pc) = (&self.machine.pages, self.state.pc());
+        let last = self.original_instruction().map_or(pc, |instruction| instruction.end.wrapping_sub(1));
+        let mut opened = vec![page_of(pc), page_of(last)];
         opened.extend(faulted);
         opened.retain(|page| pages.is_resident(*page) && !pages.is_runnable(*page));
         opened.dedup();

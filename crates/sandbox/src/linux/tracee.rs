@@ -7,23 +7,25 @@ use std::fs::File;
 use std::io::{IoSlice, IoSliceMut, Write};
 use std::ops::Range;
 use std::os::fd::AsRawFd;
+use std::os::unix::fs::FileExt;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use libc::{user_fpregs_struct as Floats, user_regs_struct as Registers};
 use nix::errno::Errno;
 use nix::sys::memfd::{MFdFlags, memfd_create};
-use nix::sys::ptrace::{self, Options, regset::NT_PRFPREG};
+use nix::sys::ptrace::{self, Options};
 use nix::sys::signal::{self, Signal};
 use nix::sys::uio::{self, RemoteIoVec};
 use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
 use nix::time::ClockId;
 use nix::unistd::Pid;
+use offsight_machine::Machine;
 use offsight_resolver::{Diagnostic, Outcome};
 
+use super::processor::{self, State};
 use super::stub;
 use crate::no_sandbox;
 
@@ -33,12 +35,6 @@ const WATCH: Duration = Duration::from_millis(20);
 const MAX_PIECES: usize = 1024;
 
 type Job = Box<dyn FnOnce(Pid) + Send>;
-
-#[derive(Clone, Copy)]
-pub struct State {
-    pub registers: Registers,
-    pub floats: Floats,
-}
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Event {
@@ -78,7 +74,7 @@ fn spawn() -> std::io::Result<Child> {
 }
 
 /// Takes the report of the stop, which a program that embeds offsight would else get from its own `wait`.
-fn wait(pid: Pid) -> nix::Result<Event> {
+pub fn wait(pid: Pid) -> nix::Result<Event> {
     let event = await_stop(pid)?;
     let _ = waitid(Id::Pid(pid), WaitPidFlag::WSTOPPED | WaitPidFlag::WNOHANG | WaitPidFlag::__WALL);
     Ok(event)
@@ -96,7 +92,8 @@ fn await_stop(pid: Pid) -> nix::Result<Event> {
                 let is_raised =
                     info.si_code > 0 && !matches!(signal, Signal::SIGSTOP | Signal::SIGCONT | Signal::SIGHUP);
                 Ok(if is_raised {
-                    Event::Fault(signal, info.si_code, stub::fault_address(&info))
+                    let address = stub::fault_address(&info);
+                    Event::Fault(signal, info.si_code, Machine::host().map_or(address, |host| host.untagged(address)))
                 } else {
                     Event::Interrupted
                 })
@@ -111,39 +108,26 @@ fn seize(pid: Pid) -> nix::Result<State> {
     ptrace::seize(pid, Options::PTRACE_O_EXITKILL | Options::PTRACE_O_TRACESYSGOOD)?;
     ptrace::interrupt(pid)?;
     wait(pid)?;
-    state_of(pid)
+    State::of(pid)
 }
 
-fn state_of(pid: Pid) -> nix::Result<State> {
-    Ok(State { registers: ptrace::getregs(pid)?, floats: ptrace::getregset::<NT_PRFPREG>(pid)? })
-}
-
-/// Has the stub make a system call. This overwrites the general registers.
-fn inject(pid: Pid, number: i64, [rdi, rsi, rdx, r10, r8, r9]: [u64; 6]) -> nix::Result<nix::Result<()>> {
-    const CODE_SEGMENT: u64 = 0x33;
-    const STACK_SEGMENT: u64 = 0x2b;
-    let own = Registers {
-        rax: number as u64,
-        rdi,
-        rsi,
-        rdx,
-        r10,
-        r8,
-        r9,
-        rip: stub::SYSTEM_CALL,
-        orig_rax: u64::MAX,
-        ..ptrace::getregs(pid)?
-    };
-    ptrace::setregs(pid, Registers { cs: CODE_SEGMENT, ss: STACK_SEGMENT, eflags: 0, ..own })?;
+/// Lets the stub's own code run.
+pub fn run_to_trap(pid: Pid) -> nix::Result<()> {
     loop {
         ptrace::cont(pid, None)?;
         match wait(pid)? {
             Event::Interrupted => {}
-            Event::Fault(Signal::SIGTRAP, ..) => break,
+            Event::Fault(Signal::SIGTRAP, ..) => return Ok(()),
             _ => return Err(Errno::EFAULT),
         }
     }
-    let result = ptrace::getregs(pid)?.rax as i64;
+}
+
+/// Has the stub make a system call. This overwrites the general registers.
+fn inject(pid: Pid, number: i64, arguments: [u64; 6]) -> nix::Result<nix::Result<()>> {
+    processor::start_system_call(pid, number, arguments)?;
+    run_to_trap(pid)?;
+    let result = processor::system_call_result(pid)?;
     Ok(if (-4095..0).contains(&result) { Err(Errno::from_raw(-result as i32)) } else { Ok(()) })
 }
 
@@ -219,12 +203,7 @@ impl Tracee {
 
     /// Runs from this state to the next stop, or for one instruction. Once `is_overdue`, it is interrupted.
     pub fn resume(&self, state: State, is_single: bool, is_overdue: impl Fn() -> bool) -> Outcome<(Event, State)> {
-        let stopped = self.submit(move |pid| {
-            ptrace::setregs(pid, Registers { orig_rax: u64::MAX, ..state.registers })?;
-            ptrace::setregset::<NT_PRFPREG>(pid, state.floats)?;
-            if is_single { ptrace::sysemu_step(pid, None) } else { ptrace::sysemu(pid, None) }?;
-            Ok((wait(pid)?, state_of(pid)?))
-        });
+        let stopped = self.submit(move |pid| state.run(pid, is_single));
         loop {
             match stopped.recv_timeout(WATCH) {
                 Ok(outcome) => return outcome.map_err(lost),
@@ -242,6 +221,14 @@ impl Tracee {
     }
 
     pub fn write(&self, pieces: &[(u64, &[u8])]) -> Outcome<()> {
+        // Only a write through this file brings the instruction cache up to date.
+        if processor::NEEDS_FLUSH {
+            let memory = File::options().write(true).open(format!("/proc/{}/mem", self.pid));
+            let write = |memory: File| pieces.iter().try_for_each(|(at, bytes)| memory.write_all_at(bytes, *at));
+            return memory
+                .and_then(write)
+                .map_err(|error| lost(error.raw_os_error().map_or(Errno::ESRCH, Errno::from_raw)));
+        }
         for pieces in pieces.chunks(MAX_PIECES) {
             let remote: Vec<_> =
                 pieces.iter().map(|(at, bytes)| RemoteIoVec { base: *at as usize, len: bytes.len() }).collect();

@@ -9,19 +9,15 @@ use std::time::{Duration, Instant};
 
 use nix::libc;
 use nix::unistd::Pid;
-use offsight_machine::native::UserRegisters;
+use offsight_machine::native::{EPOLL_WAITS, UserRegisters};
 
-/// The kernel's `ERESTARTNOHAND`.
-const RESTART_UNLESS_HANDLED: i64 = 514;
 /// Which argument of `epoll_wait` it is.
 const TIMEOUT: usize = 3;
 /// `/proc/stat` counts in these.
 const TICK: Duration = Duration::from_millis(10);
 
-/// Calls that have done nothing when they fail with `EINTR`, which is not so of `close`.
-const REPEATABLE: [i64; 24] = [
-    libc::SYS_epoll_wait,
-    libc::SYS_epoll_pwait,
+/// Calls that have done nothing when they fail with `EINTR`, which is not so of `close`. So are [`EPOLL_WAITS`].
+const REPEATABLE: [i64; 22] = [
     libc::SYS_epoll_pwait2,
     libc::SYS_semop,
     libc::SYS_semtimedop,
@@ -120,9 +116,9 @@ pub(crate) struct Restarted {
 
 /// Whether a thread has just left a call that failed with `EINTR`, and that may be made again.
 pub fn is_interrupted(registers: &UserRegisters) -> bool {
-    registers
-        .system_call()
-        .is_some_and(|(call, result)| result == -i64::from(libc::EINTR) && REPEATABLE.contains(&call))
+    registers.system_call().is_some_and(|(call, result)| {
+        result == -i64::from(libc::EINTR) && (REPEATABLE.contains(&call) || EPOLL_WAITS.contains(&call))
+    })
 }
 
 /// `registers` are those of a thread that we have just stopped.
@@ -130,7 +126,7 @@ pub(crate) fn restart(thread: Pid, mut registers: UserRegisters) -> Option<Resta
     if !is_interrupted(&registers) {
         return None;
     }
-    registers.set_system_call_result(-RESTART_UNLESS_HANDLED);
+    registers.restart_system_call();
     registers.write(thread).ok()?;
     Some(Restarted { thread, registers })
 }
@@ -140,7 +136,7 @@ impl Restarted {
     pub fn timed(self, before: Option<LastRun>) -> Option<TimedWait> {
         let Restarted { thread, mut registers } = self;
         let timeout = u64::try_from(*registers.system_call_argument(TIMEOUT) as i32).ok()?;
-        let is_epoll = matches!(registers.system_call()?.0, libc::SYS_epoll_wait | libc::SYS_epoll_pwait);
+        let is_epoll = EPOLL_WAITS.contains(&registers.system_call()?.0);
         if !is_epoll || !is_in_c_library(thread, registers.pc()) {
             return None;
         }

@@ -80,7 +80,7 @@ impl Displaced {
         } else if instruction.is_ip_rel_memory_operand() {
             base = Some(rebase(&mut code, offsets.displacement_offset().checked_sub(1)?, &instruction)?);
         }
-        code.extend([TRAP; 2]);
+        code.extend(TRAP.repeat(2));
         Some(Displaced {
             original,
             code,
@@ -152,7 +152,7 @@ mod tests {
     fn an_operand_near_the_pc_gets_a_base_that_is_free() {
         // mov rsi, [rip + 0x10] becomes mov rsi, [rdi + 0x10].
         let copy = Displaced::new(&[0x48, 0x8b, 0x35, 0x10, 0, 0, 0], 0x1000).unwrap();
-        assert_eq!((copy.code(), copy.base), (&[0x48, 0x8b, 0xb7, 0x10, 0, 0, 0, TRAP, TRAP][..], Some(Register::RDI)));
+        assert_eq!((copy.code(), copy.base), (&[0x48, 0x8b, 0xb7, 0x10, 0, 0, 0, 0xcc, 0xcc][..], Some(Register::RDI)));
         // REX.B means nothing beside the pc, and extends a base.
         assert_eq!(Displaced::new(&[0x49, 0x8b, 0x05, 0, 0, 0, 0], 0).unwrap().base, Some(Register::R14));
     }
@@ -160,11 +160,11 @@ mod tests {
     #[test]
     fn a_branch_leads_to_the_second_trap() {
         let copy = Displaced::new(&[0x74, 0xf0], 0x1000).unwrap();
-        assert_eq!((copy.code(), copy.target), (&[0x74, 1, TRAP, TRAP][..], Some(0xff2)));
+        assert_eq!((copy.code(), copy.target), (&[0x74, 1, 0xcc, 0xcc][..], Some(0xff2)));
     }
 
     #[test]
     fn what_enters_the_kernel_cannot_be_copied() {
-        assert!(Displaced::new(&[0x0f, 0x05], 0).is_none() && Displaced::new(&[TRAP], 0).is_none());
+        assert!(Displaced::new(&[0x0f, 0x05], 0).is_none() && Displaced::new(&TRAP, 0).is_none());
     }
 }

@@ -8,8 +8,10 @@ use nix::unistd::Pid;
 
 use super::UserRegisters;
 
-/// `int3`. It leaves the pc just after itself.
-pub const TRAP: u8 = 0xcc;
+/// `int3`.
+pub const TRAP: [u8; 1] = [0xcc];
+/// How far past itself it leaves the pc.
+pub const TRAP_ADVANCE: u64 = 1;
 /// The `si_code` of its signal.
 pub const TRAP_CODE: i32 = libc::SI_KERNEL;
 /// `syscall`.
