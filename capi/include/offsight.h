@@ -81,7 +81,7 @@ typedef struct OffsightThreads OffsightThreads;
 // A result, or a part of one. It is refused as `stale` once the program has run.
 typedef struct OffsightValue OffsightValue;
 
-// What a debugger provides of a stopped x86-64 program.
+// What a debugger provides of a stopped x86-64 or AArch64 program.
 //
 // The callbacks run one at a time, and only during a call on the session, but not always on the caller's thread. They
 // must return normally, and must not use the session.

@@ -17,7 +17,7 @@ pub struct OffsightRegisters(Registers);
 /// The binaries that a callback lists.
 pub struct OffsightBinaries(Vec<Binary>);
 
-/// What a debugger provides of a stopped x86-64 program.
+/// What a debugger provides of a stopped x86-64 or AArch64 program.
 ///
 /// The callbacks run one at a time, and only during a call on the session, but not always on the caller's thread. They
 /// must return normally, and must not use the session.

@@ -109,18 +109,7 @@ impl Runner<'_> {
         context: &Context<'_>,
         pointers: &mut u8,
     ) -> Outcome<u64> {
-        let mut pieces = pieces.into_iter().peekable();
-        // A vector of SVE is as long as its register.
-        let scalable = match pieces.peek() {
-            Some(&Piece { place: Place::Register(number), bits: None, .. })
-                if variable.ty.elements(self.db).is_some() =>
-            {
-                Some(number).filter(|_| self.process.target().gpu().is_none())
-            }
-            _ => None,
-        };
-        let of_register = || Some(context.call.state.registers.bytes(scalable?).len() as u64);
-        let size = variable.ty.size(self.db).or_else(of_register).unwrap_or(0);
+        let size = variable.ty.size(self.db).unwrap_or(0);
         if size > MAX_OBJECT_SIZE {
             return Err(self.gone(variable, None, 0));
         }
