@@ -103,7 +103,7 @@ fn hierarchies(builder: &mut Builder) {
     let second = with("Second", "second", "long").member_pointer("to_second", Type::arithmetic("long"));
     let both = with("Both", "own", "float").base(with("First", "first", "char")).base(second.clone());
     builder.declare("long Second::*to_second = &Second::second;");
-    builder.variable("both", both, "Both @ = {{%i}, {long(%n)}, %f};");
+    builder.variable("both", both, "Both @ = {{char(%i)}, {long(%n)}, %f};");
     builder.variable("as_second", second, "Second& @ = both;");
 
     let root = with("Root", "root", "int").polymorphic();
