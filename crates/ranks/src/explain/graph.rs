@@ -294,9 +294,9 @@ impl<'a> Graph<'a> {
     /// The ranks of the cycle that an input makes which leads back to `way[start]`.
     fn closed(&self, way: &[(u32, u32)], start: usize) -> Option<Vec<u32>> {
         let is_rank = |gate: &u32| *gate < self.size;
-        let gates = way[start..].iter().map(|(gate, _)| *gate);
+        let mut gates = way[start..].iter().map(|(gate, _)| *gate);
         let ranks: Vec<u32> = gates.clone().filter(is_rank).collect();
-        if ranks.len() > 1 || gates.into_iter().all(|gate| self.gates[gate as usize].needs_all) {
+        if ranks.len() > 1 || gates.all(|gate| self.gates[gate as usize].needs_all) {
             return Some(ranks);
         }
         // A wildcard counts the rank itself among its senders. Two ranks that share one wait for each other.

@@ -140,7 +140,8 @@ impl Nodes {
         nodes.iter().for_each(|node| merger.blame(node, error.clone()));
     }
 
-    /// `srun` gives up on all nodes if one cannot be reached. Then the rest are asked apart.
+    /// `srun` gives up on all nodes if one cannot be reached, and may lose the end of one's output if another's task is
+    /// killed. Then the rest are asked apart.
     fn ask_slurm(&self, slurm: &Slurm, request: &[String], job: &Job, merger: &mut Merger<'_>) -> Result<Ended, Error> {
         let mut ended = self.launch(vec![slurm.srun(&slurm.nodes)], request, job, merger)?;
         let lacking = |merger: &Merger<'_>| {
@@ -149,7 +150,8 @@ impl Nodes {
         let (begun, rest) = (merger.take_unfinished(), lacking(merger));
         let is_content = |merger: &Merger<'_>| job.enough.as_ref().is_some_and(|ranks| merger.has_all(ranks));
         let was_only_slow = ended.has_timed_out && (!merger.settled.is_empty() || slurm.nodes.len() == 1);
-        if rest.len() > begun.len() && !was_only_slow && !is_content(merger) {
+        let may_be_lost = rest.len() > begun.len() || rest.len() > 1 && !ended.has_timed_out;
+        if may_be_lost && !was_only_slow && !is_content(merger) {
             let commands = rest.chunks(rest.len().div_ceil(MAX_RETRIES)).map(|nodes| slurm.srun(nodes)).collect();
             ended = self.launch(commands, request, job, merger)?;
         }
