@@ -6,6 +6,7 @@ mod files;
 mod fixtures;
 mod outline;
 mod patches;
+mod replies;
 mod server;
 mod text;
 
@@ -29,6 +30,7 @@ pub const TARGETS: &[FuzzTarget] = &[
     FuzzTarget { name: "container", seeds: files::containers, run: files::container },
     FuzzTarget { name: "gpu_dump", seeds: patches::seeds, run: patches::gpu_dump },
     FuzzTarget { name: "index_cache", seeds: patches::seeds, run: patches::index_cache },
+    FuzzTarget { name: "node_reply", seeds: replies::recorded, run: replies::reply },
     FuzzTarget { name: "server", seeds: server::conversations, run: server::conversation },
     FuzzTarget { name: "adapter", seeds: adapter::sessions, run: adapter::session },
 ];
