@@ -188,3 +188,16 @@ fn a_model_orders_and_negates_as_the_units_library_does() {
     );
     Project::check(app, &[], &[("a < b", "false"), ("low < high", "true")]);
 }
+
+#[test]
+#[ignore = "needs g++, clang and gdb"]
+fn a_local_type_is_not_taken_for_an_earlier_results_namesake() {
+    let app = "
+        enum class F : long { d = 443 };
+        struct Host { static void run() {
+            enum F { d = 716, e };
+            STOP(here);
+        } };
+        int main() { Host::run(); }";
+    Project::check(app, &[], &[("[] { return ::F(1); }()", "1"), ("[] { return F::e; }()", "e"), ("F::d", "d")]);
+}

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use offsight_grammar::{CppToken, Lexical};
+use offsight_grammar::{CppToken, Lexical, cpp_tokens};
 use offsight_image::{Elf, Image};
 use offsight_resolver::{Code, Conflict, Database, Diagnostic, ExpressionTokens, Input, Span, Thunk, ThunkTypes, Type};
-use offsight_source::{Cache, Remedy, Unavailable, Unit};
+use offsight_source::{Cache, DeclarationKind, Key, Outline, Remedy, ScopeKind, Unavailable, Unit};
 
 use crate::compile_error::{CompileError, Culprit};
 use crate::link::{Linked, link};
@@ -52,6 +52,15 @@ pub(crate) struct Job<'a> {
 fn may_be_type(written: &ExpressionTokens) -> bool {
     let is_part = |token: &CppToken| !matches!(token.kind, Lexical::Symbol(byte) if !b":<>,*-".contains(&byte));
     written.assigned.is_none() && written.tokens[0].kind == Lexical::Word && written.tokens.iter().all(is_part)
+}
+
+/// clang may describe a local type as a global one, which then has the name of its namesakes.
+fn may_name_local_type(outline: &Outline, name: &str) -> bool {
+    let mut named = cpp_tokens(name.as_bytes()).flat_map(|token| outline.named(Key::of(&name[token.range])));
+    named.any(|own| {
+        matches!(own.kind, DeclarationKind::Class | DeclarationKind::Enum)
+            && matches!(outline.scope(own.scope).kind, ScopeKind::Block | ScopeKind::Control)
+    })
 }
 
 fn out_of_reach(thunk: &Thunk) -> Unavailable {
@@ -171,7 +180,8 @@ impl<'a> Job<'a> {
             );
             refusal.help(format!("the flags came from {}", loaded.recipe.origin)).remedy(remedy)
         })?;
-        let key = types.result_name().map(|name| (loaded.home, name));
+        let is_unique = |name: &String| !may_name_local_type(self.scaffold.outline, name);
+        let key = types.result_name().filter(is_unique).map(|name| (loaded.home, name));
         if let Some(known) = key.as_ref().and_then(|key| results.get(key)) {
             return Ok(*known);
         }
