@@ -113,9 +113,14 @@ fn is_kept(module: &LoadedModule, stacks: &[Vec<RecordedFrame>]) -> bool {
     }
 }
 
-/// By sections, since some linkers put constants in the segment of the code.
-fn code_ranges(module: &LoadedModule) -> impl Iterator<Item = Range<u64>> {
-    module.image.elf().code().map(|(address, bytes)| extent(address.wrapping_add(module.bias), bytes.len() as u64))
+/// By sections if there are any, since some linkers put constants in the segment of the code.
+fn code_ranges(module: &LoadedModule) -> Vec<Range<u64>> {
+    let (binary, placed) = (module.image.elf(), |address: u64, size| extent(address.wrapping_add(module.bias), size));
+    let sections: Vec<_> = binary.code().map(|(address, bytes)| placed(address, bytes.len() as u64)).collect();
+    if !sections.is_empty() {
+        return sections;
+    }
+    binary.loads().filter(|segment| segment.executable).map(|it| placed(it.address, it.memory_size)).collect()
 }
 
 /// A file in the snapshot's own folder goes by its name alone, so that the two can move together.

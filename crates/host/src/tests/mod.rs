@@ -97,9 +97,9 @@ fn a_truncated_core_keeps_what_it_has() {
 #[test]
 fn foreign_files_are_refused_with_their_cause() {
     let sample = Sample::new();
-    let mut arm = sample.core();
-    arm[18] = 183;
-    assert_refused(sample.open_bytes(&arm), "another processor");
+    let mut risc_v = sample.core();
+    risc_v[18] = 243;
+    assert_refused(sample.open_bytes(&risc_v), "another processor");
     assert_refused(sample.open_bytes(b""), "empty");
     assert_refused(sample.open_bytes(b"\x28\xb5\x2f\xfd..."), "compressed");
     assert_refused(sample.open_bytes(b"int main() {}"), "not an ELF file");
