@@ -1,5 +1,6 @@
 //! Names that the source gives another meaning at the stop, which neither debug info nor the compiler can supply.
 
+use offsight_grammar::{Lexical, cpp_tokens};
 use offsight_image::Bytes;
 use offsight_resolver::{Code, Database, Diagnostic, ExpressionTokens, Outcome};
 use offsight_source::{
@@ -81,13 +82,17 @@ pub(crate) fn at_position(
     text: &str,
 ) -> Outcome<()> {
     let is_in_region = outline.outwards(outline.scope_at(position.offset)).any(|(_, it)| it.kind == ScopeKind::Region);
-    let is_plain = position.until <= position.offset && !is_in_region;
-    let Some(written) = (!is_plain).then(|| ExpressionTokens::new(text)).flatten() else { return Ok(()) };
+    let is_declared_there =
+        |word: &str| outline.named(Key::of(word)).iter().any(|own| may_precede(outline, position, own));
+    let may_matter = is_in_region
+        || position.until > position.offset
+            && cpp_tokens(text.as_bytes()).any(|it| it.kind == Lexical::Word && is_declared_there(&text[it.range]));
+    let Some(written) = may_matter.then(|| ExpressionTokens::new(text)).flatten() else { return Ok(()) };
     for (index, name) in written.words() {
         let (before, span) = (text[..written.span(index).range().start].replace(' ', ""), written.span(index));
         let refusal = |why: &str| Diagnostic::new(Code::NotInScope, format!("`{name}` {why}"), span);
         if written.is_unqualified(index) {
-            if outline.named(Key::of(name)).iter().any(|own| may_precede(outline, position, own)) && !recorded(name) {
+            if is_declared_there(name) && !recorded(name) {
                 let why = "is declared inside the macro that the stop is in, and nothing records where in it that is";
                 return Err(refusal(why).help(format!("write out what it stands for, or `::{name}` for a global")));
             }

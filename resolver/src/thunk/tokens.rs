@@ -13,7 +13,7 @@ const OF_THE_BUILD: &str = "__LINE__ __FILE__ __FILE_NAME__ __BASE_FILE__ __INCL
     __builtin_FILE_NAME __builtin_FUNCTION __builtin_source_location source_location";
 
 fn is_of_the_build(word: &str) -> bool {
-    OF_THE_BUILD.split_whitespace().any(|own| own == word)
+    word.contains('_') && OF_THE_BUILD.split_whitespace().any(|own| own == word)
 }
 
 fn is_forbidden(word: &str) -> bool {

@@ -81,7 +81,7 @@ fn only(entry: Entry) -> Found {
 impl Checker<'_> {
     fn line_of(&self, entry: Entry) -> Option<u32> {
         let die = entry.die(self.db);
-        let holder = die.parent().filter(|_| die.tag() == DW_TAG_enumerator).unwrap_or(die);
+        let holder = if die.tag() == DW_TAG_enumerator { die.parent()? } else { die };
         holder.inherited(|die| die.unsigned(DW_AT_decl_line)).map(|line| line as u32)
     }
 
