@@ -19,7 +19,7 @@ const RANKS: &str = r#"#include <signal.h>
 bool ends;
 void wait_here() {
     dprintf(1, "%d\n", getpid());
-    if (ends) kill(getpid(), SIGQUIT);
+    if (ends) signal(SIGQUIT, SIG_DFL), kill(getpid(), SIGQUIT);
     for (;;) pause();
 }
 void exchange(int rank) { int cells[2] = {10 * rank, 1}; wait_here(); }
