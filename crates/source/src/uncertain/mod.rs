@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::outline::records::MacroChange;
 use crate::parse::tokens::{Class, class_of};
-use crate::{Extent, Key, Outline};
+use crate::{Extent, Key, Outline, normalised};
 
 /// A chain of macros that is longer than this is not followed to its end.
 const MAX_ROUNDS: usize = 32;
@@ -107,6 +107,13 @@ fn is_inert(body: &[(Lexical, &str)]) -> bool {
             || class_of(word) == Class::Specifier
             || *word == "(" && body[0].1 != "("
     })
+}
+
+/// A header in the folder of the file that asks for it is found whatever the flags are.
+fn was_read_beside(outline: &Outline, file: u32, header: &str) -> bool {
+    let Some(asking) = outline.files().get(file as usize) else { return false };
+    let beside = normalised(&asking.path.with_file_name(header));
+    outline.files().iter().any(|other| normalised(&other.path) == beside)
 }
 
 impl<'a> Directives<'a> {
@@ -275,7 +282,8 @@ impl Uncertain {
                         None => None,
                     }
                 };
-                let of_header = || group.header.filter(|_| unknown.macros).map(|name| Doubt::Header(name.into()));
+                let is_open = |name: &&str| unknown.macros && !was_read_beside(outline, group.file, name);
+                let of_header = || group.header.filter(is_open).map(|name| Doubt::Header(name.into()));
                 let Some(doubt) = group.tested.iter().find_map(doubt_of).or_else(of_header) else { continue };
                 let first =
                     directives.definitions.partition_point(|own| (own.file, own.line) < (group.file, group.lines.0));
