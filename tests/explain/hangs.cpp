@@ -1,6 +1,9 @@
 // A hang for each argument.
+#include <csignal>
+#include <cstdio>
 #include <cstring>
 #include <pthread.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include <mutex>
@@ -50,6 +53,14 @@ int main(int, char **words) {
     } else if (is("abandoned")) {
         pthread_join(start([] { ledger.lock(); }), nullptr);
         ledger.lock();
+    } else if (is("forked")) {
+        ledger.lock();
+        if (!fork()) {
+            prctl(PR_SET_PDEATHSIG, SIGKILL);
+            start([] { ledger.lock(); });
+            dprintf(1, "%d\n", getpid());
+        }
+        pause();
     } else if (is("patient")) {
         timespec limit = {time(nullptr) + 100, 0};
         ledger.lock();

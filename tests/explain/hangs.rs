@@ -1,6 +1,7 @@
 //! Who waits for whom, in live programs and in their cores.
 
-use std::process::{Child, Command};
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Command, Stdio};
 
 use offsight::{Cause, Explanation, Session};
 
@@ -92,4 +93,17 @@ fn a_core_of_a_killed_program_and_its_snapshot_show_the_deadlock() {
             found.summary
         );
     }
+}
+
+#[test]
+#[ignore = "needs g++ and ptrace"]
+fn a_lock_held_across_fork_is_not_abandoned() {
+    let program = Program::new(include_str!("hangs.cpp"), "gcc", &["-pthread"]);
+    let mut parent = Running(Command::new(&program.executable).arg("forked").stdout(Stdio::piped()).spawn().unwrap());
+    let child = BufReader::new(parent.0.stdout.take().unwrap()).lines().next().unwrap().unwrap().parse().unwrap();
+    let found = processes::eventually(|| {
+        Session::attach(child, None, &program.options()).ok()?.explain().ok().filter(|it| !it.waits.is_empty())
+    });
+    assert_eq!((found.cause, waits(&found)), (Cause::None, vec!["2 mutex ledger 0".to_string()]));
+    assert!(!found.waits[0].is_abandoned);
 }

@@ -43,6 +43,11 @@ impl<'a> Threads<'a> {
         self.ids.iter().position(|own| *own == id && id != 0).map(|index| index + 1)
     }
 
+    /// An id from before the process began is its parent's: the thread that called `fork` may still hold the lock.
+    fn was_own(&self, id: u32) -> bool {
+        self.ids.iter().any(|own| *own < id)
+    }
+
     /// The thread in whose descriptor the futex is, which the kernel wakes when that thread exits.
     fn joined(&self, futex: &FutexWait) -> Option<usize> {
         let holds = |index: &usize| {
@@ -93,7 +98,7 @@ impl<'a> Threads<'a> {
             name: None,
             holder,
             // Another process may hold a lock that is shared.
-            is_abandoned: holder.is_none() && owner.is_some_and(|id| id != 0) && futex.is_private,
+            is_abandoned: holder.is_none() && owner.is_some_and(|id| self.was_own(id)) && futex.is_private,
             is_timed: futex.has_timeout,
             is_in_cycle: false,
         })
