@@ -135,7 +135,7 @@ fn crash(answer: &mut JobExplanation, job: &Job, lead: &Name, is_whole: bool) {
     let others = crashed().map(|fate| (fate.members.without(&[lead.clone()].into_iter().collect()), fate));
     for (members, fate) in others.filter(|(members, _)| !members.is_empty()).take(MAX_GROUPS) {
         notes.push(match fate.members.contains(lead) {
-            true => format!("{} had the same fault at the same place", members.label()),
+            true => format!("{} had the same kind of fault at the same place", members.label()),
             false => format!("{} had another fault: {}", members.label(), first_line(fate)),
         });
     }
