@@ -171,13 +171,6 @@ impl JobPrompt {
                 Ok(Status::Refused)
             }
         };
-        match outcome {
-            Ok(status) => Ok(Some(status)),
-            Err(Failure::Output(error)) => Err(error),
-            Err(Failure::Unusable(error)) => {
-                streams.error(&error);
-                Ok(Some(Status::Refused))
-            }
-        }
+        crate::status_of(outcome, streams).map(Some)
     }
 }

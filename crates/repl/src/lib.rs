@@ -97,14 +97,7 @@ impl Prompt {
                 Ok(Status::Refused)
             }
         };
-        match outcome {
-            Ok(status) => Ok(Some(status)),
-            Err(Failure::Output(error)) => Err(error),
-            Err(Failure::Unusable(error)) => {
-                streams.error(&error);
-                Ok(Some(Status::Refused))
-            }
-        }
+        status_of(outcome, streams).map(Some)
     }
 
     /// The commands whose names are common names of variables too. Where the line can mean the variable, it does.
@@ -320,4 +313,16 @@ fn step(session: &mut Session, command: &str, number: usize) -> Result<(), Error
 pub fn write_place(session: &Session, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "{}", offsight_report::text::place(session))?;
     session.frame().line.zip(session.source_line()).map_or(Ok(()), |(number, text)| writeln!(out, "{number} | {text}"))
+}
+
+/// A command that fails is reported, and the prompt goes on. Only lost output ends it.
+fn status_of(outcome: Result<Status, Failure>, streams: &mut Streams<'_>) -> io::Result<Status> {
+    match outcome {
+        Ok(status) => Ok(status),
+        Err(Failure::Output(error)) => Err(error),
+        Err(Failure::Unusable(error)) => {
+            streams.error(&error);
+            Ok(Status::Refused)
+        }
+    }
 }
