@@ -28,14 +28,13 @@ pub use offsight_analysis::{
 };
 pub use offsight_ranks::{
     Communicator, Direction, Evaluations, Fate, Gathered, Group, Job, JobCanceller, JobExplanation, JobStatistics,
-    Located, Member, Members, Name, Operation, Peer, PendingGroup, Place, Problem, Processes, Rest, Scanned,
-    StackGroup, Tag,
+    Located, Member, Members, Name, Operation, Peer, PendingGroup, Place, Problem, Processes, Scanned, StackGroup, Tag,
 };
 pub use offsight_session::{Explain, Session};
 pub use offsight_workspace::{
     Answer, Argument, Basis, Binary, Canceller, Child, Children, Cleared, CompilerSetup, Completion, Contents, Cursor,
     Declaration, Declarations, Diagnostic, Entries, Error, Expression, Frame, FrameInfo, FrontEnd, GpuFault, GpuStop,
     KernelArgument, KernelInfo, LaneGroup, LaneInfo, LaneRange, Local, ModuleInfo, Number, Options, PackedFiles,
-    Progress, Registers, Severity, SmFault, SnapshotInfo, SnapshotOptions, Stop, Suggested, Target, ThreadGroup,
+    Progress, Registers, Rest, Severity, SmFault, SnapshotInfo, SnapshotOptions, Stop, Suggested, Target, ThreadGroup,
     ThreadInfo, Type, TypeMember, Value, Variable, Via, Workspace, escape,
 };

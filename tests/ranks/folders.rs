@@ -271,3 +271,26 @@ fn a_parallel_region_without_debug_info_keeps_its_frames() {
     let innermost: Vec<_> = groups.iter().map(|group| group["frames"][0]["function"].as_str().unwrap()).collect();
     assert!(matches!(innermost[..], [a, b] if a.starts_with("in_solver") && b.starts_with("in_io")), "{groups:?}");
 }
+
+const LONG_LOCALS: &str = r#"#include <stdlib.h>
+template <int N> void hold() {
+    static int cells[N];
+    cells[N - 1] = atoi(getenv("ME")) == 1;
+    __builtin_trap();
+}
+int main() { getenv("LARGE") ? hold<100000>() : hold<3000>(); }"#;
+
+#[test]
+#[ignore = "needs g++, and a kernel that writes cores to the working folder"]
+fn stacks_are_grouped_by_all_of_their_locals() {
+    let home = tempfile::tempdir().unwrap();
+    fs::write(home.path().join("m.cpp"), LONG_LOCALS).unwrap();
+    tools::run(Command::new("g++").args(["-g", "m.cpp", "-o", "m"]).current_dir(&home));
+    let runs = ["ME=0", "ME=1", "ME=2", "ME=3 LARGE=1", "ME=4 LARGE=1"];
+    let runs: Vec<_> =
+        (0..).zip(runs).map(|(rank, own)| (format!("core.{rank}"), format!("PMI_RANK={rank} {own}"))).collect();
+    dump(&home.path().join("job"), &Vec::from_iter(runs.iter().map(|(name, own)| (&**name, &**own, ""))));
+    let text = ask_in(home.path(), &["threads", "--core", "job", "--locals"]);
+    assert_lines(&text, &["rank 1, …", "ranks 0,2, …", "ranks 3-4, …", "  their locals are alike as far as shown"]);
+    assert_eq!(text.matches("alike").count(), 1, "{text}");
+}

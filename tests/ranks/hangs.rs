@@ -77,12 +77,16 @@ fn a_job_is_one_target() {
     );
     assert_lines(&offsight(["explain", "--pid", &second]), &["thread 1 waits in MPI_Recv from rank 1 with tag 17 …"]);
 
-    // A rank that is selected is held, and still answers with the others.
+    // A rank that is selected is held, so it cannot take a message that may have come.
     until(|| {
         job.resume();
         let mut client = Client::start(json!({ "job": job.id().parse::<u32>().unwrap(), "rank": 2 }));
         assert_eq!(client.ask("offsight/evaluate", json!({ "expression": "steps" }))["value"], "101");
-        let all = client.ask("offsight/explain", json!({ "rank": "all" }));
+        let held = client.ask("offsight/explain", json!({ "rank": "all" }));
+        assert!(held["cause"] != "deadlock", "{held}");
+        assert_lines(held["text"].as_str().unwrap(), &["rank 2 is held by offsight, …"]);
+        client.ask("offsight/select", json!({ "rank": "all" }));
+        let all = client.ask("offsight/explain", json!({}));
         let is_right = (&all["cause"], &all["rank"], &all["cycle"]) == (&json!("deadlock"), &json!(2), &json!([2, 1]));
         if is_right { Ok(()) } else { Err(all.to_string()) }
     });
@@ -182,6 +186,21 @@ fn mismatched_collectives_are_explained_from_cores_too() {
     job.stop_at(&lines);
     job.end(&[0, 1, 2, 3], Some("-ABRT"));
     assert_lines(&offsight([job.folder.path()]), &[&lines[..], &["SIGABRT ended ranks 0-3"]].concat());
+}
+
+#[test]
+#[ignore = "needs MPICH"]
+fn the_cores_of_two_runs_with_equal_arguments_are_no_job() {
+    let cores = [0, 1].map(|rank| {
+        let job = Running::start("mpich", PLAIN, 2, "ssend");
+        job.end(&[rank], Some("-ABRT"));
+        let core = tempfile::tempdir().unwrap();
+        std::fs::rename(job.folder_of(rank).join("core"), core.path().join("core")).unwrap();
+        core
+    });
+    let [first, second] = cores.each_ref().map(|folder| folder.path().to_str().unwrap());
+    let text = offsight(["explain", "--core", first, "--core", second]);
+    assert_lines(&text, &["2 processes in …", "warning: these are the ranks of 2 jobs, …"]);
 }
 
 #[test]

@@ -1,12 +1,11 @@
 //! Expressions in every member, with equal values folded.
 
 use offsight_session::Session;
-use offsight_workspace::{Answer, Diagnostic, Error, Frame, FrameInfo, LaneInfo, Stop};
+use offsight_workspace::{Answer, Diagnostic, Error, Frame, FrameInfo, LaneInfo, Rest, Stop, may_be_cut};
 use serde::{Deserialize, Serialize};
 
 use crate::fold::{Alike, Digest, Fold, digest};
 use crate::question::Question;
-use crate::rest::{self, Rest};
 use crate::stacks::likeness;
 use crate::{Gathered, Group, Job};
 
@@ -59,8 +58,7 @@ pub(crate) type Evaluated = Result<Answer, Box<Diagnostic>>;
 pub(crate) enum Shown {
     Ok(Answer),
     Err(Box<Diagnostic>),
-    /// With the digest of the whole value, if that could be read.
-    Cut(Answer, Option<Digest>),
+    Cut(Answer, Rest),
 }
 
 impl Alike for Shown {}
@@ -69,7 +67,7 @@ fn split(Group { members, value }: Group<Shown>) -> (Group<Evaluated>, Rest) {
     let (value, rest) = match value {
         Shown::Ok(answer) => (Ok(answer), Rest::Nothing),
         Shown::Err(refusal) => (Err(refusal), Rest::Nothing),
-        Shown::Cut(answer, digest) => (Ok(answer), digest.map_or(Rest::Unread, Rest::Equal)),
+        Shown::Cut(answer, rest) => (Ok(answer), rest),
     };
     (Group { members, value }, rest)
 }
@@ -126,11 +124,11 @@ pub(crate) fn read(stop: &Stop, texts: &[String], place: &Place) -> Result<(Loca
         };
         lacks_source |= answer.basis == offsight_workspace::Basis::Binary;
         let history = answer.history.take();
-        if !rest::may_be_cut(&answer.value) {
+        if !may_be_cut(&answer.value) {
             return Shown::Ok(answer);
         }
         let value = history.and_then(|number| session.inspect(&format!("${number}")).ok());
-        Shown::Cut(answer, value.as_ref().and_then(rest::digest))
+        Shown::Cut(answer, value.map_or(Rest::Unread, |value| Rest::of([&value])))
     };
     let values = texts.iter().map(evaluate).collect();
     let (lane, why_no_source) = (frame.stop().lane(), lacks_source.then(|| frame.why_no_source()).flatten());

@@ -15,7 +15,6 @@ mod mpi;
 #[doc(hidden)]
 pub mod nodes;
 mod question;
-mod rest;
 mod scan;
 mod stacks;
 mod visit;
@@ -27,6 +26,5 @@ pub use fold::Group;
 pub use job::{Gathered, Job, JobCanceller, Member, Problem};
 pub use members::{Members, Name};
 pub use mpi::{Communicator, Direction, Operation, Peer, Tag};
-pub use rest::Rest;
 pub use scan::{JobStatistics, Scanned};
 pub use stacks::StackGroup;

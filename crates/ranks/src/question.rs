@@ -11,7 +11,7 @@ use crate::find::JobId;
 use crate::fold::{Alike, Fold};
 use crate::scan::{Contents, Outline, ScanQuestion};
 use crate::stacks::{self, Stack};
-use crate::visit::{Local, Visited};
+use crate::visit::{Local, Pause, Visited};
 use crate::{JobCanceller, Located, Member, Members, Name, Place, Problem};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -135,7 +135,7 @@ impl Reply {
 }
 
 impl Question {
-    fn read(&self, member: &Member, stop: &Stop, is_suspended: bool) -> Result<Finding, Error> {
+    fn read(&self, member: &Member, stop: &Stop, pause: Option<Pause>) -> Result<Finding, Error> {
         Ok(match self {
             Question::Members => Finding::Present,
             Question::Stacks { with_locals } => Finding::Stacks(stacks::read(stop, *with_locals)?),
@@ -144,7 +144,7 @@ impl Question {
                 Finding::Values(place, values)
             }
             Question::Scan(scan) => Finding::Scans(scan.read(stop)?.into_iter().map(crate::scan::split).collect()),
-            Question::Look { watches } => Finding::Look(Look::at(stop, member, is_suspended, *watches)?),
+            Question::Look { watches } => Finding::Look(Look::at(stop, member, pause, *watches)?),
         })
     }
 
@@ -169,7 +169,7 @@ impl Question {
             }
             ControlFlow::Continue(())
         };
-        local.visit(members, canceller, |member, stop, is_suspended| self.read(member, stop, is_suspended), take);
+        local.visit(members, canceller, |member, stop, pause| self.read(member, stop, pause), take);
         reply.moving = watch::returning(watches);
         reply.sorted()
     }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use offsight_workspace::{Error, Frame, FrameInfo, Local, Stop};
+use offsight_workspace::{Error, Frame, FrameInfo, Local, Rest, Stop};
 use serde::{Deserialize, Serialize};
 
 use crate::evaluate::is_programs_own;
@@ -35,6 +35,8 @@ pub struct StackGroup {
     pub is_at_fault: bool,
     /// Those of each of `frames`, if they were asked for.
     pub locals: Vec<Vec<Local>>,
+    /// What their texts leave out. Two groups may differ only in this.
+    pub rest: Rest,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -45,6 +47,8 @@ pub(crate) struct Stack {
     pub lanes: Option<usize>,
     pub is_at_fault: bool,
     pub locals: Vec<Vec<Local>>,
+    #[serde(default)]
+    pub rest: Rest,
 }
 
 /// What is the same wherever a module was loaded. A library's line says only where it happened to spin.
@@ -57,7 +61,7 @@ pub(crate) fn likeness(frame: &FrameInfo) -> impl Serialize {
 impl Alike for Stack {
     fn key(&self) -> Digest {
         let frames: Vec<_> = self.frames.iter().map(likeness).collect();
-        digest(&(frames, self.signal, self.lanes.is_some(), self.is_at_fault, &self.locals))
+        digest(&(frames, self.signal, self.lanes.is_some(), self.is_at_fault, &self.locals, self.rest))
     }
 
     fn absorb(&mut self, other: Stack) {
@@ -119,13 +123,15 @@ fn up_to_main(frames: impl Iterator<Item = Frame>) -> Vec<FrameInfo> {
     all
 }
 
-fn locals(stop: &Stop, thread: usize, frames: &[FrameInfo]) -> Result<Vec<Vec<Local>>, Error> {
-    let mut all = stop.frames(thread)?.enumerate();
+fn locals(stop: &Stop, thread: usize, frames: &[FrameInfo]) -> Result<(Vec<Vec<Local>>, Rest), Error> {
+    let (mut all, mut cut) = (stop.frames(thread)?.enumerate(), Vec::new());
     let of = |info: &FrameInfo| match all.find(|(number, _)| *number == info.number) {
-        Some((_, frame)) if !info.is_library => frame.locals().into_iter().map(Local::from).collect(),
+        Some((_, frame)) if !info.is_library => {
+            frame.locals().into_iter().map(|variable| Local::noting_cut(variable, &mut cut)).collect()
+        }
         _ => Vec::new(),
     };
-    Ok(frames.iter().map(of).collect())
+    Ok((frames.iter().map(of).collect(), Rest::of(&cut)))
 }
 
 pub(crate) fn read(stop: &Stop, with_locals: bool) -> Result<Vec<Stack>, Error> {
@@ -133,19 +139,26 @@ pub(crate) fn read(stop: &Stop, with_locals: bool) -> Result<Vec<Stack>, Error> 
     if stop.is_gpu() {
         for group in stop.lane_groups()? {
             let (frames, first) = (telling(group.frames), group.first);
-            let locals = match with_locals {
+            let (locals, rest) = match with_locals {
                 true => locals(&stop.seen_from(Some(first.grid), first.block, first.thread)?, 1, &frames)?,
-                false => Vec::new(),
+                false => Default::default(),
             };
             let (lanes, is_at_fault) = (Some(group.count), group.is_at_fault);
-            stacks.push(Stack { frames, lanes, is_at_fault, locals, ..Stack::default() });
+            stacks.push(Stack { frames, lanes, is_at_fault, locals, rest, ..Stack::default() });
         }
         return Ok(stacks);
     }
     for thread in stop.threads() {
         let frames = telling(up_to_main(stop.frames(thread.number)?));
-        let locals = if with_locals { locals(stop, thread.number, &frames)? } else { Vec::new() };
-        stacks.push(Stack { threads: vec![thread.number], frames, signal: thread.signal, locals, ..Stack::default() });
+        let (locals, rest) = if with_locals { locals(stop, thread.number, &frames)? } else { Default::default() };
+        stacks.push(Stack {
+            threads: vec![thread.number],
+            frames,
+            signal: thread.signal,
+            locals,
+            rest,
+            ..Stack::default()
+        });
     }
     Ok(stacks)
 }
@@ -155,9 +168,9 @@ impl Job {
     pub fn stacks(&self, with_locals: bool) -> Result<Gathered<Vec<StackGroup>>, Error> {
         let Gathered { answer: reply, problems } = self.ask(&Question::Stacks { with_locals })?;
         let group = |crate::Group { members, value }| {
-            let Stack { threads, frames, signal, lanes, is_at_fault, locals } = value;
+            let Stack { threads, frames, signal, lanes, is_at_fault, locals, rest } = value;
             let is_library = frames.iter().all(|frame: &FrameInfo| frame.is_library);
-            StackGroup { members, threads, frames, signal, is_library, lanes, is_at_fault, locals }
+            StackGroup { members, threads, frames, signal, is_library, lanes, is_at_fault, locals, rest }
         };
         let mut groups: Vec<StackGroup> = reply.stacks.into_groups().into_iter().map(group).collect();
         groups.sort_by_key(|it| (it.is_library, it.members.len(), !it.is_at_fault, it.threads.len(), it.lanes));

@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use offsight_sweep::{Pace, Serve, in_order};
 use offsight_workspace::{Error, Stop, WeakStop, Workspace};
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use crate::find::{Roster, live};
 use crate::{JobCanceller, Member};
@@ -42,13 +43,22 @@ pub(crate) fn in_parallel<T: Sync, R: Send>(
     });
 }
 
+/// Why a live member does not run between two looks at it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Pause {
+    /// A signal has stopped it.
+    Signal,
+    /// Someone keeps its stop.
+    Held,
+}
+
 /// The members on this machine, and what they share.
 pub(crate) struct Local {
     pub roster: Roster,
     workspace: Workspace,
     executable: Option<std::path::PathBuf>,
-    /// The live members that are open. A process can be held only once. With each, whether a signal had stopped it.
-    held: Mutex<FxHashMap<u32, (WeakStop, bool)>>,
+    /// The live members that are open. A process can be held only once. With each, what a second user is told.
+    held: Mutex<FxHashMap<u32, (WeakStop, Pause)>>,
     prepared: Once,
 }
 
@@ -60,22 +70,21 @@ impl Local {
         Local { roster, workspace, executable, held: Mutex::default(), prepared: Once::new() }
     }
 
-    fn attach(&self, pid: u32, started: Option<u64>) -> Result<(Stop, bool), Error> {
+    fn attach(&self, pid: u32, started: Option<u64>) -> Result<(Stop, Option<Pause>), Error> {
         let held = || self.held.lock().unwrap_or_else(PoisonError::into_inner);
         let (begun, mut spare_tries) = (Instant::now(), 2);
         loop {
-            if let Some(open) = held().get(&pid).and_then(|(stop, is_suspended)| Some((stop.upgrade()?, *is_suspended)))
-            {
+            if let Some(open) = held().get(&pid).and_then(|(stop, pause)| Some((stop.upgrade()?, Some(*pause)))) {
                 return Ok(open);
             } else if started.is_some() && live::start_time(pid) != started {
                 return Err(Error::new(format!("process {pid} has ended"), "open the job again"));
             }
             // Once it is held, its state says only that.
-            let is_suspended = live::is_suspended(pid);
+            let pause = live::is_suspended(pid).then_some(Pause::Signal);
             match self.workspace.attach(pid, self.executable.as_deref()) {
                 Ok(stop) => {
-                    held().insert(pid, (stop.downgrade(), is_suspended));
-                    return Ok((stop, is_suspended));
+                    held().insert(pid, (stop.downgrade(), pause.unwrap_or(Pause::Held)));
+                    return Ok((stop, pause));
                 }
                 Err(error) if begun.elapsed() > PATIENCE => return Err(error),
                 Err(_) if live::is_being_read(pid) => thread::sleep(Duration::from_millis(5)),
@@ -90,20 +99,20 @@ impl Local {
         self.open_with_state(member).map(|(stop, _)| stop)
     }
 
-    fn open_with_state(&self, member: &Member) -> Result<(Stop, bool), Error> {
+    fn open_with_state(&self, member: &Member) -> Result<(Stop, Option<Pause>), Error> {
         let executable = self.executable.as_deref();
         match (&member.core, member.pid) {
             (None, Some(pid)) => self.attach(pid, member.started),
-            (core, _) => Ok((self.workspace.open_core(core.as_deref().unwrap_or("".as_ref()), executable)?, false)),
+            (core, _) => Ok((self.workspace.open_core(core.as_deref().unwrap_or("".as_ref()), executable)?, None)),
         }
     }
 
-    /// Stops early if the work is cancelled. `read` is told whether a signal had stopped a live member.
+    /// Stops early if the work is cancelled.
     pub fn visit<R: Send>(
         &self,
         members: &[Member],
         canceller: &JobCanceller,
-        read: impl Fn(&Member, &Stop, bool) -> Result<R, Error> + Sync,
+        read: impl Fn(&Member, &Stop, Option<Pause>) -> Result<R, Error> + Sync,
         mut take: impl FnMut(&Member, Visited<R>) -> ControlFlow<()>,
     ) {
         // A binary that was opened for one core serves only those that are no older.
@@ -115,8 +124,8 @@ impl Local {
         let work = |member: &Member| {
             let visit = || {
                 canceller.proceed()?;
-                let (stop, is_suspended) = self.open_with_state(member)?;
-                let found = canceller.watching(&stop, || read(member, &stop, is_suspended))?;
+                let (stop, pause) = self.open_with_state(member)?;
+                let found = canceller.watching(&stop, || read(member, &stop, pause))?;
                 Ok((found, stop.warnings().into_iter().take(MAX_WARNINGS).collect()))
             };
             let bug = |_| Err(Error::new("offsight has a bug that this process brings out", "please report it"));

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::io::Write;
 
 use offsight_session::Session;
-use offsight_workspace::{Error, FrameInfo, ThreadInfo};
+use offsight_workspace::{Error, FrameInfo, Rest, ThreadInfo};
 
 pub(crate) use self::lanes::write_ranges;
 use self::locals::{StackLocals, StackWriter};
@@ -17,11 +17,15 @@ use crate::{Outcome, Status, hang, json, names};
 const SIGNALS: [&str; 15] =
     ["HUP", "INT", "QUIT", "ILL", "TRAP", "ABRT", "BUS", "FPE", "KILL", "USR1", "SEGV", "USR2", "PIPE", "ALRM", "TERM"];
 
+pub(crate) const PARTIAL: &str = "  their locals are alike as far as shown";
+
 /// Threads that have the same stack, and the same locals if those were read.
 struct Group {
     threads: Vec<ThreadInfo>,
     frames: Vec<FrameInfo>,
     locals: StackLocals,
+    /// Their long values could not be compared in full.
+    is_partial: bool,
 }
 
 /// What `threads` is asked for.
@@ -48,11 +52,14 @@ fn groups(session: &Session, form: Form) -> Result<Vec<Group>, Error> {
         let frames: Vec<FrameInfo> = session.frames(thread.number)?.collect();
         let locals = form.locals(session, thread.number, &frames)?;
         let alike = by_stack.entry(frames.clone()).or_default();
-        match alike.iter().find(|index| groups[**index].locals.values == locals.values) {
-            Some(index) => groups[*index].threads.push(thread),
+        match alike.iter().find_map(|index| Some((*index, groups[*index].locals.shared_rest(&locals)?))) {
+            Some((index, rest)) => {
+                groups[index].threads.push(thread);
+                groups[index].is_partial |= rest == Rest::Unread;
+            }
             None => {
                 alike.push(groups.len());
-                groups.push(Group { threads: vec![thread], frames, locals });
+                groups.push(Group { threads: vec![thread], frames, locals, is_partial: false });
             }
         }
     }
@@ -102,9 +109,12 @@ pub fn list(session: &mut Session, form: Form, out: &mut dyn Write) -> Outcome {
             let (threads, frames) =
                 (json::list(&group.threads), json::Frame::stack(&group.frames, &group.locals.values));
             let barriers = hang::json_of(&barriers, &group.threads);
-            json::write(out, &json::ThreadGroup { threads, frames, barriers })?;
+            json::write(out, &json::ThreadGroup { threads, frames, barriers, partial: group.is_partial })?;
         } else {
             writeln!(out, "{}{}", if index == 0 { "" } else { "\n" }, heading(&group.threads))?;
+            if group.is_partial {
+                writeln!(out, "{PARTIAL}")?;
+            }
             writer.write(Some(group.threads[0].number), &group.frames, &group.locals, out)?;
         }
     }

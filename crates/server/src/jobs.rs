@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use offsight_analysis::{Scan, ScanError, ScanExports};
 use offsight_ranks::{self as ranks, Gathered, Job, Members, Name, Problem, Scanned};
 use offsight_report::json;
-use offsight_workspace::Error;
+use offsight_workspace::{Error, Rest};
 use serde_json::{Value, json};
 
 use super::fault::{Fault, Reply};
@@ -83,9 +83,9 @@ impl Whole {
     pub fn evaluate(&self, expression: &str) -> Result<Value, Error> {
         let gathered = self.job.evaluate(&[expression], &self.place)?;
         let groups = || gathered.answer.values.iter().flatten();
-        let group = |(group, rest): (&ranks::Group<_>, &ranks::Rest)| {
+        let group = |(group, rest): (&ranks::Group<_>, &Rest)| {
             let mut own = json!(json::Evaluation::new(expression, &group.value, 0));
-            if *rest == ranks::Rest::Unread {
+            if *rest == Rest::Unread {
                 own["partial"] = json!(true);
             }
             json!(json::Members::from(&group.members))

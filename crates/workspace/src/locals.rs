@@ -31,6 +31,15 @@ pub struct Local {
     pub value: Result<String, Box<Diagnostic>>,
 }
 
+impl Local {
+    /// Also adds the variable's value to `cut`, if its text leaves a part out.
+    pub fn noting_cut(variable: Variable, cut: &mut Vec<Value>) -> Local {
+        let (value, local) = (variable.value.clone(), Local::from(variable));
+        cut.extend(value.ok().filter(|_| local.value.as_deref().is_ok_and(crate::may_be_cut)));
+        local
+    }
+}
+
 impl From<Variable> for Local {
     fn from(Variable { name, is_parameter, value }: Variable) -> Local {
         Local { name, is_parameter, value: value.and_then(|value| Ok(value.answer()?.value)) }

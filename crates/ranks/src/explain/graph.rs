@@ -20,7 +20,7 @@ pub(super) struct Ranks<'a> {
     pub standings: &'a ByRank<Standing>,
     pub waits: &'a ByRank<Waits>,
     pub moving: &'a Members,
-    /// A signal has stopped them, so they do not take the messages that have arrived.
+    /// They are paused, so they do not take the messages that have arrived.
     pub suspended: &'a Members,
     /// Each of the others was found in the same call twice.
     pub is_steady: bool,

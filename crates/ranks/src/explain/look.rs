@@ -9,6 +9,7 @@ use super::watch::Watch;
 use crate::fold::{Alike, Digest, digest};
 use crate::mpi::{self, Pending, Wait};
 use crate::stacks::{likeness, telling};
+use crate::visit::Pause;
 use crate::{Member, Operation, Peer};
 
 /// What stopped a member.
@@ -43,9 +44,7 @@ pub(crate) struct Standing {
     pub sites: Vec<Site>,
     /// Another thread may yet call MPI.
     pub may_call: bool,
-    /// It is live, and a signal had stopped it.
-    #[serde(default)]
-    pub is_suspended: bool,
+    pub pause: Option<Pause>,
 }
 
 /// One for each of the sites.
@@ -81,7 +80,7 @@ impl Alike for Standing {
     fn key(&self) -> Digest {
         let stack: Vec<_> = self.stack.iter().map(likeness).collect();
         let sites: Vec<_> = self.sites.iter().map(|site| (&site.function, likeness(&site.frame))).collect();
-        digest(&(self.cause, self.ending, self.signal, &self.message, stack, sites, self.may_call, self.is_suspended))
+        digest(&(self.cause, self.ending, self.signal, &self.message, stack, sites, self.may_call, self.pause))
     }
 }
 
@@ -111,7 +110,7 @@ fn ending(explanation: &Explanation, interrupted: usize, signal: Option<u32>) ->
 }
 
 impl Look {
-    pub fn at(stop: &Stop, member: &Member, is_suspended: bool, watches: bool) -> Result<Look, Error> {
+    pub fn at(stop: &Stop, member: &Member, pause: Option<Pause>, watches: bool) -> Result<Look, Error> {
         Context::enter(&stop.frame(), &Variables::new(), |context| {
             let context = &Context { reach: Reach::Binary, ..*context };
             let explanation = offsight_analysis::explain(context)?;
@@ -133,8 +132,7 @@ impl Look {
             let split = |Pending { function, frame, wait, .. }| (Site { function, frame }, wait);
             let (sites, waits) = calls.into_iter().map(split).unzip();
             let stack = telling(stack);
-            let standing =
-                Standing { cause, ending, signal, summary, message, frame, stack, sites, may_call, is_suspended };
+            let standing = Standing { cause, ending, signal, summary, message, frame, stack, sites, may_call, pause };
             Ok(Look { standing, waits: Waits(waits), mark, watches })
         })
     }

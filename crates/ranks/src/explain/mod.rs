@@ -76,13 +76,13 @@ pub fn add_pending_calls(session: &Session, explanation: &mut Explanation) {
 }
 
 fn suspended_among(standings: &ByRank<Standing>) -> Members {
-    Members::union(standings.groups.iter().filter(|group| group.value.is_suspended).map(|group| &group.members))
+    Members::union(standings.groups.iter().filter(|group| group.value.pause.is_some()).map(|group| &group.members))
 }
 
 impl Job {
     /// The ranks are read one after another, so their waits make a cycle only if each is still in its call afterwards.
     ///
-    /// Gives those that are not, and those that a signal has stopped by then.
+    /// Gives those that are not, and those that are paused by then.
     fn changed_since(
         &self,
         marks: &ByRank<u64>,

@@ -9,6 +9,7 @@ use super::graph::Ranks;
 use super::look::{Ending, Standing};
 use super::{Fate, JobExplanation};
 use crate::fold::ByRank;
+use crate::visit::Pause;
 use crate::{Job, Members, Name};
 
 const MAX_CALLS: usize = 20;
@@ -193,9 +194,14 @@ fn hang(answer: &mut JobExplanation, ranks: &Ranks<'_>, first_stuck: Option<u32>
     let unread = ranks.size.and_then(|size| (size as usize).checked_sub(count)).filter(|it| *it > 0 && !is_partial);
     let mut lines = vec![headline + &unread.map_or(String::new(), |unread| format!(" ({unread} more not read)"))];
     lines.extend(call_lines(answer).into_iter().chain(outside_lines(answer)));
-    if !ranks.suspended.is_empty() {
-        let (who, verb) = (ranks.suspended.label(), either(ranks.suspended, "is", "are"));
-        lines.push(format!("{who} {verb} stopped by a signal, and may go on after `kill -CONT`"));
+    let held = ranks.standings.groups.iter().filter(|group| group.value.pause == Some(Pause::Held));
+    let held = Members::union(held.map(|group| &group.members));
+    let pauses = [
+        (ranks.suspended.without(&held), "stopped by a signal, and may go on after `kill -CONT`"),
+        (held, "held by offsight, and may go on once all ranks are selected"),
+    ];
+    for (who, words) in pauses.iter().filter(|(who, _)| !who.is_empty()) {
+        lines.push(format!("{} {} {words}", who.label(), either(who, "is", "are")));
     }
     if let Some(first) = answer.cycle.first() {
         let length =

@@ -27,6 +27,8 @@ pub(super) struct Glance {
     pub program: Vec<u8>,
     /// Of those after the program's name.
     pub arguments: Option<Digest>,
+    /// As Hydra calls its job, once it has started MPI.
+    pub job_name: Option<Vec<u8>>,
     pub date: Option<SystemTime>,
 }
 
@@ -79,7 +81,11 @@ fn read(core: &Elf) -> Glance {
         }
     }
     if let Some((arguments, environment)) = auxv.and_then(|auxv| arguments_and_environment(core, auxv)) {
-        glance.identity = Environment(&environment).identity();
+        let environment = Environment(&environment);
+        glance.identity = environment.identity();
+        if environment.get("PMI_FD").or(environment.get("PMI_PORT")).is_some() {
+            glance.job_name = super::hydra::job_name(core);
+        }
         glance.arguments = arguments.map(|arguments| digest(&&arguments[..]));
     }
     glance

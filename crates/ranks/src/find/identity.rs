@@ -18,8 +18,12 @@ const SCHEMES: [Scheme; 8] = [
         job: &["PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid"],
     },
     Scheme { rank: "MV2_COMM_WORLD_RANK", size: "MV2_COMM_WORLD_SIZE", job: &["MPIRUN_ID"] },
-    // Hydra, which starts MPICH and Intel MPI, sets no id of its own.
-    Scheme { rank: "PMI_RANK", size: "PMI_SIZE", job: &["PMI_JOBID", "PMI_KVSNAME", "SLURM_JOB_ID"] },
+    // Hydra, which starts MPICH and Intel MPI, sets an id only for the latter.
+    Scheme {
+        rank: "PMI_RANK",
+        size: "PMI_SIZE",
+        job: &["PMI_JOBID", "PMI_KVSNAME", "I_MPI_HYDRA_UUID", "SLURM_JOB_ID"],
+    },
     Scheme { rank: "PMI_ID", size: "PMI_SIZE", job: &["SLURM_JOB_ID"] },
     Scheme { rank: "PALS_RANKID", size: "PMI_SIZE", job: &["PALS_APID"] },
     Scheme { rank: "FLUX_TASK_RANK", size: "FLUX_JOB_SIZE", job: &["FLUX_JOB_ID"] },

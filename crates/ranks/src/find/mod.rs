@@ -1,6 +1,7 @@
 //! From what the user names to the members of a job.
 
 mod cores;
+mod hydra;
 mod identity;
 pub(crate) mod live;
 
@@ -76,7 +77,7 @@ pub(crate) struct Roster {
 impl Roster {
     /// Names the members by rank if the ranks are those of one job. The others keep the names that they have.
     /// `doubt` is a reason to think that they are not, which their identities do not show.
-    fn new(found: Vec<(Member, Option<Identity>)>, doubt: Option<&str>) -> Roster {
+    fn new(found: Vec<(Member, Option<Identity>)>, doubt: Option<String>) -> Roster {
         let identities = || found.iter().filter_map(|(_, identity)| identity.as_ref());
         let jobs: FxHashSet<&JobId> = identities().map(|identity| &identity.job).collect();
         let mut seen = FxHashSet::default();
@@ -85,7 +86,7 @@ impl Roster {
         let cause = match (jobs.len(), twice) {
             (2.., _) => Some(format!("these are the ranks of {} jobs", jobs.len())),
             (_, Some(rank)) => Some(format!("rank {rank} is there twice")),
-            _ => doubt.map(String::from),
+            _ => doubt,
         };
         match cause {
             Some(cause) => {
@@ -111,7 +112,7 @@ impl Roster {
         };
         let launcher = |found: &live::Found| Some(live::launcher_of(found.pid, &found.identity.as_ref()?.job));
         let launchers: FxHashSet<_> = found.iter().filter_map(launcher).collect();
-        let doubt = (launchers.len() > 1).then_some("these ranks have different launchers");
+        let doubt = (launchers.len() > 1).then(|| "these ranks have different launchers".into());
         Roster::new(found.into_iter().map(member).collect(), doubt)
     }
 
@@ -173,13 +174,24 @@ fn are_ranks_of_one_job(found: &[(PathBuf, Glance)]) -> bool {
     }
 }
 
-/// Without a job's id, only their arguments tell the cores of two runs apart. Dates do not, since copies have new ones.
+/// Dates do not tell the cores of two runs apart, since copies have new ones.
 fn have_different_arguments(found: &[(PathBuf, Glance)]) -> bool {
     let mut known = FxHashMap::default();
     let lacks_id = |glance: &&Glance| glance.identity.as_ref().is_some_and(|identity| !identity.job.has_id());
     found.iter().map(|(_, glance)| glance).filter(lacks_id).any(|glance| {
         glance.arguments.is_some_and(|arguments| *known.entry(&glance.program).or_insert(arguments) != arguments)
     })
+}
+
+/// Why ranks whose environments agree may still be of several jobs.
+fn doubt(found: &[(PathBuf, Glance)]) -> Option<String> {
+    let names = || found.iter().filter(|(_, glance)| glance.identity.is_some()).map(|(_, glance)| &glance.job_name);
+    let count = names().flatten().collect::<FxHashSet<_>>().len();
+    if count > 1 {
+        return Some(format!("these are the ranks of {count} jobs"));
+    }
+    let is_open = names().any(Option::is_none) && have_different_arguments(found);
+    is_open.then(|| "these ranks have different arguments and may be of several jobs".into())
 }
 
 fn of_cores(named: &[PathBuf], search: &DebugSearch) -> Result<Roster, Error> {
@@ -215,8 +227,7 @@ fn of_cores(named: &[PathBuf], search: &DebugSearch) -> Result<Roster, Error> {
     if !are_ranks_of_one_job(&found) {
         found.iter_mut().for_each(|(_, glance)| glance.identity = None);
     }
-    let doubt =
-        have_different_arguments(&found).then_some("these ranks have different arguments and may be of several jobs");
+    let doubt = doubt(&found);
     let first = found.first().map(|(path, _)| path.clone()).unwrap_or_default();
     let shared = first.ancestors().skip(1).find(|folder| found.iter().all(|(path, _)| path.starts_with(folder)));
     let member = |(path, glance): (PathBuf, Glance)| {

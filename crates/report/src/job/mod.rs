@@ -4,10 +4,8 @@ use std::collections::HashMap;
 use std::io::{self, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use offsight_ranks::{
-    Fate, Gathered, Group, Job, JobExplanation, Located, Members, Name, Place, Problem, Rest, StackGroup,
-};
-use offsight_workspace::{Answer, Diagnostic, Error, escape};
+use offsight_ranks::{Fate, Gathered, Group, Job, JobExplanation, Located, Members, Name, Place, Problem, StackGroup};
+use offsight_workspace::{Answer, Diagnostic, Error, Rest, escape};
 
 use crate::stack::Listing;
 use crate::{Line, Outcome, Status, Streams, explain, json, names, text};
@@ -112,6 +110,9 @@ pub fn heading(group: &StackGroup) -> String {
 pub fn write_stacks(groups: &[StackGroup], listing: Listing, out: &mut dyn Write) -> io::Result<()> {
     for (index, group) in groups.iter().enumerate() {
         writeln!(out, "{}{}", if index == 0 { "" } else { "\n" }, heading(group))?;
+        if group.rest == Rest::Unread && group.members.len() * group.threads.len().max(1) > 1 {
+            writeln!(out, "{}", crate::threads::PARTIAL)?;
+        }
         let mut locals = group.frames.iter().zip(&group.locals);
         for row in listing.rows(&group.frames) {
             listing.write_row(&row, out)?;

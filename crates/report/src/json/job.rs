@@ -44,6 +44,8 @@ pub struct StackGroup<'a> {
     at_fault: bool,
     signal: Option<u32>,
     library: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    partial: bool,
     frames: Vec<Frame<'a>>,
 }
 
@@ -138,6 +140,7 @@ impl<'a> From<&'a ranks::StackGroup> for StackGroup<'a> {
             at_fault: group.is_at_fault,
             signal: group.signal,
             library: group.is_library,
+            partial: group.rest == offsight_workspace::Rest::Unread,
             frames: group.frames.iter().enumerate().map(frame).collect(),
         }
     }

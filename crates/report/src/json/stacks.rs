@@ -46,6 +46,8 @@ pub struct ThreadGroup<'a> {
     pub threads: Vec<Thread>,
     pub frames: Vec<Frame<'a>>,
     pub barriers: Vec<Barrier<'a>>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub partial: bool,
 }
 
 #[derive(Serialize)]

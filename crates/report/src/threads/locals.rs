@@ -1,10 +1,11 @@
 //! The locals in a listing of stacks.
 
+use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::io::{self, Write};
 
 use offsight_session::Session;
-use offsight_workspace::{Error, FrameInfo, Local, escape};
+use offsight_workspace::{Error, FrameInfo, Local, Rest, Value, escape};
 
 use crate::stack::{Detail, Listing, Row};
 use crate::text;
@@ -28,6 +29,9 @@ struct Mention {
 pub struct StackLocals {
     pub values: Vec<Vec<Local>>,
     objects: Vec<Vec<Option<Object>>>,
+    /// The values whose texts leave a part out.
+    cut: Vec<Value>,
+    rest: OnceCell<Rest>,
     is_asked_for: bool,
 }
 
@@ -58,9 +62,21 @@ impl StackLocals {
             }
             let values = variables.iter().map(|variable| variable.value.as_ref().ok());
             locals.objects.push(values.map(|value| Some((value?.address()?, value?.type_name()))).collect());
-            locals.values.push(variables.into_iter().map(Local::from).collect());
+            locals.values.push(variables.into_iter().map(|it| Local::noting_cut(it, &mut locals.cut)).collect());
         }
         Ok(locals)
+    }
+
+    /// What is known of the parts that the texts leave out, unless the locals of the two stacks differ.
+    pub fn shared_rest(&self, other: &StackLocals) -> Option<Rest> {
+        let is_one_object = |(a, b): (&Value, &Value)| a.address().is_some() && a.address() == b.address();
+        if self.values != other.values {
+            return None;
+        } else if self.cut.iter().zip(&other.cut).all(is_one_object) {
+            return Some(Rest::Nothing);
+        }
+        let [own, theirs] = [self, other].map(|it| *it.rest.get_or_init(|| Rest::of(&it.cut)));
+        (own == theirs).then_some(own)
     }
 }
 

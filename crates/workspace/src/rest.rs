@@ -1,28 +1,28 @@
 //! Compares the part of a long value that its text leaves out.
 
-use offsight_workspace::Value;
 use serde::{Deserialize, Serialize};
 
-use crate::fold::Digest;
+use crate::Value;
 
-/// For one value of one member.
+/// For the values that are compared at once.
 const MAX_PARTS: u64 = 1 << 16;
 const MAX_DEPTH: usize = 32;
 
-/// What is known of the part of a group's value that its text leaves out.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+/// What is known of the part of a value that its text leaves out. Values are the same if that and their texts are.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Rest {
     /// The text is whole.
+    #[default]
     Nothing,
-    /// It is the same in all members, and has this digest.
+    /// It has this digest.
     Equal([u8; 16]),
-    /// It is too large or cannot be read, so the members are alike only as far as the text goes.
+    /// It is too large or cannot be read, so values are alike only as far as the text goes.
     Unread,
 }
 
 /// Every cut leaves three dots. A string that has its own is only read once more.
-pub(crate) fn may_be_cut(text: &str) -> bool {
+pub fn may_be_cut(text: &str) -> bool {
     text.contains("...")
 }
 
@@ -49,9 +49,16 @@ fn add_parts(value: &Value, hasher: &mut blake3::Hasher, budget: &mut u64, depth
     Some(())
 }
 
-/// Of the texts of all its parts, so that padding and the addresses of nodes do not count.
-pub(crate) fn digest(value: &Value) -> Option<Digest> {
-    let (mut hasher, mut budget) = (blake3::Hasher::new(), MAX_PARTS);
-    add_parts(value, &mut hasher, &mut budget, 0)?;
-    hasher.finalize().as_bytes().first_chunk().copied()
+impl Rest {
+    /// That of some values whose texts are cut. It rests on their parts' texts, so padding and addresses do not count.
+    pub fn of<'a>(values: impl IntoIterator<Item = &'a Value>) -> Rest {
+        let (mut hasher, mut budget, mut rest) = (blake3::Hasher::new(), MAX_PARTS, Rest::Nothing);
+        for value in values {
+            if add_parts(value, &mut hasher, &mut budget, 0).is_none() {
+                return Rest::Unread;
+            }
+            rest = hasher.finalize().as_bytes().first_chunk().copied().map_or(Rest::Unread, Rest::Equal);
+        }
+        rest
+    }
 }
