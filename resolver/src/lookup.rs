@@ -50,7 +50,8 @@ fn search(db: &dyn Db, search: Search) -> Vec<Entry> {
         let Some(path) = indexed.namespace.filter(is_member) else { continue };
         let Some(die) = info.die(indexed.id).map(through_signature) else { continue };
         let Some(whole) = declared_name(&die).filter(|whole| base_name(whole) == name) else { continue };
-        if crate::unseen::is_only_named(db, module, &die) {
+        let is_stray = path.clone().next().is_none() && module.realm(db) == Realm::Host && is_stray_member(&die);
+        if is_stray || crate::unseen::is_only_named(db, module, &die) {
             indexed.repeat_key().into_iter().for_each(|key| _ = read.remove(&key));
             continue;
         }
@@ -65,6 +66,11 @@ fn search(db: &dyn Db, search: Search) -> Vec<Entry> {
         }
     }
     found
+}
+
+/// g++ files a static member under the global namespace if it does not describe the class. Its symbol gives that away.
+fn is_stray_member(die: &Die<'_>) -> bool {
+    die.tag() == DW_TAG_variable && die.linkage_name().is_some_and(|symbol| symbol.starts_with("_ZN"))
 }
 
 /// Whether `path` is `outer` plus inline namespaces. dwz's partial units do not mark those, but the units that import them do.

@@ -62,18 +62,24 @@ fn contents<'a>(block: &Die<'a>) -> Vec<Die<'a>> {
     all
 }
 
-/// clang makes a variable without a line of a local anonymous union, and of each member. Only the type has the line.
+/// The type of an anonymous union's variable.
+fn union_of<'a>(variable: &Die<'a>) -> Option<Die<'a>> {
+    variable.name().is_none().then(|| variable.reference(DW_AT_type))?.filter(|ty| ty.tag() == DW_TAG_union_type)
+}
+
+/// Compilers make a variable without a line of a local anonymous union, and of each member. Only the type has the line.
 fn line_of_union(variable: &Die<'_>) -> Option<u32> {
-    let is_made_up = variable.tag() == DW_TAG_variable && variable.is_artificial() && !variable.has(DW_AT_decl_line);
-    is_made_up.then_some(())?;
-    let Some(name) = variable.name() else {
-        let union = variable.reference(DW_AT_type).filter(|ty| ty.tag() == DW_TAG_union_type)?;
-        return union.unsigned(DW_AT_decl_line).map(|line| line as u32);
-    };
-    let has_member = |union: &Die<'_>| {
-        let mut members = union.descendants_with(|tag| tag == DW_TAG_member);
-        union.flag(DW_AT_export_symbols) && members.any(|member| member.name() == Some(name))
-    };
+    (variable.tag() == DW_TAG_variable && !variable.has(DW_AT_decl_line)).then_some(())?;
+    let line = |union: &Die<'_>| union.unsigned(DW_AT_decl_line).map(|line| line as u32);
+    let Some(name) = variable.name() else { return line(&union_of(variable)?) };
+    variable.is_artificial().then_some(())?;
+    let has_name =
+        |union: &Die<'_>| union.descendants_with(|tag| tag == DW_TAG_member).any(|member| member.name() == Some(name));
+    let beside = variable.parent()?.children_with(|tag| tag == DW_TAG_variable);
+    if let Some(union) = beside.filter_map(|other| union_of(&other)).find(has_name) {
+        return line(&union);
+    }
+    let has_member = |union: &Die<'_>| union.flag(DW_AT_export_symbols) && has_name(union);
     let mut around = std::iter::successors(variable.parent(), |block| {
         block.parent().filter(|_| block.tag() == DW_TAG_lexical_block)
     });
@@ -82,7 +88,21 @@ fn line_of_union(variable: &Die<'_>) -> Option<u32> {
         Some(own).filter(|own| !own.is_empty())
     })?;
     let [only] = &unions[..] else { return None };
-    only.unsigned(DW_AT_decl_line).map(|line| line as u32)
+    line(only)
+}
+
+/// An enumerator has its enum's.
+#[salsa::tracked(returns(copy))]
+pub(crate) fn declared_line(db: &dyn Db, entry: Entry) -> Option<u32> {
+    let die = entry.die(db);
+    let holder = if die.tag() == DW_TAG_enumerator { die.parent()? } else { die };
+    holder.inherited(|die| die.unsigned(DW_AT_decl_line)).map(|line| line as u32)
+}
+
+/// Whether it is a variable of clang's. Only g++ writes columns.
+#[salsa::tracked(returns(copy))]
+pub(crate) fn is_clangs_variable(db: &dyn Db, entry: Entry) -> bool {
+    entry.tag(db) == DW_TAG_variable && !entry.die(db).has(DW_AT_decl_column)
 }
 
 /// The line from which a local's name is in scope; 0 if it always is.

@@ -615,3 +615,23 @@ fn a_later_using_declaration_and_a_union_that_gcc_passes_over_give_no_other_valu
         int main() { m::run<int>(); }";
     Project::check(app, &[], &[("z.tag", "618"), ("d", "793 or not-in-scope")]);
 }
+
+#[test]
+#[ignore = "needs g++, clang and gdb"]
+fn a_member_of_a_class_without_debug_info_and_a_later_union_are_no_namesakes() {
+    let app = "
+        inline unsigned d = 471;
+        inline long sink;
+        template <class T> struct W {};
+        template <> struct W<long> { virtual int f() const { return 660; } static inline unsigned d = 674; };
+        int main() {
+            sink += W<long>::d;
+            [e = 506](int) {
+                try { throw 520; } catch (int) {
+                    STOP(here);
+                    union { int e; }; e = 562;
+                }
+            }(0);
+        }";
+    Project::check(app, &[], &[("d", "471"), ("W<long>::d", "674"), ("e", "506")]);
+}

@@ -25,6 +25,7 @@ pub struct StackFrame {
     /// It has begun its instruction, so its line is that instruction's, and not that of a statement which starts there.
     has_begun: bool,
     line: OnceLock<Option<SourceLine>>,
+    column: OnceLock<u32>,
     scope: OnceLock<Scope>,
 }
 
@@ -53,6 +54,7 @@ impl StackFrame {
             is_default: false,
             has_begun: false,
             line: OnceLock::new(),
+            column: OnceLock::new(),
             scope: OnceLock::new(),
         }
     }
@@ -179,11 +181,11 @@ impl StackFrame {
 
     /// From 1, or 0 if it is not recorded.
     pub fn column(&self) -> u32 {
-        let column = match self.call.scopes().filter(is_inlined_call).nth(self.inlining) {
+        let find = || match self.call.scopes().filter(is_inlined_call).nth(self.inlining) {
             Some(callee) => callee.unsigned(gimli::DW_AT_call_column).map(|column| column as u32),
             None => self.call.debug_info().zip(self.line_address()).and_then(|(info, at)| info.column_at(at)),
         };
-        column.unwrap_or(0)
+        *self.column.get_or_init(|| find().unwrap_or(0))
     }
 
     pub fn linkage_name(&self) -> Option<String> {

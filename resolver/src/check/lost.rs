@@ -61,8 +61,6 @@ impl Checker<'_> {
             );
             return in_doubt(message, "list the frame's locals to see both".into(), span);
         }
-        // Only g++ writes columns.
-        let is_clangs = taken.tag(db) == DW_TAG_variable && !taken.die(db).has(DW_AT_decl_column);
         let is_caught = || {
             self.scope
                 .blocks(db)
@@ -74,7 +72,7 @@ impl Checker<'_> {
                 self.find_member(class, name, LookupKind::Anything, span).is_ok_and(|found| !found.is_empty())
             })
         };
-        match (is_clangs && (variable(db, taken).has_static_address() || is_caught()))
+        match (scope::is_clangs_variable(db, taken) && (variable(db, taken).has_static_address() || is_caught()))
             .then(|| if is_member() { Some(format!("this->{name}")) } else { self.outer_namesake(name) })
             .flatten()
         {

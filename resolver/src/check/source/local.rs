@@ -80,9 +80,7 @@ fn only(entry: Entry) -> Found {
 
 impl Checker<'_> {
     fn line_of(&self, entry: Entry) -> Option<u32> {
-        let die = entry.die(self.db);
-        let holder = if die.tag() == DW_TAG_enumerator { die.parent()? } else { die };
-        holder.inherited(|die| die.unsigned(DW_AT_decl_line)).map(|line| line as u32)
+        scope::declared_line(self.db, entry)
     }
 
     /// Records that a name was taken for a local, which its function's text alone can confirm.
