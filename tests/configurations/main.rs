@@ -5,6 +5,7 @@ mod common;
 
 mod contents;
 mod data_model;
+mod fusing;
 mod instances;
 mod libraries;
 mod listings;

@@ -130,9 +130,19 @@ impl<'a> Job<'a> {
         refusals::refuse_place_of_call(outline, written)?;
         self.refuse_time_of_build(&generated, &entry, &linked)?;
         let result = self.result_type(db, &thunk, &object, &linked, results)?;
-        let is_cuda = self.translator.dialect == Dialect::Cuda;
-        let notes = Vec::from_iter(if is_cuda { cuda::rounding_note(self.stop, &object)? } else { None });
+        let notes = Vec::from_iter(self.rounding_note(db, &object, result)?);
         Ok(Ok((Built { thunk, object, entry, result, names_type: form.names_type, notes }, linked)))
+    }
+
+    fn rounding_note(&self, db: &Database, object: &[u8], result: Type) -> Result<Option<Diagnostic>, Failure> {
+        if self.translator.dialect == Dialect::Cuda {
+            return Ok(cuda::rounding_note(self.stop, object)?);
+        }
+        // g++ fuses only where it optimises, and then would not keep to the program's variables.
+        let may_differ = self.translator.compiler.is_gcc()
+            && result.arithmetic().is_some_and(|ty| ty.is_float())
+            && self.stop.frame.scope(db).fuses(db);
+        Ok(may_differ.then(|| *Diagnostic::new(Code::Rounding, refusals::NOT_FUSED, Span::default())))
     }
 
     /// Code that holds `__TIME__` or its kin shows by differing when those do.

@@ -150,6 +150,13 @@ impl Translator {
         Ok(Translator { compiler, dialect, for_preprocessing, for_compiling, prologue, confinement: None })
     }
 
+    /// For a unit whose code shows that it fuses. Nothing else may say that clang had the instructions for it.
+    pub fn fusing(&self) -> Translator {
+        let mut own = self.clone();
+        own.for_compiling.extend(offsight_machine::host_float_flags().map(Into::into));
+        own
+    }
+
     pub fn preprocessor<'a>(&'a self, recipe: &'a Recipe, build: &'a Build, trusts_files: bool) -> Preprocessor<'a> {
         Preprocessor {
             compiler: &self.compiler,

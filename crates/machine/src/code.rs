@@ -134,6 +134,14 @@ pub struct Instruction {
     pub sets: Option<(u32, Option<u64>)>,
 }
 
+/// Whether a compiler makes one instruction of a multiplication and an addition.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fusing {
+    Impossible,
+    Possible,
+    Done,
+}
+
 /// What a getter returns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Fetched {
@@ -199,6 +207,9 @@ pub trait Decoder: Sync {
 
     /// The same for a jump or a branch to `wanted`.
     fn jumps_to(&self, code: &[u8], address: u64, wanted: u64) -> bool;
+
+    /// What some functions show of their compiler, if they show anything.
+    fn fusing(&self, code: &[u8]) -> Option<Fusing>;
 
     /// The constant that `store` writes. `before` are instructions that lead to it, with no other way in between.
     fn stored_constant(&self, read_only: Memory<'_>, before: &[Instruction], store: &Instruction) -> Option<u128>;

@@ -23,7 +23,8 @@ pub use aarch64::Field;
 pub use aarch64::native;
 pub use call::{Convention, Eightbyte, Leaf, LeafKind, Taken};
 pub use code::{
-    Access, Base, Decoder, Destination, Extension, Fetched, Flow, Format, Instruction, Kind, Purpose, StackChange,
+    Access, Base, Decoder, Destination, Extension, Fetched, Flow, Format, Fusing, Instruction, Kind, Purpose,
+    StackChange,
 };
 pub use depth::{Depth, depth_at, depths};
 pub use effect::{Computation, Effect, Operand};
@@ -44,6 +45,8 @@ pub struct DataModel {
     pub is_wide_char_signed: bool,
     /// `long double` has IEEE's 128-bit format, and not the extended one of 80 bits.
     pub is_long_double_quad: bool,
+    /// Every such processor can multiply and add with one rounding.
+    pub always_has_fma: bool,
     /// A pointer to a virtual member function is marked in the lowest bit of its second word, which is doubled for that.
     /// Otherwise the mark is in its first word.
     pub marks_virtual_in_adjustment: bool,

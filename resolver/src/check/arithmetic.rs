@@ -170,7 +170,8 @@ impl Checker<'_> {
             return Ok(Some(Operand::prvalue(result, plan::binary(op, ty.scalar, left.step, right.step, span), span)));
         }
         let (left, right) = (self.widened(left, ty)?, self.widened(right, right_type)?);
-        Ok(Some(self.computed(ty, span, |ty| plan::binary(op, ty, left, right, span))))
+        let fused = self.fused(op, self.evaluation_format(ty), [&left, &right], span).filter(|_| ty.scalar.size() > 2);
+        Ok(Some(self.computed(ty, span, |ty| fused.unwrap_or_else(|| plan::binary(op, ty, left, right, span)))))
     }
 
     fn compare_others(&mut self, op: BinaryOp, left: Operand, right: Operand, span: Span) -> Outcome<Option<Operand>> {

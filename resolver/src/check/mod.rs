@@ -18,6 +18,7 @@ mod display;
 mod dollar;
 mod entity;
 mod find;
+mod fusing;
 mod implicit;
 mod inline;
 mod intrinsic;

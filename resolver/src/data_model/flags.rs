@@ -16,6 +16,12 @@ pub(crate) struct Flags {
     pub lacks_char8: bool,
     /// `float` and `double` are computed in x87 registers, with their precision.
     pub computes_on_x87: bool,
+    /// `-O2` or more, with which g++ fuses.
+    pub optimises_fully: bool,
+    /// What `-ffp-contract` says.
+    pub contracts: Option<bool>,
+    /// Whether an x86-64 has the instructions that fuse. `None` if only the name of a processor says so.
+    pub has_fma: Option<bool>,
     /// These two are `None` for Unicode.
     pub narrow_charset: Option<Charset>,
     pub wide_charset: Option<Charset>,
@@ -36,6 +42,14 @@ impl Charset {
     }
 }
 
+fn has_fma(processor: &str) -> Option<bool> {
+    let with = "x86-64-v3 x86-64-v4 haswell core-avx2 broadwell skylake cascadelake cooperlake icelake tigerlake \
+                rocketlake alderlake sapphirerapids emeraldrapids graniterapids znver";
+    let without = "x86-64 nocona core2 nehalem westmere sandybridge ivybridge";
+    let lists = [(with, true), (without, false)];
+    lists.into_iter().find(|(list, _)| list.split(' ').any(|name| processor.starts_with(name))).map(|(_, has)| has)
+}
+
 impl Flags {
     /// g++ puts its flags after its version, as clang does on request. icpx has an attribute for them.
     pub fn parse(producer: &str, separate: Option<&str>) -> Option<Flags> {
@@ -43,6 +57,7 @@ impl Flags {
         let is_gnu = producer.starts_with("GNU ");
         let dialect = producer.strip_prefix("GNU C++").and_then(|rest| rest.get(..2));
         let mut flags = Flags { lacks_char8: matches!(dialect, Some("11" | "14" | "17")), ..Flags::default() };
+        let (mut fma, mut processor) = (None, "x86-64");
         for flag in recorded.split(' ') {
             match flag.split_once('=').unwrap_or((flag, "")) {
                 ("-funsigned-char" | "-fno-signed-char", _) => flags.char = Some(Scalar::U8),
@@ -60,9 +75,19 @@ impl Flags {
                 ("-mfpmath", unit) => flags.computes_on_x87 = unit == "387",
                 ("-fexec-charset", name) => flags.narrow_charset = Charset::named(name, "utf8"),
                 ("-fwide-exec-charset", name) => flags.wide_charset = Charset::named(name, "utf32le"),
+                ("-ffp-contract", mode) => flags.contracts = Some(mode != "off"),
+                ("-ffp-model", "strict") => flags.contracts = Some(false),
+                ("-mfma", _) => fma = Some(true),
+                ("-mno-fma" | "-mno-avx", _) => fma = Some(false),
+                ("-march", name) => processor = name,
+                _ if flag.starts_with("-x") && flag.contains(char::is_uppercase) => processor = "native",
+                _ if let Some(level) = flag.strip_prefix("-O") => {
+                    flags.optimises_fully = !matches!(level, "" | "0" | "1" | "g");
+                }
                 _ => {}
             }
         }
+        flags.has_fma = fma.or(has_fma(processor));
         Some(flags)
     }
 

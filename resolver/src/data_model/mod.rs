@@ -4,17 +4,18 @@
 //! Where a unit has no such entry its recorded flags decide, and without those the program's other units are asked.
 
 mod flags;
+mod fusing;
 mod long_double;
 
 use gimli::constants::*;
 use offsight_grammar::Arithmetic;
 use offsight_image::Die;
-use offsight_machine::Machine;
+use offsight_machine::{Fusing, Machine};
 
 pub(crate) use flags::Flags;
 
 use crate::lookup::Home;
-use crate::{Db, Entry, Module, Numeric, Scalar, Scope};
+use crate::{Db, Entry, Module, Numeric, Realm, Scalar, Scope};
 
 const DW_AT_INTEL_COMP_FLAGS: DwAt = DwAt(0x3b01);
 /// How many other units are asked, so that a large program is not read whole.
@@ -27,6 +28,10 @@ fn root(db: &dyn Db, home: Home) -> Option<Entry> {
 /// `None` if the compiler did not record them.
 pub(crate) fn flags(db: &dyn Db, home: Home) -> Option<&Flags> {
     recorded_flags(db, root(db, home)?).as_ref()
+}
+
+pub(crate) fn fusing(db: &dyn Db, home: Home) -> Fusing {
+    root(db, home).map_or(Fusing::Impossible, |unit| fusing::of_unit(db, unit))
 }
 
 pub(crate) fn is_from_gcc(db: &dyn Db, home: Home) -> bool {
@@ -88,6 +93,11 @@ pub(crate) fn is_stated(db: &dyn Db, scope: Scope, name: Arithmetic) -> bool {
 }
 
 impl Scope {
+    /// Whether the compiler of this unit makes one instruction of `a * b + c`.
+    pub fn fuses(self, db: &dyn Db) -> bool {
+        self.realm(db) == Realm::Host && self.home(db).is_some_and(|home| fusing(db, home) == Fusing::Done)
+    }
+
     /// Whether `long double` is taken for the x87's here only because that is usual.
     pub fn presumes_x87(self, db: &dyn Db) -> bool {
         let format = |unit| Some(stated(db, unit, Arithmetic::LongDouble)?.scalar);

@@ -20,7 +20,7 @@ pub(crate) struct Unoptimised<'a> {
     below: Option<i64>,
 }
 
-fn read_only(image: &Image, address: u64, size: u64) -> Option<Bytes> {
+pub(crate) fn read_only(image: &Image, address: u64, size: u64) -> Option<Bytes> {
     image.elf().loads().filter(|segment| !segment.writable).find_map(|segment| {
         let offset = address.checked_sub(segment.address)?;
         let start = segment.offset.checked_add(offset)?;

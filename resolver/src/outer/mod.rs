@@ -9,7 +9,7 @@ mod region;
 
 pub(crate) use blocks::{Enclosing, enclosing_from};
 pub use code::shows_optimisation;
-pub(crate) use code::{Unoptimised, caught_variables, instructions_of};
+pub(crate) use code::{Unoptimised, caught_variables, instructions_of, read_only};
 pub(crate) use constant::{is_folded_capture, value_in_every_call};
 use gimli::constants::*;
 pub(crate) use mangled::host_closure_named;

@@ -89,7 +89,7 @@ pub(crate) fn rounding_note(stop: &StopPoint<'_>, object: &[u8]) -> Result<Optio
         }
     }
     let message = if has(retarget::MAY_FUSE) {
-        "C++ lets a compiler fuse a multiplication with an addition; this is the result without that"
+        crate::refusals::NOT_FUSED
     } else if has(retarget::DIVIDES) || has(retarget::TAKES_ROOTS) {
         "this is the correctly rounded result, which is nvcc's default and within the bounds of its fast maths"
     } else {

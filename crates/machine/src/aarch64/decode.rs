@@ -10,7 +10,7 @@ use super::registers::{FP, SP};
 use super::word::{SIZE, Word, general, width, words};
 use super::{AArch64, emulator, kept};
 use crate::{
-    Access, Base, Decoder, Destination, Extension, Fetched, Flow, Format, Instruction, Kind, Memory, Purpose,
+    Access, Base, Decoder, Destination, Extension, Fetched, Flow, Format, Fusing, Instruction, Kind, Memory, Purpose,
     Registers, StackChange,
 };
 
@@ -229,6 +229,12 @@ impl Decoder for AArch64 {
     fn jumps_to(&self, code: &[u8], address: u64, wanted: u64) -> bool {
         words(code, address)
             .any(|word| matches!(flow(&word), Flow::Jump(Destination::At(to)) | Flow::Branch(to) if to == wanted))
+    }
+
+    fn fusing(&self, code: &[u8]) -> Option<Fusing> {
+        // Only `fmadd` and its kin are in the class of floating operations with three sources.
+        let has_one = code.as_chunks().0.iter().any(|word| u32::from_le_bytes(*word) >> 24 == 0x1f);
+        Some(if has_one { Fusing::Done } else { Fusing::Possible })
     }
 
     fn stored_constant(&self, read_only: Memory<'_>, before: &[Instruction], store: &Instruction) -> Option<u128> {

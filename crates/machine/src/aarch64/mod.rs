@@ -33,6 +33,7 @@ pub(crate) static MACHINE: Machine = Machine {
         is_char_signed: false,
         is_wide_char_signed: false,
         is_long_double_quad: true,
+        always_has_fma: true,
         marks_virtual_in_adjustment: true,
     },
     pc: PC,

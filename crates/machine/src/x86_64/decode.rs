@@ -5,7 +5,7 @@ use iced_x86::{self as iced, DecoderOptions, FlowControl, MemorySize, Mnemonic, 
 use super::registers::number_of;
 use super::{X86_64, getter, patterns};
 use crate::{
-    Access, Base, Decoder, Destination, Extension, Fetched, Flow, Format, Instruction, Kind, Memory, Purpose,
+    Access, Base, Decoder, Destination, Extension, Fetched, Flow, Format, Fusing, Instruction, Kind, Memory, Purpose,
     Registers, StackChange,
 };
 
@@ -173,6 +173,22 @@ impl Decoder for X86_64 {
 
     fn jumps_to(&self, code: &[u8], address: u64, wanted: u64) -> bool {
         patterns::jumps_to(code, address, wanted)
+    }
+
+    fn fusing(&self, code: &[u8]) -> Option<Fusing> {
+        let mut shown = None;
+        for instruction in decoder(code, 0) {
+            if !(0..instruction.op_count()).any(|operand| instruction.op_register(operand).is_vector_register()) {
+                continue;
+            } else if instruction.encoding() == iced::EncodingKind::Legacy {
+                // A compiler that may use AVX, on which FMA builds, uses its encoding throughout.
+                return Some(Fusing::Impossible);
+            } else if instruction.cpuid_features().contains(&iced::CpuidFeature::FMA) {
+                return Some(Fusing::Done);
+            }
+            shown = Some(Fusing::Possible);
+        }
+        shown
     }
 
     fn stored_constant(&self, read_only: Memory<'_>, before: &[Instruction], store: &Instruction) -> Option<u128> {

@@ -33,6 +33,7 @@ pub(crate) static MACHINE: Machine = Machine {
         is_char_signed: true,
         is_wide_char_signed: true,
         is_long_double_quad: false,
+        always_has_fma: false,
         marks_virtual_in_adjustment: false,
     },
     pc: RIP,
