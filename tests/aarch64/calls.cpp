@@ -78,7 +78,7 @@ int main() {
     Box<int> box{6};
     int* heap = (int*)calloc(2, 4);
     int* tagged = (int*)((long)heap | 0x5aL << 56);
-    heap[1] = 9, far[9999] = 1, hidden++, turns++;
+    heap[1] = 9, far[999999] = 1, hidden++, turns++;
     int zero = 0;
     return *(volatile int*)nullptr;
 }

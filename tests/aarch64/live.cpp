@@ -1,8 +1,9 @@
-// `live loop` runs a loop and then crashes. `live wait` waits in `read`, and says how that ended.
+// `live loop` runs a loop and then crashes. `live wait` waits in `epoll_wait`, and says how that ended.
 #include <errno.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/epoll.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -24,20 +25,25 @@ void* count(void*) {
 
 // An ignored signal from the child must not end the wait, and the byte that it then sends must.
 int wait_for_byte(bool with_child) {
-    char byte;
     pipe(pipe_ends);
+    epoll_event event{EPOLLIN};
+    int waits = epoll_create1(0);
+    epoll_ctl(waits, EPOLL_CTL_ADD, pipe_ends[0], &event);
     if (with_child && fork() == 0) {
         sleep(1), kill(getppid(), SIGWINCH), sleep(1);
         _exit(write(pipe_ends[1], "x", square(1)) != 1);
     }
     printf("waiting\n"), fflush(stdout);
-    int ready = read(pipe_ends[0], &byte, 1);
+    int ready = epoll_wait(waits, &event, 1, -1);
     return ready < 0 ? -errno : ready;
 }
 
 int main(int, char** words) {
     if (words[1][0] == 'w') {
         turns = 5;
+        // With two, only what was noted before the stop tells which one the call was for.
+        epoll_create1(0);
+        signal(SIGUSR1, [](int) {});
         return printf("ready %d\n", wait_for_byte(false)) < 0;
     }
     pthread_t other;

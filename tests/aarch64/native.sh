@@ -18,13 +18,21 @@ done <calls.cases
 
 # A live process goes on waiting.
 ./live wait >wait.log &
-until grep -q '^63 ' /proc/$!/syscall && grep -q waiting wait.log; do sleep 1; done
+until grep -q '^22 ' /proc/$!/syscall && grep -q waiting wait.log; do sleep 1; done
 ./offsight eval --pid $! --no-compile 'turns * 2' 'square(turns)' 'with_child' >pid.log 2>&1
 expect pid.log 'turns * 2 = 10'
 expect pid.log 'square(turns) = 25'
 expect pid.log 'with_child = false'
-echo x >/proc/$!/fd/4 && wait
+echo x >/proc/$!/fd/5 && wait
 expect wait.log 'ready 1'
+
+# A signal that comes while it is held still ends the wait.
+./live wait >signal.log &
+waiter=$!
+until grep -q '^22 ' /proc/$waiter/syscall && grep -q waiting signal.log; do sleep 1; done
+(until grep -q 'tracing stop' /proc/$waiter/status; do sleep 1; done; kill -USR1 $waiter) | ./offsight repl --pid $waiter --no-compile >held.log 2>&1
+wait
+expect signal.log 'ready -4'
 
 # Breakpoints in two threads and a child, and a crash.
 line=$(grep -n LOOP live.cpp | cut -d: -f1)

@@ -31,3 +31,33 @@ __attribute__((destructor)) void loops() {
         sum += j;
     }
 }
+
+#define CALLED __attribute__((noinline))
+volatile int turn;
+
+CALLED void repeats(int call) {
+    do
+        turn = turn + 1;
+    while (turn % 3);
+    sink = call;
+}
+
+CALLED void spins(int call)
+{
+    for (;;) {
+        turn = turn + 1;
+        if (turn % 3 == 0) break;
+    }
+    sink = call;
+}
+
+inline __attribute__((always_inline)) void retries(int call) {
+again:
+    turn = turn + 1;
+    if (turn % 3) goto again;
+    sink = call;
+}
+
+__attribute__((destructor)) void calls() {
+    for (volatile int call = 0; call < 2; call = call + 1) repeats(call), spins(call), retries(call);
+}

@@ -130,3 +130,18 @@ fn a_loops_line_is_hit_in_each_turn() {
         }
     }
 }
+
+#[test]
+#[ignore = "needs g++ and clang"]
+fn a_function_that_starts_with_a_loop_is_hit_once_for_each_call() {
+    let places = [("repeats", "0 9"), ("spins", "3 12"), ("retries", "6 15"), ("loops.cpp:40", "0 1 2 9 10 11")];
+    for (compiler, level) in [("gcc", "-O0"), ("clang", "-O0"), ("gcc", "-O2"), ("clang", "-O2")] {
+        let program = build(compiler, "loops.cpp", &[level, "-DCALLS"]);
+        // When clang optimises, the function's own line has no code.
+        let first_line = ((compiler, level) != ("clang", "-O2")).then_some(("loops.cpp:38", "0 9"));
+        for (place, expected) in places.into_iter().chain(first_line) {
+            let ran = run(&["--at", place, "--print", "turn"], &program, &[]);
+            assert_eq!(ran.values("turn").join(" "), expected, "{place}, {compiler} {level}: {}", ran.said);
+        }
+    }
+}

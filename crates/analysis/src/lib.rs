@@ -19,8 +19,8 @@ pub use explain::{
 };
 pub use hang::{Absentees, Barrier, BarrierKind, Party, StepWarning, TeamMember, barrier_ahead, barriers};
 pub use locate::{
-    Breakpoint, Breakpoints, Instruction, Location, Locator, Resolution, Role, Statement, breakpoints, frame_at_line,
-    kernel_lines, locator,
+    Arrival, Breakpoint, Breakpoints, Instruction, Location, Locator, Resolution, Role, Statement, breakpoints,
+    frame_at_line, kernel_lines, locator,
 };
 pub use scan::shares::{MAX_PLACES, Naming, Share, ShareRequest, Total, scan_share};
 pub use scan::{

@@ -87,7 +87,7 @@ pub(crate) fn explain(MemoryError { address, cause }: MemoryError) -> Box<Diagno
             .because(Cause::Unmapped)
             .help("the pointer may be dangling or not yet initialised"),
         MemoryCause::NotDumped => unreadable("the core leaves it out")
-            .help("`MADV_DONTDUMP` or /proc/PID/coredump_filter excluded it; read it live with `--pid`, or dump all memory with `gcore -a PID`"),
+            .help("its mapping was never written, or `MADV_DONTDUMP` or coredump_filter excluded it; read it live with `--pid`, or dump all memory with `gcore -a PID`"),
         MemoryCause::InFile(lack) => left_to_file(address, "a file", lack),
         MemoryCause::Truncated => unreadable("the core file is truncated")
             .help("dump the core again with `ulimit -c unlimited` and enough disk space"),

@@ -21,7 +21,7 @@ use crate::launch::launch;
 use crate::place::Place;
 use crate::sys::process;
 use crate::tracee::{self, Tracee};
-use crate::watch::Watch;
+use crate::watch::{Gate, Watch};
 use crate::{CoreFile, Match, NotStarted, Refusal, Request, Terminal, WrittenCore};
 
 /// The exit status of a program that was not let run, as for any wrong call of offsight.
@@ -64,6 +64,8 @@ pub struct Run {
     watch: Option<Watch>,
     /// The address of the last hit.
     address: Option<u64>,
+    /// The last thread that stopped is at this one, and has yet to pass it.
+    gate: Option<Gate>,
     warned: Vec<Error>,
     events: VecDeque<Event>,
 }
@@ -91,6 +93,7 @@ impl Run {
             place: Place::default(),
             watch: request.map(Watch::new),
             address: None,
+            gate: None,
             warned: Vec::new(),
             events: VecDeque::new(),
         })
@@ -104,6 +107,10 @@ impl Run {
     /// Lets the program run until there is something to tell. After `None`, call [`Run::finish`].
     pub fn next_event(&mut self) -> Option<Event> {
         while self.events.is_empty() && !self.is_over {
+            if let Some(gate) = self.gate.take() {
+                self.pass_gate(gate);
+                continue;
+            }
             match self.tracee.next() {
                 tracee::Event::Exec => self.on_exec(),
                 tracee::Event::Trap(address) => self.on_trap(address),
@@ -223,13 +230,24 @@ impl Run {
         }
         if hook == Some(Hook::LeakCheck) {
             self.sum_up();
-        } else {
-            self.on_hit(address);
+        } else if let Some(watch) = &self.watch {
+            self.gate = watch.gate(address);
+            if watch.is_hit(address) {
+                self.on_hit(address);
+            }
+        }
+    }
+
+    fn pass_gate(&mut self, Gate { site, is_hit }: Gate) {
+        match self.tracee.step() == Some(site) {
+            true if is_hit => _ = self.on_hit(site),
+            true => self.tracee.excuse_from_breakpoint(),
+            false => {}
         }
     }
 
     fn on_hit(&mut self, address: u64) -> Option<()> {
-        let watch = self.watch.as_mut().filter(|watch| watch.frame_number(address).is_some())?;
+        let watch = self.watch.as_mut()?;
         let (stop, memory) = (self.stop.as_mut()?, self.tracee.memory()?);
         if std::mem::take(&mut self.needs_relinking) {
             *stop = live::relinked(stop);

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use offsight_analysis::Breakpoint;
+use offsight_analysis::{Arrival, Breakpoint};
 use offsight_resolver::Code;
 use offsight_workspace::{Answer, Basis, Diagnostic, Expression, Frame, Stop, Value, escape, live};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::hit::Hit;
 
@@ -52,6 +52,8 @@ pub struct Match {
 
 struct Site {
     number: usize,
+    /// It has no breakpoint of its own, and is reached only through a [`Gate`].
+    is_gated: bool,
     is_folded: bool,
     label: Arc<str>,
     /// The frame of its last hit.
@@ -61,9 +63,17 @@ struct Site {
     printed: Vec<Option<Expression>>,
 }
 
+/// An instruction that may lead to a site, and decides whether that is a hit.
+#[derive(Clone, Copy)]
+pub(crate) struct Gate {
+    pub site: u64,
+    pub is_hit: bool,
+}
+
 pub(crate) struct Watch {
     pub request: Request,
     sites: FxHashMap<u64, Site>,
+    gates: FxHashMap<u64, Gate>,
     /// Older ones first, so that they keep their debug registers.
     addresses: Vec<u64>,
     pub has_had_sites: bool,
@@ -102,8 +112,8 @@ impl Site {
 
 impl Watch {
     pub fn new(request: Request) -> Watch {
-        let (sites, addresses) = Default::default();
-        Watch { request, sites, addresses, has_had_sites: false, hits: 0, matches: 0, without_source: None }
+        let (sites, gates, addresses) = Default::default();
+        Watch { request, sites, gates, addresses, has_had_sites: false, hits: 0, matches: 0, without_source: None }
     }
 
     pub fn addresses(&self) -> &[u64] {
@@ -114,17 +124,34 @@ impl Watch {
         self.sites.get(&address).map(|site| site.number)
     }
 
+    /// Whether a thread that stops at this address has hit the place.
+    pub fn is_hit(&self, address: u64) -> bool {
+        self.sites.get(&address).is_some_and(|site| !site.is_gated)
+    }
+
+    pub fn gate(&self, address: u64) -> Option<Gate> {
+        self.gates.get(&address).copied()
+    }
+
     pub fn set_sites(&mut self, breakpoints: &[Breakpoint]) {
-        let before = std::mem::take(&mut self.sites);
-        for Breakpoint { address, number, frame, is_folded } in breakpoints {
+        (self.sites, self.gates) = Default::default();
+        let mut addresses = std::mem::take(&mut self.addresses);
+        for Breakpoint { address, arrival, number, frame, is_folded } in breakpoints {
+            let (gates, is_gated) = match arrival {
+                Arrival::Any => (&[][..], false),
+                Arrival::From(last) => (std::slice::from_ref(last), true),
+                Arrival::NotFrom(jumps) => (&jumps[..], false),
+            };
+            self.gates.extend(gates.iter().map(|at| (*at, Gate { site: *address, is_hit: is_gated })));
+            addresses.extend(gates.iter().chain([address]));
             let printed = self.request.printed.iter().map(|_| None).collect();
             let (number, is_folded, label) = (*number, *is_folded, label(frame));
-            let site = Site { number, is_folded, label, last: None, condition: None, printed };
-            if self.sites.insert(*address, site).is_none() && !before.contains_key(address) {
-                self.addresses.push(*address);
-            }
+            let site = Site { number, is_gated, is_folded, label, last: None, condition: None, printed };
+            self.sites.insert(*address, site);
         }
-        self.addresses.retain(|address| self.sites.contains_key(address));
+        let mut seen = FxHashSet::default();
+        addresses.retain(|at| (self.is_hit(*at) || self.gates.contains_key(at)) && seen.insert(*at));
+        self.addresses = addresses;
         self.has_had_sites |= !self.sites.is_empty();
     }
 

@@ -11,6 +11,7 @@ use offsight_resolver::{folded_functions, shows_optimisation};
 use offsight_target::LoadedModule;
 use offsight_workspace::{Context, Error, Frame};
 
+use super::arrival::{self, Arrival};
 use super::{Location, Locator, Resolution, Role, file_and_line, loops};
 
 /// The extensions of files that are compiled once. A header may have more code in a library that is yet to be loaded.
@@ -23,6 +24,8 @@ const MAX_LINE_CODE: u64 = 1 << 16;
 /// An address to stop at.
 pub struct Breakpoint {
     pub address: u64,
+    /// Which arrivals there are hits.
+    pub arrival: Arrival,
     /// The number of the frame that was meant. A call that was inlined may start at the same address.
     pub number: usize,
     /// That frame, with no thread.
@@ -174,13 +177,24 @@ fn starts(context: &Context<'_>, location: &Location, is_line: bool) -> Vec<u64>
     location.statements.iter().filter(|it| it.column == column).map(|it| it.address).collect()
 }
 
-fn breakpoint(context: &Context<'_>, location: &Location, is_line: bool, address: u64) -> Option<Breakpoint> {
-    let (address, number) = settle(context, location, is_line, address)?;
-    let frame = context.process.frames_at_address(address).nth(number)?;
+fn breakpoint(context: &Context<'_>, location: &Location, wants_line: bool, address: u64) -> Option<Breakpoint> {
+    // A kernel has its entry point's name, whichever function holds the line.
+    let is_line = wants_line || location.role == Role::Kernel;
+    let (mut address, mut number) = settle(context, location, is_line, address)?;
+    let (mut frame, mut arrival) = (context.process.frames_at_address(address).nth(number)?, Arrival::Any);
+    if !(wants_line && frame.is_inlined())
+        && let Some((head, of_calls)) = arrival::of_calls(context, &frame, address)
+        && (!wants_line || arrival::opens_function(context, location.line, address) == Some(true))
+    {
+        let function = |frame: &StackFrame| frame.blocks().first().map(Die::id);
+        let mut frames = context.process.frames_at_address(head).enumerate();
+        (number, frame) = frames.find(|(_, there)| function(there) == function(&frame))?;
+        (address, arrival) = (head, of_calls);
+    }
     let outermost = context.process.frames_at_address(address).last()?;
     let function = outermost.module().zip(outermost.blocks().into_iter().next());
     let is_folded = function.is_some_and(|(module, it)| !folded_functions(context.db, module, &it).is_empty());
-    Some(Breakpoint { address, number, frame: context.handle(Arc::new(frame)), is_folded })
+    Some(Breakpoint { address, arrival, number, frame: context.handle(Arc::new(frame)), is_folded })
 }
 
 fn is_past_a_units_end(locator: &Locator, request: &str) -> Result<bool, Error> {
@@ -206,10 +220,8 @@ pub fn breakpoints(
     let meant = meant(&locator, &resolution.locations, is_line)?;
     let mut found = Vec::new();
     for location in meant.iter().filter(|location| location.is_loaded) {
-        // A kernel has its entry point's name, whichever function holds the line.
-        let is_line = is_line || location.role == Role::Kernel;
-        let own =
-            starts(context, location, is_line).into_iter().filter_map(|at| breakpoint(context, location, is_line, at));
+        let starts = starts(context, location, is_line || location.role == Role::Kernel);
+        let own = starts.into_iter().filter_map(|at| breakpoint(context, location, is_line, at));
         found.extend(own.map(|breakpoint| (location, breakpoint)));
     }
     // A SYCL kernel's entry point has the first line of its body too.

@@ -1,5 +1,6 @@
 //! From a name or a line to the places in host and device code that it stands for.
 
+mod arrival;
 mod at_line;
 mod breakpoints;
 mod by_line;
@@ -17,6 +18,7 @@ mod spelling;
 
 use std::path::Path;
 
+pub use arrival::Arrival;
 pub use at_line::frame_at_line;
 pub use breakpoints::{Breakpoint, Breakpoints, breakpoints, kernel_lines};
 pub use location::{Instruction, Location, Resolution, Role, Statement};

@@ -6,7 +6,7 @@
 
 mod blocked;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::sync::mpsc;
 use std::thread::{self, JoinHandle};
@@ -17,7 +17,7 @@ use nix::sys::ptrace::{self, Options};
 use nix::sys::signal::Signal;
 use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
 use nix::unistd::Pid;
-use offsight_machine::native::{self, UserRegisters};
+use offsight_machine::native::{self, BlockedCall, UserRegisters};
 use offsight_target::Thread;
 
 pub use self::blocked::is_interrupted;
@@ -37,6 +37,8 @@ struct Held {
     /// Those to detach from, each with the signal to hand back.
     threads: Vec<(Pid, Option<Signal>)>,
     waits: Vec<TimedWait>,
+    /// The registers of those whose calls were set to restart, as they were.
+    restarted: HashMap<Pid, UserRegisters>,
 }
 
 impl Tracer {
@@ -49,6 +51,7 @@ impl Tracer {
             let _ = released.recv();
             held.waits.iter().for_each(TimedWait::shorten);
             for (thread, signal) in held.threads {
+                held.restarted.get(&thread).inspect(|broken| blocked::fail_for_handler(thread, signal, broken));
                 let _ = ptrace::detach(thread, signal);
             }
         };
@@ -140,14 +143,17 @@ fn stop_all(pid: i32, held: &mut Held) -> Result<Vec<Thread>, OpenError> {
 
 /// Until its call is set to restart, a thread depends on us. So each is tended as it stops, and all else comes later.
 fn interrupt(seized: &[(Pid, Option<LastRun>)], deadline: Instant, held: &mut Held) -> Result<Vec<Thread>, OpenError> {
-    let mut pending: Vec<usize> = (0..seized.len()).filter(|at| ptrace::interrupt(seized[*at].0).is_ok()).collect();
+    let wake =
+        |at: usize| Some((at, BlockedCall::of(seized[at].0))).filter(|_| ptrace::interrupt(seized[at].0).is_ok());
+    let mut pending: Vec<_> = (0..seized.len()).filter_map(wake).collect();
     let (mut stopped, started) = (Vec::new(), Instant::now());
     while !pending.is_empty() && Instant::now() < deadline {
         let is_slow = started.elapsed() > Duration::from_millis(1);
-        pending.retain(|&at| {
+        pending.retain(|&(at, call)| {
             let thread = seized[at].0;
             let Some(was_stopped) = poll(thread, held) else { return !is_slow || !has_ended(thread.as_raw()) };
-            if let Ok(registers) = UserRegisters::read(thread) {
+            if let Ok(mut registers) = UserRegisters::read(thread) {
+                registers.recall_system_call(thread, call, false);
                 // A call that the program's own stop signal broke off is not ours to restart.
                 stopped.push((at, registers, if was_stopped { None } else { blocked::restart(thread, registers) }));
             }
@@ -155,7 +161,7 @@ fn interrupt(seized: &[(Pid, Option<LastRun>)], deadline: Instant, held: &mut He
         });
         if is_slow { thread::sleep(Duration::from_micros(200)) } else { thread::yield_now() }
     }
-    if let Some(at) = pending.first() {
+    if let Some((at, _)) = pending.first() {
         let cause = format!("thread {} does not stop: it is in an uninterruptible wait", seized[*at].0);
         return Err(OpenError::new(cause, "try again once its input or output has finished"));
     }
@@ -163,6 +169,7 @@ fn interrupt(seized: &[(Pid, Option<LastRun>)], deadline: Instant, held: &mut He
     let mut threads = Vec::new();
     for (at, registers, restarted) in stopped {
         let (thread, last_run) = seized[at];
+        held.restarted.extend(restarted.is_some().then_some((thread, registers)));
         if let Some(wait) = restarted.and_then(|call| call.timed(last_run)) {
             wait.shorten();
             held.waits.push(wait);

@@ -1,5 +1,6 @@
 //! The registers and the breakpoints of a thread that this process traces.
 
+mod blocked;
 mod displaced;
 mod system_call;
 
@@ -8,6 +9,7 @@ use nix::libc;
 use nix::unistd::Pid;
 use object::elf::{self, NoteType};
 
+pub use self::blocked::{BlockedCall, RESTART_HEEDS_HANDLERS};
 pub use self::displaced::Displaced;
 use self::system_call::Call;
 pub use self::system_call::{EPOLL_WAITS, SYSTEM_CALL, VFORK, exit_code};

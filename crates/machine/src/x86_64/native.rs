@@ -26,6 +26,19 @@ pub const FLOAT_CONTROLS: [u32; 2] = [MXCSR, X87_CONTROL];
 pub const EPOLL_WAITS: &[i64] = &[libc::SYS_epoll_wait, libc::SYS_epoll_pwait];
 pub const VFORK: Option<i64> = Some(libc::SYS_vfork);
 
+/// A call that is set to restart still fails if a signal's handler runs first.
+pub const RESTART_HEEDS_HANDLERS: bool = true;
+
+/// What must be known of a thread's call before it is stopped. Here the stop loses nothing.
+#[derive(Clone, Copy)]
+pub enum BlockedCall {}
+
+impl BlockedCall {
+    pub fn of(_thread: Pid) -> Option<BlockedCall> {
+        None
+    }
+}
+
 pub const fn page_size() -> u64 {
     4096
 }
@@ -62,6 +75,8 @@ impl UserRegisters {
         let is_native = self.0.cs == CODE_SEGMENT_64 && self.0.rcx == self.0.rip;
         is_native.then_some((self.0.orig_rax.cast_signed(), self.0.rax.cast_signed()))
     }
+
+    pub fn recall_system_call(&mut self, _thread: Pid, _before: Option<BlockedCall>, _may_follow_handler: bool) {}
 
     pub fn set_system_call_result(&mut self, result: i64) {
         self.0.rax = result.cast_unsigned();

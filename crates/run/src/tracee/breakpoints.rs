@@ -22,7 +22,7 @@ pub struct Breakpoints {
     pub scratch: Option<u64>,
 }
 
-fn displace(memory: &ProcessMemory, address: u64) -> Option<Displaced> {
+pub fn displace(memory: &ProcessMemory, address: u64) -> Option<Displaced> {
     let mut code = [0; Displaced::LONGEST];
     let length = memory.read(address, &mut code).err().map_or(code.len(), |error| (error.address - address) as usize);
     Displaced::new(&code[..length], address)

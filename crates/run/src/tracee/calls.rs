@@ -132,15 +132,25 @@ impl Call {
 }
 
 impl Tracee {
+    fn registers_after_call(&self, thread: Pid) -> Option<UserRegisters> {
+        let task = self.tasks.get(&thread)?;
+        if let Some(call) = task.call.as_ref().filter(|call| !call.is_under_way()) {
+            return Some(call.registers);
+        }
+        let mut registers = UserRegisters::read(thread).ok()?;
+        registers.recall_system_call(thread, task.blocked, task.has_had_broken_call);
+        Some(registers)
+    }
+
     pub(super) fn has_broken_call(&self, thread: Pid) -> bool {
-        let (Ok(registers), Some(memory)) = (UserRegisters::read(thread), &self.memory) else { return false };
+        let (Some(registers), Some(memory)) = (self.registers_after_call(thread), &self.memory) else { return false };
         Call::of(thread, registers, memory).is_some()
     }
 
     /// For a thread that has stopped for nothing that the program would have noticed.
     pub(super) fn mend_call(&mut self, thread: Pid) {
+        let Some(registers) = self.registers_after_call(thread) else { return };
         let (Some(task), Some(memory)) = (self.tasks.get_mut(&thread), &self.memory) else { return };
-        let Ok(registers) = UserRegisters::read(thread) else { return };
         if self.is_leaving || task.is_leaving {
             return live::restart(thread, registers);
         }

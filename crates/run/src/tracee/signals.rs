@@ -83,6 +83,8 @@ impl Tracee {
             } else if has_broken_call && signals.without_effect() & bit(signal) != 0 {
                 // Only a traced thread is woken by such a signal.
                 self.mend_call(thread);
+            } else if has_broken_call {
+                self.tasks.get_mut(&thread)?.has_had_broken_call = true;
             }
         }
         self.resume(thread, signal);

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use nix::sys::ptrace;
 use nix::unistd::Pid;
 use offsight_host::live;
-use offsight_machine::native::DebugRegisters;
+use offsight_machine::native::{BlockedCall, DebugRegisters};
 
 use super::Tracee;
 use super::calls::Call;
@@ -39,6 +39,12 @@ pub struct Task {
     pub owed: Vec<RawSignal>,
     /// It is on its way to the system call that sets the action for SIGTRAP.
     pub sets_sigtrap: bool,
+    /// The pc and the stack with which it passes a breakpoint once, with no report.
+    pub excused: Option<(u64, u64)>,
+    /// What it was waiting in just before it was interrupted.
+    pub blocked: Option<BlockedCall>,
+    /// A signal's handler has broken off a call, which then fails as it should.
+    pub has_had_broken_call: bool,
 }
 
 impl Task {
@@ -54,6 +60,9 @@ impl Task {
             call: None,
             owed,
             sets_sigtrap: false,
+            excused: None,
+            blocked: None,
+            has_had_broken_call: false,
         }
     }
 }
@@ -130,7 +139,10 @@ impl Tracee {
     pub(super) fn hold(&mut self) {
         while self.collect(None, false) {}
         // A thread that starts from now on stops by itself.
-        self.running().for_each(|thread| _ = ptrace::interrupt(thread));
+        for (thread, task) in self.tasks.iter_mut().filter(|(_, it)| it.kind == Kind::Thread && it.report.is_none()) {
+            task.blocked = BlockedCall::of(*thread);
+            let _ = ptrace::interrupt(*thread);
+        }
         let started = Instant::now();
         while self.running().next().is_some() && !self.is_over {
             if self.collect(None, false) {

@@ -7,6 +7,7 @@ use nix::libc::{self, SIGTRAP};
 use nix::unistd::Pid;
 use offsight_machine::native::{DebugRegisters, TRAP, TRAP_ADVANCE, TRAP_CODE, UserRegisters};
 
+use super::breakpoints::displace;
 use super::signals::{FAULTS, Signals, bit};
 use super::tasks::Kind;
 use super::{Current, Event, Tracee};
@@ -79,12 +80,41 @@ impl Tracee {
             true => self.breakpoints.software(address).is_some(),
             false => self.breakpoints.registers().contains(address),
         };
-        if is_set && task.kind == Kind::Thread {
+        let is_excused = task.excused.take_if(|at| *at == (address, registers.free_stack())).is_some();
+        if is_set && !is_excused && task.kind == Kind::Thread {
             self.current = Some(Current::Trap(trap));
             return Some(Event::Trap(address));
         }
         self.pass_trap(trap);
         None
+    }
+
+    /// Has the thread of an [`Event::Trap`] run one instruction, and gives its new pc. After `None`, it is no longer held.
+    pub fn step(&mut self) -> Option<u64> {
+        let Some(Current::Trap(trap)) = self.current.take() else { return None };
+        let Some(displaced) =
+            self.breakpoints.scratch.and_then(|_| displace(self.memory.as_ref()?, trap.registers.pc()))
+        else {
+            self.pass_trap(trap);
+            return None;
+        };
+        if self.step_over(trap.thread, trap.registers, &displaced)? {
+            self.restore_sigtrap(trap, true);
+            self.resume(trap.thread, 0);
+            return None;
+        }
+        let registers = UserRegisters::read(trap.thread).ok()?;
+        self.current = Some(Current::Trap(Trap { registers, is_software: false, ..trap }));
+        Some(registers.pc())
+    }
+
+    /// After [`Tracee::step`], the breakpoint that the thread has come to is not reported.
+    pub fn excuse_from_breakpoint(&mut self) {
+        if let Some(Current::Trap(Trap { thread, registers, .. })) = self.current
+            && let Some(task) = self.tasks.get_mut(&thread)
+        {
+            task.excused = Some((registers.pc(), registers.free_stack()));
+        }
     }
 
     /// Resumes a thread as if the breakpoint had not been there.

@@ -8,8 +8,9 @@ use std::fs;
 use std::time::{Duration, Instant};
 
 use nix::libc;
+use nix::sys::signal::Signal;
 use nix::unistd::Pid;
-use offsight_machine::native::{EPOLL_WAITS, UserRegisters};
+use offsight_machine::native::{EPOLL_WAITS, RESTART_HEEDS_HANDLERS, UserRegisters};
 
 /// Which argument of `epoll_wait` it is.
 const TIMEOUT: usize = 3;
@@ -129,6 +130,18 @@ pub(crate) fn restart(thread: Pid, mut registers: UserRegisters) -> Option<Resta
     registers.restart_system_call();
     registers.write(thread).ok()?;
     Some(Restarted { thread, registers })
+}
+
+/// Takes a restart back if a handler is about to run, where the kernel does not. `signal` is being delivered.
+pub(crate) fn fail_for_handler(thread: Pid, signal: Option<Signal>, broken: &UserRegisters) {
+    let set = |name| super::status_field(thread.as_raw(), name).and_then(|it| u64::from_str_radix(&it, 16).ok());
+    let has_handler = || {
+        let waiting = (set("SigPnd")? | set("ShdPnd")?) & !set("SigBlk")?;
+        Some((waiting | signal.map_or(0, |signal| 1 << (signal as u32 - 1))) & set("SigCgt")? != 0)
+    };
+    if !RESTART_HEEDS_HANDLERS && has_handler() == Some(true) {
+        let _ = broken.write(thread);
+    }
 }
 
 impl Restarted {

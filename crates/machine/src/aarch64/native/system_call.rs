@@ -1,8 +1,6 @@
 //! The system call that a thread has stopped in.
 //!
-//! The result replaces the first argument, which the kernel shows in `/proc` while the thread has the call's number. It
-//! forgets that number before a stop for a signal or an interrupt. So a call that such a stop breaks off stays failed.
-//! Writing the number back is no way out: the first argument that then shows may be the result.
+//! The result replaces the first argument, which the kernel shows in `/proc` while the thread has the call's number.
 
 use nix::libc;
 use nix::unistd::Pid;
@@ -17,7 +15,7 @@ pub const SYSTEM_CALL: [u8; 4] = [1, 0, 0, 0xd4];
 pub const EPOLL_WAITS: &[i64] = &[libc::SYS_epoll_pwait];
 pub const VFORK: Option<i64> = None;
 
-const NUMBER: usize = 8;
+pub(super) const NUMBER: usize = 8;
 const ENTRY: u8 = 1;
 
 #[derive(Clone, Copy)]
@@ -29,12 +27,16 @@ pub(super) struct Call {
     pub hides_x7: bool,
 }
 
-fn first_argument(thread: Pid) -> Option<u64> {
+pub(super) fn first_argument(thread: Pid) -> Option<u64> {
     let text = std::fs::read_to_string(format!("/proc/{thread}/task/{thread}/syscall")).ok()?;
     u64::from_str_radix(text.split(' ').nth(1)?.strip_prefix("0x")?, 16).ok()
 }
 
 impl Call {
+    pub(super) fn left(number: i64, first_argument: u64) -> Call {
+        Call { number, first_argument, is_entering: false, hides_x7: false }
+    }
+
     pub(super) fn of(thread: Pid) -> Option<Call> {
         let mut number = [0; 4];
         regset::read(thread, elf::NT_ARM_SYSTEM_CALL, &mut number)?;
