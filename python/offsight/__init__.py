@@ -13,9 +13,10 @@ from ._job import ByRank, Job, Process, StackGroup
 from ._native import VERSION as _VERSION
 from ._places import Frame, Lane, LaneGroup, Location, Place, Thread
 from ._scans import Failure, Matches, Row, Table
+from ._slices import Slice
 from ._stop import Module, Stop
 from ._types import Member, Type
-from ._value import Slice, Value
+from ._value import Value
 from ._workspace import Options, Workspace, attach, open, open_executable, open_job
 
 __version__ = _VERSION

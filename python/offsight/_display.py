@@ -8,7 +8,8 @@ from collections.abc import Iterable
 from . import _html
 from ._errors import Error, Refused
 from ._places import Frame
-from ._value import Slice, Value
+from ._slices import Slice
+from ._value import Value
 
 MAX_DEPTH = 3
 # For one display in all, so that it stays quick and small.

@@ -5,13 +5,13 @@
 
 use std::any::Any;
 use std::collections::HashMap;
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak};
 
 use offsight::escape;
 use offsight_resolver::Code;
+use offsight_workspace::Stamp;
 
 use crate::failure::{Failure, Outcome};
 
@@ -22,7 +22,8 @@ pub struct Owner {
     /// After a fork, the child has neither the threads that trace, nor a right to end what they trace.
     process: u32,
     set_cancelled: Switch,
-    files: Vec<Mapped>,
+    /// Those that are mapped. Reading beyond the end of one would end the interpreter with a `SIGBUS`.
+    files: Vec<Stamp>,
     state: Mutex<State>,
     changed: Condvar,
 }
@@ -38,15 +39,6 @@ struct State {
     /// How often it was cancelled.
     epoch: u64,
 }
-
-/// A file that is mapped into memory. Reading beyond its end would end the interpreter with a `SIGBUS`.
-struct Mapped {
-    path: PathBuf,
-    stamp: Stamp,
-}
-
-/// The device and inode, and the size and time of change.
-type Stamp = ([u64; 2], [i64; 3]);
 
 /// One operation. Its flags change only under the owner's lock.
 #[derive(Default)]
@@ -64,11 +56,6 @@ struct Slot<T> {
     item: Weak<T>,
 }
 
-fn stamp(path: &Path) -> Option<Stamp> {
-    let now = path.metadata().ok()?;
-    Some(([now.dev(), now.ino()], [now.size() as i64, now.mtime(), now.mtime_nsec()]))
-}
-
 fn closed() -> Failure {
     Failure::new(Code::Stale, "this is from a stop that has been closed", "read what you need before closing the stop")
 }
@@ -84,7 +71,7 @@ impl<F: FnMut()> Drop for Finally<F> {
 
 impl Owner {
     pub fn new<'a>(set_cancelled: Switch, files: impl IntoIterator<Item = &'a Path>) -> Arc<Owner> {
-        let mapped = |path: &Path| Some(Mapped { path: std::path::absolute(path).ok()?, stamp: stamp(path)? });
+        let mapped = |path: &Path| Some(Stamp::take(&std::path::absolute(path).ok()?));
         let (files, (state, changed)) = (files.into_iter().filter_map(mapped).collect(), Default::default());
         Arc::new(Owner { process: std::process::id(), set_cancelled, files, state, changed })
     }
@@ -112,10 +99,9 @@ impl Owner {
             return Err(Failure::new(Code::Stale, message, "open it again in this process"));
         }
         // A file that was replaced or removed stays as it was for those who have it mapped.
-        let is_rewritten =
-            |file: &&Mapped| stamp(&file.path).is_some_and(|now| now.0 == file.stamp.0 && now.1 != file.stamp.1);
-        self.files.iter().find(is_rewritten).map_or(Ok(()), |file| {
-            let message = format!("`{}` has been written to since it was opened", escape(&file.path.to_string_lossy()));
+        self.files.iter().find(|file| file.is_overwritten()).map_or(Ok(()), |file| {
+            let message =
+                format!("`{}` has been written to since it was opened", escape(&file.path().to_string_lossy()));
             Err(Failure::new(Code::Stale, message, "open it again"))
         })
     }

@@ -3,13 +3,12 @@
 use std::path::PathBuf;
 
 use offsight_analysis::Symbolizer;
-use offsight_workspace::Error;
+use offsight_workspace::{Error, Stamp};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Server;
 use super::fault::{Fault, Reply, problems};
-use super::stamp::Stamp;
 use offsight_report::symbolized;
 
 const MAX_ADDRESSES: usize = 100_000;

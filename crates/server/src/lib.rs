@@ -20,7 +20,6 @@ mod scans;
 mod settings;
 mod source;
 mod stacks;
-mod stamp;
 mod symbols;
 mod targets;
 mod text;

@@ -7,14 +7,13 @@ use std::path::{Path, PathBuf};
 use lsp_types::MessageType;
 use offsight_ranks::{Job, Name};
 use offsight_session::Session;
-use offsight_workspace::{Error, Options};
+use offsight_workspace::{Change, Error, Options, Stamp};
 
 use super::client::Client;
 use super::fault::Fault;
 use super::place::Place;
 use super::progress::Reporter;
 use super::settings::Settings;
-use super::stamp::{Change, Stamp};
 use super::text::Text;
 
 const MAX_TARGETS: usize = 256;

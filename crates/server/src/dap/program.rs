@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use offsight_analysis::{Cause, Explanation};
 use offsight_ranks::{Job, Name};
 use offsight_session::Session;
-use offsight_workspace::{Canceller, Error, Frame, Stop, escape};
+use offsight_workspace::{Canceller, Change, Error, Frame, Stamp, Stop, escape};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -21,7 +21,6 @@ use super::threads::{Seen, Threads};
 use super::variables::Node;
 use crate::place::Place;
 use crate::stacks::Open;
-use crate::stamp::{Change, Stamp};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]

@@ -3,6 +3,7 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+/// What has happened to a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Change {
     /// The path leads to another file or to none, as after linking. The old file can still be read.
@@ -17,6 +18,7 @@ struct State {
     content: (u64, i64, i64),
 }
 
+/// A file as it was when it was opened.
 pub struct Stamp {
     path: PathBuf,
     /// The file that was opened.
@@ -30,13 +32,21 @@ fn state(path: &Path) -> Option<State> {
 }
 
 impl Stamp {
+    /// Notes the file as it is now.
     pub fn take(path: &Path) -> Stamp {
         let first = state(path);
         Stamp { path: path.into(), first, latest: first }
     }
 
+    /// As it was given.
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// Whether the file that was opened has been written to since.
+    pub fn is_overwritten(&self) -> bool {
+        let both = state(&self.path).zip(self.first);
+        both.is_some_and(|(now, first)| now.identity == first.identity && now != first)
     }
 
     /// Gives each change once.
