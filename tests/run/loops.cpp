@@ -61,3 +61,33 @@ again:
 __attribute__((destructor)) void calls() {
     for (volatile int call = 0; call < 2; call = call + 1) repeats(call), spins(call), retries(call);
 }
+
+#define REPEAT(statement) do statement; while (turn % 3)
+#define INLINED inline __attribute__((always_inline))
+volatile int three = 3;
+
+INLINED void rotated(int call) {
+    while ((turn = turn + 1) % 3)
+        sink = call;
+}
+INLINED void plain(int call) {
+    sink = call;
+}
+INLINED void by_macro() {
+    REPEAT(turn = turn + 1);
+}
+CALLED void computed() {
+top:
+    turn = turn + 1;
+    static void *const next[] = {&&out, &&top, &&top};
+    goto *next[turn % 3];
+out:;
+}
+
+#define THRICE(call) [](int count) CALLED { for (int i = 0; i < count; i++) call; }(three)
+__attribute__((destructor(200))) void in_loops() {
+    THRICE(rotated(i));
+    THRICE(plain(i));
+    THRICE(by_macro());
+    THRICE(computed());
+}

@@ -143,5 +143,9 @@ fn a_function_that_starts_with_a_loop_is_hit_once_for_each_call() {
             let ran = run(&["--at", place, "--print", "turn"], &program, &[]);
             assert_eq!(ran.values("turn").join(" "), expected, "{place}, {compiler} {level}: {}", ran.said);
         }
+        for place in ["rotated", "plain", "by_macro", "computed"] {
+            let ran = run(&["--at", place, "--print", "1"], &program, &[]);
+            assert_eq!(ran.values("1").len(), 3, "{place}, {compiler} {level}: {}", ran.said);
+        }
     }
 }

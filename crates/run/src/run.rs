@@ -232,7 +232,7 @@ impl Run {
             self.sum_up();
         } else if let Some(watch) = &self.watch {
             self.gate = watch.gate(address);
-            if watch.is_hit(address) {
+            if watch.is_hit(address) && !self.tracee.was_expected() {
                 self.on_hit(address);
             }
         }
@@ -241,7 +241,7 @@ impl Run {
     fn pass_gate(&mut self, Gate { site, is_hit }: Gate) {
         match self.tracee.step() == Some(site) {
             true if is_hit => _ = self.on_hit(site),
-            true => self.tracee.excuse_from_breakpoint(),
+            true => self.tracee.expect_trap(),
             false => {}
         }
     }

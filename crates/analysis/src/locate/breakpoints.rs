@@ -10,8 +10,10 @@ use offsight_machine::Flow;
 use offsight_resolver::{folded_functions, shows_optimisation};
 use offsight_target::LoadedModule;
 use offsight_workspace::{Context, Error, Frame};
+use rustc_hash::FxHashMap;
 
 use super::arrival::{self, Arrival};
+use super::inlined::InlinedCopy;
 use super::{Location, Locator, Resolution, Role, file_and_line, loops};
 
 /// The extensions of files that are compiled once. A header may have more code in a library that is yet to be loaded.
@@ -20,6 +22,8 @@ const UNITS: [&str; 8] = ["c", "cc", "cpp", "cxx", "c++", "C", "cu", "hip"];
 /// How many bytes of other code may lie between the mark of an inlined call and its first instruction.
 const MAX_LEAD: usize = 256;
 const MAX_LINE_CODE: u64 = 1 << 16;
+/// How many of a function's lines with code are searched for the first that an inlined copy has.
+const MAX_FIRST_LINES: usize = 3;
 
 /// An address to stop at.
 pub struct Breakpoint {
@@ -177,24 +181,68 @@ fn starts(context: &Context<'_>, location: &Location, is_line: bool) -> Vec<u64>
     location.statements.iter().filter(|it| it.column == column).map(|it| it.address).collect()
 }
 
-fn breakpoint(context: &Context<'_>, location: &Location, wants_line: bool, address: u64) -> Option<Breakpoint> {
-    // A kernel has its entry point's name, whichever function holds the line.
-    let is_line = wants_line || location.role == Role::Kernel;
-    let (mut address, mut number) = settle(context, location, is_line, address)?;
-    let (mut frame, mut arrival) = (context.process.frames_at_address(address).nth(number)?, Arrival::Any);
-    if !(wants_line && frame.is_inlined())
-        && let Some((head, of_calls)) = arrival::of_calls(context, &frame, address)
-        && (!wants_line || arrival::opens_function(context, location.line, address) == Some(true))
-    {
-        let function = |frame: &StackFrame| frame.blocks().first().map(Die::id);
-        let mut frames = context.process.frames_at_address(head).enumerate();
-        (number, frame) = frames.find(|(_, there)| function(there) == function(&frame))?;
-        (address, arrival) = (head, of_calls);
-    }
-    let outermost = context.process.frames_at_address(address).last()?;
+/// `function` is the frame that is meant, at any address.
+fn breakpoint(context: &Context<'_>, function: &StackFrame, (address, arrival): (u64, Arrival)) -> Option<Breakpoint> {
+    let id = |frame: &StackFrame| frame.blocks().first().map(Die::id);
+    let frames = || context.process.frames_at_address(address);
+    let (number, frame) = frames().enumerate().find(|(_, frame)| id(frame) == id(function))?;
+    let outermost = frames().last()?;
     let function = outermost.module().zip(outermost.blocks().into_iter().next());
     let is_folded = function.is_some_and(|(module, it)| !folded_functions(context.db, module, &it).is_empty());
     Some(Breakpoint { address, arrival, number, frame: context.handle(Arc::new(frame)), is_folded })
+}
+
+/// For one of the [`starts`] of a line, or of a function that is not inlined.
+fn at_start(context: &Context<'_>, location: &Location, wants_line: bool, address: u64) -> Option<Breakpoint> {
+    // A kernel has its entry point's name, whichever function holds the line.
+    let (address, number) = settle(context, location, wants_line || location.role == Role::Kernel, address)?;
+    let frame = context.process.frames_at_address(address).nth(number)?;
+    let is_of_calls = |_: &_| !wants_line || arrival::opens_function(context, location.line, address) == Some(true);
+    let of_calls = (!frame.is_inlined()).then(|| arrival::of_calls(context, &frame, address)).flatten();
+    breakpoint(context, &frame, of_calls.filter(is_of_calls).unwrap_or((address, Arrival::Any)))
+}
+
+/// The starts of the first lines with code of each function that was inlined, by its symbol.
+#[derive(Default)]
+struct FirstLines(FxHashMap<String, Vec<(Option<u32>, Vec<u64>)>>);
+
+impl FirstLines {
+    fn of(&mut self, context: &Context<'_>, locator: &Locator, function: &Location) -> &[(Option<u32>, Vec<u64>)] {
+        let mut next = function.line;
+        let read = || {
+            let mut found = locator.locate_line(function.file.as_ref()?, next?).ok()?.locations;
+            found.retain(|it| it.is_loaded && it.symbol == function.symbol);
+            let line = found.first()?.line;
+            next = line?.checked_add(1);
+            Some((line, found.iter().flat_map(|it| starts(context, it, true)).collect()))
+        };
+        let lines = || std::iter::from_fn(read).take(MAX_FIRST_LINES).collect();
+        self.0.entry(function.symbol.clone()).or_insert_with(lines)
+    }
+}
+
+fn in_inlined_copy(
+    context: &Context<'_>,
+    locator: &Locator,
+    location: &Location,
+    lines: &mut FirstLines,
+) -> Option<Vec<Breakpoint>> {
+    let (start, number) = settle(context, location, false, location.break_address()?)?;
+    let frame = context.process.frames_at_address(start).nth(number)?;
+    let (copy, is_optimised) = (InlinedCopy::of(context, &frame, start)?, optimiser(context, location).is_some());
+    // g++ mostly marks the start of each call, with the function's own line. Otherwise its first statement must serve.
+    let is_marked = frame.blocks().first()?.has(gimli::DW_AT_entry_pc);
+    let mut starts = Vec::new();
+    if is_optimised {
+        let lines = lines.of(context, locator, location).iter().filter(|it| !is_marked || it.0 == location.line);
+        let mut own = lines.map(|(_, all)| Vec::from_iter(all.iter().copied().filter(|at| copy.contains(*at))));
+        starts = own.find(|own| !own.is_empty()).unwrap_or_default();
+    }
+    if starts.is_empty() || is_marked && !starts.contains(&start) {
+        starts.insert(0, start);
+    }
+    let entries = copy.first_of_calls(starts).into_iter().flat_map(|start| copy.entries(start, is_optimised));
+    Some(entries.filter_map(|entry| breakpoint(context, &frame, entry)).collect())
 }
 
 fn is_past_a_units_end(locator: &Locator, request: &str) -> Result<bool, Error> {
@@ -218,11 +266,16 @@ pub fn breakpoints(
 
     let is_line = file_and_line(request).is_some();
     let meant = meant(&locator, &resolution.locations, is_line)?;
-    let mut found = Vec::new();
+    let (mut found, mut lines) = (Vec::new(), FirstLines::default());
     for location in meant.iter().filter(|location| location.is_loaded) {
-        let starts = starts(context, location, is_line || location.role == Role::Kernel);
-        let own = starts.into_iter().filter_map(|at| breakpoint(context, location, is_line, at));
-        found.extend(own.map(|breakpoint| (location, breakpoint)));
+        let is_kernel = location.role == Role::Kernel;
+        let own = if is_line || is_kernel || location.inlined_into.is_none() {
+            let starts = starts(context, location, is_line || is_kernel);
+            starts.into_iter().filter_map(|at| at_start(context, location, is_line, at)).collect()
+        } else {
+            in_inlined_copy(context, &locator, location, &mut lines).unwrap_or_default()
+        };
+        found.extend(own.into_iter().map(|breakpoint| (location, breakpoint)));
     }
     // A SYCL kernel's entry point has the first line of its body too.
     let is_body = |it: &Breakpoint| it.frame.info().function.is_some_and(|name| name.contains("operator()"));
@@ -235,7 +288,7 @@ pub fn breakpoints(
     let mut copies = resolution.locations.iter().filter(|it| it.role == Role::HostCopy && it.is_loaded);
     Ok(Breakpoints {
         loaded: found.into_iter().map(|(_, breakpoint)| breakpoint).collect(),
-        host_copy: copies.find_map(|copy| Some(breakpoint(context, copy, is_line, copy.break_address()?)?.frame)),
+        host_copy: copies.find_map(|copy| Some(at_start(context, copy, is_line, copy.break_address()?)?.frame)),
         is_miss_final: explains_miss && resolution.miss.is_some() && is_past_a_units_end(&locator, request)?,
         resolution,
     })

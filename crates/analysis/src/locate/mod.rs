@@ -6,6 +6,7 @@ mod breakpoints;
 mod by_line;
 mod by_name;
 mod code;
+mod inlined;
 mod location;
 mod locator;
 mod loops;

@@ -39,8 +39,8 @@ pub struct Task {
     pub owed: Vec<RawSignal>,
     /// It is on its way to the system call that sets the action for SIGTRAP.
     pub sets_sigtrap: bool,
-    /// The pc and the stack with which it passes a breakpoint once, with no report.
-    pub excused: Option<(u64, u64)>,
+    /// The pc and the stack with which it is about to hit a breakpoint.
+    pub expected: Option<(u64, u64)>,
     /// What it was waiting in just before it was interrupted.
     pub blocked: Option<BlockedCall>,
     /// A signal's handler has broken off a call, which then fails as it should.
@@ -60,7 +60,7 @@ impl Task {
             call: None,
             owed,
             sets_sigtrap: false,
-            excused: None,
+            expected: None,
             blocked: None,
             has_had_broken_call: false,
         }

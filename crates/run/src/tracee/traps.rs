@@ -22,6 +22,8 @@ pub struct Trap {
     is_software: bool,
     /// The program is about to look at its action.
     needs_action: bool,
+    /// See [`Tracee::expect_trap`].
+    is_expected: bool,
 }
 
 /// What the program has asked to be done with SIGTRAP.
@@ -74,14 +76,15 @@ impl Tracee {
         } else if info.is_sent() || self.sigtrap.has_handler() || self.sigtrap.is_ignored() {
             DebugRegisters::forget_hit(thread);
         }
-        let (trap, address) = (Trap { thread, registers, is_software, needs_action: false }, registers.pc());
+        let address = registers.pc();
+        let is_expected = task.expected.take_if(|at| *at == (address, registers.free_stack())).is_some();
+        let trap = Trap { thread, registers, is_software, needs_action: false, is_expected };
         // The breakpoint may have been removed since, or be set in the other way, and then it is hit again.
         let is_set = match is_software {
             true => self.breakpoints.software(address).is_some(),
             false => self.breakpoints.registers().contains(address),
         };
-        let is_excused = task.excused.take_if(|at| *at == (address, registers.free_stack())).is_some();
-        if is_set && !is_excused && task.kind == Kind::Thread {
+        if is_set && task.kind == Kind::Thread {
             self.current = Some(Current::Trap(trap));
             return Some(Event::Trap(address));
         }
@@ -108,13 +111,18 @@ impl Tracee {
         Some(registers.pc())
     }
 
-    /// After [`Tracee::step`], the breakpoint that the thread has come to is not reported.
-    pub fn excuse_from_breakpoint(&mut self) {
+    /// After [`Tracee::step`], notes that the thread has come to a breakpoint which it has yet to hit.
+    pub fn expect_trap(&mut self) {
         if let Some(Current::Trap(Trap { thread, registers, .. })) = self.current
             && let Some(task) = self.tasks.get_mut(&thread)
         {
-            task.excused = Some((registers.pc(), registers.free_stack()));
+            task.expected = Some((registers.pc(), registers.free_stack()));
         }
+    }
+
+    /// Whether the last [`Event::Trap`] is one that [`Tracee::expect_trap`] has noted.
+    pub fn was_expected(&self) -> bool {
+        matches!(self.current, Some(Current::Trap(Trap { is_expected: true, .. })))
     }
 
     /// Resumes a thread as if the breakpoint had not been there.

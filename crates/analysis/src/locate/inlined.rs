@@ -1,0 +1,149 @@
+//! Where each call starts of a function that was inlined.
+//!
+//! Its copy has no prologue. An optimiser may also hoist a part of it, rotate its loop, or unroll the caller's.
+
+use std::sync::Arc;
+
+use offsight_eval::StackFrame;
+use offsight_grammar::cpp_tokens;
+use offsight_image::{Bytes, Die};
+use offsight_machine::Instruction;
+use offsight_workspace::Context;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::arrival::{Arrival, extents, instructions};
+
+/// The code of one inlined copy.
+pub(super) struct InlinedCopy<'a> {
+    context: &'a Context<'a>,
+    frame: &'a StackFrame,
+    code: FxHashMap<u64, Instruction>,
+}
+
+fn successors(instruction: &Instruction) -> impl Iterator<Item = u64> + use<> {
+    instruction.target().into_iter().chain((!instruction.ends_path()).then_some(instruction.end))
+}
+
+/// What a function's text shows of loops.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Loops {
+    None,
+    /// It seems to use a macro, which may have one.
+    Hidden,
+    Some,
+}
+
+/// Those of the first body in a text.
+fn loops_in(text: &[u8]) -> Loops {
+    let (mut parentheses, mut braces, mut loops) = (0, 0, Loops::None);
+    for token in cpp_tokens(text) {
+        match &text[token.range] {
+            b"do" | b"for" | b"while" | b"goto" => return Loops::Some,
+            b"(" => parentheses += 1,
+            b")" => parentheses -= 1,
+            b"{" => braces += 1,
+            b"}" if braces == 1 && parentheses <= 0 => break,
+            b"}" => braces -= 1,
+            [b'A'..=b'Z', b'A'..=b'Z', ..] if braces > 0 => loops = Loops::Hidden,
+            _ => {}
+        }
+    }
+    loops
+}
+
+/// Those of a frame's function. Without its source, it may have any.
+fn loops_of(context: &Context<'_>, frame: &StackFrame) -> Loops {
+    let read = || {
+        let declared = frame.blocks().first()?.declared_at()?;
+        let path = Context { frame: &Arc::new(frame.clone()), ..*context }.checked_source()?.ok()?;
+        let file = Bytes::map(&path).ok()?;
+        let before = file.split_inclusive(|byte| *byte == b'\n').take(declared.line.checked_sub(1)? as usize);
+        Some(loops_in(&file[before.map(<[u8]>::len).sum::<usize>()..]))
+    };
+    read().unwrap_or(Loops::Hidden)
+}
+
+impl<'a> InlinedCopy<'a> {
+    pub fn of(context: &'a Context<'a>, frame: &'a StackFrame, address: u64) -> Option<InlinedCopy<'a>> {
+        let code = instructions(context, &extents(context, frame, address)?);
+        Some(InlinedCopy { context, frame, code: code.into_iter().map(|it| (it.address, it)).collect() })
+    }
+
+    pub fn contains(&self, address: u64) -> bool {
+        self.code.contains_key(&address)
+    }
+
+    /// What can follow an instruction before the copy is left.
+    fn after(&self, start: u64) -> FxHashSet<u64> {
+        let (mut reached, mut pending) = (FxHashSet::default(), vec![start]);
+        while let Some(address) = pending.pop() {
+            let next = self.code.get(&address).into_iter().flat_map(successors);
+            pending.extend(next.filter(|next| self.contains(*next) && reached.insert(*next)));
+        }
+        reached
+    }
+
+    /// The instructions of the copy's own loops around an address.
+    fn loop_around(&self, address: u64) -> FxHashSet<u64> {
+        let mut before = FxHashMap::<u64, Vec<u64>>::default();
+        for from in self.after(address) {
+            successors(&self.code[&from]).for_each(|to| before.entry(to).or_default().push(from));
+        }
+        let (mut body, mut pending) = (FxHashSet::default(), vec![address]);
+        while let Some(to) = pending.pop() {
+            pending.extend(before.get(&to).into_iter().flatten().filter(|from| body.insert(**from)));
+        }
+        body
+    }
+
+    /// An optimiser may give the jump of the caller's loop to the copy, and then it starts the next call.
+    fn may_be_own_loop(&self, body: &FxHashSet<u64>) -> bool {
+        let function = |frame: &StackFrame| frame.blocks().first().map(Die::id);
+        let back = body.iter().filter(|at| self.code[at].target().is_some_and(|to| to <= **at && body.contains(&to)));
+        let frames = |at: &u64| self.context.process.frames_at_address(*at);
+        let mut inner = back.flat_map(|at| frames(at).take_while(|it| function(it) != function(self.frame)));
+        let may_loop = |frame: &StackFrame| loops_of(self.context, frame) != Loops::None;
+        may_loop(self.frame) || inner.any(|frame| may_loop(&frame))
+    }
+
+    /// Of the copies of the first statement, those that start a call. The others are turns that were peeled or unrolled.
+    pub fn first_of_calls(&self, mut starts: Vec<u64>) -> Vec<u64> {
+        if starts.len() > 1 && loops_of(self.context, self.frame) == Loops::Some {
+            for start in starts.clone() {
+                let later = if starts.contains(&start) { self.after(start) } else { continue };
+                starts.retain(|other| *other == start || !later.contains(other));
+            }
+        }
+        starts
+    }
+
+    /// The places to stop at for a call that starts at an address. If that is in a loop, they are the ways into the loop.
+    pub fn entries(&self, start: u64, is_optimised: bool) -> Vec<(u64, Arrival)> {
+        let body = self.loop_around(start);
+        if body.is_empty() || is_optimised && !self.may_be_own_loop(&body) {
+            return vec![(start, Arrival::Any)];
+        }
+        let caller = self.context.process.frames_at_address(start).last();
+        let extents = caller.and_then(|caller| extents(self.context, &caller, start)).unwrap_or_default();
+        let around = instructions(self.context, &extents);
+        let from_outside = around.iter().filter(|it| !body.contains(&it.address)).flat_map(successors);
+        let mut heads: Vec<u64> = from_outside.chain(extents.first().map(|extent| extent.start)).collect();
+        heads.retain(|head| body.contains(head));
+        heads.sort_unstable();
+        heads.dedup();
+        let turns = |head| body.iter().copied().filter(|at| successors(&self.code[at]).any(|to| to == head)).collect();
+        heads.into_iter().map(|head| (head, Arrival::NotFrom(turns(head)))).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Loops, loops_in};
+
+    #[test]
+    fn only_the_first_body_counts() {
+        assert_eq!(loops_in(b"void wait(Flag f = {}) { if (f) { go(); } while (!f); }"), Loops::Some);
+        assert_eq!(loops_in(b"INLINE void step() { go(\"for\"); } void all() { for (;;) step(); }"), Loops::None);
+        assert_eq!(loops_in(b"void wait() { SPIN(f); }"), Loops::Hidden);
+    }
+}
