@@ -62,6 +62,14 @@ fn values_follow_the_machines_abi() {
 }
 
 #[test]
+fn a_thread_local_is_found_by_its_address() {
+    let mut command = common::offsight_alone();
+    command.args(["whois", "--sysroot", "fixtures/aarch64", "--core", "fixtures/aarch64/crash.core.zst"]);
+    let text = printed(&command.args(["--frame", "main", "&shared_turns"]).output().unwrap());
+    assert!(text.contains("is `shared_turns`"), "{text}");
+}
+
+#[test]
 fn a_snapshot_has_them_too() {
     let folder = tempfile::tempdir().unwrap();
     let snapshot = folder.path().join("small.core");

@@ -45,7 +45,7 @@ pub fn run(target: &TargetArguments, sources: &Sources) -> Outcome {
     if let Some(remedy) = offsight_image::DebugSearch::debuginfod_remedy() {
         report("debuginfod", Err(Error::new("no server can be asked", remedy)))?;
     }
-    report("sandbox", sandbox())?;
+    report("sandbox", sandbox(opened.as_ref().ok().and_then(Option::as_ref)))?;
     report("cache", cache())?;
     report("ptrace", ptrace())?;
     report("core dumps", core_dumps())?;
@@ -141,7 +141,10 @@ fn examine_compiling(session: &mut Session) -> io::Result<()> {
     setup.assumptions.iter().try_for_each(|doubt| report("flags", Err(assumed(doubt))))
 }
 
-fn sandbox() -> Finding {
+fn sandbox(session: Option<&Session>) -> Finding {
+    if let Some(why) = session.and_then(|session| offsight_session::enter(session, |it| it.process.why_foreign())) {
+        return Err(Error::new(why, "to call and compile code, run offsight on a machine of the program's kind"));
+    }
     let remedy = "to call and compile code, allow ptrace and seccomp for child processes; all else works without";
     let started = offsight_sandbox::start().map_err(|refusal| Error::new(refusal.message, remedy));
     started.map(|_| "the program's functions and compiled code can be run".into())

@@ -73,19 +73,38 @@ fn entry_before(entries: &Entries, address: u64) -> Option<usize> {
     entries[..entries.partition_point(|(start, _)| *start <= address)].last().map(|(_, offset)| *offset)
 }
 
+/// gimli knows neither `B`, for return addresses that are signed with the second key, nor `G`, for a tagged stack. They
+/// bring no data, so this takes them out of each CIE's augmentation, and ends its instructions with `DW_CFA_nop` instead.
+fn without_arm_marks(section: Bytes) -> Bytes {
+    /// The length, the id and the version come first.
+    const AUGMENTATION: usize = 9;
+    let (mut at, mut copy) = (0, None::<Vec<u8>>);
+    while let Some(length) = section.get(at..).and_then(|rest| rest.first_chunk()).map(|it| u32::from_le_bytes(*it)) {
+        let Some(entry) = section[at..].get(..4 + length as usize).filter(|it| it.len() > AUGMENTATION) else { break };
+        let letters = entry[AUGMENTATION..].split(|byte| *byte == 0).next().filter(|_| entry[4..8] == [0; 4]);
+        for (index, _) in
+            letters.unwrap_or_default().iter().enumerate().take(8).rev().filter(|(_, it)| b"BG".contains(it))
+        {
+            let rest = &mut copy.get_or_insert_with(|| section.to_vec())[at + AUGMENTATION + index..at + entry.len()];
+            rest[0] = gimli::DW_CFA_nop.0;
+            rest.rotate_left(1);
+        }
+        at += entry.len();
+    }
+    copy.map_or(section, Bytes::from)
+}
+
 impl Cfi {
     pub fn new(elf: &Elf) -> Cfi {
         let address = |name| elf.section(name).map_or(0, |section| section.address());
         let bases =
             BaseAddresses::default().set_eh_frame(address(".eh_frame")).set_eh_frame_hdr(address(".eh_frame_hdr"));
+        let (is_arm, eh_frame) =
+            (elf.machine == object::elf::EM_AARCH64, elf.contents(".eh_frame").unwrap_or(Bytes::EMPTY));
         Cfi {
             bases: bases.set_text(address(".text")).set_got(address(".got")),
-            vendor: if elf.machine == object::elf::EM_AARCH64 {
-                gimli::Vendor::AArch64
-            } else {
-                gimli::Vendor::Default
-            },
-            eh_frame: elf.contents(".eh_frame").unwrap_or(Bytes::EMPTY),
+            vendor: if is_arm { gimli::Vendor::AArch64 } else { gimli::Vendor::Default },
+            eh_frame: if is_arm { without_arm_marks(eh_frame) } else { eh_frame },
             eh_frame_header: elf.contents(".eh_frame_hdr").unwrap_or(Bytes::EMPTY),
             eh_entries: OnceLock::new(),
             debug_frame: OnceLock::new(),
@@ -156,5 +175,15 @@ impl Cfi {
             return_address: fde.cie().return_address_register().0.into(),
             is_signal_frame: fde.is_signal_trampoline(),
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_mark_of_the_second_key_is_taken_out_of_a_cie() {
+        let cie = |rest: &[u8]| [b"\x10\0\0\0\0\0\0\0\x01", rest].concat();
+        let marked = cie(b"zRB\0\x04\x78\x1e\x01\x1b\x0c\x1f");
+        assert_eq!(*super::without_arm_marks(marked.into()), cie(b"zR\0\x04\x78\x1e\x01\x1b\x0c\x1f\0"));
     }
 }

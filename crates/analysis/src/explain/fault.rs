@@ -83,7 +83,16 @@ impl<'a> Interruption<'a> {
         })
     }
 
-    fn access(&self, failed @ Failed { address, is_write }: Failed) -> Finding {
+    /// An address near null as the instruction had it. With a tag, as when a `double` is taken for a pointer, it is not null.
+    fn with_tag(&self, address: u64) -> u64 {
+        let (registers, machine) = (self.frames[self.index].registers(), self.context.process.machine);
+        let accesses = self.decoded.iter().flat_map(|decoded| &decoded.effect.accesses);
+        let mut whole = accesses.filter_map(|access| access.address(registers, machine.thread_pointer));
+        whole.find(|whole| is_near_null(address) && machine.untagged(*whole) == address).unwrap_or(address)
+    }
+
+    fn access(&self, Failed { address, is_write }: Failed) -> Finding {
+        let address = self.with_tag(address);
         if self.is_on_stack(address) {
             return Finding {
                 address: Some(address),
@@ -96,7 +105,7 @@ impl<'a> Interruption<'a> {
         } else {
             (Cause::BadAddress, "bad address")
         };
-        let symptom = Some(Symptom::Access { address: Some(failed.address), is_write });
+        let symptom = Some(Symptom::Access { address: Some(address), is_write });
         let finding = Finding {
             address: Some(address),
             detail: Some(format!("{how} at {address:#x}")),

@@ -109,7 +109,12 @@ impl Evaluator<'_> {
         let (module, info) = self.frame.module().zip(self.frame.call.debug_info())?;
         let unit = self.frame.blocks().first()?.with_origins().last()?.id().unit;
         let definitions = info.root(unit)?.children_with(|tag| tag == DW_TAG_variable);
-        let all = info.declared_in(unit).map(|(_, die)| die).chain(definitions).filter(is_stored);
+        // Where thread-locals get no location, only their symbols tell them from what was optimised out.
+        let has_unplaced =
+            self.process.machine.has_thread_locals_above && module.image(self.db).elf().thread_locals().is_some();
+        let may_be_stored =
+            |die: &Die<'_>| is_stored(die) || has_unplaced && die.tag() == DW_TAG_variable && !die.is_declaration();
+        let all = info.declared_in(unit).map(|(_, die)| die).chain(definitions).filter(may_be_stored);
         Some(all.map(|die| Entry::of(self.db, module, &die)).collect())
     }
 
