@@ -385,6 +385,7 @@ arithmetic_types! {
     Int128 "__int128",
     UnsignedInt128 "unsigned __int128",
     BFloat16 "__bf16",
+    StoredHalf "__fp16",
     Half "_Float16",
     Float "float",
     Double "double",

@@ -15,6 +15,7 @@ fn whole_type(word: &str) -> Option<Builtin> {
         "wchar_t" => Arithmetic::WideChar,
         "float" => Arithmetic::Float,
         "_Float16" => Arithmetic::Half,
+        "__fp16" => Arithmetic::StoredHalf,
         "__bf16" => Arithmetic::BFloat16,
         "__float128" | "_Float128" => Arithmetic::Float128,
         "__int128_t" => Arithmetic::Int128,

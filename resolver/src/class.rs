@@ -343,7 +343,7 @@ impl Type {
     }
 
     /// What `alignof` gives. A typedef's `aligned` attribute counts here, though not in how arguments are passed.
-    pub(crate) fn written_alignment(self, db: &dyn Db) -> Option<u64> {
+    pub(crate) fn written_alignment(self, db: &dyn Db, realm: Realm) -> Option<u64> {
         if let Some(Alias::Described(alias)) = self.alias {
             let is_transparent =
                 |die: &Die<'_>| matches!(die.tag(), DW_TAG_typedef | DW_TAG_const_type | DW_TAG_volatile_type);
@@ -354,9 +354,27 @@ impl Type {
             }
         }
         match self.kind {
-            Kind::Array(inner, _) => inner.get(db).written_alignment(db),
+            Kind::Array(inner, _) => inner.get(db).written_alignment(db, realm),
+            Kind::Vector(..) => Some(self.size(db)?.min(realm.machine(db).data.max_vector_alignment)),
             _ => self.alignment(db),
         }
+    }
+}
+
+impl Class {
+    /// Whether a class without bases has more room before a member, or at its end, than alignment asks for.
+    pub(crate) fn has_gap(self, db: &dyn Db) -> bool {
+        let has_gap = || {
+            let (layout, mut end) = (self.layout(db).filter(|it| it.bases.is_empty() && !it.is_union)?, 0_u64);
+            for field in &layout.fields {
+                if field.offset > end.checked_next_multiple_of(field.ty.written_alignment(db, self.realm(db))?)? {
+                    return Some(true);
+                }
+                end = end.max(field.offset.checked_add(field.ty.size(db)?)?);
+            }
+            Some(layout.size > end.max(1).checked_next_multiple_of(class_alignment(db, self)?)?)
+        };
+        has_gap() == Some(true)
     }
 }
 
@@ -386,7 +404,7 @@ fn class_alignment(db: &dyn Db, class: Class) -> Option<u64> {
     // A field of unknown alignment needs no more than the room that it has.
     let mut unknown = 0;
     for (index, field) in layout.fields.iter().enumerate() {
-        let Some(natural) = deeper(|| field.ty.written_alignment(db)) else {
+        let Some(natural) = deeper(|| field.ty.written_alignment(db, class.realm(db))) else {
             let end = layout.fields.get(index + 1).map_or(layout.size, |next| next.offset);
             unknown = end.checked_sub(field.offset).filter(|room| *room > 0)?.max(unknown);
             continue;

@@ -180,6 +180,9 @@ impl<'a> Lowerer<'a> {
                 Form::NotC("the work-item's ids are in the runtime, not in a variable")
             }
             Step::Native(crate::Native::ByteOrder(_), value, _) if let [value] = &value[..] => self.form(value)?,
+            Step::Native(crate::Native::Math(name, _), ..) if name == "fma" => {
+                Form::NotC("it needs a fused multiplication and addition")
+            }
             Step::Native(..) => Form::NotC("it needs a library function"),
             // Even if its result is not used, the rest of the expression sees what it wrote.
             Step::Call(..) | Step::Placed(..) => return no_form("it calls a function"),

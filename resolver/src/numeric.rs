@@ -39,7 +39,7 @@ impl Numeric {
             Int128 => Scalar::I128,
             UnsignedInt128 => Scalar::U128,
             BFloat16 => Scalar::BF16,
-            Half => Scalar::F16,
+            StoredHalf | Half => Scalar::F16,
             Float => Scalar::F32,
             Double => Scalar::F64,
             LongDouble => Scalar::X87,

@@ -14,6 +14,8 @@ use crate::{Db, Entry};
 #[salsa::input]
 pub struct SourceUnit {
     pub outline: Arc<Outline>,
+    /// The build's switches, if they are known.
+    pub switches: Option<String>,
 }
 
 #[salsa::interned(unsafe(no_lifetime), revisions = usize::MAX)]

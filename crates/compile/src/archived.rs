@@ -49,12 +49,13 @@ pub(crate) fn load(
     let unit = portable.unit(settings.archive.map_or(&file, |archive| &archive.sources), cache)?;
     let root = home.0.debug_info(db).and_then(|info| info.root(home.1));
     let producer = root.and_then(|root| Version::parse(root.string(gimli::DW_AT_producer)?));
+    let recipe = portable.recipe(producer);
     Ok(Loaded {
         home,
-        recipe: portable.recipe(producer),
         translator: OnceLock::new(),
         archived: Some(file),
-        input: SourceUnit::new(db, unit.outline.clone()),
+        input: SourceUnit::new(db, unit.outline.clone(), recipe.known_switches()),
+        recipe,
         unit,
         standard: None,
     })

@@ -141,7 +141,7 @@ impl<'a> Job<'a> {
         // g++ fuses only where it optimises, and then would not keep to the program's variables.
         let may_differ = self.translator.compiler.is_gcc()
             && result.arithmetic().is_some_and(|ty| ty.is_float())
-            && self.stop.frame.scope(db).fuses(db);
+            && self.stop.frame.scope(db).fuses(db, self.located.site(db, true));
         Ok(may_differ.then(|| *Diagnostic::new(Code::Rounding, refusals::NOT_FUSED, Span::default())))
     }
 

@@ -171,7 +171,7 @@ impl Units {
                 Ok(unit) => {
                     return Ok(Arc::new(Loaded {
                         home,
-                        input: SourceUnit::new(db, unit.outline.clone()),
+                        input: SourceUnit::new(db, unit.outline.clone(), recipe.known_switches()),
                         recipe,
                         translator: translator.into(),
                         archived: None,
@@ -204,8 +204,11 @@ impl Units {
             false => self.load(db, stop, settings, home, 0, launcher),
             true => self.unit(db, stop, settings, (home, false), launcher).and_then(|own| {
                 let unit = own.unit.with_all_bodies(&*self.cache(settings)?);
-                let (input, recipe, translator) =
-                    (SourceUnit::new(db, unit.outline.clone()), own.recipe.clone(), own.translator.clone());
+                let (input, recipe, translator) = (
+                    SourceUnit::new(db, unit.outline.clone(), own.recipe.known_switches()),
+                    own.recipe.clone(),
+                    own.translator.clone(),
+                );
                 Ok(Arc::new(Loaded { recipe, translator, archived: own.archived.clone(), unit, input, ..*own }))
             }),
         };

@@ -71,6 +71,12 @@ impl DebugInfo {
         path.into_os_string().into_string().ok()
     }
 
+    /// The folder that a unit was compiled in. clang leaves that of a split unit to its skeleton.
+    pub fn unit_folder(&self, unit: UnitId) -> PathBuf {
+        let folder = self.unit(unit).into_iter().chain(self.skeleton(unit)).find_map(|unit| unit.raw.comp_dir);
+        folder.map(|folder| PathBuf::from(&*folder.to_string_lossy())).unwrap_or_default()
+    }
+
     /// Every file of the unit's line table, with its MD5 if the table has one.
     pub fn unit_files(&self, unit: UnitId) -> Vec<(PathBuf, Option<[u8; 16]>)> {
         let Some(unit) = self.unit(unit).and_then(|unit| self.file_table(unit)) else { return Vec::new() };

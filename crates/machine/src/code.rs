@@ -135,7 +135,7 @@ pub struct Instruction {
 }
 
 /// Whether a compiler makes one instruction of a multiplication and an addition.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fusing {
     Impossible,
     Possible,

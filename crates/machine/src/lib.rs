@@ -47,6 +47,12 @@ pub struct DataModel {
     pub is_long_double_quad: bool,
     /// Every such processor can multiply and add with one rounding.
     pub always_has_fma: bool,
+    /// To clang, `_Float16` is a format to compute in, and not only one to store.
+    pub has_own_halves: bool,
+    /// No SIMD vector needs more alignment.
+    pub max_vector_alignment: u64,
+    /// A bit-field without a name aligns its class as any other member does.
+    pub aligns_to_unnamed_bits: bool,
     /// A pointer to a virtual member function is marked in the lowest bit of its second word, which is doubled for that.
     /// Otherwise the mark is in its first word.
     pub marks_virtual_in_adjustment: bool,

@@ -35,7 +35,7 @@ impl Checker<'_> {
         Ok(plan::convert(to.scalar, format, value.step, value.span))
     }
 
-    /// Devices, g++ before 13, and Arm's own half-precision instructions round a result after each operation.
+    /// Devices, g++ before 13, and on Arm clang or the half-precision instructions, round a result after each operation.
     fn keeps_excess_precision(&self) -> bool {
         let is_defined = |name| self.outline().is_some_and(|outline| outline.definition(name, u32::MAX).is_some());
         if is_defined("__ARM_FEATURE_FP16_SCALAR_ARITHMETIC") {
@@ -44,7 +44,8 @@ impl Checker<'_> {
         let root = self.scope.home(self.db).and_then(|home| home.module.debug_info(self.db)?.root(home.unit));
         let gnu = root.and_then(|root| root.string(gimli::DW_AT_producer)?.strip_prefix("GNU C++"));
         let version = gnu.and_then(|rest| rest.split(' ').nth(1)?.split('.').next()?.parse::<u32>().ok());
-        self.realm() == crate::Realm::Host && self.frame.is_none() && version.is_none_or(|major| major >= 13)
+        let is_kept = version.map_or(!self.realm().machine(self.db).data.has_own_halves, |major| major >= 13);
+        self.realm() == crate::Realm::Host && self.frame.is_none() && is_kept
     }
 
     fn computed(&self, ty: Numeric, span: Span, compute: impl FnOnce(Scalar) -> Node) -> Operand {
@@ -169,8 +170,11 @@ impl Checker<'_> {
             let result = if op.is_comparison() { Type::BOOL } else { ty.into() };
             return Ok(Some(Operand::prvalue(result, plan::binary(op, ty.scalar, left.step, right.step, span), span)));
         }
+        if op == Mul && ty.is_float() && !is_constant {
+            self.note_product([left.span, right.span], span);
+        }
         let (left, right) = (self.widened(left, ty)?, self.widened(right, right_type)?);
-        let fused = self.fused(op, self.evaluation_format(ty), [&left, &right], span).filter(|_| ty.scalar.size() > 2);
+        let fused = (!is_on_x87).then(|| self.fused(op, ty.scalar, [&left, &right], span)).flatten();
         Ok(Some(self.computed(ty, span, |ty| fused.unwrap_or_else(|| plan::binary(op, ty, left, right, span)))))
     }
 

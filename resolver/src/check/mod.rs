@@ -82,6 +82,7 @@ struct Checker<'a> {
     met_function: bool,
     witness: source::Witness,
     stand_ins: copy::StandIns,
+    products: fusing::Products,
     /// The call being resolved, if it names its function with a qualifier and so is not virtual.
     qualified_call: Option<Span>,
     /// The offsets of members that took `<` for template arguments and turned out to be data.
@@ -102,6 +103,7 @@ impl<'a> Checker<'a> {
             met_function: false,
             witness: source::Witness::default(),
             stand_ins: copy::StandIns::default(),
+            products: fusing::Products::default(),
             qualified_call: None,
             data_members: Vec::new(),
         }

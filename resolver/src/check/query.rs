@@ -165,6 +165,9 @@ impl Checker<'_> {
             let outcome = self.parse_text().and_then(|expr| self.whole(&expr));
             self.doubt_stand_ins();
             let doubt = self.witness.doubt.take();
+            if self.products.were_misjudged() {
+                continue;
+            }
             // A conversion that ran into the limit was taken for one that does not exist.
             if !outcome.as_ref().is_err_and(|refusal| refusal.code == Code::Limit) {
                 self.spend(0, Span::new(0, text.len()))?;

@@ -66,6 +66,7 @@ fn promote(ty: Numeric) -> Numeric {
     match ty.name {
         Arithmetic::Char32 | Arithmetic::WideChar if ty.scalar == Scalar::U32 => Numeric::UNSIGNED,
         Arithmetic::WideChar => Numeric::INT,
+        Arithmetic::StoredHalf => Numeric::FLOAT,
         _ if !ty.is_float() && ty.size() < 4 => Numeric::INT,
         _ => ty,
     }

@@ -192,13 +192,15 @@ impl Checker<'_> {
         self.doubt_stand_in(ty, span);
         if alignment {
             self.doubt_packing(ty, span);
-            result = ty.written_alignment(self.db).ok_or_else(|| {
-                Diagnostic::new(
-                    Code::Unsupported,
-                    format!("the debug info does not determine the alignment of `{}`", self.spell(ty)),
-                    span,
-                )
-            })?;
+            result = ty.written_alignment(self.db, self.realm()).filter(|_| !self.has_unnamed_bits(ty)).ok_or_else(
+                || {
+                    Diagnostic::new(
+                        Code::Unsupported,
+                        format!("the debug info does not determine the alignment of `{}`", self.spell(ty)),
+                        span,
+                    )
+                },
+            )?;
         }
         Ok(Operand::constant(Type::SIZE, result.into(), span))
     }

@@ -16,10 +16,11 @@ pub(crate) struct Flags {
     pub lacks_char8: bool,
     /// `float` and `double` are computed in x87 registers, with their precision.
     pub computes_on_x87: bool,
-    /// `-O2` or more, with which g++ fuses.
-    pub optimises_fully: bool,
-    /// What `-ffp-contract` says.
-    pub contracts: Option<bool>,
+    pub optimises: bool,
+    /// g++'s `-fexpensive-optimizations`, which `-O2` implies.
+    pub is_expensive: bool,
+    /// What `-ffp-contract` says, or a flag that implies it.
+    pub contract: Option<String>,
     /// Whether an x86-64 has the instructions that fuse. `None` if only the name of a processor says so.
     pub has_fma: Option<bool>,
     /// These two are `None` for Unicode.
@@ -57,7 +58,7 @@ impl Flags {
         let is_gnu = producer.starts_with("GNU ");
         let dialect = producer.strip_prefix("GNU C++").and_then(|rest| rest.get(..2));
         let mut flags = Flags { lacks_char8: matches!(dialect, Some("11" | "14" | "17")), ..Flags::default() };
-        let (mut fma, mut processor) = (None, "x86-64");
+        let (mut fma, mut expensive, mut processor) = (None, None, "x86-64");
         for flag in recorded.split(' ') {
             match flag.split_once('=').unwrap_or((flag, "")) {
                 ("-funsigned-char" | "-fno-signed-char", _) => flags.char = Some(Scalar::U8),
@@ -75,18 +76,25 @@ impl Flags {
                 ("-mfpmath", unit) => flags.computes_on_x87 = unit == "387",
                 ("-fexec-charset", name) => flags.narrow_charset = Charset::named(name, "utf8"),
                 ("-fwide-exec-charset", name) => flags.wide_charset = Charset::named(name, "utf32le"),
-                ("-ffp-contract", mode) => flags.contracts = Some(mode != "off"),
-                ("-ffp-model", "strict") => flags.contracts = Some(false),
+                ("-ffp-contract", mode) => flags.contract = Some(mode.into()),
+                ("-ffp-model" | "-fp-model", "strict") => flags.contract = Some("off".into()),
+                ("-ffp-model" | "-fp-model", "precise") => flags.contract = Some("on".into()),
+                ("-ffp-model" | "-fp-model" | "-ffast-math", _) if !is_gnu => flags.contract = Some("fast".into()),
+                ("-fexpensive-optimizations", _) => expensive = Some(true),
+                ("-fno-expensive-optimizations", _) => expensive = Some(false),
                 ("-mfma", _) => fma = Some(true),
+                _ if flag.starts_with("-mavx512") => fma = fma.or(Some(true)),
                 ("-mno-fma" | "-mno-avx", _) => fma = Some(false),
                 ("-march", name) => processor = name,
                 _ if flag.starts_with("-x") && flag.contains(char::is_uppercase) => processor = "native",
                 _ if let Some(level) = flag.strip_prefix("-O") => {
-                    flags.optimises_fully = !matches!(level, "" | "0" | "1" | "g");
+                    (flags.optimises, flags.is_expensive) = (!matches!(level, "0" | "g"), !matches!(level, "" | "1"));
+                    flags.contract = (level == "fast" && !is_gnu).then(|| "fast".into()).or(flags.contract);
                 }
                 _ => {}
             }
         }
+        flags.is_expensive = expensive.unwrap_or(flags.is_expensive);
         flags.has_fma = fma.or(has_fma(processor));
         Some(flags)
     }

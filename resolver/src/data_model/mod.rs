@@ -10,12 +10,13 @@ mod long_double;
 use gimli::constants::*;
 use offsight_grammar::Arithmetic;
 use offsight_image::Die;
-use offsight_machine::{Fusing, Machine};
+use offsight_machine::Machine;
 
 pub(crate) use flags::Flags;
+pub(crate) use fusing::{Fusing, fusing};
 
 use crate::lookup::Home;
-use crate::{Db, Entry, Module, Numeric, Realm, Scalar, Scope};
+use crate::{Db, Entry, Module, Numeric, Scalar, Scope, Site};
 
 const DW_AT_INTEL_COMP_FLAGS: DwAt = DwAt(0x3b01);
 /// How many other units are asked, so that a large program is not read whole.
@@ -28,10 +29,6 @@ fn root(db: &dyn Db, home: Home) -> Option<Entry> {
 /// `None` if the compiler did not record them.
 pub(crate) fn flags(db: &dyn Db, home: Home) -> Option<&Flags> {
     recorded_flags(db, root(db, home)?).as_ref()
-}
-
-pub(crate) fn fusing(db: &dyn Db, home: Home) -> Fusing {
-    root(db, home).map_or(Fusing::Impossible, |unit| fusing::of_unit(db, unit))
 }
 
 pub(crate) fn is_from_gcc(db: &dyn Db, home: Home) -> bool {
@@ -94,8 +91,9 @@ pub(crate) fn is_stated(db: &dyn Db, scope: Scope, name: Arithmetic) -> bool {
 
 impl Scope {
     /// Whether the compiler of this unit makes one instruction of `a * b + c`.
-    pub fn fuses(self, db: &dyn Db) -> bool {
-        self.realm(db) == Realm::Host && self.home(db).is_some_and(|home| fusing(db, home) == Fusing::Done)
+    pub fn fuses(self, db: &dyn Db, site: Site) -> bool {
+        let source = || Some((site.unit(db), site.position(db).offset));
+        matches!(fusing(db, self, source), Fusing::AsWritten | Fusing::ByOptimiser)
     }
 
     /// Whether `long double` is taken for the x87's here only because that is usual.

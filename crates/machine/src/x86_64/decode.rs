@@ -184,9 +184,9 @@ impl Decoder for X86_64 {
                 // A compiler that may use AVX, on which FMA builds, uses its encoding throughout.
                 return Some(Fusing::Impossible);
             } else if instruction.cpuid_features().contains(&iced::CpuidFeature::FMA) {
-                return Some(Fusing::Done);
+                shown = Some(Fusing::Done);
             }
-            shown = Some(Fusing::Possible);
+            shown = shown.or(Some(Fusing::Possible));
         }
         shown
     }

@@ -62,7 +62,7 @@ pub(crate) fn class_of(word: &str) -> Class {
     match word {
         "void" | "bool" | "char" | "char8_t" | "char16_t" | "char32_t" | "wchar_t" | "short" | "int" | "long"
         | "signed" | "__signed__" | "unsigned" | "float" | "double" | "auto" | "__int128" | "__float128"
-        | "_Float16" | "__bf16" => Class::TypeWord,
+        | "_Float16" | "__fp16" | "__bf16" => Class::TypeWord,
         "true" | "false" | "nullptr" | "__null" => Class::Literal,
         "alignas" | "alignof" | "and" | "asm" | "__asm" | "__asm__" | "__attribute" | "__attribute__" | "bitand"
         | "bitor" | "break" | "case" | "catch" | "class" | "co_await" | "co_return" | "co_yield" | "compl"

@@ -102,7 +102,7 @@ impl Recipe {
         };
         let info = image.debug_info().map_err(|_| unknown())?;
         let root = info.root(unit).filter(|root| root.has(DW_AT_name)).ok_or_else(unknown)?;
-        let directory = Path::new(text(&root, DW_AT_comp_dir));
+        let directory = info.unit_folder(unit);
         let recorded_source: PathBuf = directory.join(text(&root, DW_AT_name)).components().collect();
         let is_c =
             [DW_LANG_C, DW_LANG_C89, DW_LANG_C99, DW_LANG_C11, DW_LANG_C17].map(|language| Some(language.0.into()));
@@ -126,7 +126,8 @@ impl Recipe {
         launcher: Option<&Monitor>,
     ) -> Result<Recipe, Unavailable> {
         let (root, recorded_source, source) = Recipe::source_of(image, unit, settings)?;
-        let (info, directory) = (image.debug_info().ok(), Path::new(text(&root, DW_AT_comp_dir)));
+        let info = image.debug_info().ok();
+        let directory = &info.map(|info| info.unit_folder(unit)).unwrap_or_default();
         let name = Path::new(text(&root, DW_AT_name));
         let producer = text(&root, DW_AT_producer);
         let recorded = split_recorded(root.string(DW_AT_INTEL_COMP_FLAGS).unwrap_or(producer));
@@ -188,6 +189,11 @@ impl Recipe {
     /// Whether answers that depend on a `-D` flag are refused, since nothing records those.
     pub fn lacks_macros(&self) -> bool {
         self.unknown.macros
+    }
+
+    /// The build's switches and its `-O`, unless nothing records them.
+    pub fn known_switches(&self) -> Option<String> {
+        (!self.unknown.switches).then(|| [&self.flags.switches[..], &self.flags.for_macros].concat().join(" "))
     }
 
     pub fn does_not_compile(&self, finished: &Finished) -> Unavailable {

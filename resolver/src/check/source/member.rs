@@ -1,6 +1,6 @@
 //! What the source adds to a class's debug info: unused members, `mutable` and using-declarations.
 
-use offsight_grammar::Span;
+use offsight_grammar::{Arithmetic, Span, cpp_tokens};
 use offsight_source::{Declaration, DeclarationKind as Kind, Extent, Key, Outline, ScopeId, ScopeKind, Traits};
 
 use super::base::may_be_member;
@@ -14,6 +14,19 @@ use crate::{Class, Entry, Type, function};
 
 /// No real class holds more classes than this.
 const MAX_PARTS: usize = 4096;
+
+/// Whether a class's body has a member that is a built-in type or one name, and then a colon and a number.
+fn may_have_unnamed_bits(body: &str) -> bool {
+    let words: Vec<&str> = cpp_tokens(body.as_bytes()).map(|token| &body[token.range]).collect();
+    let is_unnamed = |before: &str, last: &str| {
+        Arithmetic::from_keywords(last).is_some()
+            || matches!(before, ";" | "{" | ":" | "::") && last != "default"
+            || last == ","
+    };
+    words
+        .windows(4)
+        .any(|it| it[2] == ":" && it[3].starts_with(|c: char| c.is_ascii_digit()) && is_unnamed(it[0], it[1]))
+}
 
 impl<'a> Checker<'a> {
     fn definitions_of(&self, entry: Option<Entry>) -> &'a [Declaration] {
@@ -316,6 +329,28 @@ impl<'a> Checker<'a> {
         }
     }
 
+    /// Whether a bit-field without a name, which debug info omits, may align the type. The layout or the source shows one.
+    pub(in crate::check) fn has_unnamed_bits(&self, ty: Type) -> bool {
+        let (db, realm, mut pending, mut seen) = (self.db, self.realm(), vec![ty], Vec::new());
+        let counts = realm.machine(db).data.aligns_to_unnamed_bits;
+        while let Some(part) = pending.pop().filter(|_| counts && seen.len() < MAX_PARTS) {
+            let Some(class) = part.innermost(db).class().filter(|class| !seen.contains(class)) else { continue };
+            seen.push(class);
+            let Some(layout) = class.layout(db) else { continue };
+            let is_written = match (self.own_outline(), self.class_definitions(class)) {
+                (Some(outline), written) if !written.is_empty() => {
+                    written.iter().any(|own| may_have_unnamed_bits(outline.slice(own.value)))
+                }
+                _ => class.has_gap(db),
+            };
+            if is_written {
+                return true;
+            }
+            pending.extend(layout.parts());
+        }
+        false
+    }
+
     /// `alignof(x)` is the alignment of the declaration, and an operand has only a type.
     pub(in crate::check) fn doubt_own_alignment(&self, name: &str, span: Span) {
         let Some(outline) = self.own_outline() else { return };
@@ -326,5 +361,14 @@ impl<'a> Checker<'a> {
         if let Some(own) = outline.named(Key::of(name)).iter().find(is_special) {
             self.doubt(format!("the `{name}` of {} has an alignment of its own", outline.describe(own.name)), span);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_bit_field_without_a_name_is_seen_in_the_text() {
+        let bodies = ["{ char a; int :0; }", "{ char a; uint32_t : 3; }", "{ int a : 3; public: Word b : 2; }"];
+        assert_eq!(bodies.map(super::may_have_unnamed_bits), [true, true, false]);
     }
 }
