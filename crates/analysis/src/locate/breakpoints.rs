@@ -202,12 +202,15 @@ fn at_start(context: &Context<'_>, location: &Location, wants_line: bool, addres
     breakpoint(context, &frame, of_calls.filter(is_of_calls).unwrap_or((address, Arrival::Any)))
 }
 
-/// The starts of the first lines with code of each function that was inlined, by its symbol.
+/// A line's number, and its [`starts`] in all copies.
+type LineStarts = (Option<u32>, Vec<u64>);
+
+/// The first lines with code of each function that was inlined, by its symbol.
 #[derive(Default)]
-struct FirstLines(FxHashMap<String, Vec<(Option<u32>, Vec<u64>)>>);
+struct FirstLines(FxHashMap<String, Vec<LineStarts>>);
 
 impl FirstLines {
-    fn of(&mut self, context: &Context<'_>, locator: &Locator, function: &Location) -> &[(Option<u32>, Vec<u64>)] {
+    fn of(&mut self, context: &Context<'_>, locator: &Locator, function: &Location) -> &[LineStarts] {
         let mut next = function.line;
         let read = || {
             let mut found = locator.locate_line(function.file.as_ref()?, next?).ok()?.locations;
