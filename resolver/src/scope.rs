@@ -99,6 +99,19 @@ pub(crate) fn declared_line(db: &dyn Db, entry: Entry) -> Option<u32> {
     holder.inherited(|die| die.unsigned(DW_AT_decl_line)).map(|line| line as u32)
 }
 
+/// The declared type of a name for which the compiler has made up a reference: a structured binding of a tuple's
+/// element, or a variable that clang hands to an OpenMP region.
+#[salsa::tracked(returns(copy))]
+pub(crate) fn type_behind_reference(db: &dyn Db, entry: Entry) -> Option<crate::Type> {
+    if entry.tag(db) == DW_TAG_formal_parameter {
+        return outer::original_type(db, entry);
+    }
+    let reference = entry.die(db).inherited(|die| die.reference(DW_AT_type))?;
+    let element = reference.reference(DW_AT_type).filter(|it| it.tag() == DW_TAG_typedef)?;
+    let is_element = element.parent()?.name().is_some_and(|name| offsight_image::base_name(name) == "tuple_element");
+    is_element.then(|| crate::type_of(db, entry.module(db), &reference))
+}
+
 /// Whether it is a variable of clang's. Only g++ writes columns.
 #[salsa::tracked(returns(copy))]
 pub(crate) fn is_clangs_variable(db: &dyn Db, entry: Entry) -> bool {

@@ -635,3 +635,75 @@ fn a_member_of_a_class_without_debug_info_and_a_later_union_are_no_namesakes() {
         }";
     Project::check(app, &[], &[("d", "471"), ("W<long>::d", "674"), ("e", "506")]);
 }
+
+#[test]
+#[ignore = "needs g++, clang and gdb"]
+fn a_members_constraint_chooses_its_body() {
+    let app = "
+        template <int D> struct Mesh {
+            int nx = 2, ny = 3, nz = 4;
+            int cells() const requires (D == 2) { return nx * ny; }
+            int cells() const requires (D == 3) { return nx * ny * nz; }
+            int depth() const requires (D == 3) { return nz; }
+            static int kind() { return 1; }
+            static int kind() requires (D == 3) { return 2; }
+            int twice() const { return 2 * cells(); }
+        };
+        int main() {
+            Mesh<2> flat;
+            Mesh<3> solid;
+            STOP(here);
+        }";
+    let cases = [
+        ("solid.cells() + flat.cells()", "30"),
+        ("solid.twice()", "48"),
+        ("solid.kind() * 10 + flat.kind()", "21"),
+        ("flat.depth()", "ill-formed or no-member"),
+    ];
+    Project::check(app, &[], &cases);
+}
+
+#[test]
+#[ignore = "needs g++, clang and gdb"]
+fn a_conversion_gives_an_lvalue_and_a_binding_has_its_elements_type() {
+    let app = "
+        #include <functional>
+        #include <tuple>
+        struct Ref { int *to; operator int &() const { return *to; } };
+        inline int takes(const int &) { return 1; }
+        inline int takes(int &) { return 2; }
+        inline int takes(int &&) { return 3; }
+        int main() {
+            int i = 5;
+            Ref own{&i};
+            auto wrapped = std::ref(i);
+            std::pair<int, double> both{1, 2};
+            auto [key, copy] = both;
+            auto &[first, second] = both;
+            auto [tied] = std::tie(i);
+            STOP(here);
+        }";
+    let cases = [
+        ("(int &)own + (int &)wrapped", "10"),
+        ("takes(own) * 10 + takes(wrapped)", "22"),
+        ("&static_cast<const int &>(own) == &i", "true"),
+        ("(decltype(key))2.5 + (decltype(first))2.5", "4"),
+        ("std::is_same_v<decltype(copy), double> && std::is_same_v<decltype(second), double>", "true"),
+        ("std::is_same_v<decltype(tied), int &>", "true"),
+    ];
+    Project::check(app, &[], &cases);
+}
+
+#[test]
+#[ignore = "needs g++, clang and gdb"]
+fn a_weak_constant_gives_way_and_a_flag_packs() {
+    let app = "
+        __attribute__((weak)) extern const int level = 1;
+        struct Pair { int a, b; } pair;
+        int main() {
+            STOP(here);
+            return level;
+        }";
+    let cases = [("level", "2"), ("alignof(Pair)", "1")];
+    Project::check_with(app, Some("extern const int level = 2;"), &["-fpack-struct"], &cases);
+}

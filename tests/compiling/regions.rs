@@ -1,6 +1,6 @@
 //! Names inside OpenMP regions, which compilers move into functions of their own.
 
-use crate::project::Project;
+use crate::project::{Project, answer};
 
 #[test]
 #[ignore = "needs g++, clang, libomp and gdb"]
@@ -90,4 +90,25 @@ fn the_original_never_answers_for_a_private_copy() {
         );
         Project::check(&app, &["-fopenmp"], &[(expression, expected)]);
     }
+}
+
+#[test]
+#[ignore = "needs clang, libomp and gdb"]
+fn what_clang_hands_to_a_region_keeps_its_type() {
+    let app = "#include \"stop.h\"
+        int main() {
+            int shared = 3;
+            double x = 1.5;
+            float f = 2.5f;
+        #pragma omp parallel num_threads(1) firstprivate(x, f)
+            {
+                volatile double sum = shared + x + f;
+                STOP(here);
+            }
+        }";
+    let project = Project::new(&[("app.cpp", app)]).build("clang", &["-fopenmp"]);
+    let mut session = project.open();
+    assert_eq!(answer(&mut session, "(decltype(shared))2.5").value, "2");
+    session.select_frame(1).unwrap();
+    assert_eq!(answer(&mut session, "x + f").value, "4");
 }

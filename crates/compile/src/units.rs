@@ -265,7 +265,11 @@ impl Units {
                         at.file.display(),
                         at.line
                     );
-                    Unavailable::new(cause, Remedy::GiveFlags)
+                    let is_directive = written.trim_ascii_start().starts_with(b"#");
+                    Unavailable::new(
+                        cause,
+                        if is_directive { Remedy::Other("choose another frame") } else { Remedy::GiveFlags },
+                    )
                 })?;
             Ok(Located { loaded, position, line: at.line })
         };

@@ -307,8 +307,11 @@ impl Checker<'_> {
 
     pub(super) fn variable(&mut self, entry: Entry, span: Span) -> Operand {
         let variable = variable_for(self.db, entry, self.scope.user_of(self.db, entry));
-        let operand =
+        let mut operand =
             self.object_at(variable.ty, Step::Variable(variable.clone(), span).into(), Category::Lvalue, span);
+        if variable.ty.referent(self.db).is_some() {
+            operand.declared = crate::scope::type_behind_reference(self.db, entry).or(operand.declared);
+        }
         if let crate::Kind::Array(_, None) = variable.ty.without_reference(self.db).kind
             && let Some((holder, is_last_index)) = crate::storage::length_of(self.db, entry)
         {

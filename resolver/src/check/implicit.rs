@@ -113,6 +113,14 @@ impl Checker<'_> {
         if !by_user {
             return None;
         }
+        if let Some(converter) = self.lvalue_converter(from, to) {
+            self.doubt_conversion_templates(from.ty, from.span);
+            // What the function gives is an lvalue, which no rvalue reference takes.
+            let built =
+                self.call_conversion(from, &converter).ok().filter(|_| matches!(to.kind, Kind::Reference(_)))?;
+            let (built, second) = (Operand { ty: target, ..built }, Some((converter.ty, Rank::Exact)));
+            return Some(Conversion { built: Some(built), second, ..Conversion::new(Rank::User, to) });
+        }
         let by_function =
             from.ty.class().and_then(|_| self.by_conversion_function(from, target.unqualified(), false).ok()?);
         if let Some(class) = target.class().filter(|_| by_function.is_some()) {
@@ -131,6 +139,18 @@ impl Checker<'_> {
             second,
             ..Conversion::new(Rank::User, to)
         })
+    }
+
+    /// The conversion function whose result a reference to a scalar is related to, and so binds with no temporary or not at all.
+    fn lvalue_converter(&mut self, from: &Operand, to: Type) -> Option<Converter> {
+        let db = self.db;
+        let target = to.referent(db).filter(|target| target.is_scalar() && from.ty.class().is_some())?;
+        let gives_it = |own: &Converter| {
+            let given = own.ty.referent(db).filter(|_| matches!(own.ty.kind, Kind::Reference(_)));
+            !own.is_explicit
+                && given.is_some_and(|given| given.same_unqualified(db, target) && target.cv.contains(given.cv))
+        };
+        self.converters(from).into_iter().find(gives_it)
     }
 
     /// A constructor that takes the object competes with the object's conversion function.

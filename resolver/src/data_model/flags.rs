@@ -16,6 +16,8 @@ pub(crate) struct Flags {
     pub lacks_char8: bool,
     /// `float` and `double` are computed in x87 registers, with their precision.
     pub computes_on_x87: bool,
+    /// `-fpack-struct`, which leaves no trace in a class whose members end up aligned.
+    pub packs: bool,
     pub optimises: bool,
     /// g++'s `-fexpensive-optimizations`, which `-O2` implies.
     pub is_expensive: bool,
@@ -76,6 +78,7 @@ impl Flags {
                 ("-mfpmath", unit) => flags.computes_on_x87 = unit == "387",
                 ("-fexec-charset", name) => flags.narrow_charset = Charset::named(name, "utf8"),
                 ("-fwide-exec-charset", name) => flags.wide_charset = Charset::named(name, "utf32le"),
+                ("-fpack-struct", _) => flags.packs = true,
                 ("-ffp-contract", mode) => flags.contract = Some(mode.into()),
                 ("-ffp-model" | "-fp-model", "strict") => flags.contract = Some("off".into()),
                 ("-ffp-model" | "-fp-model", "precise") => flags.contract = Some("on".into()),

@@ -14,7 +14,7 @@ pub(crate) use constant::{is_folded_capture, value_in_every_call};
 use gimli::constants::*;
 pub(crate) use mangled::host_closure_named;
 use offsight_image::Die;
-pub(crate) use region::{correct_in_region, function_with_region, lengths_before};
+pub(crate) use region::{correct_in_region, function_with_region, lengths_before, original_type};
 
 /// Real blocks nest far less deeply.
 const MAX_BLOCK_DEPTH: usize = 64;

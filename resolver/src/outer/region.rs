@@ -7,7 +7,7 @@ use offsight_machine::{self as machine, Flow, Instruction, Purpose};
 use super::code::Unoptimised;
 use super::{function_of, own_entries};
 use crate::names::{self, Parent};
-use crate::{Code, Db, Diagnostic, Entry, Kind, Span, Storage, Type, Variable, type_of};
+use crate::{Code, Db, Diagnostic, Entry, Kind, Numeric, Span, Storage, Type, Variable, type_of};
 
 /// The variable in which clang counts a loop's iterations from 0.
 const ITERATION: &str = ".omp.iv";
@@ -157,6 +157,34 @@ fn shared_array(db: &dyn Db, entry: Entry, variable: &mut Variable) -> Option<()
     Some(())
 }
 
+/// The type of the variable that a parameter of a region stands for, if its function's namesakes agree on that.
+pub(crate) fn original_type(db: &dyn Db, parameter: Entry) -> Option<Type> {
+    let (die, module) = (parameter.die(db), parameter.module(db));
+    let region = function_of(&die)?;
+    let outer = function_with_region(db, parameter.sibling(db, &region))?;
+    let is_original =
+        |own: &Die<'_>| own.name() == die.name() && (die.is_artificial() || own.declared_at() == die.declared_at());
+    let mut types = own_entries(&outer.die(db)).into_iter().filter(is_original).map(|own| type_of(db, module, &own));
+    let first = types.next()?;
+    types.all(|other| other.same(db, first)).then_some(first)
+}
+
+/// clang hands a region a small value in the low bytes of an `unsigned long`, and its outer function shows only that.
+fn passed_by_value(db: &dyn Db, entry: Entry, variable: &mut Variable) {
+    let is_word = variable.ty.arithmetic() == Some(Numeric::UNSIGNED_LONG);
+    if !is_word || variable.name.starts_with('.') || variable.name == "vla" {
+        return;
+    }
+    match original_type(db, entry).filter(|ty| ty.is_scalar() && ty.size(db) <= Some(8)) {
+        Some(ty) => variable.ty = ty,
+        None => {
+            let message =
+                format!("clang does not describe the type of `{}` where this region is entered", variable.name);
+            variable.storage = unknown(message, "choose the region's own frame, or the one that started it");
+        }
+    }
+}
+
 /// Corrects a local that clang describes wrongly, or marks it as unknown.
 pub(crate) fn correct_in_region(db: &dyn Db, entry: Entry, variable: &mut Variable) {
     let die = entry.die(db);
@@ -164,6 +192,10 @@ pub(crate) fn correct_in_region(db: &dyn Db, entry: Entry, variable: &mut Variab
         let is_in_region = die.parent().is_some_and(|function| is_region(&function));
         if is_in_region && !die.is_artificial() {
             shared_array(db, entry, variable);
+        } else if die.is_artificial()
+            && function_of(&die).and_then(|it| it.name()).is_some_and(|it| it.contains(OUTLINED))
+        {
+            passed_by_value(db, entry, variable);
         }
     // A location list follows both counters.
     } else if die.is_artificial()

@@ -100,6 +100,15 @@ impl Outline {
             && ["align", "vector", "mode", "address_space", "opencl"].iter().any(|name| text.contains(name))
     }
 
+    /// Whether an attribute lets another unit's definition take the place of this one.
+    pub fn is_weak(&self, declaration: &Declaration) -> bool {
+        let is_marked = |own: &Declaration| {
+            let text = self.slice(Extent { start: own.start, end: own.declarator.end.max(own.point) });
+            ["(weak)", "__weak__", "::weak]", "(weak,", ", weak)"].iter().any(|spelling| text.contains(spelling))
+        };
+        self.declared_in(declaration.scope, declaration.key).iter().take(16).any(is_marked)
+    }
+
     fn specified_type(&self, declaration: &Declaration) -> String {
         let tokens = Tokens::new(&self.text, declaration.specifiers);
         tokens.joined(0, tokens.len(), |at| is_of_type(&tokens, at))

@@ -143,10 +143,15 @@ impl Checker<'_> {
         let (db, site) = (self.db, self.witness.site?);
         (!has_code || site.prefers_source(db)).then_some(())?;
         let (outline, described) = (self.outline()?, function::function(db, entry));
-        let (written, signature) = callees.iter().filter_map(Callee::written).find_map(|written| {
+        let its_own = |written: Written| {
             let signature = outline.signature(&written.declaration)?;
             self.corresponds(outline, &written, &signature, entry).then_some((written, signature))
-        })?;
+        };
+        let declarations: Vec<_> = callees.iter().filter_map(Callee::written).filter_map(its_own).collect();
+        // Debug info does not say which of two constraints holds, and only code shows that one does.
+        let is_proven = declarations.len() == 1 && (has_code || described.is_template);
+        (is_proven || declarations.iter().all(|(_, signature)| !signature.is_constrained)).then_some(())?;
+        let (written, signature) = declarations.into_iter().next()?;
         let mut context = self.context_of(&written);
         if signature.is_template {
             let parameters = outline.template_parameters(outline.template_of(&written.declaration)?)?;
@@ -168,6 +173,7 @@ impl Checker<'_> {
     fn definition_of(&mut self, own: &WrittenFunction, entry: Option<Entry>) -> Option<WrittenFunction> {
         let (db, outline, declaration) = (self.db, self.outline()?, &own.written.declaration);
         if self.may_be_specialised(outline, &own.written)
+            || outline.is_weak(declaration)
             || own.signature.parameters.iter().any(|parameter| parameter.is_pack)
         {
             return None;

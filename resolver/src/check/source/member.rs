@@ -313,6 +313,13 @@ impl<'a> Checker<'a> {
 
     /// Packing leaves no trace where no member ends up misaligned.
     pub(in crate::check) fn doubt_packing(&self, ty: Type, span: Span) {
+        let is_given = |site: crate::Site| {
+            site.unit(self.db).switches(self.db).as_ref().is_some_and(|it| it.contains("-fpack-struct"))
+        };
+        let packs = self.has_flag(|flags| flags.packs) || self.witness.site.is_some_and(is_given);
+        if packs && ty.innermost(self.db).class().is_some() {
+            self.doubt("the unit packs its classes, which debug info does not record".into(), span);
+        }
         let (mut pending, mut seen) = (vec![ty], Vec::new());
         while let Some(part) = pending.pop().filter(|_| self.own_outline().is_some() && seen.len() < MAX_PARTS) {
             let Some(class) = part.innermost(self.db).class().filter(|class| !seen.contains(class)) else { continue };

@@ -230,7 +230,8 @@ impl Checker<'_> {
     fn constant_in(&mut self, context: Context, written: &Written, span: Span) -> Option<Operand> {
         let (outline, declaration) = (self.outline()?, &written.declaration);
         let may_be_constant = declaration.has(Traits::CONST | Traits::CONSTEXPR) && !declaration.has(Traits::PARAMETER);
-        (may_be_constant && !self.may_be_specialised(outline, written)).then_some(())?;
+        (may_be_constant && !self.may_be_specialised(outline, written) && !outline.is_weak(declaration))
+            .then_some(())?;
         let (ty, initialiser) = outline.type_text(declaration).zip(outline.initialiser(declaration))?;
         let has_inlined = self.witness.has_inlined;
         let constant = self.in_context(context, |checker| {
