@@ -707,3 +707,19 @@ fn a_weak_constant_gives_way_and_a_flag_packs() {
     let cases = [("level", "2"), ("alignof(Pair)", "1")];
     Project::check_with(app, Some("extern const int level = 2;"), &["-fpack-struct"], &cases);
 }
+
+#[test]
+#[ignore = "needs g++, clang and gdb"]
+fn a_using_declaration_after_a_template_counts_only_for_dependent_calls() {
+    let app = "
+        struct B {};
+        namespace n { inline int g(const B &) { return 135; } }
+        template <class U> int g(U) { return 422; }
+        B fixed;
+        template <class T> void run(T dependent) {
+            STOP(here);
+        }
+        using n::g;
+        int main() { run(B{}); }";
+    Project::check(app, &[], &[("g(fixed)", "422"), ("g(dependent)", "135")]);
+}

@@ -355,10 +355,12 @@ impl<'a> Checker<'a> {
         let query = offsight_source::Wanted::new(key, if sees_later { u32::MAX } else { here }, false);
         let mut found = Vec::new();
         for scope in namespaces.iter().filter_map(|namespace| scope_of(db, outline, *namespace)) {
+            // An early function is late too if only a later using-declaration brings it here.
+            let early = outline.find_associated(scope, offsight_source::Wanted::new(key, here, false));
             let written = |own: &Declaration| Written {
                 declaration: *own,
                 class: None,
-                is_late: own.point > here && self.frame.is_none(),
+                is_late: self.frame.is_none() && !early.iter().any(|known| std::ptr::eq(*known, own)),
             };
             found.extend(outline.find_associated(scope, query).into_iter().map(written));
         }
