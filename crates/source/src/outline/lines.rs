@@ -1,6 +1,6 @@
 //! Between a file's lines and the outline's offsets.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::path::Path;
 
 use offsight_grammar::{Lexical, cpp_tokens};
@@ -35,6 +35,13 @@ impl Outline {
         ))
     }
 
+    /// The file that an extent starts in, and its first and last line.
+    pub fn lines_of(&self, extent: Extent) -> Option<(&File, RangeInclusive<u32>)> {
+        let (file, first) = self.place(extent.start)?;
+        let is_one_line = self.text.get(extent.range()).is_some_and(|text| !text.contains('\n'));
+        Some((file, first..=if is_one_line { first } else { self.place(extent.end)?.1 }))
+    }
+
     /// `FILE:LINE`, for people.
     pub fn describe(&self, offset: u32) -> String {
         let Some((file, line)) = self.place(offset) else { return "an unknown line".into() };
@@ -43,10 +50,8 @@ impl Outline {
 
     /// Whether a line of a file that debug info names is one of those of the extent.
     pub fn covers(&self, extent: Extent, file: &Path, line: u32) -> bool {
-        let Some(((own, first), (_, last))) = self.place(extent.start).zip(self.place(extent.end)) else {
-            return false;
-        };
-        (first..=last).contains(&line) && own.path.file_name() == file.file_name()
+        let Some((own, lines)) = self.lines_of(extent) else { return false };
+        lines.contains(&line) && own.path.file_name() == file.file_name()
     }
 
     /// The files whose paths are most like one that debug info records. One file may be named in several ways.

@@ -9,6 +9,9 @@ pub(crate) mod preprocessed;
 pub(crate) mod records;
 mod stored;
 
+use std::ops::Range;
+use std::sync::OnceLock;
+
 pub use details::{Insertion, Parameter, Signature, TemplateParameter};
 pub use holder::{Body, Holder};
 pub use lines::Position;
@@ -21,6 +24,9 @@ use stored::Table;
 
 use crate::parse::{Parser, Tables};
 use crate::uncertain::Uncertain;
+
+/// How many declarations of one name are few.
+const NEAR: usize = 8;
 
 /// Which functions' bodies are outlined. Those of installed libraries are most of a unit, and few stops are in them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -41,6 +47,8 @@ pub struct Outline {
     scopes: Table<[Scope]>,
     /// By key, scope and point.
     declarations: Table<[Declaration]>,
+    /// Where [`Key::DIRECTIVE`] and [`Key::USING_ENUM`] are among those. Every lookup asks for both in each scope.
+    usings: OnceLock<[Range<usize>; 2]>,
     statements: Table<[Statement]>,
     pub(crate) uncertain: Uncertain,
 }
@@ -74,6 +82,7 @@ impl Outline {
         if let (Table::Made(declarations), [_, ..]) = (&mut self.declarations, &skipped[..]) {
             declarations.extend(skipped);
             declarations.sort_by_key(|own| (own.key, own.scope, own.point));
+            self.usings = OnceLock::new();
         }
         self.uncertain = uncertain;
     }
@@ -116,6 +125,7 @@ impl Outline {
             macros: Table::Made(macros),
             scopes: Table::Made(scopes),
             declarations: Table::Made(declarations),
+            usings: OnceLock::new(),
             statements: Table::Made(statements),
             uncertain: Uncertain::default(),
         }
@@ -145,14 +155,27 @@ impl Outline {
 
     /// The declarations of a name, in all scopes.
     pub fn named(&self, key: Key) -> &[Declaration] {
-        let rest = &self.declarations[self.declarations.partition_point(|own| own.key < key)..];
-        &rest[..rest.partition_point(|own| own.key == key)]
+        let usings = || self.usings.get_or_init(|| [Key::DIRECTIVE, Key::USING_ENUM].map(|key| self.range_of(key)));
+        &self.declarations[match key {
+            Key::DIRECTIVE => usings()[0].clone(),
+            Key::USING_ENUM => usings()[1].clone(),
+            _ => self.range_of(key),
+        }]
+    }
+
+    fn range_of(&self, key: Key) -> Range<usize> {
+        let start = self.declarations.partition_point(|own| own.key < key);
+        let rest = &self.declarations[start..];
+        // Most names have few declarations, so a search near the first spares reading cold memory.
+        let near = if rest.get(NEAR).is_some_and(|own| own.key != key) { &rest[..NEAR] } else { rest };
+        start..start + near.partition_point(|own| own.key == key)
     }
 
     /// In the order of the text.
     pub fn declared_in(&self, scope: ScopeId, key: Key) -> &[Declaration] {
-        let rest = &self.declarations[self.declarations.partition_point(|own| (own.key, own.scope) < (key, scope))..];
-        &rest[..rest.partition_point(|own| (own.key, own.scope) == (key, scope))]
+        let named = self.named(key);
+        let rest = &named[named.partition_point(|own| own.scope < scope)..];
+        &rest[..rest.partition_point(|own| own.scope == scope)]
     }
 
     pub fn scope(&self, id: ScopeId) -> &Scope {

@@ -74,6 +74,7 @@ impl Outline {
             macros: take_records(rest)?,
             scopes: take_records(rest).filter(|scopes| !scopes.is_empty())?,
             declarations: take_records(rest)?,
+            usings: Default::default(),
             statements: take_records(rest)?,
             files,
             uncertain,

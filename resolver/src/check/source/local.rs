@@ -171,10 +171,8 @@ impl Checker<'_> {
             },
             None => declaration.extent(),
         };
-        let lines = outline.place(extent.start).zip(outline.place(extent.end));
-        let is_on_its_lines = lines
-            .zip(self.line_of(entry))
-            .is_some_and(|(((_, first), (_, last)), line)| (first..=last).contains(&line));
+        let lines = outline.lines_of(extent).zip(self.line_of(entry));
+        let is_on_its_lines = lines.is_some_and(|((_, lines), line)| lines.contains(&line));
         let has_its_storage = || {
             if declaration.kind == Kind::Variable && declaration.has(Traits::STATIC) && !self.is_on_gpu() {
                 let own = variable(self.db, entry);
