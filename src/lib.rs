@@ -21,16 +21,16 @@
 
 pub use offsight_analysis::{
     Absentees, ArrayElement, ArrayField, ArrayLayout, ArraySlice, Barrier, BarrierKind, Cause, CodeLine, Culprit,
-    Explanation, Identity, IdentityKind, Instruction, Launch, Location, Locator, Mapping, Moment, Operand, Party,
-    Resolution, Role, Scan, ScanAxis, ScanBin, ScanCell, ScanDomain, ScanError, ScanExports, ScanExtreme, ScanFailure,
-    ScanKind, ScanPlace, ScanReport, ScanRun, ScanStatistics, ScanTally, SourceFrame, Statement, StatementValues,
-    StepWarning, Symbolizer, TeamMember, Wait, WaitKind, array_layout, read_array,
+    Explanation, Identity, IdentityKind, Launch, Mapping, Moment, Operand, Party, Scan, ScanAxis, ScanBin, ScanCell,
+    ScanDomain, ScanError, ScanExports, ScanExtreme, ScanFailure, ScanKind, ScanPlace, ScanReport, ScanRun,
+    ScanStatistics, ScanTally, StatementValues, StepWarning, TeamMember, Wait, WaitKind, array_layout, read_array,
 };
 pub use offsight_ranks::{
     Communicator, Direction, Evaluations, Fate, Gathered, Group, Job, JobCanceller, JobExplanation, JobStatistics,
     Located, Member, Members, Name, Operation, Peer, PendingGroup, Place, Problem, Processes, Scanned, StackGroup, Tag,
 };
 pub use offsight_session::{Explain, Session};
+pub use offsight_symbols::{Instruction, Location, Locator, Resolution, Role, SourceFrame, Statement, Symbolizer};
 pub use offsight_workspace::{
     Answer, Argument, Basis, Binary, Canceller, Child, Children, Cleared, CompilerSetup, Completion, Contents, Cursor,
     Declaration, Declarations, Diagnostic, Entries, Error, Expression, Frame, FrameInfo, FrontEnd, GpuFault, GpuStop,

@@ -89,7 +89,7 @@ impl Stop {
             // The threads of the global pool would be missing after a fork.
             let pool = rayon::ThreadPoolBuilder::new().build();
             let pool = pool.map_err(|error| Error::new(format!("no thread can be started: {error}"), "try again"))?;
-            let frame = pool.install(|| offsight_analysis::frame_at_line(&stop.frame(), &file, line))?;
+            let frame = pool.install(|| offsight_symbols::frame_at_line(&stop.frame(), &file, line))?;
             Ok(Frame::described(owner, frame))
         })
     }

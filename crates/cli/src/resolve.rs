@@ -4,8 +4,8 @@ use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use offsight_analysis::{Location, Locator, Role, Statement};
 use offsight_report::json;
+use offsight_symbols::{Location, Locator, Role, Statement};
 use offsight_workspace::{Error, escape};
 
 use crate::arguments::DebugFiles;

@@ -3,8 +3,8 @@
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::PathBuf;
 
-use offsight_analysis::{SourceFrame, Symbolizer};
 use offsight_report::symbolized::{self, Query};
+use offsight_symbols::{SourceFrame, Symbolizer};
 use offsight_workspace::Error;
 use rayon::prelude::*;
 

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use offsight_analysis::SourceFrame;
+use offsight_symbols::SourceFrame;
 use offsight_workspace::escape;
 
 use crate::json::escape_controls;

@@ -1,6 +1,6 @@
 //! Follows the user's place through the modules that a program loads and unloads.
 
-use offsight_analysis::{Breakpoints, Location, Resolution, Role, breakpoints};
+use offsight_symbols::{Breakpoints, Location, Resolution, Role, breakpoints};
 use offsight_target::LoadedModule;
 use offsight_workspace::{Context, Error, Stop, Variables, live};
 

@@ -7,11 +7,11 @@ use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 
 use nix::libc;
-use offsight_analysis::Breakpoints;
 use offsight_host::HostTarget;
 use offsight_host::live::{status_field, write_core};
 use offsight_machine::SignalInfo;
 use offsight_resolver::Code;
+use offsight_symbols::Breakpoints;
 use offsight_target::{LoadedModule, Thread};
 use offsight_workspace::{Error, Frame, Options, Stop, Workspace, debug_search, live};
 

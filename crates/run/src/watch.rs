@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use offsight_analysis::{Arrival, Breakpoint};
 use offsight_resolver::Code;
+use offsight_symbols::{Arrival, Breakpoint};
 use offsight_workspace::{Answer, Basis, Diagnostic, Expression, Frame, Stop, Value, escape, live};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -18,7 +18,7 @@ const LASTING: [Code; 6] =
 /// Where to stop, and what to evaluate there.
 #[derive(Clone)]
 pub struct Request {
-    /// A line or a name, as [`Locator::locate`](offsight_analysis::Locator::locate) takes it.
+    /// A line or a name, as [`Locator::locate`](offsight_symbols::Locator::locate) takes it.
     pub place: String,
     /// Without one, each hit is a match.
     pub condition: Option<String>,

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use offsight_analysis::Symbolizer;
+use offsight_symbols::Symbolizer;
 use offsight_workspace::{Error, Stamp};
 use serde::Deserialize;
 use serde_json::{Value, json};

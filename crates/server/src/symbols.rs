@@ -1,8 +1,8 @@
 //! The requests about functions and kernels, by name or by line.
 
 use lsp_types::{Position, Range, SymbolKind, TextDocumentPositionParams, Url};
-use offsight_analysis::{Location, Role};
 use offsight_session::Session;
+use offsight_symbols::{Location, Role};
 use offsight_workspace::escape;
 use serde::Deserialize;
 use serde_json::json;

@@ -3,9 +3,10 @@
 use std::ops::ControlFlow;
 
 use offsight_analysis::{
-    self as analysis, Barrier, Explanation, Identity, Locator, Mapping, Moment, Resolution, Scan, ScanCell, ScanDomain,
-    ScanError, ScanExports, ScanReport, ScanRun, StatementValues, StepWarning,
+    self as analysis, Barrier, Explanation, Identity, Mapping, Moment, Scan, ScanCell, ScanDomain, ScanError,
+    ScanExports, ScanReport, ScanRun, StatementValues, StepWarning,
 };
+use offsight_symbols::{Locator, Resolution};
 use offsight_workspace::{Diagnostic, Error};
 
 use crate::{Session, enter};
@@ -90,7 +91,7 @@ impl Session {
 
     /// A locator for the modules that are loaded now, and for the device images inside them.
     pub fn locator(&self) -> Locator {
-        enter(self, analysis::locator)
+        enter(self, offsight_symbols::locator)
     }
 
     /// See [`Locator::locate`].

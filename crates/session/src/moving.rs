@@ -50,7 +50,7 @@ impl Session {
     /// A line that only device code has is in that code, with the device's layouts and functions. If that code has no
     /// DWARF, a host copy of it stands in, and [`Session::warnings`] says so. The layouts of classes are then refused.
     pub fn select_line(&mut self, file: &Path, line: u32) -> Result<(), Error> {
-        offsight_analysis::frame_at_line(&self.frame, file, line).map(|frame| self.move_to(frame))
+        offsight_symbols::frame_at_line(&self.frame, file, line).map(|frame| self.move_to(frame))
     }
 
     /// Moves to a lane, in the current kernel if that has it.

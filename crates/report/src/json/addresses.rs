@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use offsight_analysis::{self as analysis, Identity};
+use offsight_symbols as symbols;
 use offsight_workspace as workspace;
 use serde::Serialize;
 
@@ -143,16 +144,16 @@ impl<'a> Whois<'a> {
     }
 }
 
-impl From<&analysis::Statement> for Statement {
-    fn from(statement: &analysis::Statement) -> Self {
+impl From<&symbols::Statement> for Statement {
+    fn from(statement: &symbols::Statement) -> Self {
         let instruction =
             statement.instruction.map(|it| Instruction { word: it.word, is_nop: it.is_nop, trap: it.trap });
         Statement { address: statement.address, end: statement.end, column: statement.column, instruction }
     }
 }
 
-impl<'a> From<&'a analysis::Location> for Location<'a> {
-    fn from(location: &'a analysis::Location) -> Self {
+impl<'a> From<&'a symbols::Location> for Location<'a> {
+    fn from(location: &'a symbols::Location) -> Self {
         Location {
             role: location.role.as_str(),
             arch: &location.arch,

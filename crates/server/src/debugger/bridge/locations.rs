@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::Bridge;
-use offsight_analysis::{Location, Role, kernel_lines};
+use offsight_symbols::{Location, Role, kernel_lines};
 
 impl Bridge<'_> {
     /// A debugger takes more forms of location than offsight does, and those resolve to nothing here.

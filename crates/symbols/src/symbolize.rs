@@ -17,7 +17,7 @@ use offsight_workspace::{Error, Options, debug_search, lack_of_debug_info};
 /// the last of it is written when the symbolizer is dropped.
 ///
 /// ```no_run
-/// let mut symbolizer = offsight_analysis::Symbolizer::open("app".as_ref(), &Default::default())?;
+/// let mut symbolizer = offsight_symbols::Symbolizer::open("app".as_ref(), &Default::default())?;
 /// for frame in &symbolizer.symbolize(&[0x1139])?[0] {
 ///     println!("{} at {}:{}", frame.function, frame.file, frame.line);
 /// }

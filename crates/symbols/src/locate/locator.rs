@@ -20,7 +20,7 @@ use offsight_workspace::{Error, Options, debug_search, skipped_warning};
 /// A device image is unpacked for a request and then dropped, so memory follows the largest one and not their sum.
 ///
 /// ```no_run
-/// # use offsight_analysis::Locator;
+/// # use offsight_symbols::Locator;
 /// let locator = Locator::open("app".as_ref(), &Default::default())?;
 /// for location in locator.locate("kernels.cu:14")?.locations {
 ///     println!("{} {} {}", location.role.as_str(), location.arch, location.name);
