@@ -141,9 +141,15 @@ void start() { pthread_t id; pthread_create(&id, 0, [](void *) -> void * { for (
 #[ignore = "needs g++ and gdb"]
 fn a_frame_of_the_runtime_that_was_chosen_may_have_locals() {
     let main = "#include <pthread.h>
-#include <stdlib.h>
+#include <signal.h>
+#include <unistd.h>
 int count = 1000;
-int main() { pthread_t id; pthread_create(&id, 0, (void *(*)(void *))abort, 0); pthread_join(id, 0); }";
+int main() {
+    pthread_t id;
+    pthread_create(&id, 0, (void *(*)(void *))pause, 0);
+    pthread_kill(id, SIGABRT);
+    pthread_join(id, 0);
+}";
     let project = Project::new(&[("m.cpp", main)]);
     // A snapshot leaves out the C library, and so any debug info that is installed for it.
     project.shell("g++ -g m.cpp -o m").crash("./m").offsight("snapshot --core core -o small");
