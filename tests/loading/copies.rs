@@ -114,8 +114,8 @@ extern int copied; void run(); int main() { copied = 70; run(); }",
     for link in ["g++", "g++ -Wl,--dynamic-list=list", "clang++-22 -fuse-ld=lld -Wl,--dynamic-list=list"] {
         project.shell(&format!("{link} -g -shared -fPIC l.cpp -o l.so; g++ -g m.cpp ./l.so -o m")).crash("./m");
         for mut session in [snapshot(&project), project.open("core")] {
-            assert_values(&mut session, &[("level", "1"), ("same", "{5, 6}"), ("mine", "8"), ("copied", "70")]);
-            for expression in ["spare", "get()", "&same[1]"] {
+            assert_values(&mut session, &[("level", "1"), ("same", "{5, 6}"), ("mine", "8")]);
+            for expression in ["spare", "copied", "get()", "&same[1]"] {
                 assert_refused(&mut session, expression, "does not show whether");
             }
             let help = crate::common::refusal(&mut session, "spare").help.concat();
@@ -124,7 +124,7 @@ extern int copied; void run(); int main() { copied = 70; run(); }",
                 addresses.map(|at| crate::common::value(&mut session, &format!("*(int *){at}"))).collect();
             assert_eq!(values, ["20", "10"]);
             session.select_function("main").unwrap();
-            assert_values(&mut session, &[("spare + get()", "110")]);
+            assert_values(&mut session, &[("spare + get()", "110"), ("copied", "70")]);
         }
     }
 }
@@ -256,7 +256,7 @@ fn a_copy_in_the_executable_is_the_variable_and_its_plt_entry_the_functions_addr
     let project = Project::new(&[
         (
             "l.cpp",
-            "int table[3] = {1, 2, 3}; int get() { return 4; } void run(int (*given)()) { if (given == get) __builtin_trap(); }",
+            "int table[3] = {1, 2, 3}; int get() { return 4; } void run(int (*given)()) { if (given == get && *table) __builtin_trap(); }",
         ),
         (
             "m.cpp",

@@ -145,7 +145,8 @@ impl Linker {
             Reference::Likely if !leaves_some_open || binds_some || is_function => inside,
             // A list leaves no trace at all in a library that uses only what is listed. The runtime is linked with none.
             Reference::None
-                if (self.is_only_definition(from, own, &chosen) || is_runtime_library(&self.name(from)))
+                if (is_function && self.is_only_definition(from, own, &chosen)
+                    || is_runtime_library(&self.name(from)))
                     && !may_bind_some
                     && (leaves_some_open || !is_function && !dynamic.is_symbolic()) =>
             {
@@ -162,7 +163,7 @@ impl Linker {
         }
     }
 
-    /// Whether the linker's choice only stands for the library's own definition, as the executable's copy of it does.
+    /// Whether the linker's choice only stands for the library's own definition, as the executable's stub for it does.
     fn is_only_definition(&self, from: usize, own: Export<'_>, chosen: &Bound<'_>) -> bool {
         let name = own.symbol.name;
         match chosen {
