@@ -380,3 +380,15 @@ fn a_preloaded_library_comes_before_the_linked_ones() {
     session.select_function("main").unwrap();
     assert_values(&mut session, &[("level + get() + spare", "111")]);
 }
+
+#[test]
+#[ignore = "needs g++"]
+fn the_address_of_a_function_that_its_library_never_uses_may_not_be_the_executables_stub() {
+    let project = Project::new(&[
+        ("l.cpp", "int get() { return 4; } void run(int (*given)()) { if (given) __builtin_trap(); }"),
+        ("m.cpp", "int get(); void run(int (*)()); int main() { run(get); }"),
+    ]);
+    project.shell("g++ -g -shared -fPIC -Wl,-Bsymbolic-functions l.cpp -o l.so");
+    let mut session = project.shell("g++ -g -fno-pie -no-pie m.cpp ./l.so -o m").crash("./m").open("core");
+    assert_refused(&mut session, "given == &get", "does not show whether");
+}

@@ -5,10 +5,9 @@
 
 use offsight_image::{Export, Image, SlotKind, Symbol, SymbolKind, is_runtime_library};
 use offsight_machine::{Base, Destination, Flow, Purpose};
-use offsight_resolver::Use;
 use rustc_hash::FxHashMap;
 
-use super::{Bound, EXECUTABLE, Linker};
+use super::{Bound, Linker};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Reference {
@@ -145,8 +144,7 @@ impl Linker {
             Reference::Likely if !leaves_some_open || binds_some || is_function => inside,
             // A list leaves no trace at all in a library that uses only what is listed. The runtime is linked with none.
             Reference::None
-                if (is_function && self.is_only_definition(from, own, &chosen)
-                    || is_runtime_library(&self.name(from)))
+                if is_runtime_library(&self.name(from))
                     && !may_bind_some
                     && (leaves_some_open || !is_function && !dynamic.is_symbolic()) =>
             {
@@ -160,16 +158,6 @@ impl Linker {
                     _ => Bound::Unknown(why.into()),
                 }
             }
-        }
-    }
-
-    /// Whether the linker's choice only stands for the library's own definition, as the executable's stub for it does.
-    fn is_only_definition(&self, from: usize, own: Export<'_>, chosen: &Bound<'_>) -> bool {
-        let name = own.symbol.name;
-        match chosen {
-            Bound::Export(EXECUTABLE, _) => self.original(name).module() == Some(from),
-            Bound::Other(EXECUTABLE, _) => self.search(EXECUTABLE, name, Use::Call).module() == Some(from),
-            _ => false,
         }
     }
 }
