@@ -60,7 +60,6 @@ fn methods_run_on_global_local_and_shared_memory() {
     let folder = folder_with(&[]);
     let answer = open(&folder).evaluate("in.window(2, 3, 2, 2)(1, 1) + mine.trace()").unwrap();
     assert_eq!((answer.value.as_str(), answer.via), ("1782", Via::Compiled));
-    assert!(answer.notes.iter().all(|note| !note.message.contains("fuse")));
 }
 
 #[test]
@@ -71,7 +70,6 @@ fn variables_are_the_dumps_and_not_the_sources() {
     let answer =
         open(&folder).evaluate("[&] { return weigh(3.0f, 2) + gTable[4] * kConfig.gain + blockTag; }()").unwrap();
     assert_eq!(answer.value, "700.5");
-    assert!(answer.notes.iter().any(|note| note.code == "rounding" && note.message.contains("fuse")));
 }
 
 #[test]

@@ -26,6 +26,7 @@ mod outer;
 mod plan;
 mod plan_keys;
 mod plan_text;
+mod rounding;
 pub mod scalar;
 mod scope;
 mod site;

@@ -174,3 +174,14 @@ fn an_idle_device_has_globals_and_types_but_no_threads() {
     assert_eq!(value(&mut session, "sizeof(img::MatrixView<float>)"), "24");
     refused(&mut session, "threadIdx.x", "no-such-lane", "idle");
 }
+
+#[test]
+fn only_nvccs_debug_build_is_sure_not_to_fuse() {
+    for (name, is_sure) in [("blur-debug", true), ("blur-clang", false), ("blur-lineinfo", false)] {
+        let mut session = open(name);
+        value(&mut session, "$tenth = 0.1");
+        assert_eq!(value(&mut session, "$tenth * 10 - 1 < 1"), "true");
+        let exact = session.evaluate("$tenth * 10 - 1").map(|answer| answer.value).map_err(|refusal| refusal.code);
+        assert_eq!(exact, if is_sure { Ok("0".into()) } else { Err("ambiguous".into()) }, "{name}");
+    }
+}

@@ -23,6 +23,8 @@ const MAX_QUALIFIED: usize = 8;
 pub(crate) struct Built {
     pub thunk: Thunk,
     pub object: Vec<u8>,
+    /// The same code with its products fused, where the unit's compiler may or may not do that.
+    pub fused: Option<Vec<u8>>,
     /// The symbol of the stopped function's own thunk.
     pub entry: String,
     pub result: Type,
@@ -111,7 +113,7 @@ impl<'a> Job<'a> {
         written: &ExpressionTokens,
         inputs: &[Input],
         results: &mut ResultTypes,
-    ) -> Result<Result<(Built, Linked), Unavailable>, Failure> {
+    ) -> Result<Result<Built, Unavailable>, Failure> {
         let (loaded, outline) = (&self.located.loaded, self.scaffold.outline);
         let _timed = tracing::info_span!("compile").entered();
         let mut thunk = Thunk::describe(db, self.stop.frame.scope(db), self.located.site(db, true), written, inputs)?;
@@ -130,19 +132,27 @@ impl<'a> Job<'a> {
         refusals::refuse_place_of_call(outline, written)?;
         self.refuse_time_of_build(&generated, &entry, &linked)?;
         let result = self.result_type(db, &thunk, &object, &linked, results)?;
-        let notes = Vec::from_iter(self.rounding_note(db, &object, result)?);
-        Ok(Ok((Built { thunk, object, entry, result, names_type: form.names_type, notes }, linked)))
+        let is_gpus = self.translator.dialect == Dialect::Cuda;
+        let notes = Vec::from_iter(is_gpus.then(|| cuda::rounding_note(self.stop, &object)).transpose()?.flatten());
+        let fuses = || self.stop.frame.scope(db).fuses(db, self.located.site(db, true), &thunk);
+        let (object, fused) = match if linked.multiplies { fuses() } else { Some(false) } {
+            Some(false) => (object, None),
+            Some(true) => (self.fused(&generated)?, None),
+            None => {
+                let fused = self.fused(&generated)?;
+                (object, self.link(&fused, &entry)?.fuses.then_some(fused))
+            }
+        };
+        Ok(Ok(Built { thunk, object, fused, entry, result, names_type: form.names_type, notes }))
     }
 
-    fn rounding_note(&self, db: &Database, object: &[u8], result: Type) -> Result<Option<Diagnostic>, Failure> {
-        if self.translator.dialect == Dialect::Cuda {
-            return Ok(cuda::rounding_note(self.stop, object)?);
-        }
-        // g++ fuses only where it optimises, and then would not keep to the program's variables.
-        let may_differ = self.translator.compiler.is_gcc()
-            && result.arithmetic().is_some_and(|ty| ty.is_float())
-            && self.stop.frame.scope(db).fuses(db, self.located.site(db, true));
-        Ok(may_differ.then(|| *Diagnostic::new(Code::Rounding, refusals::NOT_FUSED, Span::default())))
+    fn fused(&self, generated: &Generated) -> Result<Vec<u8>, Failure> {
+        let (translator, monitor) = (self.translator.fusing(self.stop.process.machine), &self.stop.process.monitor);
+        let object = translator.object(self.preamble(), &generated.text, &self.cache, monitor)?;
+        Ok(object.map_err(|error| {
+            let cause = format!("the expression does not compile with its products fused: {}", error.text());
+            Unavailable::new(cause, Remedy::Other("keep each product in a `$` variable"))
+        })?)
     }
 
     /// Code that holds `__TIME__` or its kin shows by differing when those do.

@@ -1,5 +1,6 @@
 //! Links a thunk's object against the stopped program, keeping only what its entry reaches.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use object::read::elf::{ElfFile64, ElfSymbol64};
@@ -41,6 +42,10 @@ pub(crate) struct Linked {
     pub undefined: Vec<String>,
     /// The instance of [`YIELD`] that the entry reaches.
     pub carrier: Option<String>,
+    /// Its own code has a floating multiplication.
+    pub multiplies: bool,
+    /// It has one that is fused with an addition.
+    pub fuses: bool,
 }
 
 #[derive(Clone)]
@@ -466,9 +471,15 @@ pub(crate) fn link(object: &[u8], entry: &str, program: &Program<'_>, process: &
         else {
             return None;
         };
-        let name = owner.name().ok().filter(|name| !name.contains("__offsight"))?;
-        Some((address + start..address + start + owner.size(), name.to_string()))
+        Some((*start..start + owner.size(), owner.name().ok()?))
     });
+    let code = |range: Range<u64>| linker.image.get(range.start as usize..range.end as usize).unwrap_or_default();
+    let (decoder, mut bodies) = (process.machine.decoder, functions.clone().map(|(range, _)| code(range)));
+    let multiplies = bodies.clone().any(|body| decoder.multiplies(body));
+    let fuses = bodies.any(|body| decoder.fusing(body) == Some(machine::Fusing::Done));
+    let functions = functions
+        .filter(|(_, name)| !name.contains("__offsight"))
+        .map(|(range, name)| (address + range.start..address + range.end, name.to_string()));
     let nowhere = linker.undefined.iter().zip(NOWHERE + 1..).map(|(name, at)| (at..at + 1, name.clone()));
     let functions = functions.chain(nowhere).collect();
     let linked = linker.sections.keys().filter_map(|index| linker.owners.get(index)?.first()?.name().ok());
@@ -485,6 +496,8 @@ pub(crate) fn link(object: &[u8], entry: &str, program: &Program<'_>, process: &
         refusals: linker.refusals,
         undefined: linker.undefined,
         carrier,
+        multiplies,
+        fuses,
     })
 }
 

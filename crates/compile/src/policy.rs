@@ -303,8 +303,7 @@ impl Planner {
             self.sandbox_works(stop).and_then(|()| self.units().cache(settings)).map_err(Failure::from).and_then(
                 |cache| {
                     let translator = located.loaded.translator(db, stop, settings, &cache)?;
-                    let fusing = (!translator.compiler.is_gcc() && scope.fuses(db, site)).then(|| translator.fusing());
-                    let job = Job::new(stop, located, fusing.as_ref().unwrap_or(translator), cache)?;
+                    let job = Job::new(stop, located, translator, cache)?;
                     self.remembered().plan(db, &job, request)
                 },
             );

@@ -7,9 +7,6 @@ use offsight_source::{Declaration, DeclarationKind, Key, Outline, Setting, Unava
 
 use crate::{Failure, Reach};
 
-pub(crate) const NOT_FUSED: &str =
-    "C++ lets a compiler fuse a multiplication with an addition; this is the result without that";
-
 /// How the user's front end spells each setting.
 pub(crate) struct Wording(pub fn(Setting) -> &'static str);
 

@@ -4,14 +4,13 @@ use std::sync::{Arc, Weak};
 
 use offsight_eval::Process;
 use offsight_resolver::{
-    Database, Diagnostic, ExpressionTokens, Input, Missing, Plan, Query, Scope, Span, ThunkCall, Type,
+    Database, Diagnostic, ExpressionTokens, Input, Missing, Outcome, Plan, Query, Scope, Span, ThunkCall, Type,
 };
 use offsight_source::{Position, Unavailable};
 use rustc_hash::FxHashMap;
 
 use crate::Failure;
 use crate::job::{Built, Job};
-use crate::link::Linked;
 
 /// How many expressions are remembered. The cache on disk has the rest.
 const MAX_REMEMBERED: usize = 256;
@@ -70,29 +69,31 @@ impl Remembered {
         let key = Key { scope, position, text: request.written.text.clone(), inputs: request.inputs.to_vec() };
         if let Some(known) = self.compiled.get_mut(&key) {
             if known.process.as_ptr() != Arc::as_ptr(stop.process) {
-                let linked = job.link(&known.built.object, &known.built.entry)?;
-                (known.process, known.plan) =
-                    (Arc::downgrade(stop.process), plan_of(db, &known.built, linked, request));
+                (known.process, known.plan) = (Arc::downgrade(stop.process), plan_of(db, job, &known.built, request)?);
             }
             return Ok(Ok(known.plan.clone()));
         }
-        let (built, linked) = match job.build(db, request.written, request.inputs, &mut self.results)? {
+        let built = match job.build(db, request.written, request.inputs, &mut self.results)? {
             Ok(made) => made,
             Err(missing) => return Ok(Err(missing)),
         };
-        let plan = plan_of(db, &built, linked, request);
+        let plan = plan_of(db, job, &built, request)?;
         self.compiled.insert(key, Compiled { built, process: Arc::downgrade(stop.process), plan: plan.clone() });
         Ok(Ok(plan))
     }
 }
 
-fn plan_of(db: &Database, built: &Built, linked: Linked, request: Compilation<'_>) -> Arc<Plan> {
+fn plan_of(db: &Database, job: &Job<'_>, built: &Built, request: Compilation<'_>) -> Outcome<Arc<Plan>> {
     let (thunk, span) = (&built.thunk, request.whole.unwrap_or(built.thunk.span()));
-    let inputs = thunk.inputs.iter().map(|input| input.step.clone()).collect();
-    let step = linked.call(&thunk.written.text[thunk.span().range()], inputs, span);
+    let call = |object: &[u8]| -> Outcome<ThunkCall> {
+        let linked = job.link(object, &built.entry)?;
+        let inputs = thunk.inputs.iter().map(|input| input.step.clone()).collect();
+        let step = linked.call(&thunk.written.text[thunk.span().range()], inputs, span);
+        Ok(ThunkCall { step, refusals: linked.refusals, result: built.result, span })
+    };
     let own_notes = built.notes.iter().map(|note| Diagnostic { span, ..note.clone() });
     let notes = request.note.into_iter().chain(own_notes).collect();
-    let call = ThunkCall { step, refusals: linked.refusals, result: built.result, span };
-    let plan = thunk.plan(db, call, request.missing, notes);
-    Arc::new(if built.names_type { Plan { query: Query::Type, ..plan } } else { plan })
+    let fused = built.fused.as_deref().map(call).transpose()?;
+    let plan = thunk.plan(db, call(&built.object)?, fused, request.missing, notes);
+    Ok(Arc::new(if built.names_type { Plan { query: Query::Type, ..plan } } else { plan }))
 }

@@ -102,6 +102,7 @@ impl Translator {
         let mut for_compiling = [shared, flags.switches.iter().map(Into::into).collect()].concat();
         for_compiling
             .extend(words("-undef -nostdinc -O0 -fno-access-control -fno-stack-protector -fcf-protection=none"));
+        for_compiling.extend(words("-ffp-contract=off"));
         for_compiling.extend(words(if is_gcc {
             "-femit-class-debug-always -fno-gnu-unique"
         } else {
@@ -141,7 +142,7 @@ impl Translator {
             }
             Dialect::Cuda => {
                 for arguments in [&mut for_preprocessing, &mut for_compiling] {
-                    arguments.extend(words("-ffp-contract=off -fno-fast-math -fno-openmp"));
+                    arguments.extend(words("-fno-fast-math -ffp-contract=off -fno-openmp"));
                 }
                 prologue += cuda::RUNTIME;
             }
@@ -150,10 +151,15 @@ impl Translator {
         Ok(Translator { compiler, dialect, for_preprocessing, for_compiling, prologue, confinement: None })
     }
 
-    /// For a unit whose code shows that it fuses. Nothing else may say that clang had the instructions for it.
-    pub fn fusing(&self) -> Translator {
+    /// The same, but it fuses each product with the sum that it is in.
+    pub fn fusing(&self, machine: &Machine) -> Translator {
         let mut own = self.clone();
-        own.for_compiling.extend(offsight_machine::host_float_flags().map(Into::into));
+        // g++ fuses only where it optimises. It must still read each variable, and call each function.
+        own.for_compiling.extend(words(match self.compiler.is_gcc() {
+            true => "-ffp-contract=fast -O1 -fexpensive-optimizations -fno-inline -fno-toplevel-reorder",
+            false => "-ffp-contract=on",
+        }));
+        own.for_compiling.extend(words(machine.with_fma).filter(|_| self.dialect != Dialect::Cuda));
         own
     }
 

@@ -211,6 +211,9 @@ pub trait Decoder: Sync {
     /// What some functions show of their compiler, if they show anything.
     fn fusing(&self, code: &[u8]) -> Option<Fusing>;
 
+    /// Whether code has a floating multiplication.
+    fn multiplies(&self, code: &[u8]) -> bool;
+
     /// The constant that `store` writes. `before` are instructions that lead to it, with no other way in between.
     fn stored_constant(&self, read_only: Memory<'_>, before: &[Instruction], store: &Instruction) -> Option<u128>;
 

@@ -133,6 +133,8 @@ pub struct Machine {
     pub linux: &'static dyn Linux,
     /// The compiler's flags for code that the linker can put anywhere, however far from the program's data.
     pub placement: &'static str,
+    /// Those that let it use the instructions that fuse a multiplication with an addition.
+    pub with_fma: &'static str,
     pub stubs: &'static dyn Stubs,
     pub relocation: fn(object::elf::RelocationType) -> Option<Relocation>,
 }

@@ -170,10 +170,11 @@ impl Checker<'_> {
             let result = if op.is_comparison() { Type::BOOL } else { ty.into() };
             return Ok(Some(Operand::prvalue(result, plan::binary(op, ty.scalar, left.step, right.step, span), span)));
         }
-        if op == Mul && ty.is_float() && !is_constant {
-            self.note_product([left.span, right.span], span);
-        }
+        let spans = [left.span, right.span];
         let (left, right) = (self.widened(left, ty)?, self.widened(right, right_type)?);
+        if op == Mul && ty.is_float() {
+            self.note_product([(spans[0], &left), (spans[1], &right)], self.evaluation_format(ty), is_constant, span);
+        }
         let fused = (!is_on_x87).then(|| self.fused(op, ty.scalar, [&left, &right], span)).flatten();
         Ok(Some(self.computed(ty, span, |ty| fused.unwrap_or_else(|| plan::binary(op, ty, left, right, span)))))
     }

@@ -332,6 +332,9 @@ impl Checker<'_> {
                 || self.scope.user_of(self.db, entry) == entry.module(self.db));
         let known =
             variable.constant(self.db).or_else(|| is_folded.then(|| crate::storage::constant_value(self.db, entry))?);
+        if known.is_some() && !variable.ty.cv.is_const {
+            self.products.note_propagated(span);
+        }
         operand.with(known.map_or(Detail::None, Detail::Known))
     }
 

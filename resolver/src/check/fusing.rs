@@ -5,16 +5,14 @@ use std::sync::Arc;
 use offsight_grammar::{BinaryOp, Span};
 
 use super::Checker;
-use super::operand::Lets;
 use crate::data_model::{self, Fusing};
-use crate::plan::{self, Requirement, UnaryStep};
-use crate::{Code, Native, Node, Realm, Scalar, Step, scalar};
+use crate::plan::{self, UnaryStep};
+use crate::rounding::Candidates;
+use crate::{Native, Node, Outcome, Plan, Query, Realm, Scalar, Step, scalar};
 
-const UNDECIDED: &str = "the compiler may or may not fuse this multiplication with the addition, which changes the result; \
-                         write `fma(a, b, c)` for the one, and keep the product in a `$` variable for the other";
 const MAX_PRODUCTS: usize = 256;
 
-/// The floating products of the user's text.
+/// What is known of an expression's floating products.
 #[derive(Default)]
 pub(super) struct Products {
     /// The texts of each one's factors, in order.
@@ -23,13 +21,49 @@ pub(super) struct Products {
     is_repeated: bool,
     /// One was fused as an optimiser would, before that was known.
     is_presumed: bool,
+    /// The compiler may or may not fuse one.
+    pub is_undecided: bool,
+    /// Such a one is fused in this pass over the expression.
+    fuses_undecided: bool,
+    /// The steps that fill slots, through which a parameter leads to its argument.
+    shared: Vec<Option<Node>>,
+    /// Where the text names a variable that is a constant only to the optimiser.
+    propagated: Vec<Span>,
+    folded: Vec<Folded>,
+}
+
+/// A product of constants that is no constant expression, so that the compiler may have fused it before it knew them.
+struct Folded {
+    value: u128,
+    product: Node,
+    /// Otherwise it may be one after all.
+    is_certain: bool,
 }
 
 impl Products {
     /// Whether the expression must be checked again.
     pub fn were_misjudged(&mut self) -> bool {
+        self.shared.clear();
         std::mem::take(&mut self.is_presumed) && self.is_repeated
     }
+
+    pub fn note_shared(&mut self, slot: u32, step: &Node) {
+        self.shared.resize(self.shared.len().max(slot as usize + 1), None);
+        self.shared[slot as usize] = Some(step.clone());
+    }
+
+    pub fn note_propagated(&mut self, variable: Span) {
+        self.propagated.extend((self.propagated.len() < MAX_PRODUCTS).then_some(variable));
+    }
+
+    fn folded_to(&self, term: &Node) -> Option<&Folded> {
+        self.folded.iter().rfind(|own| Some(own.value) == term.constant())
+    }
+}
+
+/// Whether a sum around this step could be fused with it.
+pub(super) fn is_product(step: &Node) -> bool {
+    [Scalar::F32, Scalar::F64].into_iter().any(|ty| factors(step, ty, true).is_some())
 }
 
 /// The factors of a product of this type, which may be negated. An optimiser has dropped a factor of 1 by then.
@@ -72,19 +106,16 @@ fn unrounded(node: &Node) -> &Node {
     if matches!(**wide, Step::Binary(BinaryOp::Mul, Scalar::F32, ..)) { wide } else { node }
 }
 
-fn if_alike(ty: Scalar, fused: Node, plain: Node, span: Span) -> Node {
-    let compare = |op, a: &Node, b: &Node| plan::binary(op, ty, a.clone(), b.clone(), span);
-    let is_nan = |value| compare(BinaryOp::Ne, value, value);
-    let condition = plan::choose(is_nan(&plain), is_nan(&fused), compare(BinaryOp::Eq, &plain, &fused));
-    let shown = vec![("fused".into(), ty, fused), ("unfused".into(), ty, plain.clone())];
-    let requirement = Requirement { condition, code: Code::Ambiguous, message: UNDECIDED.into(), shown, span };
-    Arc::new(Step::Require(requirement.into(), plain))
-}
-
 impl Checker<'_> {
-    pub(super) fn note_product(&mut self, factors: [Span; 2], span: Span) {
+    /// For a floating product, with the steps for its factors in the format that it is computed in.
+    pub(super) fn note_product(&mut self, factors: [(Span, &Node); 2], ty: Scalar, is_constant: bool, span: Span) {
+        let [(left, a), (right, b)] = factors;
+        if let Some(value) = plan::binary(BinaryOp::Mul, ty, a.clone(), b.clone(), span).constant() {
+            let product = Arc::new(Step::Binary(BinaryOp::Mul, ty, a.clone(), b.clone(), span));
+            return self.note_folded(value, product, ty, is_constant, span);
+        }
         let text = |span: Span| self.text.get(span.range()).unwrap_or_default().replace([' ', '(', ')', '-'], "");
-        let (mut factors, products) = (factors.map(text), &mut self.products);
+        let (mut factors, products) = ([left, right].map(text), &mut self.products);
         factors.sort();
         if self.frame.is_none() && products.seen.len() < MAX_PRODUCTS {
             products.is_repeated |= products.seen.iter().any(|(at, other)| *at != span && *other == factors);
@@ -92,23 +123,45 @@ impl Checker<'_> {
         }
     }
 
-    fn fusing(&self) -> Fusing {
+    fn note_folded(&mut self, value: u128, product: Node, ty: Scalar, is_constant: bool, span: Span) {
+        let (is_in_body, products) = (self.witness.context.is_some() || self.frame.is_some(), &mut self.products);
+        let has_variable = products.propagated.iter().any(|at| span.start <= at.start && at.end <= span.end);
+        let is_certain = !is_constant || has_variable && !is_in_body;
+        if (is_certain || is_in_body) && products.folded.len() < MAX_PRODUCTS {
+            let negated = Arc::new(Step::Unary(UnaryStep::Negate(ty), product.clone(), span));
+            let opposite = scalar::negate(ty, value).ok().map(|value| Folded { value, product: negated, is_certain });
+            products.folded.extend(opposite.into_iter().chain([Folded { value, product, is_certain }]));
+        }
+    }
+
+    fn fusing(&self, [a, b, c]: &[Node; 3]) -> Fusing {
         let source = || self.outline().and(self.witness.site).map(|it| (it.unit(self.db), it.position(self.db).offset));
-        match data_model::fusing(self.db, self.scope, source) {
+        let of_slot = |slot: u32| self.products.shared.get(slot as usize)?.as_ref();
+        let known = |step| data_model::known(self.db, self.scope, step, &of_slot);
+        match data_model::fusing(self.db, self.scope, &source, || [known(a).max(known(b)), known(c)]) {
             Fusing::ByOptimiser if self.products.is_repeated => Fusing::Unknown,
+            // A model is not written as the library is.
+            Fusing::AsWritten | Fusing::ByOptimiser if self.frame.is_some() => Fusing::Unknown,
             fusing => fusing,
         }
     }
 
+    /// SYCL lets each of its functions be a little off.
+    fn is_in_sycl_model(&self) -> bool {
+        self.frame.as_ref().is_some_and(|frame| frame.namespace.path(self.db).first().is_some_and(|top| top == "sycl"))
+    }
+
     /// The step for a sum or a difference of type `ty`, unless it is computed as it is written. A half's is a `float`.
     pub(super) fn fused(&mut self, op: BinaryOp, ty: Scalar, terms: [&Node; 2], span: Span) -> Option<Node> {
-        let is_own = self.frame.is_none() && self.realm() == Realm::Host;
         let format = match ty {
-            _ if !is_own || !matches!(op, BinaryOp::Add | BinaryOp::Sub) => return None,
+            _ if !matches!(op, BinaryOp::Add | BinaryOp::Sub) => return None,
             Scalar::F32 | Scalar::F64 => ty,
             Scalar::F16 if self.realm().machine(self.db).data.has_own_halves => Scalar::F32,
             _ => return None,
         };
+        let folded = terms.map(|term| self.products.folded_to(term));
+        let may_be_constant = folded.iter().flatten().any(|own| !own.is_certain);
+        let terms = [0, 1].map(|at| folded[at].map_or(terms[at], |own| &own.product));
         let [left, right] = terms;
         let exact = match format == ty {
             true => terms,
@@ -116,31 +169,39 @@ impl Checker<'_> {
             false => [unrounded(left), right],
         };
         let [written, simplified] = [false, true].map(|simplifies| operands(op, format, exact, simplifies, span));
-        written.as_ref().or(simplified.as_ref())?;
+        let either = written.as_ref().or(simplified.as_ref()).filter(|_| !self.is_in_sycl_model())?;
         let is_plain = written.as_ref().zip(simplified.as_ref()).is_some_and(|(a, b)| Arc::ptr_eq(&a[1], &b[1]));
-        let fusing = match self.fusing() {
+        let fusing = match self.fusing(either) {
             Fusing::ByOptimiser if !is_plain => Fusing::Unknown,
             // Only some processors can fuse halves.
-            Fusing::AsWritten | Fusing::ByOptimiser if format != ty => Fusing::Unknown,
+            Fusing::AsWritten | Fusing::ByOptimiser if format != ty || may_be_constant => Fusing::Unknown,
             fusing => fusing,
         };
-        let operands = if fusing == Fusing::Unknown { simplified? } else { written? };
-        let fma =
-            |operands: [Node; 3]| Arc::new(Step::Native(Native::Math("fma".into(), format), operands.into(), span));
         self.products.is_presumed |= fusing == Fusing::ByOptimiser;
-        match fusing {
-            Fusing::Never => None,
-            Fusing::AsWritten | Fusing::ByOptimiser => Some(fma(operands)),
-            Fusing::Unknown => {
-                let mut lets = Lets::default();
-                let [a, b, c] = operands.map(|operand| self.share(operand, &mut lets));
-                let rounded = |wide: Node| plan::convert(format, ty, wide, span);
-                let product = rounded(plan::binary(BinaryOp::Mul, format, a.clone(), b.clone(), span));
-                let plain =
-                    plan::binary(BinaryOp::Add, format, plan::convert(ty, format, product, span), c.clone(), span);
-                let [fused, plain] = [fma([a, b, c]), plain].map(|wide| self.share(rounded(wide), &mut lets));
-                Some(lets.around(plan::convert(ty, format, if_alike(ty, fused, plain, span), span)))
-            }
+        self.products.is_undecided |= fusing == Fusing::Unknown;
+        let operands = match fusing {
+            Fusing::AsWritten | Fusing::ByOptimiser => written,
+            Fusing::Unknown if self.products.fuses_undecided => simplified,
+            Fusing::Unknown | Fusing::Never => None,
+        };
+        Some(Arc::new(Step::Native(Native::Math("fma".into(), format), operands?.into(), span)))
+    }
+
+    /// Whether the stop is in a kernel that runs on the host's processor.
+    pub(super) fn is_in_cpu_kernel(&self) -> bool {
+        self.realm() != Realm::Host && !self.is_on_gpu()
+    }
+
+    /// Where a sum of the `plain` plan is undecided, checks the text `again` with that fused, and has the two agree.
+    pub(super) fn either_way(&mut self, plain: Plan, again: fn(&mut Self) -> Outcome<Plan>) -> Outcome<Plan> {
+        if !self.products.is_undecided || plain.query == Query::Type {
+            return Ok(plain);
         }
+        self.products.fuses_undecided = true;
+        let fused = again(self)?;
+        let (slots, span) = (plain.slots.max(fused.slots), Span::new(0, self.text.len()));
+        let is_in_kernel = self.is_in_cpu_kernel();
+        let both = Candidates { ty: plain.ty, fused: fused.root, plain: plain.root, is_in_kernel, span };
+        Ok(Plan { root: both.agreed(self.db, slots), slots: slots + Candidates::SLOTS, ..plain })
     }
 }

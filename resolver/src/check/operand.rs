@@ -151,6 +151,7 @@ impl Checker<'_> {
             return step;
         }
         let slot = self.new_slot();
+        self.products.note_shared(slot, &step);
         lets.0.push((slot, step));
         Arc::new(Step::Slot(slot))
     }

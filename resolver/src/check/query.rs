@@ -42,7 +42,8 @@ fn planned(db: &dyn Db, request: PlanKey) -> Outcome<Arc<Plan>> {
     let Question { scope, site, text, inputs } = request.question(db);
     let mut checker = Checker::of_text(db, *scope, text, inputs);
     checker.witness.site = *site;
-    checker.query().map(Arc::new)
+    let plan = checker.query()?;
+    checker.either_way(plan, Checker::query).map(Arc::new)
 }
 
 /// The plan that reads one variable, even if another hides its name.

@@ -5,7 +5,7 @@ use offsight_machine::Machine;
 
 use crate::{Numeric, Scalar};
 
-#[derive(Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Flags {
     char: Option<Scalar>,
     has_short_wchar: bool,
@@ -30,7 +30,7 @@ pub(crate) struct Flags {
     pub wide_charset: Option<Charset>,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Charset {
     pub name: String,
     pub extends_ascii: bool,

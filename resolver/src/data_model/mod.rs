@@ -4,6 +4,7 @@
 //! Where a unit has no such entry its recorded flags decide, and without those the program's other units are asked.
 
 mod flags;
+mod folding;
 mod fusing;
 mod long_double;
 
@@ -13,10 +14,11 @@ use offsight_image::Die;
 use offsight_machine::Machine;
 
 pub(crate) use flags::Flags;
+pub(crate) use folding::{Known, known};
 pub(crate) use fusing::{Fusing, fusing};
 
 use crate::lookup::Home;
-use crate::{Db, Entry, Module, Numeric, Scalar, Scope, Site};
+use crate::{Db, Entry, Module, Numeric, Scalar, Scope, Site, Thunk};
 
 const DW_AT_INTEL_COMP_FLAGS: DwAt = DwAt(0x3b01);
 /// How many other units are asked, so that a large program is not read whole.
@@ -90,10 +92,19 @@ pub(crate) fn is_stated(db: &dyn Db, scope: Scope, name: Arithmetic) -> bool {
 }
 
 impl Scope {
-    /// Whether the compiler of this unit makes one instruction of `a * b + c`.
-    pub fn fuses(self, db: &dyn Db, site: Site) -> bool {
+    /// Whether this unit's compiler would make one instruction of `a * b + c` in a thunk. `None` if that is not certain.
+    pub fn fuses(self, db: &dyn Db, site: Site, thunk: &Thunk) -> Option<bool> {
         let source = || Some((site.unit(db), site.position(db).offset));
-        matches!(fusing(db, self, source), Fusing::AsWritten | Fusing::ByOptimiser)
+        // Nothing shows which of the values meet in a product.
+        let known = || {
+            let inputs = thunk.inputs.iter().map(|input| known(db, self, &input.step, &|_| None));
+            [inputs.min().unwrap_or_else(|| folding::known_in_memory(db, self)).max(Known::Perhaps); 2]
+        };
+        match fusing(db, self, &source, known) {
+            Fusing::Never => Some(false),
+            Fusing::AsWritten | Fusing::ByOptimiser => Some(true),
+            Fusing::Unknown => None,
+        }
     }
 
     /// Whether `long double` is taken for the x87's here only because that is usual.

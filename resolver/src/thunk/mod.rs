@@ -16,6 +16,7 @@ pub use tokens::{ExpressionTokens, MAX_COMPILED_LENGTH};
 
 use crate::Scalar;
 use crate::check::is_nameable;
+use crate::rounding::Candidates;
 use crate::suggest::is_plain_text;
 use crate::{Db, Diagnostic, Kind, Missing, Node, Plan, Query, Step, Suggestion, Type, Via, plan};
 
@@ -60,6 +61,7 @@ pub struct Thunk {
     pub inputs: Vec<ThunkInput>,
     pub constants: Vec<Constant>,
     pub empty_packs: Vec<String>,
+    pub(crate) is_in_kernel: bool,
     /// For a thunk outside the function: statements that repeat its typedefs, template parameters and `using`s.
     pub declarations: Vec<String>,
     /// The namespaces around the function, outermost first. An unnamed one is empty.
@@ -104,8 +106,8 @@ impl Thunk {
         Span::new(tokens[0].range.start, tokens[tokens.len() - 1].range.end)
     }
 
-    /// `missing` is what the resolver's own plan lacked.
-    pub fn plan(&self, db: &dyn Db, call: ThunkCall, missing: &[Arc<Missing>], notes: Vec<Diagnostic>) -> Plan {
+    /// Yields a call's result as a plan's root does.
+    fn result(&self, db: &dyn Db, call: ThunkCall) -> Node {
         let (slot, span, ty) = (self.slots, call.span, call.result);
         let address: Node = Arc::new(Step::Slot(slot));
         let value = match ty.representation(db).filter(|_| ty.is_scalar()) {
@@ -118,13 +120,30 @@ impl Thunk {
             let is_hit = plan::binary(BinaryOp::Eq, Scalar::U64, address.clone(), mark, span);
             plan::choose(is_hit, plan::refuse(Box::new(refusal).at(span)), otherwise)
         });
-        let body = Arc::new(Step::Let { slot, value: call.step, body: checked });
+        Arc::new(Step::Let { slot, value: call.step, body: checked })
+    }
+
+    /// `fused` is the same code otherwise compiled, which must agree. `missing` is what the resolver's own plan lacked.
+    pub fn plan(
+        &self,
+        db: &dyn Db,
+        call: ThunkCall,
+        fused: Option<ThunkCall>,
+        missing: &[Arc<Missing>],
+        notes: Vec<Diagnostic>,
+    ) -> Plan {
+        let (ty, span) = (call.result, call.span);
+        let mut body = self.result(db, call);
+        if let Some(fused) = fused {
+            let (fused, is_in_kernel) = (self.result(db, fused), self.is_in_kernel);
+            body = Candidates { ty, fused, plain: body, is_in_kernel, span }.agreed(db, self.slots + 1);
+        }
         Plan {
             query: self.written.assigned.clone().map_or(Query::Value, Query::Assign),
             ty,
             root: Arc::new(Step::Remarked { body, notes, help: Vec::new() }),
             length: None,
-            slots: slot + 1,
+            slots: self.slots + 1 + Candidates::SLOTS,
             via: Via::Compiled,
             missing: if missing.is_empty() { self.missing.clone() } else { missing.to_vec() },
             only_locals: None,

@@ -88,12 +88,8 @@ pub(crate) fn rounding_note(stop: &StopPoint<'_>, object: &[u8]) -> Result<Optio
                 .help("print the operands, or build without --use_fast_math, -ftz, -prec-div and -prec-sqrt"));
         }
     }
-    let message = if has(retarget::MAY_FUSE) {
-        crate::refusals::NOT_FUSED
-    } else if has(retarget::DIVIDES) || has(retarget::TAKES_ROOTS) {
-        "this is the correctly rounded result, which is nvcc's default and within the bounds of its fast maths"
-    } else {
-        return Ok(None);
-    };
-    Ok(Some(*Diagnostic::new(Code::Rounding, message, Span::default())))
+    let message =
+        "this is the correctly rounded result, which is nvcc's default and within the bounds of its fast maths";
+    let may_be_approximate = has(retarget::DIVIDES) || has(retarget::TAKES_ROOTS);
+    Ok(may_be_approximate.then(|| *Diagnostic::new(Code::Rounding, message, Span::default())))
 }

@@ -13,7 +13,6 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::scaffold::ENTRY;
 
 /// Symbols that say what the reachable code does with floating values.
-pub(super) const MAY_FUSE: &str = "__offsight_may_fuse";
 pub(super) const DIVIDES: &str = "__offsight_divides";
 pub(super) const TAKES_ROOTS: &str = "__offsight_takes_roots";
 pub(super) const HAS_DOUBLES: &str = "__offsight_has_doubles";
@@ -27,7 +26,7 @@ pub(super) const INLINE_PTX: &str = "__offsight_inline_ptx";
 pub(crate) fn host_arguments() -> Vec<OsString> {
     let target = format!("--target={}-linux-gnu", std::env::consts::ARCH);
     let fixed = "-x ir -O0 -w -c -ffunction-sections -fdata-sections \
-        -ffp-contract=off -fno-color-diagnostics -fno-crash-diagnostics";
+        -ffp-contract=on -fno-color-diagnostics -fno-crash-diagnostics";
     // Without these instructions, rounding and fused operations would call the C library, and be refused.
     let own = Machine::host().unwrap_or(Machine::DEFAULT).placement.split(' ').chain(host_float_flags());
     fixed.split(' ').chain([&*target]).chain(own).map(Into::into).collect()
@@ -157,10 +156,8 @@ pub(crate) fn retarget(ir: &str) -> String {
             .map(|name| &definitions[name])
     };
     let has = |part: &str| own().any(|text| text.contains(part));
-    let may_fuse = has(" = fmul ") && (has(" = fadd ") || has(" = fsub "));
     let replaced = ["sinf", "cosf", "tanf", "sincosf", "logf", "log2f", "log10f", "expf", "exp10f", "powf", "tanhf"];
     for (marker, holds) in [
-        (MAY_FUSE, may_fuse),
         (DIVIDES, has(" = fdiv float ")),
         (TAKES_ROOTS, has("@__nv_sqrtf(") || has("@llvm.sqrt.f32(")),
         (HAS_DOUBLES, ["fadd", "fsub", "fmul", "fdiv"].iter().any(|it| has(&format!(" = {it} double ")))),
@@ -178,7 +175,7 @@ mod tests {
     const IR: &str = r#"target triple = "nvptx64-nvidia-cuda"
 @gain = addrspace(4) externally_initialized constant float 1.0
 define ptx_kernel void @kernel() #0 {
-  %1 = fadd float 1.0, 2.0
+  %1 = fdiv float 1.0, 2.0
   ret void
 }
 define void @__offsight_entry(ptr %0) #0 {
@@ -195,10 +192,10 @@ attributes #0 = { convergent "target-cpu"="sm_90" }
     #[test]
     fn nothing_of_the_gpu_is_left_and_only_reachable_code_counts() {
         let host = retarget(IR);
-        for gone in ["nvptx", "sm_90", "llvm.nvvm", " asm ", "ptx_kernel", "constant", MAY_FUSE] {
+        for gone in ["nvptx", "sm_90", "llvm.nvvm", " asm ", "ptx_kernel", "constant", DIVIDES] {
             assert!(!host.contains(gone), "{gone} in {host}");
         }
         assert!(host.contains("call void @__offsight_check_callee(ptr %0)\n  %4 = call"));
-        assert!(retarget(&IR.replace("%5 =", "call void @kernel()\n  %5 =")).contains(MAY_FUSE));
+        assert!(retarget(&IR.replace("%5 =", "call void @kernel()\n  %5 =")).contains(DIVIDES));
     }
 }

@@ -237,6 +237,10 @@ impl Decoder for AArch64 {
         Some(if has_one { Fusing::Done } else { Fusing::Possible })
     }
 
+    fn multiplies(&self, code: &[u8]) -> bool {
+        words(code, 0).any(|word| matches!(word.opcode, Opcode::FMUL | Opcode::FNMUL))
+    }
+
     fn stored_constant(&self, read_only: Memory<'_>, before: &[Instruction], store: &Instruction) -> Option<u128> {
         emulator::stored_constant(read_only, before, store)
     }

@@ -79,6 +79,7 @@ pub(crate) static MACHINE: Machine = Machine {
     linux: &AArch64,
     // The large model has no thread-locals, so the linker adds detours. The helpers for atomics are in no shared library.
     placement: "-fPIC -mno-outline-atomics",
+    with_fma: "",
     stubs: &AArch64,
     relocation: link::relocation,
 };

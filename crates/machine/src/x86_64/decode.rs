@@ -191,6 +191,12 @@ impl Decoder for X86_64 {
         shown
     }
 
+    fn multiplies(&self, code: &[u8]) -> bool {
+        use iced::Mnemonic::*;
+        let products = [Mulss, Mulsd, Mulps, Mulpd, Vmulss, Vmulsd, Vmulps, Vmulpd, Vmulsh, Vmulph];
+        decoder(code, 0).into_iter().any(|instruction| products.contains(&instruction.mnemonic()))
+    }
+
     fn stored_constant(&self, read_only: Memory<'_>, before: &[Instruction], store: &Instruction) -> Option<u128> {
         patterns::stored_constant(read_only, before.last(), store)
     }

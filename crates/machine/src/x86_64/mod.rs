@@ -79,6 +79,7 @@ pub(crate) static MACHINE: Machine = Machine {
     decoder: &X86_64,
     linux: &X86_64,
     placement: "-fPIC -mcmodel=large",
+    with_fma: "-mfma",
     stubs: &X86_64,
     relocation: link::relocation,
 };

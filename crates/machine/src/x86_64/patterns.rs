@@ -73,7 +73,7 @@ fn again(code: Memory<'_>, instruction: &Instruction) -> Option<iced::Instructio
     Some(decoder(&bytes, instruction.address).decode())
 }
 
-/// The constant that an instruction puts in the first `size` bytes of a register.
+/// The constant that an instruction puts in the first `size` bytes of a register, as far as 16 bytes hold it.
 fn loaded(read_only: Memory<'_>, before: &Instruction, register: Register, size: usize) -> Option<u128> {
     use Mnemonic::*;
     let load = again(read_only, before)?;
@@ -85,14 +85,20 @@ fn loaded(read_only: Memory<'_>, before: &Instruction, register: Register, size:
         let is_cleared = (1..load.op_count()).all(|operand| load.op_register(operand) == target);
         return (is_cleared && target.size() >= size.min(4)).then_some(0);
     }
+    let is_whole = matches!(load.mnemonic(), Movaps | Movapd | Movups | Movupd | Movdqa | Movdqu | Movq)
+        || matches!(load.mnemonic(), Vmovaps | Vmovapd | Vmovups | Vmovupd | Vmovdqa | Vmovdqu | Vmovq);
+    let is_repeated = matches!(load.mnemonic(), Movddup | Vmovddup | Vbroadcastss | Vbroadcastsd);
     let (bits, width) = match load.try_immediate(1) {
-        _ if before.kind != Kind::Move => return None,
+        _ if before.kind != Kind::Move && !is_whole && !is_repeated => return None,
         Ok(bits) if target.is_gpr32() => (u128::from(bits as u32), 8),
         Ok(bits) => (bits.into(), target.size()),
         Err(_) if load.is_ip_rel_memory_operand() => {
             let (mut bytes, width) = ([0; 16], load.memory_size().size());
-            read_only(load.ip_rel_memory_address(), bytes.get_mut(..width)?)?;
-            (u128::from_le_bytes(bytes), width)
+            read_only(load.ip_rel_memory_address(), &mut bytes[..width.min(16)])?;
+            match is_repeated {
+                true => (u128::from_le_bytes(std::array::from_fn(|at| bytes[at % width.max(1)])), target.size()),
+                false => (u128::from_le_bytes(bytes), width),
+            }
         }
         Err(_) => return None,
     };

@@ -5,6 +5,7 @@ mod holder;
 mod lines;
 mod lookup;
 pub(crate) mod macros;
+pub(crate) mod pragmas;
 pub(crate) mod preprocessed;
 pub(crate) mod records;
 mod stored;

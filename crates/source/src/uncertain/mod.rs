@@ -15,6 +15,7 @@ use offsight_image::Bytes;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
+use crate::outline::pragmas::has_floating_pragma;
 use crate::outline::records::MacroChange;
 use crate::parse::tokens::{Class, class_of};
 use crate::{Extent, Key, Outline, normalised};
@@ -57,6 +58,8 @@ pub(crate) struct Uncertain {
     optional_macros: Vec<(Key, u32, Doubt)>,
     /// What such branches declare, each with its offset and its scope's extent.
     pub(crate) skipped: Vec<(Key, u32, [u32; 2])>,
+    /// The first such branch that changes how floating arithmetic is compiled.
+    pub(crate) floating_pragma: Option<u32>,
 }
 
 /// The lines from `#if` to `#endif`.
@@ -361,6 +364,9 @@ impl Uncertain {
             let keys = names.map(|own| Key::of(own.name)).filter(|key| outline.changes_of(*key).is_empty());
             self.optional_macros.extend(keys.map(|key| (key, start, doubt.clone())));
 
+            if has_floating_pragma(group.written) {
+                self.floating_pragma = Some(self.floating_pragma.map_or(start, |first| first.min(start)));
+            }
             let declared = skipped::declarations(outline, Extent { start, end }, group.written);
             self.stretches.extend((!declared.is_empty() && end <= start).then(|| (start, start + 1, doubt.clone())));
             for (key, scope) in declared {

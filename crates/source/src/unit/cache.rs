@@ -12,7 +12,7 @@ use tempfile::TempDir;
 
 const FOLDER: &str = "compiled-1";
 /// Part of every key. Raise it when a stored form or the outliner changes.
-const FORMAT: u32 = 7;
+const FORMAT: u32 = 8;
 /// One of g++'s precompiled headers can take several hundred megabytes.
 const MAX_BYTES: u64 = 2 << 30;
 /// What a small file counts for, so that there are not too many.

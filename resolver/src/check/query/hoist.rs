@@ -5,7 +5,7 @@
 use offsight_grammar::{BinaryOp, Expr, ExprKind, Lexical, NoScope, UnaryOp, parse_expression};
 
 use crate::check::operand::Operand;
-use crate::check::{Checker, Term, write_refused};
+use crate::check::{Checker, Term, fusing, write_refused};
 use crate::plan::any_step;
 use crate::stack::deeper;
 use crate::{Db, ExpressionTokens, Input, Kind, Native, Outcome, Scope, Site, Step, Via};
@@ -44,7 +44,12 @@ impl Checker<'_> {
         if operands(expr).is_empty() || matches!(expr.kind, ExprKind::List(_) | ExprKind::Designated(..)) {
             return None;
         }
+        self.products.is_undecided = false;
         let (Ok(operand), None) = self.apart(|checker| checker.part_value(expr)) else { return None };
+        // What may be fused is left to the compiler.
+        if self.products.is_undecided || fusing::is_product(&operand.step) {
+            return None;
+        }
         let is_plain = operand.known().is_none()
             && !operand.is_proxy(self.db)
             && operand.bits().is_none()

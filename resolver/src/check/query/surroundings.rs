@@ -63,6 +63,7 @@ impl Thunk {
             inputs: Vec::new(),
             constants: Vec::new(),
             empty_packs: Vec::new(),
+            is_in_kernel: checker.is_in_cpu_kernel(),
             declarations: Vec::new(),
             namespaces: namespace.path(db).iter().map(|name| name.replace(UNNAMED_NAMESPACE, "")).collect(),
             classes: classes.iter().map(|class| source_name(db, (*class).into())).collect(),
