@@ -254,9 +254,8 @@ fn uses_big_endian(db: &dyn Db, entry: Entry) -> bool {
 
 /// Those record a structure's byte order on no enum, and so not at all if it has no other scalars.
 fn is_from_gcc_before_14(db: &dyn Db, entry: Entry) -> bool {
-    let root = entry.module(db).debug_info(db).and_then(|info| info.root(entry.id(db).unit));
-    let major = || root?.string(DW_AT_producer)?.strip_prefix("GNU C")?.split([' ', '.']).nth(1)?.parse::<u32>().ok();
-    is_c(db, entry) && major().is_some_and(|major| major < 14)
+    let home = crate::lookup::Home { module: entry.module(db), unit: entry.id(db).unit };
+    is_c(db, entry) && crate::data_model::gcc_version(db, home).is_some_and(|major| major < 14)
 }
 
 fn stored_in_either_order(db: &dyn Db, ty: Type) -> Type {

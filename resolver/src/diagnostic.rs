@@ -101,6 +101,8 @@ pub enum Cause {
     MissingLibrary,
     /// `this` is used outside a member function.
     NoThis,
+    /// The program's compiler departs from the standard here, in a way that compiling apart would not show.
+    CompilerDefect,
     /// Why a plan cannot be printed as C.
     NoPlainForm(String),
 }

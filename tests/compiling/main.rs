@@ -6,6 +6,7 @@
 mod common;
 mod copies;
 mod lookup;
+mod overloading;
 mod places;
 mod project;
 mod regions;

@@ -112,3 +112,23 @@ fn what_clang_hands_to_a_region_keeps_its_type() {
     session.select_frame(1).unwrap();
     assert_eq!(answer(&mut session, "x + f").value, "4");
 }
+
+#[test]
+#[ignore = "needs g++, clang, libomp and gdb"]
+fn a_default_that_names_a_copied_global_is_refused() {
+    let app = "
+        int step = 5;
+        inline int next(int from, int by = step) { return from + by; }
+        inline int original() { return step; }
+        struct Walk { int by = step; };
+        int main() {
+        #pragma omp parallel num_threads(1) firstprivate(step)
+            {
+                step += 50;
+                STOP(here);
+            }
+        }";
+    let refused = [("next(1)", "ambiguous"), ("Walk{}.by", "ambiguous")];
+    let given = [("next(1, step)", "56"), ("Walk{step}.by", "55"), ("original()", "5")];
+    Project::check(app, &["-fopenmp"], &[&refused[..], &given].concat());
+}

@@ -7,7 +7,7 @@ use offsight_source::{
     Declaration, DeclarationKind as Kind, Key, Outline, Position, ScopeKind, Settings, Traits, WrittenFile, line_start,
 };
 
-use crate::StopPoint;
+use crate::{StopPoint, refusals};
 
 const MAX_LENGTH: usize = 16 << 20;
 
@@ -74,6 +74,51 @@ fn is_copied_from_outside(outline: &Outline, offset: u32, name: &str) -> bool {
         .is_some_and(|outermost| outermost.kind == Kind::Private)
 }
 
+/// How many arguments are in the brackets that follow a name, or its template arguments.
+fn count_arguments(written: &ExpressionTokens, name: usize) -> usize {
+    let (mut depth, mut commas) = (0_usize, 0);
+    for (at, token) in (name + 1..written.tokens.len()).map(|at| (at, written.token(at))) {
+        match token {
+            "(" | "{" | "[" => depth += 1,
+            ")" | "}" | "]" if depth <= 1 => return commas + usize::from(!matches!(written.token(at - 1), "(" | "{")),
+            ")" | "}" | "]" => depth -= 1,
+            "," if depth == 1 => commas += 1,
+            _ => {}
+        }
+    }
+    0
+}
+
+/// The texts that are evaluated where a function is called or a class is made, with so many arguments.
+fn defaults_of(outline: &Outline, name: &str, given: usize) -> Vec<String> {
+    let is_programs = |own: &Declaration| outline.place(own.name).is_some_and(|(file, _)| !file.is_installed);
+    let classes =
+        outline.named(Key::of(name)).iter().filter(|own| own.kind == Kind::Class && is_programs(own)).take(16);
+    let members = classes.filter_map(Declaration::inner).flat_map(|class| {
+        outline.declarations().iter().filter(move |own| own.scope == class && own.kind == Kind::Variable).skip(given)
+    });
+    let initialisers = members.map(|member| outline.one_line(member.value));
+    initialisers.chain(refusals::default_arguments(outline, name, given)).collect()
+}
+
+/// g++ gives a default argument or a member's initialiser the region's copy of a global, and clang the original.
+fn refuse_default_with_copy(outline: &Outline, offset: u32, written: &ExpressionTokens) -> Outcome<()> {
+    for (index, name) in written.words().filter(|(index, _)| matches!(written.token(index + 1), "(" | "{" | "<")) {
+        for text in defaults_of(outline, name, count_arguments(written, index)) {
+            let mut words = cpp_tokens(text.as_bytes()).map(|token| &text[token.range]);
+            if let Some(copied) = words.find(|word| is_copied_from_outside(outline, offset, word)) {
+                let message = format!(
+                    "a default of `{name}` names `{copied}`, and compilers differ on whether that is this region's copy"
+                );
+                return Err(
+                    Diagnostic::new(Code::Ambiguous, message, written.span(index)).help("give the value yourself")
+                );
+            }
+        }
+    }
+    Ok(())
+}
+
 /// Refuses a name whose meaning depends on where in a macro the stop is, and the original of what a region has copied.
 pub(crate) fn at_position(
     outline: &Outline,
@@ -88,6 +133,9 @@ pub(crate) fn at_position(
         || position.until > position.offset
             && cpp_tokens(text.as_bytes()).any(|it| it.kind == Lexical::Word && is_declared_there(&text[it.range]));
     let Some(written) = may_matter.then(|| ExpressionTokens::new(text)).flatten() else { return Ok(()) };
+    if is_in_region {
+        refuse_default_with_copy(outline, position.offset, &written)?;
+    }
     for (index, name) in written.words() {
         let (before, span) = (text[..written.span(index).range().start].replace(' ', ""), written.span(index));
         let refusal = |why: &str| Diagnostic::new(Code::NotInScope, format!("`{name}` {why}"), span);

@@ -341,6 +341,7 @@ fn needs_compiler(
         Err(refusal) => refusal,
     };
     match refusal.code {
+        _ if refusal.cause == Some(resolver::Cause::CompilerDefect) => false,
         // An outline has every name but the compiler's own.
         Code::UnknownName if site.is_some() => {
             written.words().any(|(_, word)| word.starts_with("__") || word.starts_with("_Complex"))

@@ -50,15 +50,20 @@ pub(crate) fn not_compilable(refusal: Box<Diagnostic>, text: &str) -> Box<Diagno
     }
 }
 
+/// Those of the functions or the constructors of a name, after so many arguments.
+pub(crate) fn default_arguments(outline: &Outline, name: &str, given: usize) -> Vec<String> {
+    let named = outline.named(Key::of(name));
+    let constructors =
+        named.iter().filter_map(Declaration::inner).flat_map(|class| outline.declared_in(class, Key::CONSTRUCTOR));
+    let functions = named.iter().chain(constructors).filter(|own| own.kind == DeclarationKind::Function);
+    let signatures = functions.take(256).filter_map(|own| outline.signature(own));
+    signatures.flat_map(|it| it.parameters.into_iter().skip(given)).filter_map(|parameter| parameter.default).collect()
+}
+
 /// A default argument such as `source_location::current()` would give the place of the generated code.
 pub(crate) fn refuse_place_of_call(outline: &Outline, written: &ExpressionTokens) -> Outcome<()> {
     for (index, name) in written.words().filter(|(index, _)| matches!(written.token(index + 1), "(" | "{" | "<")) {
-        let named = outline.named(Key::of(name));
-        let constructors =
-            named.iter().filter_map(Declaration::inner).flat_map(|class| outline.declared_in(class, Key::CONSTRUCTOR));
-        let functions = named.iter().chain(constructors).filter(|own| own.kind == DeclarationKind::Function);
-        let parameters = functions.take(256).filter_map(|own| outline.signature(own)).flat_map(|it| it.parameters);
-        for default in parameters.filter_map(|parameter| parameter.default) {
+        for default in default_arguments(outline, name, 0) {
             if let Some(word) = ExpressionTokens::word_of_the_build(&default) {
                 let message = format!(
                     "a default argument of `{name}` uses `{word}`, which describes the program's own compilation"

@@ -125,7 +125,7 @@ impl Checker<'_> {
     ) -> Outcome<Operand> {
         let last = name.last();
         let explicit = last.args.as_ref().map(|args| self.template_arguments(args)).transpose()?;
-        let args = self.arguments(args)?;
+        let (written, args) = (args, self.arguments(args)?);
         let is_member = found.member_of.is_some();
         if is_member && looks_by_arguments && object.is_none() {
             self.doubt_found_by_arguments(&last.identifier, &args, span);
@@ -144,6 +144,7 @@ impl Checker<'_> {
                     .ok_or_else(|| self.unknown(name, self.locate(name.span())))?,
             );
         }
+        written.iter().zip(&args).try_for_each(|(written, arg)| self.refuse_promoted_field(written, arg))?;
         let form = if object.is_some() { Form::Method } else { Form::Function };
         let outer = std::mem::replace(&mut self.qualified_call, name.is_qualified().then_some(span));
         let result = self.resolve(&Call { name: &last.identifier, explicit, object, args, form, span }, &all);

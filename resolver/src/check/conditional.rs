@@ -73,6 +73,7 @@ impl Checker<'_> {
             };
         }
         let (a, b) = (self.rvalue(a)?, self.rvalue(b)?);
+        let (a, b) = (self.as_result_of_conditional(a), self.as_result_of_conditional(b));
         let common = match a.ty.same_unqualified(db, b.ty) {
             true => Some(a.ty),
             false => self

@@ -19,6 +19,7 @@ mod dollar;
 mod entity;
 mod find;
 mod fusing;
+mod gcc;
 mod implicit;
 mod inline;
 mod intrinsic;

@@ -34,7 +34,13 @@ pub(crate) fn flags(db: &dyn Db, home: Home) -> Option<&Flags> {
 }
 
 pub(crate) fn is_from_gcc(db: &dyn Db, home: Home) -> bool {
-    root(db, home).and_then(|unit| unit.die(db).string(DW_AT_producer)).is_some_and(|it| it.starts_with("GNU "))
+    gcc_version(db, home).is_some()
+}
+
+/// The major version, if gcc built the unit.
+pub(crate) fn gcc_version(db: &dyn Db, home: Home) -> Option<u32> {
+    let producer = root(db, home)?.die(db).string(DW_AT_producer)?.strip_prefix("GNU ")?;
+    Some(producer.split([' ', '.']).nth(1).and_then(|major| major.parse().ok()).unwrap_or(0))
 }
 
 /// The year of the unit's C++ standard, in two digits, if g++ recorded it.

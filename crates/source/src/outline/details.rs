@@ -1,6 +1,6 @@
 //! The parts of one declaration as text. They are read when they are asked for, since few ever are.
 
-use offsight_grammar::Cv;
+use offsight_grammar::{Cv, cpp_tokens};
 
 use super::Outline;
 use super::records::{Declaration, DeclarationKind, Extent, Scope, ScopeId, ScopeKind, Traits};
@@ -104,7 +104,9 @@ impl Outline {
     pub fn is_weak(&self, declaration: &Declaration) -> bool {
         let is_marked = |own: &Declaration| {
             let text = self.slice(Extent { start: own.start, end: own.declarator.end.max(own.point) });
-            ["(weak)", "__weak__", "::weak]", "(weak,", ", weak)"].iter().any(|spelling| text.contains(spelling))
+            let tokens: Vec<&str> = cpp_tokens(text.as_bytes()).map(|token| &text[token.range]).collect();
+            let is_attribute = |token: &&str| token.starts_with("__attribute") || *token == "[";
+            tokens.iter().copied().skip_while(|it| !is_attribute(it)).any(|it| matches!(it, "weak" | "__weak__"))
         };
         self.declared_in(declaration.scope, declaration.key).iter().take(16).any(is_marked)
     }

@@ -162,11 +162,11 @@ impl<'a> Checker<'a> {
     }
 
     /// The outline, unless this is a model's code, whose names mean the same in every program.
-    fn own_outline(&self) -> Option<&'a Outline> {
+    pub(super) fn own_outline(&self) -> Option<&'a Outline> {
         self.outline().filter(|_| self.frame.is_none())
     }
 
-    fn position(&self) -> Position {
+    pub(super) fn position(&self) -> Position {
         match (&self.witness.context, self.witness.site) {
             (Some(context), _) => Position::at(context.position),
             (None, Some(site)) => site.position(self.db),
