@@ -149,3 +149,25 @@ fn a_function_that_starts_with_a_loop_is_hit_once_for_each_call() {
         }
     }
 }
+
+#[test]
+#[ignore = "needs g++ and clang"]
+fn each_call_in_optimised_code_is_a_hit_or_the_function_is_refused() {
+    for compiler in ["gcc", "clang"] {
+        let program = build(compiler, "recursion.cpp", &["-O2"]);
+        for (place, calls) in [("descend", 12), ("wrap", 11), ("pair", 11), ("store", 33)] {
+            let ran = run(&["--at", place, "--print", "1"], &program, &[]);
+            assert_eq!(ran.values("1").len(), calls, "{place}, {compiler}: {}", ran.said);
+        }
+        let remedied = build(compiler, "recursion.cpp", &["-O2", "-fno-optimize-sibling-calls"]);
+        for (place, calls) in [("gcd", 5), ("triangle", 12)] {
+            let ran = run(&["--at", place, "--print", "1"], &program, &[]);
+            assert_eq!(ran.status.code(), Some(2), "{place}, {compiler}: {}", ran.said);
+            ran.says(&["has removed its recursion", "-fno-optimize-sibling-calls"]);
+            assert_eq!(run(&["--at", place, "--print", "1"], &remedied, &[]).values("1").len(), calls);
+            run(&["--at", place], &program, &[]).says(&["stopped at hit 1"]);
+        }
+        run(&["--at", "wrap", "--if", "false"], &program, &[])
+            .says(&["the optimised code of wrap was reached 11 times"]);
+    }
+}

@@ -8,7 +8,7 @@ use gimli::{AttributeValue, DwAt};
 use crate::unit::Unit;
 use crate::{DebugInfo, Die};
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct SourceLine {
     pub file: PathBuf,
     pub line: u32,

@@ -18,6 +18,8 @@ pub(crate) struct Place {
     pub miss: Option<Error>,
     /// There is a kernel that is not loaded.
     pub awaits_kernel: bool,
+    /// Some of the place's code is optimised.
+    pub is_optimised: bool,
 }
 
 /// Whether a location is in a module, or in a device image inside it.

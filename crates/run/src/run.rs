@@ -44,7 +44,12 @@ pub enum Event {
     /// A signal is about to end the program.
     Fatal,
     /// The place was reached so many times, and the condition never held. The run is at its end.
-    NoMatch(u64),
+    NoMatch {
+        /// How often.
+        hits: u64,
+        /// Those are the passes through its optimised code, of which the source may have more.
+        is_optimised: bool,
+    },
 }
 
 /// A program that is traced. Its parent learns of its end only when this process has ended too.
@@ -291,6 +296,15 @@ impl Run {
                 }
             },
         };
+        self.place.is_optimised |= found.is_optimised;
+        // Without an expression, only the first call is wanted.
+        let wants_all =
+            self.watch.as_ref().is_some_and(|it| it.request.condition.is_some() || !it.request.printed.is_empty());
+        match found.misses_calls.clone().filter(|_| wants_all) {
+            Some(why) if is_start => return Err(Event::Unusable(why)),
+            Some(why) => self.warn(why),
+            None => {}
+        }
         found.resolution.warnings.iter().for_each(|warning| self.warn(warning.clone()));
         if let Some(mut miss) = self.place.miss.clone().filter(|_| is_start) {
             miss.cause += " so far, so offsight waits for code that is loaded later";
@@ -340,10 +354,14 @@ impl Run {
         // Without a stop, the program was never started.
         let Some(watch) = self.watch.take().filter(|watch| watch.matches == 0 && self.stop.is_some()) else { return };
         if watch.hits > 0 {
-            return self.events.push_back(Event::NoMatch(watch.hits));
+            return self.events.push_back(Event::NoMatch { hits: watch.hits, is_optimised: self.place.is_optimised });
         }
         let mut warning = Error::new(format!("`{}` was never reached", watch.request.place), "");
         let (why, remedy) = match self.place.miss.take() {
+            _ if self.place.is_optimised => (
+                " in its optimised code".into(),
+                "choose a place that this run passes through, or build with -O0".into(),
+            ),
             _ if watch.has_had_sites => (String::new(), "choose a place that this run passes through".into()),
             _ if self.place.awaits_kernel => (
                 ": no kernel with that code ran on the CPU device".into(),

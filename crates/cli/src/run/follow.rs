@@ -73,9 +73,10 @@ impl Follower {
                 self.note(&format!("{} has no code; the next line that has is {line}", self.place()))
             }
             Event::WithoutSource(frame) => output::basis(&frame.into(), Basis::Binary),
-            Event::NoMatch(hits) => {
-                let times = text::count(hits as usize, "time");
-                self.note(&format!("{} was reached {times}, and the condition never held", self.place()));
+            Event::NoMatch { hits, is_optimised } => {
+                let (code, times) =
+                    (if is_optimised { "the optimised code of " } else { "" }, text::count(hits as usize, "time"));
+                self.note(&format!("{code}{} was reached {times}, and the condition never held", self.place()));
             }
             Event::Match(found) => return self.on_match(&found),
             Event::Fatal => return self.on_fatal_signal(),

@@ -6,14 +6,13 @@ use std::sync::Arc;
 
 use offsight_eval::StackFrame;
 use offsight_image::{Bytes, Die, SourceLine};
-use offsight_machine::Flow;
+use offsight_machine::{Flow, Instruction};
 use offsight_resolver::{folded_functions, shows_optimisation};
 use offsight_target::LoadedModule;
 use offsight_workspace::{Context, Error, Frame};
-use rustc_hash::FxHashMap;
 
 use super::arrival::{self, Arrival};
-use super::inlined::InlinedCopy;
+use super::calls::Calls;
 use super::{Location, Locator, Resolution, Role, file_and_line, loops};
 
 /// The extensions of files that are compiled once. A header may have more code in a library that is yet to be loaded.
@@ -22,8 +21,6 @@ const UNITS: [&str; 8] = ["c", "cc", "cpp", "cxx", "c++", "C", "cu", "hip"];
 /// How many bytes of other code may lie between the mark of an inlined call and its first instruction.
 const MAX_LEAD: usize = 256;
 const MAX_LINE_CODE: u64 = 1 << 16;
-/// How many of a function's lines with code are searched for the first that an inlined copy has.
-const MAX_FIRST_LINES: usize = 3;
 
 /// An address to stop at.
 pub struct Breakpoint {
@@ -48,6 +45,10 @@ pub struct Breakpoints {
     pub resolution: Resolution,
     /// There is a miss, and no module that is loaded later can mend it.
     pub is_miss_final: bool,
+    /// Some of the code is optimised, so a pass through the place may have none of its own.
+    pub is_optimised: bool,
+    /// Why some calls of a function are sure to be missed.
+    pub misses_calls: Option<Error>,
 }
 
 /// The lines of the kernels among the locations of a name. A kernel's entry point has none of its body's variables.
@@ -97,20 +98,23 @@ fn frame_in(context: &Context<'_>, location: &Location, is_line: bool, address: 
     }
 }
 
-/// The instructions that are sure to follow the one at an address.
-fn straight_on(context: &Context<'_>, address: u64) -> Vec<u64> {
+pub(super) fn code_at(context: &Context<'_>, address: u64) -> Vec<Instruction> {
     let mut code = [0; MAX_LEAD];
     // The code may end earlier, and what was read by then is kept.
     let _ = context.target().read(address, &mut code);
-    let instructions = context.process.machine.instructions(&code, address);
-    instructions.iter().take_while(|it| it.flow == Flow::Next).map(|it| it.end).collect()
+    context.process.machine.instructions(&code, address)
+}
+
+/// The instructions that are sure to follow the one at an address.
+fn straight_on(context: &Context<'_>, address: u64) -> Vec<u64> {
+    code_at(context, address).iter().take_while(|it| it.flow == Flow::Next).map(|it| it.end).collect()
 }
 
 /// Where a location's own names are in scope, from an address on, and the number of that frame.
 ///
 /// An optimiser may mark the start of an inlined call some instructions before the call's own first one. The caller's
 /// variables are in scope there, and one of those might have the name of the callee's.
-fn settle(context: &Context<'_>, location: &Location, is_line: bool, address: u64) -> Option<(u64, usize)> {
+pub(super) fn settle(context: &Context<'_>, location: &Location, is_line: bool, address: u64) -> Option<(u64, usize)> {
     if let Some(number) = frame_in(context, location, is_line, address) {
         return Some((address, number));
     }
@@ -157,7 +161,7 @@ fn first_in(context: &Context<'_>, location: &Location, columns: &Range<u32>) ->
 }
 
 /// The producer of a location's code, if that is optimised.
-fn optimiser<'a>(context: &'a Context<'_>, location: &Location) -> Option<&'a str> {
+pub(super) fn optimiser<'a>(context: &'a Context<'_>, location: &Location) -> Option<&'a str> {
     let first = location.statements.first()?;
     let (_, module) = context.process.module_at(first.address)?;
     let info = module.image.debug_info().ok()?;
@@ -167,7 +171,7 @@ fn optimiser<'a>(context: &'a Context<'_>, location: &Location) -> Option<&'a st
 }
 
 /// Where each pass through a location starts. An optimiser copies a statement when it unrolls or splits a loop.
-fn starts(context: &Context<'_>, location: &Location, is_line: bool) -> Vec<u64> {
+pub(super) fn starts(context: &Context<'_>, location: &Location, is_line: bool) -> Vec<u64> {
     let turns = is_line.then(|| turns(context, location)).flatten().unwrap_or_default();
     let Some(producer) = optimiser(context, location) else {
         let in_loop = turns.iter().find_map(|columns| first_in(context, location, columns));
@@ -182,7 +186,11 @@ fn starts(context: &Context<'_>, location: &Location, is_line: bool) -> Vec<u64>
 }
 
 /// `function` is the frame that is meant, at any address.
-fn breakpoint(context: &Context<'_>, function: &StackFrame, (address, arrival): (u64, Arrival)) -> Option<Breakpoint> {
+pub(super) fn breakpoint(
+    context: &Context<'_>,
+    function: &StackFrame,
+    (address, arrival): (u64, Arrival),
+) -> Option<Breakpoint> {
     let id = |frame: &StackFrame| frame.blocks().first().map(Die::id);
     let frames = || context.process.frames_at_address(address);
     let (number, frame) = frames().enumerate().find(|(_, frame)| id(frame) == id(function))?;
@@ -200,52 +208,6 @@ fn at_start(context: &Context<'_>, location: &Location, wants_line: bool, addres
     let is_of_calls = |_: &_| !wants_line || arrival::opens_function(context, location.line, address) == Some(true);
     let of_calls = (!frame.is_inlined()).then(|| arrival::of_calls(context, &frame, address)).flatten();
     breakpoint(context, &frame, of_calls.filter(is_of_calls).unwrap_or((address, Arrival::Any)))
-}
-
-/// A line's number, and its [`starts`] in all copies.
-type LineStarts = (Option<u32>, Vec<u64>);
-
-/// The first lines with code of each function that was inlined, by its symbol.
-#[derive(Default)]
-struct FirstLines(FxHashMap<String, Vec<LineStarts>>);
-
-impl FirstLines {
-    fn of(&mut self, context: &Context<'_>, locator: &Locator, function: &Location) -> &[LineStarts] {
-        let mut next = function.line;
-        let read = || {
-            let mut found = locator.locate_line(function.file.as_ref()?, next?).ok()?.locations;
-            found.retain(|it| it.is_loaded && it.symbol == function.symbol);
-            let line = found.first()?.line;
-            next = line?.checked_add(1);
-            Some((line, found.iter().flat_map(|it| starts(context, it, true)).collect()))
-        };
-        let lines = || std::iter::from_fn(read).take(MAX_FIRST_LINES).collect();
-        self.0.entry(function.symbol.clone()).or_insert_with(lines)
-    }
-}
-
-fn in_inlined_copy(
-    context: &Context<'_>,
-    locator: &Locator,
-    location: &Location,
-    lines: &mut FirstLines,
-) -> Option<Vec<Breakpoint>> {
-    let (start, number) = settle(context, location, false, location.break_address()?)?;
-    let frame = context.process.frames_at_address(start).nth(number)?;
-    let (copy, is_optimised) = (InlinedCopy::of(context, &frame, start)?, optimiser(context, location).is_some());
-    // g++ mostly marks the start of each call, with the function's own line. Otherwise its first statement must serve.
-    let is_marked = frame.blocks().first()?.has(gimli::DW_AT_entry_pc);
-    let mut starts = Vec::new();
-    if is_optimised {
-        let lines = lines.of(context, locator, location).iter().filter(|it| !is_marked || it.0 == location.line);
-        let mut own = lines.map(|(_, all)| Vec::from_iter(all.iter().copied().filter(|at| copy.contains(*at))));
-        starts = own.find(|own| !own.is_empty()).unwrap_or_default();
-    }
-    if starts.is_empty() || is_marked && !starts.contains(&start) {
-        starts.insert(0, start);
-    }
-    let entries = copy.first_of_calls(starts).into_iter().flat_map(|start| copy.entries(start, is_optimised));
-    Some(entries.filter_map(|entry| breakpoint(context, &frame, entry)).collect())
 }
 
 fn is_past_a_units_end(locator: &Locator, request: &str) -> Result<bool, Error> {
@@ -269,15 +231,22 @@ pub fn breakpoints(
 
     let is_line = file_and_line(request).is_some();
     let meant = meant(&locator, &resolution.locations, is_line)?;
-    let (mut found, mut lines) = (Vec::new(), FirstLines::default());
+    let (mut found, mut calls) = (Vec::new(), Calls::new(context, &locator));
+    let (mut is_optimised, mut misses_calls) = (false, None);
     for location in meant.iter().filter(|location| location.is_loaded) {
         let is_kernel = location.role == Role::Kernel;
-        let own = if is_line || is_kernel || location.inlined_into.is_none() {
+        let own: Vec<Breakpoint> = if is_line || is_kernel || location.inlined_into.is_none() {
             let starts = starts(context, location, is_line || is_kernel);
             starts.into_iter().filter_map(|at| at_start(context, location, is_line, at)).collect()
         } else {
-            in_inlined_copy(context, &locator, location, &mut lines).unwrap_or_default()
+            calls.in_inlined_copy(location).unwrap_or_default()
         };
+        if optimiser(context, location).is_some() {
+            is_optimised = true;
+            if !is_line && !is_kernel && misses_calls.is_none() {
+                misses_calls = calls.why_missed(location, &own);
+            }
+        }
         found.extend(own.into_iter().map(|breakpoint| (location, breakpoint)));
     }
     // A SYCL kernel's entry point has the first line of its body too.
@@ -294,5 +263,7 @@ pub fn breakpoints(
         host_copy: copies.find_map(|copy| Some(at_start(context, copy, is_line, copy.break_address()?)?.frame)),
         is_miss_final: explains_miss && resolution.miss.is_some() && is_past_a_units_end(&locator, request)?,
         resolution,
+        is_optimised,
+        misses_calls,
     })
 }

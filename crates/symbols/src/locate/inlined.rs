@@ -2,16 +2,14 @@
 //!
 //! Its copy has no prologue. An optimiser may also hoist a part of it, rotate its loop, or unroll the caller's.
 
-use std::sync::Arc;
-
 use offsight_eval::StackFrame;
-use offsight_grammar::cpp_tokens;
-use offsight_image::{Bytes, Die};
+use offsight_image::Die;
 use offsight_machine::Instruction;
 use offsight_workspace::Context;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::arrival::{Arrival, extents, instructions};
+use super::body::{Body, Loops};
 
 /// The code of one inlined copy.
 pub(super) struct InlinedCopy<'a> {
@@ -22,45 +20,6 @@ pub(super) struct InlinedCopy<'a> {
 
 fn successors(instruction: &Instruction) -> impl Iterator<Item = u64> + use<> {
     instruction.target().into_iter().chain((!instruction.ends_path()).then_some(instruction.end))
-}
-
-/// What a function's text shows of loops.
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Loops {
-    None,
-    /// It seems to use a macro, which may have one.
-    Hidden,
-    Some,
-}
-
-/// Those of the first body in a text.
-fn loops_in(text: &[u8]) -> Loops {
-    let (mut parentheses, mut braces, mut loops) = (0, 0, Loops::None);
-    for token in cpp_tokens(text) {
-        match &text[token.range] {
-            b"do" | b"for" | b"while" | b"goto" => return Loops::Some,
-            b"(" => parentheses += 1,
-            b")" => parentheses -= 1,
-            b"{" => braces += 1,
-            b"}" if braces == 1 && parentheses <= 0 => break,
-            b"}" => braces -= 1,
-            [b'A'..=b'Z', b'A'..=b'Z', ..] if braces > 0 => loops = Loops::Hidden,
-            _ => {}
-        }
-    }
-    loops
-}
-
-/// Those of a frame's function. Without its source, it may have any.
-fn loops_of(context: &Context<'_>, frame: &StackFrame) -> Loops {
-    let read = || {
-        let declared = frame.blocks().first()?.declared_at()?;
-        let path = Context { frame: &Arc::new(frame.clone()), ..*context }.checked_source()?.ok()?;
-        let file = Bytes::map(&path).ok()?;
-        let before = file.split_inclusive(|byte| *byte == b'\n').take(declared.line.checked_sub(1)? as usize);
-        Some(loops_in(&file[before.map(<[u8]>::len).sum::<usize>()..]))
-    };
-    read().unwrap_or(Loops::Hidden)
 }
 
 impl<'a> InlinedCopy<'a> {
@@ -102,13 +61,13 @@ impl<'a> InlinedCopy<'a> {
         let back = body.iter().filter(|at| self.code[at].target().is_some_and(|to| to <= **at && body.contains(&to)));
         let frames = |at: &u64| self.context.process.frames_at_address(*at);
         let mut inner = back.flat_map(|at| frames(at).take_while(|it| function(it) != function(self.frame)));
-        let may_loop = |frame: &StackFrame| loops_of(self.context, frame) != Loops::None;
+        let may_loop = |frame: &StackFrame| Body::of(self.context, frame).loops != Loops::None;
         may_loop(self.frame) || inner.any(|frame| may_loop(&frame))
     }
 
     /// Of the copies of the first statement, those that start a call. The others are turns that were peeled or unrolled.
     pub fn first_of_calls(&self, mut starts: Vec<u64>) -> Vec<u64> {
-        if starts.len() > 1 && loops_of(self.context, self.frame) == Loops::Some {
+        if starts.len() > 1 && Body::of(self.context, self.frame).loops == Loops::Some {
             for start in starts.clone() {
                 let later = if starts.contains(&start) { self.after(start) } else { continue };
                 starts.retain(|other| *other == start || !later.contains(other));
@@ -133,17 +92,5 @@ impl<'a> InlinedCopy<'a> {
         heads.dedup();
         let turns = |head| body.iter().copied().filter(|at| successors(&self.code[at]).any(|to| to == head)).collect();
         heads.into_iter().map(|head| (head, Arrival::NotFrom(turns(head)))).collect()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::{Loops, loops_in};
-
-    #[test]
-    fn only_the_first_body_counts() {
-        assert_eq!(loops_in(b"void wait(Flag f = {}) { if (f) { go(); } while (!f); }"), Loops::Some);
-        assert_eq!(loops_in(b"INLINE void step() { go(\"for\"); } void all() { for (;;) step(); }"), Loops::None);
-        assert_eq!(loops_in(b"void wait() { SPIN(f); }"), Loops::Hidden);
     }
 }

@@ -2,9 +2,11 @@
 
 mod arrival;
 mod at_line;
+mod body;
 mod breakpoints;
 mod by_line;
 mod by_name;
+mod calls;
 mod code;
 mod inlined;
 mod location;
@@ -14,6 +16,7 @@ mod naming;
 mod near;
 mod outlined;
 mod pattern;
+mod recursion;
 mod roles;
 mod spelling;
 
