@@ -45,6 +45,10 @@ expect core.log 'square(i) + turns = 57'
 expect crash.log 'sums 2470 2470, ready 1'
 expect crash.log 'null pointer in main'
 
+# Only a traced thread is woken by a signal that it ignores.
+./offsight run -- ./live signals >ignored.log 2>&1
+expect ignored.log 'handled -4, waited 12, wrote 1048576'
+
 for failed in *.failed; do [ ! -e "$failed" ] || cat "${failed%.failed}"; done
 echo "$failures failed"
 [ $failures = 0 ]

@@ -29,6 +29,23 @@ pub(crate) fn system_call_stop(thread: Pid) -> u8 {
     kind
 }
 
+/// The first argument of a stopped thread's last system call, even if the kernel has forgotten the call.
+#[cfg(target_arch = "aarch64")]
+pub(crate) fn last_first_argument(thread: Pid) -> Option<u64> {
+    use nix::sys::ptrace;
+    // The kernel gives the arguments only at some stops, and tells those by the signal's code.
+    let real = ptrace::getsiginfo(thread).ok()?;
+    let (mut feigned, mut words) = (real, [0_u64; 5]);
+    (feigned.si_signo, feigned.si_code) = (libc::SIGTRAP, libc::SIGTRAP | libc::PTRACE_EVENT_SECCOMP << 8);
+    ptrace::setsiginfo(thread, &feigned).ok()?;
+    // SAFETY: the kernel writes at most as many bytes as it is told.
+    let size =
+        unsafe { libc::ptrace(libc::PTRACE_GET_SYSCALL_INFO, thread.as_raw(), size_of_val(&words), &raw mut words) };
+    ptrace::setsiginfo(thread, &real).ok()?;
+    let [_kind, _pc, _stack, _number, first] = words;
+    (size >= size_of_val(&words) as i64).then_some(first)
+}
+
 /// That of this machine's kernel.
 #[cfg(target_arch = "aarch64")]
 pub fn page_size() -> u64 {

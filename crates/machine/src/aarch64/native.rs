@@ -9,7 +9,7 @@ use nix::libc;
 use nix::unistd::Pid;
 use object::elf::{self, NoteType};
 
-pub use self::blocked::{BlockedCall, RESTART_HEEDS_HANDLERS};
+pub use self::blocked::{BlockedCall, RESTART_HEEDS_HANDLERS, RETURN_LOOKS_BROKEN_OFF};
 pub use self::displaced::Displaced;
 use self::system_call::Call;
 pub use self::system_call::{EPOLL_WAITS, SYSTEM_CALL, VFORK, exit_code};

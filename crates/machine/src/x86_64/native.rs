@@ -28,6 +28,8 @@ pub const VFORK: Option<i64> = Some(libc::SYS_vfork);
 
 /// A call that is set to restart still fails if a signal's handler runs first.
 pub const RESTART_HEEDS_HANDLERS: bool = true;
+/// The kernel tells the return from a handler from a call that was broken off.
+pub const RETURN_LOOKS_BROKEN_OFF: bool = false;
 
 /// What must be known of a thread's call before it is stopped. Here the stop loses nothing.
 #[derive(Clone, Copy)]

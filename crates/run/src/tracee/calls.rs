@@ -12,9 +12,11 @@ use offsight_host::live::{self, ProcessMemory};
 use offsight_machine::native::{EPOLL_WAITS, UserRegisters};
 
 use super::Tracee;
+use super::handler::Handling;
 use super::transfer::Transfer;
 
 const INTERRUPTED: i64 = -libc::EINTR as i64;
+const ENTERING: i64 = -libc::ENOSYS as i64;
 /// The kernel's own results, from `ERESTART_RESTARTBLOCK` to `ERESTARTSYS`.
 const TO_BE_RESTARTED: std::ops::RangeInclusive<i64> = -516..=-512;
 
@@ -138,7 +140,7 @@ impl Tracee {
             return Some(call.registers);
         }
         let mut registers = UserRegisters::read(thread).ok()?;
-        registers.recall_system_call(thread, task.blocked, task.has_had_broken_call);
+        registers.recall_system_call(thread, task.blocked, task.handling.is_some_and(Handling::may_be_at_old_call));
         Some(registers)
     }
 
@@ -163,7 +165,11 @@ impl Tracee {
     /// For a thread that enters or leaves a system call.
     pub(super) fn follow_call(&mut self, thread: Pid, registers: UserRegisters) {
         let (Some(task), Some(memory)) = (self.tasks.get_mut(&thread), &self.memory) else { return };
-        let (Some(call), Some((_, result))) = (&mut task.call, registers.system_call()) else { return };
+        let Some((number, result)) = registers.system_call() else { return };
+        if result == ENTERING {
+            task.handling = task.handling.and_then(|handling| handling.after_entry(number));
+        }
+        let Some(call) = &mut task.call else { return };
         if call.progress == Progress::Arranged {
             call.progress = Progress::Entered;
         } else if call.take_result(thread, result, memory) {

@@ -5,6 +5,7 @@
 mod breakpoints;
 mod calls;
 mod children;
+mod handler;
 mod out_of_line;
 mod signals;
 mod tasks;
@@ -213,7 +214,8 @@ impl Tracee {
         task.report = None;
         let how = match report {
             Report::GroupStop if !self.is_leaving && !task.is_leaving => Resume::Listen,
-            _ if task.call.is_some() || task.sets_sigtrap || task.kind == Kind::Sharer => Resume::ToSystemCall,
+            _ if task.call.is_some() || task.handling.is_some() => Resume::ToSystemCall,
+            _ if task.sets_sigtrap || task.kind == Kind::Sharer => Resume::ToSystemCall,
             _ => Resume::Continue,
         };
         trace::resume(how, thread, signal);

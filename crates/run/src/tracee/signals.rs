@@ -4,7 +4,9 @@ use std::fs;
 
 use nix::libc::{self, SIGTRAP};
 use nix::unistd::Pid;
+use offsight_machine::native::RETURN_LOOKS_BROKEN_OFF;
 
+use super::handler::Handling;
 use super::tasks::Kind;
 use super::{Current, Event, Tracee};
 use crate::sys::trace;
@@ -83,8 +85,8 @@ impl Tracee {
             } else if has_broken_call && signals.without_effect() & bit(signal) != 0 {
                 // Only a traced thread is woken by such a signal.
                 self.mend_call(thread);
-            } else if has_broken_call {
-                self.tasks.get_mut(&thread)?.has_had_broken_call = true;
+            } else if has_broken_call && RETURN_LOOKS_BROKEN_OFF {
+                self.tasks.get_mut(&thread)?.handling = Some(Handling::default());
             }
         }
         self.resume(thread, signal);

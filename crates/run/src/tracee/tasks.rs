@@ -9,6 +9,7 @@ use offsight_machine::native::{BlockedCall, DebugRegisters};
 
 use super::Tracee;
 use super::calls::Call;
+use super::handler::Handling;
 use crate::sys::trace::{self, RawSignal, Report, Resume};
 
 /// How long a thread in an uninterruptible wait is waited for. It stops before it runs another instruction.
@@ -43,8 +44,8 @@ pub struct Task {
     pub expected: Option<(u64, u64)>,
     /// What it was waiting in just before it was interrupted.
     pub blocked: Option<BlockedCall>,
-    /// A signal's handler has broken off a call, which then fails as it should.
-    pub has_had_broken_call: bool,
+    /// A signal has rightly ended its system call, and it may not be past that yet.
+    pub handling: Option<Handling>,
 }
 
 impl Task {
@@ -62,7 +63,7 @@ impl Task {
             sets_sigtrap: false,
             expected: None,
             blocked: None,
-            has_had_broken_call: false,
+            handling: None,
         }
     }
 }

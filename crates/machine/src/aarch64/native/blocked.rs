@@ -1,23 +1,23 @@
 //! The system call that a stop has broken off.
 //!
 //! Its result has replaced its first argument, and the kernel has forgotten the call before the tracer hears of the stop.
-//! Most kernels show the argument again once the call's number is written back. On the others it must be known from
-//! before, or be the only one that the call can have had.
 
 use std::fs;
 
 use nix::libc;
 use nix::sys::ptrace;
 use nix::unistd::Pid;
-use object::elf;
 
 use super::UserRegisters;
-use super::system_call::{Call, NUMBER, SYSTEM_CALL, first_argument};
+use super::system_call::{Call, NUMBER, SYSTEM_CALL};
 use crate::aarch64::registers::SP;
 use crate::regset;
 
 /// A restarted call is made anew, and so would not fail for a handler that runs first.
 pub const RESTART_HEEDS_HANDLERS: bool = false;
+
+/// The return from a handler leaves the registers of the call that its signal has ended.
+pub const RETURN_LOOKS_BROKEN_OFF: bool = true;
 
 /// The call that a thread waits in, while it is not yet stopped.
 #[derive(Clone, Copy)]
@@ -31,21 +31,6 @@ fn sleeps(thread: Pid) -> Option<u64> {
     let status = fs::read(format!("/proc/{thread}/task/{thread}/status")).ok()?;
     let status = String::from_utf8_lossy(&status);
     status.lines().find_map(|line| line.strip_prefix("voluntary_ctxt_switches:"))?.trim().parse().ok()
-}
-
-/// A newer kernel replaces the argument with the result when the number is written.
-fn kept_argument(thread: Pid, number: i64, result: u64) -> Option<u64> {
-    let set_number = |number: i32| regset::write(thread, elf::NT_ARM_SYSTEM_CALL, &number.to_le_bytes()).ok();
-    set_number(number.try_into().ok()?)?;
-    let first = first_argument(thread);
-    set_number(-1)?;
-    first.filter(|first| *first != result)
-}
-
-fn only_epoll(thread: Pid) -> Option<u64> {
-    let is_epoll = |entry: &fs::DirEntry| fs::read_link(entry.path()).is_ok_and(|to| to == *"anon_inode:[eventpoll]");
-    let mut all = fs::read_dir(format!("/proc/{thread}/fd")).ok()?.flatten().filter(is_epoll);
-    all.next().filter(|_| all.next().is_none())?.file_name().to_str()?.parse().ok()
 }
 
 impl BlockedCall {
@@ -82,11 +67,8 @@ impl UserRegisters {
         }
         let (number, result) = (self.words[NUMBER].cast_signed(), self.words[0]);
         let has_failed = result.cast_signed() == -i64::from(libc::EINTR);
-        let mut first = before.filter(|_| has_failed).and_then(|before| before.first_argument(thread, self));
-        if first.is_none() && !may_follow_handler {
-            let is_epoll = has_failed && [libc::SYS_epoll_pwait, libc::SYS_epoll_pwait2].contains(&number);
-            first = kept_argument(thread, number, result).or_else(|| is_epoll.then(|| only_epoll(thread))?);
-        }
+        let first = before.filter(|_| has_failed).and_then(|before| before.first_argument(thread, self));
+        let first = first.or_else(|| (!may_follow_handler).then(|| regset::last_first_argument(thread))?);
         self.call = first.map(|first| Call::left(number, first));
     }
 }

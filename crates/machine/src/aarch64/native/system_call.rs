@@ -27,7 +27,7 @@ pub(super) struct Call {
     pub hides_x7: bool,
 }
 
-pub(super) fn first_argument(thread: Pid) -> Option<u64> {
+fn first_argument(thread: Pid) -> Option<u64> {
     let text = std::fs::read_to_string(format!("/proc/{thread}/task/{thread}/syscall")).ok()?;
     u64::from_str_radix(text.split(' ').nth(1)?.strip_prefix("0x")?, 16).ok()
 }
