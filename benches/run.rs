@@ -113,15 +113,31 @@ fn with_offsight(program: &Program, hits: u32, threads: &str) -> f64 {
     micros(&printed).unwrap()
 }
 
-/// `None` if gdb cannot evaluate the condition.
-fn with_gdb(program: &Program, hits: u32, threads: &str, condition: &str) -> Option<f64> {
+/// The commands that give gdb the condition. It finds no `operator[]` in a kernel, and by its symbol only the host's.
+fn gdb_breakpoint(program: &Program, is_kernel: bool) -> Vec<String> {
+    let line = &program.line;
+    if !is_kernel {
+        return vec![format!("break {line} if {CONDITION}")];
+    }
+    let symbols = tools::run(Command::new("nm").arg(&program.executable));
+    let operator = symbols.split_whitespace().find(|it| it.contains("8accessor") && it.contains("ixI")).unwrap();
+    let address = format!("gdb.block_for_pc(max(it.pc for it in gdb.decode_line('{operator}')[1])).start");
+    vec![
+        format!("tbreak {line}"),
+        "continue".into(),
+        format!("python gdb.set_convenience_variable('operator', {address})"),
+        format!("break {line} if *((int *(*)(void *, long))$operator)(&values, *(long *)&i) < 0"),
+    ]
+}
+
+fn with_gdb(program: &Program, hits: u32, threads: &str, is_kernel: bool) -> f64 {
     let mut gdb = on_two_threads(tools::toolchain("gdb18/bin/gdb"));
-    let breakpoint = format!("break {} if {condition}", program.line);
-    let commands = ["start", "disable xmethod", &breakpoint, "continue"];
-    gdb.args(["-nx", "-q", "-batch"]).args(commands.iter().flat_map(|command| ["-ex", command]));
-    micros(&common::printed(
-        &gdb.arg("--args").arg(&program.executable).args([&hits.to_string(), threads]).output().unwrap(),
-    ))
+    let breakpoint = gdb_breakpoint(program, is_kernel);
+    let commands =
+        ["start", "disable xmethod"].into_iter().chain(breakpoint.iter().map(|it| &**it)).chain(["continue"]);
+    gdb.args(["-nx", "-q", "-batch"]).args(commands.flat_map(|command| ["-ex", command]));
+    let printed = tools::run(gdb.arg("--args").arg(&program.executable).args([&hits.to_string(), threads]));
+    micros(&printed).expect(&printed)
 }
 
 /// A debug register under ptrace. Each hit reads the registers and one word, and evaluates nothing.
@@ -177,12 +193,9 @@ fn main() {
     for (label, program, threads) in [("host, one thread", &host, "1"), ("SYCL kernel, two threads", &kernel, "2")] {
         let [own, bare, ratio] =
             side_by_side(ROUNDS, || with_offsight(program, hits, threads), || with_bare_trap(&host, hits, threads));
-        let (gdb, how) = match with_gdb(program, hits / FEWER, threads, CONDITION) {
-            Some(micros) => (micros, "calling the operator"),
-            None => (with_gdb(program, hits / FEWER, threads, "stop_here_ == 12345").unwrap(), "on a plain variable"),
-        };
+        let gdb = with_gdb(program, hits / FEWER, threads, std::ptr::eq(program, &kernel));
         println!("{label}: {own:.1}, which is {ratio:.2} times the bare trap's {bare:.1}");
-        println!("  gdb {how}: {gdb:.0}, which is {:.0} times as much", gdb / own);
+        println!("  gdb calling the operator: {gdb:.0}, which is {:.0} times as much", gdb / own);
     }
 
     let source = folder.path().join("calls.cpp");
