@@ -182,6 +182,6 @@ fn only_nvccs_debug_build_is_sure_not_to_fuse() {
         value(&mut session, "$tenth = 0.1");
         assert_eq!(value(&mut session, "$tenth * 10 - 1 < 1"), "true");
         let exact = session.evaluate("$tenth * 10 - 1").map(|answer| answer.value).map_err(|refusal| refusal.code);
-        assert_eq!(exact, if is_sure { Ok("0".into()) } else { Err("ambiguous".into()) }, "{name}");
+        assert_eq!(exact, if is_sure { Ok("0".into()) } else { Err("ambiguous") }, "{name}");
     }
 }
