@@ -192,13 +192,13 @@ impl Checker<'_> {
         self.realm() != Realm::Host && !self.is_on_gpu()
     }
 
-    /// Where a sum of the `plain` plan is undecided, checks the text `again` with that fused, and has the two agree.
-    pub(super) fn either_way(&mut self, plain: Plan, again: fn(&mut Self) -> Outcome<Plan>) -> Outcome<Plan> {
+    /// Where a sum of the `plain` plan is undecided, checks the text again with that fused, and has the two agree.
+    pub(super) fn either_way(&mut self, plain: Plan) -> Outcome<Plan> {
         if !self.products.is_undecided || plain.query == Query::Type {
             return Ok(plain);
         }
         self.products.fuses_undecided = true;
-        let fused = again(self)?;
+        let fused = self.query()?;
         let (slots, span) = (plain.slots.max(fused.slots), Span::new(0, self.text.len()));
         let is_in_kernel = self.is_in_cpu_kernel();
         let both = Candidates { ty: plain.ty, fused: fused.root, plain: plain.root, is_in_kernel, span };

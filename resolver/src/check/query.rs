@@ -43,7 +43,7 @@ fn planned(db: &dyn Db, request: PlanKey) -> Outcome<Arc<Plan>> {
     let mut checker = Checker::of_text(db, *scope, text, inputs);
     checker.witness.site = *site;
     let plan = checker.query()?;
-    checker.either_way(plan, Checker::query).map(Arc::new)
+    checker.either_way(plan).map(Arc::new)
 }
 
 /// The plan that reads one variable, even if another hides its name.
@@ -158,7 +158,7 @@ fn unless_in_doubt(outcome: Outcome<Plan>, doubt: Option<Box<Diagnostic>>) -> Ou
 }
 
 impl Checker<'_> {
-    fn query(&mut self) -> Outcome<Plan> {
+    pub(super) fn query(&mut self) -> Outcome<Plan> {
         loop {
             let known = self.data_members.len();
             self.slots = self.inputs.len() as u32;
