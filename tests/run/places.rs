@@ -155,7 +155,9 @@ fn a_function_that_starts_with_a_loop_is_hit_once_for_each_call() {
 fn each_call_in_optimised_code_is_a_hit_or_the_function_is_refused() {
     for compiler in ["gcc", "clang"] {
         let program = build(compiler, "recursion.cpp", &["-O2"]);
-        for (place, calls) in [("descend", 12), ("wrap", 11), ("pair", 11), ("store", 33)] {
+        for (place, calls) in
+            [("descend", 12), ("wrap", 11), ("pair", 11), ("store", 33), ("split", 3), ("List::count", 1)]
+        {
             let ran = run(&["--at", place, "--print", "1"], &program, &[]);
             assert_eq!(ran.values("1").len(), calls, "{place}, {compiler}: {}", ran.said);
         }

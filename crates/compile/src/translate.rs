@@ -102,6 +102,7 @@ impl Translator {
         let mut for_compiling = [shared, flags.switches.iter().map(Into::into).collect()].concat();
         for_compiling
             .extend(words("-undef -nostdinc -O0 -fno-access-control -fno-stack-protector -fcf-protection=none"));
+        // Code that must be fused is compiled again, by `Translator::fusing`.
         for_compiling.extend(words("-ffp-contract=off"));
         for_compiling.extend(words(if is_gcc {
             "-femit-class-debug-always -fno-gnu-unique"

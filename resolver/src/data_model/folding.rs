@@ -1,4 +1,4 @@
-//! Which values an optimiser knows while it compiles. It computes with those itself, and fuses otherwise than its code does.
+//! Which values an optimiser knows while it compiles. It computes with those itself, and may then round differently.
 
 use gimli::constants::*;
 use offsight_image::{Die, Image, Location, Op};

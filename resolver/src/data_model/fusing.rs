@@ -84,6 +84,7 @@ fn flags(db: &dyn Db, unit: Entry, source: Option<(SourceUnit, u32)>) -> Option<
     recorded_flags(db, unit).clone().or_else(given)
 }
 
+#[salsa::tracked(returns(copy))]
 fn is_optimised(db: &dyn Db, function: Entry) -> bool {
     outermost(function.die(db)).is_some_and(|it| shows_optimisation(function.module(db).image(db), &it))
 }

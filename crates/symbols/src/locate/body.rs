@@ -29,8 +29,11 @@ pub(super) struct Body {
 }
 
 impl Body {
-    /// The first one in a text that starts at this line.
+    /// The first one after the function's name, in a text that starts at this line.
     fn read(text: &[u8], name: &str, mut line: u32) -> Body {
+        let first_line = text.split(|byte| *byte == b'\n').next().unwrap_or_default();
+        let named = cpp_tokens(first_line).find(|token| first_line[token.range.clone()] == *name.as_bytes());
+        let text = &text[named.map_or(0, |token| token.range.start)..];
         let (mut parentheses, mut braces, mut counted) = (0, 0, 0);
         let (mut body, mut before) = (Body { loops: Loops::None, own_calls: Vec::new() }, [&b""[..]; 2]);
         for token in cpp_tokens(text) {
@@ -78,7 +81,7 @@ mod tests {
     fn only_the_first_body_counts() {
         let loops = |text: &str| Body::read(text.as_bytes(), "wait", 1).loops;
         assert_eq!(loops("void wait(Flag f = {}) { if (f) { go(); } while (!f); }"), Loops::Some);
-        assert_eq!(loops("INLINE void step() { go(\"for\"); } void all() { for (;;) step(); }"), Loops::None);
+        assert_eq!(loops("struct S { void wait() { go(\"for\"); } void all() { for (;;) wait(); } };"), Loops::None);
         assert_eq!(loops("void wait() { SPIN(f); }"), Loops::Hidden);
     }
 

@@ -73,6 +73,8 @@ fn meant(locator: &Locator, found: &[Location], is_line: bool) -> Result<Vec<Loc
         meant.retain(|it| it.is_device || kernels.is_empty());
         return Ok(meant);
     }
+    // A call gets to the part that g++ has split off only after the function's own start.
+    meant.retain(|it| !it.symbol.contains(".part."));
     for (file, line) in kernel_lines(found) {
         let mut bodies = locator.locate_line(&file, line)?.locations;
         bodies.retain(|it| it.is_loaded && it.role == Role::Kernel && kernels.contains(&&*it.symbol));

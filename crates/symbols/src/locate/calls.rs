@@ -114,7 +114,7 @@ impl<'a> Calls<'a> {
             Some(first) => {
                 let frame = self.context.process.frames_at_address(first.address).nth(first.number)?;
                 let body = self.bodies.entry(location.symbol.clone()).or_insert_with(|| Body::of(self.context, &frame));
-                recursion::has_lost_calls(self.context, &frame, &body.own_calls, first.address)?.then_some(())?;
+                recursion::has_lost_calls(self.context, &frame, body, first.address)?.then_some(())?;
                 ("the optimiser has removed its recursion", "-O0 or -fno-optimize-sibling-calls")
             }
         };

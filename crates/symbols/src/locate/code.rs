@@ -8,7 +8,7 @@ use offsight_image::{DebugInfo, Die, Image, SourceLine, Symbol, SymbolKind, is_r
 use offsight_offload::{DeviceImage, Outline, instruction_at, section_offset};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::naming::{is_library, may_be_body, name_of, parameters_of, qualified_name, without_suffix};
+use super::naming::{is_library, may_be_body, name_of, parameters_of, qualified_name};
 use super::pattern::Pattern;
 use super::{Instruction, Location, Role, Statement};
 
@@ -200,8 +200,7 @@ impl<'a> Code<'a> {
             let mut found = self.found(&symbol, name, Some(entry), call.declared_at());
             found.location.inlined_into = Some(container.name.into());
             found.location.statements.push(self.statement(&(entry..end), 0));
-            // g++ describes a function that it split in two as a copy inlined in itself.
-            (without_suffix(container.name) != symbol).then_some(found)
+            (!is_split_off(&call)).then_some(found)
         };
         Some(self.debug_info()?.inlined_copies(name, size <= SMALL_FILE).into_iter().filter_map(copy).collect())
     }
@@ -296,6 +295,12 @@ fn container<'a>(image: &'a Image, function: Option<&Die<'a>>, address: u64) -> 
         let (size, kind) = (code.end - code.start, SymbolKind::Function);
         Some(Symbol { name, address: code.start, size, kind, global: false, exported: false })
     })
+}
+
+/// g++ describes the second part of a function that it split as a copy that is called where the function is declared.
+fn is_split_off(call: &Die<'_>) -> bool {
+    let declared = call.inherited(|die| die.unsigned(gimli::DW_AT_decl_column));
+    call.called_at() == call.declared_at() && call.unsigned(gimli::DW_AT_call_column) == declared
 }
 
 /// The symbol that an inlined function would have, or else its name, and its name.

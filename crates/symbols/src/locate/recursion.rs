@@ -7,7 +7,7 @@ use offsight_workspace::Context;
 use rustc_hash::FxHashSet;
 
 use super::arrival::{extents, instructions};
-use super::body::OwnCall;
+use super::body::{Body, Loops, OwnCall};
 
 /// How many of a function's instructions are looked up in the debug info.
 const MAX_INSTRUCTIONS: usize = 1 << 14;
@@ -25,12 +25,8 @@ fn may_call(context: &Context<'_>, instruction: &Instruction, is_own: &dyn Fn(u6
 }
 
 /// For the function or the inlined copy of a frame, which has code at `address`. `None` if that is not known.
-pub(super) fn has_lost_calls(
-    context: &Context<'_>,
-    frame: &StackFrame,
-    written: &[OwnCall],
-    address: u64,
-) -> Option<bool> {
+pub(super) fn has_lost_calls(context: &Context<'_>, frame: &StackFrame, body: &Body, address: u64) -> Option<bool> {
+    let written = &body.own_calls;
     if written.is_empty() {
         return Some(false);
     }
@@ -39,7 +35,7 @@ pub(super) fn has_lost_calls(
     let function = |frame: &StackFrame| frame.blocks().first().map(Die::id);
 
     // The lines and the columns of the calls that are left, inlined or not.
-    let mut left = FxHashSet::default();
+    let (mut left, mut jumps_back) = (FxHashSet::default(), false);
     for instruction in code.iter().take(MAX_INSTRUCTIONS) {
         let frames: Vec<StackFrame> = context.process.frames_at_address(instruction.address).collect();
         let Some(own) = frames.iter().position(|it| function(it) == function(frame)) else { continue };
@@ -47,12 +43,13 @@ pub(super) fn has_lost_calls(
             Some(callee) => frames[callee].short_name(context.db).as_ref() == Some(&name),
             None => may_call(context, instruction, &is_own, &name),
         };
+        jumps_back |= own == 0 && instruction.target().is_some_and(|to| to <= instruction.address && is_own(to));
         left.extend(frames[own].line().filter(|_| is_call).map(|at| (at.line, frames[own].column())));
     }
-    let has_loop = code.iter().any(|it| it.target().is_some_and(|to| to <= it.address && is_own(to)));
+    let has_new_loop = jumps_back && body.loops != Loops::Some;
     let is_lost = |call: &OwnCall| {
         let calls = written.iter().filter(|other| other.line == call.line).count();
-        (has_loop || !call.is_qualified) && left.iter().filter(|(line, _)| *line == call.line).count() < calls
+        (has_new_loop || !call.is_qualified) && left.iter().filter(|(line, _)| *line == call.line).count() < calls
     };
     Some(written.iter().take(256).any(is_lost))
 }
