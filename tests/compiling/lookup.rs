@@ -437,3 +437,19 @@ fn a_using_declaration_after_a_template_counts_only_for_dependent_calls() {
         int main() { run(B{}); }";
     Project::check(app, &[], &[("g(fixed)", "422"), ("g(dependent)", "135")]);
 }
+
+#[test]
+#[ignore = "needs g++, clang and gdb"]
+fn an_earlier_alias_does_not_see_a_capture_of_the_same_name() {
+    let app = "
+        int main() {
+            [](auto) {
+                long count = 681;
+                typedef decltype(count + 0) Count;
+                [count = 695](auto) {
+                    STOP(here);
+                }(702);
+            }(674);
+        }";
+    Project::check(app, &[], &[("sizeof(Count)", "8"), ("sizeof(count)", "4")]);
+}

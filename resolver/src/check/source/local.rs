@@ -295,6 +295,17 @@ impl Checker<'_> {
         found
     }
 
+    /// Whether a local that an earlier declaration names is hidden at the stop by a capture or a region's copy. Those are
+    /// found by their names alone.
+    fn has_inner_namesake(&self, outline: &Outline, declaration: &Declaration) -> bool {
+        let Some(site) = self.witness.site.filter(|_| self.witness.context.is_some()) else { return false };
+        let around = outline.outwards(outline.scope_at(site.position(self.db).offset));
+        around.take_while(|(id, _)| *id != declaration.scope).any(|(id, scope)| {
+            matches!(scope.kind, ScopeKind::Lambda | ScopeKind::Region)
+                && !outline.declared_in(id, declaration.key).is_empty()
+        })
+    }
+
     pub(super) fn find_local(
         &self,
         outline: &Outline,
@@ -315,7 +326,9 @@ impl Checker<'_> {
             Kind::Using => return Ok(Found { written, ..Found::default() }),
             // A parameter of a function whose default arguments or result are being read.
             _ if self.foreign_context().is_some() => return Err(self.doubt_declaration(name, declaration, span)),
-            Kind::Variable if has_static_twin(outline, declaration) => {
+            Kind::Variable
+                if has_static_twin(outline, declaration) || self.has_inner_namesake(outline, declaration) =>
+            {
                 return Err(self.doubt_declaration(name, declaration, span));
             }
             Kind::Variable
