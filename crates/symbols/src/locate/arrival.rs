@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use offsight_eval::StackFrame;
+use offsight_image::{Die, DieId};
 use offsight_machine::{Destination, Flow, Instruction};
 use offsight_workspace::Context;
 
@@ -17,6 +18,11 @@ pub enum Arrival {
     From(u64),
     /// All but those from the instructions at these addresses.
     NotFrom(Vec<u64>),
+}
+
+/// Tells a frame's function or inlined copy from all others.
+pub(super) fn function(frame: &StackFrame) -> Option<DieId> {
+    frame.blocks().first().map(Die::id)
 }
 
 /// Where a frame's function or inlined copy has its code.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use offsight_eval::StackFrame;
-use offsight_image::{Bytes, Die, SourceLine};
+use offsight_image::{Bytes, SourceLine};
 use offsight_machine::{Flow, Instruction};
 use offsight_resolver::{folded_functions, shows_optimisation};
 use offsight_target::LoadedModule;
@@ -121,13 +121,12 @@ pub(super) fn settle(context: &Context<'_>, location: &Location, is_line: bool, 
         return Some((address, number));
     }
     let frame = |at, number| context.process.frames_at_address(at).nth(number);
-    let function = |frame: &StackFrame| frame.blocks().first().map(Die::id);
     let frames: Vec<StackFrame> = context.process.frames_at_address(address).collect();
     if let Some((later, number)) =
         straight_on(context, address).into_iter().find_map(|at| Some((at, frame_in(context, location, is_line, at)?)))
     {
-        let own = function(&frame(later, number)?);
-        let is_here = frames.iter().position(|frame| function(frame) == own);
+        let own = arrival::function(&frame(later, number)?);
+        let is_here = frames.iter().position(|frame| arrival::function(frame) == own);
         return Some(is_here.map_or((later, number), |number| (address, number)));
     }
     // The line has no code of its own here. It is in the function that starts most closely before it.
@@ -193,9 +192,9 @@ pub(super) fn breakpoint(
     function: &StackFrame,
     (address, arrival): (u64, Arrival),
 ) -> Option<Breakpoint> {
-    let id = |frame: &StackFrame| frame.blocks().first().map(Die::id);
     let frames = || context.process.frames_at_address(address);
-    let (number, frame) = frames().enumerate().find(|(_, frame)| id(frame) == id(function))?;
+    let (number, frame) =
+        frames().enumerate().find(|(_, frame)| arrival::function(frame) == arrival::function(function))?;
     let outermost = frames().last()?;
     let function = outermost.module().zip(outermost.blocks().into_iter().next());
     let is_folded = function.is_some_and(|(module, it)| !folded_functions(context.db, module, &it).is_empty());

@@ -1,11 +1,11 @@
 //! Breakpoints for the calls of a function that was inlined or optimised, and the calls that none can see.
 
-use offsight_eval::StackFrame;
-use offsight_image::{Die, DieId, SourceLine};
+use offsight_image::{DieId, SourceLine};
 use offsight_machine::Kind;
 use offsight_workspace::{Context, Error, escape};
 use rustc_hash::FxHashMap;
 
+use super::arrival::function;
 use super::body::Body;
 use super::breakpoints::{Breakpoint, breakpoint, code_at, optimiser, settle, starts};
 use super::inlined::InlinedCopy;
@@ -26,10 +26,6 @@ pub(super) struct Calls<'a> {
     /// The starts of a line, by the innermost function or copy that has them.
     repetitions: FxHashMap<SourceLine, FxHashMap<DieId, Vec<u64>>>,
     bodies: FxHashMap<String, Body>,
-}
-
-fn function(frame: &StackFrame) -> Option<DieId> {
-    frame.blocks().first().map(Die::id)
 }
 
 impl<'a> Calls<'a> {

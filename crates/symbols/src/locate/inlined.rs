@@ -3,12 +3,11 @@
 //! Its copy has no prologue. An optimiser may also hoist a part of it, rotate its loop, or unroll the caller's.
 
 use offsight_eval::StackFrame;
-use offsight_image::Die;
 use offsight_machine::Instruction;
 use offsight_workspace::Context;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::arrival::{Arrival, extents, instructions};
+use super::arrival::{Arrival, extents, function, instructions};
 use super::body::{Body, Loops};
 
 /// The code of one inlined copy.
@@ -57,7 +56,6 @@ impl<'a> InlinedCopy<'a> {
 
     /// An optimiser may give the jump of the caller's loop to the copy, and then it starts the next call.
     fn may_be_own_loop(&self, body: &FxHashSet<u64>) -> bool {
-        let function = |frame: &StackFrame| frame.blocks().first().map(Die::id);
         let back = body.iter().filter(|at| self.code[at].target().is_some_and(|to| to <= **at && body.contains(&to)));
         let frames = |at: &u64| self.context.process.frames_at_address(*at);
         let mut inner = back.flat_map(|at| frames(at).take_while(|it| function(it) != function(self.frame)));

@@ -1,12 +1,11 @@
 //! Whether an optimiser has made a loop or a formula of a function's recursion. Such calls pass no place of their own.
 
 use offsight_eval::StackFrame;
-use offsight_image::Die;
 use offsight_machine::{Destination, Flow, Instruction};
 use offsight_workspace::Context;
 use rustc_hash::FxHashSet;
 
-use super::arrival::{extents, instructions};
+use super::arrival::{extents, function, instructions};
 use super::body::{Body, Loops, OwnCall};
 
 /// How many of a function's instructions are looked up in the debug info.
@@ -32,7 +31,6 @@ pub(super) fn has_lost_calls(context: &Context<'_>, frame: &StackFrame, body: &B
     }
     let (name, extents) = (frame.short_name(context.db)?, extents(context, frame, address)?);
     let (code, is_own) = (instructions(context, &extents), |at: u64| extents.iter().any(|it| it.contains(&at)));
-    let function = |frame: &StackFrame| frame.blocks().first().map(Die::id);
 
     // The lines and the columns of the calls that are left, inlined or not.
     let (mut left, mut jumps_back) = (FxHashSet::default(), false);
