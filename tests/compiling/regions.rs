@@ -121,6 +121,8 @@ fn a_default_that_names_a_copied_global_is_refused() {
         inline int next(int from, int by = step) { return from + by; }
         inline int original() { return step; }
         struct Walk { int by = step; };
+        struct Trip { int by = step, from = 0; };
+        struct Tour { int from = 0, by = step; };
         int main() {
         #pragma omp parallel num_threads(1) firstprivate(step)
             {
@@ -128,7 +130,7 @@ fn a_default_that_names_a_copied_global_is_refused() {
                 STOP(here);
             }
         }";
-    let refused = [("next(1)", "ambiguous"), ("Walk{}.by", "ambiguous")];
+    let refused = ["next(1)", "Walk{}.by", "Trip{.from = 1}.by", "Tour{1}.by"].map(|it| (it, "ambiguous"));
     let given = [("next(1, step)", "56"), ("Walk{step}.by", "55"), ("original()", "5")];
     Project::check(app, &["-fopenmp"], &[&refused[..], &given].concat());
 }

@@ -95,7 +95,11 @@ fn defaults_of(outline: &Outline, name: &str, given: usize) -> Vec<String> {
     let classes =
         outline.named(Key::of(name)).iter().filter(|own| own.kind == Kind::Class && is_programs(own)).take(16);
     let members = classes.filter_map(Declaration::inner).flat_map(|class| {
-        outline.declarations().iter().filter(move |own| own.scope == class && own.kind == Kind::Variable).skip(given)
+        let is_member =
+            |own: &&Declaration| own.scope == class && own.kind == Kind::Variable && !own.has(Traits::STATIC);
+        let all: Vec<&Declaration> = outline.declarations().iter().filter(is_member).collect();
+        // With designators, any of them may be the one that is left out.
+        if given < all.len() { all } else { Vec::new() }
     });
     let initialisers = members.map(|member| outline.one_line(member.value));
     initialisers.chain(refusals::default_arguments(outline, name, given)).collect()
